@@ -96,8 +96,8 @@ pub(crate) async fn evidence(Asked { lakeward, actor, table, fields, .. }: Asked
 }
 
 /// What `write` writes on a blocking thread. An error in the stream makes the server break the connection.
-async fn stream_from(
-    write: impl FnOnce(&mut Pipe) -> Result<()> + Send + 'static,
+pub async fn stream_from(
+    write: impl FnOnce(&mut (dyn io::Write + Send)) -> Result<()> + Send + 'static,
 ) -> Result<impl Stream<Item = Result<Bytes>>> {
     let (sender, receiver) = mpsc::channel(CHUNKS_AHEAD);
     tokio::task::spawn_blocking(move || {

@@ -30,8 +30,9 @@ mod widgets;
 
 #[cfg(feature = "ssr")]
 pub use {
+    download::stream_from,
     routes::{Site, router, sections},
-    visit::cookie,
+    visit::{cookie, status_of},
 };
 
 /// The browser bundle's entry point.

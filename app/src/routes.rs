@@ -91,6 +91,10 @@ pub fn router(site: Site) -> axum::Router {
         .route("/jobs/{job}", submit.clone())
         .route("/approvals/{approval}", submit.clone())
         .route("/access", submit.clone())
+        .route("/bulk", submit.clone())
+        .route("/policies", submit.clone())
+        .route("/policies/{name}", submit.clone())
+        .route("/policy", submit.clone())
         .route("/tables/{table}/{section}", submit)
         .route("/tables/{table}/export", download(|asked| download::rows(asked).boxed()))
         .route("/tables/{table}/plan-files", download(|asked| download::plan_files(asked).boxed()))
@@ -105,6 +109,11 @@ fn app() -> AnyView {
             <FlatRoutes fallback=not_found>
                 <Route path=path!("/") ssr=SsrMode::Async view=|| page(pages::tables::page) />
                 <Route path=path!("/fleet") ssr=SsrMode::Async view=|| page(pages::fleet::page) />
+                <Route path=path!("/bulk") ssr=SsrMode::Async view=|| page(pages::bulk::page) />
+                <Route path=path!("/policies") ssr=SsrMode::Async view=|| page(pages::policies::list_page) />
+                <Route path=path!("/policies/:name") ssr=SsrMode::Async view=|| page(pages::policies::page) />
+                <Route path=path!("/policy") ssr=SsrMode::Async view=|| page(pages::policies::editor::page) />
+                <Route path=path!("/runs/:run") ssr=SsrMode::Async view=|| page(pages::policies::runs::page) />
                 <Route path=path!("/new") ssr=SsrMode::Async view=|| page(pages::new_table::page) />
                 <Route path=path!("/jobs") ssr=SsrMode::Async view=|| page(pages::jobs::page) />
                 <Route path=path!("/jobs/:job") ssr=SsrMode::Async view=|| page(pages::job::page) />

@@ -28,6 +28,10 @@ impl Url {
         Self::new(format!("/jobs/{}", encode(&id.0)))
     }
 
+    pub(crate) fn policy(name: &str) -> Self {
+        Self::new(format!("/policies/{name}"))
+    }
+
     pub(crate) fn approval(id: &str) -> Self {
         Self::new(format!("/approvals/{}", encode(id)))
     }

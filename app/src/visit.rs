@@ -105,13 +105,17 @@ pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 pub(crate) fn set_status(error: &Error) {
-    set_status_code(match error.kind {
+    set_status_code(status_of(error));
+}
+
+pub fn status_of(error: &Error) -> StatusCode {
+    match error.kind {
         ErrorKind::Invalid => StatusCode::BAD_REQUEST,
         ErrorKind::Denied => StatusCode::FORBIDDEN,
         ErrorKind::NotFound => StatusCode::NOT_FOUND,
         ErrorKind::Refused | ErrorKind::Stale | ErrorKind::Cancelled => StatusCode::CONFLICT,
         ErrorKind::Unknown | ErrorKind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
-    });
+    }
 }
 
 pub(crate) fn set_status_code(status: StatusCode) {

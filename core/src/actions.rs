@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use lakeward_format::{Annotations, Table, plan::Planned};
+use lakeward_format::{Annotations, Interrupted, Table, plan::Planned};
 use lakeward_model::{
     Actor, Confirmation, CreateRequest, Error, ErrorKind, Format, Job, JobId, JobState, Permission, Plan, PlanDetail,
     Progress, Request, Result, TableId, TableStamp, Via, secrets,
@@ -13,7 +13,7 @@ use crate::{
     Lakeward,
     access::{loss, on_table},
     command,
-    lease::Lease,
+    jobs::Order,
     sources::{KnownTable, shared_files},
 };
 
@@ -25,7 +25,7 @@ impl Lakeward {
     pub fn plan(&self, actor: &Actor, id: &TableId, request: &Request) -> Result<Plan> {
         let known = self.find_for(actor, id, request)?;
         self.ensure_allowed(actor, request)?;
-        let planned = self.plan_on(&known, request, &Confirmation::default(), |_| Ok(()))?;
+        let planned = self.plan_on(&known, request, &Confirmation::default(), None, |_| Ok(()))?;
         self.ensure_writes_allowed(actor, &planned)?;
         let state_dir = Some(self.0.state.dir()).filter(|dir| Some(*dir) != Self::default_state_dir().as_deref());
         let command = command::spell(&known.address, request, planned.table.is_moved(), state_dir, &self.0.arguments);
@@ -48,6 +48,7 @@ impl Lakeward {
         known: &KnownTable,
         request: &Request,
         confirmation: &Confirmation,
+        interrupted: Option<Interrupted>,
         loaded: impl FnOnce(&dyn Table) -> Result<()>,
     ) -> Result<Planned> {
         let format = known.handle.format();
@@ -74,8 +75,12 @@ impl Lakeward {
         let table = known.handle.load()?;
         loaded(&*table)?;
         let shared_files = if is_vacuum { shared_files(&*known.handle, &*table)? } else { HashSet::new() };
-        let annotations = Annotations { other_tables, shared_files, ..self.annotations(&table.stamp(""))? };
-        table.plan(request, &annotations, confirmation)
+        let annotations =
+            Annotations { other_tables, shared_files, interrupted, ..self.annotations(&table.stamp(""))? };
+        match request {
+            Request::Compact(compact) => self.plan_compaction(known, table, compact, annotations, confirmation),
+            _ => table.plan(request, &annotations, confirmation),
+        }
     }
 
     /// The table, if the actor may ask this of it.
@@ -119,7 +124,11 @@ impl Lakeward {
         self.ensure_paths_allowed(actor, edits.filter_map(|edit| edit.after.as_ref()).collect())
     }
 
-    fn ensure_paths_allowed(&self, actor: &Actor, paths: Vec<&String>) -> Result<()> {
+    /// Whether the actor may have the server read or write there.
+    pub fn ensure_paths_allowed(&self, actor: &Actor, paths: Vec<&String>) -> Result<()> {
+        if !paths.is_empty() {
+            crate::access::somewhere(actor, Permission::Operator)?;
+        }
         let allowed = &self.0.allowed_folders;
         let is_allowed = |path: &str| {
             Location::typed(path)
@@ -138,9 +147,14 @@ impl Lakeward {
     /// Runs the request as a job on a thread of its own. A refusal becomes the job's outcome, so
     /// that the ledger has it; an error here means that there is no job at all.
     pub fn start(&self, actor: &Actor, id: &TableId, request: &Request, confirmation: &Confirmation) -> Result<JobId> {
+        self.order(actor, id, request, Order { confirmation: confirmation.clone(), ..Order::default() })
+    }
+
+    pub(crate) fn order(&self, actor: &Actor, id: &TableId, request: &Request, mut order: Order) -> Result<JobId> {
         let known =
             self.find_for(actor, id, request).inspect_err(|error| self.record_denial(actor, id, request, error))?;
-        let confirmation = Confirmation { reason: checked_reason(&confirmation.reason)?, ..confirmation.clone() };
+        order.confirmation.reason = checked_reason(&order.confirmation.reason)?;
+        let confirmation = &order.confirmation;
         let location = match (request, &known.folder) {
             (Request::Create(_), Some(folder)) => Ok(folder.clone()),
             _ => known.handle.location(),
@@ -148,7 +162,7 @@ impl Lakeward {
         let job = Job {
             id: JobId(hex::encode(rand::random::<[u8; 6]>())),
             table: provisional_stamp(&known, location.as_ref().ok().or(known.folder.as_ref()).map(ToString::to_string)),
-            table_id: None,
+            table_id: Some(id.clone()),
             actor: actor.clone(),
             request: request.clone(),
             reason: confirmation.reason.clone(),
@@ -165,9 +179,9 @@ impl Lakeward {
             error: None,
         };
         let id = job.id.clone();
-        match self.ensure_allowed(actor, request).and(location).and_then(|location| self.lease(location.as_str())) {
-            Ok(lease) => self.spawn(job, known, confirmation, lease)?,
-            Err(refusal) => self.record_outcome(job, &known.address, Some(confirmation), Err(refusal))?,
+        match self.ensure_allowed(actor, request).and(location) {
+            Ok(_) => self.submit(job, known, order)?,
+            Err(refusal) => self.record_outcome(job, &known.address, Some(order.confirmation), Err(refusal))?,
         }
         Ok(id)
     }
@@ -180,22 +194,6 @@ impl Lakeward {
         let table = provisional_stamp(&known, known.folder.as_ref().map(ToString::to_string));
         if let Err(error) = self.note_once(self.refusing(actor, request.kind(), Some(table), error), 60_000) {
             tracing::warn!(%error, "a denial was not recorded");
-        }
-    }
-
-    /// With the lease in hand, any job that is still marked as running on this table is dead.
-    fn lease(&self, location: &str) -> Result<Lease> {
-        let lease = Lease::acquire(self.0.state.dir(), location)?;
-        let mut others =
-            self.0.state.running_jobs()?.into_iter().filter(|stored| stored.job.table.location == location);
-        match lease {
-            Some(lease) => others.try_for_each(|stored| self.settle(stored)).map(|()| lease),
-            None => Err(Error::refused(match others.next_back() {
-                Some(other) => {
-                    format!("Job {} is changing this table. Wait for it to end, or cancel it.", other.job.id)
-                }
-                None => "Another job is changing this table. Wait for it to end.".to_owned(),
-            })),
         }
     }
 }

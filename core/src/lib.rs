@@ -9,10 +9,11 @@ mod audit;
 mod command;
 pub mod demo;
 mod fleet;
+mod handover;
 mod jobs;
-mod lease;
+mod notices;
+mod policies;
 mod reader;
-mod runner;
 mod sources;
 mod state;
 mod tables;
@@ -20,7 +21,7 @@ mod tables;
 mod tests;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap, HashSet},
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -28,16 +29,19 @@ use std::{
 
 pub use access::{Access, Identity};
 pub use audit::verify_bundle;
+pub use jobs::Limits;
+pub use lakeward_engines::{Engine, Login};
 use lakeward_format::Context;
-use lakeward_model::{Argument, Error, JobId, Result, Severity, TableId};
+use lakeward_model::{Argument, Error, Policy, Result, Severity, TableId};
 pub use lakeward_storage::Properties;
 use lakeward_storage::{Clock, Location, Store, SystemClock};
+pub use notices::Delivery;
 pub use reader::TableReader;
 pub use sources::SourceSettings;
 
 use crate::{
     fleet::{Index, Rounds},
-    runner::Running,
+    jobs::Queue,
     sources::Sources,
     state::State,
 };
@@ -67,6 +71,13 @@ pub struct Settings {
     /// What one scan or compaction may hold of rows, deletes and row groups; 1 GiB if absent.
     pub memory_bytes: Option<u64>,
     pub access: Access,
+    /// With limits, a job waits for its turn, as on a server. Without, one whose table is busy is refused.
+    pub queue: Option<Limits>,
+    pub engines: Vec<Engine>,
+    /// Those of the configuration, by name.
+    pub policies: BTreeMap<String, Policy>,
+    /// The names of those who are to be told of things.
+    pub webhooks: Vec<String>,
 }
 
 /// Cheap to clone; clones share everything.
@@ -83,8 +94,12 @@ struct Shared {
     access: Access,
     /// Entries that need not be repeated yet, and until when.
     noted_lately: Mutex<HashMap<String, i64>>,
-    /// The jobs that this process is running.
-    running: Mutex<HashMap<JobId, Arc<Running>>>,
+    queue: Queue,
+    engines: Vec<Engine>,
+    declared_policies: BTreeMap<String, Policy>,
+    /// The policies that this process is running.
+    running_policies: Mutex<HashSet<String>>,
+    webhooks: Vec<String>,
     /// Each table's worst finding when it was last read, for the sidebar.
     severities: Mutex<HashMap<TableId, Option<Severity>>>,
     index: Index,
@@ -110,6 +125,7 @@ impl Lakeward {
         let unnamed = settings.sources.into_iter().map(|uri| SourceSettings { uri, ..SourceSettings::default() });
         let sources: Vec<_> = unnamed.chain(settings.named_sources).collect();
         Ok(Self(Arc::new(Shared {
+            queue: Queue::new(settings.queue, context.memory_bytes),
             arguments: settings.arguments,
             clock,
             sources: Sources::new(context, &sources, settings.patience)?,
@@ -122,7 +138,10 @@ impl Lakeward {
             read_only: settings.read_only,
             access: settings.access,
             noted_lately: Mutex::default(),
-            running: Mutex::default(),
+            engines: settings.engines,
+            declared_policies: settings.policies,
+            running_policies: Mutex::default(),
+            webhooks: settings.webhooks,
             severities: Mutex::default(),
             index: Index::default(),
             watching: Mutex::default(),
@@ -150,6 +169,16 @@ impl Lakeward {
 /// No lock here guards anything that a panic could leave half done.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// In their order, on up to this many threads, each of which takes the next item when it is free.
+fn in_turns<I: Sync, T: Send>(items: &[I], threads: usize, work: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    let next = Mutex::new(items.iter().enumerate());
+    let take = || lock(&next).next();
+    let worker = |_: &()| std::iter::from_fn(take).map(|(index, item)| (index, work(item))).collect::<Vec<_>>();
+    let mut results: Vec<_> = side_by_side(&vec![(); threads.min(items.len())], worker).into_iter().flatten().collect();
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 /// Each on a thread of its own, for work that mostly waits.

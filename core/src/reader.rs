@@ -37,7 +37,16 @@ pub struct TableReader {
 
 impl TableReader {
     pub(crate) fn open(lakeward: &Lakeward, actor: &Actor, known: &KnownTable, at: Option<&str>) -> Result<Self> {
-        let table = known.handle.view()?;
+        Self::of(lakeward, actor, known, known.handle.view()?, at)
+    }
+
+    pub(crate) fn of(
+        lakeward: &Lakeward,
+        actor: &Actor,
+        known: &KnownTable,
+        table: Arc<dyn Table>,
+        at: Option<&str>,
+    ) -> Result<Self> {
         let annotations = lakeward.annotations(&table.stamp(&known.name.name));
         let mut findings = lakeward.alterations(&table.stamp("")).unwrap_or_default();
         let is_open = |key: &String| !annotations.as_ref().is_ok_and(|known| known.acknowledgements.contains_key(key));

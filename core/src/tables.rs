@@ -8,7 +8,8 @@ use std::{
 };
 
 use lakeward_model::{
-    Actor, Navigation, Permission, Places, Result, TableId, TableList, TableRow, TableSort, TablesQuery,
+    Actor, Error, Navigation, Permission, Places, Result, TableId, TableList, TableName, TableRow, TableSort,
+    TablesQuery,
 };
 use rayon::prelude::*;
 
@@ -36,7 +37,7 @@ impl Lakeward {
         match self.0.state.seen_as(table, &folder)?.as_slice() {
             [] => Ok(None),
             [only] => self.attach_new(&only.location, None).map(Some),
-            [one, other, ..] => Err(lakeward_model::Error::invalid(format!(
+            [one, other, ..] => Err(Error::invalid(format!(
                 "The ledger has several tables {table}, like those in {} and {}. Name one by its folder.",
                 one.location, other.location
             ))),
@@ -53,6 +54,51 @@ impl Lakeward {
         somewhere(actor, Permission::Operator)?;
         self.ensure_writable()?;
         self.0.sources.attach_new_in(source, name, |table| on_table(actor, Permission::Operator, table))
+    }
+
+    /// Likewise `source.namespace.table`.
+    pub fn attach_new_as(&self, actor: &Actor, name: &str) -> Result<TableId> {
+        let found = name.split_once('.').and_then(|(source, rest)| Some((self.0.sources.position(source)?, rest)));
+        let (source, rest) = found.ok_or_else(|| {
+            Error::invalid(format!("{name} does not begin with a source. Write source.namespace.table."))
+        })?;
+        self.attach_new_in(actor, source, rest)
+    }
+
+    /// A table of the sources, by its id, its full name, `namespace.table` or its folder.
+    pub fn resolve(&self, actor: &Actor, name: &str) -> Result<TableName> {
+        somewhere(actor, Permission::Viewer)?;
+        let among = |max_age| {
+            let listing = self.0.sources.listing(max_age);
+            let visible = listing.tables.iter().filter(|table| actor.may(Permission::Viewer, &table.name));
+            let is_folder = |table: &KnownTable| {
+                table.folder.as_ref().is_some_and(|folder| folder.as_str() == name.trim_end_matches('/'))
+            };
+            let named = visible.filter(|table| {
+                table.name.id.0 == name
+                    || table.name.full() == name
+                    || table.name.qualified() == name
+                    || is_folder(table)
+            });
+            named.map(|table| table.name.clone()).collect::<Vec<_>>()
+        };
+        match Some(among(SIDEBAR_AGE))
+            .filter(|found| !found.is_empty())
+            .unwrap_or_else(|| among(Duration::ZERO))
+            .as_slice()
+        {
+            [only] => Ok(only.clone()),
+            [] => {
+                Err(Error::not_found(format!("The server has no table {name}. Name it like source.namespace.table.")))
+            }
+            several => {
+                let ids: Vec<_> = several.iter().map(|table| table.id.0.as_str()).collect();
+                Err(Error::invalid(format!(
+                    "Several tables are called {name}. Write one of these instead: {}.",
+                    ids.join(", ")
+                )))
+            }
+        }
     }
 
     pub fn places(&self, actor: &Actor) -> Result<Places> {
@@ -79,6 +125,7 @@ impl Lakeward {
         Ok(Navigation {
             tables: tables.collect(),
             running_jobs,
+            engines: self.0.engines.iter().map(|engine| engine.name.clone()).collect(),
             open_approvals,
             read_only: self.0.read_only,
             now_ms: self.now_ms(),
@@ -98,9 +145,7 @@ impl Lakeward {
             .filter(|table| {
                 query.namespace.as_ref().is_none_or(|namespace| *namespace == table.name.namespace.join("."))
             })
-            .filter(|table| {
-                format!("{}.{}", table.name.source, table.name.qualified()).to_lowercase().contains(&search)
-            })
+            .filter(|table| table.name.full().to_lowercase().contains(&search))
             .collect();
         let read = |tables: &[&KnownTable]| self.rows(actor, tables);
         let tables = if query.sort == TableSort::Name {

@@ -1,5 +1,6 @@
 //! Lakeward's one binary: the command line, and the dashboard that it serves.
 
+mod api;
 mod cli;
 mod web;
 

@@ -43,3 +43,25 @@ pub async fn load_jobs(paging: Paging) -> Result<Page<Job>, Failure> {
 pub async fn acknowledge(table: TableId, key: String, reason: String) -> Result<(), Failure> {
     call(move |lakeward, actor| lakeward.acknowledge(actor, &table, &key, &reason)).await
 }
+
+/// Queues one job for each table, with the plan that was shown for it. Returns why any could not be queued.
+#[server(endpoint = "start_many", input = Json)]
+pub async fn start_many(
+    plans: Vec<(TableId, String)>,
+    request: Request,
+    reason: String,
+) -> Result<Vec<String>, Failure> {
+    call(move |lakeward, actor| {
+        let start = |(table, plan): &(TableId, String)| {
+            let confirmation =
+                Confirmation { reason: reason.clone(), plan: Some(plan.clone()), ..Confirmation::default() };
+            lakeward.start(actor, table, &request, &confirmation).err()
+        };
+        let errors: Vec<_> = plans.iter().filter_map(|plan| Some((&plan.0, start(plan)?))).collect();
+        match errors.first().filter(|_| errors.len() == plans.len()) {
+            Some((_, error)) => Err(error.clone()),
+            None => Ok(errors.iter().map(|(table, error)| format!("{table}: {error}")).collect()),
+        }
+    })
+    .await
+}

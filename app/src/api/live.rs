@@ -14,8 +14,7 @@ pub async fn find_tables(search: String) -> Result<Vec<TableName>, Failure> {
     call(move |lakeward, actor| {
         let wanted = search.trim().to_lowercase();
         let names = lakeward.navigation(actor)?.tables.into_iter().map(|(name, _)| name);
-        let matches =
-            |name: &TableName| format!("{}.{}", name.source, name.qualified()).to_lowercase().contains(&wanted);
+        let matches = |name: &TableName| name.full().to_lowercase().contains(&wanted);
         Ok(names.filter(matches).take(SUGGESTIONS).collect())
     })
     .await
@@ -25,5 +24,5 @@ pub async fn find_tables(search: String) -> Result<Vec<TableName>, Failure> {
 #[server(endpoint = "job_progress", input = Json)]
 pub async fn job_progress(job: JobId) -> Result<Option<Progress>, Failure> {
     let job = call(move |lakeward, actor| lakeward.job(actor, &job)).await?;
-    Ok((job.state == lakeward_model::JobState::Running).then_some(job.progress))
+    Ok((!job.state.has_ended()).then_some(job.progress))
 }

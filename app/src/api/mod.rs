@@ -8,6 +8,8 @@ pub mod actions;
 pub mod audit;
 pub mod live;
 #[cfg(feature = "ssr")]
+pub mod policies;
+#[cfg(feature = "ssr")]
 pub mod rows;
 #[cfg(feature = "ssr")]
 pub mod tables;

@@ -24,6 +24,12 @@ pub(super) fn sidebar(visit: &Visit, site: &Site) -> AnyView {
     let pages = parts![
         item(&Url::new("/"), "All tables", path == "/", None),
         item(&Url::new("/fleet"), "Fleet", path == "/fleet", None),
+        audits.then(|| item(
+            &Url::new("/policies"),
+            "Policies",
+            path.starts_with("/polic") || path.starts_with("/runs"),
+            None
+        )),
         audits.then(|| item(&Url::new("/jobs"), "Jobs", path.starts_with("/jobs"), running)),
         visit.navigation.open_approvals.map(|open| {
             let open = (open > 0).then(|| span("", format!("{} open", text::count(open))));

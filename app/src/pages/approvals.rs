@@ -111,13 +111,7 @@ fn about(approval: &Approval) -> AnyView {
     let targets: Vec<_> = approval.targets.iter().map(ToString::to_string).collect();
     let (request, decision) = (&approval.request, approval.decision.as_ref());
     let known = facts([
-        (
-            "Table",
-            fact(link(
-                &Url::table(&approval.name.id, ""),
-                format!("{}.{}", approval.name.source, approval.name.qualified()),
-            )),
-        ),
+        ("Table", fact(link(&Url::table(&approval.name.id, ""), approval.name.full()))),
         ("Asks for", fact(mono(format!("{}{}", request.kind().name(), Argument::shell_words(request.arguments()))))),
         ("The plan then", fact(approval.summary.clone())),
         ("Target", (!targets.is_empty()).then(|| mono(targets.join(", ")))),

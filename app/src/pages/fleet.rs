@@ -6,7 +6,7 @@ use lakeward_model::{
 };
 use leptos::prelude::*;
 
-use super::{LONG_PAGE, plan::request::plan_url};
+use super::{LONG_PAGE, bulk, plan::request::plan_url, policies::pause_button};
 use crate::{
     api::tables::load_fleet,
     charts::trend::{Measure, Spot, line_chart},
@@ -15,7 +15,7 @@ use crate::{
     visit::Visit,
     widgets::{
         Stat, Tone, abridged, action, age, badge, bar, block, card, card_with, columns, figures,
-        forms::{get_form, submit, text_field},
+        forms::{choice_field, get_form, submit, text_field},
         grid::{Heading, grid, left, pager, right},
         link, muted, notice, page_heading, paragraph, parts, problems, span, styled_link, views,
     },
@@ -42,7 +42,8 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let list = parts![
         get_form("filters", url, &["search", "page"], search),
         grid(&headings(url, query.sort), rows, when_empty),
-        pager(url, "page", &fleet.tables)
+        pager(url, "page", &fleet.tables),
+        (visit.why_read_only().is_none() && !fleet.tables.items.is_empty()).then(bulk_form)
     ];
     let scope = query
         .group
@@ -50,8 +51,12 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
         .map(|group| parts![badge(Tone::Accent, group.clone()), link(&url.without(&["group", "page"]), "Show all")]);
     let freshness =
         fleet.indexed_ms.map(|at_ms| muted(format!("indexed {} ago", text::duration(visit.now_ms() - at_ms))));
+    let pause = match &query.group {
+        Some(group) => pause_button(&visit, group, "Pause its policies"),
+        None => pause_button(&visit, "*", "Pause all policies"),
+    };
     let body = parts![
-        page_heading("Fleet", scope, freshness),
+        page_heading("Fleet", scope, parts![freshness, pause]),
         progress(&fleet),
         problems(&fleet.problems),
         figures(stats(&fleet.totals)),
@@ -59,6 +64,14 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
         block("card", list),
     ];
     Ok(Screen::new("Fleet", body))
+}
+
+/// The rows' boxes belong to it by its id.
+fn bulk_form() -> AnyView {
+    let actions = bulk::ACTIONS.map(|action| (action.name().to_owned(), action.title().to_owned()));
+    let choice = choice_field(&Url::new("/bulk"), "action", "With the ticked tables", actions);
+    view! { <form id="bulk" class="filters" action="/bulk">{choice} {submit("button", "Plan for all…")}</form> }
+        .into_any()
 }
 
 fn progress(fleet: &Fleet) -> Option<AnyView> {
@@ -150,6 +163,11 @@ fn cells(visit: &Visit, row: &FleetRow) -> Vec<AnyView> {
         &Url::table(&row.table.id, ""),
         parts![muted(path_before(&row.table)), span("strong", &row.table.name)],
     );
+    let tick = (visit.why_read_only().is_none() && visit.actor.may(Permission::Operator, &row.table)).then(|| {
+        let (id, label) = (row.table.id.0.clone(), format!("Tick {}", row.table.full()));
+        view! { <input class="tick" type="checkbox" form="bulk" name="table" value=id aria-label=label /> }
+    });
+    let name = parts![tick, name];
     let attention = match (&row.error, row.figures.as_ref().and_then(|figures| figures.worst_finding.clone())) {
         (Some(error), _) => parts![
             badge(Tone::Bad, "cannot be read"),

@@ -42,7 +42,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     }
     let job = load_job(id).await?;
     // Whoever has just confirmed goes straight on to the new plan; later visitors see the record.
-    if visit.query().flag("watch") && job.state != JobState::Running {
+    if visit.query().flag("watch") && job.state.has_ended() {
         let next = new_plan(&job).filter(|_| is_stale(&job)).map(|url| url.with_flag("tag", visit.query().flag("tag")));
         return Ok(Screen::redirect(&next.unwrap_or_else(|| Url::job(&job.id))));
     }
@@ -72,7 +72,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
         ),
     ];
     let screen = Screen::new(job.title.clone(), body);
-    Ok(if job.state == JobState::Running { screen.live() } else { screen })
+    Ok(if job.state.has_ended() { screen } else { screen.live() })
 }
 
 pub(super) fn is_stale(job: &Job) -> bool {
@@ -84,7 +84,7 @@ fn new_plan(job: &Job) -> Option<Url> {
 }
 
 fn outcome(job: &Job, read_only: Option<&str>) -> AnyView {
-    let running = (job.state == JobState::Running).then(|| progress(job, read_only));
+    let running = (!job.state.has_ended()).then(|| progress(job, read_only));
     let error = job.error.as_ref().map(|error| notice(event_tone(job.state.into()), "", error.message.clone(), ()));
     let receipt = job.receipt.as_ref().map(|receipt| {
         parts![

@@ -51,7 +51,7 @@ pub(super) fn took(job: &Job) -> Option<String> {
 
 pub(super) fn event_tone(event: LedgerEvent) -> Tone {
     match event {
-        LedgerEvent::Intent => Tone::Accent,
+        LedgerEvent::Queued | LedgerEvent::Intent => Tone::Accent,
         LedgerEvent::Done => Tone::Good,
         LedgerEvent::Refused => Tone::Warn,
         LedgerEvent::CancelRequested | LedgerEvent::Cancelled | LedgerEvent::Observed => Tone::Plain,

@@ -3,6 +3,7 @@
 pub(crate) mod access;
 pub(crate) mod approvals;
 pub(crate) mod audit;
+pub(crate) mod bulk;
 pub(crate) mod check;
 mod commit_actions;
 pub(crate) mod compare;
@@ -23,6 +24,7 @@ pub(crate) mod new_table;
 pub(crate) mod overview;
 pub(crate) mod partitioning;
 pub(crate) mod plan;
+pub(crate) mod policies;
 pub(crate) mod properties;
 pub(crate) mod refs;
 pub(crate) mod rows;

@@ -5,7 +5,7 @@ use leptos::prelude::*;
 
 use super::plan::request::fix_button;
 use crate::{
-    api::tables::load_trend,
+    api::{policies::load_upkeep, tables::load_trend},
     charts::trend::{Measure, trend_chart},
     formats::words,
     layout::{Screen, table_frame::table_screen},
@@ -21,8 +21,12 @@ use crate::{
 };
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
-    table_screen(&visit, "", load_trend(visit.place()).await?, |summary, trend| {
-        parts![findings(&visit, summary), charts(&visit, summary, &trend), about(&visit, summary)]
+    let reading = load_trend(visit.place()).await?;
+    // The page shows without the state database too.
+    let upkeep = load_upkeep(visit.table()).await.unwrap_or_default();
+    table_screen(&visit, "", reading, |summary, trend| {
+        let policies = super::policies::upkeep_card(&visit, &summary.table.full(), &upkeep);
+        parts![findings(&visit, summary), policies, charts(&visit, summary, &trend), about(&visit, summary)]
     })
 }
 

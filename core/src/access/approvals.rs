@@ -26,7 +26,7 @@ impl Lakeward {
         let known = self.find_for(actor, id, request)?;
         self.ensure_allowed(actor, request)?;
         let reason = checked_reason(&confirmation.reason)?;
-        let planned = self.plan_on(&known, request, confirmation, |_| Ok(()))?;
+        let planned = self.plan_on(&known, request, confirmation, None, |_| Ok(()))?;
         self.ensure_writes_allowed(actor, &planned)?;
         if planned.preview.nothing_to_do {
             return Err(Error::refused(format!("There is nothing to approve. {}", planned.preview.summary)));
@@ -87,7 +87,9 @@ impl Lakeward {
                 )));
             }
         };
-        if verdict != Verdict::Reject && actor.is_same_person(&stored.author) {
+        let is_author = actor.is_same_person(&stored.author)
+            || self.person_behind(&stored.author)?.is_some_and(|person| actor.is_same_person(&person));
+        if verdict != Verdict::Reject && is_author {
             let refusal =
                 Error::denied("This takes a second person, and you are its author. Send its address to a colleague.");
             self.0.state.append(self.refusing(actor, ActionKind::Approval, Some(stored.table), &refusal))?;
@@ -130,6 +132,36 @@ impl Lakeward {
         };
         let idle = self.0.access.approvals.iter().filter(is_idle);
         Ok(idle.map(|rule| format!("The approval rule for {rule} covers no table now. Check its spelling.")).collect())
+    }
+
+    /// Whether [`Self::admit`] would let the job through. Nothing is noted.
+    pub(crate) fn would_admit(
+        &self,
+        job: &Job,
+        known: &KnownTable,
+        planned: &Planned,
+        confirmation: &Confirmation,
+    ) -> bool {
+        let covers = |id: &String| {
+            let approval = self.as_it_stands(self.stored_approval(&job.actor, id)?)?;
+            ensure_covers(&approval, &self.draft(&job.actor, known, &job.request, planned, String::new()))
+        };
+        match (&confirmation.approval, &confirmation.emergency) {
+            (Some(id), None) => !confirmation.drop_newer && covers(id).is_ok(),
+            (Some(_), Some(_)) => false,
+            (None, emergency) => {
+                emergency.as_ref().is_some_and(|why| checked_reason(why).is_ok())
+                    || !self.needs_approval(known, &job.request)
+            }
+        }
+    }
+
+    /// This actor's newest request for the same change, unless its time is up.
+    pub(crate) fn own_approval(&self, actor: &Actor, location: &str, action: ActionKind) -> Result<Option<Approval>> {
+        let stored = self.0.state.approvals_on(location)?.into_iter().find(|approval| {
+            approval.author == *actor && approval.request.kind() == action && self.now_ms() < approval.expires_ms
+        });
+        stored.map(|approval| self.as_it_stands(approval)).transpose()
     }
 
     /// Lets a job through, and notes that it has used its approval. The caller holds the table's lease.
@@ -202,6 +234,7 @@ impl Lakeward {
             targets: planned.targets.clone(),
             title: planned.preview.title.clone(),
             summary: planned.preview.summary.clone(),
+            plan: Some(planned.id.clone()),
             loss,
             greatest_loss: loss,
             author: actor.clone(),
@@ -265,7 +298,7 @@ impl Lakeward {
 
 /// A rule may also name one table.
 fn guards(rule: &ApprovalRule, table: &TableName) -> bool {
-    rule.on.covers(table) || rule.on.to_string() == format!("{}.{}", table.source, table.qualified())
+    rule.on.covers(table) || rule.on.to_string() == table.full()
 }
 
 /// `now` is what the job would have to ask for at this moment.

@@ -31,9 +31,9 @@ impl Lakeward {
             None => {
                 everywhere(actor, Permission::Auditor)?;
                 lock(&self.0.watching).begin(began_ms);
-                self.0
-                    .sources
-                    .with_each(|listing| (listing.problems.clone(), listing.tables.iter().map(look).collect()))
+                self.0.sources.with_each(|listing| {
+                    (listing.problems.clone(), self.0.sources.on_each(&Vec::from_iter(&listing.tables), look))
+                })
             }
         };
         let (mut report, mut listed) = (SyncReport::default(), HashSet::new());

@@ -7,17 +7,15 @@ use std::{
 };
 
 use lakeward_model::{
-    Actor, FindingKind, FleetFigures, FleetRow, Paging, PartitionsQuery, Permission, Result, TableId, TrendPoint,
-    text::DAY_MS,
+    Actor, FindingKind, FleetFigures, FleetRow, Paging, PartitionsQuery, Permission, Result, TableId, TableSummary,
+    TrendPoint, text::DAY_MS,
 };
-use rayon::prelude::*;
 
 use super::{Rounds, TREND_DAYS};
 use crate::{Lakeward, TableReader, access::everywhere, lock, side_by_side, sources::KnownTable};
 
 /// Snapshots outlive their retention without any commit.
 const READ_AGAIN_MS: i64 = DAY_MS;
-const REMOTE_TABLES_AT_ONCE: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct Index {
@@ -53,14 +51,8 @@ impl Lakeward {
         let mut by_source: HashMap<&str, Vec<&KnownTable>> = HashMap::new();
         listing.tables.iter().for_each(|known| by_source.entry(&known.source).or_default().push(known));
         let read = side_by_side(&Vec::from_iter(by_source.into_values()), |tables| {
-            let (store, is_remote) = (self.0.sources.store_of(tables[0]), tables[0].is_remote());
-            let refresh = |some: &[&KnownTable]| {
-                some.par_iter().filter(|known| self.refresh(actor, known, &touched)).count() as u64
-            };
-            // Pages use the same threads, and get their turn between two chunks.
-            let chunks =
-                tables.chunks(if is_remote { REMOTE_TABLES_AT_ONCE } else { rayon::current_num_threads() * 4 });
-            chunks.map(|some| store.fanning_out(is_remote, || refresh(some))).sum::<u64>()
+            let read = self.0.sources.on_each(tables, |known| self.refresh(actor, known, &touched));
+            read.into_iter().map(u64::from).sum::<u64>()
         });
         // A source that could not be listed has not lost its tables.
         if listing.problems.is_empty() {
@@ -85,7 +77,7 @@ impl Lakeward {
                     error: None,
                     as_of_ms: None,
                 },
-                searched: format!("{}.{}", name.source, name.qualified()).to_lowercase(),
+                searched: name.full().to_lowercase(),
                 sizes: Vec::new(),
                 location: String::new(),
                 read: None,
@@ -99,8 +91,12 @@ impl Lakeward {
         };
         let must_read = !entry.read.as_ref().is_some_and(is_current);
         let outcome = match must_read {
-            true => pointer
-                .and_then(|pointer| entry.read_from(&TableReader::open(self, actor, known, None)?, pointer, now_ms)),
+            true => pointer.and_then(|pointer| {
+                let table = TableReader::open(self, actor, known, None)?;
+                let summary = table.summary();
+                self.notice_suspicions(&summary)?;
+                entry.read_from(&table, summary, pointer, now_ms)
+            }),
             false => Ok(()),
         };
         entry.row.format = known.handle.format();
@@ -114,9 +110,15 @@ impl Lakeward {
     }
 }
 
+impl Index {
+    pub(crate) fn figures(&self, id: &TableId) -> Option<FleetFigures> {
+        lock(&self.entries).get(id)?.row.figures.clone()
+    }
+}
+
 impl Entry {
-    fn read_from(&mut self, table: &TableReader, pointer: String, now_ms: i64) -> Result<()> {
-        let (summary, one) = (table.summary(), Paging { page: 1, size: 1 });
+    fn read_from(&mut self, table: &TableReader, summary: TableSummary, pointer: String, now_ms: i64) -> Result<()> {
+        let one = Paging { page: 1, size: 1 };
         // A figure that leaves out an unreadable manifest would look like a table that has shrunk.
         if let Some(problem) = summary.problems.first().filter(|problem| lakeward_storage::is_out_of_reach(problem)) {
             return Err(lakeward_model::Error::failed(problem));
@@ -127,6 +129,7 @@ impl Entry {
             data_files: summary.data_files,
             files_to_save: table.partitions(&PartitionsQuery { paging: one, ..PartitionsQuery::default() }).files_saved,
             bytes_to_free: summary.history_bytes_estimate,
+            many_manifests: summary.findings.iter().any(|finding| finding.kind == FindingKind::ManyManifests),
             suspicious_commits: summary
                 .findings
                 .iter()

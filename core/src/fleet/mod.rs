@@ -92,6 +92,7 @@ impl Lakeward {
             watcher_problems: watching.problems as u64,
             ledger_entries,
             state_bytes,
+            undelivered_notices: self.undelivered()?,
             jobs: self.0.state.jobs_by_state()?,
         })
     }

@@ -18,11 +18,15 @@ use lakeward_format::{Context, Handle};
 use lakeward_iceberg::Found;
 use lakeward_model::{Error, ErrorKind, Result, TableId, TableName};
 use lakeward_storage::{Location, Store};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 pub use source::SourceSettings;
 use source::{Kind, Source, place};
 
 use crate::lock;
+
+const REMOTE_TABLES_AT_ONCE: usize = 48;
 
 pub(crate) struct Sources {
     context: Context,
@@ -118,6 +122,27 @@ impl Sources {
     /// Runs `work` on a new listing of each source, each on a thread of its own.
     pub(crate) fn with_each<T: Send>(&self, work: impl Fn(&Listing) -> T + Sync) -> Vec<T> {
         crate::side_by_side(&self.sources, |source| work(&source.listing(Instant::now(), Duration::ZERO)))
+    }
+
+    /// The empty address, of a table without a source, counts too.
+    pub(crate) fn has(&self, address: &str) -> bool {
+        address.is_empty() || self.sources.iter().any(|source| source.address() == address)
+    }
+
+    /// The same for servers that have the same sources.
+    pub(crate) fn digest(&self) -> String {
+        let addresses: std::collections::BTreeSet<_> = self.sources.iter().map(|source| source.address()).collect();
+        hex::encode(&Sha256::digest(format!("{addresses:?}"))[..8])
+    }
+
+    /// Runs `work` on the tables of one source, as many at once as suits its storage.
+    pub(crate) fn on_each<T: Send>(&self, tables: &[&KnownTable], work: impl Fn(&KnownTable) -> T + Sync) -> Vec<T> {
+        if tables.first().is_some_and(|table| table.is_remote()) {
+            return crate::in_turns(tables, REMOTE_TABLES_AT_ONCE, |table| work(table));
+        }
+        // Pages use the same threads, and get their turn between two chunks.
+        let chunks = tables.chunks(rayon::current_num_threads() * 4);
+        chunks.flat_map(|some| some.par_iter().map(|table| work(table)).collect::<Vec<_>>()).collect()
     }
 
     /// For when a table has been created.
@@ -241,7 +266,7 @@ impl Sources {
         let listing = source.listing(Instant::now(), Duration::ZERO);
         let full_name = |table: &KnownTable| match table.address.catalog {
             Some(_) => table.address.table.clone(),
-            None => format!("{}.{}", table.name.source, table.name.qualified()),
+            None => table.name.full(),
         };
         let has_id = |table: &KnownTable| {
             table.name.id.0.split_once('.').is_some_and(|(_, rest)| rest == wanted) || table.name.id.0 == *wanted

@@ -28,6 +28,14 @@ impl Sources {
         self.sources.iter().map(|source| source.label().trim_start_matches("sqlite:///").to_owned()).collect()
     }
 
+    /// Of the source that gives its tables this name.
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        self.sources.iter().position(|source| match &source.name {
+            Some(own) => own == name,
+            None => source.home().is_some_and(|home| home.name() == name),
+        })
+    }
+
     pub(crate) fn attach_new_in(
         &self,
         source: usize,

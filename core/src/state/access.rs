@@ -58,6 +58,22 @@ impl State {
         self.documents(sqlx::query_scalar("SELECT approval FROM approvals ORDER BY number DESC"))
     }
 
+    /// Newest first.
+    pub(crate) fn approvals_on(&self, location: &str) -> Result<Vec<Approval>> {
+        let select = sqlx::query_scalar(
+            "SELECT approval FROM approvals WHERE approval ->> '$.table.location' = ? ORDER BY number DESC",
+        );
+        self.documents(select.bind(location))
+    }
+
+    /// Those that are approved, and that no job has tried to use.
+    pub(crate) fn unused_approvals(&self, now_ms: i64) -> Result<Vec<Approval>> {
+        let select = sqlx::query_scalar(
+            "SELECT approval FROM approvals WHERE approval ->> '$.state' = 'approved' AND approval ->> '$.job' IS NULL AND approval ->> '$.expires_ms' > ?",
+        );
+        self.documents(select.bind(now_ms))
+    }
+
     pub(crate) fn open_approvals(&self) -> Result<Vec<Approval>> {
         self.documents(sqlx::query_scalar(
             "SELECT approval FROM approvals WHERE approval ->> '$.state' IN ('waiting', 'overridden')",

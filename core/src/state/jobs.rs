@@ -8,26 +8,71 @@ use sqlx::{
 };
 
 use super::{State, from_json, ledger, signed, to_json};
-use crate::sources::Address;
+use crate::{jobs::Order, sources::Address};
 
 pub(crate) struct StoredJob {
     pub(crate) job: Job,
     pub(crate) address: Address,
     /// Absent until the job first tries to commit.
     pub(crate) mark: Option<String>,
+    /// Present while it waits.
+    pub(crate) order: Option<Order>,
 }
 
 impl State {
+    /// A job that has ended has no clean-up left.
     pub(crate) fn save_job(&self, job: &Job, address: &Address, entry: Option<LedgerRecord>) -> Result<()> {
         self.write(async |db| {
-            let upsert = sqlx::query(
-                "INSERT INTO jobs (id, running, address, progress, job) VALUES (?1, ?2, ?3, ?4, ?5)
-                 ON CONFLICT (id) DO UPDATE SET running = ?2, progress = ?4, job = ?5",
-            );
-            let upsert = upsert.bind(&job.id.0).bind(job.state == JobState::Running).bind(to_json(address)?);
-            upsert.bind(to_json(&job.progress)?).bind(to_json(job)?).execute(&mut *db).await?;
-            if let Some(entry) = entry { ledger::append(db, entry).await.map(drop) } else { Ok(()) }
+            if job.state.has_ended() {
+                forget_clean_up(db, &job.id).await?;
+            }
+            save(db, job, address, None, entry).await
         })
+    }
+
+    /// Keeps its clean-up, for another job to finish.
+    pub(crate) fn save_interrupted(&self, job: &Job, address: &Address, entry: LedgerRecord) -> Result<()> {
+        self.write(async |db| save(db, job, address, None, Some(entry)).await)
+    }
+
+    pub(crate) fn enqueue(&self, job: &Job, address: &Address, order: &Order, entry: LedgerRecord) -> Result<()> {
+        self.write(async |db| save(db, job, address, Some(order), Some(entry)).await)
+    }
+
+    /// Stores a waiting job's next state. Returns false, with nothing written, if it waits no longer.
+    pub(crate) fn dequeue(&self, job: &Job, address: &Address, entry: Option<LedgerRecord>) -> Result<bool> {
+        let select = sqlx::query("SELECT 1 FROM jobs WHERE id = ? AND queued IS NOT NULL").bind(&job.id.0);
+        self.write(async |db| match select.fetch_optional(&mut *db).await? {
+            Some(_) => save(db, job, address, None, entry).await.map(|()| true),
+            None => Ok(false),
+        })
+    }
+
+    /// Oldest first.
+    pub(crate) fn queued_jobs(&self) -> Result<Vec<StoredJob>> {
+        let select = sqlx::query("SELECT * FROM jobs WHERE queued IS NOT NULL ORDER BY number");
+        self.read(async |db| fetch(db, select).await).map(Option::unwrap_or_default)
+    }
+
+    pub(crate) fn save_clean_up(&self, id: &JobId, clean_up: &str) -> Result<()> {
+        let insert = sqlx::query("INSERT OR REPLACE INTO clean_ups VALUES (?, ?)").bind(&id.0).bind(clean_up);
+        self.write(async |db| insert.execute(db).await.map(drop))
+    }
+
+    /// The jobs that have ended, and have left a clean-up.
+    pub(crate) fn interrupted_jobs(&self) -> Result<Vec<StoredJob>> {
+        let select =
+            sqlx::query("SELECT jobs.* FROM clean_ups CROSS JOIN jobs ON id = clean_ups.job WHERE NOT running");
+        self.read(async |db| fetch(db, select).await).map(Option::unwrap_or_default)
+    }
+
+    pub(crate) fn clean_up(&self, id: &JobId) -> Result<Option<String>> {
+        let select = sqlx::query_scalar("SELECT clean_up FROM clean_ups WHERE job = ?").bind(&id.0);
+        self.read(async |db| select.fetch_optional(db).await).map(Option::flatten)
+    }
+
+    pub(crate) fn forget_clean_up(&self, id: &JobId) -> Result<()> {
+        self.write(async |db| forget_clean_up(db, id).await)
     }
 
     /// Returns whether somebody has asked the job to stop.
@@ -83,6 +128,27 @@ impl State {
     }
 }
 
+async fn forget_clean_up(db: &mut SqliteConnection, id: &JobId) -> sqlx::Result<()> {
+    sqlx::query("DELETE FROM clean_ups WHERE job = ?").bind(&id.0).execute(db).await.map(drop)
+}
+
+async fn save(
+    db: &mut SqliteConnection,
+    job: &Job,
+    address: &Address,
+    order: Option<&Order>,
+    entry: Option<LedgerRecord>,
+) -> sqlx::Result<()> {
+    let upsert = sqlx::query(
+        "INSERT INTO jobs (id, running, address, progress, job, queued) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+         ON CONFLICT (id) DO UPDATE SET running = ?2, progress = ?4, job = ?5, queued = ?6",
+    );
+    let upsert = upsert.bind(&job.id.0).bind(job.state == JobState::Running).bind(to_json(address)?);
+    let upsert = upsert.bind(to_json(&job.progress)?).bind(to_json(job)?).bind(order.map(to_json).transpose()?);
+    upsert.execute(&mut *db).await?;
+    if let Some(entry) = entry { ledger::append(db, entry).await.map(drop) } else { Ok(()) }
+}
+
 async fn fetch(db: &mut SqliteConnection, select: Query<'_, Sqlite, SqliteArguments>) -> sqlx::Result<Vec<StoredJob>> {
     let stored = |row: &SqliteRow| {
         let job = Job {
@@ -90,7 +156,8 @@ async fn fetch(db: &mut SqliteConnection, select: Query<'_, Sqlite, SqliteArgume
             cancel_requested: row.try_get("cancel_requested")?,
             ..from_json(row.try_get("job")?)?
         };
-        Ok(StoredJob { job, address: from_json(row.try_get("address")?)?, mark: row.try_get("mark")? })
+        let order = row.try_get::<Option<&str>, _>("queued")?.map(from_json).transpose()?;
+        Ok(StoredJob { job, order, address: from_json(row.try_get("address")?)?, mark: row.try_get("mark")? })
     };
     select.fetch_all(db).await?.iter().map(stored).collect()
 }

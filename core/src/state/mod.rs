@@ -5,6 +5,9 @@ mod access;
 mod chain;
 mod jobs;
 mod ledger;
+mod notices;
+mod policies;
+mod runs;
 mod vitals;
 mod watched;
 
@@ -19,6 +22,7 @@ pub(crate) use jobs::StoredJob;
 use lakeward_model::{Error, Result};
 use lakeward_storage::block_on;
 pub(crate) use ledger::{GENESIS, RECORD_VERSION, StoredEntry, chain};
+pub(crate) use policies::StoredPolicy;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
     AssertSqlSafe, Connection, Sqlite, SqliteConnection,
@@ -30,7 +34,8 @@ pub(crate) use watched::Watched;
 use crate::lock;
 
 /// Migration `n` takes the database from version `n` to `n + 1`. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
 const FILE_NAME: &str = "state.db";
 
 pub(crate) struct State {

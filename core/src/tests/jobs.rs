@@ -13,9 +13,9 @@ use lakeward_storage::{Clock, Store, SystemClock};
 use super::*;
 
 /// Holds the first job's thread at its first look at the time, until the test lets it go.
-struct Gate {
-    starter: std::thread::ThreadId,
-    barrier: Mutex<Option<Arc<Barrier>>>,
+pub(super) struct Gate {
+    pub(super) starter: std::thread::ThreadId,
+    pub(super) barrier: Mutex<Option<Arc<Barrier>>>,
 }
 
 impl Clock for Gate {

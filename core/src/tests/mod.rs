@@ -9,6 +9,8 @@ mod holds;
 mod jobs;
 mod ledger;
 mod lineage;
+mod policies;
+mod queue;
 mod sources;
 mod stored_formats;
 mod upkeep;

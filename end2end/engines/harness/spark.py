@@ -1,4 +1,4 @@
-"""Spark in local mode, with a Hadoop catalog, a JDBC catalog that PyIceberg shares, and Delta Lake by path."""
+"""Spark in local mode with Spark Connect: a Hadoop catalog, a JDBC catalog that PyIceberg shares, and Delta Lake."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from pyspark.sql import SparkSession
 
 from harness.cli import Lakeward
 from harness.metadata import LINEAGE, Metadata, Record
+from harness.processes import HOST, free_port
 from harness.readers import Reader, read_duckdb, read_pyiceberg
 from harness.table import Table
 from harness.values import Rows, multiset
@@ -28,6 +29,7 @@ class Spark:
     def __init__(self, folder: Path, jars: str) -> None:
         self.hadoop_folder = folder / "hadoop"
         self.shared = Warehouse(folder / "shared")
+        self.connect_port = free_port()
         catalogs: dict[str, dict[str, object]] = {
             "hadoop": {"type": "hadoop", "warehouse": self.hadoop_folder},
             CATALOG_NAME: {
@@ -45,6 +47,10 @@ class Spark:
             "spark.driver.memory": "2g",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.host": "127.0.0.1",
+            "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+            "spark.connect.grpc.binding.address": HOST,
+            "spark.connect.grpc.binding.port": self.connect_port,
+            "spark.connect.progress.reportInterval": "100ms",
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
             "spark.log.level": "ERROR",

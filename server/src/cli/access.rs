@@ -6,14 +6,17 @@ use serde_json::json;
 use super::{
     Invocation,
     args::{Approvals, Tokens},
+    now_ms,
 };
+use crate::api::{Decide, IssueToken, IssuedToken, ListApprovals, ListTokens, RevokeToken, ShowApproval};
 
 impl Invocation {
     pub(super) fn tokens(&self, command: Tokens) -> Result<()> {
-        let lakeward = self.open()?;
+        let backend = self.open()?;
         match command {
             Tokens::Issue { name, grant, expires_after } => {
-                let (token, secret) = lakeward.issue_token(&self.actor, &name, &grant, expires_after)?;
+                let IssuedToken { token, secret } =
+                    backend.call(IssueToken { name, grants: grant, life_ms: expires_after })?;
                 let until = text::time(token.expires_ms);
                 self.output.note(&format!(
                     "Token {} stands for {} until {until}. Its secret is shown only now.",
@@ -22,9 +25,9 @@ impl Invocation {
                 self.output.answer(&json!({"token": token, "secret": secret}), |text| text.line(&secret))
             }
             Tokens::List => {
-                let tokens = lakeward.tokens(&self.actor)?;
+                let tokens = backend.call(ListTokens {})?;
                 let line = |token: &Token| {
-                    let state = if token.is_live(lakeward.now_ms()) {
+                    let state = if token.is_live(now_ms()) {
                         "live"
                     } else {
                         token.revoked_ms.map_or("expired", |_| "revoked")
@@ -43,7 +46,7 @@ impl Invocation {
                 })
             }
             Tokens::Revoke { id } => {
-                let token = lakeward.revoke_token(&self.actor, &id)?;
+                let token = backend.call(RevokeToken { id })?;
                 self.output
                     .answer(&token, |text| text.line(format!("The token {} of {} is revoked.", token.id, token.name)))
             }
@@ -51,14 +54,14 @@ impl Invocation {
     }
 
     pub(super) fn approvals(&self, command: Approvals) -> Result<()> {
-        let lakeward = self.open()?;
+        let backend = self.open()?;
         let (verdict, args) = match command {
             Approvals::Approve(args) => (Verdict::Approve, args),
             Approvals::Reject(args) => (Verdict::Reject, args),
             Approvals::Review(args) => (Verdict::Review, args),
-            Approvals::Show { id } => return self.show_approval(&lakeward.approval(&self.actor, &id)?),
+            Approvals::Show { id } => return self.show_approval(&backend.call(ShowApproval { id })?),
             Approvals::List => {
-                let approvals = lakeward.approvals(&self.actor, Paging::ALL)?.items;
+                let approvals = backend.call(ListApprovals { paging: Paging::ALL })?.items;
                 let line = |one: &Approval| {
                     let limit = one.greatest_loss.map(|limit| limit.to_string()).unwrap_or_default();
                     [
@@ -81,7 +84,7 @@ impl Invocation {
                 });
             }
         };
-        self.show_approval(&lakeward.decide(&self.actor, &args.id, verdict, &args.reason)?)
+        self.show_approval(&backend.call(Decide { id: args.id, verdict, reason: args.reason })?)
     }
 
     pub(super) fn show_approval(&self, approval: &Approval) -> Result<()> {

@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use lakeward_core::{Lakeward, verify_bundle};
+use lakeward_core::verify_bundle;
 use lakeward_model::{
     Coverage, Error, ErrorKind, EvidenceFormat, EvidenceQuery, LedgerQuery, LedgerRecord, Paging, Result, Verification,
     text::{self, count, counted},
@@ -16,12 +16,16 @@ use serde_json::json;
 use super::{
     Invocation,
     args::{Audit, Log, Selection, Table},
+    now_ms,
     output::Text,
+};
+use crate::api::{
+    BackUp, Backend, Evidence, ExportEvidence, Ledger, RotateKey, SealLedger, ShowKey, ShowLedger, SyncLedger,
+    VerifyLedger, WriteCheckpoint,
 };
 
 impl Invocation {
     pub(super) fn audit(&self, command: Audit) -> Result<ExitCode> {
-        let actor = &self.actor;
         match command {
             Audit::Log(args) => self.log(args),
             Audit::Sync { sources, rehash } => return self.sync(sources, rehash),
@@ -35,12 +39,11 @@ impl Invocation {
                 let folder = folder.or(self.config.audit.checkpoints.clone());
                 let folder = folder
                     .ok_or_else(|| Error::invalid("Name the folder for the checkpoint, or set audit.checkpoints."))?;
-                let file = self.open()?.checkpoint(actor, &folder)?;
+                let file = self.open()?.call(WriteCheckpoint { folder })?;
                 self.output.answer(&json!({"file": file}), |text| text.line(format!("The checkpoint is {file}.")))
             }
             Audit::Seal { folder, older_than } => {
-                let lakeward = self.open()?;
-                let segments = lakeward.seal(actor, &folder, older_than.resolve(lakeward.now_ms()))?;
+                let segments = self.open()?.call(SealLedger { folder, older_than })?;
                 self.output.answer(&json!({"segments": segments}), |text| {
                     text.line(format!(
                         "Wrote {}. Verifying, lineage and exports read them, so they must stay where they are.",
@@ -50,41 +53,41 @@ impl Invocation {
                 })
             }
             Audit::Key { rotate } => {
-                let key = if rotate { self.open()?.rotate_key(actor)? } else { self.open()?.public_key(actor)? };
+                let key = if rotate { self.open()?.call(RotateKey {})? } else { self.open()?.call(ShowKey {})? };
                 self.output.answer(&json!({"public_key": key}), |text| text.line(&key))
             }
             Audit::Backup { file } => {
                 let note = "The signing key and sealed segments are not part of a backup.";
-                return self.copied("Backed up", &self.open()?.back_up(actor, &file)?, note);
+                return self.copied("Backed up", &self.open()?.call(BackUp { file: file.display().to_string() })?, note);
             }
             Audit::Restore { file } => {
                 let note = "Tokens revoked and approvals used since the backup hold again: look at `token list` and `approvals list`.";
-                return self.copied("Restored", &self.open()?.restore_backup(actor, &file)?, note);
+                return self.copied("Restored", &self.open_here(false)?.restore_backup(&self.actor, &file)?, note);
             }
         }
         .map(|()| ExitCode::SUCCESS)
     }
 
-    fn select(&self, Selection { table, since, until }: Selection) -> Result<(Lakeward, EvidenceQuery)> {
-        let (lakeward, table) = match table {
-            Some(table) => match self.attach(&Table { table: table.clone() }, false) {
-                Ok((lakeward, id)) => (lakeward, Some(id)),
-                Err(absent) if absent.kind == ErrorKind::NotFound => {
-                    let lakeward = self.open()?;
+    fn select(&self, Selection { table, since, until }: Selection) -> Result<(Backend, EvidenceQuery)> {
+        let (backend, table) = match table {
+            Some(table) => match self.attach(&Table { table: table.clone() }) {
+                Ok((backend, id)) => (backend, Some(id)),
+                Err(absent) if absent.kind == ErrorKind::NotFound && self.server.is_none() => {
+                    let lakeward = self.open_here(false)?;
                     let name = self.config.split(&table).map_or(table.as_str(), |(_, name)| name);
                     let id = lakeward.attach_gone(name)?.ok_or(absent)?;
-                    (lakeward, Some(id))
+                    (self.here(lakeward), Some(id))
                 }
                 Err(error) => return Err(error),
             },
             None => (self.open()?, None),
         };
-        let [since_ms, until_ms] = [since, until].map(|time| time.map(|time| time.resolve(lakeward.now_ms())));
-        Ok((lakeward, EvidenceQuery { table, since_ms, until_ms }))
+        let [since_ms, until_ms] = [since, until].map(|time| time.map(|time| time.resolve(now_ms())));
+        Ok((backend, EvidenceQuery { table, since_ms, until_ms }))
     }
 
     fn log(&self, Log { selection, actor, writer, operation }: Log) -> Result<()> {
-        let (lakeward, EvidenceQuery { table, since_ms, until_ms }) = self.select(selection)?;
+        let (backend, EvidenceQuery { table, since_ms, until_ms }) = self.select(selection)?;
         let query = LedgerQuery {
             table,
             since_ms,
@@ -95,8 +98,8 @@ impl Invocation {
             paging: Paging::ALL,
             ..LedgerQuery::default()
         };
-        let (mut entries, sealed_through) =
-            (lakeward.ledger(&self.actor, &query)?.items, lakeward.sealed_through(&self.actor)?);
+        let Ledger { entries, sealed_through } = backend.call(ShowLedger { query })?;
+        let mut entries = entries.items;
         entries.reverse();
         self.output.answer(&json!({"entries": entries, "sealed_through": sealed_through}), |text| {
             if sealed_through > 0 {
@@ -113,7 +116,7 @@ impl Invocation {
     }
 
     fn sync(&self, sources: Vec<String>, rehash: bool) -> Result<ExitCode> {
-        let report = Lakeward::open(self.with_sources(sources)?)?.sync(&self.actor, None, rehash)?;
+        let report = self.open_sources(sources)?.call(SyncLedger { rehash })?;
         self.output.answer(&report, |text| {
             text.line(format!(
                 "Looked at {}, and recorded {}.",
@@ -136,8 +139,8 @@ impl Invocation {
         }
         let folder = std::path::absolute(output).map_err(failed)?.parent().map_or_else(PathBuf::new, Path::to_owned);
         let mut file = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
-        let (lakeward, query) = self.select(selection)?;
-        let (coverage, content) = lakeward.evidence(&self.actor, &query, format)?;
+        let (backend, query) = self.select(selection)?;
+        let Evidence { coverage, content } = backend.call(ExportEvidence { query, format })?;
         file.write_all(content.as_bytes()).and_then(|()| file.as_file().sync_all()).map_err(failed)?;
         file.persist_noclobber(output).map_err(|failure| failed(failure.error))?;
         self.output.answer(&coverage, |text| {
@@ -161,16 +164,9 @@ impl Invocation {
     }
 
     fn verify_chain(&self, checkpoints: Option<String>, trusted: &[String]) -> Result<ExitCode> {
-        let (lakeward, checkpoints) = (self.open()?, checkpoints.or(self.config.audit.checkpoints.clone()));
-        let verification = match &checkpoints {
-            Some(folder) => lakeward.verify_with_checkpoints(&self.actor, folder, trusted)?,
-            None if trusted.is_empty() => lakeward.verify_ledger(&self.actor)?,
-            None => {
-                return Err(Error::invalid(
-                    "The chain itself is not signed. Give --public-key with a bundle, or with --checkpoints.",
-                ));
-            }
-        };
+        let checkpoints = checkpoints.or(self.config.audit.checkpoints.clone());
+        let verification =
+            self.open()?.call(VerifyLedger { checkpoints: checkpoints.clone(), public_key: trusted.to_vec() })?;
         self.output.answer(&verification, |text| {
             text.line(match (&verification.broken, &verification.head) {
                 (Some(fault), _) => {

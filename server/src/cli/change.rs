@@ -4,35 +4,40 @@ use std::{process::ExitCode, time::Duration};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use lakeward_app::formats::{version_before_restore, words};
-use lakeward_core::Lakeward;
 use lakeward_model::{
-    Commit, Confirmation, Edit, Error, ErrorKind, Format, Job, JobId, JobState, Plan, PlanDetail, Request, Result,
-    Warning,
+    Commit, Confirmation, Edit, Error, ErrorKind, Format, Job, Plan, PlanDetail, Request, Result, Warning,
     text::{bytes, count, shell_word, transition},
 };
 
 use super::{
     Invocation,
     args::{Order, Table},
-    exit_code,
+    exit_code, format_of,
     look::commit_line,
     output::Text,
 };
+use crate::api::{Acknowledge, AskApproval, Backend, CancelJob, MakePlan, ShowJob, StartJob};
 
 /// Longer lists are cut short in text; `--json` has them whole.
 const LISTED: usize = 20;
+/// A second apart, so that a server has time to restart and settle the job.
+const MOST_MISSES: u32 = 60;
 
 impl Invocation {
     pub(super) fn change(&self, Order { change, request, confirmation, list }: Order) -> Result<ExitCode> {
-        let attach = if matches!(request, Request::Create(_)) { Lakeward::attach_new } else { Lakeward::attach };
-        let (lakeward, table) = self.attach_by(&change.table, change.moved, attach)?;
+        let (backend, table) =
+            self.attach_for_change(&change.table, change.moved, matches!(request, Request::Create(_)))?;
         if change.ask {
-            let approval = lakeward.ask_approval(&self.actor, &table, &request, &confirmation, change.greatest_loss)?;
+            let approval =
+                backend.call(AskApproval { table, request, confirmation, greatest_loss: change.greatest_loss })?;
             return self.show_approval(&approval).map(|()| ExitCode::SUCCESS);
         }
         if !change.apply {
-            return match lakeward.plan(&self.actor, &table, &request) {
-                Ok(plan) => {
+            return match backend.call(MakePlan { table: table.clone(), request }) {
+                Ok(mut plan) => {
+                    if self.server.is_some() {
+                        plan.command = self.spell(&change.table, &plan.request);
+                    }
                     if let Some(file) = &list {
                         let failed = |cause: std::io::Error| {
                             Error::failed(format!("Cannot write {}: {}.", file.display(), cause.kind()))
@@ -40,9 +45,7 @@ impl Invocation {
                         std::fs::write(file, plan.preview.detail.files_as_csv()).map_err(failed)?;
                     }
                     self.output
-                        .answer(&plan, |text| {
-                            describe_plan(text, self.format_of(&lakeward, &table), &plan, &confirmation)
-                        })
+                        .answer(&plan, |text| describe_plan(text, format_of(&backend, &table), &plan, &confirmation))
                         .map(|()| ExitCode::SUCCESS)
                 }
                 Err(error) => {
@@ -51,7 +54,7 @@ impl Invocation {
                 }
             };
         }
-        let job = self.follow(&lakeward, || lakeward.start(&self.actor, &table, &request, &confirmation))?;
+        let job = self.follow(&backend, StartJob { table, request, confirmation })?;
         // The outcome decides the exit code, even if nobody is left to read it.
         if let Err(unprinted) = self.output.answer(&job, |text| describe_job(text, &job)) {
             self.output.note(&unprinted.message);
@@ -64,39 +67,55 @@ impl Invocation {
     }
 
     pub(super) fn acknowledge(&self, table: &Table, key: &str, reason: &str) -> Result<()> {
-        let (lakeward, id) = self.attach(table, false)?;
-        lakeward.acknowledge(&self.actor, &id, key, reason)?;
+        let (backend, table) = self.attach(table)?;
+        backend.call(Acknowledge { table, key: key.to_owned(), reason: reason.to_owned() })?;
         self.output.answer(&serde_json::json!({"acknowledged": key}), |text| text.line(format!("Acknowledged {key}.")))
     }
 
     /// Shows progress on a terminal until the job ends. Ctrl-C cancels the job rather than killing it.
-    fn follow(&self, lakeward: &Lakeward, start: impl FnOnce() -> Result<JobId>) -> Result<Job> {
+    fn follow(&self, backend: &Backend, start: StartJob) -> Result<Job> {
         let (interrupt, interrupts) = std::sync::mpsc::channel();
         if let Err(cause) = ctrlc::set_handler(move || interrupt.send(()).unwrap_or(())) {
             tracing::warn!(%cause, "Ctrl-C will stop the process without cancelling the job");
         }
-        let id = start()?;
+        let stop_here = || {
+            if let Backend::Local(lakeward, _) = backend {
+                lakeward.shut_down();
+            }
+        };
+        let (id, mut misses) = (backend.call(start)?.job, 0);
         let bar = ProgressBar::no_length();
         bar.set_style(
             ProgressStyle::with_template("{msg} {wide_bar} {percent}%")
                 .unwrap_or_else(|_| ProgressStyle::default_bar()),
         );
         loop {
-            let job = match lakeward.wait(&self.actor, &id, Duration::from_millis(200)) {
+            let job = match backend.call(ShowJob { job: id.clone(), wait_ms: 200 }) {
                 Ok(job) => job,
+                Err(cause)
+                    if self.server.is_some()
+                        && cause.kind == ErrorKind::Failed
+                        && misses < MOST_MISSES
+                        && interrupts.try_recv().is_err() =>
+                {
+                    misses += 1;
+                    std::thread::sleep(Duration::from_secs(1));
+                    continue;
+                }
                 Err(cause) => {
-                    lakeward.shut_down();
+                    stop_here();
                     return Err(Error { kind: ErrorKind::Unknown, ..cause }
-                        .then("Look at the table's history before trying again."));
+                        .then(&format!("Look at job {id}, or at the table's history, before trying again.")));
                 }
             };
-            if job.state != JobState::Running {
+            misses = 0;
+            if job.state.has_ended() {
                 bar.finish_and_clear();
                 return Ok(job);
             }
             if interrupts.try_recv().is_ok() {
                 bar.suspend(|| self.output.note("Cancelling. A job that has committed still finishes its clean-up."));
-                lakeward.cancel(&self.actor, &id).unwrap_or_else(|_| lakeward.shut_down());
+                backend.call(CancelJob { job: id.clone() }).map_or_else(|_| stop_here(), drop);
             }
             bar.set_message(job.progress.step);
             bar.set_length(job.progress.total.max(1));
@@ -170,6 +189,10 @@ fn describe_plan(text: &mut Text, format: Format, plan: &Plan, confirmation: &Co
             let skipped =
                 detail.skipped.iter().map(|group| [group.partition.clone(), count(group.files), group.reason.clone()]);
             list(text, "Left alone", ["Partition", ">Files", "Why"], skipped);
+            detail
+                .handover
+                .iter()
+                .for_each(|work| text.paragraph(&format!("{} would run", work.engine), [&work.statement]));
         }
     }
     warnings(text, &preview.warnings);
@@ -193,7 +216,7 @@ fn describe_plan(text: &mut Text, format: Format, plan: &Plan, confirmation: &Co
     }
 }
 
-fn describe_job(text: &mut Text, job: &Job) {
+pub(super) fn describe_job(text: &mut Text, job: &Job) {
     text.line(format!("{}: {} (job {}, {})", job.table.name, job.title, job.id, job.state.name()));
     let Some(receipt) = &job.receipt else { return };
     text.line(&receipt.summary);

@@ -6,12 +6,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lakeward_core::{Access, Properties, SourceSettings};
-use lakeward_model::{ApprovalRule, Error, Grant, Result, input, secrets};
+use lakeward_core::{Access, Engine, Properties, SourceSettings};
+use lakeward_model::{ApprovalRule, Error, Grant, Policy, Result, input, secrets};
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value as Json;
 
-use super::{args::socket_address, sources};
+use super::{
+    args::socket_address,
+    fleet_config::{Jobs, WrittenEngine, WrittenWebhook},
+    sources,
+};
 use crate::web::ProviderSettings;
 
 const VERSION: u32 = 1;
@@ -38,6 +42,13 @@ pub(super) struct Config {
     pub(super) oidc: Option<ProviderSettings>,
     roles: Roles,
     approvals: Vec<ApprovalRule>,
+    pub(super) jobs: Jobs,
+    #[serde(rename = "engines")]
+    written_engines: BTreeMap<String, WrittenEngine>,
+    #[serde(skip)]
+    pub(super) engines: Vec<Engine>,
+    pub(super) policies: BTreeMap<String, Policy>,
+    pub(super) webhooks: BTreeMap<String, WrittenWebhook>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -149,6 +160,15 @@ impl Config {
             return Err(format!("{key} has a blank path; write \".\" for the folder of this file"));
         }
         config.ensure_rules_apply()?;
+        for (name, written) in &config.written_engines {
+            if !config.written_sources.contains_key(&written.source) && config.pyiceberg.is_none() {
+                return Err(format!(
+                    "the engine {name} is for the source {0}, but there is no [sources.{0}]",
+                    written.source
+                ));
+            }
+            config.engines.push(written.engine(name).map_err(|cause| format!("in [engines.{name}], {cause}"))?);
+        }
         let anchored = |path: &str| match (path.trim().strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
             _ => folder.join(path.trim()),
@@ -166,6 +186,9 @@ impl Config {
             .iter_mut()
             .filter(|path| !path.contains("://"))
             .for_each(|path| *path = anchored(path).display().to_string());
+        let quarantines =
+            config.policies.values_mut().filter_map(|policy| policy.orphans.as_mut()?.quarantine.as_mut());
+        quarantines.filter(|path| !path.contains("://")).for_each(|path| *path = anchored(path).display().to_string());
         config.pyiceberg = config.pyiceberg.map(|file| anchored(&file.to_string_lossy()));
         config.storage = sources::properties(&std::mem::take(&mut config.written_storage).into())
             .map_err(|cause| format!("in [storage], {cause}"))?;
@@ -236,7 +259,7 @@ fn without_secret(line: &str) -> &str {
     }
 }
 
-fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
+pub(super) fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
     let value = toml::Value::deserialize(input)?;
     let size = input::size(
         &value

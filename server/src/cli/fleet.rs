@@ -1,6 +1,5 @@
 //! The fleet command: every table, ranked by what needs attention.
 
-use lakeward_core::Lakeward;
 use lakeward_model::{
     FleetQuery, FleetRow, FleetSort, Paging, Result,
     text::{self, bytes, count, counted},
@@ -8,6 +7,7 @@ use lakeward_model::{
 use serde_json::json;
 
 use super::Invocation;
+use crate::api::{Backend, ShowFleet};
 
 pub(super) fn sort_order(word: &str) -> Result<FleetSort, String> {
     serde_json::from_value(word.trim().to_lowercase().replace('-', "_").into())
@@ -15,9 +15,15 @@ pub(super) fn sort_order(word: &str) -> Result<FleetSort, String> {
 }
 
 impl Invocation {
-    pub(super) fn fleet(&self, lakeward: &Lakeward, sort: FleetSort) -> Result<()> {
-        lakeward.index(&self.actor)?;
-        let fleet = lakeward.fleet(&self.actor, &FleetQuery { sort, paging: Paging::ALL, ..FleetQuery::default() })?;
+    pub(super) fn fleet(&self, backend: &Backend, sort: FleetSort) -> Result<()> {
+        if let Backend::Local(lakeward, actor) = backend {
+            lakeward.index(actor)?;
+        }
+        let mut fleet =
+            backend.call(ShowFleet { query: FleetQuery { sort, paging: Paging::ALL, ..FleetQuery::default() } })?;
+        fleet.problems.extend(
+            (fleet.unread > 0).then(|| format!("The index has yet to read {}.", counted(fleet.unread, "table"))),
+        );
         let (rows, totals) = (&fleet.tables.items, fleet.totals);
         self.output.answer(&json!({"tables": rows, "totals": totals, "problems": fleet.problems}), |text| {
             text.table(
@@ -39,7 +45,7 @@ impl Invocation {
 }
 
 fn line(row: &FleetRow) -> [String; 7] {
-    let name = format!("{}.{}", row.table.source, row.table.qualified());
+    let name = row.table.full();
     let Some(figures) = &row.figures else { return [&name, "", "", "", "", "", "cannot be read"].map(str::to_owned) };
     [
         name,

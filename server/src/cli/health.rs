@@ -9,12 +9,13 @@ use lakeward_model::{
 };
 
 use super::{Invocation, args::Table, output::Text};
+use crate::api::{Backend, CheckSources, CheckTable, ShowStorage, Viewed};
 
 const LISTED: usize = 50;
 
 impl Invocation {
-    pub(super) fn doctor(&self, lakeward: &lakeward_core::Lakeward) -> Result<ExitCode> {
-        let reports = lakeward.check_sources(&self.actor)?;
+    pub(super) fn doctor(&self, backend: &Backend) -> Result<ExitCode> {
+        let reports = backend.call(CheckSources {})?;
         self.output.answer(&serde_json::json!({"sources": reports}), |text| {
             for report in &reports {
                 let lines = report.checks.iter().map(|check| {
@@ -30,25 +31,26 @@ impl Invocation {
 
     /// A damaged table is a failure, so that scripts can tell.
     pub(super) fn check(&self, table: &Table, deep: bool) -> Result<ExitCode> {
-        let reader = self.read(table, None)?;
-        let report = reader.check(deep)?;
-        self.output
-            .answer(&report, |text| describe_check(text, reader.format(), &report, &|fix| self.spell(table, fix)))?;
+        let (backend, id) = self.attach(table)?;
+        let Viewed { format, view: report, .. } = backend.call(CheckTable { table: id, deep })?;
+        self.output.answer(&report, |text| describe_check(text, format, &report, &|fix| self.spell(table, fix)))?;
         Ok(if report.whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     pub(super) fn storage(&self, table: &Table) -> Result<()> {
-        let report = self.read(table, None)?.storage()?;
+        let (backend, id) = self.attach(table)?;
+        let report = backend.call(ShowStorage { table: id })?.view;
         self.output.answer(&report, |text| describe_storage(text, &report, &|fix| self.spell(table, fix)))
     }
 
-    fn spell(&self, table: &Table, request: &Request) -> String {
+    pub(super) fn spell(&self, table: &Table, request: &Request) -> String {
         let catalog = self.catalog.iter().map(|uri| Argument::Named("catalog", uri.clone()));
+        let server = self.server.iter().map(|server| Argument::Named("server", server.origin.clone()));
         format!(
             "lakeward {} {}{}",
             request.kind().name(),
             shell_word(&table.table),
-            Argument::shell_words(request.arguments().into_iter().chain(catalog))
+            Argument::shell_words(request.arguments().into_iter().chain(catalog).chain(server))
         )
     }
 }

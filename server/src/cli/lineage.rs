@@ -3,12 +3,12 @@
 use lakeward_app::formats::words;
 use lakeward_model::{Format, Lineage, LineageQuery, PastCommit, Result, text};
 
-use super::{Invocation, args, output::Text};
+use super::{Invocation, args, format_of, now_ms, output::Text};
+use crate::api::TraceLineage;
 
 impl Invocation {
     pub(super) fn lineage(&self, args: args::Lineage) -> Result<()> {
-        let (lakeward, id) = self.attach(&args.table, false)?;
-        let now_ms = lakeward.now_ms();
+        let ((backend, id), now_ms) = (self.attach(&args.table)?, now_ms());
         let subject = args
             .commit
             .map(LineageQuery::Commit)
@@ -16,8 +16,8 @@ impl Invocation {
             .or(args.column.map(LineageQuery::Column));
         let query =
             subject.unwrap_or_else(|| LineageQuery::AsOf(args.as_of.map_or(now_ms, |time| time.resolve(now_ms))));
-        let lineage = lakeward.lineage(&self.actor, &id, &query)?;
-        self.output.answer(&lineage, |text| describe(text, self.format_of(&lakeward, &id), &lineage))
+        let lineage = backend.call(TraceLineage { table: id.clone(), query })?;
+        self.output.answer(&lineage, |text| describe(text, format_of(&backend, &id), &lineage))
     }
 }
 

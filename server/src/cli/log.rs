@@ -1,29 +1,34 @@
 //! Commands that list Delta Lake's log, and Hudi's timeline and file groups.
 
 use lakeward_app::formats::words;
-use lakeward_core::TableReader;
 use lakeward_model::{
     FileGroup, LogEntry, Paging, Result,
     text::{bytes, count},
 };
 use serde_json::json;
 
-use super::Invocation;
+use super::{
+    Invocation,
+    args::{Table, TableAt},
+};
+use crate::api::{ListFileGroups, ShowLog, Viewed};
 
 impl Invocation {
-    pub(super) fn table_log(&self, table: &TableReader) -> Result<()> {
-        let log = table.log(Paging::ALL)?;
+    pub(super) fn table_log(&self, table: &Table) -> Result<()> {
+        let (backend, table) = self.attach(table)?;
+        let Viewed { format, view: log, .. } = backend.call(ShowLog { table, paging: Paging::ALL })?;
         let entries = &log.entries.items;
         self.output.answer(&json!({"figures": log.figures, "entries": entries, "notes": log.notes}), |text| {
-            let name = words(table.format()).snapshot_heading;
+            let name = words(format).snapshot_heading;
             text.table([name, "Kind", "State", "Time", ">Size", "Detail"], entries.iter().map(entry_line));
             text.figures(&log.figures);
             text.paragraph("Notes", &log.notes);
         })
     }
 
-    pub(super) fn file_groups(&self, table: &TableReader) -> Result<()> {
-        let groups = table.file_groups("", Paging::ALL)?.items;
+    pub(super) fn file_groups(&self, TableAt { table, at }: TableAt) -> Result<()> {
+        let (backend, table) = self.attach(&table)?;
+        let groups = backend.call(ListFileGroups { table, at, search: String::new(), paging: Paging::ALL })?.view.items;
         self.output.answer(&json!({"file_groups": groups}), |text| {
             text.table(
                 ["Partition", "File group", "Slice", ">Base file", ">Log files", ">Log size"],

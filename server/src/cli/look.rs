@@ -1,7 +1,6 @@
 //! Commands that only look: tables, show, history and partitions.
 
 use lakeward_app::formats::{amendments, format_name, words};
-use lakeward_core::{Lakeward, TableReader};
 use lakeward_model::{
     Commit, Flag, Format, HistoryEntry, HistoryQuery, HistoryRow, Hold, Paging, PartitionsQuery, RefKind, Result,
     Standing, TableRow, TableSummary, TablesQuery,
@@ -9,11 +8,17 @@ use lakeward_model::{
 };
 use serde_json::json;
 
-use super::{Invocation, args::Table, lineage::past_commits, output::Text};
+use super::{
+    Invocation,
+    args::{Table, TableAt},
+    lineage::past_commits,
+    output::Text,
+};
+use crate::api::{Backend, ListExpired, ListPartitions, ListTables, ShowHistory, ShowTable};
 
 impl Invocation {
-    pub(super) fn tables(&self, lakeward: &Lakeward) -> Result<()> {
-        let list = lakeward.tables(&self.actor, &TablesQuery { paging: Paging::ALL, ..TablesQuery::default() })?;
+    pub(super) fn tables(&self, backend: &Backend) -> Result<()> {
+        let list = backend.call(ListTables { query: TablesQuery { paging: Paging::ALL, ..TablesQuery::default() } })?;
         let tables = &list.tables.items;
         self.output.answer(&json!({"tables": tables, "problems": list.problems}), |text| {
             if tables.is_empty() {
@@ -36,20 +41,20 @@ impl Invocation {
         })
     }
 
-    pub(super) fn show(&self, table: &TableReader) -> Result<()> {
-        let summary = table.summary();
+    pub(super) fn show(&self, TableAt { table, at }: TableAt) -> Result<()> {
+        let (backend, table) = self.attach(&table)?;
+        let summary = backend.call(ShowTable { table, at })?;
         summary.rows_caveat.iter().for_each(|caveat| self.output.note(&format!("note: {caveat}")));
         self.output.answer(&summary, |text| describe_table(text, &summary))
     }
 
     pub(super) fn history(&self, table: &Table) -> Result<()> {
-        let (lakeward, id) = self.attach(table, false)?;
-        let reader = lakeward.table(&self.actor, &id, None)?;
-        let format = self.note_caveat(&reader);
+        let (backend, table) = self.attach(table)?;
+        let query = HistoryQuery { paging: Paging::ALL, ..HistoryQuery::default() };
+        let (format, mut history) = self.note_caveat(backend.call(ShowHistory { table: table.clone(), query })?);
         let words = words(format);
-        let mut history = reader.history(&HistoryQuery { paging: Paging::ALL, ..HistoryQuery::default() });
         let expired =
-            lakeward.expired_commits(&self.actor, &id, Paging::ALL).map(|page| page.items).unwrap_or_else(|error| {
+            backend.call(ListExpired { table, paging: Paging::ALL }).map(|page| page.items).unwrap_or_else(|error| {
                 history.gaps.push(format!("{} are not shown. {error}", words.gone_heading));
                 Vec::new()
             });
@@ -68,9 +73,10 @@ impl Invocation {
         })
     }
 
-    pub(super) fn partitions(&self, table: &TableReader) -> Result<()> {
-        let format = self.note_caveat(table);
-        let view = table.partitions(&PartitionsQuery { paging: Paging::ALL, ..PartitionsQuery::default() });
+    pub(super) fn partitions(&self, TableAt { table, at }: TableAt) -> Result<()> {
+        let ((backend, table), query) =
+            (self.attach(&table)?, PartitionsQuery { paging: Paging::ALL, ..PartitionsQuery::default() });
+        let (format, view) = self.note_caveat(backend.call(ListPartitions { table, at, query })?);
         let rows = &view.partitions.items;
         let answer = json!({"partitions": rows, "target_file_bytes": view.target_file_bytes, "files_saved": view.files_saved, "problems": view.problems});
         self.output.answer(&answer, |text| {

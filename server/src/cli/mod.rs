@@ -6,6 +6,7 @@ mod audit;
 mod change;
 mod config;
 mod fleet;
+mod fleet_config;
 mod health;
 mod lineage;
 mod log;
@@ -13,24 +14,29 @@ mod look;
 mod output;
 mod rows;
 mod sources;
+mod upkeep;
 
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
 use args::{Cli, Command, Listen, Order, Table};
 use clap::Parser;
 use config::Config;
-use lakeward_core::{Lakeward, Settings, SourceSettings, TableReader, demo};
+use lakeward_core::{Lakeward, Settings, SourceSettings, demo};
 use lakeward_model::{Actor, Argument, Error, ErrorKind, Format, Result, TableId, Via, secrets};
+use lakeward_storage::{Clock, SystemClock};
 use output::Output;
 use tracing_subscriber::EnvFilter;
 
-use crate::web;
+use crate::{
+    api::{Backend, Client, ListProperties, NameNewTable, ResolveName, Viewed},
+    web,
+};
 
 /// How long a page waits for a remote source before it shows the others.
 const PAGE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) fn run() -> ExitCode {
-    let Cli { command, state, catalog, memory, config, set, pyiceberg, json, log_json } = Cli::parse();
+    let Cli { command, state, catalog, memory, config, set, pyiceberg, server, json, log_json } = Cli::parse();
     let is_server = matches!(command, Command::Demo { .. } | Command::Serve { .. });
     let filter = EnvFilter::try_from_env("LAKEWARD_LOG")
         .unwrap_or_else(|_| EnvFilter::new(if is_server { "warn,lakeward=info" } else { "warn" }));
@@ -45,7 +51,9 @@ pub(crate) fn run() -> ExitCode {
         ["USER", "LOGNAME", "USERNAME"].iter().find_map(|key| std::env::var(key).ok().filter(|name| !name.is_empty()));
     let actor = Actor::unrestricted(name.as_deref().unwrap_or("local user"), Via::CommandLine);
     let arguments = shared_arguments([("config", &config), ("pyiceberg", &pyiceberg)], &set);
-    let config = config.as_deref().map(Config::read).transpose().map(Option::unwrap_or_default);
+    let server = server.filter(|url| !url.trim().is_empty());
+    let config =
+        config.as_deref().filter(|_| server.is_none()).map(Config::read).transpose().map(Option::unwrap_or_default);
     let outcome = config.and_then(|mut config| {
         pyiceberg.or(config.pyiceberg.clone()).iter().try_for_each(|file| config.add_pyiceberg(file))?;
         let mut set = sources::assignments(&set)?;
@@ -53,7 +61,9 @@ pub(crate) fn run() -> ExitCode {
         set.0.retain(|key, _| config.sources.len() == 1 || !SourceSettings::is_for_one_catalog(key));
         config.sources.iter_mut().for_each(|source| source.properties = source.properties.with(&set));
         let (state, memory) = (state.or(config.state.clone()), memory.or(config.memory));
-        Invocation { state, catalog, memory, config, arguments, actor, output: Output { json } }.dispatch(command)
+        let server = server.as_deref().map(Client::new).transpose()?;
+        Invocation { server, state, catalog, memory, config, arguments, actor, output: Output { json } }
+            .dispatch(command)
     });
     outcome.unwrap_or_else(|error| {
         Output { json }.error(&error);
@@ -83,8 +93,18 @@ fn exit_code(error: &Error) -> ExitCode {
     })
 }
 
+fn now_ms() -> i64 {
+    SystemClock.now_ms()
+}
+
+/// For choosing words. A table that is yet to be created is Iceberg's.
+fn format_of(backend: &Backend, table: &TableId) -> Format {
+    backend.call(ListProperties { table: table.clone() }).map_or(Format::Iceberg, |viewed| viewed.format)
+}
+
 /// What all commands of one run share.
 struct Invocation {
+    server: Option<Client>,
     state: Option<PathBuf>,
     catalog: Option<String>,
     memory: Option<u64>,
@@ -107,18 +127,14 @@ impl Invocation {
                 listen,
                 false,
             ),
-            Command::Tables { source } => self.tables(&Lakeward::open(self.with_sources(source)?)?),
-            Command::Fleet { sources, sort } => self.fleet(&Lakeward::open(self.with_sources(sources)?)?, sort),
-            Command::Doctor { sources } => return self.doctor(&Lakeward::open(self.with_sources(sources)?)?),
-            Command::Show(args) => self.read(&args.table, args.at.as_deref()).and_then(|table| self.show(&table)),
+            Command::Tables { source } => self.tables(&self.open_sources(Vec::from_iter(source))?),
+            Command::Fleet { sources, sort } => self.fleet(&self.open_sources(sources)?, sort),
+            Command::Doctor { sources } => return self.doctor(&self.open_sources(sources)?),
+            Command::Show(args) => self.show(args),
             Command::History(table) => self.history(&table),
-            Command::Partitions(args) => {
-                self.read(&args.table, args.at.as_deref()).and_then(|table| self.partitions(&table))
-            }
-            Command::Log(table) => self.read(&table, None).and_then(|table| self.table_log(&table)),
-            Command::FileGroups(args) => {
-                self.read(&args.table, args.at.as_deref()).and_then(|table| self.file_groups(&table))
-            }
+            Command::Partitions(args) => self.partitions(args),
+            Command::Log(table) => self.table_log(&table),
+            Command::FileGroups(args) => self.file_groups(args),
             Command::Scan(args) => self.scan(args),
             Command::Diff(args) => self.diff(args),
             Command::Find(args) => self.find(args),
@@ -129,11 +145,18 @@ impl Invocation {
             Command::Audit(command) => return self.audit(*command),
             Command::Token(command) => self.tokens(command),
             Command::Approvals(command) => self.approvals(command),
+            Command::Jobs(command) => self.jobs(command),
+            Command::Policies(command) => self.policies(command),
         }
         .map(|()| ExitCode::SUCCESS)
     }
 
     fn settings(&self, sources: Vec<String>) -> Result<Settings> {
+        if self.server.is_some() {
+            return Err(Error::invalid(
+                "This command works only on this machine. Leave out --server, and unset LAKEWARD_SERVER.",
+            ));
+        }
         let state_dir = self.state.clone().or_else(Lakeward::default_state_dir);
         let state_dir = state_dir.ok_or_else(|| {
             Error::invalid("This user has no data folder. Say where to keep the ledger with --state DIR.")
@@ -145,13 +168,32 @@ impl Invocation {
             access: self.config.access(),
             properties: self.config.storage.clone(),
             arguments: self.arguments.clone(),
+            engines: self.config.engines.clone(),
+            policies: self.config.policies.clone(),
             ..Settings::default()
         })
     }
 
     /// With the configuration's sources alone.
-    fn open(&self) -> Result<Lakeward> {
-        Lakeward::open(Settings { named_sources: self.config.sources.clone(), ..self.settings(Vec::new())? })
+    fn open_here(&self, allow_moved: bool) -> Result<Lakeward> {
+        let (named_sources, allowed_folders) = (self.config.sources.clone(), self.config.serve.allow_folders.clone());
+        Lakeward::open(Settings { allow_moved, named_sources, allowed_folders, ..self.settings(Vec::new())? })
+    }
+
+    fn here(&self, lakeward: Lakeward) -> Backend {
+        Backend::Local(lakeward, self.actor.clone())
+    }
+
+    fn open(&self) -> Result<Backend> {
+        self.server.clone().map_or_else(|| Ok(self.here(self.open_here(false)?)), |client| Ok(Backend::Remote(client)))
+    }
+
+    fn open_sources(&self, sources: Vec<String>) -> Result<Backend> {
+        match &self.server {
+            Some(_) if sources.is_empty() => self.open(),
+            Some(_) => Err(Error::invalid("A server has its own sources. With --server, name none.")),
+            None => Ok(self.here(Lakeward::open(self.with_sources(sources)?)?)),
+        }
     }
 
     /// Sources on the command line stand in for those of the configuration, or choose among them by name.
@@ -169,44 +211,34 @@ impl Invocation {
         Ok(Settings { named_sources, ..self.settings(uris)? })
     }
 
-    fn attach(&self, table: &Table, allow_moved: bool) -> Result<(Lakeward, TableId)> {
-        self.attach_by(table, allow_moved, Lakeward::attach)
+    fn attach(&self, table: &Table) -> Result<(Backend, TableId)> {
+        self.attach_for_change(table, false, false)
     }
 
-    fn attach_by(
+    fn attach_for_change(
         &self,
-        table: &Table,
+        Table { table }: &Table,
         allow_moved: bool,
-        attach: fn(&Lakeward, &str, Option<&str>) -> Result<TableId>,
-    ) -> Result<(Lakeward, TableId)> {
-        let lakeward = Lakeward::open(Settings {
-            allow_moved,
-            named_sources: self.config.sources.clone(),
-            ..self.settings(Vec::new())?
-        })?;
-        let id = match self.config.split(&table.table).filter(|_| self.catalog.is_none() && !table.table.contains('/'))
-        {
+        is_new: bool,
+    ) -> Result<(Backend, TableId)> {
+        if self.server.is_some() && !allow_moved {
+            let (server, name) = (self.open()?, table.clone());
+            let id = if is_new { server.call(NameNewTable { name })? } else { server.call(ResolveName { name })?.id };
+            return Ok((server, id));
+        }
+        let (lakeward, attach) =
+            (self.open_here(allow_moved)?, if is_new { Lakeward::attach_new } else { Lakeward::attach });
+        let id = match self.config.split(table).filter(|_| self.catalog.is_none() && !table.contains('/')) {
             Some((source, name)) => attach(&lakeward, name, Some(source))?,
-            None => attach(&lakeward, &table.table, self.catalog.as_deref())?,
+            None => attach(&lakeward, table, self.catalog.as_deref())?,
         };
-        Ok((lakeward, id))
-    }
-
-    fn read(&self, table: &Table, at: Option<&str>) -> Result<TableReader> {
-        let (lakeward, id) = self.attach(table, false)?;
-        lakeward.table(&self.actor, &id, at)
+        Ok((self.here(lakeward), id))
     }
 
     /// For commands that show or count rows. It goes to standard error, so that a bare count stays bare.
-    fn note_caveat(&self, table: &TableReader) -> Format {
-        let (format, caveat) = (table.format(), table.rows_caveat());
-        caveat.iter().for_each(|caveat| self.output.note(&format!("note: {caveat}")));
-        format
-    }
-
-    /// For choosing words. A table that is yet to be created is Iceberg's.
-    fn format_of(&self, lakeward: &Lakeward, table: &TableId) -> Format {
-        lakeward.table(&self.actor, table, None).map_or(Format::Iceberg, |table| table.format())
+    fn note_caveat<T>(&self, Viewed { format, rows_caveat, view }: Viewed<T>) -> (Format, T) {
+        rows_caveat.iter().for_each(|caveat| self.output.note(&format!("note: {caveat}")));
+        (format, view)
     }
 
     fn serve(
@@ -223,7 +255,14 @@ impl Invocation {
         let allowed_hosts = [allow_host, configured.allow_hosts.clone()].concat();
         let every_ms = watch_every.or(self.config.audit.watch_every).unwrap_or(60_000);
         let checkpoints = self.config.audit.checkpoints.clone().filter(|_| !demo);
-        let watching = web::Watching { every: Duration::from_millis(every_ms.unsigned_abs()), checkpoints };
+        let webhooks = self.config.webhooks.iter().filter(|_| !demo).map(|(name, written)| written.webhook(name));
+        let webhooks = webhooks.collect::<Result<Vec<_>>>()?;
+        let settings = Settings {
+            queue: Some(self.config.jobs.limits()),
+            webhooks: webhooks.iter().map(|hook| hook.name.clone()).collect(),
+            ..settings
+        };
+        let watching = web::Watching { every: Duration::from_millis(every_ms.unsigned_abs()), checkpoints, webhooks };
         web::serve(
             Lakeward::open(Settings { allowed_folders, patience: Some(PAGE_PATIENCE), ..settings })?,
             &web::Options {
@@ -244,6 +283,7 @@ impl Invocation {
         let scratch = scratch.map_err(|cause| Error::failed(format!("Cannot create a temporary folder: {cause}.")))?;
         let warehouse = dir.clone().unwrap_or_else(|| scratch.path().join("warehouse"));
         let mut settings = self.settings(vec![warehouse.display().to_string()])?;
+        settings.policies.clear();
         if dir.is_none() && self.state.is_none() {
             settings.state_dir = scratch.path().join("state");
         }

@@ -3,10 +3,8 @@
 use std::{io::BufWriter, path::Path};
 
 use lakeward_app::formats::{oldest_rows, words};
-use lakeward_core::TableReader;
 use lakeward_model::{
-    Cells, ChangeCounts, DiffQuery, Error, Explanation, FindQuery, Format, FoundCommits, Result, RowColumn, RowDiff,
-    RowsQuery, RowsView, Window,
+    Cells, ChangeCounts, Error, Explanation, Format, FoundCommits, Result, RowColumn, RowDiff, RowsQuery, RowsView,
     text::{self, bytes, count, counted},
 };
 use serde_json::json;
@@ -16,29 +14,32 @@ use super::{
     args::{Diff, Find, Scan},
     output::Text,
 };
+use crate::api::{
+    Backend, CountRows, DiffRows, ExplainScan, ExportRows, FindCommits, ListProperties, ShowRows, Viewed,
+};
 
-const ROWS_SHOWN: u64 = 20;
-const CHANGES_SHOWN: u64 = 50;
 const LONGEST_CELL: usize = 60;
 
 impl Invocation {
-    pub(super) fn scan(&self, args: Scan) -> Result<()> {
-        let table = self.read(&args.source.table, args.source.at.as_deref())?;
-        let format = self.note_caveat(&table);
-        let query = RowsQuery { filter: args.filter, columns: args.columns, ..RowsQuery::default() };
-        if args.count {
-            let rows = table.count(&query)?;
+    pub(super) fn scan(
+        &self,
+        Scan { source, filter, columns, limit, offset, count, explain, output }: Scan,
+    ) -> Result<()> {
+        let ((backend, table), at) = (self.attach(&source.table)?, source.at);
+        if count {
+            let (_, rows) = self.note_caveat(backend.call(CountRows { table, at, filter })?);
             self.output.answer(&rows, |text| text.line(rows.to_string()))
-        } else if args.explain {
-            let explanation = table.explain(query.filter.as_deref())?;
+        } else if explain {
+            let (format, explanation) = self.note_caveat(backend.call(ExplainScan { table, at, filter })?);
             self.output.answer(&explanation, |text| describe_explanation(text, format, &explanation))
-        } else if let Some(file) = &args.output {
-            let rows = export(&table, &query, args.limit, file)?;
+        } else if let Some(file) = &output {
+            let format = file.extension().unwrap_or_default().to_string_lossy().parse()?;
+            let rows = self.export_rows(&backend, ExportRows { table, at, format, filter, columns, limit }, file)?;
             let answer = json!({"rows": rows, "file": file.display().to_string()});
-            self.output
-                .answer(&answer, |text| text.line(format!("Wrote {} to {}.", counted(rows, "row"), file.display())))
+            let rows = rows.map_or_else(|| "the rows".to_owned(), |rows| counted(rows, "row"));
+            self.output.answer(&answer, |text| text.line(format!("Wrote {rows} to {}.", file.display())))
         } else {
-            let view = table.rows(&query, Window { offset: args.offset, limit: args.limit.unwrap_or(ROWS_SHOWN) })?;
+            let (_, view) = self.note_caveat(backend.call(ShowRows { table, at, filter, columns, offset, limit })?);
             self.output.answer(&view, |text| describe_rows(text, &view))
         }
     }
@@ -48,37 +49,50 @@ impl Invocation {
             Some(to) => (Some(from), to),
             None => (None, from),
         };
-        let limit = limit.unwrap_or(if self.output.json { u64::MAX } else { CHANGES_SHOWN });
-        let table = self.read(&table, None)?;
-        let format = self.note_caveat(&table);
-        let diff = table.diff(&DiffQuery { from, to, filter, ..DiffQuery::default() }, Window { offset: 0, limit })?;
+        let ((backend, table), limit) = (self.attach(&table)?, limit.or(self.output.json.then_some(u64::MAX)));
+        let (format, diff) =
+            self.note_caveat(backend.call(DiffRows { table, from, to, filter, only: None, offset: 0, limit })?);
         self.output.answer(&diff, |text| describe_diff(text, format, &diff))
     }
 
     pub(super) fn find(&self, Find { source, filter, limit, from }: Find) -> Result<()> {
-        let table = self.read(&source.table, source.at.as_deref())?;
-        let format = self.note_caveat(&table);
-        let found = table.find(&FindQuery { filter, limit, from, ..FindQuery::default() })?;
+        let (backend, table) = self.attach(&source.table)?;
+        let (format, found) =
+            self.note_caveat(backend.call(FindCommits { table, at: source.at, filter, from, limit })?);
         self.output.answer(&found, |text| describe_found(text, format, &found))
     }
-}
 
-/// The file appears whole or not at all.
-fn export(table: &TableReader, query: &RowsQuery, limit: Option<u64>, file: &Path) -> Result<u64> {
-    let format = file.extension().unwrap_or_default().to_string_lossy().parse()?;
-    if table.holds(file) {
-        return Err(Error::refused(format!(
-            "{} lies in the table's own folder. Export to another place.",
-            file.display()
-        )));
+    /// The file appears whole or not at all. A server does not say how many rows it sent.
+    fn export_rows(&self, backend: &Backend, export: ExportRows, file: &Path) -> Result<Option<u64>> {
+        let failed =
+            |cause: std::io::Error| Error::failed(format!("Cannot write {}: {}.", file.display(), cause.kind()));
+        let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let create = |path: &Path| std::fs::File::create_new(path);
+        let begin = || tempfile::Builder::new().prefix(".lakeward-export-").make_in(folder, create).map_err(failed);
+        let (draft, rows) = match backend {
+            Backend::Remote(server) => {
+                self.note_caveat(backend.call(ListProperties { table: export.table.clone() })?);
+                let mut draft = begin()?;
+                server.export(&export, draft.as_file_mut())?;
+                (draft, None)
+            }
+            Backend::Local(lakeward, actor) => {
+                let ExportRows { table, at, format, filter, columns, limit } = export;
+                let table = lakeward.table(actor, &table, at.as_deref())?;
+                self.note_caveat(Viewed { format: table.format(), rows_caveat: table.rows_caveat(), view: () });
+                if table.holds(file) {
+                    return Err(Error::refused(format!(
+                        "{} lies in the table's own folder. Export to another place.",
+                        file.display()
+                    )));
+                }
+                let (mut draft, query) = (begin()?, RowsQuery { filter, columns, most_bytes: None });
+                let rows = table.export(&query, limit, format, &mut BufWriter::new(draft.as_file_mut()))?;
+                (draft, Some(rows))
+            }
+        };
+        draft.persist(file).map_err(|error| failed(error.error)).map(|_| rows)
     }
-    let failed = |cause: std::io::Error| Error::failed(format!("Cannot write {}: {}.", file.display(), cause.kind()));
-    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let create = |path: &Path| std::fs::File::create_new(path);
-    let mut draft = tempfile::Builder::new().prefix(".lakeward-export-").make_in(folder, create).map_err(failed)?;
-    let rows = table.export(query, limit, format, &mut BufWriter::new(draft.as_file_mut()))?;
-    draft.persist(file).map_err(|error| failed(error.error))?;
-    Ok(rows)
 }
 
 fn describe_rows(text: &mut Text, view: &RowsView) {

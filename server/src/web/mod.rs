@@ -10,6 +10,7 @@ mod sign_in;
 #[cfg(test)]
 mod tests;
 mod watcher;
+mod webhooks;
 
 use std::{
     io::{self, Write},
@@ -19,10 +20,11 @@ use std::{
 };
 
 use axum::{
-    Extension, Router,
+    Extension, Json, Router,
     extract::Request,
     http::{HeaderName, HeaderValue},
     middleware::from_fn_with_state,
+    routing::get,
 };
 use lakeward_app::Site;
 use lakeward_core::Lakeward;
@@ -34,7 +36,8 @@ use tower_http::{
 };
 
 use self::{guard::Hosts, oidc::Provider, sessions::Cookies, sign_in::SignIn};
-pub(crate) use self::{oidc::ProviderSettings, watcher::Watching};
+pub(crate) use self::{oidc::ProviderSettings, watcher::Watching, webhooks::Webhook};
+use crate::api;
 
 /// The largest form is a compaction's list of partitions.
 const MOST_BODY_BYTES: usize = 1 << 20;
@@ -124,13 +127,18 @@ fn sign_in(lakeward: &Lakeward, options: &Options, address: SocketAddr) -> Resul
     }))
 }
 
-/// Serves until SIGINT or SIGTERM, then cancels this process's running jobs and waits for them.
+/// Serves until SIGINT or SIGTERM, then cancels this process's running jobs and waits for them. Queued ones stay.
 pub(crate) fn serve(lakeward: Lakeward, options: &Options) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().map_err(failed("start the server's threads"))?;
     let outcome = runtime.block_on(run(lakeward.clone(), options));
     runtime.shutdown_background();
     lakeward.shut_down();
     outcome
+}
+
+/// Runs a call to the core, which blocks, off the async runtime.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Error::failed("Lakeward hit a bug.")))
 }
 
 fn failed(attempt: &str) -> impl Fn(io::Error) -> Error {
@@ -144,7 +152,7 @@ async fn run(lakeward: Lakeward, options: &Options) -> Result<()> {
     let url =
         format!("{}{}", options.base_url(address), sign_in.as_ref().map_or_else(|| "/".to_owned(), SignIn::entrance));
     let router = router(lakeward.clone(), options, sign_in)?;
-    watcher::start(&lakeward, &options.watching);
+    tokio::task::block_in_place(|| watcher::start(&lakeward, &options.watching, &options.base_url(address)))?;
     // Whoever reads the address may signal at once, so the handlers come first.
     let stop = stop_signal().map_err(failed("listen for signals"))?;
     announce(&url, options).map_err(failed("print the server's address"))?;
@@ -221,6 +229,7 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 
 fn router(lakeward: Lakeward, options: &Options, sign_in: Option<SignIn>) -> Result<Router> {
     let (probes, metrics) = (monitoring::probes(&lakeward), monitoring::metrics(&lakeward));
+    let operations = api::router(&lakeward);
     let pages = lakeward_app::router(Site {
         lakeward,
         demo: options.demo,
@@ -228,7 +237,8 @@ fn router(lakeward: Lakeward, options: &Options, sign_in: Option<SignIn>) -> Res
         assets: assets::folder().to_owned(),
         islands: assets::has_islands(),
     })
-    .merge(metrics);
+    .merge(metrics)
+    .merge(operations);
     let pages = match sign_in {
         Some(sign_in) => sign_in.protect(pages),
         None => pages.layer(Extension(Actor::unrestricted("operator", Via::Browser))),
@@ -236,8 +246,9 @@ fn router(lakeward: Lakeward, options: &Options, sign_in: Option<SignIn>) -> Res
     let only_tls = options.is_always_tls().then(|| HeaderValue::from_static("max-age=31536000"));
     let pages =
         pages.layer(SetResponseHeaderLayer::overriding(axum::http::header::STRICT_TRANSPORT_SECURITY, only_tls));
-    // Assets hold nothing of the tables, and the sign-in page needs them.
-    Ok(harden(pages.merge(assets::router()), Hosts::new(options)?).merge(probes))
+    // These hold nothing of the tables, and the sign-in page needs the assets.
+    let open = assets::router().route(&format!("{}/openapi.json", api::ROOT), get(async || Json(api::document())));
+    Ok(harden(pages.merge(open), Hosts::new(options)?).merge(probes))
 }
 
 /// What applies to every request. A later layer lies further out.

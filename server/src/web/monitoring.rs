@@ -8,9 +8,11 @@ use axum::{
     routing::get,
 };
 use lakeward_core::Lakeward;
-use lakeward_model::{Actor, Error, ErrorKind, Result, Vitals};
+use lakeward_model::{Actor, Error, ErrorKind, Vitals};
 
-const JOB_STATES: [&str; 6] = ["running", "done", "refused", "cancelled", "failed", "unknown"];
+use super::blocking;
+
+const JOB_STATES: [&str; 7] = ["queued", "running", "done", "refused", "cancelled", "failed", "unknown"];
 
 /// They tell nothing but yes or no, so they need no sign-in, and answer under any host name.
 pub(super) fn probes(lakeward: &Lakeward) -> Router {
@@ -20,10 +22,6 @@ pub(super) fn probes(lakeward: &Lakeward) -> Router {
 /// The caller puts it behind the sign-in.
 pub(super) fn metrics(lakeward: &Lakeward) -> Router {
     Router::new().route("/metrics", get(scrape)).with_state(lakeward.clone())
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(Error::failed("Lakeward hit a bug.")))
 }
 
 async fn readiness(State(lakeward): State<Lakeward>) -> (StatusCode, &'static str) {
@@ -71,6 +69,7 @@ fn exposition(vitals: &Vitals) -> String {
             vitals.watcher_problems,
         ),
         ("ledger_entries_total", "Entries written to the ledger, sealed ones too.", vitals.ledger_entries),
+        ("undelivered_notices", "Notices that a webhook has not accepted yet.", vitals.undelivered_notices),
         ("state_bytes", "Size of the state database, which holds the ledger.", vitals.state_bytes),
     ];
     let lags = [

@@ -21,6 +21,7 @@ use super::{
     refusal,
     sessions::{Cookies, Sessions},
 };
+use crate::api;
 
 const SESSION: &str = "session";
 const ATTEMPT: &str = "sign-in";
@@ -57,9 +58,7 @@ impl SignIn {
 
     async fn call<T: Send + 'static>(&self, work: impl FnOnce(&Lakeward) -> Result<T> + Send + 'static) -> Result<T> {
         let lakeward = self.lakeward.clone();
-        tokio::task::spawn_blocking(move || work(&lakeward))
-            .await
-            .unwrap_or_else(|_| Err(Error::failed("Lakeward hit a bug.")))
+        super::blocking(move || work(&lakeward)).await
     }
 
     async fn actor(&self, headers: &HeaderMap) -> Result<Option<Actor>> {
@@ -127,13 +126,22 @@ fn is_secret(given: &str, secret: &str) -> bool {
 }
 
 async fn identify(State(sign_in): Shared, mut request: Request, next: Next) -> Response {
+    let is_api = request.uri().path().starts_with(api::ROOT);
+    let unauthorized = |error: Error| {
+        (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], axum::Json(error)).into_response()
+    };
     match sign_in.actor(request.headers()).await {
         Ok(Some(actor)) => {
             request.extensions_mut().insert(actor);
             next.run(request).await
         }
-        Err(error) if bearer(request.headers()).is_some() && error.kind == ErrorKind::Denied => {
-            (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], axum::Json(error)).into_response()
+        Err(error) if bearer(request.headers()).is_some() && error.kind == ErrorKind::Denied => unauthorized(error),
+        Ok(None) if is_api => unauthorized(Error::denied(
+            "This needs a token: in the Authorization header, or for the command line in LAKEWARD_TOKEN. An admin can issue one.",
+        )),
+        Err(error) if is_api => {
+            tracing::warn!("A sign-in failed: {error}");
+            api::failure(&Error::failed("Signing in failed. Try again; the server's log has the cause."))
         }
         outcome => {
             let wanted = request.uri().path_and_query().filter(|_| request.method() == Method::GET);

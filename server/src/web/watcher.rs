@@ -1,51 +1,81 @@
-//! Records what happens to the tables while the server runs, keeps the index fresh, and writes checkpoints.
+//! What a server does by itself: watching tables, tending jobs, running policies, calling webhooks and writing checkpoints.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use lakeward_core::Lakeward;
-use lakeward_model::{Actor, Via, text};
+use lakeward_model::{Actor, Result, Via};
 
-const CHECKPOINT_EVERY_MS: i64 = text::HOUR_MS;
+use super::Webhook;
+
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(3600);
+const MOMENT: Duration = Duration::from_secs(1);
+const POLICIES_EVERY: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub(crate) struct Watching {
     /// Never, if zero.
     pub(crate) every: Duration,
     pub(crate) checkpoints: Option<String>,
+    pub(crate) webhooks: Vec<Webhook>,
 }
 
 /// The threads end with the process. Each look is one transaction, so none is left half recorded.
-pub(super) fn start(lakeward: &Lakeward, Watching { every, checkpoints }: &Watching) {
+pub(super) fn start(
+    lakeward: &Lakeward,
+    Watching { every, checkpoints, webhooks }: &Watching,
+    base_url: &str,
+) -> Result<()> {
     let actor = Actor::unrestricted("lakeward", Via::System);
+    lakeward.record_policies(&actor)?;
+    for webhook in webhooks.iter().cloned() {
+        // A new webhook has to be known before the index finds anything.
+        lakeward.next_delivery(&actor, &webhook.name)?;
+        let (base_url, mut failures) = (base_url.to_owned(), 0);
+        repeat(lakeward, MOMENT, move |lakeward, actor| {
+            webhook.deliver(lakeward, actor, &base_url, &mut failures).map(quiet)
+        });
+    }
     if !every.is_zero() {
-        let (indexed, indexer) = (lakeward.clone(), actor.clone());
-        repeat(*every, move || indexed.index(&indexer).err().map(|error| error.message).into_iter().collect());
-        let (lakeward, actor) = (lakeward.clone(), actor.clone());
-        repeat(*every, move || {
-            lakeward
-                .sync(&actor, None, false)
-                .map_or_else(|error| vec![error.message], |report| [report.warnings, report.problems].concat())
+        repeat(lakeward, *every, |lakeward, actor| lakeward.index(actor).map(quiet));
+        repeat(lakeward, *every, |lakeward, actor| {
+            lakeward.sync(actor, None, false).map(|report| [report.warnings, report.problems].concat())
         });
     }
+    repeat(lakeward, MOMENT, |lakeward, actor| lakeward.tend_jobs(actor).map(quiet));
+    let policies_every =
+        Some(*every).filter(|every| !every.is_zero()).map_or(POLICIES_EVERY, |every| every.min(POLICIES_EVERY));
+    repeat(lakeward, policies_every, |lakeward, actor| lakeward.run_due_policies(actor).map(quiet));
     if let Some(folder) = checkpoints.clone() {
-        let lakeward = lakeward.clone();
-        repeat(Duration::from_millis(CHECKPOINT_EVERY_MS.unsigned_abs()), move || {
-            lakeward.checkpoint(&actor, &folder).err().map(|error| error.message).into_iter().collect()
-        });
+        repeat(lakeward, CHECKPOINT_EVERY, move |lakeward, actor| lakeward.checkpoint(actor, &folder).map(quiet));
     }
+    Ok(())
 }
 
-/// A problem is logged when it begins, not at every round.
-fn repeat(every: Duration, work: impl Fn() -> Vec<String> + Send + 'static) {
+fn quiet<T>(_: T) -> Vec<String> {
+    Vec::new()
+}
+
+/// `work` returns its problems. Each is logged when it begins, not at every round.
+fn repeat(
+    lakeward: &Lakeward,
+    every: Duration,
+    mut work: impl FnMut(&Lakeward, &Actor) -> Result<Vec<String>> + Send + 'static,
+) {
+    let (lakeward, actor) = (lakeward.clone(), Actor::unrestricted("lakeward", Via::System));
     std::thread::spawn(move || {
         let mut known = HashSet::new();
         loop {
-            let problems = std::panic::catch_unwind(std::panic::AssertUnwindSafe(&work));
-            let problems: HashSet<_> =
-                problems.unwrap_or_else(|_| vec!["Watching the tables hit a bug.".to_owned()]).into_iter().collect();
+            let began = Instant::now();
+            let problems = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&lakeward, &actor))) {
+                Ok(outcome) => HashSet::from_iter(outcome.unwrap_or_else(|error| vec![error.message])),
+                Err(_) => HashSet::from(["Background work hit a bug.".to_owned()]),
+            };
             problems.difference(&known).for_each(|problem| tracing::warn!("{problem}"));
             known = problems;
-            std::thread::sleep(every);
+            std::thread::sleep(every.saturating_sub(began.elapsed()).max(every / 10));
         }
     });
 }

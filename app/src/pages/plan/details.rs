@@ -32,10 +32,18 @@ pub(super) fn details(visit: &Visit, format: Format, plan: &Plan) -> Result<(Any
     match &plan.preview.detail {
         PlanDetail::Rollback(plan) => rollback(visit, format, plan),
         PlanDetail::Expire(plan) => expire(visit, format, plan),
-        PlanDetail::Compact(plan) => compact(visit, format, plan),
+        PlanDetail::Compact(plan) => {
+            compact(visit, format, plan).map(|(above, below)| (parts![handover(plan), above], below))
+        }
         PlanDetail::Change(detail) => change(visit, format, &plan.id, detail),
         PlanDetail::Procedure(detail) => procedure(visit, format, detail),
     }
+}
+
+fn handover(plan: &CompactDetail) -> Option<AnyView> {
+    plan.handover
+        .as_ref()
+        .map(|work| card(format!("{} would run", work.engine), paragraph("", copyable(&work.statement))))
 }
 
 /// The revert that would keep the ordinary commits which a rollback loses.

@@ -60,7 +60,7 @@ pub(super) fn form(
     let buttons = block("actions", parts![submit(class, label), choose]);
     let scope = blank.with_all("partition", visit.query().all("partition").filter(|_| kind == ActionKind::Compact));
     let fields = match format {
-        Format::Iceberg => fields(&visit.url, kind, plan, places),
+        Format::Iceberg => parts![engine(visit, kind), fields(&visit.url, kind, plan, places)],
         Format::Delta => format_options::delta(&visit.url, kind, plan),
         Format::Hudi => format_options::hudi(&visit.url, kind),
     };
@@ -231,6 +231,14 @@ pub(super) fn scope(url: &Url, format: Format) -> AnyView {
         ],
     };
     paragraph("muted", scope)
+}
+
+/// Where a compaction runs, if there is a choice.
+pub(in crate::pages) fn engine(visit: &Visit, kind: ActionKind) -> Option<AnyView> {
+    let names = visit.navigation.engines.iter().map(String::as_str).chain(["local"]);
+    let choices = names.map(|name| (name.to_owned(), name.to_owned()));
+    (kind == ActionKind::Compact && !visit.navigation.engines.is_empty())
+        .then(|| select_field(&visit.url, "engine", "Run on", "by size", choices))
 }
 
 /// What Iceberg's and Delta Lake's compactions share.

@@ -15,6 +15,19 @@ pub struct Annotations {
     pub other_tables: Vec<(String, Location)>,
     /// The real locations of the files that tables of other formats in the same folder need. Given before a vacuum.
     pub shared_files: HashSet<Location>,
+    /// The compaction is only an estimate for an engine, which can rewrite files that Lakeward cannot.
+    pub for_engine: bool,
+    /// The request is to finish this, and to do nothing more.
+    pub interrupted: Option<Interrupted>,
+}
+
+/// A clean-up whose process died.
+#[derive(Clone, Debug)]
+pub enum Interrupted {
+    /// What [`lakeward_storage::Monitor`] was told of a commit that landed, and of the deletions that were to follow it.
+    AfterCommit { mark: String, clean_up: String },
+    /// The files of a plan that has no commit.
+    Files(HashSet<String>),
 }
 
 /// A rollback, or the undoing of one, that Lakeward made.
@@ -34,6 +47,13 @@ pub struct PastRollback {
 }
 
 impl Annotations {
+    /// False for a file that the interrupted plan did not show.
+    pub fn may_delete(&self, file: &Location) -> bool {
+        self.interrupted
+            .as_ref()
+            .is_none_or(|interrupted| matches!(interrupted, Interrupted::Files(shown) if shown.contains(file.as_str())))
+    }
+
     /// The flags of a history row, with its acknowledgement if it has one.
     pub fn acknowledged(&self, history_key: &str, flags: Vec<Flag>) -> Vec<Flag> {
         let acknowledged = self.acknowledgements.get(history_key);

@@ -19,7 +19,7 @@ mod raw;
 pub mod schemas;
 mod table;
 
-pub use annotations::{Annotations, PastRollback};
+pub use annotations::{Annotations, Interrupted, PastRollback};
 pub use cache::{Cache, Key};
 pub use context::{Context, ensure_within};
 pub use raw::raw_metadata;

@@ -37,7 +37,12 @@ impl Fingerprint {
 
     /// If the confirmation names another plan, a `Stale` error.
     pub fn plan_id(self, basis: i64, confirmation: &Confirmation) -> Result<String> {
-        let id = format!("{basis:x}-{}", hex::encode(&self.0.finalize()[..6]));
+        self.plan_id_after(&format!("{basis:x}-"), confirmation)
+    }
+
+    /// Likewise, for an id that begins with `start`.
+    pub fn plan_id_after(self, start: &str, confirmation: &Confirmation) -> Result<String> {
+        let id = format!("{start}{}", hex::encode(&self.0.finalize()[..6]));
         match confirmation.plan.as_deref().map(str::trim).filter(|shown| !shown.eq_ignore_ascii_case(&id)) {
             Some(shown) => Err(Error::stale(format!(
                 "Plan {shown} no longer holds: the table has changed since, or the options differ. Nothing changed."

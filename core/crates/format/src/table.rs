@@ -54,6 +54,11 @@ pub trait Table: Send + Sync {
         false
     }
 
+    /// The columns that a filter for an engine may name, if an engine can compact it.
+    fn columns_for_engine(&self) -> Result<arrow_schema::Fields> {
+        Err(Error::refused("Only Iceberg tables can be compacted on an engine."))
+    }
+
     /// A few reads that show whether its storage can be used: what was tried, and what came of it.
     fn probe(&self) -> Vec<(&'static str, Result<String>)>;
 

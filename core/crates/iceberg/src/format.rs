@@ -62,6 +62,15 @@ impl lakeward_format::Table for Table {
         self.own_folders()
     }
 
+    fn columns_for_engine(&self) -> Result<arrow_schema::Fields> {
+        let columns = crate::data::Projector::new(&self.metadata, self.metadata.schema().fields.clone());
+        Ok(columns
+            .map_err(|cause| Error::refused(format!("The table's columns cannot be used: {cause}.")))?
+            .schema
+            .fields()
+            .clone())
+    }
+
     fn probe(&self) -> Vec<(&'static str, Result<String>)> {
         self.probe()
     }

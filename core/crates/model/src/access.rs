@@ -2,12 +2,13 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, TableName};
 
 /// Who asks, and through which front end.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Actor {
     pub name: String,
     pub via: Via,
@@ -19,7 +20,7 @@ pub struct Actor {
     pub grants: Vec<Grant>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Via {
     Browser,
@@ -41,20 +42,22 @@ pub enum Permission {
 }
 
 /// Every table, those of a source, or those in a namespace and below it: `*`, `prod`, `prod.sales`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(with = "String")]
 pub struct Scope(Option<String>);
 
 /// Like `operator@prod.sales`, or `operator` for every table.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(with = "String")]
 pub struct Grant {
     pub permission: Permission,
     pub scope: Scope,
 }
 
 /// A named token. Its secret is shown once, and only a hash is kept.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Token {
     pub id: String,
     /// The person or script that it stands for.
@@ -89,6 +92,11 @@ impl Actor {
 
     pub fn may_everywhere(&self, permission: Permission) -> bool {
         self.scopes(permission).any(|scope| scope.0.is_none())
+    }
+
+    /// On every table whose full name is `place` or lies below it.
+    pub fn may_within(&self, permission: Permission, place: &str) -> bool {
+        self.scopes(permission).any(|scope| scope.includes(&Scope(Some(place.to_owned()))))
     }
 
     pub fn may_somewhere(&self, permission: Permission) -> bool {

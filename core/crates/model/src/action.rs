@@ -1,11 +1,12 @@
 //! What an operator asks for: a request to plan, and the confirmation that applies it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{JobId, SnapshotId, input::Cutoff};
 
 /// The changes come first, and from `Acknowledge` on what only the ledger notes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ActionKind {
     Rollback,
@@ -39,10 +40,12 @@ pub enum ActionKind {
     Token,
     Roles,
     Approval,
+    Policy,
+    Pause,
 }
 
 impl ActionKind {
-    pub const ALL: [Self; 31] = [
+    pub const ALL: [Self; 33] = [
         Self::Rollback,
         Self::Revert,
         Self::Restore,
@@ -74,6 +77,8 @@ impl ActionKind {
         Self::Token,
         Self::Roles,
         Self::Approval,
+        Self::Policy,
+        Self::Pause,
     ];
 
     /// The word used in JSON, URLs and the command line.
@@ -89,6 +94,12 @@ impl ActionKind {
     /// Whether a [`Request`] asks for it.
     pub fn is_change(self) -> bool {
         (self as u8) < Self::Acknowledge as u8
+    }
+
+    /// Whether it leaves the rows as they are, and can be done another time.
+    pub fn is_upkeep(self) -> bool {
+        use ActionKind as A;
+        matches!(self, A::Compact | A::RewriteManifests | A::RewriteDeletes | A::Expire | A::Orphans | A::CleanLog)
     }
 
     /// What it does, for a job that has no plan yet.
@@ -129,12 +140,14 @@ impl ActionKind {
             Self::Token => ("token", "Issue or revoke a token"),
             Self::Roles => ("roles", "Change roles or approval rules"),
             Self::Approval => ("approval", "Ask for or decide on an approval"),
+            Self::Policy => ("policy", "Change or run a policy"),
+            Self::Pause => ("pause", "Pause or resume policies"),
         }
     }
 }
 
 /// A reference is a snapshot id, a branch, a tag or a time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub enum Request {
     Rollback(RollbackRequest),
@@ -226,6 +239,14 @@ impl Request {
         }
     }
 
+    /// Whether it repairs or protects a table, and so goes ahead of upkeep.
+    pub fn is_urgent(&self) -> bool {
+        match self {
+            Self::Hold(hold) => !hold.release,
+            _ => matches!(self.kind(), ActionKind::Rollback | ActionKind::Revert | ActionKind::Restore),
+        }
+    }
+
     /// Those by which it names the snapshots that it acts on.
     pub fn references(&self) -> Vec<&String> {
         match self {
@@ -253,7 +274,7 @@ impl Request {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RollbackRequest {
     pub to: String,
@@ -266,7 +287,7 @@ pub struct RollbackRequest {
 }
 
 /// Creates a tag or a branch, or changes its retention, unless it is to be moved or dropped.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RefRequest {
     pub name: String,
@@ -282,7 +303,7 @@ pub struct RefRequest {
     pub reset_retention: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct OrphansRequest {
     /// Three days, if absent.
@@ -295,7 +316,7 @@ pub struct OrphansRequest {
     pub ignore_streaming: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RewriteManifestsRequest {
     pub branch: Option<String>,
@@ -304,7 +325,7 @@ pub struct RewriteManifestsRequest {
     pub target_size_bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RewriteDeletesRequest {
     pub branch: Option<String>,
@@ -312,7 +333,7 @@ pub struct RewriteDeletesRequest {
     pub rewrite_all: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CreateRequest {
     /// Local Parquet files. The first gives the columns.
@@ -330,7 +351,7 @@ pub struct CreateRequest {
 }
 
 /// A legal hold, which keeps Lakeward from deleting anything of the table, or of one snapshot.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct HoldRequest {
     pub name: String,
@@ -342,7 +363,7 @@ pub struct HoldRequest {
 }
 
 /// Unset options fall back to the table's properties, then to Iceberg's defaults.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ExpireRequest {
     pub older_than: Option<Cutoff>,
@@ -358,7 +379,7 @@ pub struct ExpireRequest {
     pub force: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CleanLogRequest {
     /// The table's log retention, if absent.
@@ -368,7 +389,7 @@ pub struct CleanLogRequest {
 }
 
 /// The options of Spark's `rewrite_data_files`, with its defaults where unset.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CompactRequest {
     /// [`crate::PartitionRow::key`]s. Empty means the whole table.
@@ -396,10 +417,13 @@ pub struct CompactRequest {
     pub max_commits: Option<u64>,
     /// Read the new files back, and compare a digest of their values with the inputs'.
     pub verify: bool,
+    /// A configured Spark or Trino to run it on, or `local`. If absent, the engines' size thresholds decide.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
 }
 
 /// An operator's go-ahead for a request.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Confirmation {
     pub reason: String,

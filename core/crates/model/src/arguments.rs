@@ -143,6 +143,7 @@ impl Arguments {
             partial_progress,
             max_commits,
             verify,
+            engine,
         } = request;
         self.named("partition", partitions)
             .named("target_size", target_file_size_bytes)
@@ -160,6 +161,7 @@ impl Arguments {
             .flag("partial_progress", partial_progress)
             .named("max_commits", max_commits)
             .flag("verify", verify)
+            .named("engine", engine)
     }
 
     fn positional(mut self, name: &'static str, values: impl IntoIterator<Item = impl ToString>) -> Self {

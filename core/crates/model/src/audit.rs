@@ -1,12 +1,13 @@
 //! Entries of the hash-chained ledger.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     ActionKind, Actor, Confirmation, Error, JobId, JobState, Observation, Paging, Receipt, Request, TableId, TableStamp,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LedgerEntry {
     pub hash: String,
     pub previous_hash: String,
@@ -17,7 +18,7 @@ pub struct LedgerEntry {
 }
 
 /// What an entry's hash covers. Records are stored, so fields are only ever added.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LedgerRecord {
     /// The version of this record's format.
     pub version: u32,
@@ -51,7 +52,7 @@ pub struct LedgerRecord {
 }
 
 /// A run of entries that was moved out of the database, into a signed bundle.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Segment {
     pub first: u64,
     pub last: u64,
@@ -59,9 +60,11 @@ pub struct Segment {
     pub sha256: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LedgerEvent {
+    /// The job has to wait for its turn.
+    Queued,
     /// Written before a change starts.
     Intent,
     CancelRequested,
@@ -81,7 +84,8 @@ impl LedgerRecord {
 }
 
 impl LedgerEvent {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
+        Self::Queued,
         Self::Intent,
         Self::CancelRequested,
         Self::Done,
@@ -94,6 +98,7 @@ impl LedgerEvent {
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Queued => "queued",
             Self::Intent => "intent",
             Self::CancelRequested => "cancel_requested",
             Self::Done => "done",
@@ -109,6 +114,7 @@ impl LedgerEvent {
 impl From<JobState> for LedgerEvent {
     fn from(state: JobState) -> Self {
         match state {
+            JobState::Queued => Self::Queued,
             JobState::Running => Self::Intent,
             JobState::Done => Self::Done,
             JobState::Refused => Self::Refused,
@@ -119,7 +125,8 @@ impl From<JobState> for LedgerEvent {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct LedgerQuery {
     pub table: Option<TableId>,
     pub action: Option<ActionKind>,
@@ -141,7 +148,7 @@ pub struct LedgerQuery {
 }
 
 /// The result of recomputing the chain.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verification {
     /// Entries found intact, from the first on.
     pub entries: u64,
@@ -151,7 +158,7 @@ pub struct Verification {
     pub broken: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EvidenceFormat {
     Csv,
@@ -187,7 +194,8 @@ impl std::str::FromStr for EvidenceFormat {
 }
 
 /// Which entries to export. The period's end is excluded.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct EvidenceQuery {
     pub table: Option<TableId>,
     pub since_ms: Option<i64>,
@@ -195,7 +203,7 @@ pub struct EvidenceQuery {
 }
 
 /// What an export covers, with which it opens. It is stored in bundles, so fields are only ever added.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Coverage {
     /// Absent for all tables.
     pub table: Option<TableStamp>,
@@ -212,7 +220,7 @@ pub struct Coverage {
 }
 
 /// The result of checking a signed bundle.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BundleVerification {
     /// Absent unless the signature holds.
     pub coverage: Option<Coverage>,

@@ -1,10 +1,11 @@
 //! Views of a snapshot's files and partitions.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Page, Paging, SnapshotId};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileRow {
     /// As the manifest records it.
     pub path: String,
@@ -23,7 +24,7 @@ pub struct FileRow {
     pub sequence_number: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FileContent {
     Data,
@@ -46,7 +47,7 @@ impl FileContent {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryStatus {
     Existing,
@@ -54,7 +55,8 @@ pub enum EntryStatus {
     Deleted,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct FilesQuery {
     /// A [`PartitionRow::key`].
     pub partition: Option<String>,
@@ -64,7 +66,7 @@ pub struct FilesQuery {
     pub paging: Paging,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FileSort {
     #[default]
@@ -74,13 +76,13 @@ pub enum FileSort {
     Path,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileList {
     pub files: Page<FileRow>,
     pub problems: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileView {
     pub file: FileRow,
     /// Further manifest fields that are set, as label and value.
@@ -94,7 +96,7 @@ pub struct FileView {
 }
 
 /// What a manifest records about one column of one file. Absent means unknown.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ColumnMetrics {
     pub field_id: i32,
     pub path: String,
@@ -107,7 +109,7 @@ pub struct ColumnMetrics {
     pub upper: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ParquetFooter {
     pub created_by: Option<String>,
     pub rows: i64,
@@ -118,7 +120,7 @@ pub struct ParquetFooter {
 }
 
 /// One leaf column, summed over the row groups.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ParquetColumn {
     pub path: String,
     pub field_id: Option<i32>,
@@ -129,7 +131,8 @@ pub struct ParquetColumn {
     pub uncompressed_bytes: i64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct PartitionsQuery {
     /// Matches any part of the label, ignoring case.
     pub search: Option<String>,
@@ -138,7 +141,7 @@ pub struct PartitionsQuery {
 }
 
 /// Values ascend; every other order puts the largest first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PartitionSort {
     #[default]
@@ -149,7 +152,7 @@ pub enum PartitionSort {
     Bytes,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Partitions {
     pub partitions: Page<PartitionRow>,
     pub target_file_bytes: u64,
@@ -163,7 +166,7 @@ pub struct Partitions {
     pub problems: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PartitionRow {
     /// Names the partition exactly, in [`crate::CompactRequest::partitions`] and in URLs.
     pub key: String,
@@ -181,7 +184,7 @@ pub struct PartitionRow {
     pub blocked: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SizeBucket {
     pub from_bytes: u64,
     /// Exclusive. The last bucket has no end.
@@ -192,7 +195,7 @@ pub struct SizeBucket {
 }
 
 /// Partitions on a grid: one field along the columns, the rest down the rows.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HeatMap {
     pub spec_id: i32,
     /// Like `day(ts) × region`.
@@ -205,7 +208,7 @@ pub struct HeatMap {
     pub omitted: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HeatCell {
     pub column: usize,
     pub row: usize,

@@ -1,10 +1,11 @@
 //! Views of all tables together, from the index; and the figures by which a server is monitored.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Format, Page, Paging, Request, Severity, TableName};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FleetQuery {
     /// Matches any part of `source.namespace.table`, ignoring case.
@@ -16,7 +17,7 @@ pub struct FleetQuery {
 }
 
 /// Each puts first what needs attention most.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FleetSort {
     /// Tables that cannot be read, then by the worst finding, by suspicious commits, and by files to save.
@@ -31,7 +32,7 @@ pub enum FleetSort {
 }
 
 /// Of the tables that match the query and that the actor may see.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fleet {
     pub tables: Page<FleetRow>,
     pub totals: FleetTotals,
@@ -48,7 +49,7 @@ pub struct Fleet {
     pub problems: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FleetRow {
     pub table: TableName,
     pub format: Format,
@@ -60,7 +61,7 @@ pub struct FleetRow {
     pub as_of_ms: Option<i64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FleetFigures {
     pub bytes: u64,
     pub data_files: u64,
@@ -68,6 +69,8 @@ pub struct FleetFigures {
     pub files_to_save: u64,
     /// What only history holds, estimated from the commits: the most that an expiry could free.
     pub bytes_to_free: u64,
+    /// It has the finding of many small manifests.
+    pub many_manifests: bool,
     /// Not acknowledged, up to the ten that a table lists.
     pub suspicious_commits: u64,
     pub last_commit_ms: Option<i64>,
@@ -76,7 +79,7 @@ pub struct FleetFigures {
     pub fix: Option<Request>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FleetTotals {
     pub tables: u64,
     pub unreadable: u64,
@@ -111,6 +114,8 @@ pub struct Vitals {
     /// Ever written, sealed ones too.
     pub ledger_entries: u64,
     pub state_bytes: u64,
+    /// Notices that a webhook has not accepted yet, summed over the webhooks.
+    pub undelivered_notices: u64,
     /// How many jobs are in each state, by its name.
     pub jobs: Vec<(String, u64)>,
 }

@@ -1,10 +1,11 @@
 //! Views of a table's integrity, and of where its storage goes.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Commit, Request, Severity, SnapshotId};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckReport {
     /// No problem is critical.
     pub whole: bool,
@@ -24,7 +25,7 @@ pub struct CheckReport {
     pub fixes: Vec<Request>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub severity: Severity,
     pub kind: ProblemKind,
@@ -35,7 +36,7 @@ pub struct Problem {
     pub in_current: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ProblemKind {
     Missing,
@@ -45,7 +46,7 @@ pub enum ProblemKind {
     Inconsistent,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StorageReport {
     /// Of all shares together.
     pub files: u64,
@@ -59,7 +60,7 @@ pub struct StorageReport {
     pub problems: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StorageShare {
     pub kind: ShareKind,
     pub label: String,
@@ -70,7 +71,7 @@ pub struct StorageShare {
 }
 
 /// A file counts for the first that fits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ShareKind {
     LiveData,
@@ -85,7 +86,7 @@ pub enum ShareKind {
     Other,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RefShare {
     pub name: String,
     pub kind: crate::RefKind,

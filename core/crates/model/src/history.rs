@@ -1,11 +1,12 @@
 //! Views of what happened to a table: the commit graph, one snapshot, two compared.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{FileRow, Page, Paging, RefKind, SchemaChange, SnapshotId};
 
 /// One snapshot, as a line in a list.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Commit {
     pub id: SnapshotId,
     pub parent: Option<SnapshotId>,
@@ -27,7 +28,7 @@ pub struct Commit {
 }
 
 /// Who wrote a commit, by its own account.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Writer {
     /// `Spark`, `Flink`, `Trino`, `Lakeward` and so on.
     pub engine: Option<String>,
@@ -49,7 +50,7 @@ impl Writer {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     /// Part of the history of main.
@@ -62,7 +63,7 @@ pub enum Standing {
     Abandoned,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CommitChange {
     pub added_rows: u64,
     pub removed_rows: u64,
@@ -92,7 +93,7 @@ pub fn difference(before: u64, after: u64) -> i64 {
 }
 
 /// Why a change looks suspicious.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Flag {
     pub kind: FlagKind,
     /// A few words, like `removed 38% of rows`.
@@ -102,7 +103,7 @@ pub struct Flag {
     pub acknowledged: Option<Acknowledgement>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FlagKind {
     RowLoss,
@@ -111,14 +112,15 @@ pub enum FlagKind {
     NewWriter,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Acknowledgement {
     pub by: String,
     pub at_ms: i64,
     pub reason: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct HistoryQuery {
     pub since_ms: Option<i64>,
     pub until_ms: Option<i64>,
@@ -132,7 +134,7 @@ pub struct HistoryQuery {
     pub paging: Paging,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct History {
     /// Newest first.
     pub rows: Page<HistoryRow>,
@@ -143,7 +145,7 @@ pub struct History {
     pub gaps: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HistoryRow {
     /// Stable and safe in a URL: a commit's snapshot id, or a word and a number.
     pub key: String,
@@ -168,7 +170,7 @@ impl HistoryRow {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum HistoryEntry {
     Commit(Commit),
@@ -177,7 +179,7 @@ pub enum HistoryEntry {
 }
 
 /// A change that made no snapshot.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     pub kind: EventKind,
     /// One line, like `amount → order_amount`.
@@ -188,7 +190,7 @@ pub struct Event {
     pub flags: Vec<Flag>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EventKind {
     Created,
@@ -219,7 +221,7 @@ impl EventKind {
 }
 
 /// A run of unremarkable commits with one operation and one writer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fold {
     pub commits: u64,
     pub operation: String,
@@ -249,7 +251,7 @@ pub struct GraphLine {
     pub standing: Standing,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SnapshotView {
     pub commit: Commit,
     pub sequence_number: i64,
@@ -264,7 +266,7 @@ pub struct SnapshotView {
 }
 
 /// Files that one snapshot has and another lacks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileChanges {
     pub added: Page<FileRow>,
     pub removed: Page<FileRow>,
@@ -276,7 +278,7 @@ pub struct FileChanges {
     pub shared_values: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Totals {
     pub data_files: u64,
     pub delete_files: u64,
@@ -285,7 +287,7 @@ pub struct Totals {
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     pub from: Commit,
     pub to: Commit,

@@ -2,13 +2,15 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, input};
 
 /// A snapshot id, a Delta version or a Hudi instant. It is a string in JSON, because JavaScript rounds integers above 2^53.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
+#[schemars(with = "String")]
 pub struct SnapshotId(pub i64);
 
 impl SnapshotId {
@@ -61,7 +63,7 @@ impl TryFrom<String> for SnapshotId {
 }
 
 /// Names a table within one running Lakeward. It is safe as a URL path segment as it stands.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct TableId(pub String);
 
 impl TableId {
@@ -86,7 +88,7 @@ impl fmt::Display for TableId {
 }
 
 /// Names a job: lower-case hexadecimal.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct JobId(pub String);
 
 impl fmt::Display for JobId {

@@ -1,10 +1,11 @@
 //! A job: one attempt to apply a plan.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Actor, Error, ErrorKind, JobId, Receipt, ReceiptDetail, Request, TableId, Warning};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Job {
     pub id: JobId,
     pub table: TableStamp,
@@ -37,16 +38,18 @@ impl Job {
 }
 
 /// A table as the ledger names it, independently of how it was opened.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TableStamp {
     pub name: String,
     pub location: String,
     pub uuid: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
+    /// It waits for its table, or for a free place.
+    Queued,
     Running,
     Done,
     Refused,
@@ -68,8 +71,13 @@ impl JobState {
         }
     }
 
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
+            Self::Queued => "queued",
             Self::Running => "running",
             Self::Done => "done",
             Self::Refused => "refused",
@@ -80,7 +88,7 @@ impl JobState {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
     /// Like `Rewriting files`.
     pub step: String,

@@ -3,11 +3,12 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Actor, Format, JobId, RefKind, SchemaChange, SnapshotId, text};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Observation {
     /// When it happened, by its writer's clock.
     pub at_ms: i64,
@@ -18,7 +19,7 @@ pub struct Observation {
     pub change: Change,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "change", rename_all = "snake_case")]
 pub enum Change {
     /// The oldest version that could be read. What follows with the same file is the state that it had.
@@ -73,7 +74,7 @@ pub enum Change {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RecordedCommit {
     pub id: SnapshotId,
     pub parent: Option<SnapshotId>,
@@ -88,7 +89,7 @@ pub struct RecordedCommit {
 }
 
 /// What a writer says of itself, which nothing vouches for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Attribution {
     pub engine: Option<String>,
@@ -101,14 +102,14 @@ pub struct Attribution {
 
 /// The paths are kept beside the ledger. Their digest is the SHA-256 of a line for each, in order:
 /// `+` or `-`, the path, and a line feed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RecordedFiles {
     pub added: u64,
     pub removed: u64,
     pub sha256: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RecordedColumn {
     pub id: i32,
     pub path: String,
@@ -118,7 +119,7 @@ pub struct RecordedColumn {
 }
 
 /// A commit as the ledger has it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PastCommit {
     /// Its entry in the ledger.
     pub sequence: u64,
@@ -131,7 +132,7 @@ pub struct PastCommit {
 }
 
 /// A question to a table's recorded history.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LineageQuery {
     Commit(SnapshotId),
@@ -142,7 +143,7 @@ pub enum LineageQuery {
     AsOf(i64),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Lineage {
     Commit(Box<CommitLineage>),
@@ -152,7 +153,7 @@ pub enum Lineage {
     AsOf(Box<PastState>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CommitLineage {
     pub commit: PastCommit,
     /// Both nearest first.
@@ -162,7 +163,7 @@ pub struct CommitLineage {
     pub removed_files: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileLife {
     pub path: String,
     pub added_by: Vec<PastCommit>,
@@ -174,7 +175,7 @@ pub struct FileLife {
     pub refs: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ColumnLife {
     pub field_id: i32,
     /// Absent once it is dropped.
@@ -183,7 +184,7 @@ pub struct ColumnLife {
     pub events: Vec<(i64, String)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PastState {
     pub at_ms: i64,
     pub head: Option<PastCommit>,
@@ -196,7 +197,7 @@ pub struct PastState {
 }
 
 /// What one look at some tables recorded.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SyncReport {
     pub tables: u64,
     pub entries: u64,

@@ -1,10 +1,11 @@
 //! Views of Delta Lake's log, and of Hudi's timeline and file groups.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Figure, Page, SnapshotId};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LogView {
     pub figures: Vec<Figure>,
     /// Newest first.
@@ -13,7 +14,7 @@ pub struct LogView {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LogEntry {
     /// A version, a range of versions or an instant, exactly as its files are named.
     pub name: String,
@@ -33,7 +34,7 @@ pub struct LogEntry {
     pub file: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileGroup {
     pub partition: String,
     pub id: String,
@@ -41,7 +42,7 @@ pub struct FileGroup {
     pub slices: Vec<FileSlice>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileSlice {
     pub instant: String,
     /// Absent where there are only log files.

@@ -1,10 +1,11 @@
 //! Views of the tree from a metadata file down to its manifests.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{FileRow, Page, SnapshotId};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ManifestList {
     pub metadata_file: String,
     pub snapshot: Option<SnapshotId>,
@@ -13,7 +14,7 @@ pub struct ManifestList {
     pub manifests: Page<ManifestRow>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ManifestRow {
     pub path: String,
     pub bytes: u64,
@@ -30,7 +31,7 @@ pub struct ManifestRow {
 }
 
 /// The values of one partition field within a manifest.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PartitionRange {
     pub field: String,
     pub lower: Option<String>,
@@ -39,7 +40,7 @@ pub struct PartitionRange {
     pub contains_nan: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ManifestView {
     pub manifest: ManifestRow,
     pub snapshot: SnapshotId,

@@ -1,10 +1,11 @@
 //! A plan: what a change would do. The preview that an operator sees is this value.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Commit, JobId, Loss, Request, SchemaChange, SnapshotId, TableName, Totals, text};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     /// Names the table state that the plan was made from and exactly what it would do.
     pub id: String,
@@ -20,7 +21,7 @@ pub struct Plan {
 }
 
 /// The part of a plan that the table's format works out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Preview {
     /// Like `Roll back to 25 Dec 2026, 02:12:09 UTC`.
     pub title: String,
@@ -41,7 +42,7 @@ pub struct Preview {
 }
 
 /// A headline number, already formatted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Figure {
     pub label: String,
     pub value: String,
@@ -54,7 +55,7 @@ impl Figure {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Warning {
     pub title: String,
     pub detail: String,
@@ -66,7 +67,7 @@ impl Warning {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PlanDetail {
     Rollback(RollbackDetail),
@@ -97,14 +98,14 @@ impl PlanDetail {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ProcedureDetail {
     /// Spark SQL, to be run in this order.
     pub statements: Vec<String>,
     pub commits: Vec<CommitList>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ChangeDetail {
     pub edits: Vec<Edit>,
     pub commits: Vec<CommitList>,
@@ -112,7 +113,7 @@ pub struct ChangeDetail {
 }
 
 /// One thing in the table's metadata that changes: a ref, a column, a property, a group of manifests.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Edit {
     pub subject: String,
     /// Absent for something new.
@@ -127,7 +128,7 @@ impl Edit {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CommitList {
     /// Like `Later commits, which stay`.
     pub title: String,
@@ -135,7 +136,7 @@ pub struct CommitList {
     pub commits: Vec<Commit>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlannedFile {
     pub path: String,
     /// Like `leaves the table` or `deleted`.
@@ -145,7 +146,7 @@ pub struct PlannedFile {
     pub modified_ms: Option<i64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RollbackDetail {
     pub branch: String,
     pub from: SnapshotId,
@@ -168,7 +169,7 @@ pub struct RollbackDetail {
     pub suggested_tag: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ExpireDetail {
     pub older_than_ms: i64,
     pub retain_last: u64,
@@ -189,13 +190,13 @@ pub struct ExpireDetail {
     pub ended_undos: Vec<JobId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct KeptSnapshot {
     pub commit: Commit,
     pub why: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileTally {
     /// Like `data files` or `manifests`.
     pub kind: String,
@@ -203,7 +204,7 @@ pub struct FileTally {
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CompactDetail {
     /// The snapshot whose files are read.
     pub snapshot: Option<SnapshotId>,
@@ -221,9 +222,29 @@ pub struct CompactDetail {
     pub groups: Vec<CompactGroup>,
     /// Files that qualify but cannot be rewritten safely.
     pub skipped: Vec<SkippedGroup>,
+    /// If an engine is to run it. The groups are then an estimate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Handover>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl CompactDetail {
+    pub fn input_bytes(&self) -> u64 {
+        self.groups.iter().map(|group| group.input_bytes).fold(0, u64::saturating_add)
+    }
+
+    pub fn files_saved(&self) -> u64 {
+        self.groups.iter().map(|group| group.input_files.saturating_sub(group.output_files)).sum()
+    }
+}
+
+/// What an engine is asked to run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Handover {
+    pub engine: String,
+    pub statement: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CompactGroup {
     pub partition: String,
     pub input_files: u64,
@@ -236,7 +257,7 @@ pub struct CompactGroup {
     pub output_files: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SkippedGroup {
     pub partition: String,
     pub files: u64,

@@ -1,10 +1,11 @@
 //! A receipt: what a change did. Receipts are stored, so fields are only ever added.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Edit, Figure, SnapshotId, Warning};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     pub summary: String,
     pub figures: Vec<Figure>,
@@ -16,7 +17,7 @@ pub struct Receipt {
     pub detail: ReceiptDetail,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ReceiptDetail {
     Unchanged {},
@@ -86,7 +87,7 @@ pub enum ReceiptDetail {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LayoutIds {
     pub schema: i32,
     pub spec: i32,

@@ -2,12 +2,13 @@
 
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Commit, Error, SnapshotId};
 
 /// Which rows and columns to read.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RowsQuery {
     /// A SQL condition on the table's columns. Blank means every row.
@@ -20,13 +21,13 @@ pub struct RowsQuery {
 }
 
 /// Which rows of a result to show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Window {
     pub offset: u64,
     pub limit: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RowColumn {
     pub name: String,
     /// The type in the table format's words.
@@ -38,7 +39,7 @@ pub struct RowColumn {
 /// One value for each column, as text that a filter accepts; `None` is null. Nested values are JSON.
 pub type Cells = Vec<Option<String>>;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RowsView {
     pub snapshot: Option<SnapshotId>,
     pub columns: Vec<RowColumn>,
@@ -52,7 +53,7 @@ pub struct RowsView {
     pub total: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ExportFormat {
     Csv,
@@ -89,7 +90,7 @@ impl FromStr for ExportFormat {
 }
 
 /// What a filter lets a scan skip.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub snapshot: Option<SnapshotId>,
     /// From manifests down to row groups. Each level looks at what the one before has kept.
@@ -107,7 +108,7 @@ pub struct Explanation {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PruningLevel {
     /// `manifests`, `partitions`, `files` or `row_groups`.
     pub level: String,
@@ -121,7 +122,7 @@ pub struct PruningLevel {
     pub skipped: Vec<Skipped>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Skipped {
     /// The part of the filter that no row there can meet.
     pub condition: String,
@@ -131,7 +132,7 @@ pub struct Skipped {
 }
 
 /// How well files are clustered on a column.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Clustering {
     pub column: String,
     /// The files that were measured.
@@ -143,7 +144,7 @@ pub struct Clustering {
 }
 
 /// Two states of a table, each a snapshot id, a branch, a tag or a time.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DiffQuery {
     /// The parent of `to`, if absent.
@@ -156,7 +157,7 @@ pub struct DiffQuery {
     pub most_bytes: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {
     Added,
@@ -164,7 +165,7 @@ pub enum ChangeKind {
     Updated,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ChangeCounts {
     pub added: u64,
     pub removed: u64,
@@ -182,14 +183,14 @@ impl ChangeCounts {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RowChange {
     pub kind: ChangeKind,
     pub before: Option<Cells>,
     pub after: Option<Cells>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RowDiff {
     /// Absent when `to` is a table's first commit.
     pub from: Option<Commit>,
@@ -207,7 +208,7 @@ pub struct RowDiff {
 }
 
 /// Looks for the commits at which matching rows appeared, changed or vanished.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FindQuery {
     pub filter: String,
@@ -219,7 +220,7 @@ pub struct FindQuery {
     pub most_bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FoundCommits {
     /// Newest first.
     pub commits: Vec<FoundCommit>,
@@ -230,14 +231,14 @@ pub struct FoundCommits {
     pub oldest: Option<OldestRows>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FoundCommit {
     pub commit: Commit,
     #[serde(flatten)]
     pub counts: ChangeCounts,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OldestRows {
     pub commit: Commit,
     pub rows: u64,

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Totals;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SchemaVersion {
     pub id: i32,
     pub current: bool,
@@ -21,14 +22,14 @@ pub struct SchemaVersion {
     pub changes: Vec<SchemaChange>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Since {
     pub at_ms: i64,
     /// Otherwise `at_ms` is the earliest time at which it is known to have been in use.
     pub exact: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Column {
     /// Negative where the format has no field ids: then it stands for the path.
     pub id: i32,
@@ -46,7 +47,7 @@ pub struct Column {
 }
 
 /// One difference between two schemas, found by field id.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SchemaChange {
     pub kind: SchemaChangeKind,
     pub field_id: i32,
@@ -56,7 +57,7 @@ pub struct SchemaChange {
     pub after: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SchemaChangeKind {
     Added,
@@ -88,7 +89,7 @@ impl fmt::Display for SchemaChange {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Partitioning {
     /// Newest first.
     pub specs: Vec<Layout>,
@@ -97,7 +98,7 @@ pub struct Partitioning {
 }
 
 /// A partition spec or a sort order, with the live data that lies under it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Layout {
     pub id: i32,
     pub current: bool,
@@ -108,7 +109,7 @@ pub struct Layout {
     pub live: Totals,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LayoutField {
     /// The source column's path, with a note if it has been dropped.
     pub source: String,

@@ -1,8 +1,9 @@
 //! What trying a source showed.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SourceReport {
     pub name: String,
     /// Without a password.
@@ -14,7 +15,7 @@ pub struct SourceReport {
     pub checks: Vec<SourceCheck>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SourceCheck {
     pub name: String,
     pub ok: bool,

@@ -1,10 +1,11 @@
 //! Views of tables as wholes: the list, the header, findings and properties.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{ActionKind, Format, Page, Paging, Request, SnapshotId, TableId};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TableName {
     pub id: TableId,
     pub source: String,
@@ -18,28 +19,36 @@ impl TableName {
         let parts: Vec<&str> = self.namespace.iter().chain([&self.name]).map(String::as_str).collect();
         parts.join(".")
     }
+
+    /// `source.namespace.table`.
+    pub fn full(&self) -> String {
+        format!("{}.{}", self.source, self.qualified())
+    }
 }
 
 /// Where a server can put tables, and where a request from a browser may name files.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Places {
     pub sources: Vec<String>,
     pub allowed_folders: Vec<String>,
 }
 
 /// What every page shows around its content.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Navigation {
     /// Every table in name order, with its worst finding if it has been read yet.
     pub tables: Vec<(TableName, Option<Severity>)>,
     pub running_jobs: u64,
+    /// The names of the configured engines.
+    pub engines: Vec<String>,
     /// How many wait for a second person; absent if nothing needs one.
     pub open_approvals: Option<u64>,
     pub read_only: bool,
     pub now_ms: i64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct TablesQuery {
     /// Matches any part of `source.namespace.table`, ignoring case.
     pub search: Option<String>,
@@ -50,7 +59,7 @@ pub struct TablesQuery {
 }
 
 /// Names ascend; every other order puts the largest, newest or worst first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TableSort {
     #[default]
@@ -62,7 +71,7 @@ pub enum TableSort {
     Findings,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TableList {
     pub tables: Page<TableRow>,
     /// Each dotted namespace with its number of tables.
@@ -72,7 +81,7 @@ pub struct TableList {
 }
 
 /// One line of the table list. A table that cannot be opened has an `error` and no `summary`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TableRow {
     pub table: TableName,
     pub summary: Option<TableSummary>,
@@ -80,7 +89,7 @@ pub struct TableRow {
 }
 
 /// A table at one snapshot: the header of its pages, and the output of `lakeward show`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TableSummary {
     pub table: TableName,
     pub format: Format,
@@ -146,7 +155,7 @@ impl TableSummary {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hold {
     pub name: String,
     /// Absent if the whole table is held.
@@ -155,13 +164,13 @@ pub struct Hold {
     pub tag: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Unavailable {
     pub action: ActionKind,
     pub reason: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     Info,
@@ -170,7 +179,7 @@ pub enum Severity {
 }
 
 /// Something about a table that deserves attention.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub kind: FindingKind,
     pub severity: Severity,
@@ -183,7 +192,7 @@ pub struct Finding {
     pub history_key: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     SuspiciousCommit,
@@ -204,7 +213,7 @@ pub enum FindingKind {
 }
 
 /// The table's size after one change of its current snapshot, as the writer reported it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TrendPoint {
     pub at_ms: i64,
     pub snapshot: SnapshotId,
@@ -215,7 +224,7 @@ pub struct TrendPoint {
     pub flagged: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RefView {
     pub name: String,
     pub kind: RefKind,
@@ -227,14 +236,14 @@ pub struct RefView {
     pub max_ref_age_ms: Option<i64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RefKind {
     Branch,
     Tag,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Properties {
     pub properties: Vec<(String, String)>,
     /// The current metadata file and those in its log, newest first, each with its time.
@@ -242,7 +251,7 @@ pub struct Properties {
 }
 
 /// A metadata file as indented JSON, with 64-bit ids turned into strings.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RawMetadata {
     pub file: String,
     pub lines: Page<String>,

@@ -7,7 +7,7 @@ use lakeward_model::{Error, Result};
 /// An absolute local path without empty or dot segments, or a key under `s3://`, `gs://` or `abfss://`.
 ///
 /// Its characters are literal: table formats record keys, not URLs, so nothing is decoded.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Location(String);
 
 impl Location {

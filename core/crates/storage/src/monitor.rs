@@ -13,6 +13,11 @@ pub trait Monitor: Sync {
         Ok(())
     }
 
+    /// Called before a commit that deletions follow, with an opaque note from which the table's format can finish them.
+    fn will_clean_up(&self, _clean_up: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Called before each commit attempt with an opaque mark, by which the table's format can
     /// later tell whether that attempt landed. If this fails, the attempt is not made.
     fn committing(&self, _mark: &str) -> Result<()> {

@@ -15,8 +15,9 @@ from pyiceberg.catalog.hive import HiveCatalog
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 
+from harness.processes import HOST, url
 from harness.remote.http_proxy import HttpProxy, Reply, Request, Upstream, forward_to, http_proxy, json_reply
-from harness.remote.servers import HOST, POSTGRES_PASSWORD, POSTGRES_USER, connect_to_postgres, url
+from harness.remote.servers import POSTGRES_PASSWORD, POSTGRES_USER, connect_to_postgres
 from harness.remote.stores import Store, aws_properties
 from harness.remote.tcp_proxy import TcpProxy, tcp_proxy
 

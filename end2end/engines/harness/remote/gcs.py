@@ -7,8 +7,8 @@ from dataclasses import replace
 from urllib.parse import quote, unquote
 from uuid import uuid4
 
+from harness.processes import url
 from harness.remote.http_proxy import Reply, Request, forward_to, http_proxy
-from harness.remote.servers import url
 from harness.remote.stores import Store, aws_client, aws_properties, s3_error
 
 BUCKET = "gcs-lake"

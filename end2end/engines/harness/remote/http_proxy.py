@@ -13,7 +13,7 @@ from threading import Lock, Thread
 from typing import Any
 from urllib.parse import parse_qsl
 
-from harness.remote.servers import HOST, url
+from harness.processes import HOST, url
 
 ALWAYS = 10**9
 PER_CONNECTION = {"connection", "content-length", "expect", "transfer-encoding"}

@@ -3,12 +3,10 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
-import time
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,64 +16,13 @@ from typing import Any
 import psycopg2
 import requests
 
-HOST = "127.0.0.1"
+from harness.processes import HOST, free_port, installed, listens, running, url
+
 REGION = "us-east-1"
 ACCESS_KEY, SECRET_KEY = "dummy-access", "dummy-secret-of-s3"
 AZURE_ACCOUNT, AZURE_KEY = "dummyaccount", b64encode(b"dummy-secret-of-azure").decode()
 POSTGRES_USER, POSTGRES_PASSWORD = "keeper", "dummy-secret@of/postgres"
 JAVA_SOURCES = Path(__file__).parents[2] / "servers"
-STARTUP_SECONDS = 120
-
-
-def url(port: int) -> str:
-    return f"http://{HOST}:{port}"
-
-
-def free_port() -> int:
-    with socket.create_server((HOST, 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def installed(variable: str) -> Path:
-    path = os.environ.get(variable)
-    if not path or not Path(path).exists():
-        raise RuntimeError(f"{variable} names nothing that exists. Run scripts/test catalogs, which sets it.")
-    return Path(path)
-
-
-@contextmanager
-def running(
-    command: list[object],
-    folder: Path,
-    ready: Callable[[], object],
-    environment: Mapping[str, str] | None = None,
-    stop: signal.Signals = signal.SIGKILL,
-    **options: Any,
-) -> Iterator[None]:
-    """Enters the block once `ready` no longer raises."""
-    log = folder / "server.log"
-    settings = {"cwd": folder, "env": {**os.environ, **(environment or {})}, "stdin": subprocess.DEVNULL, **options}
-    with (
-        log.open("wb") as output,
-        subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **settings) as process,
-    ):
-        try:
-            deadline = time.monotonic() + STARTUP_SECONDS
-            while True:
-                try:
-                    ready()
-                    break
-                except (OSError, psycopg2.OperationalError) as error:
-                    if process.poll() is not None or time.monotonic() > deadline:
-                        raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()[-4000:]}") from error
-                    time.sleep(0.1)
-            yield
-        finally:
-            process.send_signal(stop)
-
-
-def listens(port: int) -> Callable[[], None]:
-    return lambda: socket.create_connection((HOST, port)).close()
 
 
 def java(class_path: Path, source: str) -> list[object]:
@@ -135,7 +82,14 @@ def postgres() -> Iterator[int]:
         initialise = [str(programs / "initdb"), *options, "--encoding=UTF8", "data"]
         subprocess.run(initialise, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
         command = [programs / "postgres", "-D", "data", "-h", HOST, "-p", port, "-k", "", "-F"]
-        with running(command, folder, lambda: connect_to_postgres(port).close(), stop=signal.SIGQUIT, user=user):
+        with running(
+            command,
+            folder,
+            lambda: connect_to_postgres(port).close(),
+            stop=signal.SIGQUIT,
+            unready=psycopg2.OperationalError,
+            user=user,
+        ):
             yield port
 
 

@@ -14,8 +14,9 @@ from pyarrow.fs import FileSelector
 from pyiceberg.io.pyarrow import PyArrowFileIO
 from pyiceberg.typedef import EMPTY_DICT, Properties
 
+from harness.processes import HOST, url
 from harness.remote.http_proxy import HttpProxy, Reply, forward_to, http_proxy
-from harness.remote.servers import ACCESS_KEY, AZURE_ACCOUNT, AZURE_KEY, HOST, REGION, SECRET_KEY, url
+from harness.remote.servers import ACCESS_KEY, AZURE_ACCOUNT, AZURE_KEY, REGION, SECRET_KEY
 
 BUCKET = "lake"
 #: The request lines by which S3, Azure and GCS delete.

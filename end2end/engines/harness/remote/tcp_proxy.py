@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 from threading import Lock, Thread
 
-from harness.remote.servers import HOST
+from harness.processes import HOST
 
 THRIFT_CALL = b"\x80\x01\x00\x01"
 

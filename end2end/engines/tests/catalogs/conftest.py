@@ -6,6 +6,7 @@ from unittest import mock
 
 import pytest
 
+from harness.processes import HOST, url
 from harness.remote import catalogs, servers, stores
 from harness.remote.gcs import gcs_store
 from harness.remote.table import RemoteTable
@@ -18,7 +19,7 @@ def loopback_only(offline, tmp_path_factory):
     missing = str(tmp_path_factory.mktemp("aws") / "missing")
     settings = {"AWS_CONFIG_FILE": missing, "AWS_SHARED_CREDENTIALS_FILE": missing}
     for name in ("http_proxy", "https_proxy", "no_proxy"):
-        settings[name] = settings[name.upper()] = servers.HOST if name == "no_proxy" else os.environ["AWS_ENDPOINT_URL"]
+        settings[name] = settings[name.upper()] = HOST if name == "no_proxy" else os.environ["AWS_ENDPOINT_URL"]
     with mock.patch.dict(os.environ, settings):
         for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"):
             os.environ.pop(name, None)
@@ -51,7 +52,7 @@ def postgres_server():
 
 @pytest.fixture(scope="session")
 def rest_server(tmp_path_factory, minio):
-    properties = stores.aws_properties("s3", servers.url(minio)) | {"warehouse": f"s3://{stores.BUCKET}/rest"}
+    properties = stores.aws_properties("s3", url(minio)) | {"warehouse": f"s3://{stores.BUCKET}/rest"}
     with servers.rest(tmp_path_factory.mktemp("rest"), properties) as port:
         yield port
 

@@ -9,8 +9,8 @@ import pytest
 from hive_metastore.ttypes import LockComponent, LockLevel, LockRequest, LockType, ShowLocksRequest, UnlockRequest
 
 from harness.cli import APPLY
+from harness.processes import HOST
 from harness.remote.catalogs import HIVE_COMMIT
-from harness.remote.servers import HOST
 from harness.remote.table import RemoteTable
 from harness.remote.user import UNKNOWN
 

@@ -10,9 +10,10 @@ import pytest
 import yaml
 
 from harness.cli import APPLY, FAILED
+from harness.processes import HOST, free_port
 from harness.remote.http_proxy import ALWAYS, answer
 from harness.remote.scripted_rest import CLIENT_ID, CLIENT_SECRET, ScriptedRest, rest_error
-from harness.remote.servers import AZURE_KEY, HOST, POSTGRES_PASSWORD, SECRET_KEY, free_port
+from harness.remote.servers import AZURE_KEY, POSTGRES_PASSWORD, SECRET_KEY
 from harness.remote.stores import s3_error
 from harness.remote.table import RemoteTable
 

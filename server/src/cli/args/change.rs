@@ -270,6 +270,9 @@ pub(in crate::cli) struct Compact {
     /// Read the new files back before the commit, and compare a digest of their values
     #[arg(long)]
     verify: bool,
+    /// Run it on this configured Spark or Trino, or "local" [default: by the engines' size thresholds]
+    #[arg(long, value_name = "NAME")]
+    engine: Option<String>,
 }
 
 /// A changing command in the terms of the core.
@@ -338,6 +341,7 @@ impl From<Compact> for Order {
             partial_progress: compact.partial_progress,
             max_commits: compact.max_commits,
             verify: compact.verify,
+            engine: compact.engine,
         }))
     }
 }

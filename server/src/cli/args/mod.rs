@@ -3,6 +3,7 @@
 mod audit;
 mod change;
 mod repair;
+mod upkeep;
 
 use std::{net::SocketAddr, path::PathBuf};
 
@@ -10,6 +11,7 @@ pub(super) use audit::*;
 pub(super) use change::{Changing, Order};
 use clap::{Args, Parser, Subcommand};
 use lakeward_model::{SnapshotId, input};
+pub(super) use upkeep::{Jobs, Policies};
 
 /// Maintain and audit lakehouse tables: a preview before every change, and a record after it.
 #[derive(Parser)]
@@ -35,6 +37,9 @@ pub(super) struct Cli {
     /// Also take the catalogs of this .pyiceberg.yaml as sources
     #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
     pub(super) pyiceberg: Option<PathBuf>,
+    /// Run the command on that Lakeward, with the token in LAKEWARD_TOKEN; a table is then source.namespace.table
+    #[arg(long, global = true, env = "LAKEWARD_SERVER", value_name = "URL", conflicts_with_all = ["catalog", "set", "pyiceberg"], help_heading = "Global options")]
+    pub(super) server: Option<String>,
     /// Print JSON
     #[arg(long, global = true, help_heading = "Global options")]
     pub(super) json: bool,
@@ -137,6 +142,12 @@ pub(super) enum Command {
     /// List and decide on changes that need a second person
     #[command(subcommand)]
     Approvals(Approvals),
+    /// List, show and cancel jobs
+    #[command(subcommand)]
+    Jobs(Jobs),
+    /// List and preview policies, read their runs, and pause them
+    #[command(subcommand)]
+    Policies(Policies),
 }
 
 #[derive(Args)]

@@ -9,7 +9,6 @@ use axum::{
     body::{Body, to_bytes},
     http::{StatusCode, request::Builder},
     response::Response,
-    routing::get,
 };
 use lakeward_core::Settings;
 use tower::ServiceExt;

@@ -165,6 +165,7 @@ fn compact(fields: &Fields) -> Result<CompactRequest> {
         partial_progress: fields.flag("partial_progress"),
         max_commits: fields.number("max_commits")?,
         verify: fields.flag("verify"),
+        engine: fields.trimmed("engine"),
     })
 }
 

@@ -41,8 +41,11 @@ pub(super) fn plan(
     let fate = |fate: &Fate| {
         if *fate == Fate::Orphan { "deleted: unknown to the log" } else { "deleted: removed from the table" }
     };
-    let doomed: Vec<_> =
-        surveyed.iter().filter(|(_, fate)| fate.goes()).map(|(file, own)| (file.clone(), fate(own))).collect();
+    let doomed: Vec<_> = surveyed
+        .iter()
+        .filter(|(file, fate)| fate.goes() && annotations.may_delete(&file.location))
+        .map(|(file, own)| (file.clone(), fate(own)))
+        .collect();
 
     let cutoff = text::time(horizon.cutoff_ms);
     let summary = match doomed.len() as u64 {

@@ -25,7 +25,10 @@ use std::collections::BTreeMap;
 pub use alter::Alteration;
 pub use append::Write;
 pub use create::TableDefinition;
-use lakeward_format::plan::{Fingerprint, Provenance, parse_basis, unchanged};
+use lakeward_format::{
+    Interrupted,
+    plan::{Fingerprint, Provenance, parse_basis, unchanged},
+};
 use lakeward_model::{
     ActionKind, ChangeDetail, Confirmation, Error, PlanDetail, Preview, Receipt, RefKind, Request, Result, SnapshotId,
     Warning,
@@ -113,10 +116,13 @@ impl Table {
             Request::CherryPick { snapshot, wap_id } => {
                 cherry_pick::plan(&table, &commits, snapshot.as_deref(), wap_id.as_deref())
             }
-            Request::Expire(request) => table.fanning_out(|| expire::plan(&table, &commits, request, basis)),
+            Request::Expire(request) => table.fanning_out(|| match &annotations.interrupted {
+                Some(Interrupted::AfterCommit { mark, clean_up }) => expire::plan_rest(&table, mark, clean_up),
+                _ => expire::plan(&table, &commits, request, basis),
+            }),
             Request::Orphans(request) => table.fanning_out(|| orphans::plan(&table, annotations, request, basis)),
             Request::Quarantine { folder, purge } => orphans::plan_quarantine(&table, folder, *purge),
-            Request::Compact(request) => compact::plan(&table, request, basis),
+            Request::Compact(request) => compact::plan(&table, request, basis, annotations.for_engine),
             Request::RewriteManifests(request) => rewrite_manifests::plan(&table, request, basis),
             Request::RewriteDeletes(request) => rewrite_deletes::plan(&table, request, basis),
             Request::Repair { branch } => table.fanning_out(|| repair::plan(&table, branch.as_deref())),
@@ -128,8 +134,10 @@ impl Table {
             }
         }?;
         draft.fingerprint.add(self.metadata.uuid.as_deref().unwrap_or_default());
-        let (preview, commits) =
-            (&mut draft.preview, !matches!(request, Request::Orphans(_) | Request::Quarantine { .. }));
+        let (preview, commits) = (
+            &mut draft.preview,
+            annotations.interrupted.is_none() && !matches!(request, Request::Orphans(_) | Request::Quarantine { .. }),
+        );
         if commits && self.lacks_catalog() && !preview.nothing_to_do {
             preview.warnings.push(Warning::new(
                 "This table has no catalog.",

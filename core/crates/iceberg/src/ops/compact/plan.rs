@@ -24,7 +24,12 @@ use crate::{
 
 const DEFAULT_MOST_COMMITS: u64 = 10;
 
-pub(in crate::ops) fn plan(table: &Table, request: &CompactRequest, basis: Option<i64>) -> Result<Draft> {
+pub(in crate::ops) fn plan(
+    table: &Table,
+    request: &CompactRequest,
+    basis: Option<i64>,
+    for_engine: bool,
+) -> Result<Draft> {
     let metadata = &*table.metadata;
     let packing = Packing::requested(request, table_target_bytes(metadata)?)?;
     let (options, columns) = (WriteOptions::of(table)?, layout(metadata)?.schema);
@@ -54,7 +59,7 @@ pub(in crate::ops) fn plan(table: &Table, request: &CompactRequest, basis: Optio
     ensure_listed_once(&inventory)?;
     ensure_not_from_the_future(&inventory, compaction.sequence)?;
     let deletes = DeleteIndex::new(&inventory, metadata);
-    let selector = Selector::new(packing, &deletes, metadata).with_thresholds(request)?;
+    let selector = Selector::new(packing, &deletes, metadata).with_thresholds(request)?.for_engine(for_engine);
     let mut scope = in_scope(&inventory, metadata, &request.partitions)?;
     let filter = Reader::without_columns(table, metadata.schema(), request.filter.as_deref())?;
     if filter.is_filtered() {
@@ -64,11 +69,13 @@ pub(in crate::ops) fn plan(table: &Table, request: &CompactRequest, basis: Optio
         scope.values_mut().for_each(|entries| entries.retain(|entry| matching.contains(&entry.file.path)));
     }
     let skipped = compaction.choose_groups(metadata, &selector, &scope, request.to_current_spec);
-    compaction.choose_droppable(&inventory, &deletes, &scope);
+    if !for_engine {
+        compaction.choose_droppable(&inventory, &deletes, &scope);
+    }
     if let (true, Some(first)) = (compaction.is_empty(), skipped.first()) {
         let files = counted(skipped.iter().map(|group| group.files).sum(), "file");
         return Err(Error::refused(format!(
-            "The {files} to compact cannot be rewritten safely: {}. Compact them with Spark or Trino.",
+            "The {files} to compact cannot be rewritten safely: {}. Compact them on Spark or Trino, as a configured engine.",
             first.reason
         )));
     }
@@ -90,7 +97,11 @@ pub(in crate::ops) fn plan(table: &Table, request: &CompactRequest, basis: Optio
         basis: compaction.snapshot_id,
         fingerprint: compaction.fingerprint(),
         preview,
-        action: if compaction.is_empty() { Action::Nothing } else { Action::Compact(Box::new(compaction)) },
+        action: if compaction.is_empty() || for_engine {
+            Action::Nothing
+        } else {
+            Action::Compact(Box::new(compaction))
+        },
     })
 }
 

@@ -78,6 +78,7 @@ pub(super) fn describe(
             dropped_delete_files: dropped,
             groups,
             skipped,
+            handover: None,
         }),
     }
 }

@@ -20,6 +20,7 @@ pub(crate) struct Selector<'a> {
     metadata: &'a TableMetadata,
     delete_files: u64,
     delete_ratio: f64,
+    for_engine: bool,
 }
 
 pub(crate) struct Selection<'a> {
@@ -35,7 +36,14 @@ pub(crate) fn table_target_bytes(metadata: &TableMetadata) -> Result<u64> {
 impl<'a> Selector<'a> {
     /// With Spark's delete thresholds.
     pub(crate) fn new(packing: Packing, deletes: &'a DeleteIndex<'a>, metadata: &'a TableMetadata) -> Self {
-        Self { packing, deletes, metadata, delete_files: u64::MAX, delete_ratio: DEFAULT_DELETE_RATIO }
+        Self {
+            packing,
+            deletes,
+            metadata,
+            delete_files: u64::MAX,
+            delete_ratio: DEFAULT_DELETE_RATIO,
+            for_engine: false,
+        }
     }
 
     pub(super) fn with_thresholds(self, request: &CompactRequest) -> Result<Self> {
@@ -49,6 +57,11 @@ impl<'a> Selector<'a> {
         Ok(Self { delete_files, delete_ratio, ..self })
     }
 
+    /// What Lakeward cannot rewrite is then no obstacle.
+    pub(super) fn for_engine(self, for_engine: bool) -> Self {
+        Self { for_engine, ..self }
+    }
+
     /// `entries` lie in one partition, unless they are all to be `moved` into another spec.
     pub(crate) fn select<'e>(&self, entries: &[&'e Entry], moved: bool) -> Selection<'e> {
         let pack = |files: &mut dyn Iterator<Item = &'e Entry>| {
@@ -57,7 +70,7 @@ impl<'a> Selector<'a> {
         let wanted = pack(&mut entries.iter().copied().filter(|entry| entry.file.is_data()));
         let (mut free, mut blocked) = (Vec::new(), None);
         for entry in wanted.iter().flatten() {
-            match self.obstacle(entry) {
+            match self.obstacle(entry).filter(|_| !self.for_engine) {
                 Some(reason) => blocked.get_or_insert((0, reason)).0 += 1,
                 None => free.push(*entry),
             }

@@ -1,31 +1,29 @@
 //! Expires snapshots: commit first, then delete what nothing retained reaches any more.
 
+mod clean_up;
 mod preview;
 mod reach;
+mod rest;
 mod retention;
 
-use std::collections::BTreeSet;
-
+use clean_up::{CleanUp, Deleted};
 use lakeward_model::{
     ActionKind, Error, ExpireRequest, Figure, Receipt, ReceiptDetail, Result, SnapshotId, Warning,
     text::{self, counted},
 };
-use lakeward_storage::{Deleter, Location, Monitor, Store};
+use lakeward_storage::{Location, Monitor};
 use rayon::prelude::*;
 use reach::{FileKind, Files};
+pub(super) use rest::plan_rest;
 pub(crate) use retention::Retention;
 
 use super::{Action, Draft, Fingerprint};
 use crate::{
     Table,
     commit::{commit, unknown},
-    commit_mark::Mark,
     inspect::Commits,
     spec::update::Update,
 };
-
-/// A receipt names this many files that could not be deleted, and counts the rest.
-const FAILURES_LISTED: usize = 1000;
 
 pub(super) struct Expiry {
     request: ExpireRequest,
@@ -35,15 +33,6 @@ pub(super) struct Expiry {
     files: Files<(FileKind, u64)>,
     /// Unreachable files outside the table's folders.
     outside: Vec<Location>,
-}
-
-/// What became of the planned files.
-#[derive(Default)]
-struct CleanUp {
-    deleted_files: u64,
-    deleted_bytes: u64,
-    failures: Vec<String>,
-    warning: Option<Warning>,
 }
 
 pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest, basis: Option<i64>) -> Result<Draft> {
@@ -108,7 +97,8 @@ impl Expiry {
     }
 
     pub(super) fn apply(&self, base: &Table, monitor: &dyn Monitor) -> Result<Receipt> {
-        let planned = &self.retention;
+        let (planned, clean_up) = (&self.retention, self.clean_up(base));
+        monitor.will_clean_up(&clean_up.to_json()?)?;
         let mut attempt = commit(base, monitor, |table, _| {
             table.permits(ActionKind::Expire)?;
             let now = Retention::of(table, &self.request, self.planned_at_ms)?;
@@ -132,76 +122,29 @@ impl Expiry {
         if latest.metadata.uuid != base.metadata.uuid || !attempt.mark.file_is_part_of(&latest).map_err(unknown)? {
             return Err(unknown(Error::failed(format!("Another writer has replaced {}.", attempt.mark.metadata_file))));
         }
-        let mut files = self.files.clone();
-        let still_unreachable = latest
-            .permits(ActionKind::Expire)
-            .and_then(|()| self.ensure_unclaimed(&attempt.mark, &latest))
-            .and_then(|()| reach::spare_reachable(&latest, &mut files));
-        attempt.outcome = self.receipt(match still_unreachable {
-            Ok(()) => self.delete(&self.deleting_store(base), files, monitor),
+        let deleted = match clean_up.still_unreachable(&attempt.mark, &latest) {
+            Ok(files) => clean_up.delete(base, &files, monitor),
             Err(cause) => {
                 let warning = Warning::new(
                     "No file was deleted.",
                     format!("{cause} The files stay where they are, unreferenced."),
                 );
-                CleanUp { warning: Some(warning), ..CleanUp::default() }
+                Deleted { warnings: vec![warning], ..Deleted::default() }
             }
-        });
+        };
+        attempt.outcome = self.receipt(deleted);
         Ok(attempt.receipt())
     }
 
-    /// A REST catalog cannot be asked to refuse if a new tag or hold has appeared, and drops a tag with its snapshot.
-    fn ensure_unclaimed(&self, mark: &Mark, latest: &Table) -> Result<()> {
-        for version in mark.unvalidated(latest)? {
-            let refs = version
-                .refs
-                .iter()
-                .filter(|(name, _)| !self.retention.removed_refs.contains_key(*name))
-                .map(|(name, target)| (name.clone(), target.snapshot_id));
-            let holds = version
-                .holds()
-                .into_iter()
-                .filter_map(|hold| Some((format!("the hold {}", hold.name), hold.snapshot?.0)));
-            if let Some((name, id)) = refs.chain(holds).find(|(_, id)| self.retention.expiring.contains(id)) {
-                return Err(Error::refused(format!(
-                    "Just before the commit, another client put {name} on snapshot {id}, which has now expired. An earlier metadata file still describes it."
-                )));
-            }
+    fn clean_up(&self, table: &Table) -> CleanUp {
+        let outside = self.outside.iter().filter(|_| self.deletes_outside(table)).filter_map(Location::parent);
+        CleanUp {
+            uuid: table.metadata.uuid.clone(),
+            expired: self.retention.expiring.clone(),
+            removed_refs: self.retention.removed_refs.keys().cloned().collect(),
+            files: self.files.clone(),
+            outside_folders: outside.collect(),
         }
-        Ok(())
-    }
-
-    fn deleting_store(&self, table: &Table) -> Store {
-        let outside: BTreeSet<_> =
-            self.outside.iter().filter(|_| self.deletes_outside(table)).filter_map(Location::parent).collect();
-        table.store().writable_within(table.own_folders().into_iter().chain(outside).collect())
-    }
-
-    /// Safe because the commit has landed, and `files` were checked against metadata loaded after it.
-    fn delete(&self, store: &Store, files: Files<(FileKind, u64)>, monitor: &dyn Monitor) -> CleanUp {
-        let deleter = Deleter::new(store.clone());
-        let spared = (self.files.len() - files.len()) as u64;
-        let mut clean_up = CleanUp {
-            warning: (spared > 0).then(|| {
-                Warning::new(format!("{} stayed.", counted(spared, "file")), "A new commit refers to them again.")
-            }),
-            ..CleanUp::default()
-        };
-        monitor.step("Deleting files", files.len() as u64);
-        for kind in files.values().map(|(kind, _)| *kind).collect::<BTreeSet<_>>() {
-            let (of_kind, sizes): (Vec<_>, Vec<_>) =
-                files.iter().filter(|(_, facts)| facts.0 == kind).map(|(file, (_, bytes))| (file, *bytes)).unzip();
-            for (result, bytes) in deleter.delete_all(&of_kind, monitor).into_iter().zip(sizes) {
-                match result {
-                    Ok(()) => {
-                        clean_up.deleted_files += 1;
-                        clean_up.deleted_bytes += bytes;
-                    }
-                    Err(error) => clean_up.failures.push(error.message),
-                }
-            }
-        }
-        clean_up
     }
 
     /// What holds if the commit lands and the process then dies.
@@ -227,19 +170,15 @@ impl Expiry {
         }
     }
 
-    fn receipt(&self, CleanUp { deleted_files, deleted_bytes, mut failures, warning }: CleanUp) -> Receipt {
+    fn receipt(&self, Deleted { files: deleted_files, bytes: deleted_bytes, failures, warnings }: Deleted) -> Receipt {
         let expired = counted(self.retention.expiring.len() as u64, "snapshot");
-        let failed = failures.first().map(|first| {
-            Warning::new(format!("{} could not be deleted.", counted(failures.len() as u64, "file")), first)
-        });
-        failures.truncate(FAILURES_LISTED);
         let mut receipt = Receipt {
             summary: format!(
                 "Expired {expired} and deleted {} ({}).",
                 counted(deleted_files, "file"),
                 text::bytes(deleted_bytes)
             ),
-            warnings: warning.into_iter().chain(failed).collect(),
+            warnings,
             detail: self.detail(Some(deleted_files), Some(deleted_bytes), failures),
             ..self.interrupted_receipt()
         };

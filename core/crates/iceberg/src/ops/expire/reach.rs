@@ -18,7 +18,8 @@ use crate::{
 };
 
 /// In the order of deletion: contents go before the metadata that names them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum FileKind {
     Data,
     Deletes,

@@ -60,7 +60,8 @@ pub(super) fn plan(
         files: Vec::new(),
         quarantine,
     };
-    let unreferenced = removal.unreferenced(table)?;
+    let mut unreferenced = removal.unreferenced(table)?;
+    unreferenced.retain(|file| annotations.may_delete(&file.location));
     let (old, young): (Vec<_>, Vec<_>) =
         unreferenced.into_iter().partition(|file| file.modified_ms.is_some_and(|at_ms| at_ms < cutoff_ms));
     let (files, uncopyable): (Vec<_>, Vec<_>) =

@@ -17,10 +17,9 @@ use lakeward_model::{
 };
 use lakeward_storage::Monitor;
 
+use super::{Order, lease::Lease, queue::Weight};
 use crate::{
-    Lakeward, audit,
-    lease::Lease,
-    lock,
+    Lakeward, audit, lock,
     sources::{Address, KnownTable},
 };
 
@@ -28,9 +27,9 @@ use crate::{
 const REPORT_EVERY: Duration = Duration::from_millis(200);
 
 /// What a running job shares with the rest of its process.
-#[derive(Default)]
-pub(crate) struct Running {
-    pub(crate) cancelled: AtomicBool,
+pub(super) struct Running {
+    pub(super) cancelled: AtomicBool,
+    pub(super) weight: Weight,
     progress: Mutex<Progress>,
 }
 
@@ -41,46 +40,44 @@ struct JobMonitor<'a> {
 }
 
 impl Lakeward {
-    pub(crate) fn spawn(
-        &self,
-        mut job: Job,
-        known: KnownTable,
-        confirmation: Confirmation,
-        lease: Lease,
-    ) -> Result<()> {
-        self.0.state.save_job(&job, &known.address, None)?;
-        let running = Arc::new(Running { progress: Mutex::new(job.progress.clone()), ..Running::default() });
-        lock(&self.0.running).insert(job.id.clone(), running.clone());
+    /// The job is stored as running.
+    pub(super) fn spawn(&self, mut job: Job, known: KnownTable, order: Order, lease: Lease) {
+        let (weight, progress) = (Weight::of(&job.request), Mutex::new(job.progress.clone()));
+        let running = Arc::new(Running { cancelled: AtomicBool::new(false), weight, progress });
+        lock(&self.0.queue.running).insert(job.id.clone(), running.clone());
         let lakeward = self.clone();
         std::thread::spawn(move || {
             let monitor = JobMonitor { lakeward: &lakeward, id: job.id.clone(), running: &running };
-            let outcome = monitor.reporting(|| {
-                catch_unwind(AssertUnwindSafe(|| lakeward.run(&mut job, &known, &confirmation, &monitor)))
-            });
+            let outcome = monitor
+                .reporting(|| catch_unwind(AssertUnwindSafe(|| lakeward.run(&mut job, &known, &order, &monitor))));
             job.progress = lock(&running.progress).clone();
             // A job left as running is settled against its table once the lease is free.
-            match outcome.map(|outcome| lakeward.record_outcome(job, &known.address, Some(confirmation), outcome)) {
+            match outcome.map(|outcome| lakeward.record_outcome(job, &known.address, Some(order.confirmation), outcome))
+            {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => tracing::error!(job = %monitor.id, %error, "the job's outcome was not recorded"),
                 Err(_) => tracing::error!(job = %monitor.id, "the job panicked"),
             }
             drop(lease);
-            lock(&lakeward.0.running).remove(&monitor.id);
+            lock(&lakeward.0.queue.running).remove(&monitor.id);
+            if let Err(error) = lakeward.dispatch() {
+                tracing::warn!(%error, "the next job was not started");
+            }
         });
-        Ok(())
     }
 
-    fn run(
-        &self,
-        job: &mut Job,
-        known: &KnownTable,
-        confirmation: &Confirmation,
-        monitor: &JobMonitor<'_>,
-    ) -> Result<Receipt> {
-        let planned = self.plan_on(known, &job.request, confirmation, |table| {
+    fn run(&self, job: &mut Job, known: &KnownTable, order: &Order, monitor: &JobMonitor<'_>) -> Result<Receipt> {
+        let confirmation = &order.confirmation;
+        let (resumed, interrupted) = order.resumes.as_ref().map(|id| self.take_interrupted(id)).transpose()?.unzip();
+        let planned = self.plan_on(known, &job.request, confirmation, interrupted, |table| {
             let stamp = table.stamp(&job.table.name);
             if stamp.location != job.table.location {
                 return Err(Error::stale("The table's location has just changed. Nothing changed."));
+            }
+            if resumed.is_some_and(|earlier| earlier.uuid != stamp.uuid) {
+                return Err(Error::stale(
+                    "Another table has taken the place of the interrupted job's. Nothing changed.",
+                ));
             }
             job.table = stamp;
             Ok(())
@@ -91,7 +88,11 @@ impl Lakeward {
                 "Lakeward does not write Hudi tables. Run the plan's statements in Spark. Nothing changed.",
             ));
         }
-        self.admit(job, known, &planned, confirmation)?;
+        // An interrupted job was admitted, and no more is done than it showed.
+        if order.resumes.is_none() {
+            order.policy.iter().try_for_each(|policy| self.ensure_policy_may_act(policy, known))?;
+            self.admit(job, known, &planned, confirmation)?;
+        }
         // What this job deletes could never be recorded afterwards.
         if matches!(job.request, Request::Expire(_) | Request::Orphans(_) | Request::CleanLog(_))
             && !planned.preview.nothing_to_do
@@ -107,6 +108,13 @@ impl Lakeward {
         let intent = self.job_record(job, planned.preview.summary.clone(), Some(confirmation));
         self.0.state.save_job(job, &known.address, Some(intent))?;
         tracing::info!(job = %job.id, table = job.table.location, actor = %job.actor, "{}", job.title);
+        if let PlanDetail::Change(detail) = &planned.preview.detail
+            && matches!(job.request, Request::Expire(_) | Request::Orphans(_))
+            && order.resumes.is_none()
+        {
+            let paths: Vec<_> = detail.files.iter().map(|file| &file.path).collect();
+            monitor.will_clean_up(&serde_json::json!(paths).to_string())?;
+        }
         let provenance = [("lakeward.job", job.id.to_string()), ("lakeward.actor", job.actor.name.clone())];
         let outcome = (planned.apply)(BTreeMap::from(provenance.map(|(key, value)| (key.to_owned(), value))), monitor);
         if matches!(job.request, Request::Create(_)) {
@@ -122,13 +130,24 @@ impl Lakeward {
         confirmation: Option<Confirmation>,
         outcome: Result<Receipt>,
     ) -> Result<()> {
+        let entry = self.conclude(&mut job, confirmation, outcome);
+        self.0.state.save_job(&job, address, Some(entry))
+    }
+
+    /// Gives the job its outcome, and returns the ledger's entry for it.
+    pub(super) fn conclude(
+        &self,
+        job: &mut Job,
+        confirmation: Option<Confirmation>,
+        outcome: Result<Receipt>,
+    ) -> LedgerRecord {
         let summary = outcome.as_ref().map_or_else(ToString::to_string, |receipt| receipt.summary.clone());
         job.state = outcome.as_ref().map_or_else(JobState::after, |_| JobState::Done);
         job.finished_ms = Some(self.now_ms());
         job.error = outcome.as_ref().err().cloned();
         job.receipt = outcome.ok();
         tracing::info!(job = %job.id, state = job.state.name(), "{summary}");
-        self.0.state.save_job(&job, address, Some(self.job_record(&job, summary, confirmation)))
+        self.job_record(job, summary, confirmation)
     }
 
     pub(crate) fn job_record(&self, job: &Job, summary: String, confirmation: Option<Confirmation>) -> LedgerRecord {
@@ -191,6 +210,10 @@ impl Monitor for JobMonitor<'_> {
             return Err(Error::new(ErrorKind::Cancelled, "The job was cancelled before its commit. Nothing changed."));
         }
         Ok(())
+    }
+
+    fn will_clean_up(&self, clean_up: &str) -> Result<()> {
+        self.lakeward.0.state.save_clean_up(&self.id, clean_up)
     }
 
     fn committing(&self, mark: &str) -> Result<()> {

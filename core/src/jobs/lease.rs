@@ -4,7 +4,6 @@
 use std::{
     fs::{File, TryLockError},
     path::Path,
-    time::Duration,
 };
 
 use lakeward_model::{Error, Result};
@@ -15,17 +14,6 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    /// Waits a moment, since a process that only checks for dead jobs holds the lease briefly.
-    pub(crate) fn acquire(state_dir: &Path, location: &str) -> Result<Option<Self>> {
-        for _ in 0..20 {
-            if let Some(lease) = Self::try_acquire(state_dir, location)? {
-                return Ok(Some(lease));
-            }
-            std::thread::sleep(Duration::from_millis(25));
-        }
-        Ok(None)
-    }
-
     /// `None` if somebody else holds it.
     pub(crate) fn try_acquire(state_dir: &Path, location: &str) -> Result<Option<Self>> {
         let folder = state_dir.join("leases");

@@ -1,0 +1,79 @@
+//! Finishes the clean-up of an expiry whose process died after its commit.
+
+use lakeward_model::{
+    ChangeDetail, Error, PlannedFile, Preview, Receipt, ReceiptDetail, Result,
+    text::{self, counted},
+};
+use lakeward_storage::Location;
+use rayon::prelude::*;
+
+use super::{
+    clean_up::{CleanUp, Deleted},
+    reach::{FileKind, Files},
+};
+use crate::{
+    Table,
+    commit::Attempt,
+    commit_mark::Mark,
+    ops::{Draft, Fingerprint, preview},
+};
+
+const TITLE: &str = "Finish an interrupted clean-up";
+
+pub(in crate::ops) fn plan_rest(table: &Table, mark: &str, clean_up: &str) -> Result<Draft> {
+    let unreadable = |cause| Error::unreadable("the interrupted job's notes", cause);
+    let Attempt::<Receipt> { mut mark, .. } = serde_json::from_str(mark).map_err(unreadable)?;
+    let mut clean_up: CleanUp = serde_json::from_str(clean_up).map_err(unreadable)?;
+    mark.metadata_file = mark.landed_in(table)?.unwrap_or(mark.metadata_file);
+    // A file of another size is not the one that was shown.
+    let is_left = |(file, facts): (Location, (FileKind, u64))| {
+        Ok(table.store().head(&file)?.filter(|stamp| stamp.size == facts.1).map(|_| (file, facts)))
+    };
+    let left: Vec<_> = std::mem::take(&mut clean_up.files).into_par_iter().map(is_left).collect::<Result<_>>()?;
+    clean_up.files = left.into_iter().flatten().collect();
+    if !clean_up.files.is_empty() {
+        clean_up.files = deletable(&clean_up, &mark, table)?;
+    }
+    if clean_up.files.is_empty() {
+        return Ok(Draft::nothing(0, TITLE, "None of the planned files is left to delete.".to_owned()));
+    }
+    let planned = |(file, (_, bytes)): (&Location, &(FileKind, u64))| PlannedFile {
+        path: file.to_string(),
+        fate: "deleted".to_owned(),
+        bytes: *bytes,
+        rows: None,
+        modified_ms: None,
+    };
+    let detail = ChangeDetail { files: clean_up.files.iter().map(planned).collect(), ..ChangeDetail::default() };
+    let summary = format!("{} of the expiry's plan would be deleted.", counted(clean_up.files.len() as u64, "file"));
+    let preview =
+        Preview { reversible: false, reversibility: "cannot be undone".to_owned(), ..preview(TITLE, summary, detail) };
+    let mut fingerprint = Fingerprint::default();
+    clean_up.files.keys().for_each(|file| fingerprint.add(file));
+    Ok(Draft::new(0, fingerprint, preview, move |base, _, monitor| {
+        base.fanning_out(|| {
+            let latest = base.handle.load()?;
+            let files = deletable(&clean_up, &mark, &latest)?;
+            monitor.proceed()?;
+            let Deleted { files, bytes, failures, warnings } = clean_up.delete(&latest, &files, monitor);
+            Ok(Receipt {
+                summary: format!("Deleted the remaining {} ({}).", counted(files, "file"), text::bytes(bytes)),
+                figures: Vec::new(),
+                warnings,
+                metadata_file: None,
+                detail: ReceiptDetail::Files { files, bytes, quarantine: None, failures },
+            })
+        })
+    }))
+}
+
+/// Time has passed, in which somebody may have pointed the catalog at a state from before the expiry.
+fn deletable(clean_up: &CleanUp, mark: &Mark, latest: &Table) -> Result<Files<(FileKind, u64)>> {
+    let is_back = |id: &i64| latest.metadata.snapshot(*id).is_some();
+    if latest.metadata.uuid != clean_up.uuid || clean_up.expired.iter().any(is_back) || !mark.file_is_part_of(latest)? {
+        return Err(Error::refused(
+            "The table's metadata no longer shows the expiry's commit, so nothing is deleted. Removing orphans finds what is left.",
+        ));
+    }
+    clean_up.still_unreachable(mark, latest)
+}

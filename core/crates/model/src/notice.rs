@@ -1,0 +1,42 @@
+//! What webhooks are told. Notices are stored until they are delivered, so fields are only ever added.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{JobId, TableId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Notice {
+    #[serde(rename = "type")]
+    pub kind: NoticeKind,
+    /// When it happened, in ISO 8601.
+    pub timestamp: String,
+    pub data: NoticeData,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum NoticeKind {
+    #[serde(rename = "commit.suspicious")]
+    SuspiciousCommit,
+    /// Also a job whose outcome is unknown.
+    #[serde(rename = "job.failed")]
+    FailedJob,
+    /// Also an emergency override, which has to be reviewed.
+    #[serde(rename = "approval.requested")]
+    ApprovalRequested,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NoticeData {
+    /// `namespace.table`.
+    pub table: String,
+    pub table_id: Option<TableId>,
+    pub summary: String,
+    /// The page that shows it.
+    pub url: String,
+    pub job: Option<JobId>,
+    pub approval: Option<String>,
+    /// The flagged change, as the history names it.
+    pub change: Option<String>,
+}

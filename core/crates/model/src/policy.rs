@@ -1,0 +1,216 @@
+//! Upkeep that runs by itself: policies, their runs, and pauses. All are stored, so fields are only ever added.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ActionKind, Actor, JobId, Page, TableName};
+
+/// The same in `lakeward.toml`, the API and the form. Sizes and ages are written with their units.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    pub enabled: bool,
+    /// Patterns for `source.namespace.table`, in which `*` stands for any text and `?` for one character.
+    pub tables: Vec<String>,
+    pub except: Vec<String>,
+    /// Five fields. Without it, a table is due when it crosses a threshold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cron: Option<String>,
+    /// Like `22:00-06:00`. No job starts outside it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<String>,
+    /// Of the cron and the window, like `Europe/Berlin`. UTC, if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+    /// What its compactions may read in any 24 hours, like `500GiB`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compact: Option<CompactStep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewrite_manifests: Option<RewriteManifestsStep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expire: Option<ExpireStep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub orphans: Option<OrphansStep>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CompactStep {
+    /// The threshold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_files_to_save: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_size: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_input_files: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sort: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RewriteManifestsStep {
+    /// The threshold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_manifests: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ExpireStep {
+    /// The threshold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_bytes_to_free: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub older_than: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retain_last: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct OrphansStep {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub older_than: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quarantine: Option<String>,
+}
+
+impl Policy {
+    /// In the order in which they run.
+    pub fn actions(&self) -> Vec<ActionKind> {
+        let steps = [
+            self.compact.as_ref().map(|_| ActionKind::Compact),
+            self.rewrite_manifests.as_ref().map(|_| ActionKind::RewriteManifests),
+            self.expire.as_ref().map(|_| ActionKind::Expire),
+            self.orphans.as_ref().map(|_| ActionKind::Orphans),
+        ];
+        steps.into_iter().flatten().collect()
+    }
+
+    /// Like `0 2 * * *, within 01:00-05:00, Europe/Berlin`.
+    pub fn schedule(&self) -> String {
+        let start = self.cron.clone().unwrap_or_else(|| "on thresholds".to_owned());
+        let parts =
+            [Some(start), self.window.as_ref().map(|window| format!("within {window}")), self.time_zone.clone()];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NamedPolicy {
+    pub name: String,
+    pub policy: Policy,
+    /// It comes from `lakeward.toml`, and can be changed only there.
+    pub declared: bool,
+    pub changed_by: Option<Actor>,
+    /// Absent if it is off, or has no cron.
+    pub next_run_ms: Option<i64>,
+    pub last_run: Option<Run>,
+}
+
+/// One pass of a policy over its tables.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Run {
+    pub id: u64,
+    pub policy: String,
+    pub began_ms: i64,
+    pub ended_ms: Option<i64>,
+    /// Its server stopped before it had seen every table.
+    pub interrupted: bool,
+    pub acted: u64,
+    pub skipped: u64,
+    pub failed: u64,
+    pub gain: Gain,
+}
+
+impl Run {
+    pub fn state(&self) -> &'static str {
+        match self.ended_ms {
+            None => "running",
+            Some(_) if self.interrupted => "interrupted",
+            Some(_) => "ended",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Gain {
+    pub files_saved: u64,
+    pub bytes_freed: u64,
+    /// What counts against the budget.
+    pub bytes_read: u64,
+}
+
+/// What one action did to one table, or would do, or why it did not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    pub table: TableName,
+    /// Absent if the whole table was skipped.
+    pub action: Option<ActionKind>,
+    pub outcome: StepOutcome,
+    pub why: String,
+    pub gain: Gain,
+    pub plan: Option<String>,
+    pub job: Option<JobId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StepOutcome {
+    /// In a preview: it would act.
+    Planned,
+    Done,
+    Skipped,
+    Failed,
+}
+
+impl StepOutcome {
+    pub fn label(self) -> &'static str {
+        ["would act", "done", "skipped", "failed"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RunView {
+    pub run: Run,
+    pub steps: Page<Step>,
+}
+
+/// Each step is planned from the table as it is now, not as the steps before would leave it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyPreview {
+    /// A page of the matching tables, each with its steps.
+    pub tables: Page<Vec<Step>>,
+    pub notes: Vec<String>,
+}
+
+/// What looks after one table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Upkeep {
+    /// Those that are on, and cover it.
+    pub policies: Vec<String>,
+    pub pause: Option<Pause>,
+}
+
+/// No policy starts a job on these tables. What people ask for is not affected.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Pause {
+    /// `*`, a source, a namespace or a table, by its full name.
+    pub place: String,
+    pub by: String,
+    pub at_ms: i64,
+    pub reason: String,
+}
+
+impl Pause {
+    pub fn covers(&self, table: &TableName) -> bool {
+        let is_below = |rest: &str| rest.is_empty() || rest.starts_with('.');
+        self.place == "*" || table.full().strip_prefix(&self.place).is_some_and(is_below)
+    }
+}

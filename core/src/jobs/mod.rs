@@ -1,0 +1,113 @@
+//! Jobs: looking at them, waiting for them and cancelling them.
+
+mod lease;
+mod queue;
+mod recovery;
+mod runner;
+
+use std::{
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
+
+use lakeward_model::{
+    Actor, Error, ErrorKind, Job, JobId, JobState, LedgerEvent, LedgerRecord, Page, Paging, Permission, Result,
+};
+pub(crate) use lease::Lease;
+pub use queue::Limits;
+pub(crate) use queue::{Order, Queue};
+
+use crate::{Lakeward, access::somewhere, lock, state::StoredJob};
+
+const POLL_EVERY: Duration = Duration::from_millis(10);
+
+impl Lakeward {
+    pub fn job(&self, actor: &Actor, id: &JobId) -> Result<Job> {
+        somewhere(actor, Permission::Auditor)?;
+        self.settle_abandoned_jobs()?;
+        let is_visible = |job: &Job| job.actor == *actor || self.may_at(actor, Permission::Auditor, &job.table);
+        let stored = self
+            .0
+            .state
+            .job(id)?
+            .filter(|stored| is_visible(&stored.job))
+            .ok_or_else(|| Error::not_found(format!("There is no job {id}.")))?;
+        Ok(self.linked(stored.job))
+    }
+
+    /// Newest first.
+    pub fn jobs(&self, actor: &Actor, paging: Paging) -> Result<Page<Job>> {
+        let locations = self.locations(actor, Permission::Auditor)?;
+        self.settle_abandoned_jobs()?;
+        Ok(self.0.state.jobs(locations.as_deref(), paging)?.map(|stored| self.linked(stored.job)))
+    }
+
+    /// The job once it has ended, or as it stands when `patience` runs out.
+    pub fn wait(&self, actor: &Actor, id: &JobId, patience: Duration) -> Result<Job> {
+        let start = Instant::now();
+        loop {
+            let is_ours = lock(&self.0.queue.running).contains_key(id);
+            let out_of_patience = start.elapsed() >= patience;
+            if !is_ours || out_of_patience {
+                let job = self.job(actor, id)?;
+                if job.state.has_ended() || out_of_patience {
+                    return Ok(job);
+                }
+            }
+            std::thread::sleep(if is_ours { POLL_EVERY } else { POLL_EVERY * 10 });
+        }
+    }
+
+    /// Asks a job to stop, whichever process runs it. One that has committed runs to its end.
+    pub fn cancel(&self, actor: &Actor, id: &JobId) -> Result<()> {
+        somewhere(actor, Permission::Operator)?;
+        let job = self.job(actor, id)?;
+        if job.actor != *actor && !self.may_at(actor, Permission::Operator, &job.table) {
+            return Err(Permission::Operator.lacking(&format!("for {}", job.table.name)));
+        }
+        self.ensure_writable()?;
+        self.stop(actor, id, "Asked the job to stop.")
+    }
+
+    /// Whoever calls has checked that the actor may.
+    pub(crate) fn stop(&self, actor: &Actor, id: &JobId, why: &str) -> Result<()> {
+        let Some(StoredJob { job, address, .. }) = self.0.state.job(id)? else { return Ok(()) };
+        if job.state.has_ended() || job.cancel_requested {
+            return Ok(());
+        }
+        if job.state == JobState::Queued {
+            let (mut ended, outcome) =
+                (job.clone(), Error::new(ErrorKind::Cancelled, format!("{why} It had not started.")));
+            let entry = LedgerRecord { actor: actor.clone(), ..self.conclude(&mut ended, None, Err(outcome)) };
+            if self.0.state.dequeue(&ended, &address, Some(entry))? {
+                return Ok(());
+            }
+        }
+        let request = self.job_record(&job, why.to_owned(), None);
+        self.0.state.request_cancel(
+            id,
+            LedgerRecord { actor: actor.clone(), event: LedgerEvent::CancelRequested, ..request },
+        )?;
+        if let Some(running) = lock(&self.0.queue.running).get(id) {
+            running.cancelled.store(true, Ordering::SeqCst);
+        }
+        Ok(())
+    }
+
+    /// Cancels this process's running jobs and waits for them to end. Those that wait stay for the next start.
+    pub fn shut_down(&self) {
+        self.0.queue.close();
+        loop {
+            let running: Vec<_> = lock(&self.0.queue.running).values().cloned().collect();
+            if running.is_empty() {
+                return;
+            }
+            running.iter().for_each(|job| job.cancelled.store(true, Ordering::SeqCst));
+            std::thread::sleep(POLL_EVERY);
+        }
+    }
+
+    fn linked(&self, job: Job) -> Job {
+        Job { table_id: self.0.sources.id_at(&job.table.location), ..job }
+    }
+}

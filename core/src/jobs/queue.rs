@@ -1,0 +1,255 @@
+//! Decides when a job starts: one on a table at a time, within the limits, and repairs before upkeep.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use lakeward_model::{
+    Actor, Confirmation, Error, Grant, Job, JobId, JobState, Permission, Progress, Request, Result, text::DAY_MS,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Lease, runner::Running};
+use crate::{Lakeward, access::everywhere, handover, lock, sources::KnownTable, state::StoredJob};
+
+/// What was confirmed longer ago may no longer be wanted.
+const LONGEST_WAIT_MS: i64 = DAY_MS;
+/// How long a command waits for the job that it has cancelled.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    pub concurrency: usize,
+    /// For all jobs that hold rows, each of which counts with the memory setting. One can always run.
+    pub memory_bytes: Option<u64>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { concurrency: 2, memory_bytes: None }
+    }
+}
+
+/// What a job needs besides its own fields. It is stored while the job waits, so fields are only ever added.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Order {
+    pub(crate) confirmation: Confirmation,
+    /// The policy that gave it.
+    pub(crate) policy: Option<String>,
+    /// The job whose clean-up it finishes.
+    pub(crate) resumes: Option<JobId>,
+    pub(crate) grants: Vec<Grant>,
+    /// The address of the table's source. Only a server that has it starts the job.
+    pub(crate) source: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Weight {
+    /// Outside every limit.
+    Urgent,
+    Light,
+    HoldsRows,
+}
+
+impl Weight {
+    pub(super) fn of(request: &Request) -> Self {
+        match request {
+            _ if request.is_urgent() => Self::Urgent,
+            Request::Compact(compact) if compact.engine.as_deref().is_some_and(|name| name != handover::LOCAL) => {
+                Self::Light
+            }
+            Request::Compact(_)
+            | Request::RewriteManifests(_)
+            | Request::RewriteDeletes(_)
+            | Request::Append { .. }
+            | Request::Create(_) => Self::HoldsRows,
+            _ => Self::Light,
+        }
+    }
+}
+
+pub(crate) struct Queue {
+    limits: Option<Limits>,
+    job_memory_bytes: u64,
+    /// The jobs that this process is running.
+    pub(super) running: Mutex<HashMap<JobId, Arc<Running>>>,
+    /// Held while a job is chosen and started.
+    is_open: Mutex<bool>,
+}
+
+impl Queue {
+    pub(crate) fn new(limits: Option<Limits>, job_memory_bytes: u64) -> Self {
+        Self { limits, job_memory_bytes, running: Mutex::default(), is_open: Mutex::new(true) }
+    }
+
+    pub(crate) fn concurrency(&self) -> usize {
+        self.limits.map_or(1, |limits| limits.concurrency)
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        *lock(&self.is_open)
+    }
+
+    pub(super) fn close(&self) {
+        *lock(&self.is_open) = false;
+    }
+
+    fn has_room_for(&self, weight: Weight) -> bool {
+        let running = lock(&self.running);
+        let count = |wanted: Weight| running.values().filter(|job| job.weight == wanted).count();
+        let memory = self.limits.and_then(|limits| limits.memory_bytes).unwrap_or(u64::MAX);
+        let has_memory =
+            weight == Weight::Light || (count(Weight::HoldsRows) as u64) < (memory / self.job_memory_bytes).max(1);
+        weight == Weight::Urgent || (has_memory && count(Weight::Light) + count(Weight::HoldsRows) < self.concurrency())
+    }
+}
+
+impl Lakeward {
+    /// A server calls this every moment: it settles dead jobs, resumes their clean-ups, and starts the jobs whose turn has come.
+    pub fn tend_jobs(&self, actor: &Actor) -> Result<()> {
+        everywhere(actor, Permission::Admin)?;
+        self.settle_abandoned_jobs()?;
+        self.dispatch()?;
+        if self.0.read_only { Ok(()) } else { self.resume_clean_ups() }
+    }
+
+    /// Starts the job, lets it wait, or records its refusal.
+    pub(crate) fn submit(&self, mut job: Job, known: KnownTable, order: Order) -> Result<()> {
+        let refuse =
+            |job, refusal| self.record_outcome(job, &known.address, Some(order.confirmation.clone()), Err(refusal));
+        let goes_first = match self.goes_first(&job, &known, &order) {
+            Ok(goes_first) => goes_first,
+            Err(refusal) => return refuse(job, refusal),
+        };
+        let is_open = lock(&self.0.queue.is_open);
+        let lease = match self.0.queue.limits {
+            None => self.lease_or_refuse(&job, goes_first).map(Some),
+            Some(_) if !*is_open => Ok(None),
+            Some(_) => {
+                let is_before = |other: &StoredJob| {
+                    other.job.table.location == job.table.location
+                        && other.job.request.is_urgent() >= job.request.is_urgent()
+                };
+                if self.0.state.queued_jobs()?.iter().any(is_before) {
+                    Ok(None)
+                } else {
+                    self.take_turn(&job, goes_first)
+                }
+            }
+        };
+        match lease {
+            Ok(Some(lease)) => {
+                self.0.state.save_job(&job, &known.address, None).map(|()| self.spawn(job, known, order, lease))
+            }
+            Ok(None) => {
+                (job.state, job.progress.step) = (JobState::Queued, "Waiting for its turn".to_owned());
+                let entry =
+                    self.job_record(&job, "The job waits for its turn.".to_owned(), Some(order.confirmation.clone()));
+                let order = Order { grants: job.actor.grants.clone(), source: known.source.clone(), ..order };
+                self.0.state.enqueue(&job, &known.address, &order, entry)
+            }
+            Err(refusal) => refuse(job, refusal),
+        }
+    }
+
+    /// Starts the waiting jobs that can start.
+    pub(super) fn dispatch(&self) -> Result<()> {
+        if self.0.queue.limits.is_none() || self.0.read_only {
+            return Ok(());
+        }
+        let is_open = lock(&self.0.queue.is_open);
+        let (mut waiting, mut blocked) =
+            (if *is_open { self.0.state.queued_jobs()? } else { Vec::new() }, HashSet::new());
+        waiting.sort_by_key(|stored| !stored.job.request.is_urgent());
+        for StoredJob { mut job, address, order, .. } in waiting {
+            let order = order.unwrap_or_default();
+            job.actor.grants = order.grants.clone();
+            let started = if self.now_ms() - job.started_ms > LONGEST_WAIT_MS {
+                Err(Error::stale("The job waited for over a day. Nothing changed."))
+            } else if self.0.sources.has(&order.source) && blocked.insert(job.table.location.clone()) {
+                let Some(lease) = self.take_turn(&job, false)? else { continue };
+                self.still_wanted(&job, &order).map(|known| (known, lease))
+            } else {
+                continue;
+            };
+            match started {
+                Ok((known, lease)) => {
+                    (job.state, job.started_ms) = (JobState::Running, self.now_ms());
+                    job.progress = Progress { step: "Planning".to_owned(), ..Progress::default() };
+                    if self.0.state.dequeue(&job, &address, None)? {
+                        self.spawn(job, known, order, lease);
+                    }
+                }
+                Err(refusal) => {
+                    let entry = self.conclude(&mut job, Some(order.confirmation), Err(refusal));
+                    self.0.state.dequeue(&job, &address, Some(entry))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn still_wanted(&self, job: &Job, order: &Order) -> Result<KnownTable> {
+        if !self.is_still_signed_in(&job.actor)? {
+            return Err(Error::denied("The job's token expired or was revoked while the job waited. Nothing changed."));
+        }
+        if order.policy.as_ref().is_some_and(|policy| !lock(&self.0.running_policies).contains(policy)) {
+            return Err(Error::stale("The policy's run was interrupted while the job waited. Nothing changed."));
+        }
+        let id = job.table_id.as_ref().ok_or_else(|| Error::not_found("The job does not name its table."))?;
+        self.ensure_allowed(&job.actor, &job.request)?;
+        self.find_for(&job.actor, id, &job.request)
+    }
+
+    /// Whether it is a repair that has to stop upkeep. One that would be refused or do nothing stops none.
+    fn goes_first(&self, job: &Job, known: &KnownTable, order: &Order) -> Result<bool> {
+        if !job.request.is_urgent() || self.holder(job)?.is_none_or(|holder| !holder.request.kind().is_upkeep()) {
+            return Ok(false);
+        }
+        let planned = self.plan_on(known, &job.request, &order.confirmation, None, |_| Ok(()))?;
+        Ok(!planned.preview.nothing_to_do && self.would_admit(job, known, &planned, &order.confirmation))
+    }
+
+    /// The job that is stored as running on the same table.
+    fn holder(&self, job: &Job) -> Result<Option<Job>> {
+        let running = self.0.state.running_jobs()?.into_iter().map(|stored| stored.job);
+        Ok(running.into_iter().rfind(|other| other.table.location == job.table.location))
+    }
+
+    /// With the lease in hand, any job that is still stored as running on this table is dead.
+    fn take_turn(&self, job: &Job, goes_first: bool) -> Result<Option<Lease>> {
+        if self.0.queue.limits.is_some() && !self.0.queue.has_room_for(Weight::of(&job.request)) {
+            return Ok(None);
+        }
+        let lease = Lease::try_acquire(self.0.state.dir(), &job.table.location)?;
+        for stored in
+            self.0.state.running_jobs()?.into_iter().filter(|stored| stored.job.table.location == job.table.location)
+        {
+            if lease.is_some() {
+                self.settle(stored)?;
+            } else if goes_first && stored.job.request.kind().is_upkeep() {
+                let why = format!("Asked the job to make way for job {}: {}.", job.id, job.title);
+                self.stop(&job.actor, &stored.job.id, &why)?;
+            }
+        }
+        Ok(lease)
+    }
+
+    /// It always waits a moment, since a process that only checks for dead jobs holds the lease briefly.
+    fn lease_or_refuse(&self, job: &Job, goes_first: bool) -> Result<Lease> {
+        let (start, patience) = (Instant::now(), if goes_first { PATIENCE } else { Duration::from_millis(500) });
+        while start.elapsed() < patience {
+            if let Some(lease) = self.take_turn(job, goes_first)? {
+                return Ok(lease);
+            }
+            std::thread::sleep(Duration::from_millis(25));
+        }
+        Err(Error::refused(match self.holder(job)? {
+            Some(other) => format!("Job {} is changing this table. Wait for it to end, or cancel it.", other.id),
+            None => "Another job is changing this table. Wait for it to end.".to_owned(),
+        }))
+    }
+}

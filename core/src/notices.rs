@@ -1,0 +1,118 @@
+//! Gathers what webhooks are to be told, and remembers how far each has been served.
+
+use lakeward_model::{
+    ActionKind, Actor, FindingKind, LedgerRecord, Notice, NoticeData, NoticeKind, Permission, Result, TableSummary,
+    text,
+};
+use sha2::{Digest, Sha256};
+
+use crate::{Lakeward, access::everywhere};
+
+const LEDGER: &str = "ledger";
+
+pub struct Delivery {
+    /// The same at every attempt.
+    pub id: String,
+    pub noticed_ms: i64,
+    /// Its `url` is a path.
+    pub notice: Notice,
+    number: u64,
+}
+
+fn cursor_of(webhook: &str) -> String {
+    format!("webhook {webhook}")
+}
+
+impl Lakeward {
+    /// The oldest notice that this webhook has not had. One that is new begins with what happens from now on.
+    pub fn next_delivery(&self, actor: &Actor, webhook: &str) -> Result<Option<Delivery>> {
+        everywhere(actor, Permission::Admin)?;
+        let state = &self.0.state;
+        let served = match state.cursor(&cursor_of(webhook))? {
+            Some(number) => number,
+            None => state
+                .notices_after(0)
+                .and_then(|(_, last)| state.move_cursor(&cursor_of(webhook), last).map(|()| last))?,
+        };
+        self.search_ledger()?;
+        Ok(state.notice_after(served)?.map(|(number, key, noticed_ms, notice)| Delivery {
+            id: format!("msg_{}", hex::encode(&Sha256::digest(key)[..12])),
+            noticed_ms,
+            notice,
+            number,
+        }))
+    }
+
+    pub fn delivered(&self, actor: &Actor, webhook: &str, delivery: &Delivery) -> Result<()> {
+        everywhere(actor, Permission::Admin)?;
+        self.0.state.move_cursor(&cursor_of(webhook), delivery.number)
+    }
+
+    pub(crate) fn undelivered(&self) -> Result<u64> {
+        let state = &self.0.state;
+        let left = |webhook: &String| Ok(state.notices_after(state.cursor(&cursor_of(webhook))?.unwrap_or(0))?.0);
+        self.0.webhooks.iter().map(left).sum()
+    }
+
+    pub(crate) fn notice_suspicions(&self, table: &TableSummary) -> Result<()> {
+        let findings = table.findings.iter().filter(|finding| finding.kind == FindingKind::SuspiciousCommit);
+        let notices = findings.filter(|_| !self.0.webhooks.is_empty()).map(|finding| {
+            let change = finding.history_key.clone().unwrap_or_default();
+            let data = NoticeData {
+                table: table.table.qualified(),
+                table_id: Some(table.table.id.clone()),
+                summary: format!("{}. {}", finding.title, finding.measured),
+                url: format!("/tables/{}/history?select={change}", table.table.id),
+                change: Some(change.clone()),
+                ..NoticeData::default()
+            };
+            let notice = Notice { kind: NoticeKind::SuspiciousCommit, timestamp: text::iso_time(self.now_ms()), data };
+            (format!("change {change} {:?} {}", table.uuid, table.location), notice)
+        });
+        self.add_notices(&Vec::from_iter(notices))
+    }
+
+    /// The ledger also has what other processes did, and what happened while this one was down.
+    fn search_ledger(&self) -> Result<()> {
+        let state = &self.0.state;
+        let (searched, (last, _)) = (state.cursor(LEDGER)?, state.size()?);
+        if searched == Some(last) {
+            return Ok(());
+        }
+        let entries = state.alarming_entries(searched.unwrap_or(last), last)?;
+        let notices = entries.iter().map(|record| self.notice_of(record)).collect::<Result<Vec<_>>>()?;
+        self.add_notices(&Vec::from_iter(notices.into_iter().flatten()))?;
+        state.move_cursor(LEDGER, last)
+    }
+
+    fn notice_of(&self, record: &LedgerRecord) -> Result<Option<(String, Notice)>> {
+        let data = NoticeData {
+            table: record.table.name.clone(),
+            table_id: self.0.sources.id_at(&record.table.location),
+            summary: record.summary.clone(),
+            job: record.job.clone(),
+            ..NoticeData::default()
+        };
+        let (kind, data) = if record.action == ActionKind::Approval {
+            let mut approvals = self.0.state.approvals_on(&record.table.location)?.into_iter();
+            // The first entry that names an approval is its request, and takes its key.
+            let Some(asked) =
+                approvals.find(|approval| record.summary.contains(&approval.id) && approval.author == record.actor)
+            else {
+                return Ok(None);
+            };
+            (
+                NoticeKind::ApprovalRequested,
+                NoticeData { url: format!("/approvals/{}", asked.id), approval: Some(asked.id), ..data },
+            )
+        } else {
+            let Some(job) = &record.job else { return Ok(None) };
+            (NoticeKind::FailedJob, NoticeData { url: format!("/jobs/{job}"), ..data })
+        };
+        Ok(Some((data.url.clone(), Notice { kind, timestamp: text::iso_time(record.at_ms), data })))
+    }
+
+    fn add_notices(&self, notices: &[(String, Notice)]) -> Result<()> {
+        if notices.is_empty() { Ok(()) } else { self.0.state.add_notices(self.now_ms(), notices) }
+    }
+}

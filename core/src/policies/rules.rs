@@ -1,0 +1,166 @@
+//! A policy as it is written, read into what it means: its tables, its times and its requests.
+
+use chrono::{DateTime, NaiveTime};
+use chrono_tz::Tz;
+use croner::Cron;
+use lakeward_model::{
+    CompactRequest, Error, ExpireRequest, FleetFigures, OrphansRequest, Policy, Request, Result, TableName,
+    input::{self, Cutoff},
+    text::DAY_MS,
+};
+use wildmatch::WildMatch;
+
+pub(super) struct Rules {
+    tables: Vec<WildMatch>,
+    except: Vec<WildMatch>,
+    cron: Option<Cron>,
+    window: Option<(NaiveTime, NaiveTime)>,
+    zone: Tz,
+    pub(super) budget_bytes: Option<u64>,
+    /// In the safe order: what rewrites comes before what deletes. Each with its threshold, or zero.
+    pub(super) steps: Vec<(Request, u64)>,
+}
+
+impl Rules {
+    pub(super) fn of(policy: &Policy) -> Result<Self> {
+        let patterns = |texts: &[String]| texts.iter().map(|text| WildMatch::new(text.trim())).collect();
+        let rules = Self {
+            tables: patterns(&policy.tables),
+            except: patterns(&policy.except),
+            cron: policy.cron.as_deref().map(cron).transpose()?,
+            window: policy.window.as_deref().map(window).transpose()?,
+            zone: policy.time_zone.as_deref().map_or(Ok(Tz::UTC), zone)?,
+            budget_bytes: policy.budget.as_deref().map(input::size).transpose()?,
+            steps: steps(policy)?,
+        };
+        let lacks_threshold =
+            |(request, threshold): &(Request, u64)| *threshold == 0 && !matches!(request, Request::RewriteManifests(_));
+        let fault = if policy.tables.is_empty()
+            || policy.tables.iter().chain(&policy.except).any(|text| text.trim().is_empty())
+        {
+            "Name its tables with patterns like prod.sales.*, none of them blank."
+        } else if rules.steps.is_empty() {
+            "Give it at least one of compact, rewrite_manifests, expire and orphans."
+        } else if rules.cron.is_none() && rules.steps.iter().any(lacks_threshold) {
+            "Without a cron, compact needs min_files_to_save and expire needs min_bytes_to_free. Orphans always need a cron."
+        } else if rules.budget_bytes.is_some_and(|bytes| bytes < 1024) {
+            "Give the budget a unit, like 500GiB."
+        } else {
+            return Ok(rules);
+        };
+        Err(Error::invalid(fault))
+    }
+
+    pub(super) fn covers(&self, table: &TableName) -> bool {
+        let name = table.full();
+        let is_in = |patterns: &[WildMatch]| patterns.iter().any(|pattern| pattern.matches(&name));
+        is_in(&self.tables) && !is_in(&self.except)
+    }
+
+    /// Under any of the names that the sources give it.
+    pub(super) fn excepts(&self, names: impl FnOnce() -> Vec<TableName>) -> bool {
+        !self.except.is_empty()
+            && names().iter().any(|name| self.except.iter().any(|pattern| pattern.matches(&name.full())))
+    }
+
+    pub(super) fn has_cron(&self) -> bool {
+        self.cron.is_some()
+    }
+
+    pub(super) fn next_after(&self, at_ms: i64) -> Option<i64> {
+        let second = DateTime::from_timestamp(at_ms.div_euclid(1000), 0)?.with_timezone(&self.zone);
+        Some(self.cron.as_ref()?.find_next_occurrence(&second, false).ok()?.timestamp_millis())
+    }
+
+    pub(super) fn is_within_window(&self, at_ms: i64) -> bool {
+        let clock = DateTime::from_timestamp_millis(at_ms).map(|at| at.with_timezone(&self.zone).time());
+        self.window.zip(clock).is_none_or(|((from, until), clock)| match from < until {
+            true => from <= clock && clock < until,
+            false => from <= clock || clock < until,
+        })
+    }
+
+    /// The index's figures only nominate a table. Its plans decide.
+    pub(super) fn is_crossed_by(&self, figures: &FleetFigures) -> bool {
+        self.steps.iter().any(|(request, threshold)| match request {
+            Request::Compact(_) => figures.files_to_save >= *threshold,
+            Request::Expire(_) => figures.bytes_to_free >= *threshold,
+            _ => figures.many_manifests,
+        })
+    }
+}
+
+fn steps(policy: &Policy) -> Result<Vec<(Request, u64)>> {
+    let size = |text: &Option<String>| text.as_deref().map(input::size).transpose();
+    let age =
+        |text: &Option<String>| text.as_deref().map(|text| input::age(text).map(|ms| Cutoff::Age { ms })).transpose();
+    let mut steps = Vec::new();
+    if let Some(step) = &policy.compact {
+        let request = CompactRequest {
+            target_file_size_bytes: size(&step.target_size)?,
+            min_input_files: step.min_input_files,
+            sort: step.sort.clone(),
+            engine: step.engine.clone(),
+            ..CompactRequest::default()
+        };
+        steps.push((Request::Compact(request), step.min_files_to_save.unwrap_or(0)));
+    }
+    if let Some(step) = &policy.rewrite_manifests {
+        steps.push((Request::RewriteManifests(Default::default()), step.min_manifests.unwrap_or(0)));
+    }
+    if let Some(step) = &policy.expire {
+        let request = ExpireRequest {
+            older_than: age(&step.older_than)?,
+            retain_last: step.retain_last,
+            ..ExpireRequest::default()
+        };
+        steps.push((Request::Expire(request), size(&step.min_bytes_to_free)?.unwrap_or(0)));
+    }
+    if let Some(step) = &policy.orphans {
+        let request = OrphansRequest {
+            older_than: age(&step.older_than)?,
+            quarantine: step.quarantine.clone(),
+            ..OrphansRequest::default()
+        };
+        if request.older_than.is_some_and(|cutoff| cutoff.resolve(0) > -DAY_MS) {
+            return Err(Error::invalid(
+                "A policy removes no orphan under 24 hours old, since a writer may be about to commit it.",
+            ));
+        }
+        steps.push((Request::Orphans(request), 0));
+    }
+    Ok(steps)
+}
+
+/// Six fields would be read with seconds first, and so run at quite another time than their writer may think.
+fn cron(text: &str) -> Result<Cron> {
+    let text = text.trim();
+    let unusable = |cause: &str| {
+        Error::invalid(format!(
+            "Cannot use the cron \"{text}\": {cause}. Write minute, hour, day, month and weekday, like 0 2 * * *."
+        ))
+    };
+    if !text.starts_with('@') && text.split_whitespace().count() != 5 {
+        return Err(unusable("it does not have five fields"));
+    }
+    let cron: Cron =
+        text.parse().map_err(|cause: croner::errors::CronError| unusable(cause.to_string().trim_end_matches('.')))?;
+    cron.find_next_occurrence(&DateTime::UNIX_EPOCH, false).map_err(|_| unusable("that time never comes")).map(|_| cron)
+}
+
+fn window(text: &str) -> Result<(NaiveTime, NaiveTime)> {
+    let clock = |text: &str| {
+        NaiveTime::parse_from_str(if text.trim() == "24:00" { "00:00" } else { text.trim() }, "%H:%M").ok()
+    };
+    let ends = text.split_once(['-', '–', '—']).and_then(|(from, until)| clock(from).zip(clock(until)));
+    ends.filter(|(from, until)| from != until).ok_or_else(|| {
+        Error::invalid(format!("\"{text}\" is not a window. Write two different times, like 22:00-06:00."))
+    })
+}
+
+fn zone(text: &str) -> Result<Tz> {
+    let known = chrono_tz::TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(text.trim()));
+    known
+        .copied()
+        .ok_or_else(|| Error::invalid(format!("\"{text}\" is not a time zone. Write it like Europe/Berlin or UTC.")))
+}

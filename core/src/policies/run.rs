@@ -1,0 +1,217 @@
+//! Finds the policies that are due, and runs each over its tables.
+
+use std::{thread::JoinHandle, time::Duration};
+
+use lakeward_model::{
+    ActionKind, Actor, Approval, ApprovalState, Confirmation, Error, Gain, JobState, Permission, Plan, Result, Step,
+    StepOutcome, TableId,
+    text::{self, DAY_MS, HOUR_MS, counted},
+};
+
+use super::{
+    Budget, Rules, acting_as,
+    step::{gain_of, planned, without_job},
+};
+use crate::{
+    Lakeward,
+    access::everywhere,
+    in_turns,
+    jobs::{Lease, Order},
+    lock,
+    sources::KnownTable,
+    state::StoredPolicy,
+};
+
+const RUNS_KEPT_MS: i64 = 30 * DAY_MS;
+/// A policy without a cron comes back to a table no sooner than this.
+const REST_MS: i64 = HOUR_MS;
+
+struct Pass {
+    id: u64,
+    policy: StoredPolicy,
+    actor: Actor,
+    budget: Budget,
+}
+
+impl Lakeward {
+    /// A server calls this every moment. Each policy that is due runs on a thread of its own, which ends with the run.
+    pub fn run_due_policies(&self, actor: &Actor) -> Result<Vec<JoinHandle<()>>> {
+        everywhere(actor, Permission::Admin)?;
+        let policies = if self.0.read_only { Vec::new() } else { self.known_policies()? };
+        let begun: Vec<_> = policies.into_iter().map(|policy| self.begin_if_due(policy)).collect();
+        begun.into_iter().filter_map(Result::transpose).collect()
+    }
+
+    fn begin_if_due(&self, policy: StoredPolicy) -> Result<Option<JoinHandle<()>>> {
+        let (state, site, now_ms, name) = (&self.0.state, self.0.sources.digest(), self.now_ms(), policy.name.clone());
+        let Some(lease) = Lease::try_acquire(state.dir(), &format!("policy {name} {site}"))? else { return Ok(None) };
+        let last = state.last_run(&name, &site)?;
+        if let Some((id, _, false)) = last {
+            state.end_run(id, now_ms, true)?;
+        }
+        let rules = Rules::of(&policy.policy)?;
+        let since_ms = last.map_or(i64::MIN, |(_, began_ms, _)| began_ms).max(policy.changed_ms);
+        let is_early = rules.has_cron() && rules.next_after(since_ms).is_none_or(|due_ms| now_ms < due_ms);
+        if !policy.policy.enabled || !rules.is_within_window(now_ms) || !self.0.queue.is_open() {
+            return Ok(None);
+        }
+        let approved = self.newly_approved(&name)?;
+        if is_early && approved.is_empty() {
+            return Ok(None);
+        }
+        let is_whole = rules.has_cron() && !is_early;
+        let (mut tables, problems) = self.tables_of(&rules, if is_whole { Duration::ZERO } else { Duration::MAX });
+        if !is_whole {
+            let tried = state.tables_tried_since(&name, now_ms - REST_MS)?;
+            let has_crossed = |id: &TableId| {
+                !rules.has_cron()
+                    && !tried.contains(id)
+                    && self.0.index.figures(id).is_some_and(|figures| rules.is_crossed_by(&figures))
+            };
+            let is_approved =
+                |known: &KnownTable| known.folder.as_ref().is_some_and(|folder| approved.contains(&folder.to_string()));
+            tables.retain(|known| has_crossed(&known.name.id) || is_approved(known));
+            if tables.is_empty() {
+                return Ok(None);
+            }
+        }
+        let (budget, id) = (self.budget(&name, &rules)?, state.begin_run(&name, &site, now_ms, now_ms - RUNS_KEPT_MS)?);
+        let (lakeward, pass) = (self.clone(), Pass { id, policy, actor: acting_as(&name), budget });
+        lock(&self.0.running_policies).insert(name.clone());
+        Ok(Some(std::thread::spawn(move || {
+            if let Err(error) = lakeward.run_pass(&pass, &rules, &tables, &problems) {
+                tracing::warn!(policy = name, %error, "a policy's run was not recorded whole");
+            }
+            lock(&lakeward.0.running_policies).remove(&name);
+            drop(lease);
+        })))
+    }
+
+    /// The tables on which a request of the policy has been approved since its last run began. It would lapse before most crons come round.
+    fn newly_approved(&self, name: &str) -> Result<Vec<String>> {
+        let last_ms = self.0.state.last_run(name, &self.0.sources.digest())?.map(|(_, began_ms, _)| began_ms);
+        let unused = self.0.state.unused_approvals(self.now_ms())?.into_iter();
+        let new = unused.filter(|approval| {
+            approval.author == acting_as(name) && approval.decision.as_ref().map(|decision| decision.at_ms) > last_ms
+        });
+        Ok(new.map(|approval| approval.table.location).collect())
+    }
+
+    fn run_pass(&self, pass: &Pass, rules: &Rules, tables: &[KnownTable], problems: &[String]) -> Result<()> {
+        let state = &self.0.state;
+        in_turns(tables, self.0.queue.concurrency(), |known| self.tend(pass, rules, known))
+            .into_iter()
+            .collect::<Result<()>>()?;
+        state.end_run(pass.id, self.now_ms(), !self.0.queue.is_open())?;
+        let Some(run) = state.run(pass.id)? else { return Ok(()) };
+        let summary = format!(
+            "Run {} over {}: {} done, {} skipped, {} failed. It saved {} and freed {}. {}",
+            run.id,
+            counted(tables.len() as u64, "table"),
+            run.acted,
+            run.skipped,
+            run.failed,
+            counted(run.gain.files_saved, "file"),
+            text::bytes(run.gain.bytes_freed),
+            problems.join(" ")
+        );
+        self.note(&pass.actor, ActionKind::Policy, None, summary.trim_end().to_owned())
+    }
+
+    /// After a step that failed or was cancelled, the table's later steps are left out.
+    fn tend(&self, pass: &Pass, rules: &Rules, known: &KnownTable) -> Result<()> {
+        let record = |step: &Step| self.0.state.add_step(pass.id, self.now_ms(), step);
+        for (request, threshold) in rules.steps.iter().take_while(|_| self.0.queue.is_open()) {
+            let table = match self.ensure_unchanged(pass).and_then(|()| self.ensure_unpaused(&pass.actor, rules, known))
+            {
+                Ok(table) => table,
+                Err(error) => return record(&without_job(known, None, &error)),
+            };
+            let plan = self.plan_step(&pass.actor, known, &table, request, *threshold, &pass.budget);
+            drop(table);
+            let outcome = plan.and_then(|plan| {
+                let outcome = self.carry_out(pass, known, &plan);
+                pass.budget.settle(
+                    planned(&plan).gain.bytes_read,
+                    outcome.as_ref().map_or(0, |(step, _)| step.gain.bytes_read),
+                );
+                outcome
+            });
+            let (step, state) = outcome
+                .unwrap_or_else(|error| (without_job(known, Some(request.kind()), &error), JobState::after(&error)));
+            record(&step)?;
+            if !matches!(state, JobState::Done | JobState::Refused) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn ensure_unchanged(&self, pass: &Pass) -> Result<()> {
+        self.still_running(&pass.policy.name)?;
+        match self.known_policy(&pass.policy.name)?.policy == pass.policy.policy {
+            true => Ok(()),
+            false => Err(Error::refused("The policy was changed during this run.")),
+        }
+    }
+
+    fn carry_out(&self, pass: &Pass, known: &KnownTable, plan: &Plan) -> Result<(Step, JobState)> {
+        let (name, id) = (&pass.policy.name, &known.name.id);
+        let mut confirmation = Confirmation {
+            reason: format!("Run {} of the policy {name}.", pass.id),
+            plan: Some(plan.id.clone()),
+            ..Confirmation::default()
+        };
+        if plan.needs_approval {
+            let approval = self.approval_for(&pass.actor, known, plan, &confirmation)?;
+            // The plan that was approved, since today's would lose more.
+            (confirmation.approval, confirmation.plan) = (Some(approval.id), approval.plan);
+        }
+        let order = Order { confirmation, policy: Some(name.clone()), ..Order::default() };
+        let job = self.wait(&pass.actor, &self.order(&pass.actor, id, &plan.request, order)?, Duration::MAX)?;
+        let step = Step { job: Some(job.id.clone()), plan: job.plan.clone(), ..planned(plan) };
+        let step = match (&job.receipt, &job.error) {
+            (Some(receipt), _) => {
+                Step { outcome: StepOutcome::Done, why: receipt.summary.clone(), gain: gain_of(receipt), ..step }
+            }
+            (None, error) => {
+                let ended = without_job(
+                    known,
+                    None,
+                    &error.clone().unwrap_or_else(|| Error::failed("The job gave no outcome.")),
+                );
+                // A job that failed may have read all of its files, and would do so again and again.
+                let bytes_read = if ended.outcome == StepOutcome::Failed { step.gain.bytes_read } else { 0 };
+                Step { outcome: ended.outcome, why: ended.why, gain: Gain { bytes_read, ..ended.gain }, ..step }
+            }
+        };
+        Ok((step, job.state))
+    }
+
+    /// An unused approval of the same request. Otherwise it asks for one, which a later run can use.
+    fn approval_for(
+        &self,
+        actor: &Actor,
+        known: &KnownTable,
+        plan: &Plan,
+        confirmation: &Confirmation,
+    ) -> Result<Approval> {
+        let earlier = self.own_approval(actor, known.location()?.as_str(), plan.request.kind())?;
+        let waiting = match earlier {
+            Some(approval)
+                if approval.state == ApprovalState::Approved
+                    && approval.job.is_none()
+                    && approval.request == plan.request =>
+            {
+                return Ok(approval);
+            }
+            Some(approval) if matches!(approval.state, ApprovalState::Waiting | ApprovalState::Rejected) => approval,
+            _ => self.ask_approval(actor, &known.name.id, &plan.request, confirmation, None)?,
+        };
+        Err(Error::refused(format!(
+            "It needs a second person, and request {} is {}.",
+            waiting.id,
+            waiting.state.name()
+        )))
+    }
+}

@@ -1,0 +1,56 @@
+//! What is yet to be told to webhooks, and how far each has come.
+
+use lakeward_model::{LedgerRecord, Notice, Result};
+
+use super::{State, from_json, to_json};
+
+impl State {
+    /// Each with its key. One whose key is known is left out.
+    pub(crate) fn add_notices(&self, now_ms: i64, notices: &[(String, Notice)]) -> Result<()> {
+        self.write(async |db| {
+            for (key, notice) in notices {
+                let insert = sqlx::query("INSERT OR IGNORE INTO notices (key, at_ms, notice) VALUES (?, ?, ?)");
+                insert.bind(key).bind(now_ms).bind(to_json(notice)?).execute(&mut *db).await?;
+            }
+            Ok(())
+        })
+    }
+
+    /// The first after a number, with its own number, its key and when it was added.
+    pub(crate) fn notice_after(&self, number: u64) -> Result<Option<(u64, String, i64, Notice)>> {
+        let select = sqlx::query_as::<_, (u64, String, i64, String)>(
+            "SELECT number, key, at_ms, notice FROM notices WHERE number > ? ORDER BY number LIMIT 1",
+        );
+        let found = self.read(async |db| {
+            let row = select.bind(number.cast_signed()).fetch_optional(db).await?;
+            row.map(|(number, key, at_ms, json)| Ok((number, key, at_ms, from_json(&json)?))).transpose()
+        });
+        found.map(Option::flatten)
+    }
+
+    /// How many come after a number, and the last one's number.
+    pub(crate) fn notices_after(&self, number: u64) -> Result<(u64, u64)> {
+        let select = sqlx::query_as("SELECT count(*), coalesce(max(number), 0) FROM notices WHERE number > ?");
+        self.read(async |db| select.bind(number.cast_signed()).fetch_one(db).await).map(Option::unwrap_or_default)
+    }
+
+    pub(crate) fn cursor(&self, name: &str) -> Result<Option<u64>> {
+        let select = sqlx::query_scalar("SELECT position FROM cursors WHERE name = ?").bind(name);
+        self.read(async |db| select.fetch_optional(db).await).map(Option::flatten)
+    }
+
+    pub(crate) fn move_cursor(&self, name: &str, position: u64) -> Result<()> {
+        let upsert =
+            sqlx::query("INSERT OR REPLACE INTO cursors VALUES (?, ?)").bind(name).bind(position.cast_signed());
+        self.write(async |db| upsert.execute(db).await.map(drop))
+    }
+
+    /// The failures and the entries about approvals in this range, whose start is excluded.
+    pub(crate) fn alarming_entries(&self, after: u64, last: u64) -> Result<Vec<LedgerRecord>> {
+        let select = sqlx::query_scalar(
+            "SELECT record FROM ledger WHERE sequence > ? AND sequence <= ?
+               AND (record ->> '$.event' IN ('failed', 'unknown') OR record ->> '$.action' = 'approval') ORDER BY sequence",
+        );
+        self.documents(select.bind(after.cast_signed()).bind(last.cast_signed()))
+    }
+}

@@ -1,0 +1,57 @@
+//! Stored policies and pauses. Each change is written together with its ledger entry.
+
+use lakeward_model::{Actor, LedgerRecord, Pause, Policy, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{State, ledger, to_json};
+
+/// Fields are only ever added.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct StoredPolicy {
+    pub(crate) name: String,
+    pub(crate) policy: Policy,
+    /// Absent for one of the configuration, which counts only while the configuration has it.
+    pub(crate) changed_by: Option<Actor>,
+    /// No time of its cron before this is made up for.
+    pub(crate) changed_ms: i64,
+}
+
+impl State {
+    pub(crate) fn policies(&self) -> Result<Vec<StoredPolicy>> {
+        self.documents(sqlx::query_scalar("SELECT policy FROM policies ORDER BY name"))
+    }
+
+    /// Without a policy, it removes the one of that name.
+    pub(crate) fn save_policy(&self, name: &str, policy: Option<&StoredPolicy>, entry: LedgerRecord) -> Result<()> {
+        self.write(async |db| {
+            let change = match policy {
+                Some(policy) => {
+                    sqlx::query("INSERT OR REPLACE INTO policies VALUES (?, ?)").bind(name).bind(to_json(policy)?)
+                }
+                None => sqlx::query("DELETE FROM policies WHERE name = ?").bind(name),
+            };
+            change.execute(&mut *db).await?;
+            ledger::append(db, entry).await.map(drop)
+        })
+    }
+
+    pub(crate) fn pauses(&self) -> Result<Vec<Pause>> {
+        self.documents(sqlx::query_scalar("SELECT pause FROM pauses ORDER BY place"))
+    }
+
+    /// Without a pause, it removes the one of that place. Returns false, with nothing written, if that is so already.
+    pub(crate) fn save_pause(&self, place: &str, pause: Option<&Pause>, entry: LedgerRecord) -> Result<bool> {
+        self.write(async |db| {
+            let change = match pause {
+                Some(pause) => {
+                    sqlx::query("INSERT OR IGNORE INTO pauses VALUES (?, ?)").bind(place).bind(to_json(pause)?)
+                }
+                None => sqlx::query("DELETE FROM pauses WHERE place = ?").bind(place),
+            };
+            match change.execute(&mut *db).await?.rows_affected() {
+                0 => Ok(false),
+                _ => ledger::append(db, entry).await.map(|_| true),
+            }
+        })
+    }
+}

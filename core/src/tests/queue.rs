@@ -1,0 +1,213 @@
+//! Jobs that wait for their turn, make way, outlive their server, and finish what a dead job left.
+
+use std::sync::{Barrier, Mutex};
+
+use lakeward_model::{ErrorKind, HoldRequest, JobId, JobState, OrphansRequest, ReceiptDetail};
+
+use super::{jobs::Gate, *};
+use crate::Limits;
+
+fn server(site: &Site, concurrency: usize) -> Settings {
+    Settings { queue: Some(Limits { concurrency, memory_bytes: None }), ..site.settings() }
+}
+
+/// A server whose compaction of db.t stands still while `meanwhile` runs. Returns that job once it has ended.
+fn while_compacting(settings: Settings, meanwhile: impl FnOnce(&Lakeward)) -> (Lakeward, Job) {
+    let barrier = Arc::new(Barrier::new(2));
+    let gate = Gate { starter: std::thread::current().id(), barrier: Mutex::new(Some(barrier.clone())) };
+    let lakeward = Lakeward::open_with(settings, Store::local(), Arc::new(gate)).unwrap();
+    let job = start(&lakeward, "t", &compact());
+    barrier.wait();
+    meanwhile(&lakeward);
+    barrier.wait();
+    let job = ended(&lakeward, &job);
+    (lakeward, job)
+}
+
+fn start(lakeward: &Lakeward, table: &str, request: &Request) -> JobId {
+    lakeward.start(&actor(), &TableId(format!("lake.db.{table}")), request, &because("test")).unwrap()
+}
+
+fn state(lakeward: &Lakeward, job: &JobId) -> JobState {
+    lakeward.job(&actor(), job).unwrap().state
+}
+
+fn ended(lakeward: &Lakeward, job: &JobId) -> Job {
+    lakeward.wait(&actor(), job, Duration::MAX).unwrap()
+}
+
+fn second_table(site: &Site) -> Table {
+    create_table(&site.path("lake/db/u")).append(&rows(0..1)).unwrap().append(&rows(1..2)).unwrap()
+}
+
+#[test]
+fn a_job_waits_for_its_table_and_for_a_free_place() {
+    let (site, mut waiting) = (Site::new(), Vec::new());
+    second_table(&site);
+    let (lakeward, first) = while_compacting(server(&site, 1), |lakeward| {
+        waiting = vec![start(lakeward, "t", &expire_all()), start(lakeward, "u", &compact())];
+        assert!(waiting.iter().all(|job| state(lakeward, job) == JobState::Queued));
+    });
+    assert!(first.state == JobState::Done && waiting.iter().all(|job| ended(&lakeward, job).state == JobState::Done));
+    assert_eq!(site.events(), ["queued", "queued", "intent", "done", "intent", "done", "intent", "done"]);
+    assert_eq!((site.summary().snapshots, site.summary().rows), (1, 20));
+}
+
+#[test]
+fn the_memory_limit_holds_back_only_jobs_that_hold_rows() {
+    let site = Site::new();
+    second_table(&site);
+    create_table(&site.path("lake/db/v"));
+    let limits = Limits { concurrency: 8, memory_bytes: Some(3 << 29) };
+    let mut heavy = None;
+    let (lakeward, _) = while_compacting(Settings { queue: Some(limits), ..site.settings() }, |lakeward| {
+        assert_eq!(state(lakeward, heavy.insert(start(lakeward, "u", &compact()))), JobState::Queued);
+        assert_eq!(ended(lakeward, &start(lakeward, "v", &expire_all())).state, JobState::Done);
+    });
+    assert_eq!(ended(&lakeward, &heavy.unwrap()).state, JobState::Done);
+}
+
+#[test]
+fn a_rollback_cancels_a_compaction_and_goes_ahead_of_a_waiting_expiry() {
+    let (site, mut jobs) = (Site::new(), Vec::new());
+    let first = site.snapshots()[0];
+    let (lakeward, compaction) = while_compacting(server(&site, 1), |lakeward| {
+        jobs = vec![start(lakeward, "t", &expire_all()), start(lakeward, "t", &Request::rollback(first))];
+    });
+    let [expiry, rollback] = [0, 1].map(|index| ended(&lakeward, &jobs[index]).state);
+    assert_eq!([compaction.state, rollback, expiry], [JobState::Cancelled, JobState::Done, JobState::Done]);
+    assert_eq!((site.snapshots(), site.summary().rows), (vec![first], 10));
+    assert!(site.records().iter().any(|record| record.summary.contains(&format!("make way for job {}", jobs[1]))));
+}
+
+#[test]
+fn a_rollback_that_would_be_refused_cancels_nothing() {
+    let site = Site::new();
+    let mut settings = server(&site, 1);
+    settings.access.approvals = vec![lakeward_model::ApprovalRule {
+        actions: vec![lakeward_model::ActionKind::Rollback],
+        ..Default::default()
+    }];
+    let mut unapproved = None;
+    let (lakeward, compaction) = while_compacting(settings, |lakeward| {
+        assert_eq!(state(lakeward, &start(lakeward, "t", &Request::rollback("nowhere"))), JobState::Refused);
+        unapproved = Some(start(lakeward, "t", &Request::rollback(site.snapshots()[0])));
+    });
+    assert_eq!((compaction.state, ended(&lakeward, &unapproved.unwrap()).state), (JobState::Done, JobState::Refused));
+}
+
+#[test]
+fn a_waiting_job_outlives_its_server_unless_it_is_no_longer_wanted() {
+    let site = Site::new();
+    let stopped = Lakeward::open(server(&site, 1)).unwrap();
+    stopped.shut_down();
+    let (token, secret) = stopped.issue_token(&actor(), "script", &["operator".parse().unwrap()], 1 << 40).unwrap();
+    let script = stopped.sign_in_with_token(&secret, Via::Api).unwrap();
+    let revoked = stopped.start(&script, &site.id, &expire_all(), &because("test")).unwrap();
+    let [cancelled, wanted] = [expire_all(), compact()].map(|request| start(&stopped, "t", &request));
+    stopped.revoke_token(&actor(), &token.id).unwrap();
+    site.open().cancel(&actor(), &cancelled).unwrap();
+
+    let others =
+        [Settings { read_only: true, ..server(&site, 1) }, Settings { sources: Vec::new(), ..server(&site, 1) }];
+    others.map(Lakeward::open).iter().flatten().for_each(|other| other.tend_jobs(&actor()).unwrap());
+    assert_eq!(state(&stopped, &wanted), JobState::Queued);
+    let lakeward = Lakeward::open(server(&site, 1)).unwrap();
+    lakeward.tend_jobs(&actor()).unwrap();
+    assert_eq!(
+        [revoked, cancelled, wanted].map(|job| ended(&lakeward, &job).state),
+        [JobState::Refused, JobState::Cancelled, JobState::Done]
+    );
+    assert_eq!((site.summary().snapshots, site.summary().data_files), (3, 1));
+
+    let late = start(&stopped, "t", &expire_all());
+    let (lakeward, clock) = site.open_timed(server(&site, 1));
+    clock.advance(25 * lakeward_model::text::HOUR_MS);
+    lakeward.tend_jobs(&actor()).unwrap();
+    assert_eq!(ended(&lakeward, &late).error.unwrap().kind, ErrorKind::Stale);
+}
+
+/// Leaves a job as if its process had died before it deleted anything. Returns the files that it deleted.
+fn die_while_deleting(site: &Site, request: &Request) -> Vec<PathBuf> {
+    let files = || {
+        let folders =
+            ["data", "metadata"].map(|folder| std::fs::read_dir(site.path("lake/db/t").join(folder)).unwrap());
+        folders.into_iter().flatten().map(|entry| entry.unwrap().path())
+    };
+    let before: Vec<_> = files()
+        .map(|file| (std::fs::read(&file).unwrap(), file.metadata().unwrap().modified().unwrap(), file))
+        .collect();
+    let lakeward = site.open();
+    lakeward.ensure_ready().unwrap();
+    site.sql("CREATE TRIGGER crash BEFORE UPDATE OF running ON jobs WHEN NOT new.running BEGIN SELECT raise(FAIL, 'crash'); END");
+    assert!(lakeward.wait(&actor(), &start(&lakeward, "t", request), Duration::MAX).is_err());
+    site.sql("DROP TRIGGER crash");
+    let deleted: Vec<_> = before.into_iter().filter(|(.., file)| !file.exists()).collect();
+    for (content, modified, file) in &deleted {
+        std::fs::write(file, content).unwrap();
+        std::fs::File::open(file).unwrap().set_modified(*modified).unwrap();
+    }
+    deleted.into_iter().map(|(.., file)| file).collect()
+}
+
+/// The newest job, after a server has started.
+fn restart(site: &Site) -> Job {
+    let (lakeward, _) = site.open_timed(server(site, 1));
+    lakeward.tend_jobs(&actor()).unwrap();
+    ended(&lakeward, &lakeward.jobs(&actor(), Paging::ALL).unwrap().items[0].id)
+}
+
+#[test]
+fn an_expiry_that_died_is_finished_once_its_table_is_not_paused() {
+    let site = Site::new();
+    site.done(&compact());
+    let left = die_while_deleting(&site, &expire_all());
+    site.open().pause(&actor(), "lake.db", "").unwrap();
+    assert!(restart(&site).actor == actor() && left.len() > 2 && left.iter().all(|file| file.exists()));
+
+    site.open().resume(&actor(), "lake.db", "").unwrap();
+    site.table.append(&rows(20..30)).unwrap();
+    let job = restart(&site);
+    assert!(matches!(job.receipt.unwrap().detail, ReceiptDetail::Files { files, .. } if files == left.len() as u64));
+    assert!(left.iter().all(|file| !file.exists()));
+    assert_eq!(
+        (site.summary().snapshots, restart(&site).id),
+        (2, job.id),
+        "nothing newer expires, and it is done once"
+    );
+    assert!(site.open().table(&actor(), &site.id, None).unwrap().check(true).unwrap().whole);
+}
+
+#[test]
+fn a_resumed_expiry_deletes_nothing_under_a_hold_or_after_its_commit_was_taken_back() {
+    let hold = |site: &Site| drop(site.done(&Request::Hold(HoldRequest { name: "case".into(), ..Default::default() })));
+    let take_back = |site: &Site| {
+        site.open().jobs(&actor(), Paging::ALL).unwrap();
+        std::fs::copy(
+            site.path("lake/db/t/metadata/v4.metadata.json"),
+            site.path("lake/db/t/metadata/v6.metadata.json"),
+        )
+        .unwrap();
+        assert_eq!(site.summary().snapshots, 3);
+    };
+    for meanwhile in [&hold as &dyn Fn(&Site), &take_back] {
+        let site = Site::new();
+        site.done(&compact());
+        let left = die_while_deleting(&site, &expire_all());
+        meanwhile(&site);
+        let job = restart(&site);
+        assert_eq!((job.state, job.actor.via), (JobState::Refused, Via::System));
+        assert!(left.iter().all(|file| file.exists()));
+    }
+}
+
+#[test]
+fn a_resumed_orphan_removal_takes_only_the_files_that_its_plan_showed() {
+    let site = Site::new();
+    let [shown, later] = ["shown", "later"].map(|name| site.path(&format!("lake/db/t/data/{name}.parquet")));
+    std::fs::File::create(&shown).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_eq!(die_while_deleting(&site, &Request::Orphans(OrphansRequest::default())), std::slice::from_ref(&shown));
+    std::fs::File::create(&later).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_eq!(restart(&site).state, JobState::Done);
+    assert_eq!((shown.exists(), later.exists()), (false, true));
+}

@@ -1,0 +1,83 @@
+//! The OpenAPI document, generated from the operations' types.
+
+use lakeward_model::{Error, Notice};
+use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
+use serde_json::{Value, json};
+
+use super::{ExportRows, Method, Operation, ROOT, Visitor, fields::fields_of, operations::visit_all};
+
+struct Document {
+    schemas: SchemaGenerator,
+    paths: Value,
+}
+
+pub(crate) fn document() -> Value {
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let mut document = Document { schemas: settings.into_generator(), paths: json!({}) };
+    visit_all(&mut document);
+    document.add::<ExportRows>(Method::Get, ExportRows::PATH, json!({"application/octet-stream": {}}));
+    let notice = json!({"post": {
+        "summary": "Signed as Standard Webhooks describes.",
+        "requestBody": {"content": document.content::<Notice>()},
+        "responses": {"2XX": {"description": "Anything else is tried again."}},
+    }});
+    json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Lakeward",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": "Fields ending in _ms are milliseconds, since the Unix epoch where they are times. Answers may gain fields, and enumerations values.",
+        },
+        "servers": [{"url": ROOT}],
+        "security": [{"token": []}],
+        "paths": document.paths,
+        "webhooks": {"notice": notice},
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "schemas": document.schemas.take_definitions(true),
+        },
+    })
+}
+
+impl Visitor for Document {
+    fn visit<O: Operation>(&mut self) {
+        let answer = self.content::<O::Answer>();
+        self.add::<O>(O::METHOD, O::PATH, answer);
+    }
+}
+
+impl Document {
+    fn content<T: JsonSchema>(&mut self) -> Value {
+        json!({"application/json": {"schema": self.schemas.subschema_for::<T>()}})
+    }
+
+    fn add<O: JsonSchema>(&mut self, method: Method, path: &str, answer: Value) {
+        let is_in_path = |name: &str| path.contains(&format!("{{{name}}}"));
+        let fields = fields_of::<O>().into_iter().filter(|field| method == Method::Get || is_in_path(&field.name));
+        let parameters = fields.map(|field| {
+            let place = if is_in_path(&field.name) { "path" } else { "query" };
+            json!({"name": field.name, "in": place, "required": field.is_required, "schema": field.schema})
+        });
+        let mut body = O::json_schema(&mut self.schemas).to_value();
+        let mut operation = json!({
+            "operationId": O::schema_name(),
+            "summary": body["description"],
+            "parameters": Vec::from_iter(parameters),
+            "responses": {
+                "200": {"description": "Done.", "content": answer},
+                "default": {"description": "An error.", "content": self.content::<Error>()},
+            },
+        });
+        if method == Method::Post {
+            if let Some(properties) = body.get_mut("properties").and_then(Value::as_object_mut) {
+                properties.retain(|name, _| !is_in_path(name));
+            }
+            if let Some(required) = body.get_mut("required").and_then(Value::as_array_mut) {
+                required.retain(|name| !name.as_str().is_some_and(is_in_path));
+            }
+            operation["requestBody"] = json!({"content": {"application/json": {"schema": body}}});
+        }
+        self.paths[path][if method == Method::Get { "get" } else { "post" }] = operation;
+    }
+}

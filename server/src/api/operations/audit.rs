@@ -1,0 +1,84 @@
+//! The operations of the ledger and of tokens. A folder or a file that they name is on the server.
+
+use lakeward_model::*;
+
+use super::{Evidence, IssuedToken, Ledger, operations};
+
+operations! {
+    |lakeward, actor|
+
+    /// List the ledger's entries, newest first.
+    Get "/ledger" ShowLedger { #[serde(flatten)] query: LedgerQuery } -> Ledger =
+        Ok(Ledger { entries: lakeward.ledger(actor, &query)?, sealed_through: lakeward.sealed_through(actor)? });
+
+    /// Record what has happened to all tables since the last look.
+    Post "/ledger/sync" SyncLedger { #[serde(default)] rehash: bool } -> SyncReport =
+        lakeward.sync(actor, None, rehash);
+
+    /// Check the hash chain, and compare it with the checkpoints in a folder.
+    Get "/ledger/verification" VerifyLedger {
+        checkpoints: Option<String>, #[serde(default)] public_key: Vec<String> } -> Verification =
+        match &checkpoints {
+            Some(folder) => {
+                lakeward.ensure_paths_allowed(actor, vec![folder])?;
+                lakeward.verify_with_checkpoints(actor, folder, &public_key)
+            }
+            None if public_key.is_empty() => lakeward.verify_ledger(actor),
+            None => Err(Error::invalid(
+                "The chain itself is not signed. Give --public-key with a bundle, or with --checkpoints.",
+            )),
+        };
+
+    /// Export a period as evidence.
+    Get "/ledger/evidence" ExportEvidence {
+        #[serde(flatten)] query: EvidenceQuery, format: EvidenceFormat } -> Evidence =
+        lakeward.evidence(actor, &query, format).map(|(coverage, content)| Evidence { coverage, content });
+
+    /// Write the chain's last hash, signed, into a folder. The answer is its file.
+    Post "/ledger/checkpoints" WriteCheckpoint { folder: String } -> String =
+        lakeward.ensure_paths_allowed(actor, vec![&folder]).and_then(|()| lakeward.checkpoint(actor, &folder));
+
+    /// Move old entries into signed segments.
+    Post "/ledger/segments" SealLedger { folder: String, older_than: input::Cutoff } -> Vec<Segment> =
+        {
+            lakeward.ensure_paths_allowed(actor, vec![&folder])?;
+            lakeward.seal(actor, &folder, older_than.resolve(lakeward.now_ms()))
+        };
+
+    /// Copy the state database to a new file.
+    Post "/ledger/backups" BackUp { file: String } -> Verification =
+        lakeward.ensure_paths_allowed(actor, vec![&file]).and_then(|()| lakeward.back_up(actor, file.as_ref()));
+
+    /// Show the public key.
+    Get "/ledger/key" ShowKey {} -> String =
+        lakeward.public_key(actor);
+
+    /// Replace the signing key. The answer is the new public key.
+    Post "/ledger/key" RotateKey {} -> String =
+        lakeward.rotate_key(actor);
+
+    /// Trace a commit, a file or a column, or show the table as it stood.
+    Post "/tables/{table}/lineage" TraceLineage { table: TableId, query: LineageQuery } -> Lineage =
+        lakeward.lineage(actor, &table, &query);
+
+    /// List the commits that only the ledger still knows.
+    Get "/tables/{table}/expired-commits" ListExpired {
+        table: TableId, #[serde(default)] paging: Paging } -> Page<PastCommit> =
+        lakeward.expired_commits(actor, &table, paging);
+
+    /// List the tokens.
+    Get "/tokens" ListTokens {} -> Vec<Token> =
+        lakeward.tokens(actor);
+
+    /// Issue a token. Its secret is shown only in this answer.
+    Post "/tokens" IssueToken { name: String, grants: Vec<Grant>, life_ms: i64 } -> IssuedToken =
+        lakeward.issue_token(actor, &name, &grants, life_ms).map(|(token, secret)| IssuedToken { token, secret });
+
+    /// Revoke a token.
+    Post "/tokens/revoke" RevokeToken { id: String } -> Token =
+        lakeward.revoke_token(actor, &id);
+
+    /// List the configured roles and approval rules.
+    Get "/roles" ListRoles {} -> Vec<String> =
+        lakeward.roles(actor);
+}

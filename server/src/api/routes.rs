@@ -1,0 +1,84 @@
+//! Serves the operations over HTTP. The caller puts them behind the sign-in.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Json, Router,
+    body::{Body, Bytes},
+    extract::{Path, RawQuery, State},
+    http::{Uri, header},
+    response::{IntoResponse, Response},
+    routing::{MethodFilter, any, get, on},
+};
+use lakeward_core::Lakeward;
+use lakeward_model::{Actor, Error, Result, RowsQuery};
+
+use super::{
+    ExportRows, Method, Operation, ROOT, Visitor,
+    fields::{fields_of, read},
+    operations::visit_all,
+};
+use crate::web::blocking;
+
+type Texts = Vec<(String, String)>;
+
+struct Routes(Router<Lakeward>);
+
+pub(crate) fn router(lakeward: &Lakeward) -> Router {
+    let absent = async |uri: Uri| failure(&Error::not_found(format!("There is no operation at {}.", uri.path())));
+    let own = Router::new()
+        .route(&format!("{ROOT}{}", ExportRows::PATH), get(export))
+        .route(&format!("{ROOT}/{{*rest}}"), any(absent));
+    let mut routes = Routes(own);
+    visit_all(&mut routes);
+    routes.0.with_state(lakeward.clone())
+}
+
+impl Visitor for Routes {
+    fn visit<O: Operation>(&mut self) {
+        let fields = Arc::new(fields_of::<O>());
+        let handler = move |State(lakeward): State<Lakeward>,
+                            Extension(actor): Extension<Actor>,
+                            path: Option<Path<Texts>>,
+                            query: RawQuery,
+                            body: Bytes| async move {
+            let answer = blocking(move || {
+                let given = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
+                let given =
+                    given.map_err(|cause| Error::invalid(format!("The body is not a JSON object: {cause}.")))?;
+                Ok(Json(read::<O>(&fields, texts(path, query), given)?.run(&lakeward, &actor)?).into_response())
+            });
+            answer.await.unwrap_or_else(|error| failure(&error))
+        };
+        let method = if O::METHOD == Method::Get { MethodFilter::GET } else { MethodFilter::POST };
+        self.0 = std::mem::take(&mut self.0).route(&format!("{ROOT}{}", O::PATH), on(method, handler));
+    }
+}
+
+fn texts(path: Option<Path<Texts>>, RawQuery(query): RawQuery) -> Texts {
+    let query = form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes()).into_owned();
+    path.into_iter().flat_map(|Path(fields)| fields).chain(query).collect()
+}
+
+async fn export(
+    State(lakeward): State<Lakeward>,
+    Extension(actor): Extension<Actor>,
+    path: Option<Path<Texts>>,
+    query: RawQuery,
+) -> Response {
+    let answer: Result<Response> = async {
+        let ExportRows { table, at, format, filter, columns, limit } =
+            read(&fields_of::<ExportRows>(), texts(path, query), Default::default())?;
+        let rows = lakeward_app::stream_from(move |out| {
+            let query = RowsQuery { filter, columns, most_bytes: None };
+            lakeward.table(&actor, &table, at.as_deref())?.export(&query, limit, format, out).map(drop)
+        });
+        Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::from_stream(rows.await?)).into_response())
+    }
+    .await;
+    answer.unwrap_or_else(|error| failure(&error))
+}
+
+pub(crate) fn failure(error: &Error) -> Response {
+    (lakeward_app::status_of(error), Json(error)).into_response()
+}

@@ -1,0 +1,43 @@
+//! The commands of jobs and policies.
+
+use clap::Subcommand;
+
+#[derive(Subcommand)]
+pub(in crate::cli) enum Jobs {
+    /// List the newest jobs
+    List {
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        limit: usize,
+    },
+    /// Show a job, with its receipt if it has ended
+    Show { id: String },
+    /// Ask a job to stop
+    Cancel { id: String },
+}
+
+#[derive(Subcommand)]
+pub(in crate::cli) enum Policies {
+    /// List the policies and the pauses
+    List,
+    /// Show what a policy would do to each of its tables now
+    Preview { name: String },
+    /// Show why a run acted on each table or skipped it
+    Run { id: u64 },
+    /// List a policy's newest runs
+    Runs { name: String },
+    /// Keep every policy off some tables
+    Pause {
+        /// A source, source.namespace or source.namespace.table, or * for all
+        #[arg(default_value = "*")]
+        place: String,
+        #[arg(long, value_name = "TEXT", default_value = "")]
+        reason: String,
+    },
+    /// End a pause
+    Resume {
+        #[arg(default_value = "*")]
+        place: String,
+        #[arg(long, value_name = "TEXT", default_value = "")]
+        reason: String,
+    },
+}

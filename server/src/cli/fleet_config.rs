@@ -1,0 +1,74 @@
+//! The sections of `lakeward.toml` about jobs, engines and webhooks.
+
+use lakeward_core::{Engine, Limits, Login};
+use lakeward_model::{Error, NoticeKind, Result};
+use serde::Deserialize;
+
+use super::{config::size, sources::with_variables};
+use crate::web::Webhook;
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Jobs {
+    concurrency: Option<std::num::NonZeroU8>,
+    #[serde(deserialize_with = "size")]
+    memory: Option<u64>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenEngine {
+    uri: String,
+    pub(super) source: String,
+    catalog: String,
+    #[serde(default, deserialize_with = "size")]
+    above: Option<u64>,
+    user: Option<String>,
+    password: Option<String>,
+    token: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenWebhook {
+    url: String,
+    secret: String,
+    #[serde(default)]
+    events: Vec<NoticeKind>,
+}
+
+impl Jobs {
+    pub(super) fn limits(&self) -> Limits {
+        let concurrency = self.concurrency.map_or(Limits::default().concurrency, |jobs| jobs.get().into());
+        Limits { concurrency, memory_bytes: self.memory }
+    }
+}
+
+impl WrittenEngine {
+    /// The error is the cause alone.
+    pub(super) fn engine(&self, name: &str) -> Result<Engine, String> {
+        if name == "local" {
+            return Err("that name stands for Lakeward itself".to_owned());
+        }
+        let filled = |key: &str, text: &str| with_variables(text).map_err(|cause| format!("{key} {cause}"));
+        let optional = |key, text: &Option<String>| text.as_deref().map(|text| filled(key, text)).transpose();
+        let login = Login {
+            user: optional("user", &self.user)?,
+            password: optional("password", &self.password)?,
+            token: optional("token", &self.token)?,
+        };
+        let mut engine = Engine::new(name, &filled("uri", &self.uri)?, &self.source, &self.catalog, login)?;
+        engine.above_bytes = self.above;
+        Ok(engine)
+    }
+}
+
+impl WrittenWebhook {
+    /// Only a server needs its variables.
+    pub(super) fn webhook(&self, name: &str) -> Result<Webhook> {
+        let filled = |key: &str, text: &str| {
+            with_variables(text).map_err(|cause| Error::invalid(format!("webhooks.{name}.{key} {cause}.")))
+        };
+        Webhook::new(name, &filled("url", &self.url)?, &filled("secret", &self.secret)?, self.events.clone())
+    }
+}

@@ -1,0 +1,148 @@
+//! The commands of jobs and policies.
+
+use lakeward_model::{
+    Job, JobId, NamedPolicy, Paging, Pause, Result, Run, Step,
+    text::{self, bytes, count},
+};
+use serde_json::json;
+
+use super::{
+    Invocation,
+    args::{Jobs, Policies},
+    change::describe_job,
+    output::Text,
+};
+use crate::api::{
+    CancelJob, ListJobs, ListPauses, ListPolicies, ListRuns, PausePolicies, PreviewPolicy, ResumePolicies, ShowJob,
+    ShowRun,
+};
+
+impl Invocation {
+    pub(super) fn jobs(&self, command: Jobs) -> Result<()> {
+        let backend = self.open()?;
+        let job = match command {
+            Jobs::Show { id } => backend.call(ShowJob { job: JobId(id), wait_ms: 0 })?,
+            Jobs::Cancel { id } => backend.call(CancelJob { job: JobId(id) })?,
+            Jobs::List { limit } => {
+                let jobs = backend.call(ListJobs { paging: Paging { page: 1, size: limit } })?.items;
+                let line = |job: &Job| {
+                    [
+                        &job.id.0,
+                        job.state.name(),
+                        &text::time(job.started_ms),
+                        &job.table.name,
+                        &job.title,
+                        &job.actor.name,
+                    ]
+                    .map(str::to_owned)
+                };
+                return self.output.answer(&json!({"jobs": jobs}), |text| match jobs.is_empty() {
+                    true => text.line("No job has run yet."),
+                    false => text.table(["Id", "State", "Started", "Table", "Job", "By"], jobs.iter().map(line)),
+                });
+            }
+        };
+        self.output.answer(&job, |text| {
+            describe_job(text, &job);
+            job.error.iter().for_each(|error| text.line(&error.message));
+        })
+    }
+
+    pub(super) fn policies(&self, command: Policies) -> Result<()> {
+        let backend = self.open()?;
+        let pauses = match command {
+            Policies::Pause { place, reason } => backend.call(PausePolicies { place, reason })?,
+            Policies::Resume { place, reason } => backend.call(ResumePolicies { place, reason })?,
+            Policies::List => {
+                let (policies, pauses) = (backend.call(ListPolicies {})?, backend.call(ListPauses {})?);
+                return self.output.answer(&json!({"policies": policies, "pauses": pauses}), |text| {
+                    match policies.is_empty() {
+                        true => text.line("There is no policy. Add one in the dashboard, or in lakeward.toml."),
+                        false => text
+                            .table(["Policy", "State", "Tables", "When", "Next run"], policies.iter().map(policy_line)),
+                    }
+                    text.paragraph("Paused", pauses.iter().map(pause_line));
+                });
+            }
+            Policies::Preview { name } => {
+                let preview = |page| {
+                    backend.call(PreviewPolicy {
+                        name: name.clone(),
+                        policy: None,
+                        paging: Paging { page, ..Paging::ALL },
+                    })
+                };
+                let first = preview(1)?;
+                let later = (2..=first.tables.pages).map(|page| preview(page).map(|more| more.tables.items));
+                let steps =
+                    [first.tables.items.concat(), later.collect::<Result<Vec<_>>>()?.concat().concat()].concat();
+                return self.output.answer(&json!({"steps": steps, "notes": first.notes}), |text| {
+                    describe_steps(text, &steps);
+                    text.paragraph("Notes", &first.notes);
+                });
+            }
+            Policies::Runs { name } => {
+                let runs = backend.call(ListRuns { name, paging: Paging::default() })?.items;
+                return self.output.answer(&json!({"runs": runs}), |text| describe_runs(text, &runs));
+            }
+            Policies::Run { id } => {
+                let view = backend.call(ShowRun { id, paging: Paging::ALL })?;
+                return self.output.answer(&json!({"run": view.run, "steps": view.steps.items}), |text| {
+                    describe_runs(text, std::slice::from_ref(&view.run));
+                    text.line("");
+                    describe_steps(text, &view.steps.items);
+                });
+            }
+        };
+        self.output.answer(&json!({"pauses": pauses}), |text| match pauses.is_empty() {
+            true => text.line("Nothing is paused."),
+            false => text.paragraph("Paused", pauses.iter().map(pause_line)),
+        })
+    }
+}
+
+fn policy_line(NamedPolicy { name, policy, next_run_ms, .. }: &NamedPolicy) -> [String; 5] {
+    let state = if policy.enabled { "on" } else { "off" };
+    [
+        name.clone(),
+        state.to_owned(),
+        policy.tables.join(", "),
+        policy.schedule(),
+        next_run_ms.map(text::time).unwrap_or_default(),
+    ]
+}
+
+fn pause_line(pause: &Pause) -> String {
+    format!("{}, by {} on {}. {}", pause.place, pause.by, text::time(pause.at_ms), pause.reason)
+}
+
+fn describe_runs(text: &mut Text, runs: &[Run]) {
+    let line = |run: &Run| {
+        let [acted, skipped, failed, saved] = [run.acted, run.skipped, run.failed, run.gain.files_saved].map(count);
+        [
+            run.id.to_string(),
+            text::time(run.began_ms),
+            run.state().to_owned(),
+            acted,
+            skipped,
+            failed,
+            saved,
+            bytes(run.gain.bytes_freed),
+        ]
+    };
+    text.table(
+        [">Run", "Began", "State", ">Done", ">Skipped", ">Failed", ">Files saved", ">Freed"],
+        runs.iter().map(line),
+    );
+}
+
+fn describe_steps(text: &mut Text, steps: &[Step]) {
+    let line = |step: &Step| {
+        [step.table.full().as_str(), step.action.map_or("all", |action| action.name()), step.outcome.label(), &step.why]
+            .map(str::to_owned)
+    };
+    match steps.is_empty() {
+        true => text.line("No table matches."),
+        false => text.table(["Table", "Action", "Outcome", "Why"], steps.iter().map(line)),
+    }
+}
