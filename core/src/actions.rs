@@ -154,7 +154,7 @@ impl Lakeward {
         let known =
             self.find_for(actor, id, request).inspect_err(|error| self.record_denial(actor, id, request, error))?;
         order.confirmation.reason = checked_reason(&order.confirmation.reason)?;
-        let confirmation = &order.confirmation;
+        let confirmation = order.confirmation.clone();
         let location = match (request, &known.folder) {
             (Request::Create(_), Some(folder)) => Ok(folder.clone()),
             _ => known.handle.location(),
@@ -170,6 +170,7 @@ impl Lakeward {
                 .to_owned(),
             plan: confirmation.plan.clone(),
             plan_warnings: Vec::new(),
+            resumes: order.resumes.take(),
             state: JobState::Running,
             progress: Progress { step: "Planning".to_owned(), ..Progress::default() },
             cancel_requested: false,

@@ -8,8 +8,9 @@ use lakeward_format::{
     plan::{Fingerprint, Planned},
 };
 use lakeward_model::{
-    CompactDetail, CompactRequest, Confirmation, Error, ErrorKind, Figure, Format, Handover, Paging, PlanDetail,
-    Preview, Receipt, ReceiptDetail, Request, Result, SnapshotId, SnapshotView, Totals, Warning,
+    CompactDetail, CompactRequest, Confirmation, Error, ErrorKind, Figure, FileContent, FileRow, Format, Handover,
+    Page, Paging, PlanDetail, Preview, Receipt, ReceiptDetail, Request, Result, SnapshotId, SnapshotView, Totals,
+    Warning,
     text::{self, counted},
 };
 use lakeward_storage::Monitor;
@@ -21,6 +22,7 @@ use crate::{Lakeward, sources::KnownTable};
 pub(crate) const LOCAL: &str = "local";
 /// Joins the estimate's id and the statement's digest.
 const JOINT: char = '.';
+const ONE: Paging = Paging { page: 1, size: 1 };
 
 /// How an engine's commits are recognised. It is stored with the job, so fields are only ever added.
 #[derive(Serialize, Deserialize)]
@@ -28,8 +30,9 @@ pub(crate) struct Mark {
     engine: String,
     uuid: Option<String>,
     branch: String,
-    /// The branch's head before the engine began.
+    /// The branch's head before the engine began, and its sequence number, which is 0 in format version 1.
     head: Option<SnapshotId>,
+    sequence: i64,
     /// An entry of their summaries.
     tag: (String, String),
 }
@@ -162,9 +165,11 @@ fn hand_over(
 ) -> Result<Receipt> {
     let marked = std::cell::OnceCell::new();
     let outcome = engine.run(work, job, monitor, &|key, value| {
-        let head = known.handle.load()?.inspect(Annotations::default(), Some(&branch))?.shown_id();
+        let inspector = known.handle.load()?.inspect(Annotations::default(), Some(&branch))?;
+        let head = inspector.shown_id();
+        let sequence = head.map(|id| inspector.snapshot(id, ONE)).transpose()?.map_or(0, |view| view.sequence_number);
         let tag = (key.to_owned(), value.to_owned());
-        let mark = Mark { engine: engine.to_string(), uuid: uuid.clone(), branch: branch.clone(), head, tag };
+        let mark = Mark { engine: engine.to_string(), uuid: uuid.clone(), branch: branch.clone(), head, sequence, tag };
         monitor.committing(&serde_json::json!({"on_engine": mark}).to_string()).map(|()| drop(marked.set(mark)))
     });
     let Some(mark) = marked.get() else { return outcome.and(Err(Error::failed("The engine did not start."))) };
@@ -200,9 +205,22 @@ impl Mark {
         let (mut next, mut commits) = (inspector.shown_id(), Vec::new());
         let mut seen = std::collections::HashSet::new();
         while let Some(id) = next.filter(|id| Some(*id) != self.head && seen.insert(*id)) {
-            let view = inspector.snapshot(id, Paging { page: 1, size: 1 })?;
+            let view = inspector.snapshot(id, ONE)?;
+            if view.sequence_number <= self.sequence && self.sequence > 0 {
+                break;
+            }
             next = view.commit.parent.filter(|_| view.commit.parent_retained);
-            commits.extend((view.commit.operation == "replace" && view.summary.contains(&self.tag)).then_some(view));
+            if view.commit.operation == "replace"
+                && view.summary.contains(&self.tag)
+                && view.files.removed_totals.data_files > 0
+            {
+                commits.push(inspector.snapshot(id, Paging::ALL)?);
+            }
+        }
+        if next != self.head && self.sequence == 0 {
+            return Err(Error::failed(
+                "The branch has lost the snapshot that the engine began from, so its commits cannot be told from earlier ones.",
+            ));
         }
         Ok(commits.first().map(|last| self.receipt(last.commit.id, &commits)))
     }
@@ -213,8 +231,14 @@ impl Mark {
                 commits.iter().map(|view| (figure(&view.files.removed_totals), figure(&view.files.added_totals)));
             sides.fold((0_u64, 0_u64), |sum, more| (sum.0.saturating_add(more.0), sum.1.saturating_add(more.1)))
         };
-        let ((input_files, output_files), (input_bytes, output_bytes)) =
-            (sum(|all| all.data_files), sum(|all| all.bytes));
+        let data_bytes = |side: fn(&SnapshotView) -> &Page<FileRow>| {
+            let data =
+                commits.iter().flat_map(|view| &side(view).items).filter(|file| file.content == FileContent::Data);
+            data.map(|file| file.bytes).fold(0, u64::saturating_add)
+        };
+        let (input_bytes, output_bytes) =
+            (data_bytes(|view| &view.files.removed), data_bytes(|view| &view.files.added));
+        let (input_files, output_files) = sum(|all| all.data_files);
         let (rows_read, rows) = sum(|all| all.rows);
         let is_zero = |view: &SnapshotView| view.summary.contains(&("total-delete-files".to_owned(), "0".to_owned()));
         let had_deletes = sum(|all| all.delete_files).0 > 0 || !commits.iter().all(is_zero);
@@ -242,6 +266,7 @@ impl Mark {
                     format!("in {}", counted(commits.len() as u64, "commit")),
                 ),
                 Figure::new("Written", text::bytes(output_bytes), counted(rows, "row")),
+                Figure::new("Recognised by", &self.tag.0, &self.tag.1),
             ],
             warnings: unexplained.into_iter().chain(unread).collect(),
             metadata_file: None,

@@ -97,6 +97,7 @@ struct Shared {
     queue: Queue,
     engines: Vec<Engine>,
     declared_policies: BTreeMap<String, Policy>,
+    opened_ms: i64,
     /// The policies that this process is running.
     running_policies: Mutex<HashSet<String>>,
     webhooks: Vec<String>,
@@ -127,6 +128,7 @@ impl Lakeward {
         Ok(Self(Arc::new(Shared {
             queue: Queue::new(settings.queue, context.memory_bytes),
             arguments: settings.arguments,
+            opened_ms: clock.now_ms(),
             clock,
             sources: Sources::new(context, &sources, settings.patience)?,
             allowed_folders: settings

@@ -32,6 +32,7 @@ impl Lakeward {
             return Err(Error::refused(format!("There is nothing to approve. {}", planned.preview.summary)));
         }
         let mut approval = self.draft(actor, &known, request, &planned, reason);
+        approval.on_behalf_of = self.person_behind(actor)?;
         approval.greatest_loss = match (approval.loss, greatest_loss) {
             (None, Some(_)) => {
                 return Err(Error::invalid("This change loses nothing that could be limited. Leave the limit out."));
@@ -88,7 +89,7 @@ impl Lakeward {
             }
         };
         let is_author = actor.is_same_person(&stored.author)
-            || self.person_behind(&stored.author)?.is_some_and(|person| actor.is_same_person(&person));
+            || stored.on_behalf_of.as_ref().is_some_and(|person| actor.is_same_person(person));
         if verdict != Verdict::Reject && is_author {
             let refusal =
                 Error::denied("This takes a second person, and you are its author. Send its address to a colleague.");
@@ -238,6 +239,7 @@ impl Lakeward {
             loss,
             greatest_loss: loss,
             author: actor.clone(),
+            on_behalf_of: None,
             reason,
             asked_ms: self.now_ms(),
             expires_ms: self.now_ms() + LIFE_MS,

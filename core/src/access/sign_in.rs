@@ -1,6 +1,7 @@
 //! Turns a token, or what an identity provider says, into an actor, and records it.
 
 use lakeward_model::{ActionKind, Actor, Error, Grant, LedgerEvent, LedgerRecord, Permission, Result, Via, text};
+use sha2::{Digest, Sha256};
 
 use super::{Access, everywhere};
 use crate::Lakeward;
@@ -69,6 +70,10 @@ impl Lakeward {
     /// The configured roles and approval rules, a line each.
     pub fn roles(&self, actor: &Actor) -> Result<Vec<String>> {
         everywhere(actor, Permission::Admin).map(|()| lines(&self.0.access))
+    }
+
+    pub(crate) fn roles_digest(&self) -> String {
+        hex::encode(Sha256::digest(describe(&self.0.access)))
     }
 
     fn signing_in(&self, actor: &Actor, means: &str) -> LedgerRecord {

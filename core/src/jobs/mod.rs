@@ -80,7 +80,8 @@ impl Lakeward {
                 (job.clone(), Error::new(ErrorKind::Cancelled, format!("{why} It had not started.")));
             let entry = LedgerRecord { actor: actor.clone(), ..self.conclude(&mut ended, None, Err(outcome)) };
             if self.0.state.dequeue(&ended, &address, Some(entry))? {
-                return Ok(());
+                // Otherwise it would be ordered again.
+                return job.resumes.iter().try_for_each(|earlier| self.0.state.forget_clean_up(earlier));
             }
         }
         let request = self.job_record(&job, why.to_owned(), None);

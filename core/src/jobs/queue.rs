@@ -16,6 +16,7 @@ use crate::{Lakeward, access::everywhere, handover, lock, sources::KnownTable, s
 
 /// What was confirmed longer ago may no longer be wanted.
 const LONGEST_WAIT_MS: i64 = DAY_MS;
+const LISTING_AGE: Duration = Duration::from_secs(60);
 /// How long a command waits for the job that it has cancelled.
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -39,9 +40,12 @@ pub(crate) struct Order {
     pub(crate) confirmation: Confirmation,
     /// The policy that gave it.
     pub(crate) policy: Option<String>,
-    /// The job whose clean-up it finishes.
+    /// It moves into the job.
+    #[serde(skip)]
     pub(crate) resumes: Option<JobId>,
     pub(crate) grants: Vec<Grant>,
+    /// What the configuration said of roles when the grants were given.
+    pub(crate) roles: String,
     /// The address of the table's source. Only a server that has it starts the job.
     pub(crate) source: String,
 }
@@ -125,6 +129,9 @@ impl Lakeward {
             Err(refusal) => return refuse(job, refusal),
         };
         let is_open = lock(&self.0.queue.is_open);
+        if goes_first {
+            self.make_way_for(&job)?;
+        }
         let lease = match self.0.queue.limits {
             None => self.lease_or_refuse(&job, goes_first).map(Some),
             Some(_) if !*is_open => Ok(None),
@@ -133,11 +140,7 @@ impl Lakeward {
                     other.job.table.location == job.table.location
                         && other.job.request.is_urgent() >= job.request.is_urgent()
                 };
-                if self.0.state.queued_jobs()?.iter().any(is_before) {
-                    Ok(None)
-                } else {
-                    self.take_turn(&job, goes_first)
-                }
+                if self.0.state.queued_jobs()?.iter().any(is_before) { Ok(None) } else { self.take_turn(&job) }
             }
         };
         match lease {
@@ -148,7 +151,12 @@ impl Lakeward {
                 (job.state, job.progress.step) = (JobState::Queued, "Waiting for its turn".to_owned());
                 let entry =
                     self.job_record(&job, "The job waits for its turn.".to_owned(), Some(order.confirmation.clone()));
-                let order = Order { grants: job.actor.grants.clone(), source: known.source.clone(), ..order };
+                let order = Order {
+                    grants: job.actor.grants.clone(),
+                    roles: self.roles_digest(),
+                    source: known.source.clone(),
+                    ..order
+                };
                 self.0.state.enqueue(&job, &known.address, &order, entry)
             }
             Err(refusal) => refuse(job, refusal),
@@ -170,8 +178,9 @@ impl Lakeward {
             let started = if self.now_ms() - job.started_ms > LONGEST_WAIT_MS {
                 Err(Error::stale("The job waited for over a day. Nothing changed."))
             } else if self.0.sources.has(&order.source) && blocked.insert(job.table.location.clone()) {
-                let Some(lease) = self.take_turn(&job, false)? else { continue };
-                self.still_wanted(&job, &order).map(|known| (known, lease))
+                let Some(lease) = self.take_turn(&job)? else { continue };
+                let Some(known) = self.still_wanted(&job, &order).transpose() else { continue };
+                known.map(|known| (known, lease))
             } else {
                 continue;
             };
@@ -184,6 +193,7 @@ impl Lakeward {
                     }
                 }
                 Err(refusal) => {
+                    blocked.remove(&job.table.location);
                     let entry = self.conclude(&mut job, Some(order.confirmation), Err(refusal));
                     self.0.state.dequeue(&job, &address, Some(entry))?;
                 }
@@ -192,21 +202,42 @@ impl Lakeward {
         Ok(())
     }
 
-    fn still_wanted(&self, job: &Job, order: &Order) -> Result<KnownTable> {
+    /// `None` if the job has to go on waiting.
+    fn still_wanted(&self, job: &Job, order: &Order) -> Result<Option<KnownTable>> {
         if !self.is_still_signed_in(&job.actor)? {
             return Err(Error::denied("The job's token expired or was revoked while the job waited. Nothing changed."));
         }
-        if order.policy.as_ref().is_some_and(|policy| !lock(&self.0.running_policies).contains(policy)) {
-            return Err(Error::stale("The policy's run was interrupted while the job waited. Nothing changed."));
+        if job.actor.credential.as_ref().is_some_and(|own| own.starts_with("oidc:"))
+            && order.roles != self.roles_digest()
+        {
+            return Err(Error::denied("The configured roles changed while the job waited. Nothing changed."));
+        }
+        if let Some(policy) = order.policy.as_ref().filter(|policy| !lock(&self.0.running_policies).contains(*policy)) {
+            return match self.policy_lease(policy)? {
+                Some(_) => Err(Error::stale("The policy's run was interrupted while the job waited. Nothing changed.")),
+                None => Ok(None),
+            };
         }
         let id = job.table_id.as_ref().ok_or_else(|| Error::not_found("The job does not name its table."))?;
         self.ensure_allowed(&job.actor, &job.request)?;
-        self.find_for(&job.actor, id, &job.request)
+        // A source that is slow or down has not lost its tables.
+        let listing = self.0.sources.listing(LISTING_AGE);
+        if !listing.problems.is_empty()
+            && listing.tables.iter().all(|known| known.name.id != *id)
+            && !matches!(job.request, Request::Create(_))
+        {
+            return Ok(None);
+        }
+        self.find_for(&job.actor, id, &job.request).map(Some)
     }
 
     /// Whether it is a repair that has to stop upkeep. One that would be refused or do nothing stops none.
     fn goes_first(&self, job: &Job, known: &KnownTable, order: &Order) -> Result<bool> {
-        if !job.request.is_urgent() || self.holder(job)?.is_none_or(|holder| !holder.request.kind().is_upkeep()) {
+        if !job.request.is_urgent() {
+            return Ok(false);
+        }
+        self.settle_abandoned_jobs()?;
+        if self.holder(job)?.is_none_or(|holder| !holder.request.kind().is_upkeep()) {
             return Ok(false);
         }
         let planned = self.plan_on(known, &job.request, &order.confirmation, None, |_| Ok(()))?;
@@ -219,31 +250,33 @@ impl Lakeward {
         Ok(running.into_iter().rfind(|other| other.table.location == job.table.location))
     }
 
+    fn make_way_for(&self, job: &Job) -> Result<()> {
+        let why = format!("Asked the job to make way for job {}: {}.", job.id, job.title);
+        let upkeep = self.holder(job)?.filter(|holder| holder.request.kind().is_upkeep());
+        upkeep.iter().try_for_each(|holder| self.stop(&job.actor, &holder.id, &why))
+    }
+
     /// With the lease in hand, any job that is still stored as running on this table is dead.
-    fn take_turn(&self, job: &Job, goes_first: bool) -> Result<Option<Lease>> {
+    fn take_turn(&self, job: &Job) -> Result<Option<Lease>> {
         if self.0.queue.limits.is_some() && !self.0.queue.has_room_for(Weight::of(&job.request)) {
             return Ok(None);
         }
-        let lease = Lease::try_acquire(self.0.state.dir(), &job.table.location)?;
-        for stored in
-            self.0.state.running_jobs()?.into_iter().filter(|stored| stored.job.table.location == job.table.location)
-        {
-            if lease.is_some() {
-                self.settle(stored)?;
-            } else if goes_first && stored.job.request.kind().is_upkeep() {
-                let why = format!("Asked the job to make way for job {}: {}.", job.id, job.title);
-                self.stop(&job.actor, &stored.job.id, &why)?;
-            }
-        }
-        Ok(lease)
+        let Some(lease) = Lease::try_acquire(self.0.state.dir(), &job.table.location)? else { return Ok(None) };
+        let mut dead =
+            self.0.state.running_jobs()?.into_iter().filter(|stored| stored.job.table.location == job.table.location);
+        dead.try_for_each(|stored| self.settle(stored)).map(|()| Some(lease))
     }
 
     /// It always waits a moment, since a process that only checks for dead jobs holds the lease briefly.
     fn lease_or_refuse(&self, job: &Job, goes_first: bool) -> Result<Lease> {
         let (start, patience) = (Instant::now(), if goes_first { PATIENCE } else { Duration::from_millis(500) });
         while start.elapsed() < patience {
-            if let Some(lease) = self.take_turn(job, goes_first)? {
+            if let Some(lease) = self.take_turn(job)? {
                 return Ok(lease);
+            }
+            // A server may have started the next upkeep meanwhile.
+            if goes_first {
+                self.make_way_for(job)?;
             }
             std::thread::sleep(Duration::from_millis(25));
         }

@@ -7,7 +7,7 @@ use lakeward_model::{
 };
 
 use super::{Lease, Order};
-use crate::{Lakeward, handover, lock, state::StoredJob};
+use crate::{Lakeward, handover, lock, sources::KnownTable, state::StoredJob};
 
 impl Lakeward {
     /// A running job holds its table's lease, so one whose lease is free has died. Returns the tables of those that live.
@@ -41,7 +41,8 @@ impl Lakeward {
             matches!(job.request, Request::Expire(_))
                 && self.0.sources.open(&address).is_ok_and(|known| known.handle.format() == Format::Delta)
         };
-        let only_deletes = mark.is_none() && (matches!(job.request, Request::Orphans(_)) || is_vacuum());
+        let only_deletes =
+            mark.is_none() && (job.resumes.is_some() || matches!(job.request, Request::Orphans(_)) || is_vacuum());
         let outcome = match mark.as_ref().map(landed) {
             None if only_deletes || matches!(job.request, Request::Quarantine { .. } | Request::CleanLog(_)) => {
                 Err(Error::failed(format!(
@@ -103,7 +104,10 @@ impl Lakeward {
     }
 
     /// With the table that it was on. It can be taken once, so that a clean-up which crashes the server does not do so for ever.
-    pub(super) fn take_interrupted(&self, id: &JobId) -> Result<(TableStamp, Interrupted)> {
+    pub(super) fn take_interrupted(&self, id: &JobId, known: &KnownTable) -> Result<(TableStamp, Interrupted)> {
+        if self.pause_on(known)?.is_some() {
+            return Err(Error::refused("The table is paused. The clean-up waits until that ends."));
+        }
         let (Some(StoredJob { job, mark, .. }), Some(clean_up)) = (self.0.state.job(id)?, self.0.state.clean_up(id)?)
         else {
             return Err(Error::refused(format!("Another job has taken over the clean-up of job {id}.")));

@@ -68,7 +68,8 @@ impl Lakeward {
 
     fn run(&self, job: &mut Job, known: &KnownTable, order: &Order, monitor: &JobMonitor<'_>) -> Result<Receipt> {
         let confirmation = &order.confirmation;
-        let (resumed, interrupted) = order.resumes.as_ref().map(|id| self.take_interrupted(id)).transpose()?.unzip();
+        let (resumed, interrupted) =
+            job.resumes.as_ref().map(|id| self.take_interrupted(id, known)).transpose()?.unzip();
         let planned = self.plan_on(known, &job.request, confirmation, interrupted, |table| {
             let stamp = table.stamp(&job.table.name);
             if stamp.location != job.table.location {
@@ -88,9 +89,11 @@ impl Lakeward {
                 "Lakeward does not write Hudi tables. Run the plan's statements in Spark. Nothing changed.",
             ));
         }
+        let ensure_policy_may_act =
+            || order.policy.iter().try_for_each(|policy| self.ensure_policy_may_act(policy, known, &job.request));
         // An interrupted job was admitted, and no more is done than it showed.
-        if order.resumes.is_none() {
-            order.policy.iter().try_for_each(|policy| self.ensure_policy_may_act(policy, known))?;
+        if job.resumes.is_none() {
+            ensure_policy_may_act()?;
             self.admit(job, known, &planned, confirmation)?;
         }
         // What this job deletes could never be recorded afterwards.
@@ -98,7 +101,9 @@ impl Lakeward {
             && !planned.preview.nothing_to_do
         {
             monitor.step("Recording the table's history", 0);
-            self.look_at(&job.actor, known, false)?;
+            if !self.look_at(&job.actor, known, false)?.is_empty() {
+                ensure_policy_may_act()?;
+            }
         }
         job.title = planned.preview.title.clone();
         job.plan = Some(planned.id.clone());
@@ -110,7 +115,7 @@ impl Lakeward {
         tracing::info!(job = %job.id, table = job.table.location, actor = %job.actor, "{}", job.title);
         if let PlanDetail::Change(detail) = &planned.preview.detail
             && matches!(job.request, Request::Expire(_) | Request::Orphans(_))
-            && order.resumes.is_none()
+            && job.resumes.is_none()
         {
             let paths: Vec<_> = detail.files.iter().map(|file| &file.path).collect();
             monitor.will_clean_up(&serde_json::json!(paths).to_string())?;

@@ -51,6 +51,7 @@ impl Lakeward {
         };
         let entry = LedgerRecord { reason: checked_reason(reason)?, ..self.setting(actor, name, policy) };
         self.0.state.save_policy(name, Some(&stored), entry)?;
+        self.stop_jobs(actor, "its policy was changed", |job| job.actor == acting_as(name))?;
         self.named(stored)
     }
 
@@ -58,7 +59,8 @@ impl Lakeward {
         self.ensure_editable(actor, name)?;
         self.known_policy(name)?;
         let entry = self.noting(actor, ActionKind::Policy, None, format!("Deleted the policy {name}."));
-        self.0.state.save_policy(name, None, LedgerRecord { reason: checked_reason(reason)?, ..entry })
+        self.0.state.save_policy(name, None, LedgerRecord { reason: checked_reason(reason)?, ..entry })?;
+        self.stop_jobs(actor, "its policy was deleted", |job| job.actor == acting_as(name))
     }
 
     /// What a run would do now to a page of its tables, whether or not the policy is on or due. Nothing changes.
@@ -157,7 +159,7 @@ impl Lakeward {
                     name: name.clone(),
                     policy: policy.clone(),
                     changed_by: None,
-                    changed_ms: self.now_ms(),
+                    changed_ms: self.0.opened_ms,
                 });
             }
         }

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use lakeward_format::findings::SUSPICIOUS_LISTED;
 use lakeward_model::{
-    ActionKind, Actor, Error, Finding, FindingKind, LedgerRecord, Pause, Permission, Result, Severity, TableId, Upkeep,
-    Via,
+    ActionKind, Actor, CompactRequest, Error, Finding, FindingKind, Job, LedgerRecord, Pause, Permission, Request,
+    Result, Severity, TableId, Upkeep, Via,
 };
 
-use super::{ACTOR_PREFIX, Rules, acting_as};
+use super::{Rules, acting_as};
 use crate::{Lakeward, TableReader, access::somewhere, actions::checked_reason, sources::KnownTable};
 
 impl Lakeward {
@@ -44,14 +43,18 @@ impl Lakeward {
             )));
         }
         self.0.state.save_pause(&place, Some(&pause), entry)?;
-        let jobs = self.0.state.queued_jobs()?.into_iter().chain(self.0.state.running_jobs()?).map(|stored| stored.job);
-        for job in jobs.filter(|job| job.actor.via == Via::System && job.actor.name.starts_with(ACTOR_PREFIX)) {
+        let is_there = |job: &Job| {
             let known = job.table_id.as_ref().and_then(|id| self.0.sources.find(id));
-            if place == "*" || known.is_some_and(|known| self.covers(&pause, &known)) {
-                self.stop(actor, &job.id, "Asked the job to stop, since its table is paused.")?;
-            }
-        }
-        Ok(())
+            place == "*" || known.is_some_and(|known| self.covers(&pause, &known))
+        };
+        // Nobody asked for the jobs of a policy, nor for a resumed clean-up.
+        self.stop_jobs(actor, "its table is paused", |job| job.actor.via == Via::System && is_there(job))
+    }
+
+    pub(super) fn stop_jobs(&self, actor: &Actor, why: &str, is_meant: impl Fn(&Job) -> bool) -> Result<()> {
+        let jobs = self.0.state.queued_jobs()?.into_iter().chain(self.0.state.running_jobs()?).map(|stored| stored.job);
+        jobs.filter(is_meant)
+            .try_for_each(|job| self.stop(actor, &job.id, &format!("Asked the job to stop, since {why}.")))
     }
 
     pub fn resume(&self, actor: &Actor, place: &str, reason: &str) -> Result<()> {
@@ -87,8 +90,15 @@ impl Lakeward {
     }
 
     /// Asked by a policy's job once it has its plan and its table's lease, since it may have waited long.
-    pub(crate) fn ensure_policy_may_act(&self, name: &str, known: &KnownTable) -> Result<()> {
+    pub(crate) fn ensure_policy_may_act(&self, name: &str, known: &KnownTable, request: &Request) -> Result<()> {
         let rules = self.still_running(name)?;
+        let whole = match request {
+            Request::Compact(part) => Request::Compact(CompactRequest { partitions: Vec::new(), ..part.clone() }),
+            other => other.clone(),
+        };
+        if rules.steps.iter().all(|(step, _)| *step != whole) {
+            return Err(Error::refused("The policy was changed while its job waited."));
+        }
         self.ensure_unpaused(&acting_as(name), &rules, known).map(drop)
     }
 
@@ -119,13 +129,11 @@ impl Lakeward {
 
     /// Likewise, unless somebody may yet want to go back in its history.
     pub(super) fn undamaged(&self, actor: &Actor, known: &KnownTable) -> Result<TableReader> {
-        let table = TableReader::of(self, actor, known, known.handle.load()?, None)?;
-        let findings = table.summary().findings;
-        let suspicious: Vec<_> =
-            findings.iter().filter(|finding| finding.kind == FindingKind::SuspiciousCommit).collect();
-        // A table lists only its newest suspicious commits, and an older one may be destructive.
-        let hiding = suspicious.first().copied().filter(|_| suspicious.len() >= SUSPICIOUS_LISTED);
-        match findings.iter().find(|finding| is_destructive(finding)).or(hiding) {
+        let loaded = known.handle.load()?;
+        let (stamp, table) = (loaded.stamp(""), TableReader::of(self, actor, known, loaded, None)?);
+        // A page does without these if the ledger cannot be read.
+        self.alterations(&stamp)?;
+        match table.summary().findings.iter().find(|finding| is_destructive(finding)) {
             Some(finding) => {
                 Err(Error::refused(format!("Left alone until somebody deals with this: {}.", finding.title)))
             }

@@ -42,9 +42,14 @@ impl Lakeward {
         begun.into_iter().filter_map(Result::transpose).collect()
     }
 
+    /// Held during a run. `None` if somebody else has it.
+    pub(crate) fn policy_lease(&self, name: &str) -> Result<Option<Lease>> {
+        Lease::try_acquire(self.0.state.dir(), &format!("policy {name} {}", self.0.sources.digest()))
+    }
+
     fn begin_if_due(&self, policy: StoredPolicy) -> Result<Option<JoinHandle<()>>> {
         let (state, site, now_ms, name) = (&self.0.state, self.0.sources.digest(), self.now_ms(), policy.name.clone());
-        let Some(lease) = Lease::try_acquire(state.dir(), &format!("policy {name} {site}"))? else { return Ok(None) };
+        let Some(lease) = self.policy_lease(&name)? else { return Ok(None) };
         let last = state.last_run(&name, &site)?;
         if let Some((id, _, false)) = last {
             state.end_run(id, now_ms, true)?;

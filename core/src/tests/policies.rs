@@ -167,24 +167,35 @@ fn a_destructive_commit_keeps_its_way_back_until_it_is_acknowledged() {
 }
 
 #[test]
-fn a_job_that_had_to_wait_looks_at_the_table_again() {
-    let server = Server::new(json!({}));
-    let lease = crate::jobs::Lease::try_acquire(&server.site.state_dir(), &server.site.summary().location).unwrap();
-    server.move_to("26T02:00");
-    let run = server.lakeward.run_due_policies(&actor()).unwrap().remove(0);
-    while server.lakeward.jobs(&actor(), Paging::ALL).unwrap().total == 0 {
-        std::thread::yield_now();
+fn a_job_that_had_to_wait_looks_at_the_table_and_the_policy_again() {
+    // Written directly, since pausing or saving would also cancel the job.
+    let pause = r#"INSERT INTO pauses VALUES ('*', '{"place": "*", "by": "somebody", "at_ms": 0, "reason": ""}')"#;
+    let change = "UPDATE policies SET policy = json_set(policy, '$.policy.expire.older_than', '30d')";
+    for (statement, cause) in [(Some(pause), "has paused"), (Some(change), "was changed"), (None, "dropped 1 column")] {
+        let site = Site::new();
+        site.done(&evolve("ADD COLUMN note string"));
+        site.table.reload().unwrap().append(&rows(20..30)).unwrap();
+        let server = Server::with(site, json!({"compact": null, "expire": {"older_than": "0s"}}), |_| {});
+        let lease = crate::jobs::Lease::try_acquire(&server.site.state_dir(), &server.site.summary().location).unwrap();
+        server.move_to("26T02:00");
+        let run = server.lakeward.run_due_policies(&actor()).unwrap().remove(0);
+        while server.lakeward.jobs(&actor(), Paging::ALL).unwrap().total == 1 {
+            std::thread::yield_now();
+        }
+        match statement {
+            Some(statement) => server.site.sql(statement),
+            None => {
+                let elsewhere =
+                    Lakeward::open(Settings { state_dir: server.site.path("other"), ..server.site.settings() });
+                server.site.run(&elsewhere.unwrap(), &evolve("DROP COLUMN note"), &because("test"));
+            }
+        }
+        drop(lease);
+        server.lakeward.tend_jobs(&actor()).unwrap();
+        run.join().unwrap();
+        let error = server.lakeward.jobs(&actor(), Paging::ALL).unwrap().items.remove(0).error.unwrap();
+        assert!(error.message.contains(cause) && server.site.summary().snapshots == 3, "{error}");
     }
-    // Written directly, since pausing would also cancel the job.
-    server.site.sql(r#"INSERT INTO pauses VALUES ('*', '{"place": "*", "by": "somebody", "at_ms": 0, "reason": ""}')"#);
-    drop(lease);
-    server.lakeward.tend_jobs(&actor()).unwrap();
-    run.join().unwrap();
-    let job = server.lakeward.jobs(&actor(), Paging::ALL).unwrap().items.remove(0);
-    assert_eq!(
-        (job.error.unwrap().message.as_str(), server.site.summary().snapshots),
-        ("somebody has paused all tables.", 2)
-    );
 }
 
 #[test]
@@ -217,6 +228,8 @@ fn it_asks_once_for_an_approval_and_then_applies_just_the_approved_plan() {
     lakeward.delivered(&actor(), "hook", &delivery).unwrap();
 
     server.move_to("25T14:10");
+    let stored = lakeward.policy(&actor(), "p").unwrap().policy;
+    lakeward.save_policy(&person("other", "admin"), "p", &stored, "it is still the first one's request").unwrap();
     assert_eq!(
         lakeward.decide(&actor(), &asked.id, Verdict::Approve, "my own policy").unwrap_err().kind,
         ErrorKind::Denied

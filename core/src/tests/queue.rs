@@ -97,11 +97,21 @@ fn a_rollback_that_would_be_refused_cancels_nothing() {
 }
 
 #[test]
+fn a_rollback_cancels_upkeep_even_behind_one_that_does_nothing() {
+    let site = Site::new();
+    let (lakeward, compaction) = while_compacting(server(&site, 1), |lakeward| {
+        site.snapshots().into_iter().rev().for_each(|target| drop(start(lakeward, "t", &Request::rollback(target))));
+    });
+    let last = ended(&lakeward, &lakeward.jobs(&actor(), Paging::ALL).unwrap().items[0].id);
+    assert_eq!((compaction.state, last.state, site.summary().rows), (JobState::Cancelled, JobState::Done, 10));
+}
+
+#[test]
 fn a_waiting_job_outlives_its_server_unless_it_is_no_longer_wanted() {
     let site = Site::new();
     let stopped = Lakeward::open(server(&site, 1)).unwrap();
     stopped.shut_down();
-    let (token, secret) = stopped.issue_token(&actor(), "script", &["operator".parse().unwrap()], 1 << 40).unwrap();
+    let (token, secret) = stopped.issue_token(&actor(), "script", &["operator".parse().unwrap()], 1 << 30).unwrap();
     let script = stopped.sign_in_with_token(&secret, Via::Api).unwrap();
     let revoked = stopped.start(&script, &site.id, &expire_all(), &because("test")).unwrap();
     let [cancelled, wanted] = [expire_all(), compact()].map(|request| start(&stopped, "t", &request));
@@ -202,12 +212,26 @@ fn a_resumed_expiry_deletes_nothing_under_a_hold_or_after_its_commit_was_taken_b
 }
 
 #[test]
+fn a_resumed_clean_up_that_is_cancelled_while_it_waits_is_not_ordered_again() {
+    let site = Site::new();
+    site.done(&compact());
+    let left = die_while_deleting(&site, &expire_all());
+    let stopped = Lakeward::open(server(&site, 1)).unwrap();
+    stopped.shut_down();
+    stopped.tend_jobs(&actor()).unwrap();
+    let waiting = stopped.jobs(&actor(), Paging::ALL).unwrap().items.remove(0);
+    assert!(waiting.resumes.is_some() && waiting.state == JobState::Queued);
+    stopped.cancel(&actor(), &waiting.id).unwrap();
+    assert!(restart(&site).id == waiting.id && left.iter().all(|file| file.exists()));
+}
+
+#[test]
 fn a_resumed_orphan_removal_takes_only_the_files_that_its_plan_showed() {
     let site = Site::new();
     let [shown, later] = ["shown", "later"].map(|name| site.path(&format!("lake/db/t/data/{name}.parquet")));
-    std::fs::File::create(&shown).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    std::fs::File::create(&shown).unwrap().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
     assert_eq!(die_while_deleting(&site, &Request::Orphans(OrphansRequest::default())), std::slice::from_ref(&shown));
-    std::fs::File::create(&later).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    std::fs::File::create(&later).unwrap().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
     assert_eq!(restart(&site).state, JobState::Done);
     assert_eq!((shown.exists(), later.exists()), (false, true));
 }

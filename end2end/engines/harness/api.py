@@ -30,7 +30,7 @@ class Api:
     token: str
     document: Any
 
-    def call(self, method: str, path: str, status: int = 200, **fields: Any) -> Any:
+    def call(self, method: str, path: str, status: int = 200, /, **fields: Any) -> Any:
         """`path` is the document's, and takes the fields that it names."""
         responses = self.document["paths"][path][method]["responses"]
         address = f"{self.origin}/api/v1{path.format(**fields)}"
@@ -45,10 +45,10 @@ class Api:
         schema = message["content"]["application/json"]["schema"]
         Draft202012Validator({**schema, "components": self.document["components"]}).validate(value)
 
-    def get(self, path: str, status: int = 200, **fields: Any) -> Any:
+    def get(self, path: str, status: int = 200, /, **fields: Any) -> Any:
         return self.call("get", path, status, **fields)
 
-    def post(self, path: str, status: int = 200, **fields: Any) -> Any:
+    def post(self, path: str, status: int = 200, /, **fields: Any) -> Any:
         return self.call("post", path, status, **fields)
 
     def start(self, table: str, action: str, **options: object) -> str:

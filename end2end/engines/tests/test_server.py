@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import requests
 from deltalake import DeltaTable, write_deltalake
@@ -190,7 +191,7 @@ def test_a_declared_policy_keeps_both_formats_tidy(lakeward, warehouse, table, c
     assert any("no `rewrite-manifests` for Delta Lake" in step["why"] for step in steps)
     table.assert_rows(events(range(6)))
     assert (len(writer.refresh().scan().plan_files()), len(DeltaTable(delta).file_uris())) == (1, 1)
-    assert sorted(DeltaTable(delta).to_pyarrow_table()["id"].to_pylist()) == [2, 3, 4, 5]
+    assert sorted(pq.read_table(DeltaTable(delta).file_uris()[0])["id"].to_pylist()) == [2, 3, 4, 5]
 
 
 @contextmanager

@@ -33,6 +33,9 @@ pub struct Approval {
     pub loss: Option<Loss>,
     pub greatest_loss: Option<Loss>,
     pub author: Actor,
+    /// If the author is a policy: who had last changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<Actor>,
     pub reason: String,
     pub asked_ms: i64,
     pub expires_ms: i64,

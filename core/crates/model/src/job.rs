@@ -20,6 +20,9 @@ pub struct Job {
     /// What that plan warned of.
     #[serde(default)]
     pub plan_warnings: Vec<Warning>,
+    /// The job whose interrupted clean-up it finishes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumes: Option<JobId>,
     pub state: JobState,
     pub progress: Progress,
     pub cancel_requested: bool,
