@@ -6,7 +6,7 @@ import { defineConfig } from "@playwright/test";
 
 function chromium(): string {
   const folders = (process.env.PATH ?? "").split(path.delimiter);
-  const candidates = ["chromium", "chromium-browser"].flatMap((name) => folders.map((dir) => path.join(dir, name)));
+  const candidates = ["chromium-headless-shell", "chromium", "chromium-browser"].flatMap((name) => folders.map((dir) => path.join(dir, name)));
   const found = process.env.LAKEWARD_CHROMIUM ?? candidates.find((file) => existsSync(file));
   if (!found) throw new Error("Chromium is not on PATH. Install it, or name its program in LAKEWARD_CHROMIUM.");
   return found;
@@ -15,7 +15,8 @@ function chromium(): string {
 export default defineConfig({
   testDir: "tests",
   forbidOnly: true,
-  workers: 1,
+  workers: 2,
+  fullyParallel: true,
   reporter: "list",
   // Generous, because these guard against hangs and measure nothing.
   timeout: 300_000,
@@ -37,6 +38,7 @@ export default defineConfig({
         "actions.spec.ts",
         "changes.spec.ts",
         "jobs.spec.ts",
+        "policies.spec.ts",
         "repairs.spec.ts",
         "rows.spec.ts",
         "upkeep.spec.ts",
