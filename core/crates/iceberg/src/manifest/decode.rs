@@ -1,11 +1,10 @@
 //! Decodes manifest lists and manifests by field id, whatever version or engine wrote them.
 //! Errors are the cause alone.
 
-use apache_avro::types::Value as Avro;
 use lakeward_model::{EntryStatus, FileContent};
 
 use super::{ByField, DataFile, Entry, FieldSummary, FileDetail, ManifestFile};
-use crate::avro::{Container, Record, bytes, long};
+use crate::avro::{Container, Datum, Record};
 use crate::spec::reserved::DELETED_FILE_PATH;
 use crate::spec::{
     metadata::TableMetadata,
@@ -24,12 +23,15 @@ pub(crate) enum Depth {
 
 pub(crate) fn decode_list(file: &[u8]) -> Result<Vec<ManifestFile>, String> {
     Container::open(file)?.decode(|record| {
-        let number = |id| record.get(id).and_then(long);
-        let summary = |summary: Record<'_>| FieldSummary {
-            contains_null: summary.get(509) != Some(&Avro::Boolean(false)),
-            contains_nan: summary.get(518).map(|value| *value != Avro::Boolean(false)),
-            lower: binary(summary, 510),
-            upper: binary(summary, 511),
+        let number = |id| record.long(id);
+        let summary = |summary: Record<'_>| {
+            let is_not_false = |flag: Datum<'_>| !matches!(flag, Datum::Boolean(false));
+            Some(FieldSummary {
+                contains_null: summary.get(509).is_none_or(is_not_false),
+                contains_nan: summary.get(518).map(is_not_false),
+                lower: binary(summary, 510),
+                upper: binary(summary, 511),
+            })
         };
         Ok(ManifestFile {
             path: text(record, 500).ok_or("an entry has no manifest_path (field 500)")?,
@@ -45,7 +47,7 @@ pub(crate) fn decode_list(file: &[u8]) -> Result<Vec<ManifestFile>, String> {
             added_snapshot_id: number(503),
             file_counts: [504, 505, 506].map(number),
             row_counts: [512, 513, 514].map(number),
-            partitions: record.get(507).map(|_| record.records(507).map(summary).collect()),
+            partitions: record.get(507).map(|_| record.records(507, summary)).transpose()?,
             key_metadata: binary(record, 519),
             first_row_id: number(520),
             unknown_field: record.unknown_field(|id| (500..=520).contains(&id)),
@@ -113,14 +115,14 @@ fn decode_entry(
     spec: &PartitionSpec,
     depth: Depth,
 ) -> Result<Entry, String> {
-    let status = match record.get(0).and_then(long) {
+    let status = match record.long(0) {
         Some(0) => EntryStatus::Existing,
         Some(1) => EntryStatus::Added,
         Some(2) => EntryStatus::Deleted,
         _ => return Err("an entry has no valid status (field 0)".to_owned()),
     };
     let inherited = (status == EntryStatus::Added || manifest.sequence_number == 0).then_some(manifest.sequence_number);
-    let data_sequence = record.get(3).and_then(long).or(inherited);
+    let data_sequence = record.long(3).or(inherited);
     if data_sequence.is_none() && status == EntryStatus::Existing {
         return Err("an existing entry has no sequence number, so it is unknown which deletes apply to it".to_owned());
     }
@@ -130,16 +132,17 @@ fn decode_entry(
     }
     Ok(Entry {
         status,
-        snapshot_id: record.get(1).and_then(long).or(manifest.added_snapshot_id),
+        snapshot_id: record.long(1).or(manifest.added_snapshot_id),
         data_sequence,
-        file_sequence: record.get(4).and_then(long).or(inherited),
+        file_sequence: record.long(4).or(inherited),
         file,
     })
 }
 
 fn decode_file(record: Record<'_>, spec: &PartitionSpec, depth: Depth) -> Result<DataFile, String> {
-    let number = |id| record.get(id).and_then(long);
-    let format = text(record, 101).ok_or("an entry has no file_format (field 101)")?.to_uppercase();
+    let number = |id| record.long(id);
+    let mut format = text(record, 101).ok_or("an entry has no file_format (field 101)")?;
+    format.make_ascii_uppercase();
     let content = match number(134) {
         None | Some(0) => FileContent::Data,
         Some(1) if format == "PUFFIN" => FileContent::DeletionVector,
@@ -149,10 +152,14 @@ fn decode_file(record: Record<'_>, spec: &PartitionSpec, depth: Depth) -> Result
     };
     let target = match content {
         FileContent::Data | FileContent::EqualityDeletes => None,
-        _ => text(record, 143).or_else(|| {
-            let bound = |id| by_field(record, id, |value| bytes(value).map(<[u8]>::to_vec)).remove(&DELETED_FILE_PATH);
-            bound(125).filter(|lower| Some(lower) == bound(128).as_ref()).and_then(|path| String::from_utf8(path).ok())
-        }),
+        _ if record.get(143).is_some() => {
+            Some(text(record, 143).ok_or("an entry has no valid referenced_data_file (field 143)")?)
+        }
+        _ => {
+            let bound = |id| bounds(record, id).map(|mut bounds| bounds.remove(&DELETED_FILE_PATH));
+            let upper = bound(128)?;
+            bound(125)?.filter(|lower| Some(lower) == upper.as_ref()).and_then(|path| String::from_utf8(path).ok())
+        }
     };
     if content == FileContent::DeletionVector && text(record, 143).is_none() {
         return Err("a deletion vector has no referenced_data_file (field 143)".to_owned());
@@ -168,31 +175,31 @@ fn decode_file(record: Record<'_>, spec: &PartitionSpec, depth: Depth) -> Result
         target,
         blob: number(144).zip(number(145)),
         equality_ids: record
-            .items(135)
-            .iter()
-            .map(|id| long(id)?.try_into().ok())
+            .numbers(135)?
+            .into_iter()
+            .map(|id| id?.try_into().ok())
             .collect::<Option<_>>()
             .ok_or("an entry has invalid equality_ids (field 135)")?,
         first_row_id: number(142).filter(|_| content == FileContent::Data),
-        detail: (depth == Depth::Full).then(|| Box::new(decode_detail(record))),
+        detail: (depth == Depth::Full).then(|| decode_detail(record).map(Box::new)).transpose()?,
     })
 }
 
-fn decode_detail(record: Record<'_>) -> FileDetail {
-    let bounds = |id| by_field(record, id, |value| bytes(value).map(<[u8]>::to_vec));
-    FileDetail {
-        column_sizes: by_field(record, 108, long),
-        value_counts: by_field(record, 109, long),
-        null_counts: by_field(record, 110, long),
-        nan_counts: by_field(record, 137, long),
-        lower_bounds: bounds(125),
-        upper_bounds: bounds(128),
+fn decode_detail(record: Record<'_>) -> Result<FileDetail, String> {
+    let counts = |id| by_field(record, id, |count| count.long());
+    Ok(FileDetail {
+        column_sizes: counts(108)?,
+        value_counts: counts(109)?,
+        null_counts: counts(110)?,
+        nan_counts: counts(137)?,
+        lower_bounds: bounds(record, 125)?,
+        upper_bounds: bounds(record, 128)?,
         key_metadata: binary(record, 131),
-        split_offsets: record.items(132).iter().filter_map(long).collect(),
+        split_offsets: record.numbers(132)?.into_iter().flatten().collect(),
         referenced_data_file: text(record, 143),
         // The range includes the deprecated fields, which writers must not carry on.
         unknown_field: record.unknown_field(|id| (100..=145).contains(&id)),
-    }
+    })
 }
 
 fn decode_partition(tuple: Option<Record<'_>>, spec: &PartitionSpec) -> Result<Partition, String> {
@@ -215,21 +222,26 @@ fn decode_partition(tuple: Option<Record<'_>>, spec: &PartitionSpec) -> Result<P
     })
 }
 
-fn partition_value(value: &Avro, kind: Option<&Primitive>) -> Option<Value> {
+fn partition_value(value: Datum<'_>, kind: Option<&Primitive>) -> Option<Value> {
     match (value, kind) {
-        (Avro::Boolean(flag), _) => Some(Value::Boolean(*flag)),
-        (Avro::Int(_) | Avro::Long(_), _) => long(value).map(Value::Long),
-        (Avro::Float(number), _) => Some(Value::double((*number).into())),
-        (Avro::Double(number), _) => Some(Value::double(*number)),
-        (Avro::String(text), Some(kind @ Primitive::Uuid)) => Value::from_json(&text.as_str().into(), kind),
-        (Avro::String(text), None | Some(Primitive::Opaque(_))) => Some(Value::String(text.clone())),
-        (_, None | Some(Primitive::Opaque(_))) => bytes(value).map(|bytes| Value::Bytes(bytes.to_vec())),
-        (_, Some(kind)) => Value::from_bytes(bytes(value)?, kind),
+        (Datum::Boolean(flag), _) => Some(Value::Boolean(flag)),
+        (Datum::Long(number), _) => Some(Value::Long(number)),
+        (Datum::Double(number), _) => Some(Value::double(number)),
+        (Datum::Text(text), Some(kind @ Primitive::Uuid)) => Value::from_json(&str::from_utf8(text).ok()?.into(), kind),
+        (Datum::Text(text), None | Some(Primitive::String | Primitive::Opaque(_))) => {
+            Some(Value::String(str::from_utf8(text).ok()?.to_owned()))
+        }
+        (_, None | Some(Primitive::Opaque(_))) => Some(Value::Bytes(value.bytes()?.to_vec())),
+        (_, Some(kind)) => Value::from_bytes(value.bytes()?, kind),
     }
 }
 
+fn bounds(record: Record<'_>, id: i32) -> Result<ByField<Vec<u8>>, String> {
+    by_field(record, id, |bound| bound.bytes().map(<[u8]>::to_vec))
+}
+
 /// A map keyed by field id, which Avro stores as an array of key and value records.
-fn by_field<T>(record: Record<'_>, id: i32, convert: impl Fn(&Avro) -> Option<T>) -> ByField<T> {
+fn by_field<T>(record: Record<'_>, id: i32, convert: impl Fn(Datum<'_>) -> Option<T>) -> Result<ByField<T>, String> {
     let key_id = match id {
         108 => 117,
         109 => 119,
@@ -239,13 +251,13 @@ fn by_field<T>(record: Record<'_>, id: i32, convert: impl Fn(&Avro) -> Option<T>
     let pair = |pair: Record<'_>| {
         let (key, value) =
             if pair.has(key_id) { (pair.get(key_id), pair.get(key_id + 1)) } else { (pair.at(0), pair.at(1)) };
-        Some((long(key?)?.try_into().ok()?, convert(value?)?))
+        Some((key?.long()?.try_into().ok()?, convert(value?)?))
     };
-    record.records(id).filter_map(pair).collect()
+    record.records(id, pair).map(ByField::from_iter)
 }
 
 fn binary(record: Record<'_>, id: i32) -> Option<Vec<u8>> {
-    record.get(id).and_then(bytes).map(<[u8]>::to_vec)
+    record.get(id)?.bytes().map(<[u8]>::to_vec)
 }
 
 fn text(record: Record<'_>, id: i32) -> Option<String> {
@@ -253,6 +265,6 @@ fn text(record: Record<'_>, id: i32) -> Option<String> {
 }
 
 fn unsigned<T: TryFrom<i64>>(record: Record<'_>, id: i32, name: &str) -> Result<T, String> {
-    let number = record.get(id).and_then(long).filter(|number| *number >= 0).and_then(|number| number.try_into().ok());
+    let number = record.long(id).filter(|number| *number >= 0).and_then(|number| number.try_into().ok());
     number.ok_or_else(|| format!("an entry has no valid {name} (field {id})"))
 }

@@ -1,0 +1,197 @@
+//! Avro container files whose fields are known by id.
+//!
+//! Manifests are decoded in place and encoded here, since the library allocates for every value,
+//! wanted or not. It decodes the rows of data files, and has the codecs.
+
+mod binary;
+mod record;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::{
+    collections::HashMap,
+    fmt::Display,
+    io::{BufRead, Read},
+    sync::OnceLock,
+};
+
+use apache_avro::{Codec, Schema, reader::datum::GenericDatumReader, types::Value};
+pub(crate) use binary::Datum;
+use binary::Input;
+use flate2::{Decompress, FlushDecompress, Status};
+pub(crate) use record::Record;
+use schema::Kind;
+use serde_json::Value as Json;
+pub(crate) use write::{optional, record, write};
+
+const MAGIC: &[u8] = b"Obj\x01";
+const SYNC_BYTES: usize = 16;
+const MOST_BLOCK_BYTES: usize = 512 << 20;
+const SURPLUS: &str = "a block holds more records than it declares";
+
+pub(crate) struct Container<R> {
+    header: HashMap<String, Value>,
+    sync: Vec<u8>,
+    input: R,
+    /// As it was written, with its names and annotations.
+    pub(crate) written_schema: Json,
+    kind: Kind,
+    /// For the library.
+    plain_schema: OnceLock<Result<Schema, String>>,
+}
+
+impl<R: BufRead> Container<R> {
+    pub(crate) fn open(mut input: R) -> Result<Self, String> {
+        match read_up_to(&mut input, MAGIC.len())?.as_slice() {
+            MAGIC => {}
+            [] => return Err("it is empty".to_owned()),
+            _ => return Err("it is not an Avro file".to_owned()),
+        }
+        let Value::Map(header) = read_datum(&header_schema(), &mut input)? else { return Err(damaged("no header")) };
+        let sync = read_up_to(&mut input, SYNC_BYTES)?;
+        if sync.len() < SYNC_BYTES {
+            return Err(damaged("the header is cut off"));
+        }
+        let written_schema =
+            serde_json::from_slice(header.get("avro.schema").and_then(bytes).unwrap_or_default()).map_err(damaged)?;
+        let kind = Kind::of(&written_schema)?;
+        Ok(Self { header, sync, input, written_schema, kind, plain_schema: OnceLock::new() })
+    }
+
+    pub(crate) fn header(&self, key: &str) -> Option<&str> {
+        std::str::from_utf8(bytes(self.header.get(key)?)?).ok()
+    }
+
+    pub(crate) fn decode<T>(
+        mut self,
+        mut convert: impl FnMut(Record<'_>) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
+        let (mut decoded, mut buffer) = (Vec::new(), Vec::new());
+        while let Some(block) = self.next_block()? {
+            let (mut input, mut slots) = (Input(self.decompress(&block, &mut buffer)?), Vec::new());
+            for _ in 0..block.records {
+                slots.clear();
+                let datum = input.read(&self.kind, &mut slots).map_err(damaged)?;
+                decoded.push(convert(Record::of(datum, &slots).ok_or_else(|| damaged("it does not hold records"))?)?);
+            }
+            if !input.0.is_empty() {
+                return Err(damaged(SURPLUS));
+            }
+        }
+        Ok(decoded)
+    }
+
+    pub(crate) fn next_block(&mut self) -> Result<Option<Block>, String> {
+        if self.input.fill_buf().map_err(damaged)?.is_empty() {
+            return Ok(None);
+        }
+        let (records, size) = (read_length(&mut self.input)?, read_length(&mut self.input)?);
+        let compressed = read_up_to(&mut self.input, size)?;
+        if compressed.len() < size {
+            return Err(damaged("a block is cut off"));
+        }
+        if read_up_to(&mut self.input, SYNC_BYTES)? != self.sync {
+            return Err(damaged("a block does not end in the sync marker"));
+        }
+        Ok(Some(Block { records, compressed }))
+    }
+
+    pub(crate) fn each_in(
+        &self,
+        block: &Block,
+        mut visit: impl FnMut(Value) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let schema = self.plain_schema.get_or_init(|| Schema::parse(self.kind.plain(&mut 0)).map_err(damaged));
+        let reader = GenericDatumReader::builder(schema.as_ref()?).build().map_err(damaged)?;
+        let mut buffer = Vec::new();
+        let mut rest = self.decompress(block, &mut buffer)?;
+        for _ in 0..block.records {
+            visit(reader.read_value(&mut rest).map_err(damaged)?)?;
+        }
+        if rest.is_empty() { Ok(()) } else { Err(damaged(SURPLUS)) }
+    }
+
+    fn decompress<'b>(&self, block: &Block, buffer: &'b mut Vec<u8>) -> Result<&'b [u8], String> {
+        let codec = self.header("avro.codec").unwrap_or("null");
+        if codec == "deflate" {
+            return inflate(&block.compressed, buffer);
+        }
+        let codec: Codec =
+            codec.parse().map_err(|_| format!("it uses the Avro codec {codec}, which Lakeward lacks"))?;
+        buffer.clone_from(&block.compressed);
+        codec.decompress(buffer).map_err(damaged)?;
+        Ok(buffer)
+    }
+}
+
+/// Nearly every manifest is deflated, and the library's inflater is slower than this one.
+fn inflate<'b>(deflated: &[u8], buffer: &'b mut Vec<u8>) -> Result<&'b [u8], String> {
+    let (mut inflater, mut room) = (Decompress::new(false), deflated.len().saturating_mul(8).clamp(1024, 1 << 20));
+    while room <= MOST_BLOCK_BYTES {
+        buffer.resize(room.max(buffer.len()), 0);
+        let (input, output) = (&deflated[inflater.total_in() as usize..], &mut buffer[inflater.total_out() as usize..]);
+        let status = inflater.decompress(input, output, FlushDecompress::None).map_err(damaged)?;
+        let length = inflater.total_out() as usize;
+        match status {
+            Status::StreamEnd => return Ok(&buffer[..length]),
+            _ if length < buffer.len() => return Err(damaged("a block ends early")),
+            _ => room = length * 2,
+        }
+    }
+    Err(damaged("a block inflates to an implausible size"))
+}
+
+pub(crate) struct Block {
+    pub(crate) records: usize,
+    compressed: Vec<u8>,
+}
+
+pub(crate) fn present(value: &Value) -> Option<&Value> {
+    match value {
+        Value::Null => None,
+        Value::Union(_, inner) => present(inner),
+        other => Some(other),
+    }
+}
+
+pub(crate) fn long(value: &Value) -> Option<i64> {
+    match value {
+        Value::Int(number) => Some((*number).into()),
+        Value::Long(number) => Some(*number),
+        _ => None,
+    }
+}
+
+pub(crate) fn bytes(value: &Value) -> Option<&[u8]> {
+    match value {
+        Value::Bytes(bytes) | Value::Fixed(_, bytes) => Some(bytes),
+        Value::String(text) => Some(text.as_bytes()),
+        _ => None,
+    }
+}
+
+fn header_schema() -> Schema {
+    Schema::map(Schema::Bytes).build()
+}
+
+/// Reserves nothing ahead, since a damaged length can be anything.
+fn read_up_to(input: &mut impl Read, length: usize) -> Result<Vec<u8>, String> {
+    let mut content = Vec::new();
+    input.take(length as u64).read_to_end(&mut content).map(|_| content).map_err(damaged)
+}
+
+fn read_datum(schema: &Schema, input: &mut impl Read) -> Result<Value, String> {
+    GenericDatumReader::builder(schema).build().and_then(|reader| reader.read_value(input)).map_err(damaged)
+}
+
+fn read_length(input: &mut impl Read) -> Result<usize, String> {
+    long(&read_datum(&Schema::Long, input)?)
+        .and_then(|n| n.try_into().ok())
+        .ok_or_else(|| damaged("a length is negative"))
+}
+
+fn damaged(cause: impl Display) -> String {
+    format!("it is truncated or damaged ({cause})")
+}
