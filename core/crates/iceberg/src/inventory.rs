@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_model::{Error, Result, Totals};
+use lakeward_model::{Error, FileContent, Result, Totals};
 use lakeward_storage::Location;
 use rayon::prelude::*;
 
@@ -138,10 +138,7 @@ impl Inventory {
     }
 
     pub(crate) fn problem_messages(&self) -> Vec<String> {
-        const SHOWN: usize = 10;
-        let more =
-            (self.problems.len() > SHOWN).then(|| format!("{} more cannot be read.", self.problems.len() - SHOWN));
-        self.problems.iter().take(SHOWN).map(ToString::to_string).chain(more).collect()
+        problem_messages(&self.problems)
     }
 
     pub(crate) fn live(&self) -> impl Iterator<Item = Listed<'_>> {
@@ -181,15 +178,29 @@ impl Inventory {
     }
 }
 
+pub(crate) fn problem_messages(problems: &[Error]) -> Vec<String> {
+    const SHOWN: usize = 10;
+    let more = (problems.len() > SHOWN).then(|| format!("{} more cannot be read.", problems.len() - SHOWN));
+    problems.iter().take(SHOWN).map(ToString::to_string).chain(more).collect()
+}
+
 pub(crate) fn totals<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> Totals {
-    files.into_iter().fold(Totals::default(), |mut totals, file| {
-        totals.bytes = totals.bytes.saturating_add(file.content_bytes());
-        if file.is_data() {
-            totals.data_files += 1;
-            totals.rows = totals.rows.saturating_add(file.rows);
-        } else {
-            totals.delete_files += 1;
-        }
-        totals
-    })
+    let each = files.into_iter().map(|file| of_one(file.content, file.rows, file.content_bytes()));
+    each.fold(Totals::default(), sum)
+}
+
+pub(crate) fn of_one(content: FileContent, rows: u64, bytes: u64) -> Totals {
+    match content {
+        FileContent::Data => Totals { data_files: 1, delete_files: 0, rows, bytes },
+        _ => Totals { data_files: 0, delete_files: 1, rows: 0, bytes },
+    }
+}
+
+pub(crate) fn sum(a: Totals, b: Totals) -> Totals {
+    Totals {
+        data_files: a.data_files + b.data_files,
+        delete_files: a.delete_files + b.delete_files,
+        rows: a.rows.saturating_add(b.rows),
+        bytes: a.bytes.saturating_add(b.bytes),
+    }
 }

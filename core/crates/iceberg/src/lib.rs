@@ -12,6 +12,7 @@ mod deletes;
 mod format;
 mod inspect;
 mod inventory;
+mod listing;
 mod manifest;
 mod observe;
 mod ops;

@@ -264,6 +264,11 @@ impl Table {
         Self { cache: Some(Arc::new(Cache::default())), ..self.clone() }
     }
 
+    /// The same state, for files that are read once.
+    pub(crate) fn without_cache(&self) -> Self {
+        Self { cache: None, ..self.clone() }
+    }
+
     pub(crate) fn now_ms(&self) -> i64 {
         self.handle.context.clock.now_ms()
     }

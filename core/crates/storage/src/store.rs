@@ -96,7 +96,9 @@ impl Store {
         let key = key(file)?;
         let client =
             self.client(file).map_err(|error| Error { message: format!("{OUT_OF_REACH} {file}. {error}"), ..error })?;
-        let answer = block_on(request(&*client, &key));
+        // Outside a runtime the local store does its work on the calling thread, which spares two hand-overs.
+        let wait = if file.is_remote() { block_on } else { futures::executor::block_on };
+        let answer = wait(request(&*client, &key));
         let renewed = answer
             .as_ref()
             .is_err_and(|error| file.is_remote() && cloud::is_about_credentials(error))

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use lakeward_model::{Comparison, EntryStatus, FileChanges, Paging, Result, SnapshotId, SnapshotView};
+use lakeward_model::{Comparison, EntryStatus, Error, FileChanges, Paging, Result, SnapshotId, SnapshotView, Totals};
 
 use super::{Inspector, only_in, schema_changes};
 use crate::{
-    inventory::{Inventory, Listed, totals},
+    inventory::{Inventory, Listed, of_one, problem_messages, sum, totals},
+    listing::Summed,
     spec::snapshot::Snapshot,
 };
 
@@ -37,7 +38,7 @@ impl Inspector {
     pub fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison> {
         let (metadata, commits) = (&self.table.metadata, self.commits());
         let (from, to) = (self.table.resolve(from)?, self.table.resolve(to)?);
-        let (before, after) = (Inventory::of(&self.table, Some(from)), Inventory::of(&self.table, Some(to)));
+        let [(from_totals, before), (to_totals, after)] = [from, to].map(|snapshot| self.totals_of(snapshot));
         let schema = |snapshot: &Snapshot| metadata.schema_by_id(snapshot.schema_id?);
         let exclusive = |head: &Snapshot, other: &Snapshot| {
             paging.cut(only_in(metadata, head.id, other.id)).map(|s| commits.describe(s))
@@ -45,13 +46,19 @@ impl Inspector {
         Ok(Comparison {
             from: commits.describe(from),
             to: commits.describe(to),
-            from_totals: before.totals(),
-            to_totals: after.totals(),
+            from_totals,
+            to_totals,
             only_in_from: exclusive(from, to),
             only_in_to: exclusive(to, from),
             schema_changes: schema(from).zip(schema(to)).map_or_else(Vec::new, |(old, new)| schema_changes(old, new)),
-            files: self.describe_changes(after.without(&before), before.without(&after), paging),
+            files: self.file_changes(from, to, paging).0,
             problems: problems(&before, &after),
+        })
+    }
+
+    fn totals_of(&self, snapshot: &Snapshot) -> (Totals, Vec<Error>) {
+        self.table.sum_listings(Some(snapshot), |totals: &mut Totals, listing| {
+            listing.files.iter().for_each(|file| totals.merge(of_one(file.class.content, file.rows, file.bytes)));
         })
     }
 
@@ -64,12 +71,16 @@ impl Inspector {
             Inventory::of_manifests(&self.table, Some(from), |manifest| !new.contains(manifest.path.as_str())),
             Inventory::of_manifests(&self.table, Some(to), |manifest| !old.contains(manifest.path.as_str())),
         );
-        (self.describe_changes(after.without(&before), before.without(&after), paging), problems(&before, &after))
+        (
+            self.describe_changes(after.without(&before), before.without(&after), paging),
+            problems(&before.problems, &after.problems),
+        )
     }
 
     /// With the parent gone, the snapshot's own entries still tell what it did.
     fn own_changes(&self, snapshot: &Snapshot, paging: Paging) -> (FileChanges, Vec<String>) {
-        let inventory = Inventory::of(&self.table, Some(snapshot));
+        let inventory =
+            Inventory::of_manifests(&self.table, Some(snapshot), |manifest| manifest.may_be_by(snapshot.id));
         let with_status = |status| {
             let all = inventory
                 .manifests
@@ -108,7 +119,13 @@ impl Inspector {
     }
 }
 
-fn problems(before: &Inventory, after: &Inventory) -> Vec<String> {
-    let all: BTreeSet<_> = before.problem_messages().into_iter().chain(after.problem_messages()).collect();
+impl Summed for Totals {
+    fn merge(&mut self, later: Self) {
+        *self = sum(*self, later);
+    }
+}
+
+fn problems(before: &[Error], after: &[Error]) -> Vec<String> {
+    let all: BTreeSet<_> = [before, after].into_iter().flat_map(problem_messages).collect();
     all.into_iter().collect()
 }

@@ -1,8 +1,8 @@
-//! The files of a snapshot, and one file with its metrics and its Parquet footer.
+//! One file, as a row of a list or with its metrics and its Parquet footer.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::collections::BTreeSet;
 
-use lakeward_model::{ColumnMetrics, Error, FileList, FileRow, FileSort, FileView, FilesQuery, Result, SnapshotId};
+use lakeward_model::{ColumnMetrics, Error, FileRow, FileView, Result, SnapshotId};
 use lakeward_rows::ParquetReader;
 
 use super::Inspector;
@@ -17,35 +17,6 @@ use crate::{
 };
 
 impl Inspector {
-    pub fn files(&self, query: &FilesQuery) -> FileList {
-        let (metadata, inventory) = (&self.table.metadata, self.inventory());
-        let search = query.search.as_deref().map(|search| search.trim().to_lowercase());
-        let partition = query.partition.as_ref().map(|key| {
-            let distinct: BTreeSet<_> = inventory.files().map(|file| &file.partition).collect();
-            distinct.into_iter().find(|partition| metadata.partition_key(partition) == *key)
-        });
-        let mut files: Vec<_> = inventory
-            .live()
-            .filter(|listed| partition.is_none_or(|wanted| wanted == Some(&listed.entry.file.partition)))
-            .filter(|listed| {
-                search.as_ref().is_none_or(|search| listed.entry.file.path.to_lowercase().contains(search))
-            })
-            .collect();
-        files.sort_by_key(|Listed { entry: Entry { file, .. }, .. }| {
-            let (ascending, descending) = match query.sort {
-                FileSort::Smallest => (file.bytes, 0),
-                FileSort::Largest => (0, file.bytes),
-                FileSort::Rows => (0, file.rows),
-                FileSort::Path => (0, 0),
-            };
-            (ascending, Reverse(descending), &file.path)
-        });
-        FileList {
-            files: query.paging.cut(files).map(|listed| self.file_row(listed)),
-            problems: inventory.problem_messages(),
-        }
-    }
-
     /// Both paths are looked up in the snapshot, so that no caller can name any other file.
     pub fn file(&self, manifest: &str, path: &str) -> Result<FileView> {
         let manifest = self.find_manifest(manifest)?;

@@ -11,7 +11,7 @@ use lakeward_model::{
     text::{self, count, counted},
 };
 
-use super::{Commits, Inspector, events::schema_key, partitions::Statistics, schema_changes};
+use super::{Commits, Inspector, events::schema_key, schema_changes, statistics::Statistics};
 use crate::ops::expire::Retention;
 
 const EXPIRABLE_SNAPSHOTS: u64 = 20;

@@ -3,26 +3,21 @@
 use lakeward_model::{Layout, LayoutField, Partitioning, Since};
 
 use super::{Inspector, events::Timeline};
-use crate::{
-    inventory::totals,
-    spec::{
-        metadata::TableMetadata,
-        partition::{PartitionSpec, SortOrder},
-        transform::Transform,
-    },
+use crate::spec::{
+    metadata::TableMetadata,
+    partition::{PartitionSpec, SortOrder},
+    transform::Transform,
 };
 
 impl Inspector {
     pub fn partitioning(&self) -> Partitioning {
-        let (metadata, inventory) = (&self.table.metadata, self.inventory());
+        let (metadata, statistics) = (&self.table.metadata, self.statistics());
+        let under = |spec: &PartitionSpec| statistics.specs.get(&spec.spec_id).copied().unwrap_or_default();
         let timeline = Timeline::of(&self.table);
         let specs = metadata.specs.iter().rev().map(|spec| Layout {
             id: spec.spec_id,
             current: spec.spec_id == metadata.spec().spec_id,
-            since: earliest(
-                timeline.since(spec.spec_id, |state| state.spec().spec_id),
-                self.first_write_under(spec.spec_id),
-            ),
+            since: earliest(timeline.since(spec.spec_id, |state| state.spec().spec_id), under(spec).first_write_ms),
             label: spec_label(metadata, spec),
             fields: (spec.fields.iter())
                 .map(|field| LayoutField {
@@ -31,7 +26,7 @@ impl Inspector {
                     detail: format!("{} (field {})", field.name, field.field_id),
                 })
                 .collect(),
-            live: totals(inventory.files().filter(|file| file.partition.spec_id == spec.spec_id)),
+            live: under(spec).live,
         });
 
         let unsorted = SortOrder { order_id: 0, fields: Vec::new() };
@@ -50,22 +45,13 @@ impl Inspector {
                     detail: format!("{}, {}", field.direction, field.null_order.replace('-', " ")),
                 })
                 .collect(),
-            live: totals(
-                inventory.files().filter(|file| file.is_data() && file.sort_order_id.unwrap_or(0) == order.order_id),
-            ),
+            live: statistics.sort_orders.get(&order.order_id).copied().unwrap_or_default(),
         });
         Partitioning {
             specs: specs.collect(),
             sort_orders: sort_orders.collect(),
-            problems: inventory.problem_messages(),
+            problems: statistics.problems.clone(),
         }
-    }
-
-    /// The time of the oldest retained commit whose files under this spec are still live.
-    fn first_write_under(&self, spec_id: i32) -> Option<i64> {
-        let entries =
-            self.inventory().live().map(|listed| listed.entry).filter(|entry| entry.file.partition.spec_id == spec_id);
-        entries.filter_map(|entry| Some(self.table.metadata.snapshot(entry.snapshot_id?)?.timestamp_ms)).min()
     }
 }
 

@@ -6,6 +6,7 @@ mod check;
 mod commits;
 mod events;
 mod explain;
+mod file_list;
 mod files;
 mod findings;
 mod heat_map;
@@ -17,6 +18,7 @@ mod raw;
 mod row_changes;
 mod rows;
 mod schemas;
+mod statistics;
 mod storage;
 mod summary;
 

@@ -93,6 +93,10 @@ impl ManifestFile {
         self.file_counts[0] != Some(0) || self.file_counts[1] != Some(0)
     }
 
+    pub(crate) fn may_be_by(&self, snapshot_id: i64) -> bool {
+        self.added_snapshot_id.is_none_or(|id| id == snapshot_id)
+    }
+
     /// With the path, all that the entries depend on.
     pub(crate) fn inheritance(&self) -> String {
         format!("{} {:?} {:?}", self.sequence_number, self.added_snapshot_id, self.first_row_id)

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Table,
     inspect::{schema_changes, writer},
+    manifest::Depth,
     spec::{
         metadata::TableMetadata,
         schema::Schema,
@@ -78,6 +79,8 @@ impl Seen {
                 && !before.snapshots.contains(&snapshot.id)
         };
         let logged: BTreeSet<_> = metadata.snapshot_log.iter().map(|entry| entry.snapshot_id).collect();
+        // The lists of a long backlog would only push what pages need out of the cache.
+        let table = &if new.len() > 1 { table.without_cache() } else { table.clone() };
         let commits = new.par_iter().map(|snapshot| {
             let mut branches: BTreeSet<String> =
                 now.refs.keys().filter(|name| advanced(name, snapshot)).cloned().collect();
@@ -155,16 +158,12 @@ fn commit(table: &Table, snapshot: &Snapshot, branches: Vec<String>) -> (i64, Ch
 /// From the snapshot's own manifests, so that its parent need not be there.
 fn own_files(table: &Table, snapshot: &Snapshot) -> Result<Vec<FileEvent>> {
     let mut events = BTreeSet::new();
-    for manifest in table
-        .manifests(snapshot)?
-        .iter()
-        .filter(|manifest| manifest.added_snapshot_id.is_none_or(|id| id == snapshot.id))
-    {
-        let entries = table.outline(manifest)?;
-        let own = entries
-            .iter()
+    for manifest in table.manifests(snapshot)?.iter().filter(|manifest| manifest.may_be_by(snapshot.id)) {
+        let own = table
+            .entries(manifest, Depth::Outline)?
+            .into_iter()
             .filter(|entry| entry.status != EntryStatus::Existing && entry.snapshot_id == Some(snapshot.id));
-        events.extend(own.map(|entry| FileEvent { path: entry.file.path.clone(), added: entry.is_live() }));
+        events.extend(own.map(|entry| FileEvent { added: entry.is_live(), path: entry.file.path }));
     }
     Ok(events.into_iter().collect())
 }

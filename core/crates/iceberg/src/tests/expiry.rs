@@ -236,12 +236,38 @@ fn statistics_and_delete_files_go_only_with_the_last_snapshot_that_needs_them() 
 }
 
 #[test]
-fn each_distinct_manifest_is_read_once_for_a_plan() {
+fn a_plan_reads_each_manifest_once_and_only_the_newer_ones_if_nothing_but_lists_would_go() {
     let lake = Lake::new();
+    let reads = || {
+        lake.store.take(Call::Get);
+        lake.plan(&expire_all()).unwrap();
+        lake.store.take(Call::Get).into_iter().filter(|path| !path.contains("/snap-") && path.ends_with(".avro"))
+    };
     (0..8).for_each(|id| _ = lake.append([id]));
-    lake.store.take(Call::Get);
-    lake.plan(&expire_all()).unwrap();
-    assert_eq!(lake.store.take(Call::Get).iter().filter(|path| path.ends_with("-m0.avro")).count(), 8);
+    assert_eq!(reads().count(), 1);
+    lake.commit_files(Vec::new(), vec![lake.live_files().remove(0)]);
+    let mut manifests: Vec<_> = reads().collect();
+    manifests.sort();
+    assert!(manifests.len() == 9 && manifests.is_sorted_by(|a, b| a < b), "{manifests:?}");
+}
+
+#[test]
+fn after_appends_an_old_manifest_that_is_cut_or_gone_and_a_new_file_that_is_gone_stop_the_expiry() {
+    let lake = Lake::new();
+    lake.append([1]);
+    let (table, old_file) = (lake.table(), lake.live_files().remove(0));
+    let manifest = table.manifests(table.metadata.head().unwrap()).unwrap()[0].path.clone();
+    lake.append([2]);
+    let whole = std::fs::read(&manifest).unwrap();
+    std::fs::write(&manifest, &whole[..whole.len() - 1]).unwrap();
+    assert_fails(lake.plan(&expire_all()), ErrorKind::Refused, &manifest);
+    lake.remove(&manifest);
+    assert_fails(lake.plan(&expire_all()), ErrorKind::Refused, &manifest);
+
+    std::fs::write(&manifest, whole).unwrap();
+    let new_file = lake.live_files().into_iter().find(|file| file.path != old_file.path).unwrap();
+    lake.remove(&new_file.path);
+    assert_fails(lake.plan(&expire_all()), ErrorKind::Refused, &new_file.path);
 }
 
 #[test]

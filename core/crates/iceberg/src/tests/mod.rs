@@ -13,6 +13,7 @@ mod damage;
 mod deletes;
 mod expiry;
 mod faults;
+mod file_list;
 mod formats;
 mod history;
 mod lake;

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use lakeward_model::{Error, Result};
 use lakeward_rows::Packing;
 pub(super) use plan::plan;
-pub(crate) use select::{DEFAULT_TARGET_BYTES, Selector, table_target_bytes};
+pub(crate) use select::{DEFAULT_TARGET_BYTES, Selector, Weight, table_target_bytes};
 
 use crate::{
     data::Projector,

@@ -29,6 +29,16 @@ pub(crate) struct Selection<'a> {
     pub(crate) blocked: Option<(u64, String)>,
 }
 
+/// All that the choice depends on in one data file.
+#[derive(Clone, Copy)]
+pub(crate) struct Weight {
+    pub(crate) bytes: u64,
+    /// As far as it is known.
+    deleted_share: f32,
+    is_due: bool,
+    is_blocked: bool,
+}
+
 pub(crate) fn table_target_bytes(metadata: &TableMetadata) -> Result<u64> {
     Ok(metadata.property("write.target-file-size-bytes")?.unwrap_or(DEFAULT_TARGET_BYTES))
 }
@@ -64,36 +74,54 @@ impl<'a> Selector<'a> {
 
     /// `entries` lie in one partition, unless they are all to be `moved` into another spec.
     pub(crate) fn select<'e>(&self, entries: &[&'e Entry], moved: bool) -> Selection<'e> {
-        let pack = |files: &mut dyn Iterator<Item = &'e Entry>| {
-            self.packing.groups(files, |entry| entry.file.bytes, |entry| moved || self.has_many_deletes(entry))
-        };
-        let wanted = pack(&mut entries.iter().copied().filter(|entry| entry.file.is_data()));
-        let (mut free, mut blocked) = (Vec::new(), None);
-        for entry in wanted.iter().flatten() {
-            match self.obstacle(entry).filter(|_| !self.for_engine) {
-                Some(reason) => blocked.get_or_insert((0, reason)).0 += 1,
-                None => free.push(*entry),
-            }
+        let weighed = entries.iter().filter(|entry| entry.file.is_data()).map(|entry| {
+            let (weight, _) = self.weigh(entry);
+            (Weight { is_due: weight.is_due || moved, ..weight }, *entry)
+        });
+        let (groups, blocked) = self.choose(weighed);
+        Selection {
+            groups: groups.into_iter().map(|group| group.into_iter().map(|(_, entry)| entry).collect()).collect(),
+            blocked: blocked.first().and_then(|first| Some((blocked.len() as u64, self.obstacle(first)?))),
         }
-        Selection { groups: if blocked.is_some() { pack(&mut free.into_iter()) } else { wanted }, blocked }
     }
 
-    pub(crate) fn files_saved(&self, selection: &Selection<'_>) -> u64 {
-        selection.groups.iter().map(|group| (group.len() as u64).saturating_sub(self.output_files(group))).sum()
+    /// Of one partition, and whether a file would qualify if it could be rewritten safely.
+    pub(crate) fn files_saved(&self, weights: &[Weight]) -> (u64, bool) {
+        let (groups, blocked) = self.choose(weights.iter().map(|weight| (*weight, ())));
+        let saved = |group: &Vec<(Weight, ())>| {
+            (group.len() as u64).saturating_sub(self.outputs(group.iter().map(|(weight, ())| *weight)))
+        };
+        (groups.iter().map(saved).sum(), !blocked.is_empty())
     }
 
-    /// Leaves out the share of each file that is known to be deleted.
     pub(super) fn output_files(&self, group: &[&Entry]) -> u64 {
-        let live_bytes = |entry: &&Entry| (entry.file.bytes as f64 * (1.0 - self.deleted_share(entry))) as u64;
-        self.packing.output_files(group.iter().map(live_bytes).fold(0, u64::saturating_add))
+        self.outputs(group.iter().map(|entry| self.weigh(entry).0))
     }
 
-    fn has_many_deletes(&self, entry: &Entry) -> bool {
-        self.deletes.applicable(entry).count() >= self.delete_files || self.deleted_share(entry) >= self.delete_ratio
+    /// Also gives the reason if the file is blocked.
+    pub(crate) fn weigh(&self, entry: &Entry) -> (Weight, Option<String>) {
+        let (deletes, obstacle) = (self.deletes.applicable(entry), self.obstacle(entry).filter(|_| !self.for_engine));
+        let share = (deletes.known_rows() as f64 / entry.file.rows.max(1) as f64).min(1.0);
+        let is_due = deletes.count() >= self.delete_files || share >= self.delete_ratio;
+        let weight =
+            Weight { bytes: entry.file.bytes, deleted_share: share as f32, is_due, is_blocked: obstacle.is_some() };
+        (weight, obstacle)
     }
 
-    fn deleted_share(&self, entry: &Entry) -> f64 {
-        (self.deletes.applicable(entry).known_rows() as f64 / entry.file.rows.max(1) as f64).min(1.0)
+    /// The groups, and the files that are left out of them only because they are blocked.
+    fn choose<T>(&self, files: impl Iterator<Item = (Weight, T)>) -> (Vec<Vec<(Weight, T)>>, Vec<T>) {
+        let pack = |files: Vec<(Weight, T)>| self.packing.groups(files, |file| file.0.bytes, |file| file.0.is_due);
+        let wanted = pack(files.collect());
+        if !wanted.iter().flatten().any(|(weight, _)| weight.is_blocked) {
+            return (wanted, Vec::new());
+        }
+        let (blocked, free): (Vec<_>, _) = wanted.into_iter().flatten().partition(|(weight, _)| weight.is_blocked);
+        (pack(free), blocked.into_iter().map(|(_, file)| file).collect())
+    }
+
+    fn outputs(&self, group: impl Iterator<Item = Weight>) -> u64 {
+        let live_bytes = group.map(|weight| (weight.bytes as f64 * (1.0 - f64::from(weight.deleted_share))) as u64);
+        self.packing.output_files(live_bytes.fold(0, u64::saturating_add))
     }
 
     fn obstacle(&self, entry: &Entry) -> Option<String> {

@@ -7,13 +7,14 @@ use lakeward_model::{
     text::{self, counted},
 };
 
-use super::Expiry;
+use super::{Expiry, reach::are_lists};
 use crate::{Table, inspect::Commits};
 
 pub(super) fn describe(table: &Table, commits: &Commits<'_>, expiry: &Expiry) -> Preview {
     let detail = detail(table, commits, expiry);
     let (expiring, kept) = (detail.expiring.len() as u64, detail.kept.len() as u64);
     let nothing_to_do = expiring == 0 && detail.removed_refs.is_empty();
+    let remaining = counted(kept, "remaining snapshot");
     Preview {
         title: match expiry.request.snapshot_ids.len() as u64 {
             0 => format!("Expire snapshots older than {}", text::time(detail.older_than_ms)),
@@ -47,7 +48,11 @@ pub(super) fn describe(table: &Table, commits: &Commits<'_>, expiry: &Expiry) ->
             Vec::new()
         } else {
             vec![
-                format!("Every manifest of the {} was read", counted(kept, "remaining snapshot")),
+                if are_lists(expiry.files.values().map(|(kind, _)| kind)) {
+                    format!("Only manifest lists would go, and every manifest of the {remaining} is there in full")
+                } else {
+                    format!("Every manifest of the {remaining} was read")
+                },
                 "Files are deleted only after the commit, and after a second check against fresh metadata".to_owned(),
                 "If anyone tags or rolls back to one of these snapshots first, you will see a new plan".to_owned(),
             ]

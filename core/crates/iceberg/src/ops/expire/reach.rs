@@ -2,7 +2,7 @@
 //!
 //! A file is doomed if an expiring snapshot holds it live and nothing retained does. A DELETED
 //! entry proves nothing either way, since a path can be added again. Each distinct manifest is
-//! read once, and memory follows the doomed files, not the table.
+//! read at most once, and memory follows the doomed files, not the table.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -48,8 +48,9 @@ pub(super) fn unreachable_after(table: &Table, expiring: &BTreeSet<i64>) -> Resu
         table.metadata.snapshots.iter().partition(|snapshot| expiring.contains(&snapshot.id));
     staying.par_iter().try_for_each(|snapshot| table.ensure_list_complete(snapshot))?;
     let retained_manifests = distinct_manifests(table, &staying)?;
-    let mut own_manifests = distinct_manifests(table, &leaving)?;
-    own_manifests.retain(|path, _| !retained_manifests.contains_key(path));
+    let (shared, own_manifests): (HashMap<_, _>, HashMap<_, _>) = distinct_manifests(&table.without_cache(), &leaving)?
+        .into_iter()
+        .partition(|(path, _)| retained_manifests.contains_key(path));
 
     let resolver = Resolver::default();
     let real = |path: &str, kind| Ok((resolver.entry(&table.paths.locate(path)?)?, kind));
@@ -74,20 +75,30 @@ pub(super) fn unreachable_after(table: &Table, expiring: &BTreeSet<i64>) -> Resu
             .chain(statistics.map(|file| real(&file.statistics_path, FileKind::Statistics)))
             .collect::<Result<Vec<_>>>()?,
     );
-    spare(table, &staying, &retained_manifests, expiring, &mut doomed)?;
+    // Newer manifests are always read: the expiring snapshots are the way back from any damage to them.
+    let may_skip = are_lists(doomed.values());
+    spare(table, &staying, &retained_manifests, |path| may_skip && shared.contains_key(path), expiring, &mut doomed)?;
     Ok(doomed)
 }
 
 /// Takes out of `doomed` whatever any snapshot of `table` reaches. If this fails, nothing may be deleted.
-pub(super) fn spare_reachable<T: Sync>(table: &Table, doomed: &mut Files<T>) -> Result<()> {
+pub(super) fn spare_reachable(table: &Table, doomed: &mut Files<(FileKind, u64)>) -> Result<()> {
     let all: Vec<_> = table.metadata.snapshots.iter().collect();
-    spare(table, &all, &distinct_manifests(table, &all)?, &BTreeSet::new(), doomed)
+    let may_skip = are_lists(doomed.values().map(|(kind, _)| kind));
+    spare(table, &all, &distinct_manifests(table, &all)?, |_| may_skip, &BTreeSet::new(), doomed)
 }
 
+/// No entry names a manifest list. So if nothing else is doomed, as after appends, no entry can spare a file.
+pub(super) fn are_lists<'a>(mut doomed: impl Iterator<Item = &'a FileKind>) -> bool {
+    doomed.all(|kind| *kind == FileKind::ManifestList)
+}
+
+/// A manifest that it `may_skip` is read only if it does not have its recorded length.
 fn spare<T: Sync>(
     table: &Table,
     snapshots: &[&Snapshot],
     manifests: &HashMap<String, ManifestFile>,
+    may_skip: impl Fn(&str) -> bool + Sync,
     expiring: &BTreeSet<i64>,
     doomed: &mut Files<T>,
 ) -> Result<()> {
@@ -109,7 +120,8 @@ fn spare<T: Sync>(
         Ok(found)
     };
     let in_manifests = manifests.par_iter().map(|(path, manifest)| {
-        let entries = table.entries(manifest, Depth::Outline)?;
+        let is_skipped = may_skip(path) && table.store().stamp(&table.paths.locate(path)?)?.size == manifest.length;
+        let entries = if is_skipped { Vec::new() } else { table.entries(manifest, Depth::Outline)? };
         let live = entries.iter().filter(|entry| entry.is_live()).map(|entry| entry.file.path.as_str());
         among_doomed(&mut live.chain([path.as_str()]))
     });

@@ -1,0 +1,173 @@
+//! What pages need of a manifest's live files, packed so that a million of them fit into the cache.
+//! No change is decided on it.
+
+use std::{
+    cmp::Ordering,
+    collections::HashSet,
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use lakeward_model::{EntryStatus, Error, FileContent, Result};
+use rayon::prelude::*;
+
+use crate::{
+    Table,
+    manifest::{DataFile, Depth, Entry, ManifestFile},
+    spec::{partition::Partition, snapshot::Snapshot},
+};
+
+pub(crate) struct Listing {
+    pub(crate) manifest: ManifestFile,
+    /// What all paths begin with.
+    prefix: String,
+    /// The rest of each path, one after another.
+    names: String,
+    pub(crate) files: Vec<Brief>,
+}
+
+pub(crate) struct Brief {
+    pub(crate) class: Arc<Class>,
+    pub(crate) rows: u64,
+    /// Of a vector, its own and not its Puffin file's.
+    pub(crate) bytes: u64,
+    status: EntryStatus,
+    snapshot_id: Option<i64>,
+    sequence: i64,
+    name_end: usize,
+}
+
+/// What many files have in common, and is held once for all of them.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Class {
+    pub(crate) partition: Partition,
+    pub(crate) content: FileContent,
+    format: String,
+    sort_order_id: Option<i32>,
+}
+
+/// What is worked out from listings, some manifests at a time.
+pub(crate) trait Summed: Default + Send {
+    fn merge(&mut self, later: Self);
+}
+
+impl Table {
+    /// Passes each manifest of a snapshot to `add`, on all cores, and holds none for longer than that.
+    /// Also returns what could not be read.
+    pub(crate) fn sum_listings<T: Summed>(
+        &self,
+        snapshot: Option<&Snapshot>,
+        add: impl Fn(&mut T, &Arc<Listing>) + Sync,
+    ) -> (T, Vec<Error>) {
+        let manifests = match snapshot.map(|snapshot| self.manifests(snapshot)).transpose() {
+            Ok(manifests) => manifests.unwrap_or_default(),
+            Err(problem) => return (T::default(), vec![problem]),
+        };
+        let (classes, empty) = (Mutex::default(), || (T::default(), Vec::new()));
+        let parts = manifests.par_iter().fold(empty, |(mut sum, mut problems), manifest| {
+            match self.listing(manifest, &classes) {
+                Ok(listing) => add(&mut sum, &listing),
+                Err(problem) => problems.push(problem),
+            }
+            (sum, problems)
+        });
+        self.fanning_out(|| {
+            parts.reduce(empty, |(mut sum, mut problems), (later, more)| {
+                sum.merge(later);
+                problems.extend(more);
+                (sum, problems)
+            })
+        })
+    }
+
+    fn listing(&self, manifest: &ManifestFile, classes: &Mutex<HashSet<Arc<Class>>>) -> Result<Arc<Listing>> {
+        self.derive(&self.paths.locate(&manifest.path)?, &manifest.inheritance(), || {
+            let mut entries = self.entries(manifest, Depth::Outline)?;
+            entries.retain(Entry::is_live);
+            let mut classes = classes.lock().unwrap_or_else(PoisonError::into_inner);
+            let known = classes.len();
+            let listing = Listing::of(manifest, entries, &mut classes);
+            let bytes = 1000 + listing.names.len() + size_of_val(&*listing.files) + 200 * (classes.len() - known);
+            Ok((listing, Some(bytes)))
+        })
+    }
+}
+
+impl Listing {
+    fn of(manifest: &ManifestFile, entries: Vec<Entry>, classes: &mut HashSet<Arc<Class>>) -> Self {
+        let paths = || entries.iter().map(|entry| entry.file.path.as_str());
+        let prefix = paths().reduce(shared_folder).unwrap_or_default().to_owned();
+        let mut names = String::with_capacity(paths().map(|path| path.len() - prefix.len()).sum());
+        let mut files = Vec::with_capacity(entries.len());
+        for entry in entries {
+            let (sequence, bytes) = (entry.sequence(), entry.file.content_bytes());
+            let DataFile { partition, content, format, sort_order_id, path, rows, .. } = entry.file;
+            let class = Class { partition, content, format, sort_order_id };
+            let class = classes.get(&class).cloned().unwrap_or_else(|| {
+                let new = Arc::new(class);
+                classes.insert(new.clone());
+                new
+            });
+            names.push_str(&path[prefix.len()..]);
+            let (status, snapshot_id, name_end) = (entry.status, entry.snapshot_id, names.len());
+            files.push(Brief { class, rows, bytes, status, snapshot_id, sequence, name_end });
+        }
+        Self { manifest: manifest.clone(), prefix, names, files }
+    }
+
+    fn name(&self, index: usize) -> &str {
+        let start = index.checked_sub(1).map_or(0, |previous| self.files[previous].name_end);
+        &self.names[start..self.files[index].name_end]
+    }
+
+    pub(crate) fn write_path(&self, index: usize, path: &mut String) {
+        path.clone_from(&self.prefix);
+        path.push_str(self.name(index));
+    }
+
+    pub(crate) fn compare_paths(&self, index: usize, other: &Self, other_index: usize) -> Ordering {
+        let (ours, theirs) = (self.prefix.as_bytes(), other.prefix.as_bytes());
+        let shared = ours.len().min(theirs.len());
+        ours[..shared].cmp(&theirs[..shared]).then_with(|| {
+            let rest = ours[shared..].iter().chain(self.name(index).as_bytes());
+            rest.cmp(theirs[shared..].iter().chain(other.name(other_index).as_bytes()))
+        })
+    }
+
+    /// These entries say nothing of what a delete file deletes, and have no row ids.
+    pub(crate) fn each_entry(&self, indexes: Range<usize>, mut visit: impl FnMut(&Entry)) {
+        let mut entry = Entry::new(DataFile {
+            content: FileContent::Data,
+            path: String::new(),
+            format: String::new(),
+            partition: Partition { spec_id: 0, values: Vec::new() },
+            rows: 0,
+            bytes: 0,
+            sort_order_id: None,
+            target: None,
+            blob: None,
+            equality_ids: Vec::new(),
+            first_row_id: None,
+            detail: None,
+        });
+        for index in indexes {
+            let (brief, file) = (&self.files[index], &mut entry.file);
+            self.write_path(index, &mut file.path);
+            file.format.clone_from(&brief.class.format);
+            file.partition.spec_id = brief.class.partition.spec_id;
+            file.partition.values.clone_from(&brief.class.partition.values);
+            (file.content, file.sort_order_id) = (brief.class.content, brief.class.sort_order_id);
+            (file.rows, file.bytes) = (brief.rows, brief.bytes);
+            (entry.status, entry.snapshot_id) = (brief.status, brief.snapshot_id);
+            entry.data_sequence = Some(brief.sequence);
+            visit(&entry);
+        }
+    }
+}
+
+fn shared_folder<'a>(mut prefix: &'a str, path: &'a str) -> &'a str {
+    while !path.starts_with(prefix) {
+        prefix = &prefix[..prefix.trim_end_matches('/').rfind('/').map_or(0, |slash| slash + 1)];
+    }
+    prefix
+}
