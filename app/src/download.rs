@@ -182,13 +182,11 @@ fn attachment(table: &str, suffix: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
 
     /// The sizes of the chunks that arrive when `bytes` are written and the export then ends with `end`.
     async fn received(bytes: usize, end: fn() -> Result<()>) -> Result<Vec<Result<usize>>> {
-        let write = move |out: &mut Pipe| {
+        let write = move |out: &mut (dyn io::Write + Send)| {
             out.write_all(&vec![b'x'; bytes]).and_then(|()| out.flush()).unwrap();
             end()
         };
@@ -220,7 +218,7 @@ mod tests {
     #[tokio::test]
     async fn writing_fails_when_the_client_leaves() {
         let (report, reported) = tokio::sync::oneshot::channel();
-        let endless = move |out: &mut Pipe| {
+        let endless = move |out: &mut (dyn io::Write + Send)| {
             report.send(io::copy(&mut io::repeat(b'x'), out).unwrap_err().kind()).unwrap();
             Ok(())
         };

@@ -6,7 +6,9 @@ import { defineConfig } from "@playwright/test";
 
 function chromium(): string {
   const folders = (process.env.PATH ?? "").split(path.delimiter);
-  const candidates = ["chromium-headless-shell", "chromium", "chromium-browser"].flatMap((name) => folders.map((dir) => path.join(dir, name)));
+  const candidates = ["chromium-headless-shell", "chromium", "chromium-browser"].flatMap((name) =>
+    folders.map((dir) => path.join(dir, name)),
+  );
   const found = process.env.LAKEWARD_CHROMIUM ?? candidates.find((file) => existsSync(file));
   if (!found) throw new Error("Chromium is not on PATH. Install it, or name its program in LAKEWARD_CHROMIUM.");
   return found;

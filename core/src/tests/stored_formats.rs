@@ -1,6 +1,6 @@
 //! Files that Lakeward has written, and that every later one must read. They never change: a new version adds its own.
 
-use lakeward_model::{ApprovalState, Change, Grant, Loss, LossUnit, SnapshotId};
+use lakeward_model::{ApprovalState, Change, Grant, JobId, JobState, Loss, LossUnit, SnapshotId};
 
 use super::*;
 use crate::verify_bundle;
@@ -45,6 +45,25 @@ fn a_version_2_database_keeps_its_token_and_its_approval() {
     assert_eq!((approval.state, approval.request), (ApprovalState::Used, Request::rollback(FIRST_COMMIT)));
     assert_eq!(approval.greatest_loss, Some(Loss { amount: 10, unit: LossUnit::Rows }));
     assert_eq!([approval.author.name, approval.decision.unwrap().by.name], ["author", "approver"]);
+}
+
+#[test]
+fn a_version_3_database_keeps_its_policy_run_pause_notice_and_waiting_job() {
+    let site = Site::new();
+    site.sql(include_str!("state-version-3.sql"));
+    let clock = Arc::new(ManualClock::new(1_798_277_120_000));
+    let lakeward = Lakeward::open_with(site.settings(), Store::local(), clock).unwrap();
+    let policy = lakeward.policy(&actor(), "tidy").unwrap().policy;
+    assert_eq!((policy.budget.as_deref(), policy.compact.unwrap().min_files_to_save), (Some("1GiB"), Some(3)));
+    let run = lakeward.policy_run(&actor(), 1, Paging::ALL).unwrap();
+    assert_eq!((run.run.gain.files_saved, &run.steps.items[0].job), (5, &Some(JobId("036ab16b55b2".into()))));
+    assert_eq!(lakeward.pauses(&actor()).unwrap()[0].reason, "migration");
+    let notice = lakeward.next_delivery(&actor(), "pager").unwrap().unwrap().notice;
+    assert_eq!(notice.data.approval.as_deref(), Some("857fba082074"));
+    let waiting = lakeward.job(&actor(), &JobId("916e2f9e8890".into())).unwrap();
+    assert_eq!((waiting.state, waiting.request), (JobState::Queued, Request::RewriteManifests(Default::default())));
+    let verification = lakeward.verify_ledger(&actor()).unwrap();
+    assert_eq!((verification.entries, verification.broken), (22, None));
 }
 
 #[test]

@@ -47,12 +47,20 @@ test("a policy is previewed, paused, and then runs and says what it did", async 
   await expect(page.getByText("There is no policy")).toBeVisible();
 });
 
-test("ticked tables are expired together, except one that needs its history", async ({ page, demo, serve, lakeward }) => {
+test("ticked tables are expired together, except one that needs its history", async ({
+  page,
+  demo,
+  serve,
+  lakeward,
+}) => {
   const { origin } = await serve("demo", "--dir", demo.dir);
   const snapshots = () => [demo.customers, demo.rates, demo.orders].map((table) => lakeward.show(table).snapshots);
   const before = snapshots();
-  await expect(() => page.goto(`${origin}/fleet`).then(() => expect(page.locator(".tick")).toHaveCount(6, { timeout: 100 }))).toPass();
-  for (const table of ["web.clicks", "finance.fx_rates", "sales.orders"]) await page.getByLabel(`Tick demo.${table}`).check();
+  await expect(() =>
+    page.goto(`${origin}/fleet`).then(() => expect(page.locator(".tick")).toHaveCount(6, { timeout: 100 })),
+  ).toPass();
+  for (const table of ["web.clicks", "finance.fx_rates", "sales.orders"])
+    await page.getByLabel(`Tick demo.${table}`).check();
   await page.getByLabel("With the ticked tables").selectOption("expire");
   await page.getByRole("button", { name: "Plan for all…" }).click();
   await page.getByLabel("Older than").fill("0s");
@@ -61,6 +69,8 @@ test("ticked tables are expired together, except one that needs its history", as
   await page.getByLabel("Reason").fill("spring cleaning");
   await page.getByRole("button", { name: "Start 2 jobs" }).click();
   await expect(page).toHaveURL(`${origin}/jobs`);
-  await expect(() => page.reload().then(() => expect(page.locator("tbody tr")).toHaveText([/^done/, /^done/], { timeout: 100 }))).toPass();
+  await expect(() =>
+    page.reload().then(() => expect(page.locator("tbody tr")).toHaveText([/^done/, /^done/], { timeout: 100 })),
+  ).toPass();
   expect(snapshots()).toEqual([before[0], 1, before[2]]);
 });

@@ -58,7 +58,8 @@ class Storage:
             self.requests += 1
             await asyncio.sleep(self.delay)
             body = self.content(target)
-            head = f"HTTP/1.1 200 OK\r\ncontent-length: {len(body)}\r\nlast-modified: Thu, 01 Jan 2026 00:00:00 GMT\r\n\r\n"
+            modified = "last-modified: Thu, 01 Jan 2026 00:00:00 GMT"
+            head = f"HTTP/1.1 200 OK\r\ncontent-length: {len(body)}\r\n{modified}\r\n\r\n"
             writer.write(head.encode() + (body if method == "GET" else b""))
 
     async def serve(self, port: int) -> None:

@@ -180,7 +180,8 @@ def test_a_declared_policy_keeps_both_formats_tidy(lakeward, warehouse, table, c
         append(writer, events([commit]))
         write_deltalake(delta, pa.table({"id": [commit]}), mode="append")
     config(
-        '[policies.tidy]\nenabled = true\ntables = ["prod.*"]\ncompact = { min_files_to_save = 3 }\nrewrite_manifests = {}'
+        '[policies.tidy]\nenabled = true\ntables = ["prod.*"]\n'
+        "compact = { min_files_to_save = 3 }\nrewrite_manifests = {}"
     )
     planned = lakeward.json("policies", "preview", "tidy")["steps"]
     assert sorted(step["gain"]["files_saved"] for step in planned if step["action"] == "compact") == [3, 5]

@@ -23,7 +23,7 @@ struct Server {
     lakeward: Lakeward,
     link: String,
     runtime: tokio::runtime::Runtime,
-    _folder: tempfile::TempDir,
+    folder: tempfile::TempDir,
 }
 
 fn options(listen: &str, demo: bool, allowed_hosts: &[&str]) -> Options {
@@ -50,15 +50,14 @@ impl Server {
         std::fs::create_dir(&warehouse).unwrap();
         fill(&warehouse);
         let sources = vec![warehouse.display().to_string()];
-        let lakeward =
-            Lakeward::open(Settings { state_dir: folder.path().join("state"), sources, ..Settings::default() })
-                .unwrap();
+        let (state_dir, allowed_folders) = (folder.path().join("state"), vec![folder.path().display().to_string()]);
+        let lakeward = Lakeward::open(Settings { state_dir, sources, allowed_folders, ..Settings::default() }).unwrap();
         token(&lakeward, "viewer");
         let sign_in = super::sign_in(&lakeward, options, HOST.parse().unwrap()).unwrap();
         let link = sign_in.as_ref().map(SignIn::entrance).unwrap_or_default();
         let router = router(lakeward.clone(), options, sign_in).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        Self { router, lakeward, link, runtime, _folder: folder }
+        Self { router, lakeward, link, runtime, folder }
     }
 
     fn open() -> Self {

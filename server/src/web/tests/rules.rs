@@ -46,18 +46,20 @@ fn rules(server: &Server) -> Vec<Rule> {
 
     let mut rules = Vec::new();
     let mut page = |needs, route: &str, query: &str, body: Option<&str>| {
-        let values =
-            [("{table}", TABLE), ("{job}", &job.0), ("{approval}", &approval), ("{snapshot}", &head.to_string())];
+        let snapshot = head.to_string();
+        let values = [("{table}", TABLE), ("{job}", &job.0), ("{snapshot}", &snapshot), ("{name}", "none")];
+        let values = [&values[..], &[("{approval}", &approval), ("{id}", &approval), ("{run}", "1")]].concat();
         let address =
             values.iter().fold(format!("{route}{query}"), |address, (name, value)| address.replace(name, value));
+        let address = address.replace(&format!("/runs/{approval}"), "/runs/1");
         rules.push(Rule { route: route.to_owned(), needs, address, body: body.map(str::to_owned) });
     };
     let encoded = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
     let file_query = format!("?manifest={}&path={}", encoded(&file.manifest), encoded(&file.path));
     let pages: [(&[Permission], &str); 5] = [
-        (&[], "/healthz /readyz /sign-in /sign-in/provider /sign-in/callback"),
-        (&[Viewer], "/ /fleet /tables/{table} /tables/{table}/snapshots/{snapshot}"),
-        (&[Auditor], "/metrics /jobs /jobs/{job} /audit /approvals /approvals/{approval}"),
+        (&[], "/healthz /readyz /sign-in /sign-in/provider /sign-in/callback /api/v1/openapi.json"),
+        (&[Viewer], "/ /fleet /policies /api/v1/{*rest} /tables/{table} /tables/{table}/snapshots/{snapshot}"),
+        (&[Auditor], "/metrics /jobs /jobs/{job} /audit /approvals /approvals/{approval} /policies/{name} /runs/{run}"),
         (&[Operator], "/new"),
         (&[Admin], "/access /sources"),
     ];
@@ -67,6 +69,66 @@ fn rules(server: &Server) -> Vec<Rule> {
     page(&[Operator], "/jobs/{job}", "", Some(""));
     page(&[Operator], "/approvals/{approval}", "", Some("verdict=approve"));
     page(&[Admin], "/access", "", Some("revoke=none"));
+    page(&[Operator], "/bulk", "?action=compact&table={table}", None);
+    page(&[Operator], "/policy", "?name=x&tables=demo.other.*&compact=1", None);
+    page(&[Operator], "/policies", "", Some("pause=demo.sales"));
+
+    let manifest_query = format!("?path={}", encoded(&file.manifest));
+    let kept = server.folder.path().join("kept").display().to_string();
+    let of_table = "trend history schemas partitioning partitions files manifests log file-groups properties metadata \
+                    check storage snapshots/{snapshot} expired-commits upkeep";
+    let of_table = of_table.split(' ').map(|name| format!("tables/{{table}}/{name}")).collect::<Vec<_>>().join(" ");
+    let reads: [(&[Permission], &str, &str); 16] = [
+        (&[Viewer], "tables fleet pauses tables/{table}", ""),
+        (&[Viewer], &of_table, ""),
+        (&[Viewer], "names", "?name={table}"),
+        (&[Viewer], "tables/{table}/compare", "?from=main&to=main"),
+        (&[Viewer], "tables/{table}/file", &file_query),
+        (&[Viewer], "tables/{table}/manifest", &manifest_query),
+        (&[Viewer, Rows], "tables/{table}/rows tables/{table}/explain", ""),
+        (&[Viewer, Rows], "tables/{table}/count tables/{table}/find", "?filter=customer_id%3D1"),
+        (&[Viewer, Rows], "tables/{table}/diff", "?to=main"),
+        (&[Auditor, Rows], "tables/{table}/export", "?format=csv&limit=1"),
+        (&[Auditor], "jobs jobs/{job} approvals approvals/{id} ledger ledger/verification ledger/key", ""),
+        (&[Auditor], "policies policies/{name} policies/{name}/runs runs/{id}", ""),
+        (&[Auditor], "ledger/evidence", "?format=csv&table={table}"),
+        (&[Operator], "places", ""),
+        (&[Admin], "sources tokens roles", ""),
+        (&[Admin], "ledger/verification", &format!("?checkpoints={}", encoded(&kept))),
+    ];
+    for (needs, paths, query) in reads {
+        paths.split(' ').for_each(|path| page(needs, &format!("/api/v1/{path}"), query, None));
+    }
+    let (policy, upkeep) = (json!({"tables": ["demo.other.*"], "compact": {}}), json!({"action": "compact"}));
+    let writes: [(&[Permission], &str, Json); 19] = [
+        (&[Auditor], "tables/{table}/lineage", json!({"query": LineageQuery::Commit(head)})),
+        (&[Auditor], "ledger/sync", json!({})),
+        (&[Operator], "names", json!({"name": "demo.sales.new"})),
+        (&[Operator], "tables/{table}/plans", json!({"request": refused})),
+        (
+            &[Operator],
+            "tables/{table}/jobs tables/{table}/approvals",
+            json!({"request": refused, "confirmation": because}),
+        ),
+        (&[Operator], "bulk-plans", json!({"tables": [TABLE], "request": upkeep})),
+        (&[Operator], "jobs/{job}/cancel", json!({})),
+        (&[Operator], "tables/{table}/acknowledgements", json!({"key": "1", "reason": "x"})),
+        (&[Operator], "approvals/{id}/decision", json!({"verdict": "approve", "reason": ""})),
+        (&[Operator], "policies/{name}/preview", json!({"policy": policy})),
+        (&[Operator], "pauses pauses/end", json!({"place": "demo.sales"})),
+        (&[Admin], "policies/{name}", json!({"policy": policy, "reason": ""})),
+        (&[Admin], "policies/{name}/delete", json!({"reason": "x"})),
+        (&[Admin], "ledger/checkpoints", json!({"folder": kept})),
+        (&[Admin], "ledger/segments", json!({"folder": kept, "older_than": "9999d"})),
+        (&[Admin], "ledger/backups", json!({"file": format!("{kept}.db")})),
+        (&[Admin], "ledger/key", json!({})),
+        (&[Admin], "tokens", json!({"name": "", "grants": ["viewer"], "life_ms": 1})),
+        (&[Admin], "tokens/revoke", json!({"id": "none"})),
+    ];
+    for (needs, paths, body) in writes {
+        paths.split(' ').for_each(|path| page(needs, &format!("/api/v1/{path}"), "", Some(&body.to_string())));
+    }
+
     let sections: [(&[Permission], &str); 6] = [
         (&[Viewer], "log file-groups"),
         (&[Viewer], "history compare schema partitioning files manifests properties metadata refs storage check pin"),
@@ -82,7 +144,7 @@ fn rules(server: &Server) -> Vec<Rule> {
         |needs, name: &str, query: &str, body| page(needs, &format!("/tables/{{table}}/{name}"), query, body);
     sections.into_iter().for_each(|(needs, names)| names.split(' ').for_each(|name| section(needs, name, "", None)));
     section(&[Viewer], "file", &file_query, None);
-    section(&[Viewer], "manifest", &format!("?path={}", encoded(&file.manifest)), None);
+    section(&[Viewer], "manifest", &manifest_query, None);
     section(&[Viewer, Rows], "find", "?where=customer_id%3D1", None);
     section(&[Viewer, Rows], "diff", "?to={snapshot}", None);
     section(&[Auditor, Rows], "export", "?format=csv&where=customer_id%3D1", None);
@@ -135,6 +197,14 @@ fn rules(server: &Server) -> Vec<Rule> {
         "check_sources tokens roles issue_token revoke_token",
         json!({"name": "", "grants": ["viewer"], "life_ms": 1, "id": "none"}),
     );
+    let policies = json!({
+        "name": "none", "id": 1, "paging": paging, "policy": policy, "reason": "", "table": TABLE, "place": "demo.sales",
+        "tables": [TABLE], "request": upkeep, "plans": [[TABLE, "stale"]],
+    });
+    function(&[Viewer], "pauses upkeep", policies.clone());
+    function(&[Auditor], "policies policy run", policies.clone());
+    function(&[Operator], "preview_policy pause resume_policies preview_many start_many", policies.clone());
+    function(&[Admin], "save_policy delete_policy", policies);
     rules
 }
 
@@ -181,7 +251,11 @@ fn every_route_has_a_rule_and_keeps_it_under_every_role() {
             // A page's header, and a function's answer, outlive a refusal of their content.
             let is_denied = status == StatusCode::FORBIDDEN || body.contains(r#""Err":{"kind":"denied""#);
             let holds = match rule.needs.iter().all(|needed| actor.may(*needed, &name)) {
-                true => !is_denied && !status.is_server_error() && !body.contains("error deserializing"),
+                true => {
+                    !is_denied
+                        && !status.is_server_error()
+                        && !["error deserializing", "Cannot use the request"].iter().any(|fault| body.contains(fault))
+                }
                 false if actor.may(Permission::Viewer, &name) => is_denied,
                 // To somebody of another namespace, nothing but their own words may name the table.
                 false => {
@@ -191,8 +265,10 @@ fn every_route_has_a_rule_and_keeps_it_under_every_role() {
                             || !body.replace(TABLE, "").contains("customers"))
                 }
             };
-            faults
-                .extend((!holds).then(|| format!("{role}: {} {:?} gave {status}", rule.address, rule.body.is_some())));
+            faults.extend(
+                (!holds)
+                    .then(|| format!("{role}: {} {:?} gave {status} {body:.100}", rule.address, rule.body.is_some())),
+            );
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");

@@ -35,6 +35,7 @@ fn every_request_reads_back_from_its_address() {
         partial_progress: true,
         max_commits: Some(8),
         verify: true,
+        engine: Some("big spark".into()),
     };
     let text = |text: &str| Some(text.to_owned());
     let (branch, files) = (text("a b&c"), vec!["/in/a b.parquet".to_owned(), "/in/日,本.parquet".to_owned()]);
