@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,20 @@ EXTENSIONS = (
     "io.delta.sql.DeltaSparkSessionExtension",
 )
 MERGE_ON_READ = {f"write.{command}.mode": "merge-on-read" for command in ("delete", "update", "merge")}
+FOR_TINY_TABLES: Mapping[str, object] = {
+    "spark.driver.extraJavaOptions": "-Duser.timezone=UTC -XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "spark.driver.memory": "2g",
+    # It keeps equality keys in the type of their first read, so they miss at snapshots before a promotion.
+    "spark.sql.iceberg.executor-cache.enabled": "false",
+    # Planning and code generation would take most of the time.
+    "spark.sql.shuffle.partitions": 1,
+    "spark.default.parallelism": 1,
+    "spark.sql.codegen.wholeStage": "false",
+}
 
 
 class Spark:
-    def __init__(self, folder: Path, jars: str) -> None:
+    def __init__(self, folder: Path, jars: str, tuning: Mapping[str, object] = FOR_TINY_TABLES) -> None:
         self.hadoop_folder = folder / "hadoop"
         self.shared = Warehouse(folder / "shared")
         self.connect_port = free_port()
@@ -43,8 +53,6 @@ class Spark:
         }
         settings = {
             "spark.driver.extraClassPath": jars,
-            "spark.driver.extraJavaOptions": "-Duser.timezone=UTC -XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-            "spark.driver.memory": "2g",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.host": "127.0.0.1",
             "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
@@ -61,14 +69,9 @@ class Spark:
             "spark.sql.extensions": ",".join(EXTENSIONS),
             "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
             "spark.databricks.delta.snapshotPartitions": 1,
-            # It keeps equality keys in the type of their first read, so they miss at snapshots before a promotion.
-            "spark.sql.iceberg.executor-cache.enabled": "false",
             "spark.sql.session.timeZone": "UTC",
             "spark.sql.warehouse.dir": folder / "session",
-            # The tables are tiny, so planning and code generation would take most of the time.
-            "spark.sql.shuffle.partitions": 1,
-            "spark.default.parallelism": 1,
-            "spark.sql.codegen.wholeStage": "false",
+            **tuning,
         }
         for name, options in catalogs.items():
             settings[f"spark.sql.catalog.{name}"] = "org.apache.iceberg.spark.SparkCatalog"

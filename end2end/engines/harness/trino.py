@@ -1,7 +1,7 @@
 """A Trino server whose catalog `lake` is a SQLite catalog that Spark and PyIceberg share."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ import requests
 
 from harness.processes import HOST, free_port, installed, running, url
 from harness.warehouse import CATALOG_NAME, Warehouse
+
+QUICK_START = ("-Xmx2g", "-XX:TieredStopAtLevel=1")
 
 
 def query(address: str, statement: str) -> list[list[Any]]:
@@ -27,7 +29,7 @@ def query(address: str, statement: str) -> list[list[Any]]:
 
 
 @contextmanager
-def trino(folder: Path, warehouse: Warehouse) -> Iterator[str]:
+def trino(folder: Path, warehouse: Warehouse, java_options: Sequence[str] = QUICK_START) -> Iterator[str]:
     """Yields its address. It loads only the Iceberg plugin, which is given the SQLite driver."""
     home, port = installed("LAKEWARD_TRINO"), free_port()
     plugin = folder / "plugin/iceberg"
@@ -49,6 +51,7 @@ def trino(folder: Path, warehouse: Warehouse) -> Iterator[str]:
         "catalog/lake": {
             "connector.name": "iceberg",
             "iceberg.catalog.type": "jdbc",
+            "iceberg.expire_snapshots.min-retention": "0s",
             "iceberg.jdbc-catalog.catalog-name": CATALOG_NAME,
             "iceberg.jdbc-catalog.driver-class": "org.sqlite.JDBC",
             "iceberg.jdbc-catalog.connection-url": f"jdbc:sqlite:{warehouse.database}",
@@ -63,8 +66,7 @@ def trino(folder: Path, warehouse: Warehouse) -> Iterator[str]:
         (folder / f"etc/{name}.properties").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
     java = Path(os.environ["JAVA_HOME"], "bin/java") if "JAVA_HOME" in os.environ else "java"
     options = [
-        "-Xmx2g",
-        "-XX:TieredStopAtLevel=1",
+        *java_options,
         "-Djdk.attach.allowAttachSelf=true",
         "-Dconfig=etc/config.properties",
     ]

@@ -1,0 +1,1 @@
+"""Lakeward and its peers, side by side on the same tables."""

@@ -1,0 +1,58 @@
+"""Tables with very much metadata. Their data files are empty, and exist only where an expiry looks for them."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
+
+from pyiceberg.schema import Schema
+from pyiceberg.types import IntegerType, LongType, NestedField
+
+from benchmarks.speed.iceberg import File, History, Manifest
+from harness.metadata import local_path
+from harness.warehouse import Warehouse
+
+COLUMNS, PARTITIONS, ROWS = 20, 1000, 10_000
+#: Deflate looks back over some fifty entries, so to it these never repeat.
+DISTINCT_METRICS = 4999
+SCHEMA = Schema(
+    NestedField(1, "part", IntegerType()), *(NestedField(id_, f"c{id_}", LongType()) for id_ in range(2, COLUMNS + 1))
+)
+
+
+def build(warehouse: Warehouse, name: str, commits: int, entries: int, live_commits: int) -> None:
+    """Each commit adds `entries` files, spread over the partitions, and only the last `live_commits` stay live."""
+    history, chance, ids = History(warehouse, name, SCHEMA), random.Random(1), range(1, COLUMNS + 1)
+
+    def bounds(least: int) -> dict[int, bytes]:
+        return {id_: (least + chance.getrandbits(24)).to_bytes(4 if id_ == 1 else 8, "little") for id_ in ids}
+
+    metrics = [
+        history.metrics(
+            column_sizes={id_: chance.randrange(20_000, 80_000) for id_ in ids},
+            value_counts=dict.fromkeys(ids, ROWS),
+            null_value_counts={id_: chance.randrange(4) for id_ in ids},
+            lower_bounds=bounds(0),
+            upper_bounds=bounds(1 << 24),
+            split_offsets=[4],
+        )
+        for _ in range(DISTINCT_METRICS)
+    ]
+
+    def write(commit: int) -> Manifest:
+        task, files = uuid4(), []
+        for serial in range((commit - 1) * entries, commit * entries):
+            part, size = serial % PARTITIONS, 500_000 + serial * 7919 % 1_000_003
+            path = f"file://{history.folder}/data/part={part}/00000-{commit}-{task}-0-{serial % entries:05}.parquet"
+            files.append(File(path, part, ROWS, size, metrics[serial % DISTINCT_METRICS]))
+            if commit == commits or live_commits < commits:
+                local_path(path).parent.mkdir(parents=True, exist_ok=True)
+                local_path(path).touch()
+        return history.manifest(commit, files)
+
+    with ThreadPoolExecutor(4) as threads:
+        manifests = list(threads.map(write, range(1, commits + 1)))
+    for commit in range(1, commits + 1):
+        history.commit(
+            manifests[max(0, commit - live_commits) : commit], "append" if commit <= live_commits else "overwrite"
+        )
+    history.publish()

@@ -1,0 +1,143 @@
+# shellcheck shell=bash
+# Sourced by the tests and the benchmark: installs the engines and servers that they drive.
+# shellcheck source=scripts/toolchain.sh
+source "$(dirname "${BASH_SOURCE[0]}")/toolchain.sh"
+
+engines=$root/end2end/engines
+browser=$root/end2end/browser
+venv=$cache/venv
+
+# Only root installs system packages: nobody should meet a password prompt in a test run.
+install_package() {
+    local package=$1
+    if [[ $(id -u) != 0 ]] || ! has apt-get; then
+        die "this tier needs $package. Install it (on Debian: sudo apt-get install $package) and run this again."
+    fi
+    say "Installing $package"
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$package" >/dev/null
+}
+
+need_program() {
+    local program=$1 package=$2
+    has "$program" || install_package "$package"
+}
+
+need_python() {
+    local requirements=$1
+    if ! "$venv/bin/pip" --version &>/dev/null; then
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || die "this tier needs Python 3.11 or later."
+        python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv
+        python3 -m venv --clear "$venv"
+    fi
+    if ! cmp -s "$engines/$requirements" "$venv/$requirements"; then
+        say "Installing $requirements into $venv"
+        "$venv/bin/pip" install --quiet --no-deps --requirement "$engines/$requirements"
+        "$venv/bin/pip" check
+        cp "$engines/$requirements" "$venv/"
+    fi
+}
+
+need_node_modules() {
+    has npm || die "this tier needs Node.js 20 or later, with npm."
+    local installed=$browser/node_modules/.installed-lock
+    if ! cmp -s "$browser/package-lock.json" "$installed"; then
+        (cd "$browser" && npm ci --no-audit --no-fund)
+        cp "$browser/package-lock.json" "$installed"
+    fi
+}
+
+# Spark 4.1 runs on Java 17 and 21 only.
+need_java() {
+    local version
+    version=$("${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1) || true
+    [[ $version =~ version\ \"(17|21)[.\"] ]] && return
+    compgen -G '/usr/lib/jvm/java-17-openjdk-*/bin/java' >/dev/null || install_package openjdk-17-jre-headless
+    local homes=(/usr/lib/jvm/java-17-openjdk-*)
+    export JAVA_HOME=${homes[0]}
+}
+
+need_jars() {
+    local checksum artifact name version jar
+    LAKEWARD_SPARK_JARS=
+    while read -r checksum artifact; do
+        IFS=: read -r _ name version <<<"$artifact"
+        jar=$cache/jars/$name-$version.jar
+        if [[ ! -f $jar ]]; then
+            need_program mvn maven
+            say "Downloading $artifact"
+            mvn --batch-mode --quiet -Dmaven.repo.local="$cache/maven" -DoutputDirectory="$cache/jars" \
+                org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy -Dartifact="$artifact" </dev/null
+        fi
+        shasum --algorithm 256 --check --status <<<"$checksum  $jar" ||
+            die "$jar does not have the checksum given in $engines/jars.txt. Delete it and run this again."
+        LAKEWARD_SPARK_JARS+=${LAKEWARD_SPARK_JARS:+:}$jar
+    done < <(grep -v '^#' "$engines/jars.txt")
+    export LAKEWARD_SPARK_JARS
+}
+
+# Installs one conda-forge package into the cache's folder of that name. Further options go to micromamba.
+need_conda_package() {
+    local prefix=$cache/$1 package=$2 version=$3
+    compgen -G "$prefix/conda-meta/$package-$version-*" >/dev/null && return
+    has micromamba || die "this tier needs micromamba, with which it installs $package."
+    say "Installing $package into $prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${@:4}" "$package=$version"
+}
+
+need_minio() {
+    need_conda_package minio minio-server 2025.01.20.14.49.07
+    export LAKEWARD_MINIO=$cache/minio/bin/minio
+}
+
+# It runs on Spark's Java.
+need_trino() {
+    need_conda_package trino trino-server 434 --no-deps
+    export LAKEWARD_TRINO=$cache/trino/opt/trino-server
+}
+
+need_azurite() {
+    has npm || die "this tier needs Node.js 20 or later, with npm."
+    local folder=$cache/azurite
+    if ! cmp -s "$engines/servers/package-lock.json" "$folder/installed-lock"; then
+        say "Installing Azurite into $folder"
+        mkdir -p "$folder"
+        cp "$engines"/servers/package{,-lock}.json "$folder"
+        (cd "$folder" && npm ci --no-audit --no-fund --ignore-scripts --loglevel error)
+        cp "$folder/package-lock.json" "$folder/installed-lock"
+    fi
+    export LAKEWARD_AZURITE=$folder/node_modules/.bin/azurite-blob
+}
+
+# The system's, because as root the server runs as another user, who cannot read the cache.
+need_postgres() {
+    if has initdb; then
+        LAKEWARD_POSTGRES=$(dirname "$(realpath "$(command -v initdb)")")
+    else
+        compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_package postgresql
+        local programs=(/usr/lib/postgresql/*/bin/initdb)
+        LAKEWARD_POSTGRES=$(dirname "${programs[0]}")
+    fi
+    export LAKEWARD_POSTGRES
+}
+
+need_rest_server() {
+    local pom=$engines/servers/pom.xml folder=$cache/rest-server
+    if ! cmp -s "$pom" "$folder/pom.xml"; then
+        need_program mvn maven
+        say "Installing Iceberg's REST server into $folder"
+        rm -rf "$folder"
+        mvn --batch-mode --quiet --strict-checksums --file "$pom" -Dmaven.repo.local="$cache/maven" \
+            -DoutputDirectory="$folder" org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies </dev/null
+        cp "$pom" "$folder"
+    fi
+    export LAKEWARD_REST_JARS=$folder
+}
+
+need_spark() {
+    need_python requirements.txt
+    need_python requirements-spark.txt
+    need_java
+    need_jars
+    need_trino
+}
