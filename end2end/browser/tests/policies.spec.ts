@@ -2,7 +2,13 @@
 import { expect, test } from "../support/fixtures";
 import { card, follow } from "../support/pages";
 
-test("a policy is previewed, paused, and then runs and says what it did", async ({ page, demo, serve, lakeward }) => {
+test("a policy is previewed, paused, and then runs and says what it did", async ({
+  page,
+  demo,
+  serve,
+  lakeward,
+  expectedStatuses,
+}) => {
   const { origin } = await serve("demo", "--dir", demo.dir, "--watch-every", "1s");
   const [clicks, orders] = [lakeward.show(demo.clicks), lakeward.show(demo.orders)];
   await page.goto(`${origin}/policies`);
@@ -16,6 +22,7 @@ test("a policy is previewed, paused, and then runs and says what it did", async 
   await page.getByLabel("Name", { exact: true }).fill("tidy");
   await page.getByLabel("Tables", { exact: true }).fill("demo.web.*, demo.sales.*");
   await page.getByLabel("1. Compact").check();
+  expectedStatuses.push(400);
   await page.getByRole("button", { name: "Preview" }).click();
   await expect(page.getByRole("alert")).toContainText("needs min_files_to_save");
   await page.getByLabel("If it saves this many files").fill("20");

@@ -79,16 +79,26 @@ impl Table {
 }
 
 pub(crate) fn distinct_manifests(table: &Table, snapshots: &[&Snapshot]) -> Result<HashMap<String, ManifestFile>> {
-    let gather = |mut all: HashMap<String, ManifestFile>, snapshot: &&Snapshot| {
+    Ok(counted_manifests(table, snapshots)?.into_iter().map(|(path, (manifest, _))| (path, manifest)).collect())
+}
+
+/// Each with how often the snapshots list it.
+pub(crate) fn counted_manifests(table: &Table, snapshots: &[&Snapshot]) -> Result<Counted> {
+    let gather = |mut all: Counted, snapshot: &&Snapshot| {
         for manifest in table.manifests(snapshot)?.iter() {
-            if !all.contains_key(&manifest.path) {
-                all.insert(manifest.path.clone(), manifest.clone());
+            match all.get_mut(&manifest.path) {
+                Some((_, count)) => *count += 1,
+                None => _ = all.insert(manifest.path.clone(), (manifest.clone(), 1)),
             }
         }
         Ok(all)
     };
-    snapshots.par_iter().try_fold(HashMap::new, gather).try_reduce(HashMap::new, |mut all, more| {
-        all.extend(more);
+    snapshots.par_iter().try_fold(Counted::new, gather).try_reduce(Counted::new, |mut all, more| {
+        for (path, (manifest, count)) in more {
+            all.entry(path).or_insert((manifest, 0)).1 += count;
+        }
         Ok(all)
     })
 }
+
+type Counted = HashMap<String, (ManifestFile, usize)>;

@@ -3,6 +3,7 @@
 mod bin_pack;
 mod cells;
 mod column;
+mod dictionaries;
 mod diff;
 mod digest;
 mod export;

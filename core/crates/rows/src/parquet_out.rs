@@ -1,6 +1,6 @@
 //! Streams Arrow batches into one Parquet file, encoding its columns in parallel.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -23,7 +23,7 @@ use parquet::{
 };
 use rayon::prelude::*;
 
-use crate::parquet_in::BATCH_ROWS;
+use crate::{dictionaries, parquet_in::BATCH_ROWS};
 
 const PENDING_BYTES: usize = 8 << 20;
 
@@ -32,7 +32,6 @@ pub struct ParquetWriter {
     file: Location,
     schema: SchemaRef,
     writer: SerializedFileWriter<Upload>,
-    factory: ArrowRowGroupWriterFactory,
     row_group_bytes: usize,
     row_group_rows: usize,
     /// The open row group's writers, one for each leaf column.
@@ -58,7 +57,6 @@ impl ParquetWriter {
             .map_err(failed(file))?;
         Ok(Self {
             file: file.clone(),
-            factory: ArrowRowGroupWriterFactory::try_new(&writer, schema.clone()).map_err(failed(file))?,
             schema,
             writer,
             row_group_bytes,
@@ -75,7 +73,9 @@ impl ParquetWriter {
         self.pending_rows += batch.num_rows();
         self.pending_bytes += batch.get_array_memory_size();
         self.pending.push(batch);
-        if self.pending_rows >= BATCH_ROWS || self.pending_bytes >= PENDING_BYTES {
+        let is_sampling = self.columns.is_empty() && self.pending_bytes < self.row_group_bytes;
+        let enough = if is_sampling { dictionaries::SAMPLE_ROWS } else { BATCH_ROWS };
+        if self.pending_rows >= enough || self.pending_bytes >= PENDING_BYTES {
             self.encode_pending().map_err(failed(&self.file))?;
         }
         Ok(())
@@ -100,7 +100,11 @@ impl ParquetWriter {
 
     fn encode(&mut self, batch: &RecordBatch) -> Result<(), ParquetError> {
         if self.columns.is_empty() {
-            self.columns = self.factory.create_column_writers(self.writer.flushed_row_groups().len())?;
+            // The library takes a column's settings only from a file writer.
+            let suited = Arc::new(dictionaries::suited_to(batch, self.writer.properties()));
+            let pattern = SerializedFileWriter::new(io::sink(), self.writer.schema_descr().root_schema_ptr(), suited)?;
+            self.columns = ArrowRowGroupWriterFactory::try_new(&pattern, self.schema.clone())?
+                .create_column_writers(self.writer.flushed_row_groups().len())?;
         }
         let mut leaves = Vec::with_capacity(self.columns.len());
         for (field, array) in self.schema.fields().iter().zip(batch.columns()) {

@@ -97,7 +97,9 @@ impl Store {
         let client =
             self.client(file).map_err(|error| Error { message: format!("{OUT_OF_REACH} {file}. {error}"), ..error })?;
         // Outside a runtime the local store does its work on the calling thread, which spares two hand-overs.
-        let wait = if file.is_remote() { block_on } else { futures::executor::block_on };
+        // Within a server's, it would wait for a thread of the pool that its caller has taken one from.
+        let is_inline = !file.is_remote() && tokio::runtime::Handle::try_current().is_err();
+        let wait = if is_inline { futures::executor::block_on } else { block_on };
         let answer = wait(request(&*client, &key));
         let renewed = answer
             .as_ref()

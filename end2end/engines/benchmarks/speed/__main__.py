@@ -13,7 +13,11 @@ from benchmarks.speed.pages import time_pages
 from harness.offline import no_cloud
 
 METADATA_JOBS = ["partitions", "expire", "first-expire"]
-JOBS = {name: METADATA_JOBS if name.startswith(("million", "long")) else ["compact"] for name in TABLES}
+JOBS = {name: ["compact"] for name in TABLES} | {
+    "million": METADATA_JOBS,
+    "million10": ["partitions"],
+    "long": METADATA_JOBS,
+}
 CONTENDERS = ["lakeward", "pages", "delta-rs", "trino", "spark"]
 
 

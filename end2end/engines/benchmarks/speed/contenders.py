@@ -57,7 +57,7 @@ def lakeward(lake: Lake, scratch: Path, binary: Path) -> Iterator[Contender]:
     def run(table: str, job: str) -> Run:
         shutil.rmtree(program.state, ignore_errors=True)
         if job == "expire":
-            measured("audit", "sync", str(lake.folders(table)["iceberg"]))
+            measured("audit", "sync", str(lake.folder(table)))
         expire = ["expire", "--older-than", "0s", "--retain-last", "1", *APPLY]
         commands = {
             "partitions": ["partitions"],

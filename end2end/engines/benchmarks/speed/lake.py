@@ -18,7 +18,7 @@ TABLES: dict[str, Callable[[Warehouse, str], None]] = {
     "small": partial(row_tables.build, files=2000, rows=10_000),
     "tiny": partial(row_tables.build, files=10_000, rows=100),
     "deletes": partial(row_tables.build, files=2000, rows=10_000, deletes=True),
-    "million10": partial(metadata_tables.build, commits=1000, entries=10_000, live_commits=1000),
+    "million10": partial(metadata_tables.build, commits=1000, entries=10_000, live_commits=1000, has_files=False),
     "long": partial(metadata_tables.build, commits=10_000, entries=1, live_commits=100),
     "small10": partial(row_tables.build, files=20_000, rows=10_000),
     "tiny10": partial(row_tables.build, files=100_000, rows=100),
@@ -29,8 +29,13 @@ class Lake:
     def __init__(self, folder: Path) -> None:
         self.warehouse, self.originals = Warehouse(folder / "shared"), folder / "originals"
 
+    def folder(self, name: str) -> Path:
+        return self.warehouse.folder / "db" / name
+
     def folders(self, name: str) -> dict[str, Path]:
-        return {"iceberg": self.warehouse.folder / "db" / name, "delta": self.warehouse.folder / "delta" / name}
+        """Those that a job may change."""
+        iceberg = self.folder(name) / "metadata" if name.startswith("million") else self.folder(name)
+        return {"iceberg": iceberg, "delta": self.warehouse.folder / "delta" / name}
 
     def put_back(self, name: str) -> None:
         pointer = self.originals / name / "pointer"

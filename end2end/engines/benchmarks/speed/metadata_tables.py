@@ -1,5 +1,6 @@
-"""Tables with very much metadata. Their data files are empty, and exist only where an expiry looks for them."""
+"""Tables with very much metadata. Their data files are empty, or absent."""
 
+import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
@@ -8,7 +9,6 @@ from pyiceberg.schema import Schema
 from pyiceberg.types import IntegerType, LongType, NestedField
 
 from benchmarks.speed.iceberg import File, History, Manifest
-from harness.metadata import local_path
 from harness.warehouse import Warehouse
 
 COLUMNS, PARTITIONS, ROWS = 20, 1000, 10_000
@@ -19,7 +19,9 @@ SCHEMA = Schema(
 )
 
 
-def build(warehouse: Warehouse, name: str, commits: int, entries: int, live_commits: int) -> None:
+def build(
+    warehouse: Warehouse, name: str, commits: int, entries: int, live_commits: int, *, has_files: bool = True
+) -> None:
     """Each commit adds `entries` files, spread over the partitions, and only the last `live_commits` stay live."""
     history, chance, ids = History(warehouse, name, SCHEMA), random.Random(1), range(1, COLUMNS + 1)
 
@@ -38,15 +40,17 @@ def build(warehouse: Warehouse, name: str, commits: int, entries: int, live_comm
         for _ in range(DISTINCT_METRICS)
     ]
 
+    for part in range(PARTITIONS):
+        (history.folder / f"data/part={part}").mkdir(parents=True)
+
     def write(commit: int) -> Manifest:
         task, files = uuid4(), []
         for serial in range((commit - 1) * entries, commit * entries):
             part, size = serial % PARTITIONS, 500_000 + serial * 7919 % 1_000_003
             path = f"file://{history.folder}/data/part={part}/00000-{commit}-{task}-0-{serial % entries:05}.parquet"
             files.append(File(path, part, ROWS, size, metrics[serial % DISTINCT_METRICS]))
-            if commit == commits or live_commits < commits:
-                local_path(path).parent.mkdir(parents=True, exist_ok=True)
-                local_path(path).touch()
+            if has_files:
+                os.mknod(path.removeprefix("file://"))
         return history.manifest(commit, files)
 
     with ThreadPoolExecutor(4) as threads:

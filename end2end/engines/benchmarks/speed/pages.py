@@ -29,7 +29,7 @@ PAGES = [
 
 
 def time_pages(lake: Lake, name: str, scratch: Path, binary: Path) -> None:
-    with served(Lakeward(binary, scratch / "pages"), lake.folders(name)["iceberg"], "--watch-every", "0s") as api:
+    with served(Lakeward(binary, scratch / "pages"), lake.folder(name), "--watch-every", "0s") as api:
         [table] = api.get("/tables")["tables"]["items"]
         for page in PAGES:
             address, times = f"{api.origin}/tables/{table['table']['id']}{page}", []

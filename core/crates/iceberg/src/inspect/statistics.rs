@@ -82,10 +82,13 @@ impl Inspector {
         let delete_files = Inventory::of_manifests(&self.table, self.shown(), |manifest| manifest.holds_deletes);
         let deletes = DeleteIndex::new(&delete_files, metadata);
         let selector = Selector::new(packing, &deletes, metadata);
-        let (tally, problems) = self.table.sum_listings(self.shown(), |tally: &mut Tally, listing| {
+        let (tally, mut problems) = self.table.sum_listings(self.shown(), |tally: &mut Tally, listing| {
             tally.manifests += 1;
             listing.each_entry(0..listing.files.len(), |entry| tally.add(entry, &selector, metadata));
         });
+        if problems.is_empty() {
+            problems.clone_from(&delete_files.problems);
+        }
 
         let sizes = tally.partitions.values().flat_map(|files| &files.weights).map(|weight| weight.bytes);
         let histogram = histogram(sizes, &packing);
@@ -124,7 +127,7 @@ impl Tally {
         if file.is_data() {
             let (weight, obstacle) = selector.weigh(entry);
             partition.weights.push(weight);
-            partition.obstacle = partition.obstacle.take().or(obstacle);
+            partition.obstacle = partition.obstacle.take().or(obstacle.filter(|_| selector.is_candidate(weight)));
         }
     }
 

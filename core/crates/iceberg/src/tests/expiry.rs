@@ -236,7 +236,7 @@ fn statistics_and_delete_files_go_only_with_the_last_snapshot_that_needs_them() 
 }
 
 #[test]
-fn a_plan_reads_each_manifest_once_and_only_the_newer_ones_if_nothing_but_lists_would_go() {
+fn a_plan_reads_each_manifest_once_but_not_those_of_every_snapshot_if_only_lists_would_go() {
     let lake = Lake::new();
     let reads = || {
         lake.store.take(Call::Get);
@@ -244,15 +244,19 @@ fn a_plan_reads_each_manifest_once_and_only_the_newer_ones_if_nothing_but_lists_
         lake.store.take(Call::Get).into_iter().filter(|path| !path.contains("/snap-") && path.ends_with(".avro"))
     };
     (0..8).for_each(|id| _ = lake.append([id]));
+    assert_eq!(reads().count(), 7);
+    lake.run(&expire_all()).unwrap();
+    lake.append([8]);
     assert_eq!(reads().count(), 1);
     lake.commit_files(Vec::new(), vec![lake.live_files().remove(0)]);
     let mut manifests: Vec<_> = reads().collect();
     manifests.sort();
-    assert!(manifests.len() == 9 && manifests.is_sorted_by(|a, b| a < b), "{manifests:?}");
+    assert!(manifests.len() == 10 && manifests.is_sorted_by(|a, b| a < b), "{manifests:?}");
 }
 
 #[test]
-fn after_appends_an_old_manifest_that_is_cut_or_gone_and_a_new_file_that_is_gone_stop_the_expiry() {
+fn after_appends_an_old_manifest_that_is_cut_or_gone_and_a_missing_file_that_a_rollback_would_get_around_stop_the_expiry()
+ {
     let lake = Lake::new();
     lake.append([1]);
     let (table, old_file) = (lake.table(), lake.live_files().remove(0));
@@ -266,6 +270,7 @@ fn after_appends_an_old_manifest_that_is_cut_or_gone_and_a_new_file_that_is_gone
 
     std::fs::write(&manifest, whole).unwrap();
     let new_file = lake.live_files().into_iter().find(|file| file.path != old_file.path).unwrap();
+    lake.append([3]);
     lake.remove(&new_file.path);
     assert_fails(lake.plan(&expire_all()), ErrorKind::Refused, &new_file.path);
 }

@@ -1,5 +1,5 @@
 //! Chooses the files of one partition that a compaction rewrites. The hotspot pages use the same
-//! choice, so that they promise only what a compaction would really do.
+//! rules, so that they promise what a compaction would really do.
 
 use lakeward_model::{CompactRequest, Error, Result};
 use lakeward_rows::Packing;
@@ -96,6 +96,10 @@ impl<'a> Selector<'a> {
 
     pub(super) fn output_files(&self, group: &[&Entry]) -> u64 {
         self.outputs(group.iter().map(|entry| self.weigh(entry).0))
+    }
+
+    pub(crate) fn is_candidate(&self, weight: Weight) -> bool {
+        weight.is_due || self.packing.is_candidate(weight.bytes)
     }
 
     /// Also gives the reason if the file is blocked.

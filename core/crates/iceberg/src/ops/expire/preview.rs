@@ -49,7 +49,9 @@ pub(super) fn describe(table: &Table, commits: &Commits<'_>, expiry: &Expiry) ->
         } else {
             vec![
                 if are_lists(expiry.files.values().map(|(kind, _)| kind)) {
-                    format!("Only manifest lists would go, and every manifest of the {remaining} is there in full")
+                    format!(
+                        "Only manifest lists would go, and every manifest of the {remaining} that an expiring one lacks was read"
+                    )
                 } else {
                     format!("Every manifest of the {remaining} was read")
                 },

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use crate::{
     Table,
     manifest::{Depth, ManifestFile},
-    references::distinct_manifests,
+    references::{counted_manifests, distinct_manifests},
     spec::snapshot::Snapshot,
 };
 
@@ -48,13 +48,13 @@ pub(super) fn unreachable_after(table: &Table, expiring: &BTreeSet<i64>) -> Resu
         table.metadata.snapshots.iter().partition(|snapshot| expiring.contains(&snapshot.id));
     staying.par_iter().try_for_each(|snapshot| table.ensure_list_complete(snapshot))?;
     let retained_manifests = distinct_manifests(table, &staying)?;
-    let (shared, own_manifests): (HashMap<_, _>, HashMap<_, _>) = distinct_manifests(&table.without_cache(), &leaving)?
+    let (shared, own_manifests): (HashMap<_, _>, HashMap<_, _>) = counted_manifests(&table.without_cache(), &leaving)?
         .into_iter()
         .partition(|(path, _)| retained_manifests.contains_key(path));
 
     let resolver = Resolver::default();
     let real = |path: &str, kind| Ok((resolver.entry(&table.paths.locate(path)?)?, kind));
-    let contents = own_manifests.par_iter().map(|(path, manifest)| -> Result<Files<FileKind>> {
+    let contents = own_manifests.par_iter().map(|(path, (manifest, _))| -> Result<Files<FileKind>> {
         let entries = table.entries(manifest, Depth::Outline)?;
         let live = entries.iter().filter(|entry| entry.is_live());
         let files = live
@@ -75,9 +75,10 @@ pub(super) fn unreachable_after(table: &Table, expiring: &BTreeSet<i64>) -> Resu
             .chain(statistics.map(|file| real(&file.statistics_path, FileKind::Statistics)))
             .collect::<Result<Vec<_>>>()?,
     );
-    // Newer manifests are always read: the expiring snapshots are the way back from any damage to them.
+    // An expiring snapshot is the way back from damage to any manifest that it lacks, so those are always read.
+    let is_in_all = |path: &str| shared.get(path).is_some_and(|(_, count)| *count == leaving.len());
     let may_skip = are_lists(doomed.values());
-    spare(table, &staying, &retained_manifests, |path| may_skip && shared.contains_key(path), expiring, &mut doomed)?;
+    spare(table, &staying, &retained_manifests, |path| may_skip && is_in_all(path), expiring, &mut doomed)?;
     Ok(doomed)
 }
 
