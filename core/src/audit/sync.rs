@@ -23,8 +23,14 @@ impl Lakeward {
     /// Of one table, or else of every table of the sources. `rehash` reads recorded metadata files
     /// again, to find an alteration that kept their size and time.
     pub fn sync(&self, actor: &Actor, table: Option<&TableId>, rehash: bool) -> Result<SyncReport> {
-        let look =
-            |known: &KnownTable| (known.name.qualified(), known.folder.clone(), self.look_at(actor, known, rehash));
+        let look = |known: &KnownTable| {
+            let (name, mut report) = (known.name.qualified(), SyncReport::default());
+            match self.look_at(actor, known, rehash) {
+                Ok(found) => report.add(&name, &found),
+                Err(error) => report.problems.push(format!("{name}: {error}")),
+            }
+            (known.folder.clone(), report)
+        };
         let began_ms = self.now_ms();
         let looks = match table {
             Some(id) => vec![(Vec::new(), vec![look(&self.find(actor, id, Permission::Auditor)?)])],
@@ -39,12 +45,9 @@ impl Lakeward {
         let (mut report, mut listed) = (SyncReport::default(), HashSet::new());
         for (problems, looks) in looks {
             report.problems.extend(problems);
-            for (name, folder, found) in looks {
+            for (folder, own) in looks {
                 listed.extend(folder.map(|folder| folder.to_string()));
-                match found {
-                    Ok(found) => report.add(&name, &found),
-                    Err(error) => report.problems.push(format!("{name}: {error}")),
-                }
+                report.absorb(own);
             }
         }
         let unlisted = if table.is_none() { self.0.state.present()? } else { Vec::new() };
@@ -66,7 +69,8 @@ impl Lakeward {
             return Ok(Vec::new());
         }
         let location = known.location()?;
-        for _ in 0..MOST_ATTEMPTS {
+        let (mut recorded, mut attempts) = (Vec::new(), 0);
+        while attempts < MOST_ATTEMPTS {
             // In this order, the table is never older than its cursor.
             let earlier = self.0.state.watched(location.as_str())?;
             let table = known.handle.view()?;
@@ -83,7 +87,7 @@ impl Lakeward {
             }
             let observed = table.observe(cursor.filter(|_| former.is_none()), rehash)?;
             if cursor == Some(&observed.cursor) {
-                return Ok(Vec::new());
+                return Ok(recorded);
             }
             let replaced = former.map(|former| {
                 (
@@ -96,10 +100,16 @@ impl Lakeward {
                 .into_iter()
                 .map(|(observation, files)| (self.observed(actor, &stamp, observation), files));
             let entries: Vec<_> = replaced.into_iter().chain(changes).collect();
-            let found = entries.iter().filter_map(|(record, _)| record.observation.clone()).collect();
+            let found: Vec<_> = entries.iter().filter_map(|(record, _)| record.observation.clone()).collect();
             let now = Watched { table: stamp, address: known.address.clone(), cursor: Some(observed.cursor) };
             if self.0.state.save_look(cursor, &now, entries)? {
-                return Ok(found);
+                recorded.extend(found);
+                if !observed.is_partial {
+                    return Ok(recorded);
+                }
+            } else if !observed.is_partial {
+                // Losing a part of a long backlog only means that the other has recorded it.
+                attempts += 1;
             }
         }
         Err(Error::failed("Another process kept recording this table's history at the same time. Try again."))

@@ -24,6 +24,8 @@ pub struct Observed {
     pub cursor: String,
     /// Oldest first, each commit with its files.
     pub changes: Vec<(Observation, Vec<FileEvent>)>,
+    /// It stopped early, with as many files as memory and one transaction should hold. The next look goes on.
+    pub is_partial: bool,
 }
 
 /// A file that a commit added or removed.

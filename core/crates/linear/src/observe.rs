@@ -99,7 +99,7 @@ pub(crate) fn observe(line: &dyn Line, cursor: Option<&str>, rehash: bool) -> Re
     changes.extend((!expired.is_empty()).then(|| noticed(Change::Expired { snapshots: expired })));
     cursor.commits = present;
     cursor.head = past.steps.last().map(|head| (head.id, head.at_ms)).or(cursor.head);
-    Ok(Observed { cursor: serde_json::json!(cursor).to_string(), changes })
+    Ok(Observed { cursor: serde_json::json!(cursor).to_string(), changes, is_partial: false })
 }
 
 fn seen_file(about: &About, step: &Step) -> Result<SeenFile> {

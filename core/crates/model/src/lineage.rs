@@ -208,6 +208,13 @@ pub struct SyncReport {
 }
 
 impl SyncReport {
+    pub fn absorb(&mut self, other: Self) {
+        self.tables += other.tables;
+        self.entries += other.entries;
+        self.warnings.extend(other.warnings);
+        self.problems.extend(other.problems);
+    }
+
     pub fn add(&mut self, table: &str, found: &[Observation]) {
         self.tables += 1;
         self.entries += found.len() as u64;

@@ -22,6 +22,8 @@ use crate::{
     },
 };
 
+const FILE_COUNTS: [&str; 4] = ["added-data-files", "deleted-data-files", "added-delete-files", "removed-delete-files"];
+
 /// As much of a version as the next is compared with. It is stored, so fields are only ever added.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,8 +45,13 @@ impl Seen {
         self.updated_ms
     }
 
-    /// Without an earlier version, all that this one holds is new.
-    pub(super) fn compare(table: &Table, earlier: Option<&Self>, metadata: &TableMetadata) -> (Self, Found) {
+    pub(super) fn covers(&self, metadata: &TableMetadata) -> bool {
+        metadata.snapshots.iter().all(|snapshot| self.snapshots.contains(&snapshot.id))
+    }
+
+    /// Without an earlier version, all that this one holds is new. Commits past the `room` for files are
+    /// left for another comparison, and with them the refs and the expired snapshots.
+    pub(super) fn compare(table: &Table, earlier: Option<&Self>, metadata: &TableMetadata, room: u64) -> (Self, Found) {
         let (now, nothing) = (Self::of(metadata), Self::default());
         let before = earlier.unwrap_or(&nothing);
         let mut definition = Vec::from_iter(earlier.is_none().then(|| Change::Began {
@@ -72,6 +79,12 @@ impl Seen {
         let mut new: Vec<&Snapshot> =
             metadata.snapshots.iter().filter(|snapshot| !before.snapshots.contains(&snapshot.id)).collect();
         new.sort_by_key(|snapshot| (snapshot.sequence_number, snapshot.timestamp_ms));
+        let (all, mut files) = (new.len(), 0_u64);
+        new.retain(|snapshot| {
+            let before = files;
+            files = FILE_COUNTS.iter().filter_map(|key| snapshot.count(key)).fold(files, u64::saturating_add);
+            before == 0 || before < room
+        });
         // A branch that went ahead by one new commit needs no entry of its own.
         let advanced = |name: &String, snapshot: &Snapshot| {
             now.refs.get(name) == Some(&(RefKind::Branch, snapshot.id))
@@ -106,6 +119,10 @@ impl Seen {
         let timed = |change| (metadata.last_updated_ms, change, Vec::new());
         let mut found: Found = definition.into_iter().map(timed).collect();
         found.extend(commits.collect::<Vec<_>>());
+        if new.len() < all {
+            let snapshots = new.iter().map(|snapshot| snapshot.id).chain(before.snapshots.iter().copied()).collect();
+            return (Self { snapshots, refs: before.refs.clone(), ..Self::of(metadata) }, found);
+        }
         found.extend(moves.chain((!expired.is_empty()).then_some(Change::Expired { snapshots: expired })).map(timed));
         found.extend(found.is_empty().then(|| timed(Change::Other {})));
         (now, found)

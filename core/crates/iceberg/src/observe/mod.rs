@@ -14,6 +14,8 @@ use crate::{Table, references::distinct_manifests, spec::metadata::TableMetadata
 
 /// How far one look goes back.
 const MOST_VERSIONS: usize = 2000;
+/// A look stops after the commit that brings it to this many added and removed files.
+const ENOUGH_FILES: u64 = 100_000;
 
 /// It is stored, so fields are only ever added.
 #[derive(Default, Serialize, Deserialize)]
@@ -22,11 +24,18 @@ struct Cursor {
     /// Oldest first.
     files: Vec<SeenFile>,
     seen: Option<Seen>,
+    /// The last file has commits that are not yet among those seen.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_unfinished: bool,
 }
 
 impl Table {
     /// With `rehash`, earlier files are read again even if their size and time are unchanged.
     pub fn observe(&self, cursor: Option<&str>, rehash: bool) -> Result<Observed> {
+        self.observe_up_to(cursor, rehash, ENOUGH_FILES)
+    }
+
+    pub(crate) fn observe_up_to(&self, cursor: Option<&str>, rehash: bool, enough_files: u64) -> Result<Observed> {
         let cursor = cursor
             .map(serde_json::from_str)
             .transpose()
@@ -44,39 +53,44 @@ impl Table {
         let current = self.metadata_file();
         let is_current = |file: &str| text::file_name(file) == text::file_name(&current);
         let is_new = !cursor.files.last().is_some_and(|last| is_current(&last.path));
-        if is_new || changes.iter().any(|(altered, _)| is_current(&altered.metadata_file)) {
-            let (versions, mut gap) = if is_new { self.versions_since(&cursor) } else { (vec![current.clone()], None) };
-            for path in versions {
-                match self.read_version(&path) {
-                    Ok((file, metadata)) => {
-                        let since_ms = cursor.seen.as_ref().map(Seen::updated_ms);
-                        let gap = since_ms.zip(gap.take()).map(|(since_ms, cause)| {
-                            (metadata.last_updated_ms, Change::Gap { since_ms, cause }, Vec::new())
-                        });
-                        let (seen, found) = Seen::compare(self, cursor.seen.as_ref(), &metadata);
-                        let observation = |(at_ms, change, files)| {
-                            (
-                                Observation {
-                                    at_ms,
-                                    metadata_file: path.clone(),
-                                    sha256: Some(file.sha256.clone()),
-                                    change,
-                                },
-                                files,
-                            )
-                        };
-                        changes.extend(gap.into_iter().chain(found).map(observation));
-                        cursor.seen = Some(seen);
-                        cursor.files.retain(|known| known.path != file.path);
-                        cursor.files.push(file);
-                    }
-                    Err(error) if path == current => return Err(error),
-                    Err(error) => gap = gap.or(Some(error.message)),
+        let (mut versions, mut gap) = if is_new { self.versions_since(&cursor) } else { (Vec::new(), None) };
+        let is_current_altered = changes.iter().any(|(altered, _)| is_current(&altered.metadata_file));
+        if !is_new && (cursor.is_unfinished || is_current_altered) {
+            versions.push(current.clone());
+        } else if let Some(last) = cursor.files.last().filter(|_| cursor.is_unfinished && gap.is_none()) {
+            versions.insert(0, last.path.clone());
+        }
+        let (mut room, mut is_partial) = (enough_files, false);
+        for path in versions {
+            let (file, metadata) = match self.read_version(&path) {
+                Ok(version) => version,
+                Err(error) if path == current => return Err(error),
+                Err(error) => {
+                    gap = gap.or(Some(error.message));
+                    continue;
                 }
+            };
+            let since_ms = cursor.seen.as_ref().map(Seen::updated_ms);
+            let gap = since_ms
+                .zip(gap.take())
+                .map(|(since_ms, cause)| (metadata.last_updated_ms, Change::Gap { since_ms, cause }, Vec::new()));
+            let (seen, found) = Seen::compare(self, cursor.seen.as_ref(), &metadata, room);
+            for (at_ms, change, files) in gap.into_iter().chain(found) {
+                room = room.saturating_sub(files.len() as u64);
+                let sha256 = Some(file.sha256.clone());
+                changes.push((Observation { at_ms, metadata_file: path.clone(), sha256, change }, files));
+            }
+            cursor.is_unfinished = !seen.covers(&metadata);
+            cursor.seen = Some(seen);
+            cursor.files.retain(|known| known.path != file.path);
+            cursor.files.push(file);
+            is_partial = cursor.is_unfinished || (room == 0 && path != current);
+            if is_partial {
+                break;
             }
         }
         cursor.files.drain(..cursor.files.len().saturating_sub(WATCHED_FILES));
-        Ok(Observed { cursor: serde_json::json!(cursor).to_string(), changes })
+        Ok(Observed { cursor: serde_json::json!(cursor).to_string(), changes, is_partial })
     }
 
     pub fn snapshot_ids(&self) -> Vec<SnapshotId> {

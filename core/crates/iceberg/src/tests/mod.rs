@@ -2,6 +2,7 @@
 //! a shape that only another writer would make.
 
 mod append;
+mod backlog;
 mod catalogs;
 mod check;
 mod commits;
