@@ -17,6 +17,9 @@ use crate::{
     spec::{partition::Partition, snapshot::Snapshot},
 };
 
+/// More files than this would push everything else out of the cache, and still not fit.
+const MOST_CACHED_FILES: u64 = 2_000_000;
+
 pub(crate) struct Listing {
     pub(crate) manifest: ManifestFile,
     /// What all paths begin with.
@@ -63,9 +66,11 @@ impl Table {
             Ok(manifests) => manifests.unwrap_or_default(),
             Err(problem) => return (T::default(), vec![problem]),
         };
+        let is_huge = snapshot.and_then(|snapshot| snapshot.count("total-data-files")) > Some(MOST_CACHED_FILES);
+        let table = if is_huge { self.without_cache() } else { self.clone() };
         let (classes, empty) = (Mutex::default(), || (T::default(), Vec::new()));
         let parts = manifests.par_iter().fold(empty, |(mut sum, mut problems), manifest| {
-            match self.listing(manifest, &classes) {
+            match table.listing(manifest, &classes) {
                 Ok(listing) => add(&mut sum, &listing),
                 Err(problem) => problems.push(problem),
             }

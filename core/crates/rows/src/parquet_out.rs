@@ -23,8 +23,9 @@ use parquet::{
 };
 use rayon::prelude::*;
 
-use crate::{dictionaries, parquet_in::BATCH_ROWS};
+use crate::dictionaries;
 
+const PENDING_ROWS: usize = 1024;
 const PENDING_BYTES: usize = 8 << 20;
 
 /// Holds one encoded row group in memory. Dropped unfinished, it leaves no file.
@@ -74,7 +75,7 @@ impl ParquetWriter {
         self.pending_bytes += batch.get_array_memory_size();
         self.pending.push(batch);
         let is_sampling = self.columns.is_empty() && self.pending_bytes < self.row_group_bytes;
-        let enough = if is_sampling { dictionaries::SAMPLE_ROWS } else { BATCH_ROWS };
+        let enough = if is_sampling { dictionaries::SAMPLE_ROWS } else { PENDING_ROWS };
         if self.pending_rows >= enough || self.pending_bytes >= PENDING_BYTES {
             self.encode_pending().map_err(failed(&self.file))?;
         }

@@ -101,7 +101,8 @@ impl Location {
     /// Appends segments. A store refuses a location that holds `..`.
     #[must_use]
     pub fn join(&self, relative: &str) -> Self {
-        let mut path = self.0.clone();
+        let mut path = String::with_capacity(self.0.len() + 1 + relative.len());
+        path.push_str(&self.0);
         for segment in relative.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
             path.push('/');
             path.push_str(segment);

@@ -2,8 +2,9 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    hash::BuildHasher,
     io::ErrorKind,
-    sync::{PoisonError, RwLock},
+    sync::{Arc, OnceLock, PoisonError, RwLock},
 };
 
 use lakeward_model::{Error, Result};
@@ -18,15 +19,44 @@ const LONGEST_LINK_CHAIN: usize = 64;
 pub struct Resolver {
     folders: RwLock<HashMap<Location, Location>>,
     listed: HashSet<Location>,
+    regular: Option<RegularFiles>,
+}
+
+/// For each real local folder, the sorted hashes of its regular files' names, under a random key.
+#[derive(Default)]
+struct RegularFiles {
+    key: std::hash::RandomState,
+    folders: RwLock<HashMap<String, Arc<OnceLock<Vec<u64>>>>>,
+}
+
+impl RegularFiles {
+    /// One reading of a folder is far quicker than asking after each file. `false` proves nothing.
+    fn holds(&self, entry: &Location) -> bool {
+        let Some((folder, name)) = entry.as_str().rsplit_once('/') else { return false };
+        let known = self.folders.read().unwrap_or_else(PoisonError::into_inner).get(folder).cloned();
+        let hashes = known.unwrap_or_else(|| {
+            self.folders.write().unwrap_or_else(PoisonError::into_inner).entry(folder.to_owned()).or_default().clone()
+        });
+        let read = || {
+            let children = std::fs::read_dir(folder).into_iter().flatten().map_while(std::io::Result::ok);
+            let files = children.filter(|child| child.file_type().is_ok_and(|kind| kind.is_file()));
+            let mut hashes: Vec<_> =
+                files.filter_map(|file| Some(self.key.hash_one(file.file_name().to_str()?))).collect();
+            hashes.sort_unstable();
+            hashes
+        };
+        hashes.get_or_init(read).binary_search(&self.key.hash_one(name)).is_ok()
+    }
 }
 
 impl Resolver {
-    /// For asking after most files of a folder. On an object store, one listing then spares a request
+    /// For asking after most files of a folder. A listing then spares a request
     /// for each. Where listing is not allowed, each is asked after all.
     pub fn over(store: &Store, folder: &Location) -> Self {
         let listing = if folder.is_remote() { store.list(folder).unwrap_or_default() } else { Vec::new() };
         Self {
             listed: listing.into_iter().filter(|file| file.is_regular).map(|file| file.location).collect(),
+            regular: Some(RegularFiles::default()),
             ..Self::default()
         }
     }
@@ -66,7 +96,10 @@ impl Resolver {
             return Ok((self.is_listed(file) || store.head(file)?.is_some()).then(|| vec![file.clone()]));
         }
         let mut entry = self.entry(file)?;
-        let mut entries = Vec::with_capacity(1);
+        if self.regular.as_ref().is_some_and(|regular| regular.holds(&entry)) {
+            return Ok(Some(vec![entry]));
+        }
+        let mut entries = Vec::new();
         while entries.len() < LONGEST_LINK_CHAIN {
             let link = std::fs::read_link(entry.as_path());
             let target = link.map(|target| entry.as_path().with_file_name("").join(target));

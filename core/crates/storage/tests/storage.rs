@@ -55,8 +55,12 @@ fn a_linked_file_needs_its_targets() {
     store.create(&table.join("old/real"), "x".into()).unwrap();
     symlink("old/real", table.join("middle").as_path()).unwrap();
     symlink("../table/middle", table.join("link").as_path()).unwrap();
-    let needed = Resolver::default().needed_entries(&Store::local(), &table.join("link")).unwrap().unwrap();
-    assert_eq!(needed, [table.join("link"), table.join("middle"), table.join("old/real")]);
+    for resolver in [Resolver::default(), Resolver::over(&store, &table)] {
+        let needed = |name| resolver.needed_entries(&store, &table.join(name)).unwrap();
+        assert_eq!(needed("link").unwrap(), ["link", "middle", "old/real"].map(|name| table.join(name)));
+        assert_eq!(needed("old/real").unwrap(), [table.join("old/real")]);
+        assert_eq!([needed("old/absent"), needed("real"), needed("absent/real")], [None, None, None]);
+    }
 }
 
 #[test]
