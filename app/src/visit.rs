@@ -11,6 +11,7 @@ use leptos_router::params::ParamsMap;
 
 use crate::{
     api::tables::{Place, load_navigation},
+    layout::shortlist,
     url::{Fields, Url},
 };
 
@@ -38,15 +39,9 @@ impl Visit {
         url.query = Fields::decode(request.uri.query().unwrap_or_default().as_bytes());
         let form = request.extensions.get::<Posted>().map(|body| Fields::decode(&body.0));
         let Parts { headers, extensions, .. } = request;
-        Ok(Self {
-            url,
-            form,
-            actor: actor_of(&extensions),
-            navigation: load_navigation().await?,
-            params,
-            headers,
-            extensions,
-        })
+        let (actor, navigation) = (actor_of(&extensions), Navigation::default());
+        let visit = Self { url, form, actor, navigation, params, headers, extensions };
+        Ok(Self { navigation: load_navigation(shortlist::all(&visit)).await?, ..visit })
     }
 
     /// A named segment of the route's path.

@@ -109,21 +109,29 @@ impl Lakeward {
         })
     }
 
-    pub fn navigation(&self, actor: &Actor) -> Result<Navigation> {
+    /// The first tables whose name holds `search`, ignoring case. No table is opened for it.
+    pub fn names_like(&self, actor: &Actor, search: &str, most: usize) -> Result<Vec<TableName>> {
+        somewhere(actor, Permission::Viewer)?;
+        let (listing, search) = (self.0.sources.listing(SIDEBAR_AGE), search.trim().to_lowercase());
+        let visible = listing.tables.iter().map(|table| &table.name).filter(|name| actor.may(Permission::Viewer, name));
+        Ok(visible.filter(|name| name.full().to_lowercase().contains(&search)).take(most).cloned().collect())
+    }
+
+    pub fn navigation(&self, actor: &Actor, shortlist: &[TableId]) -> Result<Navigation> {
         somewhere(actor, Permission::Viewer)?;
         let listing = self.0.sources.listing(SIDEBAR_AGE);
         // Pages still show without the state database; those that need it say so.
         let running = self.settle_abandoned_jobs().unwrap_or_default();
         let running_jobs = running.iter().filter(|table| self.may_at(actor, Permission::Auditor, table)).count() as u64;
         let open_approvals = self.open_approvals(actor);
-        let severities = lock(&self.0.severities);
-        let tables = listing
-            .tables
-            .iter()
-            .filter(|table| actor.may(Permission::Viewer, &table.name))
-            .map(|table| (table.name.clone(), severities.get(&table.name.id).copied().flatten()));
+        let visible = || listing.tables.iter().filter(|table| actor.may(Permission::Viewer, &table.name));
+        let table_count = visible().count() as u64;
+        let tables = visible()
+            .filter(|table| table_count <= Navigation::MOST_LISTED || shortlist.contains(&table.name.id))
+            .map(|table| (table.name.clone(), lock(&self.0.severities).get(&table.name.id).copied().flatten()));
         Ok(Navigation {
             tables: tables.collect(),
+            table_count,
             running_jobs,
             engines: self.0.engines.iter().map(|engine| engine.name.clone()).collect(),
             open_approvals,

@@ -4,6 +4,10 @@ mod api;
 mod cli;
 mod web;
 
+/// Manifests and small files mean many short-lived allocations, at which the system's allocator is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     cli::run()
 }

@@ -7,17 +7,10 @@ use super::Failure;
 #[cfg(feature = "ssr")]
 use super::call;
 
-/// The first few tables whose name holds `search`, ignoring case. No table is opened for it.
 #[server(endpoint = "find_tables", input = Json)]
 pub async fn find_tables(search: String) -> Result<Vec<TableName>, Failure> {
     const SUGGESTIONS: usize = 8;
-    call(move |lakeward, actor| {
-        let wanted = search.trim().to_lowercase();
-        let names = lakeward.navigation(actor)?.tables.into_iter().map(|(name, _)| name);
-        let matches = |name: &TableName| name.full().to_lowercase().contains(&wanted);
-        Ok(names.filter(matches).take(SUGGESTIONS).collect())
-    })
-    .await
+    call(move |lakeward, actor| lakeward.names_like(actor, &search, SUGGESTIONS)).await
 }
 
 /// How far a job has come, or `None` once it has ended.

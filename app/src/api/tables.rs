@@ -38,8 +38,8 @@ pub(super) async fn read<T: Send + 'static>(
 }
 
 #[server(endpoint = "navigation", input = Json)]
-pub async fn load_navigation() -> Result<Navigation, Failure> {
-    call(|lakeward, actor| lakeward.navigation(actor)).await
+pub async fn load_navigation(#[server(default)] shortlist: Vec<TableId>) -> Result<Navigation, Failure> {
+    call(move |lakeward, actor| lakeward.navigation(actor, &shortlist)).await
 }
 
 #[server(endpoint = "tables", input = Json)]

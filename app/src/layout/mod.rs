@@ -63,7 +63,7 @@ pub(crate) async fn document(visit: Option<Visit>, screen: Screen) -> AnyView {
     let sidebar = match visit.filter(|_| screen.kind != Kind::Redirect) {
         Some(mut visit) => {
             // The page may have read tables whose findings the sidebar did not know before.
-            visit.navigation = load_navigation().await.unwrap_or(visit.navigation);
+            visit.navigation = load_navigation(shortlist::all(&visit)).await.unwrap_or(visit.navigation);
             Some(sidebar::sidebar(&visit, &site))
         }
         None => None,

@@ -1,13 +1,11 @@
 //! Pinned and recent tables, kept in cookies, for when the sidebar cannot list them all.
 
 use axum::http::header;
-use lakeward_model::{Error, Result, TableId};
+use lakeward_model::{Error, Navigation, Result, TableId};
 
 use super::Screen;
 use crate::visit::{Visit, add_header};
 
-/// With more tables than this, the sidebar lists only the pinned and the recent.
-const MOST_LISTED: usize = 30;
 /// Browsers drop a cookie of more than 4,096 bytes.
 const MOST_BYTES: usize = 3000;
 const YEAR_SECONDS: u32 = 365 * 24 * 3600;
@@ -21,7 +19,12 @@ pub(crate) const PINNED: Shortlist = Shortlist { cookie: "lakeward-pinned", capa
 pub(crate) const RECENT: Shortlist = Shortlist { cookie: "lakeward-recent", capacity: 8 };
 
 pub(crate) fn in_use(visit: &Visit) -> bool {
-    visit.navigation.tables.len() > MOST_LISTED
+    visit.navigation.table_count > Navigation::MOST_LISTED
+}
+
+/// With the table of this page.
+pub(crate) fn all(visit: &Visit) -> Vec<TableId> {
+    [PINNED.read(visit), RECENT.read(visit), vec![visit.table()]].concat()
 }
 
 impl Shortlist {

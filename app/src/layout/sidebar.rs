@@ -91,7 +91,7 @@ fn shortlists(visit: &Visit) -> AnyView {
         recent.insert(0, visit.table());
     }
     recent.retain(|id| !pinned.contains(id));
-    let total = text::counted(visit.navigation.tables.len() as u64, "table");
+    let total = text::counted(visit.navigation.table_count, "table");
     parts![
         group("Pinned".to_owned(), items(&pinned)),
         group("Recent".to_owned(), items(&recent)),

@@ -49,17 +49,17 @@ impl Lakeward {
         let (listing, rounds) = (self.0.sources.listing(Duration::MAX), *lock(&self.0.index.rounds));
         let search = query.search.as_deref().unwrap_or_default().trim().to_lowercase();
         let group = query.group.as_deref().unwrap_or_default();
-        let is_in_scope = |name: &TableName| {
-            (group.is_empty() || levels(name).any(|level| level == group)) && actor.may(Permission::Viewer, name)
-        };
-        let (mut entries, unread): (Vec<Arc<Entry>>, _) = {
+        let is_in_scope =
+            |name: &TableName| (group.is_empty() || lies_in(name, group)) && actor.may(Permission::Viewer, name);
+        let (all, unread): (Vec<Arc<Entry>>, _) = {
             let all = lock(&self.0.index.entries);
             let unread =
                 listing.tables.iter().filter(|known| !all.contains_key(&known.name.id) && is_in_scope(&known.name));
             (all.values().cloned().collect(), unread.count() as u64)
         };
-        entries.retain(|entry| entry.searched.contains(&search) && is_in_scope(&entry.row.table));
-        entries.sort_by_cached_key(|entry| (Reverse(rank(&entry.row, query.sort)), entry.searched.clone()));
+        let shown = all.iter().filter(|entry| entry.searched.contains(&search) && is_in_scope(&entry.row.table));
+        let mut entries: Vec<&Entry> = shown.map(Arc::as_ref).collect();
+        entries.sort_by_cached_key(|&entry| (Reverse(rank(&entry.row, query.sort)), entry.searched.as_str()));
 
         let mut totals = FleetTotals::default();
         entries.iter().for_each(|entry| totals.add(&entry.row));
@@ -103,18 +103,32 @@ impl Lakeward {
     }
 }
 
-/// Like `prod`, `prod.sales`, `prod.sales.eu`.
-fn levels(name: &TableName) -> impl Iterator<Item = String> {
-    (0..=name.namespace.len())
-        .map(|depth| name.namespace[..depth].iter().fold(name.source.clone(), |path, level| path + "." + level))
+/// Whether `group` is one of its levels, like `prod`, `prod.sales` or `prod.sales.eu`.
+fn lies_in(name: &TableName, group: &str) -> bool {
+    let mut rest = group.strip_prefix(name.source.as_str());
+    for level in &name.namespace {
+        if rest == Some("") {
+            break;
+        }
+        rest = rest.and_then(|rest| rest.strip_prefix('.')?.strip_prefix(level.as_str()));
+    }
+    rest == Some("")
 }
 
 /// A table that lies directly in `parent` counts under that name.
-fn groups(entries: &[Arc<Entry>], parent: &str) -> Vec<(String, FleetTotals)> {
-    let mut groups: BTreeMap<String, FleetTotals> = BTreeMap::new();
-    for entry in entries {
-        let below = levels(&entry.row.table).find(|level| level.len() > parent.len());
-        groups.entry(below.unwrap_or_else(|| parent.to_owned())).or_default().add(&entry.row);
+fn groups(entries: &[&Entry], parent: &str) -> Vec<(String, FleetTotals)> {
+    let (mut groups, mut below) = (BTreeMap::<String, FleetTotals>::new(), String::new());
+    for Entry { row, .. } in entries {
+        below.clone_from(&row.table.source);
+        for level in &row.table.namespace {
+            if below.len() <= parent.len() {
+                below.extend([".", level]);
+            }
+        }
+        match groups.get_mut(&below) {
+            Some(totals) => totals.add(row),
+            None => groups.entry(below.clone()).or_default().add(row),
+        }
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, totals)| Reverse(totals.bytes));
@@ -122,7 +136,7 @@ fn groups(entries: &[Arc<Entry>], parent: &str) -> Vec<(String, FleetTotals)> {
 }
 
 /// Before its oldest retained commit a table counts with the size that it had then, or expiry would look like growth.
-fn trend(entries: &[Arc<Entry>], now_ms: i64) -> Vec<(i64, u64)> {
+fn trend(entries: &[&Entry], now_ms: i64) -> Vec<(i64, u64)> {
     let midnight = now_ms - now_ms.rem_euclid(DAY_MS);
     let mut points: Vec<(i64, u64)> = (1 - TREND_DAYS..=0).map(|day| (midnight + day * DAY_MS, 0)).collect();
     let mut now = 0_u64;

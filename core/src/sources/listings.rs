@@ -8,6 +8,9 @@ use std::{
 use super::{Listing, source::Source};
 use crate::lock;
 
+/// A page lists a local source by itself, unless that takes longer.
+const QUICK: Duration = Duration::from_millis(50);
+
 #[derive(Default)]
 pub(super) struct Listings {
     state: Mutex<State>,
@@ -21,6 +24,7 @@ struct State {
     renewing_since: Option<Instant>,
     /// The last one outlasted a page's patience, so the next is not waited for.
     is_slow: bool,
+    took: Duration,
 }
 
 impl Listings {
@@ -33,6 +37,12 @@ impl Source {
     /// One that was begun no more than `max_age` before `asked`.
     pub(super) fn listing(&self, asked: Instant, max_age: Duration) -> Arc<Listing> {
         self.recent(asked, max_age).unwrap_or_else(|| self.renew(None))
+    }
+
+    /// Whether a page leaves the listing to another thread.
+    pub(super) fn is_listed_aside(&self, max_age: Duration) -> bool {
+        let state = lock(&self.listings.state);
+        self.is_remote() || (!max_age.is_zero() && state.last.is_some() && state.took > QUICK)
     }
 
     /// Returns at once. [`Self::listing_within`] waits for what this has begun.
@@ -85,7 +95,8 @@ impl Source {
     fn renew(&self, patience: Option<Duration>) -> Arc<Listing> {
         let (begun, listing) = (Instant::now(), Arc::new(self.list()));
         let mut state = lock(&self.listings.state);
-        state.is_slow = patience.map_or(state.is_slow, |patience| begun.elapsed() > patience);
+        state.took = begun.elapsed();
+        state.is_slow = patience.map_or(state.is_slow, |patience| state.took > patience);
         if state.last.as_ref().is_none_or(|(other, _)| *other <= begun) {
             state.last = Some((begun, listing.clone()));
         }

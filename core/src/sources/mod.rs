@@ -103,14 +103,14 @@ impl Sources {
     pub(crate) fn listing(&self, max_age: Duration) -> Arc<Listing> {
         let Some(patience) = self.patience else { return self.whole_listing(max_age) };
         let asked = Instant::now();
-        self.sources
-            .iter()
-            .filter(|source| source.is_remote())
-            .for_each(|source| source.begin_listing(asked, max_age, patience));
-        let part = |source: &Arc<Source>| {
-            if source.is_remote() { source.listing_within(max_age, patience) } else { source.listing(asked, max_age) }
-        };
-        self.merge(self.sources.iter().map(part).collect())
+        let sources: Vec<_> = self.sources.iter().map(|source| (source, source.is_listed_aside(max_age))).collect();
+        let aside = sources.iter().filter(|(_, is_aside)| *is_aside);
+        aside.for_each(|(source, _)| source.begin_listing(asked, max_age, patience));
+        let parts = sources.into_iter().map(|(source, is_aside)| match is_aside {
+            true => source.listing_within(max_age, patience),
+            false => source.listing(asked, max_age),
+        });
+        self.merge(parts.collect())
     }
 
     /// For decisions: it waits for every source.
@@ -320,8 +320,8 @@ impl Sources {
             }
             listing.tables.push(table);
         }
-        listing.tables.sort_by_cached_key(|table| {
-            (table.name.source.clone(), table.name.namespace.clone(), table.name.name.clone())
+        listing.tables.sort_by(|KnownTable { name: a, .. }, KnownTable { name: b, .. }| {
+            (&a.source, &a.namespace, &a.name).cmp(&(&b.source, &b.namespace, &b.name))
         });
         *merged = (parts, Arc::new(listing));
         merged.1.clone()

@@ -41,12 +41,16 @@ const FILE_NAME: &str = "state.db";
 pub(crate) struct State {
     dir: PathBuf,
     /// Opened on first use, so that merely looking at a table creates nothing.
-    connection: Mutex<Option<SqliteConnection>>,
+    writer: Connected,
+    /// Its own connection, so that a page does not wait while another thread's write goes to disk.
+    reader: Connected,
 }
+
+type Connected = Mutex<Option<SqliteConnection>>;
 
 impl State {
     pub(crate) fn new(dir: PathBuf) -> Self {
-        Self { dir, connection: Mutex::default() }
+        Self { dir, writer: Mutex::default(), reader: Mutex::default() }
     }
 
     pub(crate) fn dir(&self) -> &Path {
@@ -56,7 +60,7 @@ impl State {
     /// Writes a consistent copy of the database, while others go on using it.
     pub(crate) fn copy_to(&self, file: &Path) -> Result<()> {
         let copy = sqlx::query("VACUUM INTO ?").bind(file.to_string_lossy().into_owned());
-        self.with_connection(async |db| copy.execute(db).await.map(drop))
+        self.with_connection(&self.writer, async |db| copy.execute(db).await.map(drop))
     }
 
     pub(crate) fn file(&self) -> PathBuf {
@@ -68,7 +72,7 @@ impl State {
         if self.file().try_exists().is_ok_and(|exists| !exists) {
             Ok(None)
         } else {
-            self.with_connection(work).map(Some)
+            self.with_connection(&self.reader, work).map(Some)
         }
     }
 
@@ -98,11 +102,15 @@ impl State {
 
     /// One transaction, which holds the write lock from its start and is on disk when this returns.
     fn write<T>(&self, work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>) -> Result<T> {
-        self.with_connection(async |db| transaction(db, work).await)
+        self.with_connection(&self.writer, async |db| transaction(db, work).await)
     }
 
-    fn with_connection<T>(&self, work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>) -> Result<T> {
-        let mut slot = lock(&self.connection);
+    fn with_connection<T>(
+        &self,
+        slot: &Connected,
+        work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
+    ) -> Result<T> {
+        let mut slot = lock(slot);
         let result = block_on(async {
             let connection = match &mut *slot {
                 Some(connection) => connection,

@@ -17,7 +17,7 @@ fn a_role_in_one_namespace_shows_nothing_of_another() {
 
     let list = lakeward.tables(&outsider, &TablesQuery::default()).unwrap();
     assert_eq!((list.tables.total, list.namespaces), (1, vec![("other".to_owned(), 1)]));
-    assert_eq!(lakeward.navigation(&outsider).unwrap().tables.len(), 1);
+    assert_eq!(lakeward.navigation(&outsider, &[]).unwrap().tables.len(), 1);
     let absent = lakeward.table(&outsider, &TableId("lake.db.x".into()), None).err().unwrap();
     assert_eq!(
         lakeward.table(&outsider, &site.id, None).err().unwrap().message,

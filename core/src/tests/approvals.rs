@@ -135,7 +135,7 @@ fn an_emergency_needs_a_reason_and_stays_flagged_until_somebody_else_reviews_it(
     let emergency = |why: &str| Confirmation { emergency: Some(why.into()), ..because("bad load") };
     assert!(guarded.refusal(&emergency(" ")).contains("Say why"));
     assert_eq!(guarded.refusal(&emergency("nobody is awake")), "");
-    let open = || guarded.lakeward.navigation(&actor()).unwrap().open_approvals;
+    let open = || guarded.lakeward.navigation(&actor(), &[]).unwrap().open_approvals;
     guarded.clock.advance(30 * DAY_MS);
     let flagged = guarded.lakeward.approvals(&actor(), Paging::ALL).unwrap().items.remove(0);
     assert_eq!((flagged.state, open()), (ApprovalState::Overridden, Some(1)));

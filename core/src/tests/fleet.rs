@@ -116,3 +116,37 @@ fn the_watchers_lag_grows_until_its_next_round() {
     lakeward.sync(&actor(), None, false).unwrap();
     assert_eq!(vitals().watcher_lag_ms, Some(0));
 }
+
+#[test]
+fn of_many_tables_a_page_gets_only_the_names_that_it_asks_for() {
+    let site = Site::new();
+    let listed = |shortlist: &[TableId]| {
+        let navigation = Lakeward::open(site.settings()).unwrap().navigation(&actor(), shortlist).unwrap();
+        (navigation.table_count, Vec::from_iter(navigation.tables.into_iter().map(|(table, _)| table.name)))
+    };
+    (1..30).for_each(|number| drop(create_table(&site.path(&format!("lake/hr/u{number}")))));
+    assert_eq!(listed(&[]).1.len(), 30);
+    create_table(&site.path("lake/hr/u30"));
+    assert_eq!(listed(&[site.id.clone(), TableId("gone".into())]), (31, vec!["t".into()]));
+    let found = Lakeward::open(site.settings()).unwrap().names_like(&actor(), " HR.U3", 8).unwrap();
+    assert_eq!(Vec::from_iter(found.iter().map(|table| table.name.as_str())), ["u3", "u30"]);
+}
+
+#[test]
+fn a_group_holds_the_levels_below_it_and_no_longer_name() {
+    let site = Site::new();
+    for folder in ["lake/db/eu/a", "lake/db/eu/west/b", "lake/dbx/c"] {
+        create_table(&site.path(folder));
+    }
+    let lakeward = Lakeward::open(site.settings()).unwrap();
+    lakeward.index(&actor()).unwrap();
+    let within = |group: &str| {
+        let mut groups = fleet(&lakeward, FleetQuery { group: Some(group.into()), ..FleetQuery::default() }).groups;
+        groups.sort_by(|a, b| a.0.cmp(&b.0));
+        Vec::from_iter(groups.iter().map(|(name, totals)| format!("{name} {}", totals.tables)))
+    };
+    assert_eq!(within("lake"), ["lake.db 3", "lake.dbx 1"]);
+    assert_eq!(within("lake.db"), ["lake.db 1", "lake.db.eu 2"]);
+    assert_eq!(within("lake.db.eu.west"), ["lake.db.eu.west 1"]);
+    assert!(within("lake.d").is_empty() && within("lake.db.eu.a").is_empty());
+}

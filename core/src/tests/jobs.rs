@@ -125,7 +125,7 @@ fn changes_to_one_table_exclude_each_other_across_processes() {
     let site = Site::new();
     let first = during_a_job(&site, |first| {
         let other = site.open();
-        assert_eq!(other.navigation(&actor()).unwrap().running_jobs, 1);
+        assert_eq!(other.navigation(&actor(), &[]).unwrap().running_jobs, 1);
         let second = site.run(&other, &compact(), &because("second"));
         assert!(second.error.unwrap().message.starts_with(&format!("Job {first} is changing this table")));
     });

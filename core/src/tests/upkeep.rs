@@ -188,7 +188,7 @@ fn orphans_stay_while_a_known_table_writes_into_the_folder() {
 fn a_table_is_listed_as_soon_as_it_is_created() {
     let site = Site::new();
     let (lakeward, file) = (site.open(), fs::read_dir(site.path("lake/db/t/data")).unwrap().next().unwrap().unwrap());
-    lakeward.navigation(&actor()).unwrap();
+    lakeward.navigation(&actor(), &[]).unwrap();
     let id = lakeward.attach_new_in(&actor(), 0, "db.new").unwrap();
     let request =
         Request::Create(CreateRequest { files: vec![file.path().display().to_string()], ..Default::default() });

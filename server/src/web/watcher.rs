@@ -22,7 +22,7 @@ pub(crate) struct Watching {
     pub(crate) webhooks: Vec<Webhook>,
 }
 
-/// The threads end with the process. Each look is one transaction, so none is left half recorded.
+/// The threads end with the process. A look is saved together with its cursor, so the next start goes on from there.
 pub(super) fn start(
     lakeward: &Lakeward,
     Watching { every, checkpoints, webhooks }: &Watching,

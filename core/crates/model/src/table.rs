@@ -34,10 +34,11 @@ pub struct Places {
 }
 
 /// What every page shows around its content.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Navigation {
-    /// Every table in name order, with its worst finding if it has been read yet.
+    /// In name order, each with its worst finding if it has been read yet. Of many, only those that were asked for.
     pub tables: Vec<(TableName, Option<Severity>)>,
+    pub table_count: u64,
     pub running_jobs: u64,
     /// The names of the configured engines.
     pub engines: Vec<String>,
@@ -45,6 +46,11 @@ pub struct Navigation {
     pub open_approvals: Option<u64>,
     pub read_only: bool,
     pub now_ms: i64,
+}
+
+impl Navigation {
+    /// With more tables than this, the sidebar lists only the pinned and the recent.
+    pub const MOST_LISTED: u64 = 30;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
