@@ -18,7 +18,6 @@ use lakeward_format::{Context, Handle};
 use lakeward_iceberg::Found;
 use lakeward_model::{Error, ErrorKind, Result, TableId, TableName};
 use lakeward_storage::{Location, Store};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 pub use source::SourceSettings;
@@ -137,12 +136,10 @@ impl Sources {
 
     /// Runs `work` on the tables of one source, as many at once as suits its storage.
     pub(crate) fn on_each<T: Send>(&self, tables: &[&KnownTable], work: impl Fn(&KnownTable) -> T + Sync) -> Vec<T> {
-        if tables.first().is_some_and(|table| table.is_remote()) {
-            return crate::in_turns(tables, REMOTE_TABLES_AT_ONCE, |table| work(table));
-        }
-        // Pages use the same threads, and get their turn between two chunks.
-        let chunks = tables.chunks(rayon::current_num_threads() * 4);
-        chunks.flat_map(|some| some.par_iter().map(|table| work(table)).collect::<Vec<_>>()).collect()
+        // Threads of its own, since a wait for the ledger would hold up the pages' pool.
+        let is_remote = tables.first().is_some_and(|table| table.is_remote());
+        let threads = if is_remote { REMOTE_TABLES_AT_ONCE } else { rayon::current_num_threads() };
+        crate::in_turns(tables, threads, |table| work(table))
     }
 
     /// For when a table has been created.
