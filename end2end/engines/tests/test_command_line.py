@@ -1,6 +1,7 @@
 """Bad input and damaged tables: each gets its exit code and a message that names the cause."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -135,3 +136,9 @@ def test_a_format_from_the_future_is_not_changed(lakeward, table):
     assert result.returncode != 0
     assert "version 4" in result.stderr
     assert table.files() == before
+
+
+def test_bash_completes_a_flag(lakeward):
+    typed = "COMP_WORDS=(lakeward compact --rew); COMP_CWORD=2; _lakeward lakeward --rew compact"
+    script = f"{lakeward.run('completions', 'bash').stdout}\n{typed}; echo ${{COMPREPLY[*]}}"
+    assert subprocess.run(["bash"], input=script, capture_output=True, text=True).stdout == "--rewrite-all\n"

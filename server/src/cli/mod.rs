@@ -19,7 +19,7 @@ mod upkeep;
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
 use args::{Cli, Command, Listen, Order, Table};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use config::Config;
 use lakeward_core::{Lakeward, Settings, SourceSettings, demo};
 use lakeward_model::{Actor, Argument, Error, ErrorKind, Format, Result, TableId, Via, secrets};
@@ -93,6 +93,12 @@ fn exit_code(error: &Error) -> ExitCode {
     })
 }
 
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "lakeward", &mut script);
+    output::print(&script)
+}
+
 fn now_ms() -> i64 {
     SystemClock.now_ms()
 }
@@ -147,6 +153,7 @@ impl Invocation {
             Command::Approvals(command) => self.approvals(command),
             Command::Jobs(command) => self.jobs(command),
             Command::Policies(command) => self.policies(command),
+            Command::Completions { shell } => completions(shell),
         }
         .map(|()| ExitCode::SUCCESS)
     }

@@ -22,13 +22,7 @@ impl Output {
         } else {
             describe(&mut text);
         }
-        match std::io::stdout().write_all(text.0.as_bytes()) {
-            // A reader such as `head` has seen enough.
-            Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
-                Err(Error::failed(format!("Cannot print the answer: {cause}.")))
-            }
-            _ => Ok(()),
-        }
+        print(text.0.as_bytes())
     }
 
     /// Goes to standard error, so that it never mixes with the answer.
@@ -39,6 +33,16 @@ impl Output {
     pub(super) fn error(&self, error: &Error) {
         self.note(&format!("error: {error}"));
         let _ = self.answer(&serde_json::json!({"error": error}), |_| {});
+    }
+}
+
+pub(super) fn print(answer: &[u8]) -> Result<()> {
+    match std::io::stdout().write_all(answer) {
+        // A reader such as `head` has seen enough.
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::failed(format!("Cannot print the answer: {cause}.")))
+        }
+        _ => Ok(()),
     }
 }
 

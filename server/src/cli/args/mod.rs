@@ -148,6 +148,8 @@ pub(super) enum Command {
     /// List and preview policies, read their runs, and pause them
     #[command(subcommand)]
     Policies(Policies),
+    /// Print the script with which a shell completes commands and flags
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
