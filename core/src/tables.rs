@@ -58,6 +58,7 @@ impl Lakeward {
 
     /// Likewise `source.namespace.table`.
     pub fn attach_new_as(&self, actor: &Actor, name: &str) -> Result<TableId> {
+        somewhere(actor, Permission::Operator)?;
         let found = name.split_once('.').and_then(|(source, rest)| Some((self.0.sources.position(source)?, rest)));
         let (source, rest) = found.ok_or_else(|| {
             Error::invalid(format!("{name} does not begin with a source. Write source.namespace.table."))

@@ -1,6 +1,9 @@
 //! Gives a place and an id to a table that does not exist yet.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use lakeward_iceberg::{Found, SqlCatalog, TableHandle, catalog_in};
 use lakeward_model::{Error, Result, TableId};
@@ -32,7 +35,8 @@ impl Sources {
     pub(crate) fn position(&self, name: &str) -> Option<usize> {
         self.sources.iter().position(|source| match &source.name {
             Some(own) => own == name,
-            None => source.home().is_some_and(|home| home.name() == name),
+            None if source.home().is_some_and(|home| home.name() == name) => true,
+            None => source.listing(Instant::now(), Duration::MAX).tables.iter().any(|table| table.name.source == name),
         })
     }
 
