@@ -1,0 +1,1 @@
+"""Interrupts Lakeward's changes, and judges what is left."""

@@ -1,0 +1,121 @@
+"""Tables with something for every kind of change to do, which can be put back as they were."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pyarrow.fs import FileSelector
+from pyiceberg.catalog import Catalog
+from pyiceberg.exceptions import NoSuchTableError
+from pyiceberg.io.pyarrow import PyArrowFileIO
+
+from harness.delta.readers import read_deltalake
+from harness.delta.writer import Writer
+from harness.samples import EVENTS, events
+from harness.values import multiset
+from harness.warehouse import append
+
+
+class Folder:
+    """Local or in a bucket."""
+
+    def __init__(self, io: PyArrowFileIO, location: str) -> None:
+        scheme, host, self.path = io.parse_location(location)
+        self.disk = io.fs_by_scheme(scheme, host)
+        self.saved: dict[str, bytes] = {}
+
+    def files(self) -> set[str]:
+        return {each.path for each in self.disk.get_file_info(FileSelector(self.path, recursive=True)) if each.is_file}
+
+    def write(self, path: str, content: bytes) -> None:
+        with self.disk.open_output_stream(path, compression=None) as file:
+            file.write(content)
+
+    def save(self) -> None:
+        self.saved = {path: self.disk.open_input_file(path).read() for path in self.files()}
+
+    def put_back(self) -> None:
+        files = self.files()
+        for path in files - self.saved.keys():
+            self.disk.delete_file(path)
+        for path in self.saved.keys() - files:
+            self.write(path, self.saved[path])
+
+
+class Iceberg(Folder):
+    """Three appends and a delete on main, a branch that is one ahead, a tag, and a stray file."""
+
+    def __init__(self, catalog: Catalog, io: PyArrowFileIO, location: str, address: list[object]) -> None:
+        super().__init__(io, location)
+        self.catalog, self.address = catalog, address
+        writer = catalog.create_table("db.t", EVENTS, location)
+        writer.update_spec().add_identity("region").commit()
+        self.commits = [append(writer, events([row])) for row in range(3)]
+        writer.delete("id = 0")
+        head = writer.refs()["main"].snapshot_id
+        writer.manage_snapshots().create_branch(head, "side").create_tag(head, "kept").commit()
+        self.commits += [head, append(writer, events([9]), "side")]
+        self.write(f"{self.path}/data/stray.parquet", b"stray")
+        self.pointer = writer.metadata_location
+        self.save()
+
+    def meaning(self) -> object:
+        table = self.catalog.load_table("db.t")
+        snapshots = sorted(table.snapshots(), key=lambda each: each.sequence_number or 0)
+        places = {each.snapshot_id: place for place, each in enumerate(snapshots)}
+        refs = {name: places[ref.snapshot_id] for name, ref in table.refs().items()}
+        rows = [multiset(table.scan(snapshot_id=each).to_arrow().to_pylist()) for each in places]
+        return str(table.schema()), sorted(table.properties), refs, rows
+
+    def put_back(self) -> None:
+        with suppress(NoSuchTableError):
+            self.catalog.drop_table("db.t")
+        super().put_back()
+        self.catalog.register_table("db.t", self.pointer)
+
+
+class Delta(Folder):
+    """Three appends and a delete."""
+
+    def __init__(
+        self, io: PyArrowFileIO, location: Path | str, address: list[object], storage: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(io, str(location))
+        self.writer, self.address = Writer(location, storage), address
+        self.writer.create(events([0]), events([1]), events([2]), by=["region"]).delete("id = 0")
+        self.save()
+
+    def meaning(self) -> object:
+        """Only the latest version, since a vacuum takes the files of the others."""
+        table = self.writer.open()
+        rows = multiset(read_deltalake(self.writer.location, storage=self.writer.storage))
+        return table.version(), sorted(table.metadata().configuration), rows
+
+
+def iceberg_changes(commits: list[int], rows: Path) -> dict[str, list[object]]:
+    return {
+        "append": ["append", rows],
+        "cherry-pick": ["cherry-pick", commits[4]],
+        "compact": ["compact", "--rewrite-all"],
+        "evolve": ["evolve", "ADD COLUMN extra int"],
+        "expire": ["expire", "--older-than", "0s"],
+        "fast-forward": ["fast-forward", "main", "side"],
+        "hold": ["hold", "case-1"],
+        "orphans": ["orphans", "--older-than", "0s", "--force"],
+        "restore": ["restore", "--to", commits[1], "--partition", "region=eu"],
+        "revert": ["revert", commits[1]],
+        "rewrite-manifests": ["rewrite-manifests"],
+        "rollback": ["rollback", "--to", commits[1]],
+        "tag": ["tag", "first", "--at", commits[0]],
+    }
+
+
+DELTA_CHANGES: dict[str, list[object]] = {
+    "checkpoint": ["checkpoint"],
+    "hold": ["hold", "case-1"],
+    "optimize": ["compact", "--rewrite-all"],
+    "restore": ["rollback", "--to", 1],
+    "revert": ["revert", 1],
+    "vacuum": ["expire", "--older-than", "0s", "--force"],
+}

@@ -1,0 +1,81 @@
+"""Changes to local tables that are killed, or run out of disk. docs/faults.md has the promises."""
+
+import itertools
+import os
+import random
+import subprocess
+import time
+
+import pytest
+from pyiceberg.io.pyarrow import PyArrowFileIO
+
+from harness.cli import Lakeward
+from harness.faults.subjects import DELTA_CHANGES, Delta, Iceberg, iceberg_changes
+from harness.faults.verdict import Change, wants_all
+from harness.samples import EVENTS, events, parquet_file
+from harness.warehouse import Warehouse
+
+NAMES = ["append", "compact", "expire", "orphans", "revert", "delta optimize", "delta vacuum", "delta checkpoint"]
+
+
+def prepare(binary, folder, name):
+    lakeward, io = Lakeward(binary, folder / "state"), PyArrowFileIO()
+    if name.startswith("delta"):
+        return Change(lakeward, Delta(io, folder / "t", [folder / "t"]), DELTA_CHANGES[name.split()[1]])
+    warehouse = Warehouse(folder / "lake")
+    table = Iceberg(warehouse.catalog, io, f"file://{folder}/lake/db/t", ["--catalog", warehouse.uri, "db.t"])
+    rows = parquet_file(folder / "rows.parquet", events([7]), EVENTS)
+    return Change(lakeward, table, iceberg_changes(table.commits, rows)[name])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_killed_change_leaves_the_table_wholly_old_or_wholly_new(binary, tmp_path, name):
+    change, chance, times = prepare(binary, tmp_path, name), random.Random(name), []
+
+    def measure(process):
+        began = time.monotonic()
+        process.wait()
+        times.append(time.monotonic() - began)
+
+    def kill(process):
+        time.sleep(chance.uniform(0, times[0]))
+        process.kill()
+
+    change.interrupted(measure)
+    killed = 0
+    while killed < (40 if wants_all() else 2):
+        exit_code = change.interrupted(kill)
+        change.judge(exit_code)
+        killed += exit_code < 0
+    print(f"{killed} faults")
+
+
+@pytest.fixture
+def disk(tmp_path):
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", folder], capture_output=True).returncode:
+        pytest.skip("a disk of its own needs the right to mount")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.mark.parametrize("name", NAMES if wants_all() else ["compact", "expire", "delta optimize"])
+def test_a_full_disk_leaves_the_table_wholly_old_or_wholly_new(binary, disk, name):
+    """The table, its catalog and the ledger share the disk, which has more room at each try."""
+    change, ballast, full = prepare(binary, disk, name), disk / "ballast", 0
+
+    def fill(room):
+        free = os.statvfs(disk)
+        ballast.write_bytes(bytes(free.f_bavail * free.f_frsize - room))
+
+    for room in itertools.count(0, 4096 if wants_all() else 65536):
+        exit_code = change.interrupted(prepare=lambda room=room: fill(room))
+        ballast.unlink()
+        change.judge(exit_code)
+        if exit_code == 0:
+            break
+        assert "full" in change.complaint or "No space" in change.complaint, change.complaint
+        full += 1
+    assert full
+    print(f"{full} faults")
