@@ -1,0 +1,55 @@
+//! Seeded mixtures of writes, repairs and upkeep, against a model. `LAKEWARD_HISTORIES` sets how many.
+
+use std::{collections::BTreeMap, sync::Mutex};
+
+use rand::seq::IndexedRandom;
+
+use super::world::{Step, World};
+
+#[test]
+fn a_revert_or_a_restore_refuses_or_matches_the_model() {
+    let steps: [(Step, u32); 3] = [(World::write, 5), (World::revert, 4), (World::restore, 1)];
+    run(&steps, 10, &["refused", "reverted", "reverted below later commits", "reverted under a key", "restored"]);
+}
+
+#[test]
+fn no_mixture_of_actions_loses_or_resurrects_a_row() {
+    let steps: [(Step, u32); 10] = [
+        (World::write, 10),
+        (World::interleave, 7),
+        (World::revert, 3),
+        (World::restore, 1),
+        (World::roll_back, 2),
+        (World::change_ref, 1),
+        (World::append_on_branch, 1),
+        (World::evolve, 1),
+        (World::expire, 2),
+        (World::remove_orphans, 1),
+    ];
+    run(&steps, 20, &["applied late", "too late", "reverted", "rolled back", "evolved", "expired", "removed orphans"]);
+}
+
+/// Steps come with their weights. Each of the `expected` outcomes must come about.
+fn run(steps: &[(Step, u32)], length: usize, expected: &[&str]) {
+    let histories: u64 = std::env::var("LAKEWARD_HISTORIES").map_or(20, |count| count.parse().unwrap());
+    let (seeds, outcomes) = (Mutex::new(0..histories), Mutex::new(BTreeMap::<&str, u64>::new()));
+    let next_seed = || seeds.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..rayon::current_num_threads() {
+            scope.spawn(|| {
+                while let Some(seed) = next_seed() {
+                    let mut world = World::new(seed);
+                    for _ in 0..length {
+                        let (step, _) = steps.choose_weighted(&mut world.random, |(_, weight)| *weight).unwrap();
+                        let outcome = step(&mut world);
+                        *outcomes.lock().unwrap().entry(outcome).or_default() += 1;
+                    }
+                    world.verify();
+                }
+            });
+        }
+    });
+    let outcomes = outcomes.into_inner().unwrap();
+    println!("{histories} histories: {outcomes:?}");
+    assert!(expected.iter().all(|outcome| outcomes.contains_key(outcome)), "{outcomes:?}");
+}
