@@ -5,6 +5,7 @@ mod approvals;
 mod demo;
 mod evidence;
 mod fleet;
+mod fuzz;
 mod holds;
 mod jobs;
 mod ledger;

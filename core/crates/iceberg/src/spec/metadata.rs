@@ -279,6 +279,9 @@ pub(crate) fn inflate(file: &[u8]) -> Result<Cow<'_, [u8]>, String> {
     let mut text = Vec::new();
     let read = flate2::read::MultiGzDecoder::new(file).take(LARGEST_DOCUMENT_BYTES).read_to_end(&mut text);
     read.map_err(|cause| format!("its gzip stream is truncated or damaged ({cause})"))?;
+    if text.len() as u64 == LARGEST_DOCUMENT_BYTES {
+        return Err("it unpacks to 2 GiB or more, which Lakeward does not read".to_owned());
+    }
     Ok(Cow::Owned(text))
 }
 
