@@ -2,6 +2,7 @@
 //!
 //! Every call blocks. Callers run on their own threads, never on an async runtime.
 
+mod allowed;
 pub mod aws;
 mod clock;
 mod cloud;

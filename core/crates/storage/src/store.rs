@@ -84,6 +84,7 @@ impl Store {
     }
 
     pub(crate) fn client(&self, file: &Location) -> Result<Arc<dyn ObjectStore>> {
+        self.ensure_allowed(file)?;
         if file.is_remote() { self.cloud.client(file, false) } else { Ok(self.local.clone()) }
     }
 
