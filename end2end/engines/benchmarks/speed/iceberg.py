@@ -98,6 +98,8 @@ class History:
         self.list_schema = convert(MANIFEST_LIST_FILE_SCHEMAS[2], "manifest_file")
         fields = self.entry_schema["fields"][-1]["type"]["fields"]
         assert [field["field-id"] for field in fields[:6]] == [134, 100, 101, 102, 103, 104]
+        # PyIceberg declares these as longs, on which Trino fails.
+        next(field for field in fields if field["name"] == "equality_ids")["type"][1]["items"] = "int"
         self.metrics_schema = fastavro.parse_schema({"type": "record", "name": "rest", "fields": fields[6:]})
 
     def metrics(self, **fields: object) -> bytes:

@@ -75,8 +75,16 @@ def _write(history: History, part: int, schema: Schema, content: pa.Table, kind:
     path.parent.mkdir(parents=True, exist_ok=True)
     narrow = [field.with_type(pa.string()) if field.type == pa.large_string() else field for field in schema.as_arrow()]
     footers: list[pq.FileMetaData] = []
+    # Spark's vectorised reader fails on the RLE that pyarrow would choose for booleans.
+    flags = [field.name for field in narrow if field.type == pa.bool_()]
     pq.write_table(
-        content.cast(pa.schema(narrow)), path, compression="zstd", store_schema=False, metadata_collector=footers
+        content.cast(pa.schema(narrow)),
+        path,
+        compression="zstd",
+        use_dictionary=[field.name for field in narrow if field.name not in flags],
+        column_encoding=dict.fromkeys(flags, "PLAIN"),
+        store_schema=False,
+        metadata_collector=footers,
     )
     chunks: dict[Any, Any] = {field: footers[0].row_group(0).column(index) for index, field in enumerate(schema.fields)}
     metrics = history.metrics(
