@@ -83,6 +83,7 @@ fn checkbox(cell: &HeatCell, most_saved: u64, compaction: &str) -> AnyView {
             name="partition"
             value=partition.key.clone()
             class=SHADES[shade(partition.files_saved, most_saved)]
+            aria-label=words.clone()
             title=words
             data-column=cell.column
             data-row=cell.row

@@ -3,7 +3,7 @@
 use lakeward_model::{Page, Result, text};
 use leptos::prelude::*;
 
-use super::{action, block, card_with, empty, muted, parts, section_at, span, views};
+use super::{action, card_with, empty, muted, parts, section_at, span, views};
 use crate::{pages::SHORT_PAGE, url::Url};
 
 /// A column's heading. Its class also aligns the cells below it.
@@ -83,7 +83,12 @@ fn table(headings: &[Heading], rows: Vec<Row>) -> AnyView {
     };
     let head: Vec<_> = headings.iter().map(Heading::view).collect();
     let body: Vec<_> = rows.into_iter().map(row).collect();
-    block("scroll", view! { <table class="grid"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table> })
+    view! {
+        <div class="scroll" tabindex="0">
+            <table class="grid"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>
+        </div>
+    }
+    .into_any()
 }
 
 /// Names and values as a table of two columns.

@@ -23,46 +23,46 @@ function tablesOf(format: string): Expected[] {
   return all.filter((table) => table.format === format);
 }
 
-test("every page renders for each Iceberg corpus table", async ({ page, serve, expectedStatuses }) => {
-  test.skip(!corpus, "LAKEWARD_CORPUS is not set.");
-  test.setTimeout(1_200_000);
-  expectedStatuses.push(409);
-  const tables = tablesOf("iceberg");
-  expect(tables).toHaveLength(28);
-  const { origin } = await serve("serve", "--read-only", path.join(corpus!, "iceberg"));
-  await expect(page.locator("tbody tr")).toHaveCount(tables.length);
-
-  for (const table of tables) {
-    await test.step(table.path, async () => {
-      const url = `${origin}/tables/${table.path.replaceAll("/", ".")}`;
-      const hasOrc = table.features.includes("orc-data");
-      const visited = await visitEveryPage(
-        page,
-        url,
-        async () => {
-          await expect(valueOf(page, "Data files"), page.url()).toHaveText(count(table.data_files));
-          await expect(valueOf(page, "Snapshots"), page.url()).toHaveText(count(table.snapshots));
-          await expect(page.getByRole("alert"), page.url()).toHaveCount(0);
-        },
-        !hasOrc,
-      );
-      if (table.data_files > 0) expect(visited).toHaveLength(hasOrc ? 17 : 22);
-      await page.goto(`${url}/rows?count=1`);
-      if (hasOrc) await expect(page.getByRole("alert")).toContainText("ORC");
-      else await expect(card(page, "Rows").locator("header")).toContainText(`· ${count(table.rows)} row`);
-      expect((await page.goto(`${url}/rollback`))?.status()).toBe(200);
-      for (const action of ["expire", "compact"]) expect((await page.goto(`${url}/${action}`))?.status()).toBe(409);
-    });
-  }
-});
-
 const FORMATS = [
   { format: "delta", title: "Delta Lake", total: 15, files: "Data files", commits: "Versions", tabs: ["log"] },
   { format: "hudi", title: "Hudi", total: 7, files: "Base files", commits: "Instants", tabs: ["log", "file-groups"] },
 ];
 
-test.describe("without the islands, which are the same for every format and slow to start", () => {
+test.describe("without the islands, which are the same for every table and slow to start", () => {
   test.use({ javaScriptEnabled: false });
+
+  test("every page renders for each Iceberg corpus table", async ({ page, serve, expectedStatuses }) => {
+    test.skip(!corpus, "LAKEWARD_CORPUS is not set.");
+    test.setTimeout(1_200_000);
+    expectedStatuses.push(409);
+    const tables = tablesOf("iceberg");
+    expect(tables).toHaveLength(28);
+    const { origin } = await serve("serve", "--read-only", path.join(corpus!, "iceberg"));
+    await expect(page.locator("tbody tr")).toHaveCount(tables.length);
+
+    for (const table of tables) {
+      await test.step(table.path, async () => {
+        const url = `${origin}/tables/${table.path.replaceAll("/", ".")}`;
+        const hasOrc = table.features.includes("orc-data");
+        const visited = await visitEveryPage(
+          page,
+          url,
+          async () => {
+            await expect(valueOf(page, "Data files"), page.url()).toHaveText(count(table.data_files));
+            await expect(valueOf(page, "Snapshots"), page.url()).toHaveText(count(table.snapshots));
+            await expect(page.getByRole("alert"), page.url()).toHaveCount(0);
+          },
+          !hasOrc,
+        );
+        if (table.data_files > 0) expect(visited).toHaveLength(hasOrc ? 17 : 22);
+        await page.goto(`${url}/rows?count=1`);
+        if (hasOrc) await expect(page.getByRole("alert")).toContainText("ORC");
+        else await expect(card(page, "Rows").locator("header")).toContainText(`· ${count(table.rows)} row`);
+        expect((await page.goto(`${url}/rollback`))?.status()).toBe(200);
+        for (const action of ["expire", "compact"]) expect((await page.goto(`${url}/${action}`))?.status()).toBe(409);
+      });
+    }
+  });
 
   for (const { format, title, total, files, commits, tabs } of FORMATS) {
     test(`every page renders for each ${title} corpus table, in its own words`, async ({ page, serve }) => {

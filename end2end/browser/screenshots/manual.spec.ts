@@ -1,0 +1,21 @@
+// Takes the manual's pictures from the demo. scripts/screenshots runs it.
+import { expect, test } from "../support/fixtures";
+import { hydrated } from "../support/pages";
+
+test("the manual's pictures", async ({ page, demo, serve, lakeward }) => {
+  const { origin } = await serve("demo", "--dir", demo.dir);
+  const [orders, bad] = [`${origin}/tables/demo.sales.orders`, lakeward.badCommit(demo.orders).id];
+  lakeward.run("audit", "sync", demo.orders);
+  const pictures = {
+    history: `${orders}/history`,
+    diff: `${orders}/diff?to=${bad}`,
+    storage: `${orders}/storage`,
+    audit: `${orders}/audit`,
+    files: `${origin}/tables/demo.web.clicks/files`,
+  };
+  for (const [name, address] of Object.entries(pictures)) {
+    expect((await page.goto(address))?.status()).toBe(200);
+    await hydrated(page);
+    await page.screenshot({ path: `../../docs/images/${name}.png` });
+  }
+});
