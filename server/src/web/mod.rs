@@ -4,6 +4,7 @@ mod assets;
 mod guard;
 mod monitoring;
 mod oidc;
+mod rate;
 mod refusal;
 mod sessions;
 mod sign_in;
@@ -151,7 +152,7 @@ async fn run(lakeward: Lakeward, options: &Options) -> Result<()> {
     let sign_in = tokio::task::block_in_place(|| sign_in(&lakeward, options, address))?;
     let url =
         format!("{}{}", options.base_url(address), sign_in.as_ref().map_or_else(|| "/".to_owned(), SignIn::entrance));
-    let router = router(lakeward.clone(), options, sign_in)?;
+    let router = router(lakeward.clone(), options, sign_in, rate::QUOTA)?;
     tokio::task::block_in_place(|| watcher::start(&lakeward, &options.watching, &options.base_url(address)))?;
     // Whoever reads the address may signal at once, so the handlers come first.
     let stop = stop_signal().map_err(failed("listen for signals"))?;
@@ -227,7 +228,7 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-fn router(lakeward: Lakeward, options: &Options, sign_in: Option<SignIn>) -> Result<Router> {
+fn router(lakeward: Lakeward, options: &Options, sign_in: Option<SignIn>, quota: governor::Quota) -> Result<Router> {
     let (probes, metrics) = (monitoring::probes(&lakeward), monitoring::metrics(&lakeward));
     let operations = api::router(&lakeward);
     let pages = lakeward_app::router(Site {
@@ -238,7 +239,8 @@ fn router(lakeward: Lakeward, options: &Options, sign_in: Option<SignIn>) -> Res
         islands: assets::has_islands(),
     })
     .merge(metrics)
-    .merge(operations);
+    .merge(operations)
+    .layer(from_fn_with_state(Arc::new(rate::Limiter::keyed(quota)), rate::check));
     let pages = match sign_in {
         Some(sign_in) => sign_in.protect(pages),
         None => pages.layer(Extension(Actor::unrestricted("operator", Via::Browser))),

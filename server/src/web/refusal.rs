@@ -50,6 +50,11 @@ pub(super) fn foreign_origin() -> Response {
     page(StatusCode::FORBIDDEN, "This request did not come from a Lakeward page", advice)
 }
 
+pub(super) fn too_many() -> Response {
+    let advice = "Nothing was changed. Stop any script that uses your sign-in, and load this page again.";
+    page(StatusCode::TOO_MANY_REQUESTS, "You have sent too many requests", advice)
+}
+
 pub(super) fn crashed() -> Response {
     let advice = "Its log has the details. If you were starting a job, look under Jobs before trying again.";
     page(StatusCode::INTERNAL_SERVER_ERROR, "Lakeward hit a bug", advice)

@@ -36,7 +36,7 @@ impl RowCodec {
         self.0.convert_columns(columns).map_err(arrow_error)
     }
 
-    pub fn encode_columns(&self, columns: &[Column], batch: &RecordBatch) -> Result<Rows> {
+    pub(crate) fn encode_columns(&self, columns: &[Column], batch: &RecordBatch) -> Result<Rows> {
         self.encode(&columns.iter().map(|column| column.values(batch)).collect::<Result<Vec<_>>>()?)
     }
 

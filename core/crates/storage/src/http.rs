@@ -142,7 +142,7 @@ impl Response {
     }
 
     /// AWS's services say so with a 400.
-    pub fn is_throttled(&self) -> bool {
+    fn is_throttled(&self) -> bool {
         self.status == 429 || (self.status == 400 && String::from_utf8_lossy(&self.body).contains("Throttling"))
     }
 }

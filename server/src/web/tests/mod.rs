@@ -45,6 +45,10 @@ impl Server {
     }
 
     fn with(options: &Options, fill: impl FnOnce(&std::path::Path)) -> Self {
+        Self::limited(options, rate::QUOTA, fill)
+    }
+
+    fn limited(options: &Options, quota: governor::Quota, fill: impl FnOnce(&std::path::Path)) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let warehouse = folder.path().join("warehouse");
         std::fs::create_dir(&warehouse).unwrap();
@@ -55,7 +59,7 @@ impl Server {
         token(&lakeward, "viewer");
         let sign_in = super::sign_in(&lakeward, options, HOST.parse().unwrap()).unwrap();
         let link = sign_in.as_ref().map(SignIn::entrance).unwrap_or_default();
-        let router = router(lakeward.clone(), options, sign_in).unwrap();
+        let router = router(lakeward.clone(), options, sign_in, quota).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         Self { router, lakeward, link, runtime, folder }
     }
@@ -298,6 +302,22 @@ fn an_oversized_form_is_refused() {
     let send = |bytes| server.send(post("/tables/a.b/expire").header("origin", ORIGIN), "x".repeat(bytes)).status();
     assert_eq!(send(MOST_BODY_BYTES + 1), StatusCode::PAYLOAD_TOO_LARGE);
     assert_eq!(send(MOST_BODY_BYTES), StatusCode::NOT_FOUND);
+}
+
+#[test]
+fn whoever_sends_too_many_requests_is_refused_and_others_are_not() {
+    let server = Server::limited(&options(HOST, false, &[]), governor::Quota::per_hour(2.try_into().unwrap()), |_| {});
+    let [greedy, other] = [(); 2].map(|()| format!("Bearer {}", token(&server.lakeward, "viewer")));
+    let get = |path, token| server.send(visit(path).header("authorization", token), ());
+    let [first, second, api, page] = ["/", "/api/v1/tables", "/api/v1/tables", "/"].map(|path| get(path, &greedy));
+    assert_eq!([first.status(), second.status(), get("/", &other).status()], [StatusCode::OK; 3]);
+    for refused in [&api, &page] {
+        assert_eq!(refused.status(), StatusCode::TOO_MANY_REQUESTS);
+        assert!(refused.body().contains("too many requests"));
+        assert!((1..=1801).contains(&value(refused, "retry-after").parse::<u64>().unwrap()));
+    }
+    assert!(api.body().starts_with("{\"kind\":\"refused\""));
+    assert_eq!(get("/healthz", &greedy).status(), StatusCode::OK);
 }
 
 #[test]

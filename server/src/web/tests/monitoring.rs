@@ -12,7 +12,7 @@ fn probes_answer_anybody_under_any_host_name_and_tell_no_cause() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let lakeward =
         Lakeward::open(Settings { state_dir: file.path().join("secret-place"), ..Settings::default() }).unwrap();
-    let broken = Server { router: router(lakeward, &options(HOST, true, &[]), None).unwrap(), ..server };
+    let broken = Server { router: router(lakeward, &options(HOST, true, &[]), None, rate::QUOTA).unwrap(), ..server };
     let (alive, ready) = (probe(&broken, "/healthz"), probe(&broken, "/readyz"));
     assert_eq!((alive.status(), ready.status()), (StatusCode::OK, StatusCode::SERVICE_UNAVAILABLE));
     assert!(!ready.body().contains("secret-place"));
