@@ -3,7 +3,7 @@
 use std::{
     borrow::Cow,
     collections::{BTreeMap, HashMap},
-    io::Read,
+    io::{self, Read},
     str::FromStr,
 };
 
@@ -276,12 +276,15 @@ pub(crate) fn inflate(file: &[u8]) -> Result<Cow<'_, [u8]>, String> {
     if !file.starts_with(&[0x1F, 0x8B]) {
         return Ok(Cow::Borrowed(file));
     }
-    let mut text = Vec::new();
-    let read = flate2::read::MultiGzDecoder::new(file).take(LARGEST_DOCUMENT_BYTES).read_to_end(&mut text);
-    read.map_err(|cause| format!("its gzip stream is truncated or damaged ({cause})"))?;
-    if text.len() as u64 == LARGEST_DOCUMENT_BYTES {
+    let unpacked = || flate2::read::MultiGzDecoder::new(file).take(LARGEST_DOCUMENT_BYTES);
+    let damaged = |cause| format!("its gzip stream is truncated or damaged ({cause})");
+    // Deflate can shrink a thousandfold, so all but small files are measured before they take any memory.
+    let length = if file.len() < 1 << 18 { 0 } else { io::copy(&mut unpacked(), &mut io::sink()).map_err(damaged)? };
+    if length == LARGEST_DOCUMENT_BYTES {
         return Err("it unpacks to 2 GiB or more, which Lakeward does not read".to_owned());
     }
+    let mut text = Vec::with_capacity(length as usize);
+    unpacked().read_to_end(&mut text).map_err(damaged)?;
     Ok(Cow::Owned(text))
 }
 

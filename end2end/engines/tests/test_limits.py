@@ -1,0 +1,130 @@
+"""Input past the limits in docs/deployment.md, and cycles, under a cap on memory and processor time."""
+
+import gzip
+import json
+import resource
+import subprocess
+import zlib
+
+import fastavro
+import pyarrow as pa
+import pytest
+
+from harness.cli import APPLY
+from harness.delta.writer import Writer
+from harness.metadata import local_path
+from harness.samples import events
+
+MIB = 1 << 20
+DEEP = "[" * 100_000 + "]" * 100_000
+
+
+def capped(lakeward, *arguments, mebibytes=2048):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (mebibytes * MIB,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
+
+    result = subprocess.run(lakeward.command(*arguments), capture_output=True, text=True, preexec_fn=cap)
+    assert result.returncode in range(4), f"{arguments} ended with {result.returncode}: {result.stderr}"
+    assert "panicked" not in result.stderr
+    return result
+
+
+def refusal(lakeward, *arguments, **caps):
+    result = capped(lakeward, *arguments, **caps)
+    assert result.returncode
+    return result.stderr
+
+
+def manifest_list(table):
+    metadata = table.metadata()
+    return local_path(metadata.snapshots[metadata.head]["manifest-list"])
+
+
+def write_container(file, schema, codec, block):
+    header = {"avro.schema": schema.encode(), "avro.codec": codec.encode()}
+    with file.open("wb") as stream:
+        stream.write(b"Obj\x01")
+        fastavro.schemaless_writer(stream, {"type": "map", "values": "bytes"}, header)
+        stream.write(bytes(16))
+        fastavro.schemaless_writer(stream, "long", 1)
+        fastavro.schemaless_writer(stream, "bytes", block)
+        stream.write(bytes(16))
+
+
+def test_metadata_that_unpacks_without_end(lakeward, table):
+    table.pointer().write_bytes(gzip.compress(b" " * 16 * MIB) * 4096)
+    message = refusal(lakeward, "show", *table.address)
+    assert "2 GiB" in message
+    assert table.pointer().name in message
+
+
+@pytest.mark.parametrize("codec", ["deflate", "zstandard", "snappy"])
+def test_an_avro_block_that_unpacks_without_end(lakeward, table, codec):
+    file, deflater = manifest_list(table), zlib.compressobj(wbits=-15)
+    blocks = {
+        "deflate": (deflater.compress(bytes(16 * MIB)) + deflater.flush(zlib.Z_FULL_FLUSH)) * 1024,
+        "zstandard": pa.compress(bytes(16 * MIB), "zstd", asbytes=True) * 1024,
+        # It begins with its unpacked length, here 4 GiB.
+        "snappy": b"\xff\xff\xff\xff\x0f" + bytes(100),
+    }
+    with file.open("rb") as stream:
+        schema = fastavro.reader(stream).metadata["avro.schema"]
+    write_container(file, schema, codec, blocks[codec])
+    assert file.name in refusal(lakeward, "scan", *table.address, mebibytes=4096)
+
+
+@pytest.mark.parametrize("levels", [40, 100_000])
+def test_a_deeply_nested_avro_schema(lakeward, table, levels):
+    nested = '{"type": "array", "items": ' * levels + '"long"' + "}" * levels
+    schema = f'{{"type": "record", "name": "r", "fields": [{{"name": "f", "field-id": 1, "type": {nested}}}]}}'
+    write_container(manifest_list(table), schema, "null", b"\0")
+    assert manifest_list(table).name in refusal(lakeward, "scan", *table.address)
+
+
+def test_deeply_nested_metadata(lakeward, table):
+    table.pointer().write_text(f'{{"extra": {DEEP},' + table.pointer().read_text()[1:])
+    assert table.pointer().name in refusal(lakeward, "compact", *table.address, *APPLY)
+
+
+@pytest.mark.parametrize("action", ["commitInfo", "metaData"])
+def test_a_deeply_nested_delta_commit(lakeward, tmp_path, action):
+    Writer(tmp_path / "t", None).create(events([0]))
+    [*_, last] = sorted((tmp_path / "t/_delta_log").glob("*.json"))
+    schema = {"id": "x", "format": {"provider": "parquet"}, "partitionColumns": [], "schemaString": DEEP}
+    content = {"commitInfo": f'{{"extra": {DEEP}}}', "metaData": json.dumps(schema)}[action]
+    last.with_stem(f"{int(last.stem) + 1:020}").write_text(f'{{"{action}": {content}}}\n')
+    assert "_delta_log" in refusal(lakeward, "scan", tmp_path / "t")
+
+
+@pytest.mark.parametrize(
+    "condition", ["(" * 50_000 + "id = 1" + ")" * 50_000, "id = 1" + " OR id = 1" * 10_000], ids=len
+)
+def test_an_endless_filter(lakeward, table, condition):
+    assert "filter" in refusal(lakeward, "scan", *table.address, "--where", condition)
+
+
+@pytest.mark.parametrize("parents", [(1, 0), (0, 1)], ids=["each other", "themselves"])
+def test_snapshots_that_descend_from_themselves_hang_nothing_and_lose_no_row(lakeward, table, parents):
+    document, rows = table.metadata().json, table.rows()
+    ids = [each["snapshot-id"] for each in document["snapshots"]]
+    for snapshot, parent in zip(document["snapshots"], parents, strict=True):
+        snapshot["parent-snapshot-id"] = ids[parent]
+    table.pointer().write_text(json.dumps(document))
+
+    for command, *options in [
+        ["show"],
+        ["history"],
+        ["check"],
+        ["storage"],
+        ["diff", ids[1]],
+        ["find", "--where", "id = 0"],
+        ["rollback", "--to", ids[0]],
+        ["revert", ids[0]],
+        ["cherry-pick", ids[0]],
+        ["compact", "--rewrite-all", *APPLY],
+        ["expire", "--older-than", "0s", *APPLY],
+        ["orphans", "--older-than", "0s", "--force", *APPLY],
+    ]:
+        assert "Usage:" not in capped(lakeward, command, *table.address, *options).stderr
+    assert table.rows() == rows
