@@ -21,6 +21,7 @@ mod schemas;
 mod statistics;
 mod storage;
 mod summary;
+mod weights;
 
 use std::sync::OnceLock;
 

@@ -10,13 +10,13 @@ use lakeward_model::{PartitionRow, SizeBucket, Totals};
 use lakeward_rows::Packing;
 use rayon::prelude::*;
 
-use super::Inspector;
+use super::{Inspector, weights::Weights};
 use crate::{
     deletes::DeleteIndex,
     inventory::{Inventory, problem_messages, sum, totals},
     listing::Summed,
     manifest::Entry,
-    ops::compact::{DEFAULT_TARGET_BYTES, Selector, Weight, table_target_bytes},
+    ops::compact::{DEFAULT_TARGET_BYTES, Selector, table_target_bytes},
     spec::{metadata::TableMetadata, partition::Partition},
 };
 
@@ -52,7 +52,7 @@ struct Tally {
 struct InPartition {
     totals: Totals,
     /// Of its data files, in the order of the manifest list.
-    weights: Vec<Weight>,
+    weights: Weights,
     obstacle: Option<String>,
 }
 
@@ -90,7 +90,7 @@ impl Inspector {
             problems.clone_from(&delete_files.problems);
         }
 
-        let sizes = tally.partitions.values().flat_map(|files| &files.weights).map(|weight| weight.bytes);
+        let sizes = tally.partitions.values().flat_map(|files| files.weights.iter()).map(|weight| weight.bytes);
         let histogram = histogram(sizes, &packing);
         let describe = |(partition, files): (Partition, InPartition)| {
             let row = files.row(&partition, &selector, metadata);
@@ -151,29 +151,29 @@ impl Summed for Tally {
         for (partition, more) in later.partitions {
             let files = self.partitions.entry(partition).or_default();
             files.totals = sum(files.totals, more.totals);
-            files.weights.reserve_exact(more.weights.len());
-            files.weights.extend(more.weights);
+            files.weights.append(&more.weights);
             files.obstacle = files.obstacle.take().or(more.obstacle);
         }
     }
 }
 
 impl InPartition {
-    fn row(mut self, partition: &Partition, selector: &Selector<'_>, metadata: &TableMetadata) -> PartitionRow {
+    fn row(self, partition: &Partition, selector: &Selector<'_>, metadata: &TableMetadata) -> PartitionRow {
+        let mut weights: Vec<_> = self.weights.iter().collect();
         // A compaction packs in the order of writing, which tells only where a partition needs several groups.
-        self.weights.reverse();
-        let (files_saved, is_blocked) = selector.files_saved(&self.weights);
-        self.weights.sort_unstable_by_key(|weight| weight.bytes);
+        weights.reverse();
+        let (files_saved, is_blocked) = selector.files_saved(&weights);
+        weights.sort_unstable_by_key(|weight| weight.bytes);
         PartitionRow {
             key: metadata.partition_key(partition),
             label: metadata.partition_name(partition),
             spec_id: partition.spec_id,
             data_files: self.totals.data_files,
-            small_files: self.weights.partition_point(|weight| weight.bytes < selector.packing.min_bytes) as u64,
+            small_files: weights.partition_point(|weight| weight.bytes < selector.packing.min_bytes) as u64,
             delete_files: self.totals.delete_files,
             rows: self.totals.rows,
             bytes: self.totals.bytes,
-            median_file_bytes: self.weights.get(self.weights.len() / 2).map_or(0, |weight| weight.bytes),
+            median_file_bytes: weights.get(weights.len() / 2).map_or(0, |weight| weight.bytes),
             files_saved,
             blocked: self.obstacle.filter(|_| is_blocked),
         }

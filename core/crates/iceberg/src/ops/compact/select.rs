@@ -30,13 +30,20 @@ pub(crate) struct Selection<'a> {
 }
 
 /// All that the choice depends on in one data file.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Weight {
     pub(crate) bytes: u64,
     /// As far as it is known.
     deleted_share: f32,
     is_due: bool,
     is_blocked: bool,
+}
+
+impl Weight {
+    /// Of a readable file without deletes.
+    pub(crate) fn plain(bytes: u64) -> Self {
+        Self { bytes, deleted_share: 0.0, is_due: false, is_blocked: false }
+    }
 }
 
 pub(crate) fn table_target_bytes(metadata: &TableMetadata) -> Result<u64> {
