@@ -121,17 +121,26 @@ need_postgres() {
     export LAKEWARD_POSTGRES
 }
 
+# Copies what a POM depends on into the cache's folder of that name.
+need_class_path() {
+    local pom=$engines/servers/$1 folder=$cache/$2
+    cmp -s "$pom" "$folder/pom.xml" && return
+    need_program mvn maven
+    say "Installing the jars of $1 into $folder"
+    rm -rf "$folder"
+    mvn --batch-mode --quiet --strict-checksums --file "$pom" -Dmaven.repo.local="$cache/maven" \
+        -DoutputDirectory="$folder" org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies </dev/null
+    cp "$pom" "$folder"
+}
+
 need_rest_server() {
-    local pom=$engines/servers/pom.xml folder=$cache/rest-server
-    if ! cmp -s "$pom" "$folder/pom.xml"; then
-        need_program mvn maven
-        say "Installing Iceberg's REST server into $folder"
-        rm -rf "$folder"
-        mvn --batch-mode --quiet --strict-checksums --file "$pom" -Dmaven.repo.local="$cache/maven" \
-            -DoutputDirectory="$folder" org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies </dev/null
-        cp "$pom" "$folder"
-    fi
-    export LAKEWARD_REST_JARS=$folder
+    need_class_path pom.xml rest-server
+    export LAKEWARD_REST_JARS=$cache/rest-server
+}
+
+need_flink() {
+    need_class_path flink/pom.xml flink
+    export LAKEWARD_FLINK_JARS=$cache/flink
 }
 
 need_spark() {
@@ -140,4 +149,5 @@ need_spark() {
     need_java
     need_jars
     need_trino
+    need_flink
 }

@@ -12,6 +12,7 @@ from typing import Any
 
 HOST = "127.0.0.1"
 STARTUP_SECONDS = 180
+JAVA_SOURCES = Path(__file__).parents[1] / "servers"
 
 
 def url(port: int) -> str:
@@ -28,6 +29,13 @@ def installed(variable: str) -> Path:
     if not path or not Path(path).exists():
         raise RuntimeError(f"{variable} names nothing that exists. Run scripts/test, which sets it.")
     return Path(path)
+
+
+def java(jars: Path) -> list[object]:
+    """The class path is that folder's jars, and the working folder."""
+    home = os.environ.get("JAVA_HOME")
+    quick_start = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g"]
+    return [Path(home, "bin/java") if home else "java", *quick_start, "-cp", f"{jars}/*:."]
 
 
 @contextmanager

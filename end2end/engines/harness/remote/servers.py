@@ -16,19 +16,12 @@ from typing import Any
 import psycopg2
 import requests
 
-from harness.processes import HOST, free_port, installed, listens, running, url
+from harness.processes import HOST, JAVA_SOURCES, free_port, installed, java, listens, running, url
 
 REGION = "us-east-1"
 ACCESS_KEY, SECRET_KEY = "dummy-access", "dummy-secret-of-s3"
 AZURE_ACCOUNT, AZURE_KEY = "dummyaccount", b64encode(b"dummy-secret-of-azure").decode()
 POSTGRES_USER, POSTGRES_PASSWORD = "keeper", "dummy-secret@of/postgres"
-JAVA_SOURCES = Path(__file__).parents[2] / "servers"
-
-
-def java(class_path: Path, source: str) -> list[object]:
-    home = os.environ.get("JAVA_HOME")
-    quick_start = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g"]
-    return [Path(home, "bin/java") if home else "java", *quick_start, "-cp", class_path / "*", JAVA_SOURCES / source]
 
 
 @contextmanager
@@ -113,7 +106,8 @@ def rest(folder: Path, properties: Mapping[str, str]) -> Iterator[int]:
         **properties,
     }
     arguments = [f"{key}={value}" for key, value in settings.items()]
-    with running([*java(installed("LAKEWARD_REST_JARS"), "RestServer.java"), port, *arguments], folder, listens(port)):
+    command = [*java(installed("LAKEWARD_REST_JARS")), JAVA_SOURCES / "RestServer.java", port, *arguments]
+    with running(command, folder, listens(port)):
         yield port
 
 
@@ -122,5 +116,6 @@ def metastore(folder: Path) -> Iterator[int]:
     port, pyspark = free_port(), find_spec("pyspark")
     if not pyspark or not pyspark.origin:
         raise RuntimeError("The metastore's jars come with pyspark. Run scripts/test catalogs, which installs it.")
-    with running([*java(Path(pyspark.origin).parent / "jars", "Metastore.java"), port], folder, listens(port)):
+    command = [*java(Path(pyspark.origin).parent / "jars"), JAVA_SOURCES / "Metastore.java", port]
+    with running(command, folder, listens(port)):
         yield port
