@@ -77,14 +77,18 @@ def main() -> None:
         replace_manifests(table.load(), options.manifests)
         store.proxy.on("", delay(options.latency_ms / 1000), ALWAYS)
 
+        files = options.manifests * FILES_PER_MANIFEST
         for user in users:
             with user.dashboard() as dashboard:
-                for cache in ("cold", "warm"):
+                for cache in ("cold", "warm", "after a commit"):
+                    if cache == "after a commit":
+                        table.append()
+                        files += 1
                     store.proxy.requests.clear()
                     store.proxy.peak, start = 0, time.monotonic()
                     page = dashboard.page(f"/tables/{table.id}/files")
                     seconds = time.monotonic() - start
-                    assert f"{options.manifests * FILES_PER_MANIFEST:,}" in page, "the page lacks the count of files"
+                    assert f"{files:,}" in page, "the page lacks the count of files"
                     kinds = Counter(
                         f"{each.method} {Path(each.path).suffix or 'list'}" for each in store.proxy.requests
                     )
