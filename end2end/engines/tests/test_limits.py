@@ -12,7 +12,7 @@ import pytest
 
 from harness.cli import APPLY
 from harness.delta.writer import Writer
-from harness.metadata import local_path
+from harness.metadata import avro_header, local_path
 from harness.samples import events
 
 MIB = 1 << 20
@@ -59,8 +59,10 @@ def test_metadata_that_unpacks_without_end(lakeward, table):
     assert table.pointer().name in message
 
 
-@pytest.mark.parametrize("codec", ["deflate", "zstandard", "snappy"])
-def test_an_avro_block_that_unpacks_without_end(lakeward, table, codec):
+@pytest.mark.parametrize(
+    ("codec", "cause"), [("deflate", "implausible size"), ("zstandard", str(512 * MIB)), ("snappy", str(512 * MIB))]
+)
+def test_an_avro_block_that_unpacks_without_end(lakeward, table, codec, cause):
     file, deflater = manifest_list(table), zlib.compressobj(wbits=-15)
     blocks = {
         "deflate": (deflater.compress(bytes(16 * MIB)) + deflater.flush(zlib.Z_FULL_FLUSH)) * 1024,
@@ -68,23 +70,27 @@ def test_an_avro_block_that_unpacks_without_end(lakeward, table, codec):
         # It begins with its unpacked length, here 4 GiB.
         "snappy": b"\xff\xff\xff\xff\x0f" + bytes(100),
     }
-    with file.open("rb") as stream:
-        schema = fastavro.reader(stream).metadata["avro.schema"]
-    write_container(file, schema, codec, blocks[codec])
-    assert file.name in refusal(lakeward, "scan", *table.address, mebibytes=4096)
+    write_container(file, avro_header(file)["avro.schema"], codec, blocks[codec])
+    message = refusal(lakeward, "scan", *table.address, mebibytes=4096)
+    assert file.name in message
+    assert cause in message
 
 
-@pytest.mark.parametrize("levels", [40, 100_000])
-def test_a_deeply_nested_avro_schema(lakeward, table, levels):
+@pytest.mark.parametrize(("levels", "cause"), [(40, "implausibly large"), (100_000, "recursion limit")])
+def test_a_deeply_nested_avro_schema(lakeward, table, levels, cause):
     nested = '{"type": "array", "items": ' * levels + '"long"' + "}" * levels
     schema = f'{{"type": "record", "name": "r", "fields": [{{"name": "f", "field-id": 1, "type": {nested}}}]}}'
     write_container(manifest_list(table), schema, "null", b"\0")
-    assert manifest_list(table).name in refusal(lakeward, "scan", *table.address)
+    message = refusal(lakeward, "scan", *table.address)
+    assert manifest_list(table).name in message
+    assert cause in message
 
 
 def test_deeply_nested_metadata(lakeward, table):
     table.pointer().write_text(f'{{"extra": {DEEP},' + table.pointer().read_text()[1:])
-    assert table.pointer().name in refusal(lakeward, "compact", *table.address, *APPLY)
+    message = refusal(lakeward, "compact", *table.address, *APPLY)
+    assert table.pointer().name in message
+    assert "recursion limit" in message
 
 
 @pytest.mark.parametrize("action", ["commitInfo", "metaData"])
@@ -94,14 +100,18 @@ def test_a_deeply_nested_delta_commit(lakeward, tmp_path, action):
     schema = {"id": "x", "format": {"provider": "parquet"}, "partitionColumns": [], "schemaString": DEEP}
     content = {"commitInfo": f'{{"extra": {DEEP}}}', "metaData": json.dumps(schema)}[action]
     last.with_stem(f"{int(last.stem) + 1:020}").write_text(f'{{"{action}": {content}}}\n')
-    assert "_delta_log" in refusal(lakeward, "scan", tmp_path / "t")
+    message = refusal(lakeward, "scan", tmp_path / "t")
+    assert "_delta_log" in message
+    assert "recursion limit" in message
 
 
 @pytest.mark.parametrize(
     "condition", ["(" * 50_000 + "id = 1" + ")" * 50_000, "id = 1" + " OR id = 1" * 10_000], ids=len
 )
 def test_an_endless_filter(lakeward, table, condition):
-    assert "filter" in refusal(lakeward, "scan", *table.address, "--where", condition)
+    message = refusal(lakeward, "scan", *table.address, "--where", condition)
+    assert "filter" in message
+    assert "over 1000 words" in message
 
 
 @pytest.mark.parametrize("parents", [(1, 0), (0, 1)], ids=["each other", "themselves"])
