@@ -24,11 +24,11 @@ RETRIES = {"commit.retry.num-retries": 20, "commit.retry.max-wait-ms": 500}
 def write_with_spark(writer, rows, done, commits):
     """Keeps `rows` as its acknowledged commits leave them, and counts in `done`."""
     chance = random.Random(1)
-    while done.total() - done["rejected"] < commits:
-        kind = ["insert", "update", "delete"][(done.total() - done["rejected"]) % 3]
+    while (landed := done.total() - done["rejected"]) < commits:
+        kind = ["insert", "update", "delete"][landed % 3]
         number = done.total() * 4
         chosen = range(number, number + 4) if kind == "insert" else chance.sample(sorted(rows), 2)
-        among = f"id IN ({', '.join(map(str, chosen))}) AND id < 1000000"
+        among = f"id IN ({', '.join(map(str, chosen))})"
         statement = {
             "insert": f"INSERT INTO {{t}} SELECT id, 'eu', '{number}' FROM range({number}, {number + 4})",
             "update": f"UPDATE {{t}} SET note = '{number}' WHERE {among}",
@@ -67,6 +67,7 @@ def test_no_row_of_spark_or_pyiceberg_is_lost_or_doubled(create, spark, lakeward
     isolation = {f"write.{command}.isolation-level": "snapshot" for command in ("delete", "update")}
     writer = create(CATALOG_NAME, properties=RETRIES | isolation | dict.fromkeys(MERGE_ON_READ, mode))
     table, changed, appended = writer.under_test(lakeward, [read_pyiceberg, read_duckdb]), {}, []
+    # It has every key from the start, since this thread sums it while another counts.
     done = Counter(insert=0, update=0, delete=0, rejected=0)
     keeper, second = Keeper(table), spark.shared.catalog.load_table(f"db.{writer.name}")
 
