@@ -59,10 +59,8 @@ def test_metadata_that_unpacks_without_end(lakeward, table):
     assert table.pointer().name in message
 
 
-@pytest.mark.parametrize(
-    ("codec", "cause"), [("deflate", "implausible size"), ("zstandard", str(512 * MIB)), ("snappy", str(512 * MIB))]
-)
-def test_an_avro_block_that_unpacks_without_end(lakeward, table, codec, cause):
+@pytest.mark.parametrize("codec", ["deflate", "zstandard", "snappy"])
+def test_an_avro_block_that_unpacks_without_end(lakeward, table, codec):
     file, deflater = manifest_list(table), zlib.compressobj(wbits=-15)
     blocks = {
         "deflate": (deflater.compress(bytes(16 * MIB)) + deflater.flush(zlib.Z_FULL_FLUSH)) * 1024,
@@ -73,7 +71,7 @@ def test_an_avro_block_that_unpacks_without_end(lakeward, table, codec, cause):
     write_container(file, avro_header(file)["avro.schema"], codec, blocks[codec])
     message = refusal(lakeward, "scan", *table.address, mebibytes=4096)
     assert file.name in message
-    assert cause in message
+    assert "over 512 MiB" in message
 
 
 @pytest.mark.parametrize(("levels", "cause"), [(40, "implausibly large"), (100_000, "recursion limit")])

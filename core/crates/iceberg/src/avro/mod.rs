@@ -17,7 +17,7 @@ use std::{
     sync::OnceLock,
 };
 
-use apache_avro::{Codec, Schema, reader::datum::GenericDatumReader, types::Value};
+use apache_avro::{Codec, Schema, error::Details, reader::datum::GenericDatumReader, types::Value};
 pub(crate) use binary::Datum;
 use binary::Input;
 use flate2::{Decompress, FlushDecompress, Status};
@@ -28,7 +28,9 @@ pub(crate) use write::{optional, record, write};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_BYTES: usize = 16;
+/// The library has the same limit.
 const MOST_BLOCK_BYTES: usize = 512 << 20;
+const OVERSIZED: &str = "a block unpacks to over 512 MiB, which is Lakeward's limit";
 const SURPLUS: &str = "a block holds more records than it declares";
 
 pub(crate) struct Container<R> {
@@ -121,7 +123,10 @@ impl<R: BufRead> Container<R> {
         let codec: Codec =
             codec.parse().map_err(|_| format!("it uses the Avro codec {codec}, which Lakeward lacks"))?;
         buffer.clone_from(&block.compressed);
-        codec.decompress(buffer).map_err(damaged)?;
+        codec.decompress(buffer).map_err(|cause| match cause.details() {
+            Details::MemoryAllocation { .. } => OVERSIZED.to_owned(),
+            _ => damaged(cause),
+        })?;
         Ok(buffer)
     }
 }
@@ -140,7 +145,7 @@ fn inflate<'b>(deflated: &[u8], buffer: &'b mut Vec<u8>) -> Result<&'b [u8], Str
             _ => room = length * 2,
         }
     }
-    Err(damaged("a block inflates to an implausible size"))
+    Err(OVERSIZED.to_owned())
 }
 
 pub(crate) struct Block {
