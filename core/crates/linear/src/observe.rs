@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lakeward_format::{observe::*, schemas};
 use lakeward_model::{
-    Change, Column, Error, Observation, RecordedColumn, RecordedCommit, RefKind, Result, SnapshotId,
+    Change, Column, Error, Observation, RecordedColumn, RecordedCommit, RecordedRows, RefKind, Result, SnapshotId,
     secrets::shown_pairs,
 };
 use rayon::prelude::*;
@@ -152,6 +152,11 @@ fn commit(step: &Step, schema_id: Option<i32>) -> (Change, Vec<FileEvent>) {
         says: step.says.clone(),
         summary: shown_pairs(&step.summary).into_iter().collect(),
         files: events.as_deref().map(recorded_files),
+        rows: step.change.map(|change| RecordedRows {
+            added: change.added_rows,
+            removed: change.removed_rows,
+            deletes: change.added_deletes,
+        }),
     };
     (Change::Commit(Box::new(commit)), events.unwrap_or_default())
 }

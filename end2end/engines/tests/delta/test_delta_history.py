@@ -2,7 +2,7 @@
 
 import os
 from datetime import UTC, datetime, timedelta
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import pyarrow as pa
 import pytest
@@ -74,6 +74,10 @@ def test_the_ledger_records_each_commit_once_with_its_files(lakeward, table, wri
     lakeward.json("audit", "export", table.folder, "--output", tmp_path / "bundle.json")
     entries = records(tmp_path / "bundle.json", lakeward.json("audit", "key")["public_key"])
     assert [commit["operation"] for commit in observed(entries, "commit")] == [*OPERATIONS, "RESTORE"]
+    sizes = [0, *(table.rows(version).total() for version in table.log.versions)]
+    growth = [commit["rows"]["added"] - commit["rows"]["removed"] for commit in observed(entries, "commit")]
+    assert growth == [after - before for before, after in pairwise(sizes)]
+    assert "Version 0 (WRITE): 4 rows added." in [entry["summary"] for entry in entries]
     live = set()
     for line in (line for entry in entries for line in entry["files"]):
         (live.add if line[0] == "+" else live.remove)(line.rpartition("/")[2])

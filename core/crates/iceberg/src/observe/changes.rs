@@ -168,6 +168,7 @@ fn commit(table: &Table, snapshot: &Snapshot, branches: Vec<String>) -> (i64, Ch
         says: attribution(snapshot),
         summary: snapshot.summary.iter().map(|(key, value)| (key.clone(), shown(key, value).to_owned())).collect(),
         files: events.as_deref().map(recorded_files),
+        rows: None,
     };
     (snapshot.timestamp_ms, Change::Commit(Box::new(commit)), events.unwrap_or_default())
 }
