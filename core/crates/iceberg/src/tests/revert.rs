@@ -258,3 +258,15 @@ fn a_failed_write_or_a_damaged_source_leaves_nothing_behind() {
     assert_fails(lake.run(&revert(bad)), ErrorKind::Failed, "it has 5 bytes");
     assert_eq!((lake.ids_at("main"), lake.strays()), (vec![2], vec![]));
 }
+
+#[test]
+fn an_expiry_warns_of_a_suspicious_commit_until_it_is_taken_back() {
+    for is_reverted in [true, false] {
+        let lake = Lake::new();
+        let (good, bad) = (lake.append(0..100), lake.overwrite([1]));
+        assert!(warns(&lake.plan(&expire_all()).unwrap(), "ends the way back"));
+        lake.run(&if is_reverted { revert(bad) } else { roll_back_to(good) }).unwrap();
+        lake.append([100]);
+        assert!(!warns(&lake.plan(&expire_all()).unwrap(), "ends the way back"));
+    }
+}

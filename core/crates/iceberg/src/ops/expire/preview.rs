@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lakeward_model::{
-    ExpireDetail, Figure, FileTally, FlagKind, KeptSnapshot, PlanDetail, Preview, Warning,
+    ExpireDetail, Figure, FileTally, FlagKind, KeptSnapshot, PlanDetail, Preview, Standing, Warning,
     text::{self, counted},
 };
 
@@ -101,9 +101,10 @@ fn detail(table: &Table, commits: &Commits<'_>, expiry: &Expiry) -> ExpireDetail
 
 fn warnings(table: &Table, expiry: &Expiry, detail: &ExpireDetail) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    let all = || detail.expiring.iter().chain(detail.kept.iter().map(|kept| &kept.commit));
+    let all = detail.expiring.iter().chain(detail.kept.iter().map(|kept| &kept.commit));
+    let standing = all.filter(|commit| commit.reverted_by.is_none() && commit.standing != Standing::Abandoned);
     for commit in
-        all().filter(|commit| commit.parent.is_some_and(|parent| expiry.retention.expiring.contains(&parent.0)))
+        standing.filter(|commit| commit.parent.is_some_and(|parent| expiry.retention.expiring.contains(&parent.0)))
     {
         if let Some(flag) =
             commit.flags.iter().find(|flag| flag.acknowledged.is_none() && flag.kind != FlagKind::NewWriter)
