@@ -15,7 +15,7 @@ use super::{
 
 /// How much of a table's data one page may read.
 pub const MOST_BYTES: u64 = 2 << 30;
-pub const ROWS_ON_A_PAGE: usize = 50;
+pub(crate) const ROWS_ON_A_PAGE: usize = 50;
 
 /// All of a table's columns and one of its rows, from which a page offers choices and examples.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -25,9 +25,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let Some(from) = fields.text("from") else {
         let summary = load_summary(visit.place()).await?;
         let hint = empty(match summary.format {
-            Format::Iceberg => {
-                "Name two snapshots by id, branch, tag or time. History and Properties list them.".to_owned()
-            }
+            Format::Iceberg => "Name two snapshots by id, branch, tag or time. History and Refs list them.".to_owned(),
             format => format!("Name two {}s by {}. History lists them.", format.snapshot(), words(format).reference),
         });
         return Ok(framed(&visit, "history", &summary, chooser(&visit, summary.format, hint)));

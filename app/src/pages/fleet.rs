@@ -14,7 +14,7 @@ use crate::{
     url::{Url, word},
     visit::Visit,
     widgets::{
-        Stat, Tone, abridged, action, age, badge, bar, block, card, card_with, columns, figures,
+        Stat, Tone, abridged, action, age, badge, bar, block, card, card_with, clipped_badge, columns, figures,
         forms::{choice_field, get_form, submit, text_field},
         grid::{Heading, grid, left, pager, right},
         link, muted, notice, page_heading, paragraph, parts, problems, span, styled_link, views,
@@ -173,7 +173,7 @@ fn cells(visit: &Visit, row: &FleetRow) -> Vec<AnyView> {
             badge(Tone::Bad, "cannot be read"),
             abridged("muted", error.chars().take(80).collect::<String>(), error)
         ],
-        (None, Some((severity, title))) => badge(severity.into(), title),
+        (None, Some((severity, title))) => clipped_badge(severity.into(), &title),
         (None, None) => muted("nothing"),
     };
     let Some(FleetFigures { bytes, files_to_save, bytes_to_free, suspicious_commits, last_commit_ms, fix, .. }) =

@@ -53,7 +53,7 @@ fn content_badge(manifest: &ManifestRow) -> Option<AnyView> {
 
 fn manifest_list(visit: &Visit, summary: &TableSummary, list: &ManifestList) -> AnyView {
     let headings = [
-        left("Manifest"),
+        left("Manifest").class("file-name"),
         wrapping("Partition ranges").minor(),
         left("Added by").minor(),
         right("Added"),

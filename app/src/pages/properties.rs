@@ -36,7 +36,7 @@ fn metadata_files(visit: &Visit, files: &Page<(String, i64)>) -> AnyView {
     let rows = files.items.iter().map(|(file, at_ms)| {
         views![path_link(&visit.section("metadata").with("file", file), file), muted(text::time(*at_ms))]
     });
-    let table = grid(&[left("File"), right("Written")], rows, "None.");
+    let table = grid(&[left("File").class("file-name"), right("Written")], rows, "None.");
     card("Metadata files", parts![table, pager(&visit.url.at_element("metadata"), "page", files)])
 }
 

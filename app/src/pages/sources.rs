@@ -33,6 +33,10 @@ fn source(report: &SourceReport) -> AnyView {
     card_with(
         &report.name,
         about,
-        grid(&[left("Result").class("verdict"), left("Tried").class("tried"), wrapping("What came of it")], rows, ""),
+        grid(
+            &[left("Result").class("verdict"), wrapping("Tried").class("tried"), wrapping("What came of it")],
+            rows,
+            "",
+        ),
     )
 }

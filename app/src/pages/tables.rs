@@ -12,7 +12,7 @@ use crate::{
     url::{Url, word},
     visit::Visit,
     widgets::{
-        Tone, abridged, action, age, badge, block,
+        Tone, abridged, action, age, badge, block, clipped_badge,
         forms::{get_form, select_field, submit, text_field},
         grid::{Heading, grid, left, pager, right},
         muted, page_heading, parts, problems, span, styled_link, views,
@@ -102,7 +102,7 @@ fn findings(summary: &TableSummary) -> AnyView {
     match summary.findings.as_slice() {
         [] => muted("none"),
         [worst, rest @ ..] => parts![
-            badge(worst.severity.into(), worst.title.clone()),
+            clipped_badge(worst.severity.into(), &worst.title),
             (!rest.is_empty()).then(|| muted(format!("+{}", rest.len()))),
         ],
     }

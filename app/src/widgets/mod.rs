@@ -81,6 +81,12 @@ pub(crate) fn badge(tone: Tone, text: impl Into<String>) -> AnyView {
     view! { <span class=format!("badge {}", tone.class())>{text.into()}</span> }.into_any()
 }
 
+/// On one line, and whole on hover.
+pub(crate) fn clipped_badge(tone: Tone, text: &str) -> AnyView {
+    let (class, title) = (format!("badge clipped {}", tone.class()), text.to_owned());
+    view! { <span class=class title=title>{text.to_owned()}</span> }.into_any()
+}
+
 pub(crate) fn block(class: &'static str, content: impl IntoAny) -> AnyView {
     view! { <div class=class>{content.into_any()}</div> }.into_any()
 }

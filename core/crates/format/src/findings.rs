@@ -2,7 +2,7 @@
 
 use lakeward_model::{
     CompactRequest, Finding, FindingKind, Flag, FlagKind, PartitionRow, Request, Severity,
-    text::{count, counted},
+    text::{count, counted, time},
 };
 
 pub const SUSPICIOUS_LISTED: usize = 10;
@@ -17,6 +17,11 @@ pub fn finding(
     fix: Option<Request>,
 ) -> Finding {
     Finding { kind, severity, title: title.to_owned(), measured, threshold, fix, history_key: None }
+}
+
+/// The time comes last, since lists cut a title short.
+pub fn suspicious_title(operation: &str, at_ms: i64, flag: &Flag) -> String {
+    format!("Suspicious {operation}: {}, on {}", flag.label, time(at_ms))
 }
 
 pub fn suspicious(flag: Flag, title: String, history_key: String, fix: Option<Request>) -> Finding {

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use lakeward_format::{
-    findings::{SUSPICIOUS_LISTED, finding, small_files, suspicious, unreadable},
+    findings::{SUSPICIOUS_LISTED, finding, small_files, suspicious, suspicious_title, unreadable},
     flags,
 };
 use lakeward_model::{
     CompactRequest, ExpireRequest, Finding, FindingKind, FlagKind, Request, Severity, Standing,
-    text::{self, count, counted},
+    text::{count, counted},
 };
 
 use super::{Commits, Inspector, events::schema_key, schema_changes, statistics::Statistics};
@@ -46,8 +46,7 @@ impl Inspector {
         on_main.filter(|snapshot| !commits.reverts.contains_key(&snapshot.id)).filter_map(|snapshot| {
             let flag = commits.flags_of(snapshot.id).into_iter().find(|flag| flag.acknowledged.is_none())?;
             let parent = self.table.metadata.parent(snapshot).filter(|_| flag.kind != FlagKind::NewWriter);
-            let title =
-                format!("Suspicious {} on {}: {}", snapshot.operation(), text::time(snapshot.timestamp_ms), flag.label);
+            let title = suspicious_title(snapshot.operation(), snapshot.timestamp_ms, &flag);
             Some(suspicious(
                 flag,
                 title,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use lakeward_format::{
-    findings::{SUSPICIOUS_LISTED, small_files, suspicious, unreadable},
+    findings::{SUSPICIOUS_LISTED, small_files, suspicious, suspicious_title, unreadable},
     holds, raw_metadata,
 };
 use lakeward_model::*;
@@ -115,7 +115,7 @@ impl Views {
                     false => Request::Revert { snapshot: commit.id.to_string(), branch: None },
                 }
             });
-            let title = format!("Suspicious {} on {}: {}", commit.operation, text::time(commit.at_ms), flag.label);
+            let title = suspicious_title(&commit.operation, commit.at_ms, &flag);
             Some(suspicious(flag, title, commit.id.to_string(), fix))
         };
         standing.filter_map(finding).collect()
