@@ -71,7 +71,7 @@ impl ExportRows {
 
 /// Something of one state of a table.
 #[derive(Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "Viewed{T}")]
+#[schemars(rename = "Viewed_{T}")]
 pub(crate) struct Viewed<T> {
     pub(crate) format: Format,
     /// Why the rows that are counted and read are not quite the table's.
