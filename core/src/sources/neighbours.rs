@@ -7,7 +7,7 @@ use std::{
 
 use lakeward_format::Handle;
 use lakeward_model::{Error, ErrorKind, Result};
-use lakeward_storage::Location;
+use lakeward_storage::{Location, is_not_allowed};
 use rayon::prelude::*;
 
 use super::{KnownTable, Listing, Sources, formats::tables_in};
@@ -34,7 +34,7 @@ impl Sources {
             let folders = match handle.view() {
                 Ok(table) if Some(table.stamp("")) == own => Vec::new(),
                 Ok(table) => table.own_folders(),
-                Err(cause) if folder.is_none() && cause.kind == ErrorKind::Failed => {
+                Err(cause) if (folder.is_none() && cause.kind == ErrorKind::Failed) || is_not_allowed(&cause) => {
                     return Err(Error::refused(format!("{cause} So it is not known which folders {name} uses.")));
                 }
                 Err(_) => Vec::from_iter(folder),

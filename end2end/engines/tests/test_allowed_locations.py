@@ -1,13 +1,34 @@
 """A path in a table's metadata reaches nothing outside `lakeward.allowed-locations`."""
 
+import json
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from harness.api import served
 from harness.cli import APPLY, REFUSED
+from harness.delta.writer import Writer
+from harness.metadata import local_path
+from harness.processes import free_port
 from harness.samples import EVENTS, events
 from harness.values import multiset
 from harness.warehouse import append
+
+SECRET = 424242
+
+
+@pytest.fixture
+def secret(warehouse):
+    """The data file of another table of the same source."""
+    other = warehouse.create(EVENTS, name="other")
+    append(other, events([SECRET]))
+    [task] = other.scan().plan_files()
+    return local_path(task.file.file_path)
+
+
+def table_id(api, name="t"):
+    return api.get("/names", name=f"db.{name}")["id"]
 
 
 @pytest.mark.parametrize("way", ["path", "link", "dots"])
@@ -42,3 +63,95 @@ def test_a_file_outside_is_neither_shown_nor_copied_nor_deleted(lakeward, wareho
     lakeward.json("compact", *confined, "--rewrite-all", *APPLY)
     lakeward.json("orphans", *confined, "--older-than", "0s", "--force", *APPLY)
     assert multiset(lakeward.scan(*confined)) == multiset(events([1]))
+
+
+def assert_rows_refused(api, table):
+    answer = json.dumps(api.get("/tables/{table}/rows", 409, table=table))
+    assert "lakeward.allowed-locations=table," in answer
+    assert str(SECRET) not in answer
+
+
+@pytest.mark.parametrize("way", ["path", "link", "write.data.path", "location"])
+def test_a_server_keeps_a_table_from_its_neighbours_files(lakeward, warehouse, tmp_path, secret, way):
+    writer, inside = warehouse.create(EVENTS), secret
+    append(writer, events([1]))
+    if way == "link":
+        (inside := local_path(writer.location()) / "link.parquet").symlink_to(secret)
+    writer.add_files([f"file://{inside}"], check_duplicate_files=False)
+    table = warehouse.table(lakeward)
+    claims = {
+        "write.data.path": {"properties": {"write.data.path": f"file://{secret.parent}"}},
+        "location": {"location": f"file://{warehouse.folder}"},
+    }
+    table.pointer().write_text(json.dumps(table.metadata().json | claims.get(way, {})))
+
+    with served(lakeward, warehouse.uri) as api:
+        name = table_id(api)
+        assert_rows_refused(api, name)
+        assert api.get("/tables/{table}/history", table=name)["view"]
+        assert str(SECRET) in json.dumps(api.get("/tables/{table}/rows", table=table_id(api, "other")))
+        job = api.ended(api.start(name, "compact", rewrite_all=True))
+        assert "lakeward.allowed-locations" in json.dumps(job)
+        assert len(table.metadata().snapshots) == 2
+
+
+@pytest.mark.parametrize("allowed", ["table, {}", "*"])
+def test_a_server_reads_the_imported_files_that_it_is_told_to(lakeward, warehouse, secret, allowed):
+    warehouse.create(EVENTS).add_files([f"file://{secret}"])
+    with served(lakeward, warehouse.uri, "--set", f"lakeward.allowed-locations={allowed.format(secret.parent)}") as api:
+        assert str(SECRET) in json.dumps(api.get("/tables/{table}/rows", table=table_id(api)))
+
+
+def test_a_server_expires_no_file_of_a_folder_that_the_table_only_claims(lakeward, warehouse, secret):
+    writer = warehouse.create(EVENTS)
+    writer.add_files([f"file://{secret}"])
+    writer.delete()
+    writer.transaction().set_properties({"write.data.path": f"file://{secret.parent}"}).commit_transaction()
+
+    with served(lakeward, warehouse.uri) as api:
+        job = api.ended(api.start(table_id(api), "expire", older_than="0s"))
+    assert "lakeward.allowed-locations" in json.dumps(job)
+    assert secret.exists()
+
+
+def test_a_server_keeps_a_delta_table_from_its_neighbours_files(lakeward, warehouse, secret):
+    writer = Writer(warehouse.folder / "delta/db/t", None)
+    writer.create(events([1]))
+    [add] = writer.log.actions(0, "add")
+    writer.log.commit({"add": add | {"path": secret.as_uri(), "size": secret.stat().st_size, "stats": None}})
+
+    with served(lakeward, warehouse.folder / "delta") as api:
+        assert_rows_refused(api, table_id(api))
+    assert len(lakeward.scan(writer.log.folder)) == 2
+
+
+def test_a_blank_list_allows_no_more_than_the_tables_folder(lakeward, warehouse, secret):
+    warehouse.create(EVENTS).add_files([f"file://{secret}"])
+    result = lakeward.run("scan", "db.t", "--catalog", warehouse.uri, "--set", "lakeward.allowed-locations=")
+    assert "outside the allowed locations" in result.stderr
+
+
+def test_no_engine_is_handed_a_table_that_names_a_neighbours_file(lakeward, warehouse, tmp_path, secret):
+    writer, config = warehouse.create(EVENTS), tmp_path / "lakeward.toml"
+    append(writer, events([1]))
+    writer.add_files([f"file://{secret}"])
+    config.write_text(
+        f'[sources.prod]\nuri = "{warehouse.uri}"\nlakeward.allowed-locations = "table"\n'
+        f'[engines.spark]\nuri = "sc://127.0.0.1:{free_port()}"\ncatalog = "lake"\nsource = "prod"\n'
+    )
+    options = ["--config", config, "--engine", "spark", "--rewrite-all"]
+    assert str(secret) in lakeward.json("compact", "prod.db.t", *options, exit_code=REFUSED)["error"]["message"]
+
+
+def test_no_orphan_goes_while_a_neighbours_folders_are_unknown(lakeward, warehouse, tmp_path):
+    host = warehouse.create(EVENTS)
+    append(host, events([1]))
+    guest = warehouse.create(EVENTS, properties={"write.data.path": f"{host.location()}/guest"}, name="guest")
+    append(guest, events([2]))
+    metadata = local_path(guest.metadata_location).parent
+    metadata.symlink_to(metadata.rename(tmp_path / "elsewhere"))
+
+    options = ["--set", "lakeward.allowed-locations=table", "--older-than", "0s", "--force", *APPLY]
+    error = lakeward.json("orphans", "db.t", "--catalog", warehouse.uri, *options, exit_code=REFUSED)
+    assert "guest uses" in json.dumps(error)
+    assert guest.scan().to_arrow()["id"].to_pylist() == [2]

@@ -266,6 +266,8 @@ impl Invocation {
         let webhooks = webhooks.collect::<Result<Vec<_>>>()?;
         let settings = Settings {
             queue: Some(self.config.jobs.limits()),
+            // A server's credentials reach further than those of the people who write or view one table.
+            properties: settings.properties.confining_tables(),
             webhooks: webhooks.iter().map(|hook| hook.name.clone()).collect(),
             ..settings
         };

@@ -81,6 +81,7 @@ fn no_table(folder: &Location) -> Error {
 
 impl Table {
     pub(crate) fn load(context: &Context, folder: &Location, cache: Arc<Cache>) -> Result<Arc<Self>> {
+        let context = &context.for_table_in(folder)?;
         let read = || -> Result<_> {
             let listing = Listing::of(&context.store, folder)?;
             let log = Log { store: context.store.clone(), cache: cache.clone(), folder: folder.clone(), listing };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lakeward_model::{Error, Result, text};
-use lakeward_storage::{Clock, Store};
+use lakeward_storage::{Clock, Location, Store};
 
 use crate::Cache;
 
@@ -28,6 +28,11 @@ impl Context {
     #[must_use]
     pub fn with_store(&self, store: Store) -> Self {
         Self { store, ..self.clone() }
+    }
+
+    /// For following the metadata of the table that was found in `folder`.
+    pub fn for_table_in(&self, folder: &Location) -> Result<Self> {
+        Ok(self.with_store(self.store.for_table_in(folder)?))
     }
 
     pub fn store(&self) -> &Store {

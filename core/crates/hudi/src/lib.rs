@@ -52,7 +52,8 @@ struct Folder {
 
 impl Folder {
     fn open(&self, is_cached: bool) -> Result<Arc<dyn Table>> {
-        let source = Source { context: self.context.clone(), folder: self.location()?, is_cached };
+        let folder = self.location()?;
+        let source = Source { context: self.context.for_table_in(&folder)?, folder, is_cached };
         Ok(lakeward_linear::table(Arc::new(Hudi::open(source)?)))
     }
 }

@@ -49,11 +49,14 @@ impl References {
         });
         let all = in_manifests.try_reduce(Self::default, |a, b| Ok(a.and(b)))?;
         let lists = gather(&mut snapshots.iter().filter_map(|snapshot| snapshot.manifest_list.as_deref()))?;
+        // What may not be opened cannot be deleted either. A local file may be a link to one that can.
+        let is_beyond_reach = |file: &Location| file.is_remote() && table.store().ensure_allowed(file).is_err();
         // In a moved table, a log may name files of a still earlier location, which cannot lie here.
         let optional = table
             .metadata_files()
             .into_iter()
             .filter(|path| !table.paths.moved || table.paths.locate(path).is_ok())
+            .filter(|path| !table.paths.locate(path).is_ok_and(|file| is_beyond_reach(&file)))
             .collect::<Vec<_>>();
         let optional = Self { missing: BTreeSet::new(), ..gather(&mut optional.iter().map(String::as_str))? };
         Ok(all.and(lists).and(optional))

@@ -1,25 +1,71 @@
-//! Keeps a source's store to the places that the operator allows, whatever a table's metadata names.
+//! Keeps a store to the places that the operator allows, whatever a table's metadata names.
 
 use lakeward_model::{Error, Result};
 
-use crate::{Location, Resolver, Store};
+use crate::{Location, Properties, Resolver, Store, store::out_of_reach};
 
 const PROPERTY: &str = "lakeward.allowed-locations";
+const ANYWHERE: &str = "*";
+const OWN_FOLDER: &str = "table";
+const OUTSIDE: &str = "It lies outside the allowed locations.";
+
+/// Whether a file was not even looked for. A check that tolerates damage must not take that for damage.
+pub fn is_not_allowed(error: &Error) -> bool {
+    error.message.contains(OUTSIDE)
+}
+
+impl Properties {
+    /// The same, with each table kept to its own folder unless they allow other places.
+    #[must_use]
+    pub fn confining_tables(&self) -> Self {
+        self.with(&Self::from_iter([(PROPERTY, self.get(PROPERTY).unwrap_or(OWN_FOLDER))]))
+    }
+}
 
 impl Store {
-    /// Links are followed first. Without the property, every place is allowed.
-    pub(crate) fn ensure_allowed(&self, place: &Location) -> Result<()> {
-        let Some(allowed) = self.properties().get(PROPERTY) else { return Ok(()) };
-        let real = Resolver::default().folder(place)?;
-        for folder in allowed.split(',').map(str::trim).filter(|folder| !folder.is_empty()) {
+    /// The store for following one table's metadata, which must have had no say in `folder`.
+    pub fn for_table_in(&self, folder: &Location) -> Result<Self> {
+        let mut store = self.clone();
+        if self.allowed().any(|place| place == OWN_FOLDER) {
+            store.table_folder = Some(Resolver::default().folder(folder)?);
+        }
+        Ok(store)
+    }
+
+    /// Links are followed first.
+    pub fn ensure_allowed(&self, place: &Location) -> Result<()> {
+        self.judge(place).map_err(|error| out_of_reach(place, error))
+    }
+
+    fn judge(&self, place: &Location) -> Result<()> {
+        // A store that is for no table gets its paths from the catalog or the operator.
+        let is_free = |allowed| allowed == ANYWHERE || (allowed == OWN_FOLDER && self.table_folder.is_none());
+        if self.allowed().any(is_free) {
+            return Ok(());
+        }
+        let resolver = Resolver::default();
+        let real = resolver.folder(place)?;
+        let holds_it = |folder: &Location| real == *folder || real.is_within(folder);
+        if self.table_folder.as_ref().is_some_and(holds_it) {
+            return Ok(());
+        }
+        for folder in self.allowed().filter(|folder| !folder.is_empty() && *folder != OWN_FOLDER) {
             let folder = Location::parse(folder).map_err(|_| {
-                Error::invalid(format!("Write {PROPERTY} like /warehouse,s3://bucket/folder: absolute, with commas."))
+                Error::invalid(format!("Write {PROPERTY} like {OWN_FOLDER},/imports,s3://bucket/folder."))
             })?;
-            let folder = Resolver::default().folder(&folder)?;
-            if real == folder || real.is_within(&folder) {
+            if holds_it(&resolver.folder(&folder)?) {
                 return Ok(());
             }
         }
-        Err(Error::refused(format!("It lies outside {PROPERTY}. If the table may use that place, add it there.")))
+        let allowed = self.allowed().collect::<Vec<_>>().join(",");
+        let folder = real.parent().unwrap_or(real);
+        Err(Error::refused(format!(
+            "{OUTSIDE} If the table may use that place, set {PROPERTY}={allowed},{folder} for its source."
+        )))
+    }
+
+    fn allowed(&self) -> impl Iterator<Item = &str> {
+        let blank = if self.properties().0.contains_key(PROPERTY) { OWN_FOLDER } else { ANYWHERE };
+        self.properties().get(PROPERTY).unwrap_or(blank).split(',').map(str::trim)
     }
 }

@@ -34,6 +34,7 @@ impl Deleter {
     pub fn delete(&self, file: &Location) -> Result<()> {
         self.store.writable_key(file)?;
         if is_unfinished_upload(file) {
+            self.store.ensure_allowed(file)?;
             return match std::fs::remove_file(file.as_path()) {
                 Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
                     Err(Error::failed(format!("Cannot delete {file}: {cause}.")))

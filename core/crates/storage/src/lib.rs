@@ -19,6 +19,7 @@ mod runtime;
 mod store;
 mod upload;
 
+pub use allowed::is_not_allowed;
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use cloud::{Vended, Vendor};
 pub use copy::Checksum;

@@ -21,8 +21,7 @@ pub struct StoredEntry {
 impl Store {
     /// In the order of their locations. A folder that cannot be read fails the listing.
     pub fn list(&self, folder: &Location) -> Result<Vec<StoredEntry>> {
-        self.ensure_allowed(folder)
-            .map_err(|error| Error { message: format!("Cannot list {folder}. {error}"), ..error })?;
+        self.ensure_allowed(folder)?;
         let (mut pending, mut entries) = (vec![folder.clone()], Vec::new());
         if folder.is_remote() {
             let listed =

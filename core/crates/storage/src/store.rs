@@ -16,6 +16,7 @@ pub struct Store {
     local: Arc<dyn ObjectStore>,
     cloud: Arc<Cloud>,
     writable: Arc<[Location]>,
+    pub(crate) table_folder: Option<Location>,
 }
 
 /// Tells one version of a file from another that took its name.
@@ -46,7 +47,7 @@ impl Store {
 
     /// A store whose keys are local paths, such as a wrapper that injects faults.
     pub fn new(objects: Arc<dyn ObjectStore>) -> Self {
-        Self { local: objects, cloud: Arc::default(), writable: Arc::new([]) }
+        Self { local: objects, cloud: Arc::default(), writable: Arc::new([]), table_folder: None }
     }
 
     /// The same local files, and the buckets that these properties reach.
@@ -85,7 +86,10 @@ impl Store {
 
     pub(crate) fn client(&self, file: &Location) -> Result<Arc<dyn ObjectStore>> {
         self.ensure_allowed(file)?;
-        if file.is_remote() { self.cloud.client(file, false) } else { Ok(self.local.clone()) }
+        if file.is_remote() {
+            return self.cloud.client(file, false).map_err(|error| out_of_reach(file, error));
+        }
+        Ok(self.local.clone())
     }
 
     /// Asks once more if the credentials were turned down and could be renewed. The outer error means that nothing was sent.
@@ -94,9 +98,7 @@ impl Store {
         file: &Location,
         request: impl AsyncFn(&dyn ObjectStore, &Path) -> object_store::Result<T>,
     ) -> Result<object_store::Result<T>> {
-        let key = key(file)?;
-        let client =
-            self.client(file).map_err(|error| Error { message: format!("{OUT_OF_REACH} {file}. {error}"), ..error })?;
+        let (key, client) = (key(file)?, self.client(file)?);
         // Outside a runtime the local store does its work on the calling thread, which spares two hand-overs.
         // Within a server's, it would wait for a thread of the pool that its caller has taken one from.
         let is_inline = !file.is_remote() && tokio::runtime::Handle::try_current().is_err();
@@ -233,6 +235,10 @@ impl Store {
 
 const MISSING: &str = "the file does not exist";
 const OUT_OF_REACH: &str = "Cannot get at";
+
+pub(crate) fn out_of_reach(file: &Location, error: Error) -> Error {
+    Error { message: format!("{OUT_OF_REACH} {file}. {error}"), ..error }
+}
 
 /// Whether a message tells of a store that gave no usable answer, which says nothing about the file.
 pub fn is_out_of_reach(message: &str) -> bool {

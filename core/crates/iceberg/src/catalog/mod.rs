@@ -121,6 +121,14 @@ pub(crate) struct Pointer {
     pub(crate) folder_state: FolderState,
 }
 
+impl Pointer {
+    /// The table's folder, going by where its metadata lies and not by what that says.
+    pub(crate) fn home(&self) -> Location {
+        let folder = self.file.parent().unwrap_or_else(|| self.file.clone());
+        folder.parent().filter(|_| folder.name() == "metadata").unwrap_or(folder)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct FolderState {
     /// Some are named like `00012-<uuid>`, as a catalog's are.

@@ -69,7 +69,13 @@ pub(in crate::ops) fn plan(
         scope.values_mut().for_each(|entries| entries.retain(|entry| matching.contains(&entry.file.path)));
     }
     let skipped = compaction.choose_groups(metadata, &selector, &scope, request.to_current_spec);
-    if !for_engine {
+    if for_engine {
+        // The engine chooses its own inputs, and follows any path.
+        let folders = ["data", "metadata"].map(|kind| table.write_folder(kind));
+        for path in inventory.files().map(|file| &file.path).chain(&folders) {
+            table.store().ensure_allowed(&table.paths.locate(path)?)?;
+        }
+    } else {
         compaction.choose_droppable(&inventory, &deletes, &scope);
     }
     if let (true, Some(first)) = (compaction.is_empty(), skipped.first()) {

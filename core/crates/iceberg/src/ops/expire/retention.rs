@@ -41,14 +41,14 @@ impl Retention {
 
     /// From the current metadata alone, so it may expire a few snapshots that a plan would keep.
     pub(crate) fn estimate(metadata: &TableMetadata, request: &ExpireRequest, now_ms: i64) -> Result<Self> {
-        Self::with_reigns(metadata, request, now_ms, |_| Vec::new())
+        Self::with_reigns(metadata, request, now_ms, |_| Ok(Vec::new()))
     }
 
     fn with_reigns(
         metadata: &TableMetadata,
         request: &ExpireRequest,
         now_ms: i64,
-        more_reigns: impl FnOnce(i64) -> Vec<Reign>,
+        more_reigns: impl FnOnce(i64) -> Result<Vec<Reign>>,
     ) -> Result<Self> {
         if request.retain_last == Some(0) {
             return Err(Error::invalid("The number of snapshots to retain must be at least 1."));
@@ -90,7 +90,7 @@ impl Retention {
             retention.keep_by_age_and_count(metadata, &refs, now_ms);
         }
         let since_ms = cutoff_ms.clamp(now_ms.saturating_sub(QUERY_GRACE_MS), now_ms);
-        retention.keep_recent_heads(metadata, more_reigns(since_ms), since_ms);
+        retention.keep_recent_heads(metadata, more_reigns(since_ms)?, since_ms);
         for snapshot in metadata.snapshots.iter().filter(|snapshot| snapshot.timestamp_ms > now_ms) {
             retention.keep(snapshot.id, || "newer than this plan".to_owned());
         }
@@ -200,15 +200,17 @@ fn branches(refs: &BTreeMap<String, SnapshotRef>) -> impl Iterator<Item = (&Stri
 }
 
 /// Only earlier metadata files tell of branches other than main that were since reset or dropped.
-fn logged_reigns(table: &Table, since_ms: i64) -> Vec<Reign> {
+fn logged_reigns(table: &Table, since_ms: i64) -> Result<Vec<Reign>> {
     let log = &table.metadata.metadata_log;
     let ends = log.iter().skip(1).map(|entry| entry.timestamp_ms).chain([table.metadata.last_updated_ms]);
     let recent: Vec<_> = log.iter().zip(ends).filter(|(_, until_ms)| *until_ms > since_ms).collect();
-    let reigns = recent.par_iter().flat_map_iter(|(entry, until_ms)| {
-        let refs = table.earlier_metadata(&entry.metadata_file).map(|earlier| earlier.refs.clone()).unwrap_or_default();
-        refs.into_iter()
-            .filter(|(_, target)| target.kind == RefKind::Branch)
-            .map(|(name, head)| (name, head.snapshot_id, *until_ms))
+    let reigns = recent.par_iter().map(|(entry, until_ms)| match table.earlier_metadata(&entry.metadata_file) {
+        Ok(earlier) => {
+            Ok(branches(&earlier.refs).map(|(name, head)| (name.clone(), head.snapshot_id, *until_ms)).collect())
+        }
+        Err(error) if lakeward_storage::is_out_of_reach(&error.message) => Err(error),
+        // Writers may delete old metadata files.
+        Err(_) => Ok(Vec::new()),
     });
-    reigns.collect()
+    Ok(reigns.collect::<Result<Vec<Vec<_>>>>()?.concat())
 }

@@ -25,7 +25,7 @@ pub(crate) fn ensure_alone(table: &Table, listing: &[StoredEntry], other_tables:
     if let Some((name, other)) = other_tables.iter().find(|(_, other)| other.overlaps(folder)) {
         return refuse(format!("The table {name} uses {other}, which overlaps this table's folder"));
     }
-    if let Some(outer) = folder.parent().and_then(|parent| enclosing_table(table.store(), &parent)) {
+    if let Some(outer) = folder.parent().and_then(|parent| enclosing_table(table.source_store(), &parent)) {
         return refuse(format!("This table lies inside another, {outer}"));
     }
     let resolver = Resolver::default();
@@ -127,7 +127,7 @@ pub(crate) fn ensure_outside_tables(
     match known
         .into_iter()
         .find(|used| folder == used || folder.is_within(used))
-        .or_else(|| enclosing_table(table.store(), folder))
+        .or_else(|| enclosing_table(table.source_store(), folder))
     {
         Some(used) => Err(Error::refused(format!("{folder} lies in the folder of a table, {used}."))),
         None => Ok(()),

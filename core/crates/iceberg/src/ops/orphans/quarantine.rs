@@ -77,6 +77,7 @@ pub(super) fn fill(table: &Table, root: &Location, files: &[StoredEntry], monito
 pub(in crate::ops) fn plan_quarantine(table: &Table, folder: &str, purge: bool) -> Result<Draft> {
     let batch = Batch::open(table, Location::typed(folder)?)?;
     let (store, home) = (table.store(), &table.paths.folder);
+    store.ensure_allowed(home)?;
     let (mut chosen, mut taken) = (Vec::new(), 0);
     for held in &batch.index.files {
         let is_back = !purge && store.entry(home.join(&held.path))?.is_some();
@@ -139,11 +140,11 @@ pub(in crate::ops) fn plan_quarantine(table: &Table, folder: &str, purge: bool) 
 impl Batch {
     fn open(table: &Table, folder: Location) -> Result<Self> {
         let file = folder.join(INDEX);
-        if table.store().head(&file)?.is_none() {
-            let children = table.store().children(&folder).unwrap_or_default();
+        if table.source_store().head(&file)?.is_none() {
+            let children = table.source_store().children(&folder).unwrap_or_default();
             let batches: Vec<_> = children
                 .iter()
-                .filter(|child| matches!(table.store().head(&folder.join(&child.name).join(INDEX)), Ok(Some(_))))
+                .filter(|child| matches!(table.source_store().head(&folder.join(&child.name).join(INDEX)), Ok(Some(_))))
                 .take(10)
                 .map(|child| child.name.as_str())
                 .collect();
@@ -158,8 +159,8 @@ impl Batch {
         if let Some(own) = table.own_folders().into_iter().find(|own| own.overlaps(&folder)) {
             return Err(Error::refused(format!("{folder} overlaps the table's folder {own}, so it is no quarantine.")));
         }
-        let json: serde_json::Value =
-            serde_json::from_slice(&table.store().get(&file)?).map_err(|cause| Error::unreadable(&file, cause))?;
+        let json: serde_json::Value = serde_json::from_slice(&table.source_store().get(&file)?)
+            .map_err(|cause| Error::unreadable(&file, cause))?;
         if json["version"] != VERSION {
             return Err(Error::refused(format!(
                 "{file} has format version {}, and this Lakeward knows version {VERSION}. Upgrade it.",
@@ -184,7 +185,7 @@ impl Batch {
     }
 
     fn store(&self, table: &Table) -> Store {
-        table.store().writable_within(vec![self.folder.clone()])
+        table.source_store().writable_within(vec![self.folder.clone()])
     }
 
     fn copy_of(&self, held: &Held) -> Location {
@@ -239,7 +240,7 @@ impl Batch {
 
     fn restore(&self, table: &Table, chosen: &[&Held], monitor: &dyn Monitor) -> lakeward_model::Receipt {
         monitor.step("Copying files back", chosen.len() as u64);
-        let store = table.store().writable_within(vec![table.paths.folder.clone()]);
+        let store = table.source_store().writable_within(vec![table.paths.folder.clone()]);
         let restore = |held: &&Held| {
             let copy = self.copy_of(held);
             if !Resolver::default().folder(&copy)?.is_within(&self.folder) {

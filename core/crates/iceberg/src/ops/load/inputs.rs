@@ -1,0 +1,190 @@
+//! The Parquet files of a load: checked against the table, described, and written into it.
+
+use std::collections::{BTreeSet, HashSet};
+
+use lakeward_model::{
+    ChangeDetail, Error, Figure, PlannedFile, Preview, Result, Warning,
+    text::{self, counted},
+};
+use lakeward_rows::{Packing, ParquetReader};
+use lakeward_storage::{Location, Monitor, Stamp};
+
+use super::zones;
+use crate::ops::{Fingerprint, compact::table_target_bytes, preview};
+use crate::{
+    Table,
+    commit::Staging,
+    data::{DataWriter, Gatherer, Partitioner, Projector, WriteOptions},
+    manifest::DataFile,
+};
+
+pub(super) struct Input {
+    file: Location,
+    stamp: Stamp,
+    rows: u64,
+}
+
+/// Files whose columns fit a table.
+pub(super) struct Inputs {
+    pub(super) files: Vec<Input>,
+    /// The table's columns that some file lacks.
+    absent: Vec<String>,
+    /// The timestamps that gain or lose their zone.
+    rezoned: BTreeSet<String>,
+}
+
+impl Inputs {
+    /// Tries each file's first rows. Whatever else does not fit stops the job before its commit.
+    pub(super) fn open(table: &Table, paths: &[String]) -> Result<Self> {
+        if paths.is_empty() {
+            return Err(Error::invalid("Give the Parquet files to load."));
+        }
+        let (layout, _) = layout(table)?;
+        let (mut inputs, mut seen) =
+            (Self { files: Vec::new(), absent: Vec::new(), rezoned: BTreeSet::new() }, HashSet::new());
+        for path in paths {
+            let file = real_file(path)?;
+            if !seen.insert(file.clone()) {
+                return Err(Error::invalid(format!("{file} is named twice, which would load its rows twice.")));
+            }
+            let stamp = table.source_store().stamp(&file)?;
+            let reader = ParquetReader::open(table.source_store(), &file, stamp.size)?;
+            let first = reader
+                .batches(&Vec::from_iter(0..reader.schema().fields().len()), 0..reader.rows().min(100))?
+                .next()
+                .transpose()?;
+            let first = first.unwrap_or_else(|| arrow_array::RecordBatch::new_empty(reader.schema().clone()));
+            layout.input(&first).map_err(|cause| misfit(&file, cause))?;
+            let lacking = layout
+                .fields
+                .iter()
+                .map(|field| &field.name)
+                .filter(|name| first.column_by_name(name).is_none() && !inputs.absent.contains(name));
+            inputs.absent.extend(lacking.cloned().collect::<Vec<_>>());
+            inputs.rezoned.extend(zones::differing(reader.schema().fields(), layout.schema.fields()));
+            inputs.files.push(Input { file, stamp, rows: reader.rows() });
+        }
+        Ok(inputs)
+    }
+
+    pub(super) fn rows(&self) -> u64 {
+        self.files.iter().map(|input| input.rows).fold(0, u64::saturating_add)
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.files.iter().map(|input| input.stamp.size).sum()
+    }
+
+    pub(super) fn fingerprint(&self) -> Fingerprint {
+        let mut fingerprint = Fingerprint::default();
+        self.files.iter().for_each(|input| fingerprint.add(format!("{} {:?}", input.file, input.stamp)));
+        fingerprint
+    }
+
+    pub(super) fn describe(&self, table: &Table, title: &str, summary: String) -> Preview {
+        let planned = |input: &Input| PlannedFile {
+            path: input.file.to_string(),
+            fate: "is read".to_owned(),
+            bytes: input.stamp.size,
+            rows: Some(input.rows),
+            modified_ms: None,
+        };
+        let absent = (!self.absent.is_empty()).then(|| {
+            Warning::new(
+                format!("Not every file has {}.", self.absent.join(", ")),
+                "Those rows get the column's default, or null.",
+            )
+        });
+        let rezoned = (!self.rezoned.is_empty()).then(|| {
+            Warning::new(
+                format!(
+                    "The files and the table differ in whether {} has a time zone.",
+                    Vec::from_iter(self.rezoned.clone()).join(", ")
+                ),
+                "Times without a zone are taken as UTC. If they are local times, convert them first.",
+            )
+        });
+        Preview {
+            figures: vec![
+                Figure::new(
+                    "Rows",
+                    text::count(self.rows()),
+                    format!("from {}", counted(self.files.len() as u64, "file")),
+                ),
+                Figure::new("To read", text::bytes(self.bytes()), "the files stay as they are"),
+                Figure::new(
+                    "Partitioning",
+                    table.metadata.describe_spec(table.metadata.spec().spec_id),
+                    "of the new files",
+                ),
+            ],
+            warnings: absent.into_iter().chain(rezoned).collect(),
+            checks: vec![
+                "Columns are matched by name, and no value is rounded or cut".to_owned(),
+                "If any row does not fit, nothing is committed".to_owned(),
+            ],
+            ..preview(
+                title,
+                summary,
+                ChangeDetail { files: self.files.iter().map(planned).collect(), ..ChangeDetail::default() },
+            )
+        }
+    }
+
+    pub(super) fn write(&self, table: &Table, staging: &Staging, monitor: &dyn Monitor) -> Result<Vec<DataFile>> {
+        let ((layout, partitioner), options) = (layout(table)?, WriteOptions::of(table)?);
+        let advance = |rows: u64| monitor.proceed().map(|()| monitor.advance(rows));
+        let mut gatherer = Gatherer::new(&layout.schema, table.memory_bytes() / 3)?;
+        monitor.step("Reading rows", self.rows());
+        for Input { file, stamp, rows } in &self.files {
+            let reader = ParquetReader::open(table.source_store(), file, stamp.size)?;
+            for batch in reader.batches(&Vec::from_iter(0..reader.schema().fields().len()), 0..*rows)? {
+                let batch = layout.input(&batch?).map_err(|cause| misfit(file, cause))?;
+                let partitions = partitioner.partitions(&batch)?;
+                gatherer.push(&batch, |row| (&partitions[row], &[]))?;
+                advance(batch.num_rows() as u64)?;
+            }
+            if table.source_store().stamp(file)? != *stamp {
+                return Err(Error::stale(format!("{file} has changed since the plan was made. Nothing changed.")));
+            }
+        }
+        monitor.step("Writing rows", self.rows());
+        let (packing, bytes_per_row) =
+            (Packing::around(table_target_bytes(&table.metadata)?), self.bytes() as f64 / self.rows().max(1) as f64);
+        let create = |partition| DataWriter::create(table, staging, &options, &layout, partition);
+        let mut files = Vec::new();
+        gatherer.write(
+            |rows| packing.output_files((rows as f64 * bytes_per_row) as u64),
+            create,
+            advance,
+            &mut files,
+        )?;
+        match files.iter().map(|file| file.rows).sum::<u64>() {
+            written if written == self.rows() => Ok(files),
+            written => Err(Error::failed(format!(
+                "{written} rows were written, but the files record {}. Nothing changed.",
+                self.rows()
+            ))),
+        }
+    }
+}
+
+fn layout(table: &Table) -> Result<(Projector<'_>, Partitioner)> {
+    let refused = |cause| Error::refused(format!("Rows cannot be added to this table: {cause}."));
+    let layout = Projector::for_writing(&table.metadata, &[]).map_err(refused)?;
+    Partitioner::new(&table.metadata, layout.schema.fields()).map(|partitioner| (layout, partitioner)).map_err(refused)
+}
+
+pub(super) fn real_file(path: &str) -> Result<Location> {
+    let typed = Location::typed(path)?;
+    let file = if typed.is_remote() { typed } else { Location::existing(typed.as_path())? };
+    if file.as_path().is_dir() {
+        Err(Error::invalid(format!("{file} is a folder. Name its files, like {file}/*.parquet.")))
+    } else {
+        Ok(file)
+    }
+}
+
+fn misfit(file: &Location, cause: String) -> Error {
+    Error::refused(format!("{file} does not fit the table: {cause}. Nothing was committed."))
+}

@@ -1,0 +1,218 @@
+//! A handle on a table, and one loaded state of it with access to its files.
+
+mod manifests;
+mod naming;
+mod permits;
+
+use std::{any::Any, sync::Arc};
+
+use lakeward_format::{Cache, Context, Key};
+use lakeward_model::{Error, Result, TableStamp};
+use lakeward_storage::{Location, Resolver, Stamp, Store};
+
+use crate::{
+    catalog::{Catalog, Pointer},
+    paths::Paths,
+    spec::metadata::TableMetadata,
+};
+
+/// Parsed JSON takes about this many times its text.
+const PARSED_JSON_FACTOR: usize = 12;
+
+/// Knows where a table's pointer is kept. It holds no state of the table.
+#[derive(Clone)]
+pub struct TableHandle {
+    pub(crate) context: Context,
+    pub(crate) catalog: Arc<dyn Catalog>,
+}
+
+/// One state of a table. It never changes; a commit gives a new one.
+#[derive(Clone)]
+pub struct Table {
+    pub(crate) handle: TableHandle,
+    pub(crate) pointer: Pointer,
+    pub(crate) stamp: Stamp,
+    pub(crate) metadata: Arc<TableMetadata>,
+    pub(crate) paths: Paths,
+    store: Store,
+    cache: Option<Arc<Cache>>,
+}
+
+impl TableHandle {
+    /// The current state, with nothing taken from a cache: for decisions.
+    pub fn load(&self) -> Result<Table> {
+        self.load_through(None)
+    }
+
+    /// The current state, reusing whatever was derived from unchanged files: for pages.
+    pub fn view(&self) -> Result<Table> {
+        self.load_through(Some(self.context.cache.clone()))
+    }
+
+    pub(crate) fn stamped_pointer(&self) -> Result<(Pointer, Stamp)> {
+        let store = &self.context.store;
+        let pointer = self.catalog.pointer(store)?;
+        let is_settled = pointer.file.is_remote() && pointer.recorded.is_some() && pointer.is_unique();
+        let stamp = if is_settled { Stamp::default() } else { store.stamp(&pointer.file)? };
+        Ok((pointer, stamp))
+    }
+
+    fn load_through(&self, cache: Option<Arc<Cache>>) -> Result<Table> {
+        let (pointer, stamp) = self.stamped_pointer()?;
+        let store =
+            self.context.store.for_table_in(&self.catalog.folder().cloned().unwrap_or_else(|| pointer.home()))?;
+        store.ensure_allowed(&pointer.file)?;
+        let parse = || {
+            let file = store.get(&pointer.file)?;
+            let metadata = TableMetadata::parse(&file).map_err(|cause| Error::unreadable(&pointer.file, cause))?;
+            let bytes = (file.len() * PARSED_JSON_FACTOR).max(metadata.snapshots.len() * 6000);
+            Ok((metadata, Some(bytes)))
+        };
+        let metadata = match &cache {
+            Some(cache) => {
+                cache.get_or(Key { file: pointer.file.clone(), stamp: stamp.clone(), variant: String::new() }, parse)?
+            }
+            None => Arc::new(parse()?.0),
+        };
+        let paths = Paths::new(&metadata.location, self.catalog.folder())?;
+        Ok(Table { handle: self.clone(), pointer, stamp, metadata, paths, store, cache })
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Whether this is one old metadata file rather than the table as it moves on.
+    pub fn is_pinned(&self) -> bool {
+        self.catalog.is_pinned()
+    }
+
+    /// The real folder of the table, which is how leases and the ledger know it.
+    pub fn location(&self) -> Result<Location> {
+        self.catalog.folder().map_or_else(|| Ok(self.view()?.paths.folder), |folder| Ok(folder.clone()))
+    }
+}
+
+impl Table {
+    /// A table that is yet to be created with this metadata.
+    pub(crate) fn draft(handle: &TableHandle, metadata: TableMetadata) -> Result<Self> {
+        let paths = Paths::new(&metadata.location, handle.catalog.folder())?;
+        let pointer = Pointer { file: paths.folder.join("metadata"), recorded: None, folder_state: Default::default() };
+        Ok(Self {
+            handle: handle.clone(),
+            pointer,
+            stamp: Stamp::default(),
+            metadata: Arc::new(metadata),
+            paths,
+            store: handle.context.store.clone(),
+            cache: None,
+        })
+    }
+
+    pub fn stamp(&self, name: &str) -> TableStamp {
+        TableStamp { name: name.to_owned(), location: self.paths.folder.to_string(), uuid: self.metadata.uuid.clone() }
+    }
+
+    pub fn is_moved(&self) -> bool {
+        self.paths.moved
+    }
+
+    /// For parallel reads of its metadata files.
+    pub(crate) fn fanning_out<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.store().fanning_out(self.paths.folder.is_remote(), work)
+    }
+
+    /// For asking whether most of its files exist.
+    pub(crate) fn resolver(&self) -> Resolver {
+        Resolver::over(self.store(), &self.paths.folder)
+    }
+
+    /// The pointer and metadata loaded afresh; what was read of manifests is kept.
+    pub fn reload(&self) -> Result<Self> {
+        Ok(Self { cache: self.cache.clone(), ..self.handle.load()? })
+    }
+
+    /// The same state, remembering manifests for the length of one operation.
+    pub(crate) fn with_own_cache(&self) -> Self {
+        Self { cache: Some(Arc::new(Cache::default())), ..self.clone() }
+    }
+
+    /// The same state, for files that are read once.
+    pub(crate) fn without_cache(&self) -> Self {
+        Self { cache: None, ..self.clone() }
+    }
+
+    pub(crate) fn now_ms(&self) -> i64 {
+        self.handle.context.clock.now_ms()
+    }
+
+    pub(crate) fn memory_bytes(&self) -> u64 {
+        self.handle.context.memory_bytes
+    }
+
+    /// For the paths that the table's metadata names.
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// For paths that an operator or the catalog names, and for the folders above them.
+    pub(crate) fn source_store(&self) -> &Store {
+        &self.handle.context.store
+    }
+
+    /// The recorded folder for new `data` or `metadata` files.
+    pub(crate) fn write_folder(&self, kind: &str) -> String {
+        let configured = self.metadata.properties.get(&format!("write.{kind}.path"));
+        configured.map_or_else(|| self.paths.record(kind), |path| path.trim_end_matches('/').to_owned())
+    }
+
+    /// The real folders that are the table's own. A moved table has just the one that it lies in.
+    pub fn own_folders(&self) -> Vec<Location> {
+        let resolver = Resolver::default();
+        let real = |kind| self.paths.locate(&self.write_folder(kind)).and_then(|folder| resolver.folder(&folder)).ok();
+        let elsewhere = ["data", "metadata"].into_iter().filter(|_| !self.paths.moved).filter_map(real);
+        elsewhere.chain([self.paths.folder.clone()]).collect()
+    }
+
+    pub(crate) fn writable_store(&self) -> Store {
+        self.store().writable_within(self.own_folders())
+    }
+
+    /// The current metadata file, as the next one's log will name it.
+    pub(crate) fn metadata_file(&self) -> String {
+        self.pointer
+            .recorded
+            .clone()
+            .unwrap_or_else(|| self.paths.record(&format!("metadata/{}", self.pointer.file.name())))
+    }
+
+    /// Derives a value from a file, or recalls it if this state has a cache and the file is unchanged.
+    pub(crate) fn derive<T: Any + Send + Sync>(
+        &self,
+        file: &Location,
+        variant: &str,
+        derive: impl FnOnce() -> Result<(T, Option<usize>)>,
+    ) -> Result<Arc<T>> {
+        let Some(cache) = &self.cache else { return derive().map(|(value, _)| Arc::new(value)) };
+        let variant = format!("{} {variant}", self.metadata.uuid.as_deref().unwrap_or_default());
+        // Within one table no name is used twice, and a remote store is too slow to be asked each time.
+        let stamp = if file.is_remote() && self.metadata.uuid.is_some() {
+            self.store().ensure_allowed(file).map(|()| Stamp::default())?
+        } else {
+            self.store().stamp(file)?
+        };
+        cache.get_or(Key { file: file.clone(), stamp, variant }, derive)
+    }
+
+    /// An earlier metadata file, without its snapshots.
+    pub(crate) fn earlier_metadata(&self, recorded: &str) -> Result<Arc<TableMetadata>> {
+        let file = self.paths.locate(recorded)?;
+        self.derive(&file, "outline", || {
+            let outline = TableMetadata::parse_outline(&self.store().get(&file)?)
+                .map_err(|cause| Error::unreadable(&file, cause))?;
+            let fields: usize = outline.schemas.iter().map(|schema| schema.fields.len()).sum();
+            let bytes = 1000 * (8 + fields + outline.metadata_log.len());
+            Ok((outline, Some(bytes)))
+        })
+    }
+}

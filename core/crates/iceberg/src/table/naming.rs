@@ -1,0 +1,62 @@
+//! Finds the snapshot that a user names.
+
+use lakeward_model::{Error, Result, SnapshotId, input, text};
+
+use super::Table;
+use crate::spec::snapshot::Snapshot;
+
+impl Table {
+    /// The snapshot that an id, a branch, a tag or a time names. A time gives the snapshot that
+    /// was the head of main then, as in a query `AS OF` that time.
+    pub(crate) fn resolve(&self, reference: &str) -> Result<&Snapshot> {
+        let metadata = &self.metadata;
+        let reference = reference.trim();
+        if let Some(snapshot) = self.named(reference)? {
+            return Ok(snapshot);
+        }
+        let at_ms = self.time_in(reference)?;
+        let entry = metadata.snapshot_log.iter().rev().find(|entry| entry.timestamp_ms <= at_ms);
+        entry.and_then(|entry| metadata.snapshot(entry.snapshot_id)).ok_or_else(|| self.nothing_at(at_ms))
+    }
+
+    /// The snapshot with this id, or at this branch or tag.
+    pub(crate) fn named(&self, reference: &str) -> Result<Option<&Snapshot>> {
+        let by_id = reference.parse().ok().and_then(|SnapshotId(id)| self.metadata.snapshot(id));
+        let by_name = self.metadata.refs.get(reference).and_then(|target| self.metadata.snapshot(target.snapshot_id));
+        match (by_id, by_name) {
+            (Some(one), Some(other)) if one.id != other.id => Err(Error::invalid(format!(
+                "{reference} is both a snapshot id and the name of a ref at snapshot {}. Name the snapshot by its time.",
+                other.id
+            ))),
+            _ => Ok(by_id.or(by_name)),
+        }
+    }
+
+    /// Reads a reference that names no snapshot as a time.
+    pub(crate) fn time_in(&self, reference: &str) -> Result<i64> {
+        input::time(reference).map_err(|_| {
+            let looks_like_id =
+                reference.starts_with(|c: char| c.is_ascii_digit()) && !reference.contains(['-', ':', '/']);
+            Error::not_found(match reference.parse::<SnapshotId>() {
+                Ok(id) => {
+                    format!("The table has no snapshot {id}. It may have expired; the history lists those that remain.")
+                }
+                Err(error) if looks_like_id => error.message,
+                Err(_) => format!(
+                    "\"{reference}\" is not a snapshot id, a branch or a tag of this table, \
+                     nor a time like 2026-12-25T02:12:00Z."
+                ),
+            })
+        })
+    }
+
+    pub(crate) fn nothing_at(&self, at_ms: i64) -> Error {
+        let first = self.metadata.snapshot_log.first();
+        let reach = first.map(|entry| format!(" Its history starts at {}.", text::time(entry.timestamp_ms)));
+        Error::not_found(format!(
+            "The table has no snapshot from {} or before.{}",
+            text::time(at_ms),
+            reach.unwrap_or_default()
+        ))
+    }
+}
