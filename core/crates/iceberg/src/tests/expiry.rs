@@ -307,3 +307,22 @@ fn a_live_path_that_leads_nowhere_stops_the_expiry() {
     lake.commit_files(vec![DataFile { path: misspelt.clone(), ..real.clone() }], vec![real]);
     assert_fails(lake.plan(&expire_all()), ErrorKind::Refused, &misspelt);
 }
+
+#[test]
+fn a_file_that_two_overlapping_expiries_each_spared_is_left_to_orphan_removal() {
+    let lake = Lake::new();
+    let first = lake.append([1]);
+    let table = lake.table();
+    let shared = table.manifests(table.metadata.head().unwrap()).unwrap()[0].path.clone();
+    let second = lake.append([2]);
+    lake.overwrite([3]);
+    lake.clock.advance(2 * DAY_MS);
+    let late = lake.plan(&expire_only(&[first])).unwrap();
+    lake.run(&expire_only(&[second])).unwrap();
+    late.apply(Default::default(), &lakeward_storage::Unmonitored).unwrap();
+    assert_eq!(lake.strays(), [shared], "it was in neither plan");
+
+    lake.age_files();
+    lake.run(&super::upkeep::orphans()).unwrap();
+    assert_eq!((lake.strays(), lake.ids()), (Vec::new(), vec![3]));
+}

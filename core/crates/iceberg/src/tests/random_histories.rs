@@ -1,6 +1,6 @@
 //! Seeded mixtures of writes, repairs and upkeep, against a model. `LAKEWARD_HISTORIES` sets how many.
 
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{collections::BTreeMap, panic::catch_unwind, sync::Mutex};
 
 use rand::seq::IndexedRandom;
 
@@ -34,21 +34,25 @@ fn run(steps: &[(Step, u32)], length: usize, expected: &[&str]) {
     let histories: u64 = std::env::var("LAKEWARD_HISTORIES").map_or(20, |count| count.parse().unwrap());
     let (seeds, outcomes) = (Mutex::new(0..histories), Mutex::new(BTreeMap::<&str, u64>::new()));
     let next_seed = || seeds.lock().unwrap().next();
+    let failed = Mutex::new(Vec::new());
+    let live = |seed| {
+        let mut world = World::new(seed);
+        for _ in 0..length {
+            let (step, _) = steps.choose_weighted(&mut world.random, |(_, weight)| *weight).unwrap();
+            let outcome = step(&mut world);
+            *outcomes.lock().unwrap().entry(outcome).or_default() += 1;
+        }
+        world.verify();
+    };
     std::thread::scope(|scope| {
         for _ in 0..rayon::current_num_threads() {
             scope.spawn(|| {
-                while let Some(seed) = next_seed() {
-                    let mut world = World::new(seed);
-                    for _ in 0..length {
-                        let (step, _) = steps.choose_weighted(&mut world.random, |(_, weight)| *weight).unwrap();
-                        let outcome = step(&mut world);
-                        *outcomes.lock().unwrap().entry(outcome).or_default() += 1;
-                    }
-                    world.verify();
-                }
+                let failures = std::iter::from_fn(next_seed).filter(|seed| catch_unwind(|| live(*seed)).is_err());
+                failures.for_each(|seed| failed.lock().unwrap().push(seed));
             });
         }
     });
+    assert_eq!(failed.into_inner().unwrap(), [0; 0], "the seeds that failed");
     let outcomes = outcomes.into_inner().unwrap();
     println!("{histories} histories: {outcomes:?}");
     assert!(expected.iter().all(|outcome| outcomes.contains_key(outcome)), "{outcomes:?}");

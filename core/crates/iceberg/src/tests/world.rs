@@ -38,7 +38,7 @@ pub(super) struct World {
     pasts: BTreeMap<i64, Vec<Commit>>,
     refs: BTreeMap<&'static str, i64>,
     /// Upkeep that is applied after other steps.
-    waiting: Option<Planned>,
+    waiting: Option<(Request, Planned)>,
     has_expired_since: bool,
     /// Under a second spec, keys and partitions no longer name the rows that the model thinks.
     is_repartitioned: bool,
@@ -307,9 +307,9 @@ impl World {
 
     /// Plans upkeep, or applies what was planned some steps ago.
     pub(super) fn interleave(&mut self) -> &'static str {
-        let Some(planned) = self.waiting.take() else {
+        let Some((request, planned)) = self.waiting.take() else {
             let request = if self.random.random_ratio(1, 4) { self.expiry() } else { self.upkeep() };
-            (self.waiting, self.has_expired_since) = (self.lake.plan(&request).ok(), false);
+            (self.waiting, self.has_expired_since) = (self.lake.plan(&request).ok().map(|plan| (request, plan)), false);
             return "planned";
         };
         self.lake.clock.advance(MINUTE_MS);
@@ -318,6 +318,10 @@ impl World {
             result => self.outcome(result),
         };
         self.settle(self.rows(), Vec::new());
+        // Each of two expiries spares what the other's snapshots reach, and neither deletes more than it showed.
+        if self.has_expired_since && outcome == Some(true) && matches!(request, Request::Expire(_)) {
+            self.remove_orphans();
+        }
         self.verify();
         if outcome == Some(true) { "applied late" } else { "too late" }
     }
