@@ -1,4 +1,5 @@
-//! Seeded mixtures of writes, repairs and upkeep, against a model. `LAKEWARD_HISTORIES` sets how many.
+//! Seeded mixtures of writes, repairs and upkeep, against a model.
+//! `LAKEWARD_HISTORIES` sets how many, or which seeds, like `850..851`.
 
 use std::{collections::BTreeMap, panic::catch_unwind, sync::Mutex};
 
@@ -29,10 +30,13 @@ fn no_mixture_of_actions_loses_or_resurrects_a_row() {
     run(&steps, 20, &["applied late", "too late", "reverted", "rolled back", "evolved", "expired", "removed orphans"]);
 }
 
-/// Steps come with their weights. Each of the `expected` outcomes must come about.
+/// Steps come with their weights. Each of the `expected` outcomes must come about, unless there are just a few seeds.
 fn run(steps: &[(Step, u32)], length: usize, expected: &[&str]) {
-    let histories: u64 = std::env::var("LAKEWARD_HISTORIES").map_or(20, |count| count.parse().unwrap());
-    let (seeds, outcomes) = (Mutex::new(0..histories), Mutex::new(BTreeMap::<&str, u64>::new()));
+    let wanted = std::env::var("LAKEWARD_HISTORIES").unwrap_or("20".to_owned());
+    let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let histories = seeds.clone().count();
+    let (seeds, outcomes) = (Mutex::new(seeds), Mutex::new(BTreeMap::<&str, u64>::new()));
     let next_seed = || seeds.lock().unwrap().next();
     let failed = Mutex::new(Vec::new());
     let live = |seed| {
@@ -55,5 +59,5 @@ fn run(steps: &[(Step, u32)], length: usize, expected: &[&str]) {
     assert_eq!(failed.into_inner().unwrap(), [0; 0], "the seeds that failed");
     let outcomes = outcomes.into_inner().unwrap();
     println!("{histories} histories: {outcomes:?}");
-    assert!(expected.iter().all(|outcome| outcomes.contains_key(outcome)), "{outcomes:?}");
+    assert!(histories < 20 || expected.iter().all(|outcome| outcomes.contains_key(outcome)), "{outcomes:?}");
 }

@@ -270,3 +270,16 @@ fn an_expiry_warns_of_a_suspicious_commit_until_it_is_taken_back() {
         assert!(!warns(&lake.plan(&expire_all()).unwrap(), "ends the way back"));
     }
 }
+
+#[test]
+fn rows_that_a_remedy_brought_back_and_a_restore_copied_are_not_said_to_be_gone() {
+    for is_revert in [true, false] {
+        let lake = Lake::new();
+        let load = lake.write(&rows_in("a", [1]));
+        let loss = lake.drop_partition("a");
+        let remedy = lake.commit(&if is_revert { revert(loss) } else { restore(load, &["p=a"]) });
+        lake.drop_partition("a");
+        lake.commit(&restore(load, &["p=a"]));
+        lake.assert_refuses(&revert(remedy), "restored p=a");
+    }
+}

@@ -6,7 +6,13 @@ use lakeward_model::{CompactRequest, ErrorKind, ExpireRequest, Receipt, RefReque
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::{lake::*, upkeep::*};
-use crate::{Planned, Write, spec::update::Update};
+use crate::{
+    Planned, Write,
+    spec::{
+        snapshot::{RESTORED, REVERTED, Snapshot},
+        update::Update,
+    },
+};
 
 const PARTITIONS: [&str; 2] = ["a", "b"];
 const IDS: i64 = 2;
@@ -81,7 +87,21 @@ impl World {
         let mut expected: Vec<_> =
             rows.iter().map(|(id, partition, value)| format!("{id} {partition} {value}")).collect();
         expected.sort();
-        assert_eq!(self.lake.select(snapshot, &["id", "p", "v"], ""), Ok(expected), "seed {}", self.seed);
+        assert_eq!(self.lake.select(snapshot, &["id", "p", "v"], ""), Ok(expected), "{}", self.story());
+    }
+
+    /// The seed, and each commit of main with what the model thinks of it.
+    fn story(&self) -> String {
+        let metadata = self.lake.table().metadata;
+        let tell = |snapshot: &Snapshot| {
+            let known = self.history.iter().find(|commit| commit.id == snapshot.id).cloned().unwrap_or_default();
+            let undone = snapshot.summary.get(REVERTED).map(|id| format!(", reverting {id}"));
+            let undone = undone.or(snapshot.summary.get(RESTORED).map(|id| format!(", restoring {id}")));
+            let (id, operation, Commit { added, removed, keys, .. }) = (snapshot.id, snapshot.operation(), known);
+            format!("{id} {operation}{}: +{added:?} -{removed:?}, by key {keys:?}", undone.unwrap_or_default())
+        };
+        let commits: Vec<_> = metadata.ancestry(self.lake.head()).map(tell).collect();
+        format!("seed {}, newest first:\n{}", self.seed, commits.join("\n"))
     }
 
     fn rows(&self) -> Rows {

@@ -141,8 +141,10 @@ impl Later {
             return reason.map(|reason| format!("reverted snapshot {undone}, {reason}"));
         }
         let target: i64 = commit.text(RESTORED)?.parse().ok()?;
-        let is_older = target != self.bad.id && metadata.is_ancestor(target, self.bad.id);
-        let file = added_among(&self.partitions).or(added_among(&self.added_to).filter(|_| !is_older))?;
+        // No older snapshot has the bad commit's rows, unless it brought them back from one.
+        let adds_old_rows = self.bad.reverts().is_some() || self.bad.text(RESTORED).is_some();
+        let lacks_them = !adds_old_rows && target != self.bad.id && metadata.is_ancestor(target, self.bad.id);
+        let file = added_among(&self.partitions).or(added_among(&self.added_to).filter(|_| !lacks_them))?;
         Some(format!("restored {}", metadata.partition_name(&file.partition)))
     }
 
