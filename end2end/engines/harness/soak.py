@@ -34,8 +34,7 @@ class Keeper:
 
     def finish(self) -> None:
         """Once the writers have stopped."""
-        assert self.landed["compact"]
-        assert self.landed["expire"]
+        assert all(self.landed[action] for action in UPKEEP), self.landed
         self.table.json("orphans", "--older-than", "0s", "--force", *APPLY)
         assert self.table.lakeward.json("audit", "verify")["broken"] is None
         self.table.observe()

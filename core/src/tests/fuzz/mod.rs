@@ -69,17 +69,31 @@ fn filters() {
 
 #[test]
 fn iceberg_tables() {
-    corpus_tables("iceberg", |context, folder| Arc::new(TableHandle::in_folder(context, folder)));
+    corpus_tables("iceberg", "/metadata/", iceberg);
+}
+
+#[test]
+fn iceberg_deletion_vectors() {
+    corpus_tables("iceberg", ".puffin", iceberg);
+}
+
+fn iceberg(context: &Context, folder: Location) -> Arc<dyn Handle> {
+    Arc::new(TableHandle::in_folder(context, folder))
 }
 
 #[test]
 fn delta_tables() {
-    corpus_tables("delta", lakeward_delta::handle);
+    corpus_tables("delta", "/_delta_log/", lakeward_delta::handle);
+}
+
+#[test]
+fn delta_deletion_vectors() {
+    corpus_tables("delta", "/deletion_vector_", lakeward_delta::handle);
 }
 
 #[test]
 fn hudi_tables() {
-    corpus_tables("hudi", lakeward_hudi::handle);
+    corpus_tables("hudi", "/.hoodie/", lakeward_hudi::handle);
 }
 
 /// Keeps a damaged path from leading to any host.
@@ -91,8 +105,8 @@ impl Vendor for NoBuckets {
     }
 }
 
-/// Each try damages one file, other than a data file, in a copy of one table.
-fn corpus_tables(format: &str, open: fn(&Context, Location) -> Arc<dyn Handle>) {
+/// Each try damages one file, whose path has `part`, in a copy of one table.
+fn corpus_tables(format: &str, part: &str, open: fn(&Context, Location) -> Arc<dyn Handle>) {
     let Some(corpus) = std::env::var_os("LAKEWARD_CORPUS") else {
         // The test harness would swallow what `eprintln!` prints.
         return writeln!(std::io::stderr(), "SKIPPED: fuzzing {format}, because LAKEWARD_CORPUS is not set").unwrap();
@@ -100,8 +114,7 @@ fn corpus_tables(format: &str, open: fn(&Context, Location) -> Arc<dyn Handle>) 
     let dir = tempfile::tempdir().unwrap();
     let is_target = |file: &PathBuf| {
         let path = file.strip_prefix(dir.path()).unwrap().to_str().unwrap();
-        let parts = ["/metadata/", "/_delta_log/", "/.hoodie/", ".puffin", "deletion_vector"];
-        parts.iter().any(|part| path.contains(part)) && !path.ends_with(".crc") && !path.contains(".hoodie/metadata")
+        path.contains(part) && !path.ends_with(".crc") && !path.contains(".hoodie/metadata")
     };
     let mut tables = Vec::new();
     for original in children(&Path::new(&corpus).join(format)) {
@@ -113,7 +126,8 @@ fn corpus_tables(format: &str, open: fn(&Context, Location) -> Arc<dyn Handle>) 
             tables.push((Location::existing(&folder).unwrap(), files));
         }
     }
-    fuzz(format, 60, |random| {
+    tables.retain(|(_, files)| !files.is_empty());
+    fuzz(&format!("{format} {part}"), 60, |random| {
         let (folder, files) = tables.choose(random).unwrap();
         let file = files.choose(random).unwrap();
         let restore = Restore(file, std::fs::read(file).unwrap());
