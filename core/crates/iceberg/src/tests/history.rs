@@ -99,7 +99,8 @@ fn unusual_commits_are_flagged_and_routine_ones_are_not() {
     assert_eq!(flags(&lake), [&expected[..], &[("schema-1".to_owned(), FlagKind::DroppedColumn)]].concat());
 
     let worst = lake.inspect().summary(&name()).findings.remove(0);
-    assert!(worst.title.ends_with("removed 50% of rows") && worst.measured.starts_with("Removed 150 rows"));
+    assert!(worst.title.starts_with("Suspicious overwrite: removed 50% of rows, on "), "{}", worst.title);
+    assert!(worst.measured.starts_with("Removed 150 rows"));
     assert_eq!(worst.fix, Some(lakeward_model::Request::Revert { snapshot: loss.to_string(), branch: None }));
 }
 
