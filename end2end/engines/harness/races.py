@@ -24,7 +24,8 @@ def held_before_commit(
     with closing(sqlite3.connect(warehouse.database)) as lock:
         lock.execute("BEGIN IMMEDIATE")
         with table.lakeward.started("--json", command, *table.address, *options, *APPLY) as process:
-            while set(table.folder.rglob(until)) <= known:
+            # A file is staged as `name#1`, which stays for a moment after `name` appears.
+            while set(table.folder.rglob(until)) <= known or any(table.folder.rglob(f"{until}#*")):
                 assert process.poll() is None, process.communicate()[0]
                 time.sleep(0.005)
             yield process, lock

@@ -32,9 +32,12 @@ class Keeper:
             receipt = json.loads(result.stdout).get("receipt") or {}
             self.landed[action] += bool(receipt.get("metadata_file"))
 
+    def has_landed_each(self) -> bool:
+        return all(self.landed[action] for action in UPKEEP)
+
     def finish(self) -> None:
         """Once the writers have stopped."""
-        assert all(self.landed[action] for action in UPKEEP), self.landed
+        assert self.has_landed_each(), self.landed
         self.table.json("orphans", "--older-than", "0s", "--force", *APPLY)
         assert self.table.lakeward.json("audit", "verify")["broken"] is None
         self.table.observe()

@@ -2,12 +2,12 @@
 
 import re
 import socket
-import time
 from threading import Timer
 
 import pytest
 from hive_metastore.ttypes import LockComponent, LockLevel, LockRequest, LockType, ShowLocksRequest, UnlockRequest
 
+from harness.api import eventually
 from harness.cli import APPLY
 from harness.processes import HOST
 from harness.remote.catalogs import HIVE_COMMIT
@@ -91,7 +91,7 @@ def test_a_commit_waits_for_another_writers_lock(table, source, hive):
 
 def test_a_slow_commit_keeps_its_lock_alive(table, user, source, hive):
     user.configure(prod=source.settings | {"hive.lock-heartbeat-interval-ms": "100"})
-    source.proxy.on(HIVE_COMMIT, lambda: time.sleep(1))
+    source.proxy.on(HIVE_COMMIT, lambda: eventually(lambda: source.proxy.thrift_calls().count("heartbeat") >= 4))
 
     table.compact()
 

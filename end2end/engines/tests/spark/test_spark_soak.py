@@ -21,10 +21,11 @@ pytestmark = pytest.mark.timeout(scaled(600))
 RETRIES = {"commit.retry.num-retries": 20, "commit.retry.max-wait-ms": 500}
 
 
-def write_with_spark(writer, rows, done, commits):
+def write_with_spark(writer, rows, done, keeper):
     """Keeps `rows` as its acknowledged commits leave them, and counts in `done`."""
     chance = random.Random(1)
-    while (landed := done.total() - done["rejected"]) < commits:
+    # It writes on for a while if some action of Lakeward has lost every race so far.
+    while (landed := done.total() - done["rejected"]) < scaled(9 if keeper.has_landed_each() else 45):
         kind = ["insert", "update", "delete"][landed % 3]
         number = done.total() * 4
         chosen = range(number, number + 4) if kind == "insert" else chance.sample(sorted(rows), 2)
@@ -72,7 +73,7 @@ def test_no_row_of_spark_or_pyiceberg_is_lost_or_doubled(create, spark, lakeward
     keeper, second = Keeper(table), spark.shared.catalog.load_table(f"db.{writer.name}")
 
     with ThreadPoolExecutor(2) as threads:
-        by_spark = threads.submit(write_with_spark, writer, changed, done, scaled(9))
+        by_spark = threads.submit(write_with_spark, writer, changed, done, keeper)
         by_pyiceberg = threads.submit(append_with_pyiceberg, second, appended, by_spark.done)
         pauses = random.Random(2)
         while not by_spark.done():
