@@ -1,5 +1,13 @@
 """The demo's tables, which Lakeward wrote from scratch, as PyIceberg, DuckDB and deltalake see them."""
 
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+import requests
+
 from harness.data_files import check_data_file
 from harness.delta.commits import check_statistics
 from harness.delta.table import Delta
@@ -36,3 +44,20 @@ def test_deltalake_reads_the_payments_before_and_after_their_upkeep(lakeward, de
     with restored_afterwards(table.folder):
         table.optimize()
         table.restore(versions[-2])
+
+
+@pytest.mark.parametrize("way", ["default", "variable", "configuration"])
+def test_an_open_demo_leaves_the_users_own_state_alone(binary, demo, tmp_path, way):
+    home, folder = tmp_path / "home", shutil.copytree(demo["payments"].parents[1], tmp_path / "demo")
+    config = tmp_path / "lakeward.toml"
+    config.write_text(f'version = 1\nstate = "{home}/state"\n')
+    ways = {"variable": {"LAKEWARD_STATE": f"{home}/state"}, "configuration": {"LAKEWARD_CONFIG": str(config)}}
+    environment = os.environ | {"HOME": str(home), "XDG_DATA_HOME": str(home)} | ways.get(way, {})
+    command = [binary, "--json", "demo", "--dir", folder, "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+        try:
+            requests.get(json.loads(process.stdout.readline())["url"]).raise_for_status()
+        finally:
+            process.kill()
+    assert (folder / ".state/state.db").exists()
+    assert not home.exists()

@@ -19,7 +19,7 @@ mod upkeep;
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
 use args::{Cli, Command, Listen, Order, Table};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
 use config::Config;
 use lakeward_core::{Lakeward, Settings, SourceSettings, demo};
 use lakeward_model::{Actor, Argument, Error, ErrorKind, Format, Result, TableId, Via, secrets};
@@ -36,7 +36,9 @@ use crate::{
 const PAGE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) fn run() -> ExitCode {
-    let Cli { command, state, catalog, memory, config, set, pyiceberg, server, json, log_json } = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let Cli { command, state, catalog, memory, config, set, pyiceberg, server, json, log_json } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let is_server = matches!(command, Command::Demo { .. } | Command::Serve { .. });
     let filter = EnvFilter::try_from_env("LAKEWARD_LOG")
         .unwrap_or_else(|_| EnvFilter::new(if is_server { "warn,lakeward=info" } else { "warn" }));
@@ -60,7 +62,12 @@ pub(crate) fn run() -> ExitCode {
         config.storage = config.storage.with(&set);
         set.0.retain(|key, _| config.sources.len() == 1 || !SourceSettings::is_for_one_catalog(key));
         config.sources.iter_mut().for_each(|source| source.properties = source.properties.with(&set));
-        let (state, memory) = (state.or(config.state.clone()), memory.or(config.memory));
+        let state = match command {
+            // Anyone on this machine is a demo's admin, and could issue tokens for a real server's state.
+            Command::Demo { .. } => state.filter(|_| matches.value_source("state") == Some(ValueSource::CommandLine)),
+            _ => state.or(config.state.clone()),
+        };
+        let memory = memory.or(config.memory);
         let server = server.as_deref().map(Client::new).transpose()?;
         Invocation { server, state, catalog, memory, config, arguments, actor, output: Output { json } }
             .dispatch(command)
@@ -286,15 +293,15 @@ impl Invocation {
         )
     }
 
-    /// A demo that vanishes at exit keeps its own ledger, and leaves nothing in the user's.
+    /// Its ledger lies with its tables, so it leaves nothing in the user's.
     fn demo(&self, dir: Option<PathBuf>, listen: Listen) -> Result<()> {
         let scratch = tempfile::Builder::new().prefix("lakeward-demo-").tempdir();
         let scratch = scratch.map_err(|cause| Error::failed(format!("Cannot create a temporary folder: {cause}.")))?;
-        let warehouse = dir.clone().unwrap_or_else(|| scratch.path().join("warehouse"));
+        let warehouse = dir.unwrap_or_else(|| scratch.path().join("warehouse"));
         let mut settings = self.settings(vec![warehouse.display().to_string()])?;
         settings.policies.clear();
-        if dir.is_none() && self.state.is_none() {
-            settings.state_dir = scratch.path().join("state");
+        if self.state.is_none() {
+            settings.state_dir = warehouse.join(".state");
         }
         self.output.note("Preparing the sample warehouse…");
         demo::build(&warehouse)?;
