@@ -1,21 +1,20 @@
 //! Seeded damage to what Lakeward parses gives an answer or an error, and never a panic.
 //! `LAKEWARD_FUZZ` multiplies the number of tries.
 
+mod corpus;
 mod mutate;
 
 use std::{
     collections::BTreeMap,
-    io::Write as _,
     panic::{AssertUnwindSafe, catch_unwind},
-    path::Path,
 };
 
 use lakeward_format::{Annotations, Handle, Inspector};
 use lakeward_model::*;
-use lakeward_storage::{Vended, Vendor};
 use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
-use super::{Arc, Context, Location, PathBuf, Site, Store, SystemClock, TableHandle, actor, compact, expire_all};
+use self::corpus::Corpus;
+use super::{Site, actor, compact, expire_all};
 
 const WINDOW: Window = Window { offset: 0, limit: 20 };
 
@@ -69,97 +68,59 @@ fn filters() {
 
 #[test]
 fn iceberg_tables() {
-    corpus_tables("iceberg", "/metadata/", iceberg);
+    metadata("iceberg", "/metadata/");
 }
 
 #[test]
 fn iceberg_deletion_vectors() {
-    corpus_tables("iceberg", ".puffin", iceberg);
-}
-
-fn iceberg(context: &Context, folder: Location) -> Arc<dyn Handle> {
-    Arc::new(TableHandle::in_folder(context, folder))
+    vectors("iceberg", ".puffin");
 }
 
 #[test]
 fn delta_tables() {
-    corpus_tables("delta", "/_delta_log/", lakeward_delta::handle);
+    metadata("delta", "/_delta_log/");
 }
 
 #[test]
 fn delta_deletion_vectors() {
-    corpus_tables("delta", "/deletion_vector_", lakeward_delta::handle);
+    vectors("delta", "/deletion_vector_");
 }
 
 #[test]
 fn hudi_tables() {
-    corpus_tables("hudi", "/.hoodie/", lakeward_hudi::handle);
+    metadata("hudi", "/.hoodie/");
 }
 
-/// Keeps a damaged path from leading to any host.
-struct NoBuckets;
-
-impl Vendor for NoBuckets {
-    fn vend(&self, file: &Location, _: bool) -> Result<Vended> {
-        Err(Error::refused(format!("{file} is not local.")))
-    }
-}
-
-/// Each try damages one file, whose path has `part`, in a copy of one table.
-fn corpus_tables(format: &str, part: &str, open: fn(&Context, Location) -> Arc<dyn Handle>) {
-    let Some(corpus) = std::env::var_os("LAKEWARD_CORPUS") else {
-        // The test harness would swallow what `eprintln!` prints.
-        return writeln!(std::io::stderr(), "SKIPPED: fuzzing {format}, because LAKEWARD_CORPUS is not set").unwrap();
-    };
-    let dir = tempfile::tempdir().unwrap();
-    let is_target = |file: &PathBuf| {
-        let path = file.strip_prefix(dir.path()).unwrap().to_str().unwrap();
-        path.contains(part) && !path.ends_with(".crc") && !path.contains(".hoodie/metadata")
-    };
-    let mut tables = Vec::new();
-    for original in children(&Path::new(&corpus).join(format)) {
-        let folder = dir.path().join(original.file_name().unwrap());
-        let mut files = copy(&original, &folder);
-        // The others hold many rows, which make a try slow and reach nothing new.
-        if format == "hudi" || files.iter().all(|file| file.metadata().unwrap().len() < 1 << 18) {
-            files.retain(is_target);
-            tables.push((Location::existing(&folder).unwrap(), files));
-        }
-    }
-    tables.retain(|(_, files)| !files.is_empty());
+fn metadata(format: &'static str, part: &str) {
+    let Some(corpus) = Corpus::copy(format, part) else { return };
     fuzz(&format!("{format} {part}"), 60, |random| {
-        let (folder, files) = tables.choose(random).unwrap();
-        let file = files.choose(random).unwrap();
-        let restore = Restore(file, std::fs::read(file).unwrap());
-        std::fs::write(file, mutate::mutate(&restore.1, random)).unwrap();
-        let context = Context::new(Store::local().vended_by(Arc::new(NoBuckets)), Arc::new(SystemClock), true);
-        look_and_plan(&*open(&context, folder.clone())).is_err()
+        let table = corpus.tables.choose(random).unwrap();
+        let file = table.files.choose(random).unwrap();
+        table.with(file, |content| mutate::mutate(content, random), look_and_plan).is_err()
     });
 }
 
-/// Puts a file's content back, also after a panic.
-struct Restore<'a>(&'a Path, Vec<u8>);
-
-impl Drop for Restore<'_> {
-    fn drop(&mut self) {
-        std::fs::write(self.0, &self.1).unwrap();
-    }
+/// A vector has a checksum, so damage that does not renew it must never bring a row back, or take one.
+fn vectors(format: &'static str, part: &str) {
+    let Some(corpus) = Corpus::copy(format, part) else { return };
+    let in_use: Vec<_> = (corpus.tables.iter())
+        .flat_map(|table| table.files.iter().map(move |file| (table, file)))
+        .filter(|(table, file)| table.with(file, |_| Vec::new(), all_rows).is_err())
+        .map(|(table, file)| (table, file, table.with(file, <[u8]>::to_vec, all_rows).unwrap()))
+        .collect();
+    fuzz(&format!("{format} {part}"), 60, |random| {
+        let (table, file, rows) = in_use.choose(random).unwrap();
+        if let Ok(read) = table.with(file, |content| mutate::bytes(content, random), all_rows) {
+            assert!(read == *rows, "damage to {} changed the rows", file.display());
+        }
+        let look = |handle: &dyn Handle| look_and_plan(handle).and(all_rows(handle));
+        table.with(file, |content| mutate::mutate(content, random), look).is_err()
+    });
 }
 
-fn children(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    paths.sort();
-    paths
-}
-
-/// Returns the new files.
-fn copy(from: &Path, to: &Path) -> Vec<PathBuf> {
-    if from.is_file() {
-        std::fs::write(to, std::fs::read(from).unwrap()).unwrap();
-        return vec![to.to_owned()];
-    }
-    std::fs::create_dir(to).unwrap();
-    children(from).iter().flat_map(|child| copy(child, &to.join(child.file_name().unwrap()))).collect()
+fn all_rows(handle: &dyn Handle) -> Result<RowsView> {
+    let views = handle.view()?.inspect(Annotations::default(), None)?;
+    views.rows(&RowsQuery::default(), Window { offset: 0, limit: 100_000 })
 }
 
 /// Fails if the table cannot be opened, or its rows cannot be read.
