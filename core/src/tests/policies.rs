@@ -1,12 +1,14 @@
 //! Policies on a clock that the tests move.
 
+use std::thread::JoinHandle;
+
 use lakeward_model::{
     ActionKind, ApprovalRule, ErrorKind, HoldRequest, NoticeKind, Policy, Step, StepOutcome, Verdict, input, text,
 };
 use serde_json::{Value, json};
 
 use super::*;
-use crate::Limits;
+use crate::{Limits, jobs::Lease};
 
 struct Server {
     site: Site,
@@ -55,6 +57,18 @@ impl Server {
         self.lakeward.run_due_policies(&actor()).unwrap().pop()?.join().unwrap();
         let run = self.lakeward.policy(&actor(), "p").unwrap().last_run.unwrap();
         Some(self.lakeward.policy_run(&actor(), run.id, Paging::ALL).unwrap().steps.items)
+    }
+
+    /// Starts the run that is due then, and returns once its job waits for the table's lease.
+    fn held_up_at(&self, day_and_time: &str) -> (Lease, JoinHandle<()>) {
+        let jobs = || self.lakeward.jobs(&actor(), Paging::ALL).unwrap().total;
+        let lease = Lease::try_acquire(&self.site.state_dir(), &self.site.summary().location).unwrap().unwrap();
+        self.move_to(day_and_time);
+        let (earlier, run) = (jobs(), self.lakeward.run_due_policies(&actor()).unwrap().remove(0));
+        while jobs() == earlier {
+            std::thread::yield_now();
+        }
+        (lease, run)
     }
 
     fn why(&self, day_and_time: &str) -> String {
@@ -176,12 +190,7 @@ fn a_job_that_had_to_wait_looks_at_the_table_and_the_policy_again() {
         site.done(&evolve("ADD COLUMN note string"));
         site.table.reload().unwrap().append(&rows(20..30)).unwrap();
         let server = Server::with(site, json!({"compact": null, "expire": {"older_than": "0s"}}), |_| {});
-        let lease = crate::jobs::Lease::try_acquire(&server.site.state_dir(), &server.site.summary().location).unwrap();
-        server.move_to("26T02:00");
-        let run = server.lakeward.run_due_policies(&actor()).unwrap().remove(0);
-        while server.lakeward.jobs(&actor(), Paging::ALL).unwrap().total == 1 {
-            std::thread::yield_now();
-        }
+        let (lease, run) = server.held_up_at("26T02:00");
         match statement {
             Some(statement) => server.site.sql(statement),
             None => {
@@ -196,6 +205,29 @@ fn a_job_that_had_to_wait_looks_at_the_table_and_the_policy_again() {
         let error = server.lakeward.jobs(&actor(), Paging::ALL).unwrap().items.remove(0).error.unwrap();
         assert!(error.message.contains(cause) && server.site.summary().snapshots == 3, "{error}");
     }
+}
+
+#[test]
+fn a_second_server_leaves_a_waiting_job_to_the_one_that_runs_its_policy() {
+    let server = Server::new(json!({}));
+    let (lease, run) = server.held_up_at("26T02:00");
+    let (second, clock) = server.site.open_timed(Settings { queue: Some(Limits::default()), ..server.site.settings() });
+    clock.set(server.clock.now_ms());
+    drop(lease);
+    second.tend_jobs(&actor()).unwrap();
+    server.lakeward.tend_jobs(&actor()).unwrap();
+    run.join().unwrap();
+    assert_eq!(second.jobs(&actor(), Paging::ALL).unwrap().items[0].error, None);
+    assert_eq!(server.site.summary().data_files, 1);
+}
+
+#[test]
+fn nothing_expires_while_the_record_of_an_altered_file_cannot_be_read() {
+    let server = Server::new(json!({"compact": null, "expire": {"older_than": "0s"}}));
+    let record = json!({"table": {"location": server.site.summary().location}, "observation": {"change": "altered"}});
+    server.site.sql(&format!("INSERT INTO ledger (record, previous_hash, hash) VALUES ('{record}', '', '')"));
+    assert_ne!(outcomes(&server.at("26T02:00").unwrap()), ["t expire done"]);
+    assert_eq!(server.site.snapshots().len(), 2);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::sync::{Barrier, Mutex};
 
 use lakeward_model::{ErrorKind, HoldRequest, JobId, JobState, OrphansRequest, ReceiptDetail};
+use serde_json::json;
 
 use super::{jobs::Gate, *};
 use crate::Limits;
@@ -137,14 +138,50 @@ fn a_waiting_job_outlives_its_server_unless_it_is_no_longer_wanted() {
     assert_eq!(ended(&lakeward, &late).error.unwrap().kind, ErrorKind::Stale);
 }
 
+#[test]
+fn a_waiting_job_of_a_person_is_refused_if_the_roles_have_changed() {
+    for (role, outcome) in [("operator", JobState::Done), ("viewer", JobState::Refused)] {
+        let site = Site::new();
+        let open_with = |role: &str| {
+            let mut settings = server(&site, 1);
+            settings.access.groups.insert("team".into(), vec![role.parse().unwrap()]);
+            Lakeward::open(settings).unwrap()
+        };
+        let stopped = open_with("operator");
+        stopped.shut_down();
+        let identity = crate::Identity { subject: "7".into(), name: "a".into(), groups: vec!["team".into()] };
+        let member = stopped.sign_in_with_provider(identity).unwrap();
+        let job = stopped.start(&member, &site.id, &compact(), &because("test")).unwrap();
+
+        let lakeward = open_with(role);
+        lakeward.tend_jobs(&actor()).unwrap();
+        assert_eq!(ended(&lakeward, &job).state, outcome);
+    }
+}
+
+#[test]
+fn a_waiting_job_waits_on_while_its_source_is_down() {
+    let site = Site::new();
+    let stopped = Lakeward::open(server(&site, 1)).unwrap();
+    stopped.shut_down();
+    let job = start(&stopped, "t", &compact());
+
+    let cut_off = Lakeward::open(server(&site, 1)).unwrap();
+    std::fs::rename(site.path("lake"), site.path("away")).unwrap();
+    std::fs::write(site.path("lake"), "not a folder").unwrap();
+    cut_off.tend_jobs(&actor()).unwrap();
+    assert_eq!(state(&cut_off, &job), JobState::Queued);
+
+    std::fs::remove_file(site.path("lake")).unwrap();
+    std::fs::rename(site.path("away"), site.path("lake")).unwrap();
+    assert_eq!((restart(&site).state, site.summary().data_files), (JobState::Done, 1));
+}
+
 /// Leaves a job as if its process had died before it deleted anything. Returns the files that it deleted.
 fn die_while_deleting(site: &Site, request: &Request) -> Vec<PathBuf> {
-    let files = || {
-        let folders =
-            ["data", "metadata"].map(|folder| std::fs::read_dir(site.path("lake/db/t").join(folder)).unwrap());
-        folders.into_iter().flatten().map(|entry| entry.unwrap().path())
-    };
-    let before: Vec<_> = files()
+    let folders = ["data", "metadata"].map(|folder| std::fs::read_dir(site.path("lake/db/t").join(folder)));
+    let before: Vec<_> = (folders.into_iter().flatten().flatten())
+        .map(|entry| entry.unwrap().path())
         .map(|file| (std::fs::read(&file).unwrap(), file.metadata().unwrap().modified().unwrap(), file))
         .collect();
     let lakeward = site.open();
@@ -225,13 +262,36 @@ fn a_resumed_clean_up_that_is_cancelled_while_it_waits_is_not_ordered_again() {
     assert!(restart(&site).id == waiting.id && left.iter().all(|file| file.exists()));
 }
 
-#[test]
-fn a_resumed_orphan_removal_takes_only_the_files_that_its_plan_showed() {
-    let site = Site::new();
+/// A request that would delete both of two old, stray files, of which one appears after its job has died.
+fn assert_resumes_with_the_shown_files(site: &Site, request: &Request) {
     let [shown, later] = ["shown", "later"].map(|name| site.path(&format!("lake/db/t/data/{name}.parquet")));
     std::fs::File::create(&shown).unwrap().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
-    assert_eq!(die_while_deleting(&site, &Request::Orphans(OrphansRequest::default())), std::slice::from_ref(&shown));
+    assert_eq!(die_while_deleting(site, request), std::slice::from_ref(&shown));
     std::fs::File::create(&later).unwrap().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
-    assert_eq!(restart(&site).state, JobState::Done);
+    assert_eq!(restart(site).state, JobState::Done);
     assert_eq!((shown.exists(), later.exists()), (false, true));
+}
+
+#[test]
+fn a_resumed_orphan_removal_takes_only_the_files_that_its_plan_showed() {
+    assert_resumes_with_the_shown_files(&Site::new(), &Request::Orphans(OrphansRequest::default()));
+}
+
+#[test]
+fn a_resumed_vacuum_takes_only_the_files_that_its_plan_showed() {
+    let site = Site::new();
+    std::fs::remove_dir_all(site.path("lake/db/t")).unwrap();
+    for folder in ["data", "_delta_log"] {
+        std::fs::create_dir_all(site.path("lake/db/t").join(folder)).unwrap();
+    }
+    let schema =
+        json!({"type": "struct", "fields": [{"name": "id", "type": "long", "nullable": true, "metadata": {}}]});
+    let protocol = json!({"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}});
+    let metadata = json!({"metaData": {
+        "id": "t", "format": {"provider": "parquet", "options": {}}, "schemaString": schema.to_string(),
+        "partitionColumns": [], "configuration": {},
+    }});
+    let commit = site.path(&format!("lake/db/t/_delta_log/{:020}.json", 0));
+    std::fs::write(commit, format!("{protocol}\n{metadata}\n")).unwrap();
+    assert_resumes_with_the_shown_files(&site, &Request::Expire(Default::default()));
 }
