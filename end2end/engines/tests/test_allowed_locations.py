@@ -1,6 +1,7 @@
 """A path in a table's metadata reaches nothing outside `lakeward.allowed-locations`."""
 
 import json
+from hashlib import sha256
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,6 +9,7 @@ import pytest
 
 from harness.api import served
 from harness.cli import APPLY, REFUSED
+from harness.corpus import writable_copy
 from harness.delta.writer import Writer
 from harness.metadata import local_path
 from harness.processes import free_port
@@ -123,6 +125,34 @@ def test_a_server_keeps_a_delta_table_from_its_neighbours_files(lakeward, wareho
     with served(lakeward, warehouse.folder / "delta") as api:
         assert_rows_refused(api, table_id(api))
     assert len(lakeward.scan(writer.log.folder)) == 2
+
+
+def test_a_server_keeps_a_hudi_table_from_files_that_it_links_to(lakeward, corpus, tmp_path):
+    folder = writable_copy(corpus / "hudi/v8_cow_partitioned", tmp_path / "hudi/db/t")
+    rows = lakeward.scan(folder)
+    for file in [file for file in folder.rglob("*.parquet") if ".hoodie" not in file.parts]:
+        file.symlink_to(file.rename(tmp_path / file.name))
+
+    with served(lakeward, tmp_path / "hudi") as api:
+        assert_rows_refused(api, table_id(api))
+    assert lakeward.scan(folder) == rows != []
+
+
+def test_the_ledger_gets_no_digest_of_a_file_that_old_metadata_links_to(lakeward, warehouse, secret):
+    append(warehouse.create(EVENTS), events([1]))
+    table, confined = warehouse.table(lakeward), ["--set", "lakeward.allowed-locations=table"]
+    lakeward.json("audit", "sync", warehouse.uri, *confined)
+    old = table.pointer()
+    append(warehouse.catalog.load_table("db.t"), events([2]))
+    old.unlink()
+    old.symlink_to(secret)
+
+    def is_recorded(*options):
+        lakeward.run("audit", "sync", warehouse.uri, *options)
+        return sha256(secret.read_bytes()).hexdigest() in json.dumps(lakeward.json("audit", "log"))
+
+    assert not is_recorded(*confined)
+    assert is_recorded()
 
 
 def test_a_blank_list_allows_no_more_than_the_tables_folder(lakeward, warehouse, secret):

@@ -241,6 +241,7 @@ pub(crate) fn out_of_reach(file: &Location, error: Error) -> Error {
 }
 
 /// Whether a message tells of a store that gave no usable answer, which says nothing about the file.
+/// It goes by the text, which survives being quoted in another error or stored as a table's problem.
 pub fn is_out_of_reach(message: &str) -> bool {
     message.contains(OUT_OF_REACH)
 }

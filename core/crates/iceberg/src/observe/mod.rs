@@ -43,12 +43,11 @@ impl Table {
         let mut cursor: Cursor = cursor.unwrap_or_default();
         let is_costly = self.paths.folder.is_remote() && !rehash;
         let unwatched = if is_costly { cursor.files.len().saturating_sub(WATCHED_REMOTE_FILES) } else { 0 };
-        let context = self.handle.context.with_store(self.store().clone());
         let mut changes: Vec<_> = cursor
             .files
             .iter_mut()
             .skip(unwatched)
-            .filter_map(|file| file.alteration(&context, &self.paths.locate(&file.path).ok()?, rehash))
+            .filter_map(|file| file.alteration(&self.context, &self.paths.locate(&file.path).ok()?, rehash))
             .map(|altered| (altered, Vec::new()))
             .collect();
         let current = self.metadata_file();

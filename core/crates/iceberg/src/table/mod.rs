@@ -34,7 +34,8 @@ pub struct Table {
     pub(crate) stamp: Stamp,
     pub(crate) metadata: Arc<TableMetadata>,
     pub(crate) paths: Paths,
-    store: Store,
+    /// The handle's, kept to the places that this table may use.
+    pub(crate) context: Context,
     cache: Option<Arc<Cache>>,
 }
 
@@ -59,11 +60,10 @@ impl TableHandle {
 
     fn load_through(&self, cache: Option<Arc<Cache>>) -> Result<Table> {
         let (pointer, stamp) = self.stamped_pointer()?;
-        let store =
-            self.context.store.for_table_in(&self.catalog.folder().cloned().unwrap_or_else(|| pointer.home()))?;
-        store.ensure_allowed(&pointer.file)?;
+        let context = self.context.for_table_in(&self.catalog.folder().cloned().unwrap_or_else(|| pointer.home()))?;
+        context.store.ensure_allowed(&pointer.file)?;
         let parse = || {
-            let file = store.get(&pointer.file)?;
+            let file = context.store.get(&pointer.file)?;
             let metadata = TableMetadata::parse(&file).map_err(|cause| Error::unreadable(&pointer.file, cause))?;
             let bytes = (file.len() * PARSED_JSON_FACTOR).max(metadata.snapshots.len() * 6000);
             Ok((metadata, Some(bytes)))
@@ -75,7 +75,7 @@ impl TableHandle {
             None => Arc::new(parse()?.0),
         };
         let paths = Paths::new(&metadata.location, self.catalog.folder())?;
-        Ok(Table { handle: self.clone(), pointer, stamp, metadata, paths, store, cache })
+        Ok(Table { handle: self.clone(), pointer, stamp, metadata, paths, context, cache })
     }
 
     pub fn context(&self) -> &Context {
@@ -104,7 +104,7 @@ impl Table {
             stamp: Stamp::default(),
             metadata: Arc::new(metadata),
             paths,
-            store: handle.context.store.clone(),
+            context: handle.context.clone(),
             cache: None,
         })
     }
@@ -152,7 +152,7 @@ impl Table {
 
     /// For the paths that the table's metadata names.
     pub(crate) fn store(&self) -> &Store {
-        &self.store
+        &self.context.store
     }
 
     /// For paths that an operator or the catalog names, and for the folders above them.

@@ -32,7 +32,7 @@ impl Table {
             ));
         }
         // A table that took over the folder of a renamed one has another uuid, and files of its own.
-        let roaming = Self { store: self.source_store().clone(), ..self.clone() };
+        let roaming = Self { context: self.handle.context.clone(), ..self.clone() };
         let is_twin = |file: &str| match roaming.earlier_metadata(file) {
             Err(_) if roaming.store().head(&self.paths.locate(file)?)?.is_none() => Ok(false),
             other => other.map(|other| other.uuid == self.metadata.uuid),

@@ -1,0 +1,88 @@
+"""A file in a bucket that may not be read, or cannot be, is never taken for one that is gone."""
+
+import pytest
+from pyiceberg.table.statistics import StatisticsFile
+
+from harness.cli import APPLY, FAILED, REFUSED
+from harness.delta.table import AT_ONCE
+from harness.delta.writer import Writer
+from harness.remote.http_proxy import answer
+from harness.remote.stores import deltalake_options, s3_error
+from harness.remote.table import RemoteTable
+from harness.samples import events
+
+DENIED = answer(s3_error(403, "AccessDenied"))
+
+
+def confine(user, source, *others):
+    user.configure(prod=source.settings | {"lakeward.allowed-locations": ",".join(["table", *others])})
+
+
+@pytest.mark.parametrize("kind", ["sqlite-s3", "rest", "sqlite-abfss"])
+def test_no_request_is_sent_for_a_neighbours_file(user, source, table):
+    neighbour = RemoteTable(user, source, "t2")
+    neighbour.append()
+    [task] = neighbour.load().scan().plan_files()
+    with table.load().transaction() as transaction, transaction.update_snapshot().fast_append() as commit:
+        commit.append_data_file(task.file)
+    confine(user, source)
+    source.store.proxy.requests.clear()
+
+    for command, *options in (["scan"], ["compact", "--rewrite-all", *APPLY]):
+        result = user.run(command, table.id, *options)
+        assert result.returncode
+        assert "outside the allowed locations" in result.stderr
+    assert source.store.proxy.seen(r"t2(/|%2F)data") == []
+
+    confine(user, source, f"{neighbour.location}/data")
+    assert len(user.scan(table.id)) == 4
+
+
+def test_statistics_that_lie_out_of_bounds_do_not_keep_orphans_from_going(user, source, table):
+    theirs, stray = f"{source.store.root}/elsewhere/statistics.puffin", f"{table.location}/data/stray.parquet"
+    source.store.put(theirs)
+    statistics = StatisticsFile(
+        snapshot_id=max(table.commits),
+        statistics_path=theirs,
+        file_size_in_bytes=1,
+        file_footer_size_in_bytes=1,
+        blob_metadata=[],
+    )
+    table.load().update_statistics().set_statistics(statistics).commit()
+    files = source.store.files()
+    source.store.put(stray)
+    confine(user, source)
+
+    table.remove_orphans()
+
+    assert source.store.files() == files
+
+
+@pytest.mark.parametrize("kind", ["rest"])
+def test_a_delta_log_out_of_bounds_still_protects_the_table(user, source):
+    table = RemoteTable(user, source, **{"write.metadata.path": f"{source.store.root}/apart/metadata"})
+    first, _ = table.append(2)
+    source.store.put(f"{table.location}/_delta_log/{0:020}.json")
+    confine(user, source, f"{table.location}/data")
+
+    assert "_delta_log" in user.error("rollback", table.id, "--to", first, *APPLY, exit_code=REFUSED)["message"]
+
+
+def test_an_expiry_stops_at_recent_metadata_that_cannot_be_read(user, table):
+    """Only that file could tell of a branch that a running query still reads."""
+    earlier = table.load().metadata.metadata_log[-1].metadata_file
+    table.store.proxy.on(f"^GET .*{earlier.split('-')[-1].split('.')[0]}", DENIED, times=100)
+
+    assert earlier in user.error("expire", table.id, "--older-than", "1h", exit_code=FAILED)["message"]
+
+
+def test_a_log_clean_up_stops_if_it_cannot_check_the_checkpoint_against_the_version_before(user, s3):
+    user.configure(lake={"uri": s3.root, **s3.properties, "lakeward.unsafe-folder-commits": "true"})
+    writer = Writer(f"{s3.root}/db/t", deltalake_options(s3)).create(events([0]))
+    for row in (1, 2):
+        writer.append(events([row]))
+        writer.open().create_checkpoint()
+    s3.proxy.on(r"^GET .*0{19}1(\.|%2E)checkpoint", DENIED, times=100)
+
+    message = user.error("clean-log", "lake.db.t", *AT_ONCE, exit_code=REFUSED)["message"]
+    assert "nothing before that checkpoint is deleted" in message
