@@ -7,13 +7,14 @@ mod mutate;
 use std::{
     collections::BTreeMap,
     panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
 };
 
 use lakeward_format::{Annotations, Handle, Inspector};
 use lakeward_model::*;
 use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
-use self::corpus::Corpus;
+use self::corpus::{Corpus, Target};
 use super::{Site, actor, compact, expire_all};
 
 const WINDOW: Window = Window { offset: 0, limit: 20 };
@@ -100,22 +101,28 @@ fn metadata(format: &'static str, part: &str) {
     });
 }
 
-/// A vector has a checksum, so damage that does not renew it must never bring a row back, or take one.
 fn vectors(format: &'static str, part: &str) {
     let Some(corpus) = Corpus::copy(format, part) else { return };
     let in_use: Vec<_> = (corpus.tables.iter())
         .flat_map(|table| table.files.iter().map(move |file| (table, file)))
         .filter(|(table, file)| table.with(file, |_| Vec::new(), all_rows).is_err())
-        .map(|(table, file)| (table, file, table.with(file, <[u8]>::to_vec, all_rows).unwrap()))
         .collect();
+    in_use.iter().for_each(|(table, file)| assert_no_byte_changes_the_rows(table, file));
     fuzz(&format!("{format} {part}"), 60, |random| {
-        let (table, file, rows) = in_use.choose(random).unwrap();
-        if let Ok(read) = table.with(file, |content| mutate::bytes(content, random), all_rows) {
-            assert!(read == *rows, "damage to {} changed the rows", file.display());
-        }
+        let (table, file) = in_use.choose(random).unwrap();
         let look = |handle: &dyn Handle| look_and_plan(handle).and(all_rows(handle));
         table.with(file, |content| mutate::mutate(content, random), look).is_err()
     });
+}
+
+/// A vector has a checksum. The first 200 bytes of a file hold at least one.
+fn assert_no_byte_changes_the_rows(table: &Target, file: &Path) {
+    let rows = table.with(file, <[u8]>::to_vec, all_rows).unwrap();
+    for at in 0..file.metadata().unwrap().len().min(200) as usize {
+        let flipped = |content: &[u8]| [&content[..at], &[content[at] ^ 1], &content[at + 1..]].concat();
+        let read = table.with(file, flipped, all_rows);
+        assert!(read.is_err() || read.as_ref() == Ok(&rows), "byte {at} of {}", file.display());
+    }
 }
 
 fn all_rows(handle: &dyn Handle) -> Result<RowsView> {
