@@ -9,7 +9,7 @@ use std::{
 
 use lakeward_format::{Context, Key};
 use lakeward_model::{Error, Result};
-use lakeward_storage::{Location, Stamp, Store};
+use lakeward_storage::{Location, Stamp, Store, is_out_of_reach};
 use rayon::prelude::*;
 
 use crate::{
@@ -95,6 +95,12 @@ impl Source {
         let (listing, zone) = (Listing::of(self)?, Zone::of(&config));
         let mut timeline: Vec<_> =
             instants.into_par_iter().map(|instant| self.entry(&listing, zone, instant)).collect();
+        // A store that does not answer says nothing of the table, and must not make a commit look damaged.
+        if let Some(cause) =
+            timeline.iter().filter_map(|entry| entry.damage.as_ref()).find(|cause| is_out_of_reach(cause))
+        {
+            return Err(Error::failed(cause));
+        }
         // The order is that of the names, also where a time is no date or the clocks went back.
         let mut latest_ms = timeline.iter().map(|entry| entry.at_ms).find(|at_ms| *at_ms != 0).unwrap_or(0);
         for entry in &mut timeline {

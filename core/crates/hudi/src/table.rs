@@ -218,7 +218,11 @@ impl Line for Hudi {
     }
 
     fn check(&self, deep: bool) -> Result<CheckReport> {
-        Ok(self.afresh()?.as_ref().unwrap_or(self).check_files(deep))
+        let report = self.afresh()?.as_ref().unwrap_or(self).check_files(deep);
+        match report.problems.iter().find(|problem| lakeward_storage::is_out_of_reach(&problem.message)) {
+            Some(problem) => Err(Error::failed(&problem.message)),
+            None => Ok(report),
+        }
     }
 
     fn storage(&self, others: &[(String, Location)]) -> Result<StorageReport> {
@@ -234,6 +238,10 @@ impl Line for Hudi {
         };
         if let Some(problem) = self.unknown_adoptions() {
             return Err(problem);
+        }
+        // Only its commit names a file that was adopted from another format.
+        if let Some(damage) = self.contents.commits.iter().find_map(|commit| commit.damage.as_ref()) {
+            return Err(Error::failed(damage));
         }
         let listing = Listing::of(&self.source)?;
         let named = self.contents.slices.lives.iter().map(|life| life.file.path.as_str());

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Properties that tell of the log or guard the table, not of its contents, by how they start.
-const STAYING: [&str; 10] = [
+const STAYING: [&str; 12] = [
     holds::PROPERTY,
     FILE_RETENTION,
     LOG_RETENTION,
@@ -33,6 +33,8 @@ const STAYING: [&str; 10] = [
     "delta.rowTracking",
     "delta.columnMapping.maxColumnId",
     "delta.checkpointPolicy",
+    "delta.appendOnly",
+    "delta.universalFormat.",
 ];
 const HIGH_WATER_MARK: &str = "delta.identity.highWaterMark";
 
@@ -192,7 +194,7 @@ fn is_same(one: &Metadata, other: &Metadata) -> bool {
 }
 
 fn restored_metadata(head: &Snapshot, target: &Snapshot) -> Metadata {
-    let stays = |key: &String| STAYING.iter().any(|start| key.starts_with(start));
+    let stays = |key: &String| STAYING.iter().any(|start| key.to_lowercase().starts_with(&start.to_lowercase()));
     let mut metadata = Metadata { id: head.metadata.id.clone(), ..Metadata::clone(&target.metadata) };
     metadata.configuration.retain(|key, _| !stays(key));
     metadata.configuration.extend(head.metadata.configuration.clone().into_iter().filter(|(key, _)| stays(key)));

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use lakeward_format::{Annotations, holds};
 use lakeward_linear::{Draft, Line};
 use lakeward_model::{
-    ActionKind, Error, ExpireRequest, Figure, Format, Receipt, Result, Warning,
+    ActionKind, Error, ExpireRequest, Figure, Receipt, Result, Warning,
     text::{self, counted},
 };
 use lakeward_storage::{Deleter, Monitor, StoredEntry};
@@ -107,16 +107,15 @@ pub(super) fn plan(
     })
 }
 
-/// A table that writes into this folder, but keeps its metadata elsewhere, has files here that look unknown.
+/// A table that writes into this folder, or into one around it, has files here that look unknown.
 fn ensure_no_stranger(table: &Table, annotations: &Annotations) -> Result<()> {
-    let is_accounted_for = !annotations.shared_files.is_empty()
-        || [Format::Iceberg, Format::Hudi].iter().any(|format| table.head.mirrors(*format));
-    match annotations.other_tables.iter().find(|(_, folder)| *folder == table.about.folder && !is_accounted_for) {
-        Some((name, _)) => Err(Error::refused(format!(
-            "The table {name} keeps files in this folder too, and a vacuum could not tell them from orphans. Move one of the two."
-        ))),
-        None => Ok(()),
-    }
+    let own = &table.about.folder;
+    let cause = match annotations.other_tables.iter().find(|(_, other)| own == other || own.is_within(other)) {
+        Some((name, other)) if own == other => format!("The table {name} keeps files in this folder too"),
+        Some((name, other)) => format!("This table lies inside {other}, where the table {name} keeps files"),
+        None => return Ok(()),
+    };
+    Err(Error::refused(format!("{cause}, and a vacuum could not tell them from orphans. Move one of the two.")))
 }
 
 /// A live file that cannot be found may be there under another name, which would look unknown to the log.

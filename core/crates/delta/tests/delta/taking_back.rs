@@ -42,6 +42,19 @@ fn a_restore_keeps_a_hold() {
 }
 
 #[test]
+fn a_restore_switches_on_nothing_that_would_keep_it_from_being_undone() {
+    for (key, value) in [("delta.universalFormat.enabledFormats", "iceberg"), ("delta.APPENDONLY", "true")] {
+        let (lake, _) = Lake::with_two_files();
+        lake.commit(&[protocol(&["appendOnly"]), metadata(serde_json::json!({key: value}))]);
+        lake.commit(&[metadata(serde_json::json!({}))]);
+        lake.append("c", &[7]);
+        lake.apply(&Request::rollback(3)).unwrap();
+        lake.apply(&Request::rollback(5)).unwrap();
+        assert_eq!(lake.ids(), [1, 2, 3, 4, 5, 6, 7]);
+    }
+}
+
+#[test]
 fn a_revert_keeps_later_appends_and_happens_once() {
     let (lake, [a, _]) = Lake::with_two_files();
     lake.delete(&a, &[0, 1]);

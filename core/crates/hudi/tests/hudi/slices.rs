@@ -147,3 +147,11 @@ fn files_adopted_from_another_format_are_found_under_their_own_names() {
     assert_eq!(table.ids(None).unwrap(), [1]);
     assert!(table.handle.load().unwrap().needed_files().unwrap().iter().any(|file| file.name() == "part-0.parquet"));
 }
+
+#[test]
+fn the_needed_files_are_not_known_while_a_commit_cannot_be_read() {
+    let table = Staged::copy_on_write(6);
+    table.commit(1, "commit", &[table.base("eu/a", &at(1), &[1])]);
+    table.complete(&at(2), "replacecommit", "{ torn");
+    assert!(table.handle.load().unwrap().needed_files().unwrap_err().message.contains(&at(2)));
+}
