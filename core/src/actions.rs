@@ -12,7 +12,6 @@ use lakeward_storage::Location;
 use crate::{
     Lakeward,
     access::{loss, on_table},
-    command,
     jobs::Order,
     sources::{KnownTable, shared_files},
 };
@@ -27,8 +26,7 @@ impl Lakeward {
         self.ensure_allowed(actor, request)?;
         let planned = self.plan_on(&known, request, &Confirmation::default(), None, |_| Ok(()))?;
         self.ensure_writes_allowed(actor, &planned)?;
-        let state_dir = Some(self.0.state.dir()).filter(|dir| Some(*dir) != Self::default_state_dir().as_deref());
-        let command = command::spell(&known.address, request, planned.table.is_moved(), state_dir, &self.0.arguments);
+        let command = self.spell(&known, request, planned.table.is_moved());
         Ok(Plan {
             needs_approval: !planned.preview.nothing_to_do
                 && !matches!(planned.preview.detail, PlanDetail::Procedure(_))
@@ -75,10 +73,19 @@ impl Lakeward {
         let table = known.handle.load()?;
         loaded(&*table)?;
         let shared_files = if is_vacuum { shared_files(&*known.handle, &*table)? } else { HashSet::new() };
-        let annotations =
-            Annotations { other_tables, shared_files, interrupted, ..self.annotations(&table.stamp(""))? };
+        let stamp = table.stamp("");
+        let annotations = Annotations { other_tables, shared_files, interrupted, ..self.annotations(&stamp)? };
         match request {
             Request::Compact(compact) => self.plan_compaction(known, table, compact, annotations, confirmation),
+            Request::Expire(_) | Request::Orphans(_) | Request::Quarantine { purge: true, .. }
+                if format == Format::Iceberg =>
+            {
+                let planned = table.plan(request, &annotations, confirmation)?;
+                if !planned.preview.nothing_to_do {
+                    self.0.sources.ensure_no_twin_elsewhere(known, &stamp)?;
+                }
+                Ok(planned)
+            }
             _ => table.plan(request, &annotations, confirmation),
         }
     }

@@ -1,25 +1,24 @@
 //! Spells a request as the shell command that plans the same thing.
 
-use std::path::Path;
+use lakeward_model::{Actor, Argument, Permission, Request, Result, TableId, text::shell_word};
 
-use lakeward_model::{Argument, Request, text::shell_word};
+use crate::{Lakeward, sources::KnownTable};
 
-use crate::sources::Address;
+impl Lakeward {
+    /// It names this state folder and configuration, and holds no secret.
+    pub fn command(&self, actor: &Actor, id: &TableId, request: &Request) -> Result<String> {
+        Ok(self.spell(&self.find(actor, id, Permission::Viewer)?, request, false))
+    }
 
-pub(crate) fn spell(
-    address: &Address,
-    request: &Request,
-    moved: bool,
-    state_dir: Option<&Path>,
-    shared: &[Argument],
-) -> String {
-    let catalog = address.catalog.clone().map(|uri| Argument::Named("catalog", uri));
-    let state = state_dir.map(|dir| Argument::Named("state", dir.display().to_string()));
-    let arguments = catalog
-        .into_iter()
-        .chain(request.arguments())
-        .chain(moved.then_some(Argument::Flag("moved")))
-        .chain(state)
-        .chain(shared.to_vec());
-    format!("lakeward {} {}{}", request.kind().name(), shell_word(&address.table), Argument::shell_words(arguments))
+    pub(crate) fn spell(&self, KnownTable { address, .. }: &KnownTable, request: &Request, moved: bool) -> String {
+        let catalog = address.catalog.clone().map(|uri| Argument::Named("catalog", uri));
+        let state_dir = Some(self.0.state.dir()).filter(|dir| Some(*dir) != Self::default_state_dir().as_deref());
+        let arguments = catalog
+            .into_iter()
+            .chain(request.arguments())
+            .chain(moved.then_some(Argument::Flag("moved")))
+            .chain(state_dir.map(|dir| Argument::Named("state", dir.display().to_string())))
+            .chain(self.0.arguments.to_vec());
+        format!("lakeward {} {}{}", request.kind().name(), shell_word(&address.table), Argument::shell_words(arguments))
+    }
 }

@@ -122,6 +122,7 @@ impl Lakeward {
         rules.into_iter().any(|rule| {
             guards(rule, &known.name)
                 || self.0.sources.names_of(known, Duration::ZERO).iter().any(|name| guards(rule, name))
+                || self.0.sources.might_name(known, &rule.on.to_string())
         })
     }
 

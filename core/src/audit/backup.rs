@@ -15,6 +15,7 @@ impl Lakeward {
         }
         let file =
             std::path::absolute(file).map_err(|cause| Error::invalid(format!("Cannot use that path: {cause}.")))?;
+        self.outside_tables(&file.parent().unwrap_or(&file).to_string_lossy())?;
         // SQLite fills an empty file, and so keeps the mode of a temporary one, which only its owner can read.
         let unwritable =
             |cause: std::io::Error| Error::failed(format!("Cannot write {}: {}.", file.display(), cause.kind()));

@@ -25,9 +25,9 @@ impl Lakeward {
         let known = query.table.as_ref().map(|id| self.find(actor, id, Permission::Auditor)).transpose()?;
         let table = known.map(|known| {
             let uuid = known.handle.view().ok().and_then(|table| table.stamp("").uuid);
-            known.location().map(|location| lakeward_model::TableStamp {
+            self.audited_location(actor, &known).map(|location| lakeward_model::TableStamp {
                 name: known.name.qualified(),
-                location: location.to_string(),
+                location,
                 uuid,
             })
         });

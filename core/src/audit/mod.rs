@@ -32,7 +32,7 @@ impl Lakeward {
     /// Newest first.
     pub fn ledger(&self, actor: &Actor, query: &LedgerQuery) -> Result<Page<LedgerEntry>> {
         let locations = match &query.table {
-            Some(id) => Some(vec![self.find(actor, id, Permission::Auditor)?.location()?.to_string()]),
+            Some(id) => Some(vec![self.audited_location(actor, &self.find(actor, id, Permission::Auditor)?)?]),
             None => self.locations(actor, Permission::Auditor)?,
         };
         self.settle_abandoned_jobs()?;

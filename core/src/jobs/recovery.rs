@@ -2,8 +2,7 @@
 
 use lakeward_format::Interrupted;
 use lakeward_model::{
-    Actor, Confirmation, Error, ErrorKind, Format, JobId, JobState, Permission, Request, Result, TableStamp, Via,
-    Warning,
+    Actor, Confirmation, Error, ErrorKind, JobId, JobState, Permission, Request, Result, TableStamp, Via, Warning,
 };
 
 use super::{Lease, Order};
@@ -37,12 +36,10 @@ impl Lakeward {
             let table = self.0.sources.open(&address)?.handle.load()?;
             on_engine.as_ref().map_or_else(|| table.settle(mark), |own| own.read_back(table.clone()))
         };
-        let is_vacuum = || {
-            matches!(job.request, Request::Expire(_))
-                && self.0.sources.open(&address).is_ok_and(|known| known.handle.format() == Format::Delta)
-        };
+        // A job without a commit stores a list of files. That tells it apart also where its table cannot be opened.
+        let has_files = self.0.state.clean_up(&job.id)?.is_some_and(|stored| stored.starts_with('['));
         let only_deletes =
-            mark.is_none() && (job.resumes.is_some() || matches!(job.request, Request::Orphans(_)) || is_vacuum());
+            mark.is_none() && (has_files || job.resumes.is_some() || matches!(job.request, Request::Orphans(_)));
         let outcome = match mark.as_ref().map(landed) {
             None if only_deletes || matches!(job.request, Request::Quarantine { .. } | Request::CleanLog(_)) => {
                 Err(Error::failed(format!(

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use lakeward_format::{Context, Handle, Table};
 use lakeward_iceberg::TableHandle;
 use lakeward_model::{Error, Format, Result};
-use lakeward_storage::{Location, Resolver};
+use lakeward_storage::{Location, Resolver, may_pass};
 use rayon::prelude::*;
 
 /// A folder with several is opened in the first: Iceberg metadata beside another log is usually derived from it.
@@ -85,14 +85,21 @@ pub(crate) fn shared_files(handle: &dyn Handle, table: &dyn Table) -> Result<Has
 }
 
 /// The tables without a catalog that lie directly in a real folder.
-pub(super) fn tables_in(context: &Context, parent: &Location) -> Vec<(Location, Arc<dyn Handle>)> {
-    let children = context.store.children(parent).unwrap_or_default();
+pub(super) fn tables_in(context: &Context, parent: &Location) -> Result<Vec<(Location, Arc<dyn Handle>)>> {
+    fn as_far_as_shown<T: Default>(look: Result<T>) -> Result<T> {
+        look.or_else(|error| if may_pass(&error) { Err(error) } else { Ok(T::default()) })
+    }
+    let children = as_far_as_shown(context.store.children(parent))?;
     let table = |child: &lakeward_storage::Child| {
-        let folder = Resolver::default().folder(&parent.join(&child.name)).ok()?;
-        let format = FORMATS.into_iter().rev().find(|format| holds(context, &folder, *format) == Ok(true))?;
-        Some((folder.clone(), in_folder(context, format, folder)))
+        let Ok(folder) = Resolver::default().folder(&parent.join(&child.name)) else { return Ok(None) };
+        for format in FORMATS.into_iter().rev() {
+            if as_far_as_shown(holds(context, &folder, format))? {
+                return Ok(Some((folder.clone(), in_folder(context, format, folder))));
+            }
+        }
+        Ok(None)
     };
     context.store.fanning_out(parent.is_remote(), || {
-        children.par_iter().filter(|child| child.is_folder).filter_map(table).collect()
+        children.par_iter().filter(|child| child.is_folder).map(table).filter_map(Result::transpose).collect()
     })
 }

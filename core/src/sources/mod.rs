@@ -173,6 +173,17 @@ impl Sources {
         if names.is_empty() { by_place.collect() } else { names }
     }
 
+    /// Whether the source of a scope cannot be listed, so that it may have this table of another source too.
+    pub(crate) fn might_name(&self, known: &KnownTable, scope: &str) -> bool {
+        let is_of =
+            |name: &String| scope.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let mut others = self.sources.iter().filter(|source| source.address() != known.source);
+        others.find(|source| source.name.as_ref().is_some_and(is_of)).is_some_and(|source| {
+            let listing = source.listing(Instant::now(), Duration::MAX);
+            listing.tables.is_empty() && !listing.problems.is_empty()
+        })
+    }
+
     /// The id of the table in a folder, if one of the sources has it. A command lists no remote source just for that.
     pub(crate) fn id_at(&self, location: &str) -> Option<TableId> {
         if self.patience.is_none() && self.sources.iter().any(|source| source.is_remote()) {

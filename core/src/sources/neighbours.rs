@@ -6,45 +6,108 @@ use std::{
 };
 
 use lakeward_format::Handle;
-use lakeward_model::{Error, ErrorKind, Result};
-use lakeward_storage::{Location, is_not_allowed};
+use lakeward_iceberg::enclosing_table;
+use lakeward_model::{Error, ErrorKind, Format, Result, TableStamp};
+use lakeward_storage::{Location, is_not_allowed, may_pass};
 use rayon::prelude::*;
 
-use super::{KnownTable, Listing, Sources, formats::tables_in};
+use super::{
+    Kind, KnownTable, Listing, Sources,
+    formats::{other_formats, tables_in},
+};
+
+/// How often two pointers are compared before they count as different, since a writer may commit between the looks.
+const COMPARISONS: usize = 5;
+const FORBIDDEN: &str = "no permission";
 
 impl Sources {
     /// Those of every source, of the table's own catalog, and in the folders beside its own.
+    /// For a Delta table also the table around it, but not the other formats of its own folder: see `shared_files`.
     pub(crate) fn others(&self, known: &KnownTable) -> Result<Vec<(String, Location)>> {
         let own = known.handle.view().ok().map(|table| table.stamp(""));
         let (served, beside) = (self.whole_listing(Duration::ZERO), self.relist_catalog_of(known)?);
+        let unknown =
+            |cause: &str| Error::refused(format!("{cause} So it is not known which folders other tables use."));
         if let Some(problem) = served.problems.iter().chain(&beside.problems).next() {
-            return Err(Error::refused(format!("{problem} So it is not known which folders other tables use.")));
+            return Err(unknown(problem));
         }
         let listed = served
             .tables
             .iter()
             .chain(&beside.tables)
             .map(|table| (table.name.qualified(), table.folder.clone(), table.handle.clone()));
-        let parent = known.folder.as_ref().and_then(Location::parent);
-        let siblings = parent
-            .iter()
-            .flat_map(|parent| tables_in(known.handle.context(), parent))
-            .map(|(folder, handle)| (folder.name().to_owned(), Some(folder), handle));
+        let (context, parent) = (known.handle.context(), known.folder.as_ref().and_then(Location::parent));
+        let siblings = parent.as_ref().map(|parent| tables_in(context, parent)).transpose();
+        let siblings = siblings.map_err(|cause| unknown(&cause.message))?.into_iter().flatten();
+        let siblings = siblings.map(|(folder, handle)| (folder.name().to_owned(), Some(folder), handle));
+        let (outer, sharing) = match parent.filter(|_| known.handle.format() == Format::Delta) {
+            Some(parent) => (enclosing_table(context.store(), &parent)?, other_formats(&*known.handle)?),
+            None => (None, Vec::new()),
+        };
+
         let used = |(name, folder, handle): (String, Option<Location>, Arc<dyn Handle>)| {
-            let folders = match handle.view() {
-                Ok(table) if Some(table.stamp("")) == own => Vec::new(),
-                Ok(table) => table.own_folders(),
-                Err(cause) if (folder.is_none() && cause.kind == ErrorKind::Failed) || is_not_allowed(&cause) => {
+            // Only an Iceberg table can have more folders than its own.
+            let hides_folders = |cause: &Error| {
+                (folder.is_none() && cause.kind == ErrorKind::Failed)
+                    || (handle.format() == Format::Iceberg && may_pass(cause))
+                    || is_not_allowed(cause)
+            };
+            let (home, mut folders) = match handle.view() {
+                Ok(table) if Some(table.stamp("")) == own => (None, Vec::new()),
+                Ok(table) => (Location::parse(&table.stamp("").location).ok(), table.own_folders()),
+                Err(cause) if hides_folders(&cause) => {
                     return Err(Error::refused(format!("{cause} So it is not known which folders {name} uses.")));
                 }
-                Err(_) => Vec::from_iter(folder),
+                Err(_) => (folder.clone(), Vec::from_iter(folder)),
             };
+            if home == known.folder && sharing.contains(&handle.format()) {
+                folders.retain(|folder| Some(folder) != home.as_ref());
+            }
             Ok(folders.into_iter().map(|folder| (name.clone(), folder)).collect::<Vec<_>>())
         };
         let all: Vec<_> = listed.chain(siblings).collect();
         let used: Result<Vec<_>> =
             self.store_of(known).fanning_out(known.is_remote(), || all.into_par_iter().map(used).collect());
-        Ok(used?.concat())
+        Ok(used?.concat().into_iter().chain(outer.map(|folder| (folder.name().to_owned(), folder))).collect())
+    }
+
+    /// Refuses a table that the catalog of another source has at another version, whose files it may lack.
+    /// At the same version, the two sources may be one catalog.
+    pub(crate) fn ensure_no_twin_elsewhere(&self, known: &KnownTable, own: &TableStamp) -> Result<()> {
+        for source in self.sources.iter().filter(|source| source.address() != known.source) {
+            let is_folder = matches!(source.kind, Kind::Folder(_));
+            // Only a local folder can hold a catalog.
+            if is_folder && source.is_remote() {
+                continue;
+            }
+            let unknown = |cause: &str| {
+                Error::refused(format!("{cause} So it is not known whether {} has this table too.", source.label()))
+            };
+            let listing = source.listing(Instant::now(), Duration::ZERO);
+            if let Some(problem) = listing.problems.iter().find(|problem| !is_folder && !problem.contains(FORBIDDEN)) {
+                return Err(unknown(problem));
+            }
+            let ensure_no_twin = |other: &KnownTable| match other.handle.view() {
+                Ok(table) if table.stamp("") == *own && !is_at_same_version(known, other)? => {
+                    Err(Error::refused(format!(
+                        "{} is this same table in another catalog, and would lose its files. \
+                     Drop one of the two, without purging it, and try again.",
+                        other.name.full()
+                    )))
+                }
+                Err(cause) if may_pass(&cause) => Err(unknown(&cause.message)),
+                _ => Ok(()),
+            };
+            let candidates = listing.tables.par_iter().filter(|other| {
+                other.address.catalog.is_some()
+                    && other
+                        .folder
+                        .as_ref()
+                        .is_none_or(|folder| Some(folder) == known.folder.as_ref() || folder.as_str() == own.location)
+            });
+            source.context.store().fanning_out(source.is_remote(), || candidates.try_for_each(ensure_no_twin))?;
+        }
+        Ok(())
     }
 
     /// From a listing, a remote catalog learns whether it has one table under two names.
@@ -61,7 +124,7 @@ impl Sources {
             .iter()
             .cloned()
             .chain(unloaded.filter(|error| error.kind == ErrorKind::Failed).map(|error| error.message));
-        match problems.find(|problem| !problem.contains("no permission")) {
+        match problems.find(|problem| !problem.contains(FORBIDDEN)) {
             Some(problem) => Err(Error::refused(format!(
                 "{problem} So it is not known whether the catalog has this table under another name too."
             ))),
@@ -73,4 +136,13 @@ impl Sources {
         let source = known.address.catalog.as_deref().map(|catalog| self.source(catalog)).transpose()?;
         Ok(source.map(|source| source.listing(Instant::now(), Duration::ZERO)).unwrap_or_default())
     }
+}
+
+fn is_at_same_version(one: &KnownTable, other: &KnownTable) -> Result<bool> {
+    for _ in 0..COMPARISONS {
+        if one.handle.pointer()? == other.handle.pointer()? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -52,7 +52,10 @@ impl Sources {
         attached.drain(..excess);
         drop(attached);
         let table = place(source, name)?;
-        allow(&table).map(|()| self.keep(table))
+        allow(&table)?;
+        // A table that has the name stays as it is known, and turns the request down itself.
+        let is_taken = self.listing(Duration::ZERO).tables.iter().any(|listed| listed.name.id == table.name.id);
+        Ok(if is_taken { table.name.id } else { self.keep(table) })
     }
 }
 

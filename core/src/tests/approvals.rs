@@ -144,3 +144,22 @@ fn an_emergency_needs_a_reason_and_stays_flagged_until_somebody_else_reviews_it(
     assert_eq!(open(), Some(0));
     assert!(guarded.site.records().iter().any(|record| record.reason == "nobody is awake"));
 }
+
+#[test]
+fn a_table_that_is_named_by_its_folder_needs_approval_while_the_guarded_source_is_down() {
+    let site = Site::new();
+    std::fs::write(site.path("catalog.db"), "not a database").unwrap();
+    let needs_approval = |scope: &str| {
+        let prod =
+            crate::SourceSettings { name: Some("prod".into()), uri: site.text("catalog.db"), ..Default::default() };
+        let access = Access {
+            approvals: vec![ApprovalRule { actions: Vec::new(), on: scope.parse().unwrap() }],
+            ..Access::default()
+        };
+        let settings = Settings { sources: Vec::new(), named_sources: vec![prod], access, ..site.settings() };
+        let lakeward = Lakeward::open(settings).unwrap();
+        let id = lakeward.attach(&site.text("lake/db/t"), None).unwrap();
+        lakeward.plan(&actor(), &id, &compact()).unwrap().needs_approval
+    };
+    assert_eq!(["prod.sales", "production"].map(needs_approval), [true, false]);
+}

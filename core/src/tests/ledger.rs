@@ -98,3 +98,10 @@ fn a_version_1_database_opens_whole() {
     site.run(&lakeward, &compact(), &because("the chain goes on"));
     assert_eq!(lakeward.verify_ledger(&actor()).unwrap().entries, 12);
 }
+
+#[test]
+fn no_backup_goes_where_a_clean_up_would_delete_it() {
+    let site = Site::new();
+    let refusal = site.open().back_up(&actor(), &site.path("lake/db/t/data/backup.db")).unwrap_err();
+    assert!(refusal.message.contains("lies in the table") && !site.path("lake/db/t/data/backup.db").exists());
+}

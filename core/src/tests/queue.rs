@@ -1,5 +1,7 @@
 //! Jobs that wait for their turn, make way, outlive their server, and finish what a dead job left.
 
+#![expect(clippy::disallowed_methods, reason = "tests take tables away")]
+
 use std::sync::{Barrier, Mutex};
 
 use lakeward_model::{ErrorKind, HoldRequest, JobId, JobState, OrphansRequest, ReceiptDetail};
@@ -264,10 +266,9 @@ fn a_resumed_clean_up_that_is_cancelled_while_it_waits_is_not_ordered_again() {
 
 /// A request that would delete both of two old, stray files, of which one appears after its job has died.
 fn assert_resumes_with_the_shown_files(site: &Site, request: &Request) {
-    let [shown, later] = ["shown", "later"].map(|name| site.path(&format!("lake/db/t/data/{name}.parquet")));
-    std::fs::File::create(&shown).unwrap().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
+    let shown = old_file(site, "shown");
     assert_eq!(die_while_deleting(site, request), std::slice::from_ref(&shown));
-    std::fs::File::create(&later).unwrap().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
+    let later = old_file(site, "later");
     assert_eq!(restart(site).state, JobState::Done);
     assert_eq!((shown.exists(), later.exists()), (false, true));
 }
@@ -279,6 +280,31 @@ fn a_resumed_orphan_removal_takes_only_the_files_that_its_plan_showed() {
 
 #[test]
 fn a_resumed_vacuum_takes_only_the_files_that_its_plan_showed() {
+    assert_resumes_with_the_shown_files(&delta_site(), &Request::Expire(Default::default()));
+}
+
+#[test]
+fn a_dead_vacuum_is_resumed_though_its_table_was_away_when_it_was_settled() {
+    let site = delta_site();
+    let stray = old_file(&site, "stray");
+    die_while_deleting(&site, &Request::Expire(Default::default()));
+    let lakeward = site.open();
+    std::fs::rename(site.path("lake/db"), site.path("away")).unwrap();
+    let dead = lakeward.jobs(&actor(), Paging::ALL).unwrap().items.remove(0);
+    assert!(dead.error.unwrap().message.contains("some of the files done"));
+
+    std::fs::rename(site.path("away"), site.path("lake/db")).unwrap();
+    assert_eq!((restart(&site).state, stray.exists()), (JobState::Done, false));
+}
+
+fn old_file(site: &Site, name: &str) -> PathBuf {
+    let file = site.path(&format!("lake/db/t/data/{name}.parquet"));
+    std::fs::File::create(&file).unwrap().set_modified(std::time::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
+    file
+}
+
+/// Its db.t is an empty Delta table.
+fn delta_site() -> Site {
     let site = Site::new();
     std::fs::remove_dir_all(site.path("lake/db/t")).unwrap();
     for folder in ["data", "_delta_log"] {
@@ -293,5 +319,5 @@ fn a_resumed_vacuum_takes_only_the_files_that_its_plan_showed() {
     }});
     let commit = site.path(&format!("lake/db/t/_delta_log/{:020}.json", 0));
     std::fs::write(commit, format!("{protocol}\n{metadata}\n")).unwrap();
-    assert_resumes_with_the_shown_files(&site, &Request::Expire(Default::default()));
+    site
 }

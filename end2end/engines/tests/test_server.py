@@ -5,6 +5,7 @@ import sqlite3
 import threading
 from base64 import b64encode
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pyarrow as pa
@@ -16,8 +17,9 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from harness.api import eventually, served
 from harness.cli import APPLY, FAILED, REFUSED, USAGE, Lakeward
+from harness.delta.writer import Writer
 from harness.races import MOVE_POINTER
-from harness.samples import events
+from harness.samples import EVENTS, events
 from harness.warehouse import append
 
 NAME = "prod.db.t"
@@ -243,3 +245,25 @@ def test_webhooks_are_signed_tried_again_and_not_lost_while_the_server_is_down(
         api.validate(notice, api.document["webhooks"]["notice"]["post"]["requestBody"])
     with pytest.raises(WebhookVerificationError):
         Webhook(other).verify(*got[0])
+
+
+def test_the_old_name_of_a_renamed_table_does_not_open_its_ledger(lakeward, warehouse):
+    writer = warehouse.create(EVENTS)
+    append(writer, events([1]))
+    warehouse.catalog.create_namespace("hr")
+    warehouse.catalog.rename_table("db.t", "hr.pay")
+    lakeward.json("audit", "sync", warehouse.uri)
+    secret = lakeward.json("token", "issue", "narrow", "--grant", "operator@shared.db")["secret"]
+
+    with served(lakeward, warehouse.uri) as admin:
+        assert admin.get("/ledger", table="shared.hr.pay")["entries"]
+        narrow = replace(admin, token=secret)
+        name = narrow.post("/names", name="shared.db.t")
+        narrow.get("/ledger", 404, table=name)
+
+
+def test_a_taken_name_for_a_new_table_leaves_the_old_one_as_it_is(lakeward, tmp_path):
+    Writer(tmp_path / "lake/db/t").create(events([1]))
+    with served(lakeward, tmp_path / "lake") as api:
+        name = api.post("/names", name="lake.db.t")
+        assert api.get("/tables/{table}/rows", table=name)["format"] == "delta"

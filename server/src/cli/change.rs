@@ -36,7 +36,7 @@ impl Invocation {
             return match backend.call(MakePlan { table: table.clone(), request }) {
                 Ok(mut plan) => {
                     if self.server.is_some() {
-                        plan.command = self.spell(&change.table, &plan.request);
+                        plan.command = super::health::spell(&backend, &change.table, &table, &plan.request)?;
                     }
                     if let Some(file) = &list {
                         let failed = |cause: std::io::Error| {

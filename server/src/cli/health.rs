@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use lakeward_app::formats::check_scope;
 use lakeward_model::{
-    Argument, CheckReport, Format, Request, Result, Severity, StorageReport,
+    Argument, CheckReport, Format, Request, Result, Severity, StorageReport, TableId,
     text::{self, bytes, count, counted, shell_word},
 };
 
@@ -32,30 +32,38 @@ impl Invocation {
     /// A damaged table is a failure, so that scripts can tell.
     pub(super) fn check(&self, table: &Table, deep: bool) -> Result<ExitCode> {
         let (backend, id) = self.attach(table)?;
-        let Viewed { format, view: report, .. } = backend.call(CheckTable { table: id, deep })?;
-        self.output.answer(&report, |text| describe_check(text, format, &report, &|fix| self.spell(table, fix)))?;
+        let Viewed { format, view: report, .. } = backend.call(CheckTable { table: id.clone(), deep })?;
+        let fixes = report.fixes.iter().map(|fix| spell(&backend, table, &id, fix)).collect::<Result<Vec<_>>>()?;
+        self.output.answer(&report, |text| describe_check(text, format, &report, &fixes))?;
         Ok(if report.whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     pub(super) fn storage(&self, table: &Table) -> Result<()> {
         let (backend, id) = self.attach(table)?;
-        let report = backend.call(ShowStorage { table: id })?.view;
-        self.output.answer(&report, |text| describe_storage(text, &report, &|fix| self.spell(table, fix)))
-    }
-
-    pub(super) fn spell(&self, table: &Table, request: &Request) -> String {
-        let catalog = self.catalog.iter().map(|uri| Argument::Named("catalog", uri.clone()));
-        let server = self.server.iter().map(|server| Argument::Named("server", server.origin.clone()));
-        format!(
-            "lakeward {} {}{}",
-            request.kind().name(),
-            shell_word(&table.table),
-            Argument::shell_words(request.arguments().into_iter().chain(catalog).chain(server))
-        )
+        let report = backend.call(ShowStorage { table: id.clone() })?.view;
+        let fixes = report.shares.iter().filter_map(|share| share.fix.as_ref());
+        let fixes = fixes.map(|fix| spell(&backend, table, &id, fix)).collect::<Result<Vec<_>>>()?;
+        self.output.answer(&report, |text| describe_storage(text, &report, &fixes))
     }
 }
 
-fn describe_check(text: &mut Text, format: Format, report: &CheckReport, spell: &dyn Fn(&Request) -> String) {
+/// The command that plans a request by the same way as this one went.
+pub(super) fn spell(backend: &Backend, table: &Table, id: &TableId, request: &Request) -> Result<String> {
+    match backend {
+        Backend::Local(lakeward, actor) => lakeward.command(actor, id, request),
+        Backend::Remote(server) => {
+            let arguments = request.arguments().into_iter().chain([Argument::Named("server", server.origin.clone())]);
+            Ok(format!(
+                "lakeward {} {}{}",
+                request.kind().name(),
+                shell_word(&table.table),
+                Argument::shell_words(arguments)
+            ))
+        }
+    }
+}
+
+fn describe_check(text: &mut Text, format: Format, report: &CheckReport, fixes: &[String]) {
     let noun = format.snapshot();
     let verdict = match (report.whole, report.damaged_snapshots.len() as u64) {
         (true, _) => "The table is whole".to_owned(),
@@ -78,10 +86,10 @@ fn describe_check(text: &mut Text, format: Format, report: &CheckReport, spell: 
         let line = if format == Format::Iceberg { " of main" } else { "" };
         text.heading(format!("The newest whole {noun}{line} is {}, from {}.", whole.id, text::time(whole.at_ms)));
     }
-    text.paragraph("Plans that would help", report.fixes.iter().map(spell));
+    text.paragraph("Plans that would help", fixes);
 }
 
-fn describe_storage(text: &mut Text, report: &StorageReport, spell: &dyn Fn(&Request) -> String) {
+fn describe_storage(text: &mut Text, report: &StorageReport, fixes: &[String]) {
     let line = |label: &str, files: u64, size: u64| {
         [
             label.to_owned(),
@@ -103,6 +111,6 @@ fn describe_storage(text: &mut Text, report: &StorageReport, spell: &dyn Fn(&Req
         );
     }
     text.paragraph("Why", &report.explanations);
-    text.paragraph("Plans that would help", report.shares.iter().filter_map(|share| share.fix.as_ref()).map(spell));
+    text.paragraph("Plans that would help", fixes);
     text.paragraph("Problems", &report.problems);
 }

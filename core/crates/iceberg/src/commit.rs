@@ -158,6 +158,9 @@ pub(crate) fn unknown(cause: Error) -> Error {
 
 fn ensure_same_table(planned: &Table, latest: &Table) -> Result<()> {
     let (before, now) = (&planned.metadata, &latest.metadata);
+    // Files that were written without a dropped column would empty it.
+    let is_back = |id| before.schema().field(id).is_none() && before.schemas.iter().any(|old| old.field(id).is_some());
+    let is_new_schema = before.schema().schema_id != now.schema().schema_id;
     if before.uuid != now.uuid {
         Err(Error::refused("The table was dropped and created again after the plan was made. Nothing changed."))
     } else if before.format_version != now.format_version {
@@ -167,6 +170,8 @@ fn ensure_same_table(planned: &Table, latest: &Table) -> Result<()> {
         )))
     } else if planned.paths.folder != latest.paths.folder || planned.paths.moved != latest.paths.moved {
         Err(Error::stale("The table's location changed after the plan was made."))
+    } else if is_new_schema && now.schema().walk().iter().any(|placed| is_back(placed.field.id)) {
+        Err(Error::stale("A dropped column has come back since the plan was made. Nothing changed."))
     } else {
         Ok(())
     }

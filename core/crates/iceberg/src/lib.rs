@@ -29,7 +29,8 @@ mod tests;
 pub use catalog::{
     Discovery, Foreign, Found, Service, SqlCatalog, catalog_in, discover, glue, hive, is_table_folder, postgres, rest,
 };
-pub use inspect::Inspector;
+use inspect::Inspector;
 use lakeward_format::{Annotations, Context, PastRollback};
-pub use ops::{Alteration, Planned, TableDefinition, Write};
+use ops::Planned;
+pub use ops::{Alteration, TableDefinition, Write, orphans::enclosing_table};
 pub use table::{Table, TableHandle};

@@ -31,5 +31,5 @@ pub use monitor::{Monitor, Unmonitored};
 pub use properties::Properties;
 pub use resolve::Resolver;
 pub use runtime::block_on;
-pub use store::{Child, Creation, Stamp, Store, can_open, is_out_of_reach};
+pub use store::{Child, Creation, Stamp, Store, can_open, is_out_of_reach, may_pass};
 pub use upload::Upload;

@@ -6,7 +6,10 @@ use futures::{StreamExt, TryStreamExt};
 use lakeward_model::{Error, Result};
 use object_store::ObjectMeta;
 
-use crate::{Child, Location, Store, store::cause_of};
+use crate::{
+    Child, Location, Store,
+    store::{UNLISTABLE, cause_of},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredEntry {
@@ -101,5 +104,5 @@ fn remote_entry(beside: &Location, meta: &ObjectMeta) -> StoredEntry {
 }
 
 fn unlistable(folder: &Location, cause: &object_store::Error) -> Error {
-    Error::failed(format!("Cannot list {folder}: {}.", cause_of(folder, cause)))
+    Error::failed(format!("{UNLISTABLE} {folder}: {}.", cause_of(folder, cause)))
 }

@@ -235,6 +235,7 @@ impl Store {
 
 const MISSING: &str = "the file does not exist";
 const OUT_OF_REACH: &str = "Cannot get at";
+pub(crate) const UNLISTABLE: &str = "Cannot list";
 
 pub(crate) fn out_of_reach(file: &Location, error: Error) -> Error {
     Error { message: format!("{OUT_OF_REACH} {file}. {error}"), ..error }
@@ -243,7 +244,15 @@ pub(crate) fn out_of_reach(file: &Location, error: Error) -> Error {
 /// Whether a message tells of a store that gave no usable answer, which says nothing about the file.
 /// It goes by the text, which survives being quoted in another error or stored as a table's problem.
 pub fn is_out_of_reach(message: &str) -> bool {
-    message.contains(OUT_OF_REACH)
+    message.contains(OUT_OF_REACH) || message.contains(UNLISTABLE)
+}
+
+/// Whether a look failed for a cause that may be gone in a moment: not damage, absence or a lack of permission.
+/// A guard that does without what it will never be shown must still stop at this.
+pub fn may_pass(error: &Error) -> bool {
+    let is_lasting = error.message.contains("no permission")
+        || (error.message.starts_with("Cannot read ") && !error.message.starts_with("Cannot read the catalog"));
+    error.kind == ErrorKind::Failed && !is_lasting
 }
 
 /// Whether a store can read a file of this name, and write one.

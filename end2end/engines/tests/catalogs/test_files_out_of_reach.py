@@ -8,10 +8,12 @@ from harness.delta.table import AT_ONCE
 from harness.delta.writer import Writer
 from harness.remote.http_proxy import answer
 from harness.remote.stores import deltalake_options, s3_error
-from harness.remote.table import RemoteTable
+from harness.remote.table import RemoteTable, read
 from harness.samples import events
 
 DENIED = answer(s3_error(403, "AccessDenied"))
+#: A failure that may pass, and that is not retried.
+ABORTED = answer(s3_error(409, "OperationAborted"))
 
 
 def confine(user, source, *others):
@@ -86,3 +88,39 @@ def test_a_log_clean_up_stops_if_it_cannot_check_the_checkpoint_against_the_vers
 
     message = user.error("clean-log", "lake.db.t", *AT_ONCE, exit_code=REFUSED)["message"]
     assert "nothing before that checkpoint is deleted" in message
+
+
+def test_no_orphan_goes_while_a_neighbours_metadata_does_not_come(user, source, table):
+    guest = RemoteTable(user, source, "guest", **{"write.data.path": f"{table.location}/guest"})
+    guest.append()
+    source.store.proxy.on(r"^GET [^?]*/guest/metadata/", ABORTED, times=1000)
+
+    result = user.run("orphans", table.id, "--older-than", "0s", "--force", *APPLY)
+
+    source.store.proxy.rules.clear()
+    assert read(guest.load()) == guest.expected()
+    assert (result.returncode, "db.guest uses" in result.stderr) == (REFUSED, True)
+
+
+@pytest.mark.parametrize("kind", ["rest"])
+def test_a_failed_look_for_a_delta_log_does_not_count_as_finding_none(user, source, table):
+    source.store.put(f"{table.location}/_delta_log/{0:020}.json")
+    source.store.proxy.on(r"^GET .*delta(_|%5F)log", ABORTED, times=1000)
+    before = table.state()
+
+    assert user.run("rollback", table.id, "--to", next(iter(table.commits)), *APPLY).returncode
+    source.store.proxy.rules.clear()
+    assert table.state() == before
+
+
+def test_a_hudi_table_is_not_called_damaged_when_its_store_fails(user, s3, corpus):
+    user.configure(lake={"uri": s3.root, **s3.properties})
+    folder = corpus / "hudi/v8_cow_partitioned"
+    for file in (file for file in folder.rglob("*") if file.is_file()):
+        s3.put(f"{s3.root}/db/t/{file.relative_to(folder)}", file.read_bytes())
+    assert user.json("check", "lake.db.t", "--deep")["whole"]
+
+    for failing in (r"\.commit", r"\.parquet"):
+        s3.proxy.rules.clear()
+        s3.proxy.on(f"^GET [^?]*{failing}", DENIED, times=1000)
+        assert "Cannot get at" in user.error("check", "lake.db.t", "--deep", exit_code=FAILED)["message"]

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from harness.cli import FAILED
+from harness.cli import APPLY, FAILED
 from harness.remote.catalogs import GLUE_COMMIT, glue_error
 from harness.remote.http_proxy import ALWAYS, answer, json_reply
 from harness.remote.servers import REGION
 from harness.remote.signatures import assert_signed
 from harness.remote.stores import aws_client
 from harness.remote.table import RemoteTable
+from harness.samples import EVENTS, events, parquet_file
 
 
 @pytest.fixture
@@ -91,3 +92,14 @@ def test_throttling_is_waited_out_and_a_denial_is_not_absence(table, user, sourc
 
     source.proxy.on(r"\.GetTable$", answer(glue_error("AccessDeniedException")), ALWAYS)
     assert user.error("show", table.id, exit_code=FAILED)["kind"] != "not_found"
+
+
+def test_a_creation_that_glue_turns_down_can_be_run_again(user, source, tmp_path):
+    file = parquet_file(tmp_path / "rows.parquet", events([1]), EVENTS)
+    source.proxy.on(r"\.CreateTable$", answer(glue_error("AccessDeniedException")))
+
+    assert "no permission" in user.error("create", "prod.db.made", file, *APPLY, exit_code=FAILED)["message"]
+    assert source.store.files() == set()
+
+    user.change("create", "prod.db.made", file)
+    assert source.catalog.load_table("db.made").scan().to_arrow().to_pylist() == events([1])

@@ -75,3 +75,14 @@ def test_each_spelling_of_the_address_works(table, user, source):
         f"jdbc:postgresql://{server}?user={address.username}&password={address.password}",
     ):
         table.assert_scanned("db.t", "--catalog", uri)
+
+
+def test_the_commands_that_a_check_suggests_hold_no_password(table, user, source):
+    table.store.io.delete(table.load().current_snapshot().manifest_list)
+    user.configure(storage=table.store.properties)
+
+    printed = user.run("check", "db.t", "--catalog", source.uri).stdout
+
+    assert "lakeward rollback" in printed
+    assert f"--state {user.state}" in printed
+    assert f":{urlsplit(source.uri).password}@" not in printed

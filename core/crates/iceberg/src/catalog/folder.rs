@@ -180,7 +180,7 @@ impl FolderCatalog {
     fn no_table(&self, store: &Store) -> Error {
         let folder = &self.folder;
         let advice = if other_format(store, folder).is_ok_and(|log| log.is_some()) {
-            "It is a Delta Lake or Hudi table, which Lakeward does not read yet."
+            "It is a Delta Lake or Hudi table."
         } else if folder.name() == "metadata" {
             "Name the folder above it."
         } else {

@@ -104,6 +104,9 @@ pub(crate) trait Catalog: Send + Sync {
     /// Stores a version and makes it the first version of `draft`, unless that table exists.
     fn create(&self, draft: &Table, next: &Proposal<'_>) -> Result<()>;
 
+    /// Called once it is certain that [`Self::create`] has failed. A first version that stayed would block the next try.
+    fn not_created(&self, _draft: &Table, _file: &Location) {}
+
     /// Called once `file` is known to have landed, for upkeep that cannot fail the commit.
     fn committed(&self, _base: &Table, _file: &Location) {}
 
@@ -126,6 +129,11 @@ impl Pointer {
     pub(crate) fn home(&self) -> Location {
         let folder = self.file.parent().unwrap_or_else(|| self.file.clone());
         folder.parent().filter(|_| folder.name() == "metadata").unwrap_or(folder)
+    }
+
+    /// Whether a catalog's recorded metadata file lies in the same folder as this one.
+    fn is_beside(&self, recorded: &str) -> bool {
+        Location::parse(recorded).is_ok_and(|file| file.parent() == self.file.parent())
     }
 }
 

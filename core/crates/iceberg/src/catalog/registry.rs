@@ -106,10 +106,7 @@ impl<R: Registry> Catalog for RegisteredTable<R> {
 
     /// From the last listing, since every page asks.
     fn neighbours(&self, pointer: &Pointer) -> Result<Vec<(String, String)>> {
-        let is_beside = |other: &&Listed| {
-            other.key != self.key
-                && Location::parse(&other.metadata_file).is_ok_and(|file| file.parent() == pointer.file.parent())
-        };
+        let is_beside = |other: &&Listed| other.key != self.key && pointer.is_beside(&other.metadata_file);
         let listed = lock(&self.service.last_listing);
         Ok(listed
             .iter()
@@ -149,6 +146,10 @@ impl<R: Registry> Catalog for RegisteredTable<R> {
             ))),
             Outcome::Unsure(cause) => Err(unknown(cause)),
         }
+    }
+
+    fn not_created(&self, draft: &Table, file: &Location) {
+        Deleter::new(draft.writable_store()).discard([file]);
     }
 
     /// While the pointer is still at `base`, a stray copy of the request could yet land.

@@ -11,7 +11,7 @@ use sqlx::{
 };
 
 use super::{Catalog, Found, Pointer, Proposal, Swap, folder_of};
-use crate::{Context, Table, TableDefinition, TableHandle};
+use crate::{Context, Table, TableHandle};
 
 #[derive(Clone)]
 pub struct SqlCatalog {
@@ -67,7 +67,13 @@ impl SqlCatalog {
     }
 
     /// Creates a table in a real folder and registers it, unless its name is taken.
-    pub fn create_table(&self, key: [&str; 3], folder: &Location, definition: &TableDefinition) -> Result<Table> {
+    #[cfg(test)]
+    pub(crate) fn create_table(
+        &self,
+        key: [&str; 3],
+        folder: &Location,
+        definition: &crate::TableDefinition,
+    ) -> Result<Table> {
         self.handle(key.map(str::to_owned)).create(folder, definition)
     }
 
@@ -139,11 +145,14 @@ impl Catalog for SqlTable {
             "SELECT catalog_name || '.' || table_namespace || '.' || table_name, metadata_location FROM iceberg_tables \
              WHERE instr(metadata_location, ?) AND (catalog_name, table_namespace, table_name) <> (?, ?, ?)",
         );
-        let folder = format!("{}/", pointer.file.parent().unwrap_or_else(|| pointer.file.clone()));
-        let query = self.key.iter().fold(query.bind(folder), |query, part| query.bind(part));
-        self.catalog
-            .with_connection(async |db| query.fetch_all(db).await)
-            .map_err(|cause| self.catalog.unreadable(&cause))
+        // Writers spell one folder in several ways, but not its last name.
+        let home = pointer.home();
+        let name = home.parent().map_or("", |_| home.name());
+        let query = self.key.iter().fold(query.bind(name), |query, part| query.bind(part));
+        let rows = self.catalog.with_connection(async |db| query.fetch_all(db).await);
+        let mut rows: Vec<(String, String)> = rows.map_err(|cause| self.catalog.unreadable(&cause))?;
+        rows.retain(|(_, file)| pointer.is_beside(file));
+        Ok(rows)
     }
 
     /// In a copy of a warehouse the catalog is a copy too, but still points at the original's files.

@@ -41,7 +41,8 @@ impl Inspector {
         problems.extend(orphans::ensure_alone(table, &listing, other_tables).err().map(|error| error.message));
 
         let unclaimed = listing.iter().filter(|file| !claims.contains_key(&file.location));
-        let pending = orphans::pending_in_flink(table, unclaimed)
+        let pending = orphans::Unlisted::look(table, true)
+            .and_then(|unlisted| unlisted.needed(table, unclaimed))
             .map_err(|error| problems.push(error.message))
             .unwrap_or_default();
         let is_certain = problems.is_empty() && table.metadata.property("gc.enabled") != Ok(Some(false));

@@ -23,6 +23,7 @@ use crate::{
     spec::snapshot::{MAIN, Snapshot},
 };
 
+const REPLACES: &str = "replace-partitions";
 const SOURCE: &str = "source-snapshot-id";
 const STAGED_AS: &str = "wap.id";
 const PUBLISHED_AS: &str = "published-wap-id";
@@ -91,6 +92,8 @@ pub(super) fn plan(
     Ok(Draft::new(snapshot.id, fingerprint, preview, move |base, mut summary, monitor| {
         summary.insert(SOURCE.to_owned(), pick.snapshot.id.to_string());
         summary.extend(pick.snapshot.text(STAGED_AS).map(|id| (PUBLISHED_AS.to_owned(), id.to_owned())));
+        // A revert must know that these rows stand for their whole partitions.
+        summary.extend(pick.snapshot.text(REPLACES).map(|value| (REPLACES.to_owned(), value.to_owned())));
         let empty = NewSnapshot::new(operation(!pick.added.is_empty(), !pick.removed.is_empty()), MAIN, summary);
         let change = NewSnapshot { added: pick.added.clone(), removed: pick.removed.clone(), ..empty };
         let done = format!("Picked snapshot {} into main", pick.snapshot.id);
@@ -137,8 +140,7 @@ impl Pick {
                 snapshot.id
             )));
         }
-        let replaces_partitions =
-            snapshot.operation() == "overwrite" && snapshot.text("replace-partitions") == Some("true");
+        let replaces_partitions = snapshot.operation() == "overwrite" && snapshot.text(REPLACES) == Some("true");
         let cannot = || {
             Error::refused(format!(
                 "Only an append or an overwrite of whole partitions can be picked once main has moved on, and {} is neither. \

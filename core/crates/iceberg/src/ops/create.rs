@@ -73,6 +73,10 @@ impl Table {
             {
                 return Err(unknown(error));
             }
+            (_, Err(error)) if error.kind != ErrorKind::Unknown => {
+                catalog.not_created(self, &self.paths.locate(&file)?);
+                return Err(error);
+            }
             (_, created) => created?,
         }
         Ok(attempt)

@@ -28,21 +28,10 @@ impl Table {
     /// Refuses a manifest list that has lost entries: cut between two blocks, it is still valid Avro.
     /// Some writers keep wrong totals, which their later snapshots inherit, so only a new shortfall counts.
     pub(crate) fn ensure_list_complete(&self, snapshot: &Snapshot) -> Result<()> {
-        let shortfall = |snapshot: &Snapshot| -> Result<u64> {
-            let stated = ["total-data-files", "total-delete-files"]
-                .iter()
-                .filter_map(|key| snapshot.count(key))
-                .fold(0, u64::saturating_add);
-            let manifests = self.manifests(snapshot)?;
-            let listed = manifests
-                .iter()
-                .flat_map(|manifest| &manifest.file_counts[..2])
-                .map(|count| count.map_or(u64::MAX, i64::unsigned_abs));
-            Ok(stated.saturating_sub(listed.fold(0, u64::saturating_add)))
-        };
-        let missing = shortfall(snapshot)?;
+        let missing = self.shortfall(snapshot)?;
         let other = self.metadata.parent(snapshot).or(self.metadata.head()).filter(|other| other.id != snapshot.id);
-        let is_inherited = || other.is_some_and(|other| shortfall(other).is_ok_and(|inherited| inherited >= missing));
+        let is_inherited =
+            || other.is_some_and(|other| self.shortfall(other).is_ok_and(|inherited| inherited >= missing));
         // With one snapshot there is nothing to compare with, and no other that could lose a file.
         if missing == 0 || self.metadata.snapshots.len() == 1 || is_inherited() {
             return Ok(());
@@ -52,6 +41,20 @@ impl Table {
             text::counted(missing, "file")
         );
         Err(Error::unreadable(snapshot.manifest_list.as_deref().unwrap_or(self.pointer.file.as_str()), cause))
+    }
+
+    /// How many more files its summary counts than its manifest list does.
+    pub(crate) fn shortfall(&self, snapshot: &Snapshot) -> Result<u64> {
+        let stated = ["total-data-files", "total-delete-files"]
+            .iter()
+            .filter_map(|key| snapshot.count(key))
+            .fold(0, u64::saturating_add);
+        let manifests = self.manifests(snapshot)?;
+        let listed = manifests
+            .iter()
+            .flat_map(|manifest| &manifest.file_counts[..2])
+            .map(|count| count.map_or(u64::MAX, i64::unsigned_abs));
+        Ok(stated.saturating_sub(listed.fold(0, u64::saturating_add)))
     }
 
     fn unlisted_manifests(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {

@@ -79,7 +79,7 @@ impl Table {
     pub(crate) fn other_format(&self) -> Result<Option<Format>> {
         let look = || match other_format(self.source_store(), &self.paths.folder) {
             // Some catalogs' credentials allow no listing, and those keep the folder to themselves.
-            Err(_) if self.handle.catalog.writes_metadata() => Ok(None),
+            Err(error) if self.handle.catalog.writes_metadata() && !lakeward_storage::may_pass(&error) => Ok(None),
             found => found,
         };
         match self.paths.folder.is_remote() {

@@ -267,18 +267,46 @@ fn neither_an_old_view_nor_a_stale_hint_hides_a_commit() {
 }
 
 #[test]
-fn what_flink_is_about_to_commit_stays_unless_the_operator_says_so() {
+fn what_flink_is_about_to_commit_stays_though_its_manifest_lies_elsewhere() {
+    for key in ["flink.manifests.location", "write.metadata.path"] {
+        let lake = with_pending_commit(&format!("../apart/{FLINK_MANIFEST}"));
+        lake.set(key, lake.folder.parent().unwrap().join("apart/metadata").as_str());
+        lake.age_files();
+        assert_eq!(planned_paths(&lake, &orphans()), ["data/orphan.parquet"], "{key}");
+    }
+}
+
+#[test]
+fn what_the_only_snapshots_list_has_lost_stays() {
+    let lake = littered();
+    lake.append([2]);
+    lake.run(&expire_all()).unwrap();
+    let table = lake.table();
+    let head = table.metadata.head().unwrap();
+    let cut = crate::manifest::encode_list(2, &[], &table.manifests(head).unwrap()[..1]).unwrap();
+    std::fs::write(head.manifest_list.as_ref().unwrap(), cut).unwrap();
+    lake.age_files();
+    assert_eq!(planned_paths(&lake, &orphans()), ["data/orphan.parquet"]);
+}
+
+/// A littered table, with one file that only the manifest at this path lists.
+fn with_pending_commit(path: &str) -> Lake {
     let lake = littered();
     let pending = lake.write(&on_branch("pending", rows_in("b", [2])));
     let table = lake.table();
     let snapshot = table.metadata.snapshot(pending).unwrap();
     let manifest = table.manifests(snapshot).unwrap()[0].path.clone();
-    lake.plant(FLINK_MANIFEST, std::fs::read(&manifest).unwrap());
+    lake.plant(path, std::fs::read(&manifest).unwrap());
     lake.update(&Update::RemoveRef("pending".into()));
     lake.update(&Update::RemoveSnapshots([pending].into()));
     [&manifest, snapshot.manifest_list.as_ref().unwrap()].iter().for_each(|path| lake.remove(path));
     lake.age_files();
+    lake
+}
 
+#[test]
+fn what_flink_is_about_to_commit_stays_unless_the_operator_says_so() {
+    let lake = with_pending_commit(FLINK_MANIFEST);
     assert_eq!(planned_paths(&lake, &orphans()), ["data/orphan.parquet"]);
     let anyway = Request::Orphans(OrphansRequest { ignore_streaming: true, ..Default::default() });
     assert_eq!(planned_paths(&lake, &anyway).len(), 3);

@@ -189,6 +189,28 @@ fn an_overwrite_is_picked_only_while_its_partitions_are_untouched() {
 }
 
 #[test]
+fn a_picked_overwrite_keeps_a_revert_from_doubling_its_partition() {
+    let lake = Lake::new();
+    lake.append([1]);
+    let bad = lake.drop_partition("a");
+    let staged = stage_overwrite(&lake, 1);
+    lake.write(&rows_in("b", [2]));
+    lake.run(&pick(staged)).unwrap();
+    lake.assert_refuses(&revert(bad), "replaced rows in p=a");
+}
+
+#[test]
+fn a_compaction_does_not_empty_a_column_that_came_back_meanwhile() {
+    let lake = Lake::in_folder(&crate::TableDefinition { partition_by: Vec::new(), ..definition(2) });
+    let head = lake.append([1]);
+    lake.alter(&Alteration::Schema(json!([field(1, "id", "long")])));
+    let restore = Request::Rollback(RollbackRequest { restore_schema: true, ..back_to(head) });
+    let outcome = lake.race(&rewrite_all(), || lake.run(&restore).unwrap());
+    assert_eq!(lake.rows(), ["1 a"]);
+    assert_fails(outcome, ErrorKind::Stale, "has come back");
+}
+
+#[test]
 fn a_revert_on_a_branch_is_not_picked_past_the_deletes_that_apply_to_it() {
     let lake = keyed_lake(2);
     lake.write(&versions("a", &[(1, 10)]));

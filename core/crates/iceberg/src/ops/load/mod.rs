@@ -76,7 +76,7 @@ impl TableHandle {
             return Err(Error::refused("That table exists already. Choose another name, or append to it."));
         }
         let used = annotations.other_tables.iter().map(|(_, other)| other.clone()).find(|other| other.overlaps(folder));
-        if let Some(other) = used.or_else(|| orphans::enclosing_table(store, folder)) {
+        if let Some(other) = used.or(orphans::enclosing_table(store, folder)?) {
             return Err(Error::refused(format!(
                 "{folder} overlaps the folder of another table, {other}. Choose another place."
             )));

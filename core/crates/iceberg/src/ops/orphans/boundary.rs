@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use lakeward_model::{Error, Result, text::file_name};
-use lakeward_storage::{Location, Resolver, Store, StoredEntry};
+use lakeward_storage::{Location, Resolver, Store, StoredEntry, may_pass};
 use rayon::prelude::*;
 
 use crate::{
@@ -25,7 +25,7 @@ pub(crate) fn ensure_alone(table: &Table, listing: &[StoredEntry], other_tables:
     if let Some((name, other)) = other_tables.iter().find(|(_, other)| other.overlaps(folder)) {
         return refuse(format!("The table {name} uses {other}, which overlaps this table's folder"));
     }
-    if let Some(outer) = folder.parent().and_then(|parent| enclosing_table(table.source_store(), &parent)) {
+    if let Some(outer) = folder.parent().map_or(Ok(None), |parent| enclosing_table(table.source_store(), &parent))? {
         return refuse(format!("This table lies inside another, {outer}"));
     }
     let resolver = Resolver::default();
@@ -110,11 +110,14 @@ pub(super) fn ensure_listed(table: &Table, listing: &[StoredEntry], references: 
 }
 
 /// The folder itself or the nearest one above it that holds a table of any format.
-pub(crate) fn enclosing_table(store: &Store, folder: &Location) -> Option<Location> {
-    let is_table = |folder: &Location| {
-        is_table_folder(store, folder) == Ok(true) || other_format(store, folder).is_ok_and(|log| log.is_some())
-    };
-    std::iter::successors(Some(folder.clone()), Location::parent).find(is_table)
+pub fn enclosing_table(store: &Store, folder: &Location) -> Result<Option<Location>> {
+    let seen = |look: Result<bool>| look.or_else(|error| if may_pass(&error) { Err(error) } else { Ok(false) });
+    for folder in std::iter::successors(Some(folder.clone()), Location::parent) {
+        if seen(is_table_folder(store, &folder))? || seen(other_format(store, &folder).map(|log| log.is_some()))? {
+            return Ok(Some(folder));
+        }
+    }
+    Ok(None)
 }
 
 /// Whatever is put there would be the next orphan of some table.
@@ -125,9 +128,8 @@ pub(crate) fn ensure_outside_tables(
 ) -> Result<()> {
     let known = other_tables.iter().map(|(_, other)| other.clone()).chain(table.own_folders());
     match known
-        .into_iter()
+        .chain(enclosing_table(table.source_store(), folder)?)
         .find(|used| folder == used || folder.is_within(used))
-        .or_else(|| enclosing_table(table.source_store(), folder))
     {
         Some(used) => Err(Error::refused(format!("{folder} lies in the folder of a table, {used}."))),
         None => Ok(()),

@@ -5,20 +5,23 @@
 
 mod boundary;
 mod quarantine;
+mod unlisted;
 
 use std::collections::HashSet;
 
-pub(crate) use boundary::{enclosing_table, ensure_alone, ensure_outside_tables};
+pub use boundary::enclosing_table;
+pub(crate) use boundary::{ensure_alone, ensure_outside_tables};
 use lakeward_model::{
     ActionKind, ChangeDetail, Error, Figure, OrphansRequest, PlannedFile, Preview, Receipt, ReceiptDetail, Result,
     Warning,
     text::{self, DAY_MS, counted},
 };
-use lakeward_storage::{Deleter, Location, Monitor, Resolver, StoredEntry, can_open};
+use lakeward_storage::{Deleter, Location, Monitor, StoredEntry, can_open};
 pub(super) use quarantine::plan_quarantine;
+pub(crate) use unlisted::Unlisted;
 
 use super::{Draft, Fingerprint, preview};
-use crate::{Annotations, Table, manifest, references::References};
+use crate::{Annotations, Table, references::References};
 
 pub(crate) const DEFAULT_AGE_MS: i64 = 3 * DAY_MS;
 const FAILURES_LISTED: usize = 1000;
@@ -122,6 +125,7 @@ pub(crate) fn is_candidate(table: &Table, file: &StoredEntry) -> bool {
 impl Removal {
     fn unreferenced(&self, planned: &Table) -> Result<Vec<StoredEntry>> {
         let listing = planned.store().list(&planned.paths.folder)?;
+        let unlisted = Unlisted::look(planned, !self.request.ignore_streaming)?;
         let table = planned.handle.load()?;
         if table.metadata.uuid != planned.metadata.uuid || table.paths.folder != planned.paths.folder {
             return Err(Error::stale("The table has just been replaced or moved. Nothing changed."));
@@ -143,10 +147,8 @@ impl Removal {
             .into_iter()
             .filter(|file| is_candidate(&table, file) && !references.present.contains(&file.location))
             .collect();
-        if !self.request.ignore_streaming {
-            let pending = pending_in_flink(&table, &files).map_err(uncertain)?;
-            files.retain(|file| !pending.contains(&file.location));
-        }
+        let needed = unlisted.needed(&table, &files).map_err(uncertain)?;
+        files.retain(|file| !needed.contains(&file.location));
         Ok(files)
     }
 
@@ -244,27 +246,6 @@ impl Removal {
         }));
         Ok(receipt)
     }
-}
-
-/// Between a checkpoint and its commit, Flink keeps a job's new files in manifests that are named after the job.
-pub(crate) fn pending_in_flink<'a>(
-    table: &Table,
-    unreferenced: impl IntoIterator<Item = &'a StoredEntry>,
-) -> Result<HashSet<Location>> {
-    let is_flinks = |name: &str| {
-        name.ends_with(".avro")
-            && name
-                .split_once('-')
-                .is_some_and(|(job, _)| job.len() == 32 && job.bytes().all(|digit| digit.is_ascii_hexdigit()))
-    };
-    let (resolver, mut pending) = (Resolver::default(), HashSet::new());
-    for StoredEntry { location, .. } in unreferenced.into_iter().filter(|file| is_flinks(file.location.name())) {
-        // Flink cannot commit one that does not parse either.
-        let paths = manifest::file_paths(&table.store().get(location)?).unwrap_or_default();
-        pending.extend(paths.iter().filter_map(|path| resolver.entry(&table.paths.locate(path).ok()?).ok()));
-        pending.insert(location.clone());
-    }
-    Ok(pending)
 }
 
 fn size(files: &[StoredEntry]) -> u64 {

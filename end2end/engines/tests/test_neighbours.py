@@ -1,0 +1,82 @@
+"""No clean-up takes a file from another table that Lakeward knows of."""
+
+import pytest
+
+from harness.cli import APPLY, REFUSED
+from harness.delta.table import AT_ONCE
+from harness.delta.writer import Writer
+from harness.folders import backdate
+from harness.metadata import local_path
+from harness.samples import EVENTS, events
+from harness.values import multiset
+from harness.warehouse import Warehouse, append
+
+
+def rows(writer):
+    return multiset(writer.refresh().scan().to_arrow().to_pylist())
+
+
+def sources(folder, **uris):
+    config = folder / "lakeward.toml"
+    config.write_text("".join(f'[sources.{name}]\nuri = "{uri}"\n' for name, uri in uris.items()))
+    return ["--config", config]
+
+
+@pytest.mark.parametrize("command", ["expire", "orphans"])
+def test_a_table_that_two_catalogs_have_is_not_cleaned_through_either(lakeward, warehouse, tmp_path, command):
+    writer, second = warehouse.create(EVENTS), Warehouse(tmp_path / "second")
+    append(writer, events([1]))
+    twin = second.catalog.register_table("db.twin", writer.metadata_location)
+    append(twin, events([2]))
+    if command == "expire":
+        writer.overwrite(writer.scan().to_arrow())
+    backdate(local_path(writer.location()), days=10)
+    options = [*sources(tmp_path, old=warehouse.uri, new=second.uri), "--older-than", "0s", *APPLY]
+
+    job = lakeward.run("--json", command, "old.db.t", *options, *(["--force"] if command == "orphans" else []))
+
+    assert rows(twin) == multiset(events([1, 2]))
+    assert (job.returncode, "new.db.twin" in job.stdout) == (REFUSED, True)
+
+
+def test_a_catalog_that_is_configured_twice_is_not_taken_for_two(lakeward, warehouse, tmp_path):
+    writer = warehouse.create(EVENTS)
+    append(writer, events([1]))
+    writer.delete()
+    config = sources(tmp_path, named=warehouse.uri, found=warehouse.folder)
+    assert lakeward.json("expire", "named.db.t", *config, "--older-than", "0s", *APPLY)["receipt"]["expire"]["expired"]
+
+
+def test_a_twin_is_found_however_its_path_is_spelt(lakeward, warehouse):
+    writer = warehouse.create(EVENTS)
+    append(writer, events([1]))
+    warehouse.catalog.register_table("db.twin", writer.metadata_location.replace("/t/", "//t/"))
+    writer.delete()
+    assert "twin" in warehouse.table(lakeward).refusal("expire", "--older-than", "0s")
+
+
+@pytest.mark.parametrize("inner", ["data", "data/region=eu"])
+def test_a_delta_table_inside_an_iceberg_table_is_not_vacuumed(lakeward, warehouse, inner):
+    writer = warehouse.create(EVENTS, [("identity", "region", "region")])
+    append(writer, events([1], "eu"))
+    folder = local_path(writer.location()) / inner
+    Writer(folder).create(events([2]))
+    backdate(folder, days=10)
+
+    result = lakeward.run("expire", folder, *AT_ONCE, *APPLY)
+
+    assert rows(writer) == multiset(events([1], "eu"))
+    assert (result.returncode, "lies inside" in result.stderr) == (REFUSED, True)
+
+
+def test_a_uniform_table_is_not_vacuumed_while_a_stranger_writes_into_it(lakeward, warehouse, tmp_path):
+    delta = Writer(tmp_path / "delta").create(events([1]))
+    delta.set_properties({"delta.universalFormat.enabledFormats": "iceberg"})
+    stranger = warehouse.create(EVENTS, properties={"write.data.path": f"file://{delta.location}"})
+    append(stranger, events([2]))
+    backdate(delta.location, days=10)
+
+    result = lakeward.run("expire", delta.location, *sources(tmp_path, prod=warehouse.uri), *AT_ONCE, *APPLY)
+
+    assert rows(stranger) == multiset(events([2]))
+    assert (result.returncode, "db.t keeps files" in result.stderr) == (REFUSED, True)
