@@ -1,5 +1,6 @@
 //! Upkeep that runs by itself: keeping policies, and looking at them and their runs.
 
+mod leave;
 mod pauses;
 mod rules;
 mod run;

@@ -39,7 +39,7 @@ pub(crate) fn confirm(log: &Log, snapshot: &Snapshot) -> Result<()> {
     if let Some(checkpoint) = &snapshot.checkpoint {
         files.extend(checkpoint.files.iter().map(|file| named(&file.location)));
         for logged in &log.checkpoint(checkpoint)?.sidecars {
-            let is_relative = !logged.starts_with('/') && Location::scheme(logged).is_none();
+            let is_relative = !crate::paths::is_absolute(logged);
             files.push((
                 if is_relative { format!("{SIDECARS}/{logged}") } else { logged.clone() },
                 log.sidecar(logged)?,

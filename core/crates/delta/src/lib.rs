@@ -21,6 +21,7 @@ mod replay;
 mod sample;
 mod schema;
 mod statistics;
+mod storage;
 mod survey;
 mod table;
 mod vector;

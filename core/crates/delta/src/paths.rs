@@ -14,7 +14,7 @@ const IN_URI: &AsciiSet = &IN_NAME.remove(b'/').remove(b'=');
 const LONGEST_NAME: usize = 200;
 const LONGEST_FOLDER: usize = 500;
 
-fn is_absolute(logged: &str) -> bool {
+pub(crate) fn is_absolute(logged: &str) -> bool {
     logged.starts_with('/') || Location::scheme(logged).is_some()
 }
 

@@ -235,7 +235,7 @@ impl Line for Table {
     }
 
     fn storage(&self, others: &[(String, Location)]) -> Result<StorageReport> {
-        survey::report(self, others)
+        crate::storage::report(self, others)
     }
 
     fn needed_files(&self) -> Result<HashSet<Location>> {

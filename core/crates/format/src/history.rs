@@ -63,14 +63,11 @@ pub fn schema_row(annotations: &Annotations, key: String, at_ms: i64, changes: &
 }
 
 pub fn property_event(before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) -> Option<Event> {
-    let keys: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
-    let properties: Vec<String> = keys
-        .into_iter()
-        .filter_map(|key| match (before.get(key), after.get(key)) {
-            (Some(was), Some(now)) if was != now => Some(format!("{key}: {} → {}", shown(key, was), shown(key, now))),
-            (None, Some(now)) => Some(format!("set {key} = {}", shown(key, now))),
-            (Some(_), None) => Some(format!("unset {key}")),
-            _ => None,
+    let properties: Vec<String> = crate::observe::differences(before, after)
+        .map(|(key, was, now)| match (was, now) {
+            (Some(was), Some(now)) => format!("{key}: {} → {}", shown(&key, &was), shown(&key, &now)),
+            (None, Some(now)) => format!("set {key} = {}", shown(&key, &now)),
+            (_, None) => format!("unset {key}"),
         })
         .collect();
     (!properties.is_empty()).then(|| event(EventKind::Properties, headline(&properties), properties))

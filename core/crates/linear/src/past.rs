@@ -61,7 +61,7 @@ impl Step {
 }
 
 impl Past {
-    pub fn position(&self, id: i64) -> Option<usize> {
+    pub(crate) fn position(&self, id: i64) -> Option<usize> {
         self.steps.iter().rposition(|step| step.id == id)
     }
 

@@ -49,6 +49,17 @@ fn a_filter_skips_files_by_partition_and_by_bounds() {
 }
 
 #[test]
+fn a_file_whose_rows_cannot_be_counted_is_named() {
+    let lake = Lake::new();
+    let mut add = lake.file("a", &[1]);
+    add["add"]["stats"] = json!(null);
+    lake.commit(&[add]);
+    lake.put("a.parquet", b"torn");
+    let problems = lake.look(None).unwrap().files(&FilesQuery::default()).problems;
+    assert!(problems.iter().any(|problem| problem.contains("a.parquet")), "{problems:?}");
+}
+
+#[test]
 fn a_check_names_the_newest_whole_version() {
     let (lake, _) = Lake::with_two_files();
     lake.append("c", &[7]);

@@ -48,7 +48,7 @@ impl<'a> DeleteIndex<'a> {
             index.has_unreadable |= is_unreadable(entry);
             match (file.content, &file.target) {
                 (FileContent::EqualityDeletes, _) => {
-                    let global = metadata.spec_by_id(file.partition.spec_id).is_none_or(|spec| spec.is_unpartitioned());
+                    let global = is_global(metadata, &file.partition);
                     index.equality.entry((!global).then_some(&file.partition)).or_default().push(entry);
                 }
                 (_, Some(target)) => {
@@ -166,4 +166,9 @@ fn from<'a>(ordered: &'a [&'a Entry], sequence: i64) -> &'a [&'a Entry] {
 
 fn is_unreadable(delete: &Entry) -> bool {
     delete.file.content != FileContent::DeletionVector && !is_readable(&delete.file)
+}
+
+/// Whether an equality delete in this partition applies in every other.
+pub(crate) fn is_global(metadata: &TableMetadata, partition: &Partition) -> bool {
+    metadata.spec_by_id(partition.spec_id).is_none_or(|spec| spec.is_unpartitioned())
 }

@@ -12,7 +12,7 @@ use std::{ops::Range, sync::Arc};
 use arrow_array::RecordBatch;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::Fields;
-pub(crate) use index::{Applicable, DeleteIndex};
+pub(crate) use index::{Applicable, DeleteIndex, is_global};
 use lakeward_model::Result;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
 use roaring::RoaringTreemap;

@@ -41,26 +41,14 @@ impl Table {
                 Alteration::Schema(fields) => next_schema(metadata, fields)?,
                 Alteration::PartitionBy(fields) => next_spec(metadata, fields)?,
                 Alteration::Property { key, value } => Update::SetProperty(key.clone(), value.clone()),
-                Alteration::Ref { name, kind, at } => new_ref(metadata, name, *kind, table.resolve(at)?.id)?,
+                Alteration::Ref { name, kind, at } => {
+                    super::refs::new_ref(metadata, name, *kind, table.resolve(at)?.id)?
+                }
             };
             Ok((vec![update], ()))
         })?;
         self.reload()
     }
-}
-
-pub(super) fn new_ref(metadata: &TableMetadata, name: &str, kind: RefKind, snapshot_id: i64) -> Result<Update> {
-    if name.trim().is_empty() || name.trim() != name || name.contains(char::is_control) {
-        return Err(Error::invalid(format!(
-            "{name:?} cannot be the name of a tag or a branch. Use visible characters."
-        )));
-    }
-    if metadata.refs.contains_key(name) {
-        return Err(Error::refused(format!(
-            "The table has a tag or branch named {name} already. Choose another name."
-        )));
-    }
-    Ok(Update::SetRef { name: name.to_owned(), kind, snapshot_id })
 }
 
 fn next_schema(metadata: &TableMetadata, fields: &Json) -> Result<Update> {

@@ -5,9 +5,9 @@ use lakeward_model::{ChangeDetail, Edit, Error, Hold, HoldRequest, Preview, RefK
 
 use super::{
     Draft,
-    alter::new_ref,
     metadata_change::{self, Edits},
     preview,
+    refs::new_ref,
 };
 use crate::{
     Table,

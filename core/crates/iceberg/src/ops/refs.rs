@@ -6,7 +6,6 @@ use lakeward_model::{
 
 use super::{
     Draft,
-    alter::new_ref,
     metadata_change::{self, Edits},
     preview,
 };
@@ -241,4 +240,18 @@ fn ensure_sensible(kind: RefKind, request: &RefRequest, exists: bool) -> Result<
 
 fn noun(kind: RefKind) -> &'static str {
     if kind == RefKind::Tag { "tag" } else { "branch" }
+}
+
+pub(super) fn new_ref(metadata: &TableMetadata, name: &str, kind: RefKind, snapshot_id: i64) -> Result<Update> {
+    if name.trim().is_empty() || name.trim() != name || name.contains(char::is_control) {
+        return Err(Error::invalid(format!(
+            "{name:?} cannot be the name of a tag or a branch. Use visible characters."
+        )));
+    }
+    if metadata.refs.contains_key(name) {
+        return Err(Error::refused(format!(
+            "The table has a tag or branch named {name} already. Choose another name."
+        )));
+    }
+    Ok(Update::SetRef { name: name.to_owned(), kind, snapshot_id })
 }

@@ -26,11 +26,13 @@ impl Views {
             };
             (ascending, Reverse(descending), file.path().into_owned())
         });
+        let mut problems = self.state.problems.clone();
         let row = |file| {
             let row = file_row(file, definition, self.shown, EntryStatus::Existing);
-            FileRow { rows: if file.is_data() { self.about().live_rows(file).unwrap_or(0) } else { row.rows }, ..row }
+            let rows = if file.is_data() { self.about().live_rows(file) } else { Ok(row.rows) };
+            FileRow { rows: rows.map_err(|error| problems.push(error.message)).unwrap_or(0), ..row }
         };
-        FileList { files: query.paging.cut(files).map(row), problems: self.state.problems.clone() }
+        FileList { files: query.paging.cut(files).map(row), problems }
     }
 
     /// The path is looked up at the step `live_at`, so that no caller can name any other file.

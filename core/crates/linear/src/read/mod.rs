@@ -115,7 +115,7 @@ impl<'a> Reader<'a> {
         Ok(Self { about, all: schema_of(&fields), schema, fields, filter, tested })
     }
 
-    pub fn is_filtered(&self) -> bool {
+    pub(crate) fn is_filtered(&self) -> bool {
         self.filter != Filter::EVERYTHING
     }
 

@@ -4,15 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use lakeward_model::{Error, FileContent, Result, Warning, text::counted};
 
-use super::{
-    Returning, differing,
-    overlap::{is_global, overlaps},
-    returning::drops_deletes,
-    with_own_deletes,
-};
+use super::{Returning, differing, overlap::overlaps, returning::drops_deletes, with_own_deletes};
 use crate::{
     Table,
-    deletes::{DeleteIndex, Deletes, probe},
+    deletes::{DeleteIndex, Deletes, is_global, probe},
     inventory::Inventory,
     manifest::{DataFile, Entry},
     spec::{

@@ -31,8 +31,3 @@ pub(super) fn overlaps(metadata: &TableMetadata, partition: &Partition, others: 
     others.contains(partition)
         || (metadata.specs.len() > 1 && others.iter().filter(|other| other.spec_id != partition.spec_id).any(may_share))
 }
-
-/// Whether an equality delete in this partition applies in every other.
-pub(super) fn is_global(metadata: &TableMetadata, partition: &Partition) -> bool {
-    metadata.spec_by_id(partition.spec_id).is_none_or(|spec| spec.is_unpartitioned())
-}

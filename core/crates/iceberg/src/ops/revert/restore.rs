@@ -9,13 +9,14 @@ use lakeward_model::{
 
 use super::{
     Returning, figures, files,
-    overlap::{Pair, fields, is_global},
+    overlap::{Pair, fields},
     with_own_deletes,
 };
 use crate::{
     Table,
     commit::Staging,
     deletes::DeleteIndex,
+    deletes::is_global,
     inspect::{Commits, only_in},
     inventory::Inventory,
     manifest::Entry,

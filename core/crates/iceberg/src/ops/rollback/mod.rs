@@ -12,7 +12,7 @@ use lakeward_model::{
 use lakeward_storage::Monitor;
 use preview::{figures, warnings};
 
-use super::{Action, Draft, Fingerprint, alter::new_ref};
+use super::{Action, Draft, Fingerprint, refs::new_ref};
 use crate::{
     PastRollback, Table,
     commit::commit,
