@@ -9,7 +9,7 @@ mod source;
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -44,6 +44,8 @@ pub(crate) struct Listing {
     /// In the order of their names.
     pub(crate) tables: Vec<KnownTable>,
     pub(crate) problems: Vec<String>,
+    /// Where each table lies. A REST catalog tells that only for one table at a time, so it is asked once.
+    homes: OnceLock<Vec<Result<Location>>>,
 }
 
 #[derive(Clone)]
@@ -59,7 +61,7 @@ pub(crate) struct KnownTable {
 }
 
 /// How any process names a table, as on the command line. It is stored with each job.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Address {
     pub(crate) table: String,
     /// A URI without its password, or the name of a configured source.

@@ -5,19 +5,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lakeward_format::Handle;
 use lakeward_iceberg::enclosing_table;
 use lakeward_model::{Error, ErrorKind, Format, Result, TableStamp};
 use lakeward_storage::{Location, is_not_allowed, may_pass};
 use rayon::prelude::*;
 
 use super::{
-    Kind, KnownTable, Listing, Sources,
+    Kind, KnownTable, Listing, Sources, alone,
     formats::{other_formats, tables_in},
 };
 
 /// How often two pointers are compared before they count as different, since a writer may commit between the looks.
 const COMPARISONS: usize = 5;
+/// So that a policy does not list every other catalog for each table.
+const TWIN_LISTING_AGE: Duration = Duration::from_secs(60);
 const FORBIDDEN: &str = "no permission";
 
 impl Sources {
@@ -31,21 +32,18 @@ impl Sources {
         if let Some(problem) = served.problems.iter().chain(&beside.problems).next() {
             return Err(unknown(problem));
         }
-        let listed = served
-            .tables
-            .iter()
-            .chain(&beside.tables)
-            .map(|table| (table.name.qualified(), table.folder.clone(), table.handle.clone()));
+        let listed = served.tables.iter().chain(&beside.tables).cloned();
         let (context, parent) = (known.handle.context(), known.folder.as_ref().and_then(Location::parent));
         let siblings = parent.as_ref().map(|parent| tables_in(context, parent)).transpose();
         let siblings = siblings.map_err(|cause| unknown(&cause.message))?.into_iter().flatten();
-        let siblings = siblings.map(|(folder, handle)| (folder.name().to_owned(), Some(folder), handle));
+        let siblings = siblings.map(|(folder, handle)| alone(handle, folder));
         let (outer, sharing) = match parent.filter(|_| known.handle.format() == Format::Delta) {
             Some(parent) => (enclosing_table(context.store(), &parent)?, other_formats(&*known.handle)?),
             None => (None, Vec::new()),
         };
 
-        let used = |(name, folder, handle): (String, Option<Location>, Arc<dyn Handle>)| {
+        let used = |other: KnownTable| {
+            let (name, folder, handle) = (other.name.qualified(), other.folder.clone(), &other.handle);
             // Only an Iceberg table can have more folders than its own.
             let hides_folders = |cause: &Error| {
                 (folder.is_none() && cause.kind == ErrorKind::Failed)
@@ -53,7 +51,12 @@ impl Sources {
                     || is_not_allowed(cause)
             };
             let (home, mut folders) = match handle.view() {
-                Ok(table) if Some(table.stamp("")) == own => (None, Vec::new()),
+                Ok(table) if Some(table.stamp("")) == own => {
+                    let is_twin = known.address.catalog.is_some()
+                        && other.address.catalog.is_some()
+                        && other.address != known.address;
+                    return if is_twin { ensure_same_version(known, &other) } else { Ok(()) }.map(|()| Vec::new());
+                }
                 Ok(table) => (Location::parse(&table.stamp("").location).ok(), table.own_folders()),
                 Err(cause) if hides_folders(&cause) => {
                     return Err(Error::refused(format!("{cause} So it is not known which folders {name} uses.")));
@@ -83,29 +86,22 @@ impl Sources {
             let unknown = |cause: &str| {
                 Error::refused(format!("{cause} So it is not known whether {} has this table too.", source.label()))
             };
-            let listing = source.listing(Instant::now(), Duration::ZERO);
-            if let Some(problem) = listing.problems.iter().find(|problem| !is_folder && !problem.contains(FORBIDDEN)) {
+            let listing = source.listing(Instant::now(), TWIN_LISTING_AGE);
+            let is_of_catalog = |problem: &&String| !is_folder || problem.starts_with("Cannot read the catalog");
+            if let Some(problem) = listing.problems.iter().filter(is_of_catalog).find(|one| !one.contains(FORBIDDEN)) {
                 return Err(unknown(problem));
             }
-            let ensure_no_twin = |other: &KnownTable| match other.handle.view() {
-                Ok(table) if table.stamp("") == *own && !is_at_same_version(known, other)? => {
-                    Err(Error::refused(format!(
-                        "{} is this same table in another catalog, and would lose its files. \
-                     Drop one of the two, without purging it, and try again.",
-                        other.name.full()
-                    )))
+            let home = |other: &KnownTable| other.folder.clone().map_or_else(|| other.handle.location(), Ok);
+            let homes = listing.homes.get_or_init(|| self.on_each(&Vec::from_iter(&listing.tables), home));
+            for (other, home) in listing.tables.iter().zip(homes).filter(|(other, _)| other.address.catalog.is_some()) {
+                let is_here =
+                    home.clone().map(|home| home.as_str() == own.location || Some(&home) == known.folder.as_ref());
+                match is_here.and_then(|is_here| Ok(is_here && other.handle.view()?.stamp("") == *own)) {
+                    Ok(true) => ensure_same_version(known, other)?,
+                    Err(cause) if may_pass(&cause) => return Err(unknown(&cause.message)),
+                    _ => {}
                 }
-                Err(cause) if may_pass(&cause) => Err(unknown(&cause.message)),
-                _ => Ok(()),
-            };
-            let candidates = listing.tables.par_iter().filter(|other| {
-                other.address.catalog.is_some()
-                    && other
-                        .folder
-                        .as_ref()
-                        .is_none_or(|folder| Some(folder) == known.folder.as_ref() || folder.as_str() == own.location)
-            });
-            source.context.store().fanning_out(source.is_remote(), || candidates.try_for_each(ensure_no_twin))?;
+            }
         }
         Ok(())
     }
@@ -138,11 +134,16 @@ impl Sources {
     }
 }
 
-fn is_at_same_version(one: &KnownTable, other: &KnownTable) -> Result<bool> {
+/// `other` is a catalog's entry for the same table.
+fn ensure_same_version(known: &KnownTable, other: &KnownTable) -> Result<()> {
     for _ in 0..COMPARISONS {
-        if one.handle.pointer()? == other.handle.pointer()? {
-            return Ok(true);
+        if known.handle.pointer()? == other.handle.pointer()? {
+            return Ok(());
         }
     }
-    Ok(false)
+    Err(Error::refused(format!(
+        "{} is this same table under another name, and would lose its files. \
+         Drop one of the two, without purging it, and try again.",
+        other.name.full()
+    )))
 }

@@ -92,7 +92,10 @@ def test_a_server_keeps_a_table_from_its_neighbours_files(lakeward, warehouse, t
         assert_rows_refused(api, name)
         assert api.get("/tables/{table}/history", table=name)["view"]
         assert str(SECRET) in json.dumps(api.get("/tables/{table}/rows", table=table_id(api, "other")))
+        if way == "path":
+            assert "not counted" in json.dumps(api.get("/tables/{table}/storage", table=name))
         job = api.ended(api.start(name, "compact", rewrite_all=True))
+        assert job["plan"] is None
         assert "lakeward.allowed-locations" in json.dumps(job)
         assert len(table.metadata().snapshots) == 2
 

@@ -39,6 +39,16 @@ def test_a_table_that_two_catalogs_have_is_not_cleaned_through_either(lakeward, 
     assert (job.returncode, "new.db.twin" in job.stdout) == (REFUSED, True)
 
 
+def test_nothing_expires_while_another_catalog_is_down(lakeward, warehouse, tmp_path):
+    writer = warehouse.create(EVENTS)
+    append(writer, events([1]))
+    writer.delete()
+    (tmp_path / "broken.db").write_text("not a database")
+    options = [*sources(tmp_path, prod=warehouse.uri, other=tmp_path / "broken.db"), "--older-than", "0s"]
+    error = lakeward.json("expire", "prod.db.t", *options, exit_code=REFUSED)["error"]
+    assert "whether other has this table too" in error["message"]
+
+
 def test_a_catalog_that_is_configured_twice_is_not_taken_for_two(lakeward, warehouse, tmp_path):
     writer = warehouse.create(EVENTS)
     append(writer, events([1]))
@@ -47,10 +57,23 @@ def test_a_catalog_that_is_configured_twice_is_not_taken_for_two(lakeward, wareh
     assert lakeward.json("expire", "named.db.t", *config, "--older-than", "0s", *APPLY)["receipt"]["expire"]["expired"]
 
 
-def test_a_twin_is_found_however_its_path_is_spelt(lakeward, warehouse):
+def test_a_twin_that_keeps_its_metadata_elsewhere_keeps_its_new_files(lakeward, warehouse, tmp_path):
+    writer = warehouse.create(EVENTS)
+    twin = warehouse.catalog.register_table("db.twin", writer.metadata_location)
+    twin.transaction().set_properties({"write.metadata.path": f"file://{tmp_path}/apart/metadata"}).commit_transaction()
+    append(twin, events([2]))
+
+    message = warehouse.table(lakeward).refusal("orphans", "--older-than", "0s", "--force")
+
+    assert "db.twin is this same table" in message
+
+
+@pytest.mark.parametrize("spelling", ["/db//t/", "/link/t/"])
+def test_a_twin_is_found_however_its_path_is_spelt(lakeward, warehouse, spelling):
     writer = warehouse.create(EVENTS)
     append(writer, events([1]))
-    warehouse.catalog.register_table("db.twin", writer.metadata_location.replace("/t/", "//t/"))
+    (warehouse.folder / "link").symlink_to("db")
+    warehouse.catalog.register_table("db.twin", writer.metadata_location.replace("/db/t/", spelling))
     writer.delete()
     assert "twin" in warehouse.table(lakeward).refusal("expire", "--older-than", "0s")
 

@@ -247,14 +247,6 @@ pub fn is_out_of_reach(message: &str) -> bool {
     message.contains(OUT_OF_REACH) || message.contains(UNLISTABLE)
 }
 
-/// Whether a look failed for a cause that may be gone in a moment: not damage, absence or a lack of permission.
-/// A guard that does without what it will never be shown must still stop at this.
-pub fn may_pass(error: &Error) -> bool {
-    let is_lasting = error.message.contains("no permission")
-        || (error.message.starts_with("Cannot read ") && !error.message.starts_with("Cannot read the catalog"));
-    error.kind == ErrorKind::Failed && !is_lasting
-}
-
 /// Whether a store can read a file of this name, and write one.
 pub fn can_open(file: &Location) -> bool {
     key(file).is_ok() && !is_unfinished_upload(file)

@@ -124,3 +124,22 @@ def test_a_hudi_table_is_not_called_damaged_when_its_store_fails(user, s3, corpu
         s3.proxy.rules.clear()
         s3.proxy.on(f"^GET [^?]*{failing}", DENIED, times=1000)
         assert "Cannot get at" in user.error("check", "lake.db.t", "--deep", exit_code=FAILED)["message"]
+
+
+@pytest.mark.parametrize("kind", ["rest"])
+def test_a_store_that_never_lists_does_not_stop_a_managed_table_from_changing(source, table):
+    source.store.proxy.on(r"^GET .*list-type", answer(s3_error(405, "MethodNotAllowed")), times=1000)
+    table.user.change("compact", table.id, "--rewrite-all")
+    source.store.proxy.rules.clear()
+    assert table.rewrites() == 1
+    table.assert_whole()
+
+
+def test_a_rest_catalog_that_has_the_same_table_stops_an_expiry(user, source, table, open_source):
+    rest = open_source("rest")
+    rest.catalog.register_table("db.twin", table.load().metadata_location)
+    table.compact()
+    user.configure(prod=source.settings, other=rest.settings)
+
+    error = user.error("expire", table.id, "--older-than", "0s", *APPLY, exit_code=REFUSED)
+    assert "other.db.twin is this same table" in error["message"]

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from harness.cli import APPLY
 from harness.remote.http_proxy import delay
 from harness.remote.scripted_rest import ScriptedRest
 from harness.remote.stores import aws_client, s3_error
@@ -29,9 +30,10 @@ class Vendor:
             return s3_error(400, "ExpiredToken")
         return self.minio(request)
 
-    def keys(self, folder, seconds=600):
+    def keys(self, folder, seconds=600, listing=False):
         allowed = {"Effect": "Allow", "Action": "s3:*", "Resource": folder.replace("s3://", "arn:aws:s3:::") + "/*"}
-        policy = json.dumps({"Version": "2012-10-17", "Statement": [allowed]})
+        lists = [{"Effect": "Allow", "Action": "s3:ListBucket", "Resource": "arn:aws:s3:::*"}] if listing else []
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [allowed, *lists]})
         role = {"RoleArn": "arn:aws:iam::123456789012:role/vended", "RoleSessionName": "catalog", "Policy": policy}
         keys = self.sts.assume_role(**role)["Credentials"]
         self.expiry[keys["AccessKeyId"]] = end = time.time() + seconds
@@ -65,6 +67,20 @@ def test_keys_in_a_tables_config_are_used(table, source, vendor, script):
     asked = {request.headers.get("x-iceberg-access-delegation") for request in source.proxy.seen("^GET .*/tables/t")}
     assert asked == {"vended-credentials"}
     assert vendor.late == []
+
+
+def test_orphans_go_with_keys_for_the_tables_folder_alone(table, vendor, script, monkeypatch):
+    credentials = [{"prefix": table.location, "config": vendor.keys(table.location, listing=True)}]
+    script.vend = lambda: {"storage-credentials": credentials}
+    files = table.files()
+    table.store.put(f"{table.location}/data/stray.parquet")
+
+    with monkeypatch.context() as without_keys:
+        without_keys.delenv("AWS_ACCESS_KEY_ID")
+        without_keys.delenv("AWS_SECRET_ACCESS_KEY")
+        table.user.json("orphans", table.id, "--older-than", "0s", "--force", *APPLY)
+
+    assert table.files() == files
 
 
 def test_the_longest_prefix_wins(table, vendor, script):

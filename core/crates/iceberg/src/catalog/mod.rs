@@ -133,7 +133,9 @@ impl Pointer {
 
     /// Whether a catalog's recorded metadata file lies in the same folder as this one.
     fn is_beside(&self, recorded: &str) -> bool {
-        Location::parse(recorded).is_ok_and(|file| file.parent() == self.file.parent())
+        let resolver = lakeward_storage::Resolver::default();
+        let real = |file: &Location| file.parent().map(|folder| resolver.folder(&folder).unwrap_or(folder));
+        Location::parse(recorded).is_ok_and(|file| real(&file) == real(&self.file))
     }
 }
 

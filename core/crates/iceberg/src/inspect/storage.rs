@@ -58,9 +58,11 @@ impl Inspector {
                 Claim { kind: if is_orphan { ShareKind::Orphans } else { ShareKind::Other }, refs: BTreeSet::new() };
             sized.push((claims.remove(&file.location).unwrap_or(unclaimed), file.bytes));
         }
-        let elsewhere =
-            claims.into_par_iter().filter_map(|(file, claim)| Some((claim, table.store().head(&file).ok()??.size)));
-        sized.extend(elsewhere.collect::<Vec<_>>());
+        let look = |(file, claim)| Ok(table.store().head(&file)?.map(|stamp| (claim, stamp.size)));
+        let elsewhere: Vec<Result<_>> = claims.into_par_iter().map(look).collect();
+        let unsized_file = elsewhere.iter().find_map(|found| found.as_ref().err());
+        problems.extend(unsized_file.map(|cause| format!("{cause} Such files are not counted.")));
+        sized.extend(elsewhere.into_iter().flatten().flatten());
 
         let sum = |is_meant: &dyn Fn(&Claim) -> bool| {
             sized

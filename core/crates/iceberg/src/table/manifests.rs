@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use lakeward_model::{Error, Result, text};
+use rayon::prelude::*;
 
 use super::Table;
 use crate::{
@@ -43,8 +44,13 @@ impl Table {
         Err(Error::unreadable(snapshot.manifest_list.as_deref().unwrap_or(self.pointer.file.as_str()), cause))
     }
 
+    /// Whether one of these snapshots has a list that is shorter than its summary says, or cannot be read.
+    pub(crate) fn has_short_list(&self, among: impl Fn(&Snapshot) -> bool + Sync) -> bool {
+        self.metadata.snapshots.par_iter().any(|snapshot| among(snapshot) && self.shortfall(snapshot) != Ok(0))
+    }
+
     /// How many more files its summary counts than its manifest list does.
-    pub(crate) fn shortfall(&self, snapshot: &Snapshot) -> Result<u64> {
+    fn shortfall(&self, snapshot: &Snapshot) -> Result<u64> {
         let stated = ["total-data-files", "total-delete-files"]
             .iter()
             .filter_map(|key| snapshot.count(key))

@@ -138,6 +138,24 @@ fn views_open_no_path_that_the_table_does_not_list() {
 }
 
 #[test]
+fn an_expiry_keeps_the_way_back_from_a_cut_list_that_a_writer_has_built_on() {
+    let lake = Lake::new();
+    let first = lake.append([1]);
+    let cut = lake.append([2]);
+    lake.append([3]);
+    let table = lake.table();
+    let lost = table.manifests(table.metadata.snapshot(first).unwrap()).unwrap()[0].path.clone();
+    for snapshot in &table.metadata.snapshots[1..] {
+        let mut manifests = table.manifests(snapshot).unwrap().to_vec();
+        manifests.retain(|manifest| manifest.path != lost);
+        let list = crate::manifest::encode_list(2, &[], &manifests).unwrap();
+        std::fs::write(snapshot.manifest_list.as_ref().unwrap(), list).unwrap();
+    }
+    assert_fails(lake.plan(&expire_all()), ErrorKind::Refused, "Later snapshots lack those files");
+    assert!(lake.plan(&expire_only(&[first, cut])).is_ok());
+}
+
+#[test]
 fn a_list_that_lost_entries_refuses_changes_but_totals_that_were_always_wrong_do_not() {
     let lake = Lake::new();
     let first = lake.append([1]);

@@ -268,9 +268,10 @@ fn neither_an_old_view_nor_a_stale_hint_hides_a_commit() {
 
 #[test]
 fn what_flink_is_about_to_commit_stays_though_its_manifest_lies_elsewhere() {
-    for key in ["flink.manifests.location", "write.metadata.path"] {
-        let lake = with_pending_commit(&format!("../apart/{FLINK_MANIFEST}"));
-        lake.set(key, lake.folder.parent().unwrap().join("apart/metadata").as_str());
+    let flinks = "flink.manifests.location";
+    for (key, folder) in [(flinks, "../apart"), (flinks, "_hidden"), ("write.metadata.path", "../apart")] {
+        let lake = with_pending_commit(&format!("{folder}/{FLINK_MANIFEST}"));
+        lake.set(key, lake.folder.as_path().join(folder).join("metadata").canonicalize().unwrap().to_str().unwrap());
         lake.age_files();
         assert_eq!(planned_paths(&lake, &orphans()), ["data/orphan.parquet"], "{key}");
     }

@@ -5,7 +5,7 @@ mod encode;
 use std::sync::Arc;
 
 use lakeward_format::plan::Fingerprint;
-use lakeward_linear::{DataFile, Draft, Line};
+use lakeward_linear::{Draft, Line};
 use lakeward_model::{
     ActionKind, ChangeDetail, Edit, Error, Figure, Preview, Receipt, ReceiptDetail, Result, Warning, text,
 };

@@ -76,6 +76,9 @@ pub(in crate::ops) fn plan(
             table.store().ensure_allowed(&table.paths.locate(path)?)?;
         }
     } else {
+        for input in compaction.groups.iter().flat_map(|group| &group.inputs) {
+            table.store().ensure_allowed(&table.paths.locate(&input.file.path)?)?;
+        }
         compaction.choose_droppable(&inventory, &deletes, &scope);
     }
     if let (true, Some(first)) = (compaction.is_empty(), skipped.first()) {

@@ -7,6 +7,8 @@ mod rest;
 mod retention;
 
 use clean_up::{CleanUp, Deleted};
+use std::collections::BTreeSet;
+
 use lakeward_model::{
     ActionKind, Error, ExpireRequest, Figure, Receipt, ReceiptDetail, Result, SnapshotId, Warning,
     text::{self, counted},
@@ -63,6 +65,9 @@ pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest
                 "{cause} So it is not certain which files are still needed, and nothing can be expired. {advice}"
             ))
         })?;
+        if request.snapshot_ids.is_empty() {
+            ensure_no_cut_is_inherited(table, &expiry.retention.expiring)?;
+        }
     }
     let mut fingerprint = Fingerprint::default();
     expiry.retention.expiring.iter().for_each(|id| fingerprint.add(id));
@@ -71,6 +76,20 @@ pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest
     let preview = preview::describe(table, commits, &expiry);
     let action = if preview.nothing_to_do { Action::Nothing } else { Action::Expire(expiry) };
     Ok(Draft { basis: planned_at_ms, fingerprint, preview, action })
+}
+
+/// A writer that builds on a cut list inherits its loss, and only the snapshots before the cut still have those files.
+fn ensure_no_cut_is_inherited(table: &Table, expiring: &BTreeSet<i64>) -> Result<()> {
+    if !table.has_short_list(|snapshot| !expiring.contains(&snapshot.id)) {
+        return Ok(());
+    }
+    let leaving = table.metadata.snapshots.par_iter().filter(|snapshot| expiring.contains(&snapshot.id));
+    leaving.try_for_each(|snapshot| table.ensure_list_complete(snapshot)).map_err(|cause| {
+        Error::refused(format!(
+            "{cause} Later snapshots lack those files too, and the expiry would delete them. Roll back to before it or, \
+             if its writer only miscounted, expire it and the snapshots before it with --snapshot-id."
+        ))
+    })
 }
 
 impl Expiry {

@@ -7,7 +7,6 @@ use std::{cell::LazyCell, collections::HashSet};
 
 use lakeward_model::Result;
 use lakeward_storage::{Location, Resolver, StoredEntry};
-use rayon::prelude::*;
 
 use crate::{Table, manifest};
 
@@ -15,49 +14,75 @@ const FLINK_FOLDER: &str = "flink.manifests.location";
 
 pub(crate) struct Unlisted {
     heeds_flink: bool,
-    /// The files in the folders for manifests that lie outside the table's.
+    /// What Flink's manifests list that the search for orphans does not come upon.
+    pending: HashSet<Location>,
+    /// The files in the table's folder for metadata, if that lies outside its own.
     apart: Vec<Location>,
 }
 
 impl Unlisted {
     /// Call it before the table is loaded, since Flink deletes a manifest once it has committed it.
     pub(crate) fn look(table: &Table, heeds_flink: bool) -> Result<Self> {
-        let flinks = table.metadata.properties.get(FLINK_FOLDER).filter(|folder| heeds_flink && !folder.is_empty());
-        let mut apart = Vec::new();
-        for folder in [&table.write_folder("metadata")].into_iter().chain(flinks).filter(|_| !table.paths.moved) {
-            let folder = Resolver::default().folder(&table.paths.locate(folder.trim_end_matches('/'))?)?;
-            if !folder.is_within(&table.paths.folder) {
-                let files = table.store().children(&folder)?.into_iter().filter(|child| !child.is_folder);
-                apart.extend(files.map(|child| folder.join(&child.name)));
+        let real = |folder: &str| Resolver::default().folder(&table.paths.locate(folder.trim_end_matches('/'))?);
+        let files_in = |folder: Location| -> Result<Vec<Location>> {
+            let files = table.store().children(&folder)?.into_iter().filter(|child| !child.is_folder);
+            Ok(files.map(|child| folder.join(&child.name)).collect())
+        };
+        let mut found = Self { heeds_flink, pending: HashSet::new(), apart: Vec::new() };
+        if table.paths.moved {
+            return Ok(found);
+        }
+        let metadata = real(&table.write_folder("metadata"))?;
+        if !metadata.is_within(&table.paths.folder) {
+            found.apart = files_in(metadata)?;
+        }
+        if heeds_flink {
+            let chosen = table.metadata.properties.get(FLINK_FOLDER).filter(|folder| !folder.is_empty());
+            let chosen = chosen.map(|folder| files_in(real(folder)?)).transpose()?.unwrap_or_default();
+            for file in chosen.iter().chain(&found.apart).filter(|file| is_flinks(file)) {
+                match listed_in(table, file) {
+                    Err(_) if table.store().head(file)?.is_none() => {}
+                    listed => found.pending.extend(listed?),
+                }
             }
         }
-        Ok(Self { heeds_flink, apart })
+        Ok(found)
     }
 
     /// Those manifests, and the files that they list.
     pub(crate) fn needed<'a>(
-        &self,
+        self,
         table: &Table,
         unreferenced: impl IntoIterator<Item = &'a StoredEntry>,
     ) -> Result<HashSet<Location>> {
-        let has_short_list = LazyCell::new(|| {
-            table.fanning_out(|| table.metadata.snapshots.par_iter().any(|snapshot| table.shortfall(snapshot) != Ok(0)))
-        });
-        let (resolver, mut needed) = (Resolver::default(), HashSet::new());
-        for file in Vec::from_iter(unreferenced).iter().map(|file| &file.location).chain(&self.apart) {
-            let is_pending = self.heeds_flink && is_flinks(file.name());
-            if !file.name().ends_with(".avro") || !(is_pending || *has_short_list) {
-                continue;
+        let has_short_list = LazyCell::new(|| table.fanning_out(|| table.has_short_list(|_| true)));
+        let mut needed = self.pending;
+        for StoredEntry { location: file, .. } in unreferenced {
+            let is_pending = self.heeds_flink && is_flinks(file);
+            if is_pending || (is_avro(file) && *has_short_list) {
+                let listed = listed_in(table, file)?;
+                needed.extend((is_pending || !listed.is_empty()).then(|| file.clone()));
+                needed.extend(listed);
             }
-            // One that does not parse is no manifest, and Flink cannot commit it either.
-            let paths = manifest::file_paths(&table.store().get(file)?).unwrap_or_default();
-            needed.extend(paths.iter().filter_map(|path| resolver.entry(&table.paths.locate(path).ok()?).ok()));
-            needed.extend((is_pending || !paths.is_empty()).then(|| file.clone()));
+        }
+        for file in self.apart.iter().filter(|file| is_avro(file) && *has_short_list) {
+            needed.extend(listed_in(table, file)?);
         }
         Ok(needed)
     }
 }
 
-fn is_flinks(name: &str) -> bool {
-    name.split_once('-').is_some_and(|(job, _)| job.len() == 32 && job.bytes().all(|digit| digit.is_ascii_hexdigit()))
+/// Nothing, if it is no manifest. Flink cannot commit one that does not parse either.
+fn listed_in(table: &Table, file: &Location) -> Result<Vec<Location>> {
+    let (resolver, paths) = (Resolver::default(), manifest::file_paths(&table.store().get(file)?).unwrap_or_default());
+    Ok(paths.iter().filter_map(|path| resolver.entry(&table.paths.locate(path).ok()?).ok()).collect())
+}
+
+fn is_avro(file: &Location) -> bool {
+    file.name().ends_with(".avro")
+}
+
+fn is_flinks(file: &Location) -> bool {
+    let is_job = |id: &str| id.len() == 32 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
+    is_avro(file) && file.name().split_once('-').is_some_and(|(id, _)| is_job(id))
 }
