@@ -6,6 +6,7 @@ mod listings;
 mod neighbours;
 mod new_table;
 mod source;
+mod twins;
 
 use std::{
     collections::HashSet,
