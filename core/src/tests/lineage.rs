@@ -54,7 +54,7 @@ fn a_lost_version_is_a_gap_and_a_vanished_or_replaced_table_is_noted() {
     site.look();
     site.table.append(&rows(20..30)).unwrap().append(&rows(30..40)).unwrap();
     std::fs::remove_file(site.metadata_file(4)).unwrap();
-    assert_eq!(site.look(), ["gap", "commit", "commit", "ref"]);
+    assert_eq!(site.look(), ["gap", "commit", "commit"]);
     let folder = site.dir.path().join("lake/db/t");
     std::fs::remove_dir_all(&folder).unwrap();
     create_table(&folder);

@@ -38,7 +38,10 @@ pub(super) fn schema_forms(summary: &TableSummary, columns: &[Column]) -> AnyVie
             parts![text_field(url, "default", "Default value", "null"), flag_field(url, "required", "Required")]
         }),
     ];
-    let siblings = columns.iter().map(|column| (clause::name(&column.name), format!("after {}", column.path)));
+    // A column moves among its siblings, so the place is a bare name.
+    let mut seen = std::collections::HashSet::new();
+    let siblings = columns.iter().filter(|column| seen.insert(&column.name));
+    let siblings = siblings.map(|column| (clause::name(&column.name), format!("after {}", column.name)));
     let mut forms = vec![
         ("Add a column", "add-column", add),
         ("Rename a column", "rename-column", parts![column(|_| true), required_field(url, "name", "New name", "")]),
@@ -72,7 +75,7 @@ pub(super) fn layout_forms(summary: &TableSummary, columns: &[Column], spec: Opt
         text_field(url, "name", "Name", "after the column"),
     ];
     let live = spec.iter().flat_map(|spec| &spec.fields).filter(|field| field.transform != "void");
-    let names: Vec<_> = live.filter_map(|field| Some(twice(field.detail.rsplit_once(" (field ")?.0))).collect();
+    let names: Vec<_> = live.filter_map(|field| field.name.as_deref().map(twice)).collect();
     let mut forms = vec![("Add a partition field", "add-partition-field", add)];
     if !names.is_empty() {
         forms.push(("Drop a partition field", "drop-partition-field", choice_field(url, "field", "Field", names)));

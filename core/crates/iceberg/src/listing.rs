@@ -76,13 +76,15 @@ impl Table {
             }
             (sum, problems)
         });
-        self.fanning_out(|| {
+        let (sum, mut problems) = self.fanning_out(|| {
             parts.reduce(empty, |(mut sum, mut problems), (later, more)| {
                 sum.merge(later);
                 problems.extend(more);
                 (sum, problems)
             })
-        })
+        });
+        problems.extend(snapshot.and_then(|snapshot| self.ensure_list_complete(snapshot).err()));
+        (sum, problems)
     }
 
     fn listing(&self, manifest: &ManifestFile, classes: &Mutex<HashSet<Arc<Class>>>) -> Result<Arc<Listing>> {

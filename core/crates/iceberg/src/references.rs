@@ -1,8 +1,8 @@
-//! Every file that a table refers to, from any snapshot.
+//! Every file that a table refers to, and from which snapshots.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use lakeward_model::Result;
+use lakeward_model::{RefKind, Result, SnapshotId};
 use lakeward_storage::Location;
 use rayon::prelude::*;
 
@@ -105,3 +105,30 @@ pub(crate) fn counted_manifests(table: &Table, snapshots: &[&Snapshot]) -> Resul
 }
 
 type Counted = HashMap<String, (ManifestFile, usize)>;
+
+impl Table {
+    /// The snapshots that hold a file now, newest first, and the refs that point at them.
+    pub(crate) fn holders(&self, path: &str) -> Result<(Vec<SnapshotId>, Vec<String>)> {
+        let mut snapshots: Vec<_> = self.metadata.snapshots.iter().collect();
+        snapshots.sort_by_key(|snapshot| std::cmp::Reverse((snapshot.sequence_number, snapshot.timestamp_ms)));
+        let has_it =
+            self.fanning_out(|| distinct_manifests(self, &snapshots))?.into_par_iter().map(|(name, manifest)| {
+                Ok((name, self.outline(&manifest)?.iter().any(|entry| entry.is_live() && entry.file.path == path)))
+            });
+        let has_it: HashMap<String, bool> = has_it.collect::<Result<_>>()?;
+        let mut holders = Vec::new();
+        for snapshot in snapshots {
+            holders.extend(
+                self.manifests(snapshot)?
+                    .iter()
+                    .any(|manifest| has_it.get(&manifest.path) == Some(&true))
+                    .then_some(SnapshotId(snapshot.id)),
+            );
+        }
+        let refs = self.metadata.refs.iter().filter(|(_, target)| holders.contains(&SnapshotId(target.snapshot_id)));
+        let refs = refs
+            .map(|(name, target)| format!("{} {name}", if target.kind == RefKind::Tag { "tag" } else { "branch" }))
+            .collect();
+        Ok((holders, refs))
+    }
+}

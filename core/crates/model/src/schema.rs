@@ -114,6 +114,8 @@ pub struct LayoutField {
     /// The source column's path, with a note if it has been dropped.
     pub source: String,
     pub transform: String,
+    /// Of an Iceberg partition field.
+    pub name: Option<String>,
     /// A partition field's name and id, or a sort field's direction and null order.
     pub detail: String,
 }

@@ -161,3 +161,14 @@ def test_requests_are_signed_for_aws(table, user, source, script):
 
     for request in source.proxy.requests:
         assert_signed(request, "s3tables", "eu-west-1")
+
+
+def test_a_rollback_is_known_as_lakewards_though_the_server_dates_it(table, user):
+    oldest, *_, head = table.commits
+    table.apply("rollback", "--to", oldest)
+    table.load().manage_snapshots().set_current_snapshot(head).commit()
+    table.load().manage_snapshots().rollback_to_snapshot(oldest).commit()
+
+    events = [entry["event"] for entry in user.json("history", table.id)["entries"] if "event" in entry]
+    theirs, ours = (event["summary"] for event in events if event["kind"] == "rollback")
+    assert (theirs, ours.endswith(" in Lakeward")) == ("made outside Lakeward", True)

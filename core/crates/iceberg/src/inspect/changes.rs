@@ -13,11 +13,15 @@ use crate::{
 
 impl Inspector {
     /// `paging` applies to both lists of files.
-    pub fn snapshot(&self, id: SnapshotId, paging: Paging) -> Result<SnapshotView> {
+    pub(crate) fn snapshot(&self, id: SnapshotId, paging: Paging) -> Result<SnapshotView> {
         let (metadata, commits) = (&self.table.metadata, self.commits());
         let snapshot = self.table.resolve(&id.to_string())?;
-        let (files, problems) = match metadata.parent(snapshot) {
-            Some(parent) => self.file_changes(parent, snapshot, paging),
+        let (files, problems) = match metadata.parent(snapshot).map(|parent| (parent, self.table.manifests(parent))) {
+            Some((parent, Ok(_))) => self.file_changes(parent, snapshot, paging),
+            Some((_, Err(problem))) => {
+                let (files, problems) = self.own_changes(snapshot, paging);
+                (files, [vec![problem.message], problems].concat())
+            }
             None => self.own_changes(snapshot, paging),
         };
         let children = commits.oldest_first.iter().copied().filter(|child| child.parent_id == Some(snapshot.id));
@@ -35,7 +39,7 @@ impl Inspector {
     }
 
     /// `from` and `to` are snapshot ids, branches, tags or times. `paging` applies to all lists.
-    pub fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison> {
+    pub(crate) fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison> {
         let (metadata, commits) = (&self.table.metadata, self.commits());
         let (from, to) = (self.table.resolve(from)?, self.table.resolve(to)?);
         let [(from_totals, before), (to_totals, after)] = [from, to].map(|snapshot| self.totals_of(snapshot));

@@ -32,7 +32,7 @@ struct Fault {
 
 impl Inspector {
     /// `deep` also reads each Parquet footer, Avro block list and deletion vector.
-    pub fn check(&self, deep: bool) -> Result<CheckReport> {
+    pub(crate) fn check(&self, deep: bool) -> Result<CheckReport> {
         self.table.fanning_out(|| self.check_all(deep))
     }
 
@@ -361,17 +361,13 @@ fn metadata_faults(table: &Table) -> impl Iterator<Item = Fault> {
             format!("The metadata disagrees with itself: {}.", cause?),
         ))
     });
-    let statistics = metadata
-        .statistics
-        .iter()
-        .map(|file| &file.statistics_path)
-        .filter(|path| !matches!(table.paths.locate(path).and_then(|file| table.store().head(&file)), Ok(Some(_))));
-    inconsistent.chain(statistics.map(|path| {
-        fault(
-            Severity::Warning,
-            ProblemKind::Missing,
-            path,
-            format!("The statistics file {path} does not exist. Queries work without it."),
-        )
-    }))
+    let statistics = metadata.statistics.iter().map(|file| &file.statistics_path).filter_map(|path| {
+        let (kind, cause) = match table.paths.locate(path).and_then(|file| table.store().head(&file)) {
+            Ok(Some(_)) => return None,
+            Ok(None) => (ProblemKind::Missing, format!("The statistics file {path} does not exist.")),
+            Err(error) => (ProblemKind::Unreadable, error.message),
+        };
+        Some(fault(Severity::Warning, kind, path, format!("{cause} Queries work without it.")))
+    });
+    inconsistent.chain(statistics)
 }

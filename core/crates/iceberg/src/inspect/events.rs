@@ -2,19 +2,21 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lakeward_format::history::{event, property_event, row};
+use lakeward_format::{
+    PastRollback,
+    history::{event, property_event, row},
+};
 use lakeward_model::{Event, EventKind, HistoryEntry, HistoryRow, Since, SnapshotId, text};
 use rayon::prelude::*;
 
-use super::{
-    Commits,
-    layouts::{order_label, spec_label},
-    only_in, schema_changes,
-};
+use super::{Commits, only_in, schema_changes};
 use crate::{
     Table,
-    spec::{metadata::TableMetadata, schema::Schema},
+    spec::{metadata::TableMetadata, schema::Schema, snapshot::MAIN},
 };
+
+/// How far a catalog's clock may be from Lakeward's.
+const MOST_SKEW_MS: u64 = 5 * 60_000;
 
 /// The table's metadata files that can still be read, oldest first, ending in the current one.
 pub(super) struct Timeline<'a> {
@@ -84,40 +86,47 @@ impl<'a> Timeline<'a> {
             let summary = format!(
                 "{}, {}",
                 text::counted(state.schema().fields.len() as u64, "column"),
-                spec_label(state, state.spec())
+                state.describe_spec(state.spec().spec_id)
             );
             let at_ms =
                 commits.oldest_first.first().map_or(i64::MAX, |first| first.timestamp_ms).min(state.last_updated_ms);
             row("created".to_owned(), at_ms, event(EventKind::Created, summary, Vec::new()))
         });
         let mut rows: Vec<_> = created.into_iter().collect();
-        let mut logged_schemas = HashSet::new();
+        rows.extend(self.schema_rows(commits).into_iter().map(|(_, row)| row));
         for (position, pair) in self.states.windows(2).enumerate() {
-            let (before, after) = (&*pair[0].0, &*pair[1].0);
-            let at_ms = after.last_updated_ms;
-            if before.schema() != after.schema() {
-                let key = Some(after.schema().schema_id).filter(|id| logged_schemas.insert(*id));
-                let key = key.map_or_else(|| format!("schema-again-{at_ms}"), schema_key);
-                rows.push(schema_row(commits, key, at_ms, before.schema(), after.schema()));
-            }
-            rows.extend(other_changes(before, after).into_iter().map(|event| {
+            let at_ms = pair[1].0.last_updated_ms;
+            rows.extend(other_changes(&pair[0].0, &pair[1].0).into_iter().map(|event| {
                 row(format!("{}-{at_ms}-{position}", event.kind.label().replace(' ', "-")), at_ms, event)
             }));
         }
+        rows.extend(head_moves(commits));
+        rows
+    }
+
+    /// Each with the id of the schema that it led to. In no particular order.
+    pub(super) fn schema_rows(&self, commits: &Commits<'_>) -> Vec<(i32, HistoryRow)> {
+        let (mut rows, mut logged) = (Vec::new(), HashSet::new());
+        for pair in self.states.windows(2).filter(|pair| pair[0].0.schema() != pair[1].0.schema()) {
+            let (before, after, at_ms) = (pair[0].0.schema(), pair[1].0.schema(), pair[1].0.last_updated_ms);
+            let id = after.schema_id;
+            let key = if logged.insert(id) { schema_key(id) } else { format!("schema-again-{at_ms}") };
+            rows.push((id, schema_row(commits, key, at_ms, before, after)));
+        }
         // Every schema stays listed, so its change can be shown even after the log has moved on.
-        for pair in self.current.schemas.windows(2).filter(|pair| !logged_schemas.contains(&pair[1].schema_id)) {
-            let next_dated = self.current.schemas.iter().filter(|later| later.schema_id >= pair[1].schema_id);
-            if let Some(since) = next_dated.filter_map(|schema| self.schema_since(schema.schema_id)).next() {
-                let mut row = schema_row(commits, schema_key(pair[1].schema_id), since.at_ms - 1, &pair[0], &pair[1]);
+        for pair in self.current.schemas.windows(2).filter(|pair| !logged.contains(&pair[1].schema_id)) {
+            let id = pair[1].schema_id;
+            let mut next_dated = self.current.schemas.iter().filter(|later| later.schema_id >= id);
+            if let Some(since) = next_dated.find_map(|schema| self.schema_since(schema.schema_id)) {
+                let mut row = schema_row(commits, schema_key(id), since.at_ms.saturating_sub(1), &pair[0], &pair[1]);
                 if let HistoryEntry::Event(event) = &mut row.entry {
                     event
                         .details
                         .push("It happened at or before this time; the metadata log no longer says when.".to_owned());
                 }
-                rows.push(row);
+                rows.push((id, row));
             }
         }
-        rows.extend(head_moves(commits));
         rows
     }
 }
@@ -144,10 +153,10 @@ fn other_changes(before: &TableMetadata, after: &TableMetadata) -> Vec<Event> {
             format!("v{}", state.format_version)
         }),
         transition(EventKind::Partitioning, before.spec().spec_id != after.spec().spec_id, &|state| {
-            spec_label(state, state.spec())
+            state.describe_spec(state.spec().spec_id)
         }),
         transition(EventKind::SortOrder, before.default_sort_order_id != after.default_sort_order_id, &|state| {
-            order_label(state, state.sort_orders.iter().find(|order| order.order_id == state.default_sort_order_id))
+            state.describe_sort_order(state.default_sort_order_id)
         }),
         property_event(&before.properties, &after.properties),
     ];
@@ -172,7 +181,11 @@ fn head_moves(commits: &Commits<'_>) -> Vec<HistoryRow> {
         };
         let left = text::counted(only_in(metadata, from, to).len() as u64, "commit");
         let mut details = vec![format!("Branch main moved from {from} to {to}, and {left} left it.")];
-        let ours = commits.annotations.rollbacks.iter().find(|past| (past.at_ms, past.to.0) == (at_ms, to));
+        let ours = commits
+            .annotations
+            .rollbacks
+            .iter()
+            .find(|past| past.to.0 == to && logged_at(metadata, past) == Some(at_ms));
         details.extend(ours.map(|past| format!("Job {}: {}", past.job, past.reason)));
         let summary =
             ours.map_or_else(|| "made outside Lakeward".to_owned(), |past| format!("by {} in Lakeward", past.actor));
@@ -180,4 +193,14 @@ fn head_moves(commits: &Commits<'_>) -> Vec<HistoryRow> {
         Some(row(format!("{}-{at_ms}-{to}", kind.label()), at_ms, Event { moved, ..event(kind, summary, details) }))
     });
     moves.collect()
+}
+
+/// The time of a rollback's entry in the snapshot log, which a REST catalog takes from its own clock.
+fn logged_at(metadata: &TableMetadata, past: &PastRollback) -> Option<i64> {
+    let is_move_of_main = past.from != past.to && past.branch.as_deref().is_none_or(|branch| branch == MAIN);
+    let moves = metadata.snapshot_log.windows(2).filter(|pair| is_move_of_main && pair[1].snapshot_id == past.to.0);
+    // The target's own commit is logged with the target's own time.
+    let made_ms = metadata.snapshot(past.to.0).map(|target| target.timestamp_ms);
+    let times = moves.map(|pair| pair[1].timestamp_ms).filter(|at_ms| Some(*at_ms) != made_ms || *at_ms == past.at_ms);
+    times.min_by_key(|at_ms| at_ms.abs_diff(past.at_ms)).filter(|at_ms| at_ms.abs_diff(past.at_ms) <= MOST_SKEW_MS)
 }

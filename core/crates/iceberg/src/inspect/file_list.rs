@@ -26,7 +26,7 @@ struct Ranked {
 }
 
 impl Inspector {
-    pub fn files(&self, query: &FilesQuery) -> FileList {
+    pub(crate) fn files(&self, query: &FilesQuery) -> FileList {
         let search = query.search.as_deref().map(|search| search.trim().to_lowercase());
         let partition = query.partition.as_ref().map(|key| {
             self.statistics().partitions.iter().find(|(_, row)| row.key == *key).map(|(partition, _)| partition.clone())

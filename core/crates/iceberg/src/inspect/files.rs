@@ -18,7 +18,7 @@ use crate::{
 
 impl Inspector {
     /// Both paths are looked up in the snapshot, so that no caller can name any other file.
-    pub fn file(&self, manifest: &str, path: &str) -> Result<FileView> {
+    pub(crate) fn file(&self, manifest: &str, path: &str) -> Result<FileView> {
         let manifest = self.find_manifest(manifest)?;
         let entries = self.table.entries(&manifest, Depth::Full)?;
         let entry = entries.iter().filter(|entry| entry.file.path == path).max_by_key(|entry| entry.is_live());

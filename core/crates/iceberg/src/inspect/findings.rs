@@ -7,11 +7,16 @@ use lakeward_format::{
     flags,
 };
 use lakeward_model::{
-    CompactRequest, ExpireRequest, Finding, FindingKind, FlagKind, Request, Severity, Standing,
+    CompactRequest, ExpireRequest, Finding, FindingKind, FlagKind, HistoryRow, Request, Severity, Standing,
     text::{count, counted},
 };
 
-use super::{Commits, Inspector, events::schema_key, schema_changes, statistics::Statistics};
+use super::{
+    Commits, Inspector,
+    events::{Timeline, schema_key},
+    schema_changes,
+    statistics::Statistics,
+};
 use crate::ops::expire::Retention;
 
 const EXPIRABLE_SNAPSHOTS: u64 = 20;
@@ -60,21 +65,36 @@ impl Inspector {
     }
 
     /// Only while a retained snapshot predates the drop; older ones are history.
-    fn dropped_columns<'a>(&'a self, commits: &'a Commits<'_>) -> impl Iterator<Item = Finding> + 'a {
-        let metadata = &self.table.metadata;
+    fn dropped_columns(&self, commits: &Commits<'_>) -> Vec<Finding> {
+        let Some(oldest) = commits.oldest_first.first().filter(|_| self.may_have_dropped_columns(commits)) else {
+            return Vec::new();
+        };
+        let mut rows = Timeline::of(&self.table).schema_rows(commits);
+        rows.retain(|(_, row)| oldest.timestamp_ms < row.at_ms);
+        rows.sort_by_key(|(_, row)| Reverse(row.at_ms));
+        let finding = |(id, row): (i32, HistoryRow)| {
+            let flag = row.flags().iter().find(|flag| flag.acknowledged.is_none())?.clone();
+            let title = format!("Schema {id} {}", flag.label);
+            Some(suspicious(flag, title, row.key, None))
+        };
+        rows.into_iter().filter_map(finding).collect()
+    }
+
+    /// Spares most tables the reading of their metadata log, which alone tells which schema followed which.
+    fn may_have_dropped_columns(&self, commits: &Commits<'_>) -> bool {
+        let (metadata, current) = (&self.table.metadata, self.table.metadata.schema());
         let oldest_in_use =
             metadata.snapshots.iter().filter_map(|snapshot| snapshot.schema_id).min().unwrap_or(i32::MAX);
-        let steps = metadata.schemas.windows(2).rev();
+        let steps = metadata.schemas.windows(2).map(|pair| (&pair[0], &pair[1]));
+        // Java goes back to an earlier schema if a drop leads to the same columns.
+        let newest_on_main =
+            metadata.ancestry(metadata.head_id().unwrap_or(-1)).filter_map(|head| head.schema_id).max();
+        let left = newest_on_main.filter(|id| *id > current.schema_id).and_then(|id| metadata.schema_by_id(id));
         steps
-            .filter(move |pair| oldest_in_use < pair[1].schema_id && pair[1].schema_id <= metadata.schema().schema_id)
-            .filter_map(|pair| {
-                let key = schema_key(pair[1].schema_id);
-                let flags =
-                    commits.annotations.acknowledged(&key, flags::of_schema(&schema_changes(&pair[0], &pair[1])));
-                let flag = flags.into_iter().find(|flag| flag.acknowledged.is_none())?;
-                let title = format!("Schema {} {}", pair[1].schema_id, flag.label);
-                Some(suspicious(flag, title, key, None))
-            })
+            .filter(|(_, after)| oldest_in_use < after.schema_id && after.schema_id <= current.schema_id)
+            .chain(left.map(|before| (before, current)))
+            .filter(|(_, after)| !commits.annotations.acknowledgements.contains_key(&schema_key(after.schema_id)))
+            .any(|(before, after)| !flags::of_schema(&schema_changes(before, after)).is_empty())
     }
 
     fn unreadable(&self, statistics: &Statistics) -> Option<Finding> {

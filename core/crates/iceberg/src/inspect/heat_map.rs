@@ -15,6 +15,8 @@ pub(super) fn for_each_spec(metadata: &TableMetadata, partitions: &[(Partition, 
         let own: Vec<_> = partitions
             .iter()
             .filter(|(partition, row)| partition.spec_id == spec.spec_id && row.data_files > 0)
+            // Damaged metadata can give two specs one id.
+            .filter(|(partition, _)| partition.values.len() == spec.fields.len())
             .collect();
         lay_out(metadata, spec, &own)
     });

@@ -10,7 +10,7 @@ use lakeward_model::{
 use super::{Inspector, events::Timeline};
 
 impl Inspector {
-    pub fn history(&self, query: &HistoryQuery) -> History {
+    pub(crate) fn history(&self, query: &HistoryQuery) -> History {
         let timeline = Timeline::of(&self.table);
         let all = self.all_rows(&timeline);
         list(all, timeline.gaps(), query)
@@ -40,7 +40,7 @@ impl Inspector {
     }
 
     /// Follows main through the snapshot log, so that a rollback shows as a step. Oldest first.
-    pub fn trend(&self) -> Vec<TrendPoint> {
+    pub(crate) fn trend(&self) -> Vec<TrendPoint> {
         let (metadata, commits) = (&self.table.metadata, self.commits());
         let log = &metadata.snapshot_log;
         // Expiry can cut the log shorter than the history; another ref has no log at all.

@@ -3,14 +3,10 @@
 use lakeward_model::{Layout, LayoutField, Partitioning, Since};
 
 use super::{Inspector, events::Timeline};
-use crate::spec::{
-    metadata::TableMetadata,
-    partition::{PartitionSpec, SortOrder},
-    transform::Transform,
-};
+use crate::spec::partition::{PartitionSpec, SortOrder};
 
 impl Inspector {
-    pub fn partitioning(&self) -> Partitioning {
+    pub(crate) fn partitioning(&self) -> Partitioning {
         let (metadata, statistics) = (&self.table.metadata, self.statistics());
         let under = |spec: &PartitionSpec| statistics.specs.get(&spec.spec_id).copied().unwrap_or_default();
         let timeline = Timeline::of(&self.table);
@@ -18,11 +14,12 @@ impl Inspector {
             id: spec.spec_id,
             current: spec.spec_id == metadata.spec().spec_id,
             since: earliest(timeline.since(spec.spec_id, |state| state.spec().spec_id), under(spec).first_write_ms),
-            label: spec_label(metadata, spec),
+            label: metadata.describe_spec(spec.spec_id),
             fields: (spec.fields.iter())
                 .map(|field| LayoutField {
                     source: metadata.column_name(field.source_id),
                     transform: field.transform.to_string(),
+                    name: Some(field.name.clone()),
                     detail: format!("{} (field {})", field.name, field.field_id),
                 })
                 .collect(),
@@ -37,11 +34,12 @@ impl Inspector {
             id: order.order_id,
             current: order.order_id == metadata.default_sort_order_id,
             since: timeline.since(order.order_id, |state| state.default_sort_order_id),
-            label: order_label(metadata, Some(order)),
+            label: metadata.describe_sort_order(order.order_id),
             fields: (order.fields.iter())
                 .map(|field| LayoutField {
                     source: metadata.column_name(field.source_id),
                     transform: field.transform.to_string(),
+                    name: None,
                     detail: format!("{}, {}", field.direction, field.null_order.replace('-', " ")),
                 })
                 .collect(),
@@ -58,23 +56,4 @@ impl Inspector {
 fn earliest(logged: Option<Since>, first_use_ms: Option<i64>) -> Option<Since> {
     let used = first_use_ms.map(|at_ms| Since { at_ms, exact: false });
     logged.filter(|since| since.exact).or_else(|| logged.into_iter().chain(used).min_by_key(|since| since.at_ms))
-}
-
-pub(super) fn spec_label(metadata: &TableMetadata, spec: &PartitionSpec) -> String {
-    let live = spec.fields.iter().filter(|field| field.transform != Transform::Void);
-    joined(live.map(|field| field.transform.describe(&metadata.column_name(field.source_id))), "unpartitioned")
-}
-
-pub(super) fn order_label(metadata: &TableMetadata, order: Option<&SortOrder>) -> String {
-    let fields = order.into_iter().flat_map(|order| &order.fields);
-    joined(
-        fields.map(|field| {
-            format!("{} {}", field.transform.describe(&metadata.column_name(field.source_id)), field.direction)
-        }),
-        "unsorted",
-    )
-}
-
-fn joined(parts: impl Iterator<Item = String>, if_none: &str) -> String {
-    parts.reduce(|all, part| format!("{all}, {part}")).unwrap_or_else(|| if_none.to_owned())
 }

@@ -6,7 +6,7 @@ use super::{Inspector, files::decode_bound};
 use crate::{inventory::Listed, manifest::ManifestFile};
 
 impl Inspector {
-    pub fn manifests(&self, paging: Paging) -> Result<ManifestList> {
+    pub(crate) fn manifests(&self, paging: Paging) -> Result<ManifestList> {
         let manifests = self.shown().map(|snapshot| self.table.manifests(snapshot)).transpose()?.unwrap_or_default();
         Ok(ManifestList {
             metadata_file: self.table.metadata_file(),
@@ -16,7 +16,7 @@ impl Inspector {
         })
     }
 
-    pub fn manifest(&self, path: &str, paging: Paging) -> Result<ManifestView> {
+    pub(crate) fn manifest(&self, path: &str, paging: Paging) -> Result<ManifestView> {
         let manifest = self.find_manifest(path)?;
         let entries = self.table.outline(&manifest)?;
         Ok(ManifestView {

@@ -63,12 +63,8 @@ impl Table {
 }
 
 impl Inspector {
-    pub fn shown_id(&self) -> Option<SnapshotId> {
+    pub(crate) fn shown_id(&self) -> Option<SnapshotId> {
         self.shown.map(SnapshotId)
-    }
-
-    pub fn table(&self) -> &Table {
-        &self.table
     }
 
     fn shown(&self) -> Option<&Snapshot> {

@@ -6,7 +6,7 @@ use lakeward_model::{Partitions, PartitionsQuery};
 use super::{Inspector, heat_map};
 
 impl Inspector {
-    pub fn partitions(&self, query: &PartitionsQuery) -> Partitions {
+    pub(crate) fn partitions(&self, query: &PartitionsQuery) -> Partitions {
         let statistics = self.statistics();
         Partitions {
             partitions: page(statistics.partitions.iter().map(|(_, row)| row), query),

@@ -8,7 +8,7 @@ use crate::spec::metadata::{bad_json, inflate};
 
 impl Inspector {
     /// `file` must be the current metadata file or one in its log; `None` is the current one.
-    pub fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata> {
+    pub(crate) fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata> {
         let current = self.table.metadata_file();
         let file = file.unwrap_or(&current);
         let document = if file == current {

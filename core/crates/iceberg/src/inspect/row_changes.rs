@@ -9,6 +9,7 @@ use lakeward_rows::{Column, Differ};
 use super::Inspector;
 use crate::{
     Table,
+    inventory::Inventory,
     scan::{Delta, Reader, Scan, ensure_within},
     spec::{reserved, schema::Schema},
 };
@@ -24,18 +25,18 @@ struct Comparer<'a> {
 
 impl Inspector {
     /// Both sides are read with the newer of their two schemas, or with the current one if only that fits the filter.
-    pub fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff> {
+    pub(crate) fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff> {
         let (metadata, commits) = (&self.table.metadata, self.commits());
         let to = self.table.resolve(&query.to)?;
-        let from = match (&query.from, to.parent_id) {
+        let from = match (&query.from, metadata.parent(to)) {
             (Some(from), _) => Some(self.table.resolve(from)?),
-            (None, None) => None,
-            (None, Some(parent)) => Some(metadata.snapshot(parent).ok_or_else(|| {
-                Error::not_found(format!(
-                    "The parent of snapshot {}, {parent}, has expired. Compare it with a snapshot that remains.",
+            (None, None) if !Inventory::is_first(&self.table, to)? => {
+                return Err(Error::not_found(format!(
+                    "The parent of snapshot {} has expired. Compare it with a snapshot that remains.",
                     to.id
-                ))
-            })?),
+                )));
+            }
+            (None, parent) => parent,
         };
         let schema =
             from.into_iter().chain([to]).map(|side| self.schema_of(side)).max_by_key(|schema| schema.schema_id);
@@ -60,7 +61,7 @@ impl Inspector {
     }
 
     /// Walks back from the shown snapshot through its ancestors.
-    pub fn find(&self, query: &FindQuery) -> Result<FoundCommits> {
+    pub(crate) fn find(&self, query: &FindQuery) -> Result<FoundCommits> {
         if query.filter.trim().is_empty() {
             return Err(Error::invalid("Give a filter that picks the rows to look for, like order_id = 42."));
         }
@@ -78,7 +79,7 @@ impl Inspector {
             }
             let mut step = || -> Result<()> {
                 let commit = commits.describe(snapshot);
-                if parent.is_none() && snapshot.parent_id.is_some() {
+                if parent.is_none() && !Inventory::is_first(&self.table, snapshot)? {
                     let reader = Reader::without_columns(&self.table, self.shown_schema(), Some(&query.filter))?;
                     found.oldest =
                         Some(OldestRows { commit, rows: Scan::new(&reader, Some(snapshot))?.count(query.most_bytes)? });

@@ -10,7 +10,7 @@ use crate::scan::{Reader, Scan};
 
 impl Inspector {
     /// Newest files first. The order is the same each time for one snapshot.
-    pub fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView> {
+    pub(crate) fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView> {
         let reader = Reader::new(&self.table, self.shown_schema(), query)?;
         let scan = Scan::new(&reader, self.shown())?;
         let deletes = scan.deletes();
@@ -55,13 +55,13 @@ impl Inspector {
     }
 
     /// Data files are read only where a filter or equality deletes make that necessary.
-    pub fn count(&self, query: &RowsQuery) -> Result<u64> {
+    pub(crate) fn count(&self, query: &RowsQuery) -> Result<u64> {
         let reader = Reader::without_columns(&self.table, self.shown_schema(), query.filter.as_deref())?;
         Scan::new(&reader, self.shown())?.count(query.most_bytes)
     }
 
     /// Streams up to `limit` rows, and returns how many. After an error, what `out` got is incomplete.
-    pub fn export(
+    pub(crate) fn export(
         &self,
         query: &RowsQuery,
         limit: Option<u64>,

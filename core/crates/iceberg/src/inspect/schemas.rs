@@ -9,7 +9,7 @@ use crate::spec::schema::{Placed, Schema};
 
 impl Inspector {
     /// Newest first.
-    pub fn schemas(&self) -> Vec<SchemaVersion> {
+    pub(crate) fn schemas(&self) -> Vec<SchemaVersion> {
         let metadata = &self.table.metadata;
         let timeline = Timeline::of(&self.table);
         let previous = std::iter::once(None).chain(metadata.schemas.iter().map(Some));

@@ -26,7 +26,7 @@ struct Claim {
 
 impl Inspector {
     /// Sizes are those on disk. `other_tables` is as in [`crate::Annotations`].
-    pub fn storage(&self, other_tables: &[(String, Location)]) -> Result<StorageReport> {
+    pub(crate) fn storage(&self, other_tables: &[(String, Location)]) -> Result<StorageReport> {
         self.table.fanning_out(|| self.shares_of_storage(other_tables))
     }
 

@@ -8,7 +8,7 @@ use lakeward_model::{
 use super::{Commits, Inspector};
 
 impl Inspector {
-    pub fn summary(&self, name: &TableName) -> TableSummary {
+    pub(crate) fn summary(&self, name: &TableName) -> TableSummary {
         let (table, metadata) = (&self.table, &self.table.metadata);
         let (commits, statistics) = (self.commits(), self.statistics());
         let unavailable = ActionKind::ALL
@@ -49,7 +49,7 @@ impl Inspector {
         }
     }
 
-    pub fn properties(&self) -> Properties {
+    pub(crate) fn properties(&self) -> Properties {
         let metadata = &self.table.metadata;
         let earlier = metadata.metadata_log.iter().rev().map(|entry| (entry.metadata_file.clone(), entry.timestamp_ms));
         Properties {

@@ -11,6 +11,7 @@ use lakeward_model::{
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::unless_lost;
 use crate::{
     Table,
     inspect::{schema_changes, writer},
@@ -51,7 +52,14 @@ impl Seen {
 
     /// Without an earlier version, all that this one holds is new. Commits past the `room` for files are
     /// left for another comparison, and with them the refs and the expired snapshots.
-    pub(super) fn compare(table: &Table, earlier: Option<&Self>, metadata: &TableMetadata, room: u64) -> (Self, Found) {
+    /// `at_ms` dates all but the commits.
+    pub(super) fn compare(
+        table: &Table,
+        earlier: Option<&Self>,
+        metadata: &TableMetadata,
+        at_ms: i64,
+        room: u64,
+    ) -> Result<(Self, Found)> {
         let (now, nothing) = (Self::of(metadata), Self::default());
         let before = earlier.unwrap_or(&nothing);
         let mut definition = Vec::from_iter(earlier.is_none().then(|| Change::Began {
@@ -94,16 +102,18 @@ impl Seen {
         let logged: BTreeSet<_> = metadata.snapshot_log.iter().map(|entry| entry.snapshot_id).collect();
         // The lists of a long backlog would only push what pages need out of the cache.
         let table = &if new.len() > 1 { table.without_cache() } else { table.clone() };
-        let commits = new.par_iter().map(|snapshot| {
-            let mut branches: BTreeSet<String> =
-                now.refs.keys().filter(|name| advanced(name, snapshot)).cloned().collect();
-            branches.extend(logged.contains(&snapshot.id).then(|| MAIN.to_owned()));
-            commit(table, snapshot, branches.into_iter().collect())
-        });
-        let moved = differences(&before.refs, &now.refs).filter(|(name, _, to)| {
-            !to.and_then(|(_, id)| metadata.snapshot(id)).is_some_and(|head| advanced(name, head))
-        });
-        let moves = moved.filter_map(|(name, from, to)| {
+        let branches = |snapshot: &Snapshot| -> BTreeSet<String> {
+            let advanced = now.refs.keys().filter(|name| advanced(name, snapshot)).cloned();
+            advanced.chain(logged.contains(&snapshot.id).then(|| MAIN.to_owned())).collect()
+        };
+        let commits = new.par_iter().map(|snapshot| commit(table, snapshot, Vec::from_iter(branches(snapshot))));
+        let commits: Found = commits.collect::<Result<_>>()?;
+        // Where a reader of the commits takes the refs to be. Only what differs from that is a move.
+        let mut refs = before.refs.clone();
+        for snapshot in &new {
+            refs.extend(branches(snapshot).into_iter().map(|name| (name, (RefKind::Branch, snapshot.id))));
+        }
+        let moves = differences(&refs, &now.refs).filter_map(|(name, from, to)| {
             let backwards =
                 from.zip(to).is_some_and(|((_, from), (_, to))| from != to && metadata.is_ancestor(to, from));
             Some(Change::Ref {
@@ -116,16 +126,16 @@ impl Seen {
         });
         let expired: Vec<_> = before.snapshots.difference(&now.snapshots).copied().map(SnapshotId).collect();
 
-        let timed = |change| (metadata.last_updated_ms, change, Vec::new());
+        let timed = |change| (at_ms, change, Vec::new());
         let mut found: Found = definition.into_iter().map(timed).collect();
-        found.extend(commits.collect::<Vec<_>>());
+        found.extend(commits);
         if new.len() < all {
             let snapshots = new.iter().map(|snapshot| snapshot.id).chain(before.snapshots.iter().copied()).collect();
-            return (Self { snapshots, refs: before.refs.clone(), ..Self::of(metadata) }, found);
+            return Ok((Self { snapshots, refs: refs.clone(), ..Self::of(metadata) }, found));
         }
         found.extend(moves.chain((!expired.is_empty()).then_some(Change::Expired { snapshots: expired })).map(timed));
         found.extend(found.is_empty().then(|| timed(Change::Other {})));
-        (now, found)
+        Ok((now, found))
     }
 
     fn of(metadata: &TableMetadata) -> Self {
@@ -157,8 +167,8 @@ impl Seen {
     }
 }
 
-fn commit(table: &Table, snapshot: &Snapshot, branches: Vec<String>) -> (i64, Change, Vec<FileEvent>) {
-    let events = own_files(table, snapshot).ok();
+fn commit(table: &Table, snapshot: &Snapshot, branches: Vec<String>) -> Result<(i64, Change, Vec<FileEvent>)> {
+    let events = unless_lost(own_files(table, snapshot))?;
     let commit = RecordedCommit {
         id: SnapshotId(snapshot.id),
         parent: snapshot.parent_id.map(SnapshotId),
@@ -170,7 +180,7 @@ fn commit(table: &Table, snapshot: &Snapshot, branches: Vec<String>) -> (i64, Ch
         files: events.as_deref().map(recorded_files),
         rows: None,
     };
-    (snapshot.timestamp_ms, Change::Commit(Box::new(commit)), events.unwrap_or_default())
+    Ok((snapshot.timestamp_ms, Change::Commit(Box::new(commit)), events.unwrap_or_default()))
 }
 
 /// From the snapshot's own manifests, so that its parent need not be there.

@@ -1,16 +1,16 @@
 //! Tells what has happened to a table since it was last looked at, version by version.
+//!
+//! Each version is recorded once, so a failure that may pass fails the look and leaves no hole.
 
 mod changes;
 
-use std::collections::BTreeMap;
-
 use changes::Seen;
 use lakeward_format::observe::{Observed, SeenFile, WATCHED_FILES, WATCHED_REMOTE_FILES};
-use lakeward_model::{Change, Error, Observation, RefKind, Result, SnapshotId, text};
-use rayon::prelude::*;
+use lakeward_model::{Change, Error, Observation, Result, text};
+use lakeward_storage::may_pass;
 use serde::{Deserialize, Serialize};
 
-use crate::{Table, references::distinct_manifests, spec::metadata::TableMetadata};
+use crate::{Table, spec::metadata::TableMetadata};
 
 /// How far one look goes back.
 const MOST_VERSIONS: usize = 2000;
@@ -31,7 +31,7 @@ struct Cursor {
 
 impl Table {
     /// With `rehash`, earlier files are read again even if their size and time are unchanged.
-    pub fn observe(&self, cursor: Option<&str>, rehash: bool) -> Result<Observed> {
+    pub(crate) fn observe(&self, cursor: Option<&str>, rehash: bool) -> Result<Observed> {
         self.observe_up_to(cursor, rehash, ENOUGH_FILES)
     }
 
@@ -53,7 +53,7 @@ impl Table {
         let current = self.metadata_file();
         let is_current = |file: &str| text::file_name(file) == text::file_name(&current);
         let is_new = !cursor.files.last().is_some_and(|last| is_current(&last.path));
-        let (mut versions, mut gap) = if is_new { self.versions_since(&cursor) } else { (Vec::new(), None) };
+        let (mut versions, mut gap) = if is_new { self.versions_since(&cursor)? } else { (Vec::new(), None) };
         let is_current_altered = changes.iter().any(|(altered, _)| is_current(&altered.metadata_file));
         if !is_new && (cursor.is_unfinished || is_current_altered) {
             versions.push(current.clone());
@@ -64,17 +64,20 @@ impl Table {
         for path in versions {
             let (file, metadata) = match self.read_version(&path) {
                 Ok(version) => version,
-                Err(error) if path == current => return Err(error),
+                Err(error) if path == current || may_pass(&error) => return Err(error),
                 Err(error) => {
                     gap = gap.or(Some(error.message));
                     continue;
                 }
             };
-            let since_ms = cursor.seen.as_ref().map(Seen::updated_ms);
-            let gap = since_ms
-                .zip(gap.take())
-                .map(|(since_ms, cause)| (metadata.last_updated_ms, Change::Gap { since_ms, cause }, Vec::new()));
-            let (seen, found) = Seen::compare(self, cursor.seen.as_ref(), &metadata, room);
+            let unseen = cursor.seen.as_ref().map(Seen::updated_ms).zip(gap.take());
+            // An older version has come back, and does not say when.
+            let at_ms = match &unseen {
+                Some((since_ms, _)) if metadata.last_updated_ms < *since_ms => self.now_ms().max(*since_ms),
+                _ => metadata.last_updated_ms,
+            };
+            let gap = unseen.map(|(since_ms, cause)| (at_ms, Change::Gap { since_ms, cause }, Vec::new()));
+            let (seen, found) = Seen::compare(self, cursor.seen.as_ref(), &metadata, at_ms, room)?;
             for (at_ms, change, files) in gap.into_iter().chain(found) {
                 room = room.saturating_sub(files.len() as u64);
                 let sha256 = Some(file.sha256.clone());
@@ -93,38 +96,9 @@ impl Table {
         Ok(Observed { cursor: serde_json::json!(cursor).to_string(), changes, is_partial })
     }
 
-    pub fn snapshot_ids(&self) -> Vec<SnapshotId> {
-        self.metadata.snapshots.iter().map(|snapshot| SnapshotId(snapshot.id)).collect()
-    }
-
-    /// The snapshots that hold a file now, newest first, and the refs that point at them.
-    pub fn holders(&self, path: &str) -> Result<(Vec<SnapshotId>, Vec<String>)> {
-        let mut snapshots: Vec<_> = self.metadata.snapshots.iter().collect();
-        snapshots.sort_by_key(|snapshot| std::cmp::Reverse((snapshot.sequence_number, snapshot.timestamp_ms)));
-        let has_it =
-            self.fanning_out(|| distinct_manifests(self, &snapshots))?.into_par_iter().map(|(name, manifest)| {
-                Ok((name, self.outline(&manifest)?.iter().any(|entry| entry.is_live() && entry.file.path == path)))
-            });
-        let has_it: BTreeMap<String, bool> = has_it.collect::<Result<_>>()?;
-        let mut holders = Vec::new();
-        for snapshot in snapshots {
-            holders.extend(
-                self.manifests(snapshot)?
-                    .iter()
-                    .any(|manifest| has_it.get(&manifest.path) == Some(&true))
-                    .then_some(SnapshotId(snapshot.id)),
-            );
-        }
-        let refs = self.metadata.refs.iter().filter(|(_, target)| holders.contains(&SnapshotId(target.snapshot_id)));
-        let refs = refs
-            .map(|(name, target)| format!("{} {name}", if target.kind == RefKind::Tag { "tag" } else { "branch" }))
-            .collect();
-        Ok((holders, refs))
-    }
-
     /// The metadata files after the cursor's last, oldest first, and why some before them are missing.
     /// A log is cut short, but its oldest file has a log of its own.
-    fn versions_since(&self, cursor: &Cursor) -> (Vec<String>, Option<String>) {
+    fn versions_since(&self, cursor: &Cursor) -> Result<(Vec<String>, Option<String>)> {
         let last = cursor.files.last().map(|file| text::file_name(&file.path));
         let since_ms = cursor.seen.as_ref().map_or(i64::MIN, Seen::updated_ms);
         let (mut versions, mut log) = (vec![self.metadata_file()], self.metadata.metadata_log.clone());
@@ -135,24 +109,26 @@ impl Table {
             let name = text::file_name(&entry.metadata_file);
             if Some(name) == last {
                 versions.reverse();
-                return (versions, None);
+                return Ok((versions, None));
             }
-            if entry.timestamp_ms < since_ms || versions.iter().any(|known| text::file_name(known) == name) {
+            // The writers' clocks may differ.
+            let is_too_old = entry.timestamp_ms < since_ms
+                && !log.iter().any(|earlier| Some(text::file_name(&earlier.metadata_file)) == last);
+            if is_too_old || versions.iter().any(|known| text::file_name(known) == name) {
                 break "the last version that was seen is not in the table's history any more.".to_owned();
             }
             if versions.len() == MOST_VERSIONS {
                 break format!("there were over {} versions since the last look.", text::count(MOST_VERSIONS as u64));
             }
             if log.is_empty() {
-                log = self
-                    .earlier_metadata(&entry.metadata_file)
+                log = unless_lost(self.earlier_metadata(&entry.metadata_file))?
                     .map(|earlier| earlier.metadata_log.clone())
                     .unwrap_or_default();
             }
             versions.push(entry.metadata_file);
         };
         versions.reverse();
-        (versions, Some(cause))
+        Ok((versions, Some(cause)))
     }
 
     fn read_version(&self, path: &str) -> Result<(SeenFile, TableMetadata)> {
@@ -165,4 +141,9 @@ impl Table {
         }
         Ok((SeenFile::new(path, &stamp, &content), metadata))
     }
+}
+
+/// `None` for what a later look could not read either.
+fn unless_lost<T>(read: Result<T>) -> Result<Option<T>> {
+    read.map(Some).or_else(|error| if may_pass(&error) { Err(error) } else { Ok(None) })
 }

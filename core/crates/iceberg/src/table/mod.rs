@@ -204,6 +204,10 @@ impl Table {
         cache.get_or(Key { file: file.clone(), stamp, variant }, derive)
     }
 
+    pub fn snapshot_ids(&self) -> Vec<lakeward_model::SnapshotId> {
+        self.metadata.snapshots.iter().map(|snapshot| lakeward_model::SnapshotId(snapshot.id)).collect()
+    }
+
     /// An earlier metadata file, without its snapshots.
     pub(crate) fn earlier_metadata(&self, recorded: &str) -> Result<Arc<TableMetadata>> {
         let file = self.paths.locate(recorded)?;

@@ -63,7 +63,7 @@ fn each_damaged_file_is_named_with_the_newest_whole_snapshot() {
 
 #[test]
 fn metadata_that_disagrees_with_itself_is_reported() {
-    let cases: [(Mishap, bool, &str); 7] = [
+    let cases: [(Mishap, bool, &str); 8] = [
         (|lake| _ = lake.commit_files(lake.live_files(), Vec::new()), false, "listed twice"),
         (
             |lake| (0..2).for_each(|row| _ = lake.delete_positions(&[(&lake.data_in("a")[0], &[row])])),
@@ -90,7 +90,16 @@ fn metadata_that_disagrees_with_itself_is_reported() {
                 })
             },
             true,
-            "Queries work without it",
+            "does not exist. Queries work without it",
+        ),
+        (
+            |lake| {
+                lake.edit_metadata(|document| {
+                    document["statistics"] = json!([{"snapshot-id": 1, "statistics-path": "hdfs://host/stats"}])
+                })
+            },
+            true,
+            "is on hdfs storage",
         ),
     ];
     for (damage, whole, cause) in cases {

@@ -166,6 +166,7 @@ fn a_list_that_lost_entries_refuses_changes_but_totals_that_were_always_wrong_do
     std::fs::write(&list, crate::manifest::encode_list(2, &[], &manifests[..2]).unwrap()).unwrap();
     assert_fails(lake.plan(&expire_all()), ErrorKind::Refused, "looks truncated, with 1 file fewer");
     assert_fails(lake.plan(&compact()), ErrorKind::Failed, &list);
+    assert!(lake.inspect().summary(&name()).problems.concat().contains(&list));
     assert_fails(lake.table().append(&rows_in("a", [4])), ErrorKind::Failed, &list);
     assert!(lake.plan(&roll_back_to(first)).is_ok());
 
@@ -176,4 +177,31 @@ fn a_list_that_lost_entries_refuses_changes_but_totals_that_were_always_wrong_do
     lake.run(&expire_all()).unwrap();
     assert_eq!((lake.snapshots(), lake.ids()), (vec![head], vec![1, 2, 3]));
     assert_eq!(lake.disk().iter().filter(|(path, _)| path.contains("/snap-")).count(), 1);
+}
+
+#[test]
+fn a_commit_shows_only_its_own_files_when_its_parent_has_lost_its_list() {
+    let lake = Lake::new();
+    lake.append([1]);
+    let [_, list, ..] = chain(&lake);
+    let head = lake.append([2, 3]);
+    lake.remove(&list);
+    let view = lake.inspect().snapshot(SnapshotId(head), Paging::ALL).unwrap();
+    assert_eq!((view.files.added_totals.rows, view.problems.concat().contains(&list)), (2, true));
+}
+
+#[test]
+fn two_specs_with_one_id_cause_no_panic() {
+    let lake = Lake::new();
+    lake.append([1]);
+    lake.edit_metadata(|document| {
+        let specs = document["partition-specs"].as_array_mut().unwrap();
+        let (mut twin, mut other) = (specs[0].clone(), specs[0].clone());
+        let field = twin["fields"][0].clone();
+        twin["fields"].as_array_mut().unwrap().push(field);
+        other["spec-id"] = 1.into();
+        specs.extend([twin, other]);
+        document["default-spec-id"] = 1.into();
+    });
+    assert_eq!(lake.inspect().partitions(&Default::default()).heat_maps.len(), 1);
 }

@@ -25,6 +25,8 @@ pub(super) enum Fault {
     Dropped,
     /// The operating system turns the call down.
     Denied,
+    /// The disk fails, perhaps just this once.
+    Io,
     ReplyLost,
     /// The call takes effect, and a resend of it finds the name taken.
     Resent,
@@ -63,12 +65,12 @@ impl FaultyStore {
         self.calls.lock().unwrap().push((call, path.clone()));
         let fault = self.rule.lock().unwrap().as_mut().and_then(|rule| rule(call, &path));
         let lost = || Error::Generic { store: "faulty", source: "the connection was reset".into() };
+        let of_os = |code| Error::Generic { store: "faulty", source: std::io::Error::from_raw_os_error(code).into() };
         match fault {
             None => effect.await,
             Some(Fault::Dropped) => Err(lost()),
-            Some(Fault::Denied) => {
-                Err(Error::Generic { store: "faulty", source: std::io::Error::from_raw_os_error(13).into() })
-            }
+            Some(Fault::Denied) => Err(of_os(13)),
+            Some(Fault::Io) => Err(of_os(5)),
             Some(Fault::ReplyLost) => effect.await.and(Err(lost())),
             Some(Fault::Resent) => effect.await.and(Err(Error::AlreadyExists { path, source: "resent".into() })),
         }

@@ -6,7 +6,11 @@ use lakeward_model::{
 use serde_json::json;
 
 use super::{damage::name, lake::*};
-use crate::{Alteration, Write, inspect::schema_changes, spec::schema::Schema};
+use crate::{
+    Alteration, Write,
+    inspect::schema_changes,
+    spec::{schema::Schema, update::Update},
+};
 
 fn rows(lake: &Lake, query: HistoryQuery) -> Vec<HistoryRow> {
     lake.inspect().history(&HistoryQuery { paging: Paging::ALL, ..query }).rows.items
@@ -179,4 +183,24 @@ fn a_snapshot_shows_its_files_with_or_without_its_parent() {
     assert_eq!((comparison.only_in_to.total, comparison.files.added.total, comparison.files.removed.total), (2, 2, 1));
     lake.run(&expire_all()).unwrap();
     assert_eq!(changes(), (1, 2, vec!["p=a".to_owned()]));
+}
+
+#[test]
+fn a_dropped_column_is_found_under_the_key_of_its_row_also_when_a_schema_comes_back() {
+    let lake = Lake::new();
+    let with = |extra| Alteration::Schema(json!([field(1, "id", "long"), field(2, "p", "string"), extra]));
+    let found = || -> Vec<_> {
+        lake.inspect().summary(&name()).findings.into_iter().filter_map(|finding| finding.history_key).collect()
+    };
+    lake.alter(&with(field(3, "x", "int")));
+    lake.append([1]);
+    assert_eq!(found(), [""; 0]);
+    lake.update(&Update::UseSchema(0));
+    assert_eq!(found(), ["schema-0"]);
+    lake.alter(&with(field(4, "y", "int")));
+    assert_eq!(found(), ["schema-0"]);
+    assert_eq!(flags(&lake), [("schema-0".to_owned(), FlagKind::DroppedColumn)]);
+    lake.append([2]);
+    lake.run(&expire_all()).unwrap();
+    assert_eq!(found(), [""; 0]);
 }

@@ -18,6 +18,7 @@ mod file_list;
 mod formats;
 mod history;
 mod lake;
+mod looks;
 mod orphans;
 mod projection;
 mod pruning;

@@ -143,3 +143,16 @@ fn find_lists_the_commits_that_changed_matching_rows_and_can_go_on() {
     let orphaned = DiffQuery { to: changed.to_string(), ..DiffQuery::default() };
     assert_fails(lake.inspect().diff(&orphaned, ALL), ErrorKind::NotFound, "has expired");
 }
+
+#[test]
+fn older_rows_are_not_credited_to_a_commit_whose_parent_was_unlinked() {
+    let lake = Lake::new();
+    let first = lake.append([1]);
+    let second = lake.append([2]);
+    let alone = |to: i64| lake.inspect().diff(&DiffQuery { to: to.to_string(), ..DiffQuery::default() }, ALL);
+    assert_eq!(show(alone(first).unwrap()), ">1a");
+    lake.expire_and_unlink(first);
+    assert_fails(alone(second), ErrorKind::NotFound, "has expired");
+    let found = lake.inspect().find(&FindQuery { filter: "id = 1".into(), ..FindQuery::default() }).unwrap();
+    assert_eq!((found.commits.len(), found.oldest.map(|oldest| oldest.rows)), (0, Some(1)));
+}

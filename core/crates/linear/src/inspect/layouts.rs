@@ -27,6 +27,7 @@ impl Views {
             let field = |name: &String| LayoutField {
                 source: name.clone(),
                 transform: "identity".to_owned(),
+                name: None,
                 detail: definition.field(name).map(|field| field.type_name().to_owned()).unwrap_or_default(),
             };
             let fields = definition.partition_columns.iter().map(field).collect();
