@@ -22,6 +22,8 @@ mod pages;
 #[cfg(feature = "ssr")]
 mod routes;
 #[cfg(feature = "ssr")]
+mod streaming;
+#[cfg(feature = "ssr")]
 mod url;
 #[cfg(feature = "ssr")]
 mod visit;
@@ -30,8 +32,8 @@ mod widgets;
 
 #[cfg(feature = "ssr")]
 pub use {
-    download::stream_from,
     routes::{Site, router, sections},
+    streaming::stream_from,
     visit::{cookie, status_of},
 };
 

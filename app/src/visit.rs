@@ -53,6 +53,11 @@ impl Visit {
         &self.url.query
     }
 
+    /// What a refused form had as its reason.
+    pub(crate) fn typed_reason(&self) -> &str {
+        self.form.as_ref().and_then(|form| form.get("reason")).unwrap_or_default()
+    }
+
     pub(crate) fn now_ms(&self) -> i64 {
         self.navigation.now_ms
     }
@@ -117,6 +122,11 @@ pub(crate) fn set_status_code(status: StatusCode) {
     if let Some(response) = use_context::<ResponseOptions>() {
         response.set_status(status);
     }
+}
+
+/// For a part that the page can do without: its failure is not the page's.
+pub(crate) fn optional<T, E>(part: std::result::Result<T, E>) -> std::result::Result<T, E> {
+    part.inspect_err(|_| set_status_code(StatusCode::OK))
 }
 
 pub(crate) fn add_header(name: HeaderName, value: &str) {

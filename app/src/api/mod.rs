@@ -1,4 +1,4 @@
-//! Server functions: the only way from a page or an island to the core crate.
+//! Server functions: the way from a page or an island to the core crate. Downloads call it themselves.
 
 #[cfg(feature = "ssr")]
 pub mod access;

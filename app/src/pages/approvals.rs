@@ -13,7 +13,7 @@ use crate::{
     },
     layout::Screen,
     url::{Fields, Url, word},
-    visit::{Visit, set_status_code},
+    visit::{Visit, optional},
     widgets::{
         Tone, action, age, badge, block, card, card_with, columns, fact, facts, failure, figures, folded,
         forms::{checkbox, hidden, post_form, reason_field, submit},
@@ -53,12 +53,13 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let approval = load_approval(visit.param("approval")).await?;
     let is_pending = matches!(approval.state, ApprovalState::Waiting | ApprovalState::Approved);
     let operates = visit.actor.may(Permission::Operator, &approval.name);
+    // A change that can no longer be planned is no fault of this page.
     let plan = match is_pending && operates {
-        true => Some(make_plan(approval.name.id.clone(), approval.request.clone()).await.map_err(Error::from)),
+        true => {
+            Some(optional(make_plan(approval.name.id.clone(), approval.request.clone()).await).map_err(Error::from))
+        }
         false => None,
     };
-    // A change that can no longer be planned is no fault of this page.
-    set_status_code(axum::http::StatusCode::OK);
     let error = match &visit.form {
         Some(form) => match act(&visit, &approval, form).await {
             Ok(next) => return Ok(Screen::redirect(&next)),
@@ -150,7 +151,7 @@ fn plan_now(approval: &Approval, plan: &Plan) -> AnyView {
 }
 
 fn forms(visit: &Visit, approval: &Approval, plan: Option<&Plan>) -> AnyView {
-    let typed = visit.form.as_ref().and_then(|form| form.get("reason")).unwrap_or_default();
+    let typed = visit.typed_reason();
     let form = |verdict: Verdict, class, label: &str| {
         post_form(&visit.url, parts![hidden("verdict", &word(verdict)), reason_field(typed), submit(class, label)])
     };

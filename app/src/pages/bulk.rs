@@ -84,7 +84,7 @@ fn confirm(visit: &Visit, kind: ActionKind, steps: &[Step]) -> Option<AnyView> {
         if deletes { "button danger" } else { "button primary" },
         format!("Start {}", counted(plans.len() as u64, "job")),
     );
-    let typed = visit.form.as_ref().and_then(|form| form.get("reason")).unwrap_or_default();
+    let typed = visit.typed_reason();
     let note = paragraph("muted", format!("{note} A job whose plan no longer holds is refused."));
     (!plans.is_empty())
         .then(|| card("Confirm", post_form(&visit.url, parts![plans, note, reason_field(typed), button])))

@@ -40,7 +40,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
             problems(&unreported(summary, &view.problems)),
             entry(&visit, summary, &view),
             metrics(summary.format, &view.columns, view.bounds_hidden),
-            view.footer.as_ref().map(|parquet| footer(&visit, parquet, paging)),
+            view.footer.as_ref().map(|parquet| footer(&visit, parquet, view.bounds_hidden, paging)),
         ]
     })
 }
@@ -109,7 +109,7 @@ fn metrics(format: Format, columns: &[ColumnMetrics], bounds_hidden: bool) -> An
     card(title, grid(&headings, rows, when_empty))
 }
 
-fn footer(visit: &Visit, footer: &ParquetFooter, paging: Paging) -> AnyView {
+fn footer(visit: &Visit, footer: &ParquetFooter, is_metadata_hidden: bool, paging: Paging) -> AnyView {
     let headings = [
         right("Id"),
         left("Column"),
@@ -134,7 +134,8 @@ fn footer(visit: &Visit, footer: &ParquetFooter, paging: Paging) -> AnyView {
         ("Written by", footer.created_by.clone().and_then(fact)),
         ("Rows", fact(recorded(Some(footer.rows), text::count))),
     ]);
-    let metadata = folded("Key-value metadata", false, pairs(&footer.metadata, "None."));
+    let when_empty = if is_metadata_hidden { "This needs the rows permission." } else { "None." };
+    let metadata = folded("Key-value metadata", false, pairs(&footer.metadata, when_empty));
     card(
         "Parquet footer",
         parts![known, grid(&headings, rows, "No columns."), row_groups(visit, footer, paging), metadata],

@@ -6,7 +6,7 @@ use lakeward_model::{
 };
 use leptos::prelude::*;
 
-use super::{LONG_PAGE, bulk, plan::request::plan_url, policies::pause_button};
+use super::{LONG_PAGE, bulk, plan::request::plan_url, policies::pauses::pause_button};
 use crate::{
     api::tables::load_fleet,
     charts::trend::{Measure, Spot, line_chart},

@@ -127,7 +127,7 @@ pub(super) fn acknowledge_form(visit: &Visit, summary: &TableSummary, key: &str)
     let form = match summary.why_unavailable(ActionKind::Acknowledge) {
         Some(reason) => paragraph("muted", reason.to_owned()),
         None => {
-            let typed = visit.form.as_ref().and_then(|form| form.get("reason")).unwrap_or_default();
+            let typed = visit.typed_reason();
             let fields = parts![hidden("key", key), reason_field(typed), submit("button", "Acknowledge")];
             let mut history = visit.url.with("select", key);
             history.path = visit.section("history").path;

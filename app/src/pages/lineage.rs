@@ -18,7 +18,7 @@ use crate::{
     formats::words,
     layout::{Screen, table_frame::framed},
     url::Url,
-    visit::Visit,
+    visit::{Visit, optional},
     widgets::{
         self, Tone, action, badge, block, card, card_with,
         commits::snapshot_link,
@@ -90,7 +90,7 @@ pub(super) fn questions(visit: &Visit, format: Format) -> AnyView {
 /// For the History page. The table's own history is shown even if the ledger cannot be read.
 pub(super) async fn expired_commits(visit: &Visit, format: Format) -> AnyView {
     let paging = visit.query().paging("expired", SHORT_PAGE).unwrap_or_default();
-    match load_expired_commits(visit.table(), paging).await {
+    match optional(load_expired_commits(visit.table(), paging).await) {
         Ok((page, false)) if page.total == 0 => ().into_any(),
         Ok((page, has_sealed)) => {
             let list = grid(

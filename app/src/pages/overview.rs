@@ -10,7 +10,7 @@ use crate::{
     formats::words,
     layout::{Screen, table_frame::table_screen},
     url::word,
-    visit::Visit,
+    visit::{Visit, optional},
     widgets::{
         action, badge, block, card,
         commits::{diff_url, full_snapshot_link},
@@ -23,9 +23,9 @@ use crate::{
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let reading = load_trend(visit.place()).await?;
     // The page shows without the state database too.
-    let upkeep = load_upkeep(visit.table()).await.unwrap_or_default();
+    let upkeep = optional(load_upkeep(visit.table()).await).unwrap_or_default();
     table_screen(&visit, "", reading, |summary, trend| {
-        let policies = super::policies::upkeep_card(&visit, &summary.table.full(), &upkeep);
+        let policies = super::policies::pauses::upkeep_card(&visit, &summary.table.full(), &upkeep);
         parts![findings(&visit, summary), policies, charts(&visit, summary, &trend), about(&visit, summary)]
     })
 }

@@ -42,7 +42,7 @@ fn list(format: Format, layouts: &[Layout], when_empty: &str) -> AnyView {
         right("Size"),
         left("Share of live data").minor(),
     ];
-    let all_bytes: u64 = layouts.iter().map(|layout| layout.live.bytes).sum();
+    let all_bytes = layouts.iter().map(|layout| layout.live.bytes).fold(0, u64::saturating_add);
     let rows = layouts.iter().map(|layout| {
         views![
             muted(layout.id.to_string()),

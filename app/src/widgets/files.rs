@@ -67,7 +67,7 @@ pub(crate) fn status_badge(status: EntryStatus) -> AnyView {
 }
 
 /// Like `12 data files, 1 delete file, 4,120 rows, 3.2 MiB`.
-pub(crate) fn describe_totals(format: Format, totals: Totals) -> String {
+fn describe_totals(format: Format, totals: Totals) -> String {
     let words = words(format);
     let deletes =
         (totals.delete_files > 0).then(|| format!("{}, ", text::counted(totals.delete_files, words.amendment)));

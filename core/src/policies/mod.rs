@@ -43,7 +43,10 @@ impl Lakeward {
     /// Creates it, or replaces the one of that name.
     pub fn save_policy(&self, actor: &Actor, name: &str, policy: &Policy, reason: &str) -> Result<NamedPolicy> {
         self.ensure_editable(actor, name)?;
-        self.rules(name, policy)?;
+        // One whose engine or folder the server has lost can still be switched off.
+        if !self.known_policy(name).is_ok_and(|stored| *policy == Policy { enabled: false, ..stored.policy }) {
+            self.rules(name, policy)?;
+        }
         let stored = StoredPolicy {
             name: name.to_owned(),
             policy: policy.clone(),

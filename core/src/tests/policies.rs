@@ -319,6 +319,18 @@ fn a_slip_in_a_policy_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_policy_that_the_server_would_refuse_now_can_still_be_switched_off() {
+    let site = Site::new();
+    let folder = site.text("lake");
+    let settings = json!({"orphans": {"quarantine": folder}});
+    let server = Server::with(site, settings.clone(), |own| own.allowed_folders = vec![folder]);
+    let (restarted, on) = (server.site.open(), policy(settings));
+    let save = |policy: &Policy| restarted.save_policy(&actor(), "p", policy, "test");
+    assert!(!save(&Policy { enabled: false, ..on.clone() }).unwrap().policy.enabled);
+    assert!(save(&on).unwrap_err().message.contains("may not use"));
+}
+
+#[test]
 fn a_declared_policy_is_recorded_once_and_ends_with_its_declaration() {
     let site = Site::new();
     let declaring = || Settings { policies: [("p".to_owned(), policy(json!({})))].into(), ..site.settings() };

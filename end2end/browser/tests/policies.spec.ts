@@ -34,6 +34,10 @@ test("a policy is previewed, paused, and then runs and says what it did", async 
   expect(lakeward.show(demo.clicks)).toEqual(clicks);
 
   await page.getByLabel("Switch it on").check();
+  await page.getByLabel("Reason").fill(" ");
+  await page.getByRole("button", { name: "Save the policy" }).click();
+  await expect(page.getByRole("alert")).toContainText("reason");
+  await expect(page.getByLabel("Switch it on")).toBeChecked();
   await page.getByLabel("Reason").fill("keep the clicks tidy");
   await page.getByRole("button", { name: "Save the policy" }).click();
   await expect(page.getByRole("heading", { level: 1 })).toHaveText("tidy");

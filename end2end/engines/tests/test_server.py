@@ -47,6 +47,21 @@ def remote(binary, tmp_path, monkeypatch):
     return remote
 
 
+def test_a_tables_pages_show_when_the_state_database_is_damaged(lakeward, table, config):
+    with served(lakeward) as api:
+        # The first use of a token is recorded.
+        api.get("/tables")
+        with closing(sqlite3.connect(lakeward.state / "state.db", isolation_level=None)) as database:
+            database.executescript("DROP TABLE policies; ALTER TABLE ledger RENAME TO gone")
+        headers = {"Authorization": f"Bearer {api.token}"}
+        overview, history = (
+            requests.get(f"{api.origin}/tables/{NAME}{page}", headers=headers) for page in ["", "/history"]
+        )
+        assert (overview.status_code, history.status_code) == (200, 200)
+        assert "Findings" in overview.text
+        assert "are not shown" in history.text
+
+
 def test_every_reading_operation_answers_as_its_document_says(lakeward, table, config):
     with served(lakeward) as api:
         job = api.ended(api.start(NAME, "compact", min_input_files=2))

@@ -132,10 +132,11 @@ async fn preview(visit: &Visit, name: &str) -> Result<AnyView> {
         .as_ref()
         .filter(|stored| stored.declared)
         .map(|_| "It is declared in lakeward.toml, and is changed there."));
-    let typed = visit.form.as_ref().and_then(|form| form.get("reason")).unwrap_or_default();
+    let was_on = stored.as_ref().is_some_and(|stored| stored.policy.enabled);
+    let is_on = visit.form.as_ref().map_or(was_on, |form| form.flag("enabled"));
     let fields = parts![
-        checkbox("enabled", "1", stored.as_ref().is_some_and(|stored| stored.policy.enabled), "Switch it on"),
-        reason_field(typed),
+        checkbox("enabled", "1", is_on, "Switch it on"),
+        reason_field(visit.typed_reason()),
         submit(
             "button primary",
             if stored.is_some() { format!("Replace the policy {name}") } else { "Save the policy".to_owned() }

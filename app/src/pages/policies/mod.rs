@@ -1,10 +1,12 @@
 //! The policies with the pauses, and one policy with its runs.
 
 pub(crate) mod editor;
+pub(crate) mod pauses;
 pub(crate) mod runs;
 
-use lakeward_model::{NamedPolicy, Pause, Permission, Policy, Result, Upkeep, text};
+use lakeward_model::{NamedPolicy, Permission, Policy, Result, text};
 use leptos::prelude::*;
+use pauses::{pause_button, pause_list};
 
 use super::SHORT_PAGE;
 use crate::{
@@ -15,9 +17,9 @@ use crate::{
     url::{Fields, Url},
     visit::Visit,
     widgets::{
-        Tone, action, age, badge, block, card, card_with, columns, empty, fact, facts, failure, folded,
-        forms::{filled_field, hidden, post_form, reason_field, submit},
-        grid::{grid, left, right, wrapping},
+        Tone, action, age, badge, block, card, columns, empty, fact, facts, failure, folded,
+        forms::{hidden, post_form, reason_field, submit},
+        grid::{grid, right, wrapping},
         link, mono, muted, notice, page_heading, paragraph, parts, views,
     },
 };
@@ -69,61 +71,6 @@ fn policy_list(visit: &Visit, policies: &[NamedPolicy]) -> AnyView {
         policies.iter().map(row),
         "There is no policy, so nothing runs by itself. Write one, and preview it before you switch it on.",
     )
-}
-
-fn pause_list(visit: &Visit, pauses: &[Pause]) -> AnyView {
-    let row = |pause: &Pause| {
-        views![
-            parts![mono(&pause.place), muted(format!(" by {}", pause.by))],
-            age(pause.at_ms, visit.now_ms()),
-            resume_button(visit, pause)
-        ]
-    };
-    let list = grid(&[wrapping("Paused"), left("Age"), right("End")], pauses.iter().map(row), "Nothing is paused.");
-    let fields = parts![filled_field("pause", "Source, namespace or table", ""), submit("button", "Pause")];
-    card("Pauses", parts![list, visit.why_read_only().is_none().then(|| post_form(&Url::new("/policies"), fields))])
-}
-
-fn one_click(visit: &Visit, key: &str, place: &str, label: &str) -> Option<AnyView> {
-    let may = visit.why_read_only().is_none() && visit.actor.may_within(Permission::Operator, place);
-    may.then(|| {
-        view! { <form method="post" action="/policies">{hidden(key, place)} {submit("button", label)}</form> }
-            .into_any()
-    })
-}
-
-pub(super) fn pause_button(visit: &Visit, place: &str, label: &str) -> Option<AnyView> {
-    one_click(visit, "pause", place, label)
-}
-
-fn resume_button(visit: &Visit, pause: &Pause) -> Option<AnyView> {
-    one_click(visit, "resume", &pause.place, "Resume")
-}
-
-/// For a table's overview, if a policy or a pause concerns it.
-pub(super) fn upkeep_card(visit: &Visit, place: &str, Upkeep { policies, pause }: &Upkeep) -> Option<AnyView> {
-    let button = pause
-        .as_ref()
-        .map_or_else(|| pause_button(visit, place, "Pause this table"), |pause| resume_button(visit, pause));
-    let known = facts([
-        (
-            "Covered by",
-            (!policies.is_empty()).then(|| {
-                policies
-                    .iter()
-                    .map(|name| parts![link(&Url::policy(name), name.clone()), " "])
-                    .collect::<Vec<_>>()
-                    .into_any()
-            }),
-        ),
-        (
-            "Paused",
-            pause
-                .as_ref()
-                .map(|pause| format!("{}, by {} on {}", pause.place, pause.by, text::time(pause.at_ms)).into_any()),
-        ),
-    ]);
-    (!policies.is_empty() || pause.is_some()).then(|| card_with("Policies", button, known))
 }
 
 fn state_badge(policy: &Policy) -> AnyView {
