@@ -1,6 +1,8 @@
 """Fixtures for both tiers."""
 
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,14 @@ def table(lakeward, warehouse):
     for commit in range(2):
         append(writer, events([commit]))
     return warehouse.table(lakeward)
+
+
+@pytest.fixture
+def strace(tmp_path):
+    """The start of a command that logs to strace.log."""
+    if not shutil.which("strace") or subprocess.run(["strace", "true"], capture_output=True).returncode:
+        pytest.skip("strace is missing, or may not trace here")
+    return ["strace", "-f", "-o", tmp_path / "strace.log"]
 
 
 @pytest.fixture(params=[1, 2], ids=["v1", "v2"])

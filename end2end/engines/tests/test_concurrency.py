@@ -1,7 +1,6 @@
 """Lakeward beside other writers and other Lakewards, and after a crash."""
 
 import re
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from http.cookiejar import CookieJar
@@ -149,15 +148,13 @@ def test_processes_share_one_ledger(lakeward, warehouse):
     assert lakeward.json("audit", "verify") == {"entries": len(entries), "head": entries[-1]["hash"], "broken": None}
 
 
-def test_new_files_are_on_disk_before_the_pointer_moves(warehouse, table, writer, tmp_path):
-    if not shutil.which("strace") or subprocess.run(["strace", "true"], capture_output=True).returncode:
-        pytest.skip("strace is missing, or may not trace here")
+def test_new_files_are_on_disk_before_the_pointer_moves(warehouse, table, writer, tmp_path, strace):
     writer.transaction().set_properties({"write.data.path": f"{table.folder}/fresh/folder"}).commit_transaction()
     before = set(table.folder.rglob("*"))
     log = tmp_path / "strace.log"
     calls = "trace=fsync,fdatasync,pwrite64,openat,/^(mkdir|link|rename)"
     command = table.lakeward.command("compact", *table.address, *APPLY)
-    subprocess.run(["strace", "-f", "-y", "-z", "-s0", "-e", calls, "-o", log, *command], check=True)
+    subprocess.run([*strace, "-y", "-z", "-s0", "-e", calls, *command], check=True)
 
     lines = log.read_text().splitlines()
 

@@ -1,12 +1,13 @@
 """Hudi tables that Spark wrote, as hudi-rs reads them."""
 
 import re
+import subprocess
 from functools import partial
 
 import pytest
 from hudi import HudiReadOptions, HudiTableBuilder
 
-from harness.cli import APPLY, REFUSED
+from harness.cli import APPLY, FAILED, REFUSED
 from harness.corpus import FIGURES, each_of, left_alone, published, writable_copy
 from harness.values import assert_same_rows, multiset
 
@@ -95,3 +96,13 @@ def test_plans_name_sparks_procedure_and_are_never_applied(lakeward, folder, tmp
         assert procedure in " ".join(plan["procedure"]["statements"])
         assert plan["reversible"] == (command == ["compact"])
         assert "Spark" in lakeward.json(*command, copy, *APPLY, exit_code=REFUSED)["error"]["message"]
+
+
+def test_a_commit_is_not_taken_for_damaged_when_the_disk_fails(lakeward, corpus, strace):
+    folder = corpus / "hudi/v8_cow_partitioned"
+    commit = max((folder / ".hoodie").rglob("*.commit"))
+    failing = [*strace, "-P", commit, "-e", "inject=read,pread64:error=EIO"]
+
+    result = subprocess.run([*failing, *lakeward.command("history", folder)], capture_output=True, text=True)
+
+    assert (result.returncode, "Input/output error" in result.stderr) == (FAILED, True)

@@ -8,7 +8,7 @@ use std::{
 use lakeward_format::Key;
 use lakeward_linear::{Definition, File, Past, Step};
 use lakeward_model::{Attribution, CommitChange, Totals, text};
-use lakeward_storage::Stamp;
+use lakeward_storage::{Stamp, may_pass};
 use serde_json::Value as Json;
 
 use crate::{
@@ -39,7 +39,7 @@ impl Log {
         cached.unwrap_or_else(|_| Arc::new(self.read_past().0))
     }
 
-    /// With its size, unless a commit could not be read.
+    /// With its size, unless a commit could not be read, or a checkpoint not just now.
     fn read_past(&self) -> (Past, Option<usize>) {
         let versions: Vec<i64> = self.listing.commits.keys().copied().collect();
         let (mut past, mut walk, mut bytes, mut is_touched) = (Past::default(), None::<Walk>, Some(0), false);
@@ -57,12 +57,13 @@ impl Log {
                             format!("The log reaches back to version {version}. Earlier commits have been cleaned up.")
                         }
                     });
-                    walk = self.walk_from(version - 1);
+                    walk = self.walk_from(version - 1, &mut past);
                 }
             }
             let is_read = actions.is_ok();
             let actions = actions.unwrap_or_else(|error| {
                 (walk, bytes) = (None, None);
+                past.passing = past.passing.take().or(may_pass(&error).then(|| error.clone()));
                 past.gaps.push(error.message);
                 Arc::default()
             });
@@ -80,7 +81,7 @@ impl Log {
                 Some(walk) => walk.apply(&actions),
                 None => [actions.adds.clone(), actions.removes.iter().map(|remove| Arc::new(remove.file())).collect()],
             };
-            walk = walk.or_else(|| self.walk_from(version));
+            walk = walk.or_else(|| self.walk_from(version, &mut past));
             let step = step(version, at_ms, &actions, files, walk.as_ref());
             past.steps.push(if is_read {
                 step
@@ -91,12 +92,18 @@ impl Log {
         if is_touched {
             past.gaps.push("A commit's time is that of its file, as in a query AS OF a time. Some of these files were copied or touched since; each commit's own timestamp is on its page.".to_owned());
         }
+        let bytes = bytes.filter(|_| past.passing.is_none());
         (past, bytes)
     }
 
-    fn walk_from(&self, version: i64) -> Option<Walk> {
+    fn walk_from(&self, version: i64, past: &mut Past) -> Option<Walk> {
         let mut there = self.listing.checkpoints_up_to(version).take_while(|checkpoint| checkpoint.version == version);
-        there.find_map(|checkpoint| self.checkpoint(checkpoint).ok()).map(|actions| Walk::from(&actions))
+        let read = |checkpoint| {
+            self.checkpoint(checkpoint)
+                .map_err(|error| past.passing = past.passing.take().or(Some(error).filter(may_pass)))
+                .ok()
+        };
+        there.find_map(read).map(|actions| Walk::from(&actions))
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 
 use lakeward_format::{Context, Key};
 use lakeward_model::{Error, Result};
-use lakeward_storage::{Location, Stamp, Store, is_out_of_reach};
+use lakeward_storage::{Location, Stamp, Store, is_out_of_reach, may_pass};
 use rayon::prelude::*;
 
 use crate::{
@@ -94,13 +94,7 @@ impl Source {
     fn read(&self, config: Config, instants: Vec<Instant>) -> Result<Contents> {
         let (listing, zone) = (Listing::of(self)?, Zone::of(&config));
         let mut timeline: Vec<_> =
-            instants.into_par_iter().map(|instant| self.entry(&listing, zone, instant)).collect();
-        // A store that does not answer says nothing of the table, and must not make a commit look damaged.
-        if let Some(cause) =
-            timeline.iter().filter_map(|entry| entry.damage.as_ref()).find(|cause| is_out_of_reach(cause))
-        {
-            return Err(Error::failed(cause));
-        }
+            instants.into_par_iter().map(|instant| self.entry(&listing, zone, instant)).collect::<Result<_>>()?;
         // The order is that of the names, also where a time is no date or the clocks went back.
         let mut latest_ms = timeline.iter().map(|entry| entry.at_ms).find(|at_ms| *at_ms != 0).unwrap_or(0);
         for entry in &mut timeline {
@@ -115,7 +109,7 @@ impl Source {
         Ok(Contents { config, zone, listing, timeline, commits, slices, identity })
     }
 
-    fn entry(&self, listing: &Listing, zone: Zone, instant: Instant) -> Entry {
+    fn entry(&self, listing: &Listing, zone: Zone, instant: Instant) -> Result<Entry> {
         let read = || {
             let file = self.folder.join(instant.file());
             let body = Body::read(self.store(), &file, instant.is_commit())?;
@@ -128,14 +122,18 @@ impl Source {
         let is_used =
             instant.is_commit() || ["rollback", "restore", "clean"].iter().any(|action| instant.is_completed(action));
         let body = if is_used { self.derive(listing, instant.file(), read) } else { Ok(Arc::default()) };
+        // A store that does not answer says nothing of the table, and must not make a commit look damaged.
+        if let Some(error) = body.as_ref().err().filter(|error| is_out_of_reach(&error.message) || may_pass(error)) {
+            return Err(error.clone());
+        }
         let has_own_time = instant.action != "savepoint";
         let created_ms = instant.files.first().filter(|_| has_own_time).and_then(|file| listing.0.get(file)?.1);
-        Entry {
+        Ok(Entry {
             at_ms: zone.moment(&instant.time, created_ms).unwrap_or(0),
             damage: body.as_ref().err().map(ToString::to_string),
             body: body.unwrap_or_default(),
             instant,
-        }
+        })
     }
 
     /// What `derive` makes of a file, with its weight. Pages reuse it while the file keeps its size and time.

@@ -58,7 +58,12 @@ impl Hudi {
         });
         let damage = timeline.iter().filter_map(|entry| entry.damage.clone());
         let gaps = archived.into_iter().chain(zone.caveat()).chain(damage).collect();
-        Past { steps, events: timeline.iter().filter_map(|entry| undoing(&self.contents, entry)).collect(), gaps }
+        Past {
+            steps,
+            events: timeline.iter().filter_map(|entry| undoing(&self.contents, entry)).collect(),
+            gaps,
+            passing: None,
+        }
     }
 
     /// It may be archived.

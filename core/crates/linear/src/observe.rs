@@ -32,6 +32,7 @@ struct Cursor {
 
 pub(crate) fn observe(line: &dyn Line, cursor: Option<&str>, rehash: bool) -> Result<Observed> {
     let (about, past, mut began) = (line.about(), line.past(), cursor.is_some());
+    past.passing.clone().map_or(Ok(()), Err)?;
     let cursor = cursor.map(serde_json::from_str).transpose();
     let mut cursor: Cursor =
         cursor.map_err(|cause| Error::unreadable("what was last seen of the table", cause))?.unwrap_or_default();

@@ -6,7 +6,7 @@ use std::{
 };
 
 use lakeward_format::{Annotations, flags::Baseline};
-use lakeward_model::{Attribution, Commit, CommitChange, HistoryRow, SnapshotId, Standing, Totals, Writer};
+use lakeward_model::{Attribution, Commit, CommitChange, Error, HistoryRow, SnapshotId, Standing, Totals, Writer};
 
 use crate::{Definition, File};
 
@@ -18,6 +18,8 @@ pub struct Past {
     pub events: Vec<HistoryRow>,
     /// What the history cannot show.
     pub gaps: Vec<String>,
+    /// A failure that may pass left something out, so this is neither to be cached nor recorded.
+    pub passing: Option<Error>,
 }
 
 #[derive(Clone, Default)]

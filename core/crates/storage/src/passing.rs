@@ -7,8 +7,14 @@ use std::io::ErrorKind as Io;
 
 use lakeward_model::{Error, ErrorKind};
 
-const LASTING: [&str; 5] =
-    ["no permission", "credentials were found", "credentials were refused", "in another region", "no such bucket"];
+const LASTING: [&str; 6] = [
+    "no permission",
+    "credentials were found",
+    "credentials were refused",
+    "in another region",
+    "no such bucket",
+    "BlobArchived",
+];
 
 pub fn may_pass(error: &Error) -> bool {
     let text = &error.message;
@@ -22,7 +28,10 @@ pub fn may_pass(error: &Error) -> bool {
             std::io::Error::from_raw_os_error(code).kind(),
             Io::NotFound | Io::PermissionDenied | Io::NotADirectory | Io::IsADirectory
         ),
-        (_, Some(status @ 400..=499)) => ![408, 409, 429].contains(&status) && !text.contains("expired"),
+        (_, Some(status @ 400..=499)) => {
+            ![408, 409, 429].contains(&status)
+                && !["has expired", "have expired"].iter().any(|words| text.contains(words))
+        }
         // A file that is missing or damaged.
         _ => text.starts_with("Cannot read ") && !text.starts_with("Cannot read the catalog"),
     };
@@ -50,6 +59,8 @@ mod tests {
         let lasting = [
             local(13),
             remote("the store turned the request down (405 MethodNotAllowed)"),
+            remote("the store turned the request down (409 BlobArchived)"),
+            Error::failed("Cannot list s3://b/expired_orders: the store turned the request down (400 InvalidRequest)."),
             Error::unreadable("/t/v1.metadata.json", "it is truncated"),
             Store::local().get(&Location::parse("/no/such/file").unwrap()).unwrap_err(),
         ];

@@ -90,6 +90,26 @@ def test_a_log_clean_up_stops_if_it_cannot_check_the_checkpoint_against_the_vers
     assert "nothing before that checkpoint is deleted" in message
 
 
+def test_a_delta_commit_is_not_recorded_while_part_of_its_past_does_not_come(user, s3):
+    user.configure(lake={"uri": s3.root, **s3.properties, "lakeward.unsafe-folder-commits": "true"})
+    writer = Writer(f"{s3.root}/db/t", deltalake_options(s3)).create(events([0]))
+    writer.append(events([1]))
+    writer.open().create_checkpoint()
+    writer.open().alter.set_table_properties({"delta.logRetentionDuration": "interval 0 seconds"})
+    writer.open().cleanup_metadata()
+    writer.append(events([2]))
+    writer.open().create_checkpoint()
+    assert not any(file.endswith(f"{0:020}.json") for file in s3.files())
+    s3.proxy.on(r"^GET [^?]*0{19}1(\.|%2E)checkpoint", ABORTED, times=1000)
+
+    user.run("audit", "sync")
+
+    s3.proxy.rules.clear()
+    assert [entry for entry in user.json("audit", "log")["entries"] if entry.get("observation")] == []
+    user.json("audit", "sync")
+    assert [entry for entry in user.json("audit", "log")["entries"] if entry.get("observation")]
+
+
 def test_no_orphan_goes_while_a_neighbours_metadata_does_not_come(user, source, table):
     guest = RemoteTable(user, source, "guest", **{"write.data.path": f"{table.location}/guest"})
     guest.append()

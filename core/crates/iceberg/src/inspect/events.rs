@@ -114,20 +114,36 @@ impl<'a> Timeline<'a> {
             rows.push((id, schema_row(commits, key, at_ms, before, after)));
         }
         // Every schema stays listed, so its change can be shown even after the log has moved on.
-        for pair in self.current.schemas.windows(2).filter(|pair| !logged.contains(&pair[1].schema_id)) {
-            let id = pair[1].schema_id;
-            let mut next_dated = self.current.schemas.iter().filter(|later| later.schema_id >= id);
-            if let Some(since) = next_dated.find_map(|schema| self.schema_since(schema.schema_id)) {
-                let mut row = schema_row(commits, schema_key(id), since.at_ms.saturating_sub(1), &pair[0], &pair[1]);
+        let additions = self.current.schemas.windows(2).filter_map(|pair| {
+            let mut next_dated = self.current.schemas.iter().filter(|later| later.schema_id >= pair[1].schema_id);
+            Some((&pair[0], &pair[1], next_dated.find_map(|schema| self.schema_since(schema.schema_id))?.at_ms))
+        });
+        for (before, after, by_ms) in self.unlogged_returns().into_iter().chain(additions) {
+            if logged.insert(after.schema_id) {
+                let mut row = schema_row(commits, schema_key(after.schema_id), by_ms.saturating_sub(1), before, after);
                 if let HistoryEntry::Event(event) = &mut row.entry {
                     event
                         .details
                         .push("It happened at or before this time; the metadata log no longer says when.".to_owned());
                 }
-                rows.push((id, row));
+                rows.push((after.schema_id, row));
             }
         }
         rows
+    }
+
+    /// Where main went back to an earlier schema before the log begins, and by when. Newest first.
+    fn unlogged_returns(&self) -> Vec<(&'a Schema, &'a Schema, i64)> {
+        let (current, Some((oldest, _))) = (self.current, self.states.first()) else { return Vec::new() };
+        let earlier = current
+            .ancestry(current.head_id().unwrap_or(-1))
+            .filter(|on_main| on_main.timestamp_ms < oldest.last_updated_ms);
+        let uses = earlier.filter_map(|on_main| Some((on_main.schema_id?, on_main.timestamp_ms)));
+        let uses: Vec<_> = [(oldest.schema().schema_id, oldest.last_updated_ms)].into_iter().chain(uses).collect();
+        let returns = uses.windows(2).filter(|pair| pair[0].0 < pair[1].0);
+        returns
+            .filter_map(|pair| Some((current.schema_by_id(pair[1].0)?, current.schema_by_id(pair[0].0)?, pair[0].1)))
+            .collect()
     }
 }
 

@@ -17,7 +17,7 @@ use super::{
     schema_changes,
     statistics::Statistics,
 };
-use crate::ops::expire::Retention;
+use crate::{ops::expire::Retention, spec::schema::Schema};
 
 const EXPIRABLE_SNAPSHOTS: u64 = 20;
 /// As a share of the data files.
@@ -86,14 +86,16 @@ impl Inspector {
         let oldest_in_use =
             metadata.snapshots.iter().filter_map(|snapshot| snapshot.schema_id).min().unwrap_or(i32::MAX);
         let steps = metadata.schemas.windows(2).map(|pair| (&pair[0], &pair[1]));
-        // Java goes back to an earlier schema if a drop leads to the same columns.
-        let newest_on_main =
-            metadata.ancestry(metadata.head_id().unwrap_or(-1)).filter_map(|head| head.schema_id).max();
-        let left = newest_on_main.filter(|id| *id > current.schema_id).and_then(|id| metadata.schema_by_id(id));
+        let acknowledged = |schema: &Schema| commits.annotations.acknowledgements.get(&schema_key(schema.schema_id));
+        // Java goes back to an earlier schema if a drop leads to the same columns, and can do so more than once.
+        let since_ms = acknowledged(current).map_or(i64::MIN, |acknowledged| acknowledged.at_ms);
+        let unseen =
+            metadata.ancestry(metadata.head_id().unwrap_or(-1)).take_while(|on_main| on_main.timestamp_ms > since_ms);
+        let left = unseen.filter_map(|on_main| on_main.schema_id).max().filter(|id| *id > current.schema_id);
         steps
             .filter(|(_, after)| oldest_in_use < after.schema_id && after.schema_id <= current.schema_id)
-            .chain(left.map(|before| (before, current)))
-            .filter(|(_, after)| !commits.annotations.acknowledgements.contains_key(&schema_key(after.schema_id)))
+            .filter(|(_, after)| acknowledged(after).is_none())
+            .chain(left.and_then(|id| Some((metadata.schema_by_id(id)?, current))))
             .any(|(before, after)| !flags::of_schema(&schema_changes(before, after)).is_empty())
     }
 

@@ -107,11 +107,20 @@ impl Seen {
             advanced.chain(logged.contains(&snapshot.id).then(|| MAIN.to_owned())).collect()
         };
         let commits = new.par_iter().map(|snapshot| commit(table, snapshot, Vec::from_iter(branches(snapshot))));
-        let commits: Found = commits.collect::<Result<_>>()?;
-        // Where a reader of the commits takes the refs to be. Only what differs from that is a move.
-        let mut refs = before.refs.clone();
-        for snapshot in &new {
-            refs.extend(branches(snapshot).into_iter().map(|name| (name, (RefKind::Branch, snapshot.id))));
+        // Where a reader of the entries takes the refs to be. Only what differs from that is a move.
+        let (mut refs, mut entries) = (before.refs.clone(), Found::new());
+        for (snapshot, commit) in new.iter().zip(commits.collect::<Result<Found>>()?) {
+            for name in branches(snapshot) {
+                let held = refs.insert(name.clone(), (RefKind::Branch, snapshot.id)).map(|(_, id)| id);
+                let back =
+                    held.zip(snapshot.parent_id).filter(|&(from, to)| from != to && metadata.is_ancestor(to, from));
+                entries.extend(back.map(|(from, to)| {
+                    let (from, to) = (Some(SnapshotId(from)), Some(SnapshotId(to)));
+                    let rollback = Change::Ref { name, kind: RefKind::Branch, from, to, backwards: true };
+                    (snapshot.timestamp_ms, rollback, Vec::new())
+                }));
+            }
+            entries.push(commit);
         }
         let moves = differences(&refs, &now.refs).filter_map(|(name, from, to)| {
             let backwards =
@@ -128,7 +137,7 @@ impl Seen {
 
         let timed = |change| (at_ms, change, Vec::new());
         let mut found: Found = definition.into_iter().map(timed).collect();
-        found.extend(commits);
+        found.extend(entries);
         if new.len() < all {
             let snapshots = new.iter().map(|snapshot| snapshot.id).chain(before.snapshots.iter().copied()).collect();
             return Ok((Self { snapshots, refs: refs.clone(), ..Self::of(metadata) }, found));

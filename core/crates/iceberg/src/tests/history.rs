@@ -1,13 +1,14 @@
 //! What the views make of a table's past and its files.
 
 use lakeward_model::{
-    FindingKind, FlagKind, GraphLine, HistoryEntry, HistoryQuery, HistoryRow, Paging, RefKind, SnapshotId, Standing,
+    Acknowledgement, FindingKind, FlagKind, GraphLine, HistoryEntry, HistoryQuery, HistoryRow, Paging, RefKind,
+    SnapshotId, Standing,
 };
 use serde_json::json;
 
 use super::{damage::name, lake::*};
 use crate::{
-    Alteration, Write,
+    Alteration, Annotations, Write,
     inspect::schema_changes,
     spec::{schema::Schema, update::Update},
 };
@@ -203,4 +204,33 @@ fn a_dropped_column_is_found_under_the_key_of_its_row_also_when_a_schema_comes_b
     lake.append([2]);
     lake.run(&expire_all()).unwrap();
     assert_eq!(found(), [""; 0]);
+}
+
+#[test]
+fn a_return_to_an_earlier_schema_is_found_after_the_log_has_moved_on_and_after_another_was_acknowledged() {
+    let lake = Lake::new();
+    let add_and_drop = |id| {
+        lake.alter(&Alteration::Schema(json!([
+            field(1, "id", "long"),
+            field(2, "p", "string"),
+            field(id, "x", "int")
+        ])));
+        lake.append([1]);
+        lake.update(&Update::UseSchema(0));
+    };
+    let found = |annotations| -> Vec<_> {
+        let findings = lake.table().inspect(annotations, None).unwrap().summary(&name()).findings;
+        findings.into_iter().filter_map(|finding| finding.history_key).collect()
+    };
+    add_and_drop(3);
+    let accepted = Acknowledgement { by: "operator".into(), at_ms: lake.table().now_ms(), reason: "meant".into() };
+    let acknowledged = Annotations { acknowledgements: [("schema-0".into(), accepted)].into(), ..Default::default() };
+    assert_eq!(found(acknowledged.clone()), [""; 0]);
+    add_and_drop(4);
+    assert_eq!(found(acknowledged), [format!("schema-again-{}", lake.table().metadata.last_updated_ms)]);
+
+    lake.set("write.metadata.previous-versions-max", "1");
+    (0..2).for_each(|id| _ = lake.append([id]));
+    // No snapshot has the schema between the two, so the first drop now counts as part of schema 2.
+    assert_eq!(found(Annotations::default()), ["schema-0", "schema-2"]);
 }

@@ -63,6 +63,20 @@ fn a_rollback_within_a_gap_is_recorded() {
 }
 
 #[test]
+fn a_rollback_within_a_gap_is_recorded_before_the_commit_that_follows_it() {
+    let lake = Lake::new();
+    let (first, second) = (lake.append([1]), lake.append([2]));
+    let cursor = cursor(&lake);
+    lake.run(&roll_back_to(first)).unwrap();
+    lake.append([3]);
+    lake.edit_metadata(|document| document["metadata-log"] = json!([]));
+    let found = since(&lake, &cursor);
+    assert_eq!(names(&found), ["gap", "ref", "commit"]);
+    let Change::Ref { from, to, backwards, .. } = found[1].change else { panic!() };
+    assert_eq!((from, to, backwards), (Some(SnapshotId(second)), Some(SnapshotId(first)), true));
+}
+
+#[test]
 fn a_return_to_an_older_version_is_dated_when_it_was_noticed() {
     let lake = Lake::new();
     lake.append([1]);
