@@ -113,6 +113,13 @@ impl TableMetadata {
         if self.snapshot_index.len() != self.snapshots.len() {
             return Some("two snapshots have the same id".to_owned());
         }
+        // Both lists are sorted by id.
+        if self.schemas.windows(2).any(|pair| pair[0].schema_id == pair[1].schema_id && pair[0] != pair[1]) {
+            return Some("two schemas have the same id".to_owned());
+        }
+        if self.specs.windows(2).any(|pair| pair[0].spec_id == pair[1].spec_id && pair[0] != pair[1]) {
+            return Some("two partition specs have the same id".to_owned());
+        }
         let newest = self.snapshots.iter().map(|snapshot| snapshot.sequence_number).max();
         if self.format_version > 1 && newest > Some(self.last_sequence_number) {
             return Some("a snapshot's sequence number is above last-sequence-number".to_owned());

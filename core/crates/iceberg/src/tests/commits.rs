@@ -213,6 +213,20 @@ fn metadata_that_contradicts_itself_or_is_encrypted_is_shown_but_not_changed() {
 }
 
 #[test]
+fn two_schemas_or_specs_under_one_id_stop_every_change_unless_they_are_the_same() {
+    for (list, cause) in [("schemas", "two schemas have"), ("partition-specs", "two partition specs have")] {
+        let lake = with_two_small_files();
+        lake.edit_metadata(|document| {
+            let copy = document[list][0].clone();
+            document[list].as_array_mut().unwrap().push(copy);
+        });
+        assert!(!lake.plan(&compact()).unwrap().preview.nothing_to_do);
+        lake.edit_metadata(|document| document[list][1]["fields"] = json!([]));
+        assert_fails(lake.plan(&compact()), ErrorKind::Refused, cause);
+    }
+}
+
+#[test]
 fn an_expiry_that_is_settled_afterwards_claims_no_count_of_deleted_files() {
     let (lake, marks) = (with_two_small_files(), Marks::default());
     lake.run_watched(&expire_all(), &marks).unwrap();
