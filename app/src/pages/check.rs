@@ -5,7 +5,7 @@ use leptos::prelude::*;
 
 use super::{
     LONG_PAGE,
-    plan::request::{fix_button, plan_url},
+    plan::{fix::fix_button, request::plan_url},
 };
 use crate::{
     api::tables::{load_check, load_summary},

@@ -3,7 +3,7 @@
 use lakeward_model::{Finding, FindingKind, Format, Result, TableSummary, TrendPoint, text};
 use leptos::prelude::*;
 
-use super::plan::request::fix_button;
+use super::plan::fix::fix_button;
 use crate::{
     api::{policies::load_upkeep, tables::load_trend},
     charts::trend::{Measure, trend_chart},

@@ -5,7 +5,7 @@ use lakeward_model::{
 };
 use leptos::prelude::*;
 
-use super::{partitioning::share, plan::request::fix_button, unreported};
+use super::{partitioning::share, plan::fix::fix_button, unreported};
 use crate::{
     api::tables::load_storage,
     layout::{Screen, table_frame::table_screen},

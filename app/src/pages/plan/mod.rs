@@ -2,6 +2,7 @@
 
 mod confirm;
 mod details;
+pub(crate) mod fix;
 mod format_options;
 pub(crate) mod options;
 mod questions;

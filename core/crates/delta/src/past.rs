@@ -8,7 +8,7 @@ use std::{
 use lakeward_format::Key;
 use lakeward_linear::{Definition, File, Past, Step};
 use lakeward_model::{Attribution, CommitChange, Totals, text};
-use lakeward_storage::{Stamp, may_pass};
+use lakeward_storage::Stamp;
 use serde_json::Value as Json;
 
 use crate::{
@@ -63,7 +63,7 @@ impl Log {
             let is_read = actions.is_ok();
             let actions = actions.unwrap_or_else(|error| {
                 (walk, bytes) = (None, None);
-                past.passing = past.passing.take().or(may_pass(&error).then(|| error.clone()));
+                past.note_failure(&error);
                 past.gaps.push(error.message);
                 Arc::default()
             });
@@ -98,11 +98,7 @@ impl Log {
 
     fn walk_from(&self, version: i64, past: &mut Past) -> Option<Walk> {
         let mut there = self.listing.checkpoints_up_to(version).take_while(|checkpoint| checkpoint.version == version);
-        let read = |checkpoint| {
-            self.checkpoint(checkpoint)
-                .map_err(|error| past.passing = past.passing.take().or(Some(error).filter(may_pass)))
-                .ok()
-        };
+        let read = |checkpoint| self.checkpoint(checkpoint).inspect_err(|error| past.note_failure(error)).ok();
         there.find_map(read).map(|actions| Walk::from(&actions))
     }
 }

@@ -63,6 +63,13 @@ impl Step {
 }
 
 impl Past {
+    /// Keeps the first failure that may pass.
+    pub fn note_failure(&mut self, error: &Error) {
+        if self.passing.is_none() && lakeward_storage::may_pass(error) {
+            self.passing = Some(error.clone());
+        }
+    }
+
     pub(crate) fn position(&self, id: i64) -> Option<usize> {
         self.steps.iter().rposition(|step| step.id == id)
     }

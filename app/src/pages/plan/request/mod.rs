@@ -1,17 +1,12 @@
 //! Requests as addresses and back, so that any plan can be linked.
 
 use lakeward_model::{
-    ActionKind, Argument, CleanLogRequest, CompactRequest, CreateRequest, Error, ExpireRequest, Format, HoldRequest,
-    JobId, OrphansRequest, RefRequest, Request, Result, RewriteDeletesRequest, RewriteManifestsRequest,
-    RollbackRequest, TableId, TableSummary, input,
+    ActionKind, Argument, CleanLogRequest, CompactRequest, CreateRequest, Error, ExpireRequest, HoldRequest, JobId,
+    OrphansRequest, RefRequest, Request, Result, RewriteDeletesRequest, RewriteManifestsRequest, RollbackRequest,
+    TableId, input,
 };
-use leptos::prelude::AnyView;
 
-use crate::{
-    formats::{action_label, words},
-    url::{Fields, Url},
-    widgets::action,
-};
+use crate::url::{Fields, Url};
 
 pub(crate) fn plan_url(table: &TableId, request: &Request) -> Url {
     let add = |url: Url, argument| match argument {
@@ -21,22 +16,6 @@ pub(crate) fn plan_url(table: &TableId, request: &Request) -> Url {
         Argument::Flag(name) => url.with_flag(name, true),
     };
     request.arguments().into_iter().fold(Url::table(table, request.kind().name()), add)
-}
-
-/// A button to the plan that a finding, a check or a share of the storage suggests.
-pub(crate) fn fix_button(class: &'static str, summary: &TableSummary, fix: &Request) -> AnyView {
-    let (format, words) = (summary.format, words(summary.format));
-    let label = match fix {
-        Request::Revert { .. } => "Revert it".to_owned(),
-        Request::Compact(CompactRequest { delete_file_threshold: Some(_), .. }) => {
-            format!("{} to apply deletes", words.compact)
-        }
-        Request::Compact(_) => format!("{} files", words.compact),
-        Request::Rollback(_) => format!("{} to before it", words.rollback),
-        other if format == Format::Iceberg => other.kind().title().to_owned(),
-        other => action_label(format, other.kind()).to_owned(),
-    };
-    action(class, &plan_url(&summary.table.id, fix), format!("{label}…"), summary.why_unavailable(fix.kind()))
 }
 
 /// `None` while something that the action needs is missing.

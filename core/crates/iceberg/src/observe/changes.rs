@@ -106,32 +106,23 @@ impl Seen {
             let advanced = now.refs.keys().filter(|name| advanced(name, snapshot)).cloned();
             advanced.chain(logged.contains(&snapshot.id).then(|| MAIN.to_owned())).collect()
         };
-        let commits = new.par_iter().map(|snapshot| commit(table, snapshot, Vec::from_iter(branches(snapshot))));
+        let branches: Vec<Vec<String>> = new.iter().map(|snapshot| Vec::from_iter(branches(snapshot))).collect();
+        let commits = new.par_iter().zip(&branches).map(|(snapshot, names)| commit(table, snapshot, names.clone()));
+        let commits = commits.collect::<Result<Found>>()?;
         // Where a reader of the entries takes the refs to be. Only what differs from that is a move.
         let (mut refs, mut entries) = (before.refs.clone(), Found::new());
-        for (snapshot, commit) in new.iter().zip(commits.collect::<Result<Found>>()?) {
-            for name in branches(snapshot) {
+        for ((snapshot, names), commit) in new.iter().zip(branches).zip(commits) {
+            for name in names {
                 let held = refs.insert(name.clone(), (RefKind::Branch, snapshot.id)).map(|(_, id)| id);
-                let back =
-                    held.zip(snapshot.parent_id).filter(|&(from, to)| from != to && metadata.is_ancestor(to, from));
-                entries.extend(back.map(|(from, to)| {
-                    let (from, to) = (Some(SnapshotId(from)), Some(SnapshotId(to)));
-                    let rollback = Change::Ref { name, kind: RefKind::Branch, from, to, backwards: true };
-                    (snapshot.timestamp_ms, rollback, Vec::new())
-                }));
+                if is_backwards(metadata, held, snapshot.parent_id) {
+                    let rollback = ref_move(metadata, name, RefKind::Branch, held, snapshot.parent_id);
+                    entries.push((snapshot.timestamp_ms, rollback, Vec::new()));
+                }
             }
             entries.push(commit);
         }
         let moves = differences(&refs, &now.refs).filter_map(|(name, from, to)| {
-            let backwards =
-                from.zip(to).is_some_and(|((_, from), (_, to))| from != to && metadata.is_ancestor(to, from));
-            Some(Change::Ref {
-                name,
-                kind: to.or(from)?.0,
-                from: from.map(|(_, id)| SnapshotId(id)),
-                to: to.map(|(_, id)| SnapshotId(id)),
-                backwards,
-            })
+            Some(ref_move(metadata, name, to.or(from)?.0, from.map(|(_, id)| id), to.map(|(_, id)| id)))
         });
         let expired: Vec<_> = before.snapshots.difference(&now.snapshots).copied().map(SnapshotId).collect();
 
@@ -174,6 +165,15 @@ impl Seen {
             properties: without_secrets(&metadata.properties, metadata.uuid.as_deref()),
         }
     }
+}
+
+fn is_backwards(metadata: &TableMetadata, from: Option<i64>, to: Option<i64>) -> bool {
+    from.zip(to).is_some_and(|(from, to)| from != to && metadata.is_ancestor(to, from))
+}
+
+fn ref_move(metadata: &TableMetadata, name: String, kind: RefKind, from: Option<i64>, to: Option<i64>) -> Change {
+    let backwards = is_backwards(metadata, from, to);
+    Change::Ref { name, kind, from: from.map(SnapshotId), to: to.map(SnapshotId), backwards }
 }
 
 fn commit(table: &Table, snapshot: &Snapshot, branches: Vec<String>) -> Result<(i64, Change, Vec<FileEvent>)> {
