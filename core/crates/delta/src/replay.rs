@@ -8,7 +8,7 @@ use std::{
 
 use lakeward_linear::{Definition, File, State};
 use lakeward_model::{Error, Result};
-use lakeward_storage::{Stamp, is_out_of_reach};
+use lakeward_storage::{Stamp, is_out_of_reach, unless_damaged};
 use serde_json::Value as Json;
 
 use crate::{
@@ -171,11 +171,7 @@ impl Log {
         for (version, actions) in
             Vec::from_iter(unbroken).chunks(COMMITS_AT_ONCE).flat_map(|some| some.iter().zip(self.commits(some)))
         {
-            let actions = match actions {
-                Ok(actions) => actions,
-                Err(error) if is_out_of_reach(&error.message) => return Err(error),
-                Err(_) => break,
-            };
+            let Some(actions) = unless_damaged(actions)? else { break };
             let named = actions
                 .adds
                 .iter()

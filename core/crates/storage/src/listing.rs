@@ -6,10 +6,7 @@ use futures::{StreamExt, TryStreamExt};
 use lakeward_model::{Error, Result};
 use object_store::ObjectMeta;
 
-use crate::{
-    Child, Location, Store,
-    store::{UNLISTABLE, cause_of},
-};
+use crate::{Child, Location, Store, passing::UNLISTABLE, store::cause_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredEntry {

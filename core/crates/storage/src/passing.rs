@@ -1,11 +1,13 @@
-//! Tells a failure that may be gone in a moment from one that lasts.
+//! What a failure tells: whether it says anything about the file, and whether it may be gone in a moment.
 //!
-//! A guard may do without what it will never be shown, but must stop at a failure that may pass.
-//! It goes by the error's text, and one that it does not know counts as passing.
+//! Both go by the error's text, which survives being quoted in another error or stored as a table's problem.
 
 use std::io::ErrorKind as Io;
 
-use lakeward_model::{Error, ErrorKind};
+use lakeward_model::{Error, ErrorKind, Result};
+
+pub(crate) const OUT_OF_REACH: &str = "Cannot get at";
+pub(crate) const UNLISTABLE: &str = "Cannot list";
 
 const LASTING: [&str; 6] = [
     "no permission",
@@ -16,18 +18,25 @@ const LASTING: [&str; 6] = [
     "BlobArchived",
 ];
 
+/// Whether a message tells of a store or a disk that gave no usable answer, which says nothing about the file.
+pub fn is_out_of_reach(message: &str) -> bool {
+    message.contains(OUT_OF_REACH)
+        || message.contains(UNLISTABLE)
+        || system_error(message).is_some_and(|kind| !names_no_file(kind))
+}
+
+/// `None` for a file that is gone or damaged. One that is out of reach stays an error.
+pub fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {
+    read.map(Some).or_else(|error| if is_out_of_reach(&error.message) { Err(error) } else { Ok(None) })
+}
+
+/// A guard may do without what it will never be shown, but must stop at a failure that may pass.
+/// A text that is not known here counts as passing.
 pub fn may_pass(error: &Error) -> bool {
     let text = &error.message;
-    let number_after = |mark: &str| {
-        let digits = text.rsplit_once(mark)?.1.split([' ', ')']).next()?;
-        digits.parse::<i32>().ok()
-    };
-    let is_lasting = match (number_after("(os error "), number_after(" (")) {
+    let is_lasting = match (system_error(text), number_after(text, " (")) {
         _ if LASTING.iter().any(|words| text.contains(words)) => true,
-        (Some(code), _) => matches!(
-            std::io::Error::from_raw_os_error(code).kind(),
-            Io::NotFound | Io::PermissionDenied | Io::NotADirectory | Io::IsADirectory
-        ),
+        (Some(kind), _) => kind == Io::PermissionDenied || names_no_file(kind),
         (_, Some(status @ 400..=499)) => {
             ![408, 409, 429].contains(&status)
                 && !["has expired", "have expired"].iter().any(|words| text.contains(words))
@@ -38,14 +47,37 @@ pub fn may_pass(error: &Error) -> bool {
     error.kind == ErrorKind::Failed && !is_lasting
 }
 
+fn system_error(text: &str) -> Option<Io> {
+    number_after(text, "(os error ").map(|code| std::io::Error::from_raw_os_error(code).kind())
+}
+
+fn names_no_file(kind: Io) -> bool {
+    matches!(kind, Io::NotFound | Io::NotADirectory | Io::IsADirectory | Io::InvalidFilename)
+}
+
+fn number_after(text: &str, mark: &str) -> Option<i32> {
+    text.rsplit_once(mark)?.1.split([' ', ')']).next()?.parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::{Location, Store};
 
+    fn local(code: i32) -> Error {
+        Error::unreadable("/t", std::io::Error::from_raw_os_error(code))
+    }
+
+    #[test]
+    fn a_disk_that_fails_or_refuses_says_nothing_about_the_file() {
+        let (io, denied, too_many_open, missing, no_folder) = (5, 13, 24, 2, 20);
+        let verdicts =
+            [io, denied, too_many_open, missing, no_folder].map(|code| is_out_of_reach(&local(code).message));
+        assert_eq!(verdicts, [true, true, true, false, false]);
+    }
+
     #[test]
     fn only_what_a_retry_could_mend_may_pass() {
-        let local = |code| Error::unreadable("/t", std::io::Error::from_raw_os_error(code));
         let remote = |cause| Error::failed(format!("Cannot list s3://b/t: {cause}."));
         let passing = [
             local(5),

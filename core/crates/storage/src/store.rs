@@ -9,6 +9,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, local::Loca
 use crate::{
     Location, Properties, Resolver, Upload, Vendor, block_on,
     cloud::{self, Cloud},
+    passing::OUT_OF_REACH,
 };
 
 #[derive(Clone)]
@@ -234,17 +235,9 @@ impl Store {
 }
 
 const MISSING: &str = "the file does not exist";
-const OUT_OF_REACH: &str = "Cannot get at";
-pub(crate) const UNLISTABLE: &str = "Cannot list";
 
 pub(crate) fn out_of_reach(file: &Location, error: Error) -> Error {
     Error { message: format!("{OUT_OF_REACH} {file}. {error}"), ..error }
-}
-
-/// Whether a message tells of a store that gave no usable answer, which says nothing about the file.
-/// It goes by the text, which survives being quoted in another error or stored as a table's problem.
-pub fn is_out_of_reach(message: &str) -> bool {
-    message.contains(OUT_OF_REACH) || message.contains(UNLISTABLE)
 }
 
 /// Whether a store can read a file of this name, and write one.

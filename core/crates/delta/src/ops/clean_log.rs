@@ -125,11 +125,7 @@ fn ensure_stands_alone(table: &Table, checkpoint: &Checkpoint) -> Result<()> {
         return Err(refused(crate::log::missing_commit(&log.folder, missing)));
     }
     // The commits that are about to go are the only other witness of that state.
-    let before = match table.at(version - 1) {
-        Ok(before) => before,
-        Err(error) if lakeward_storage::is_out_of_reach(&error.message) => return Err(refused(error)),
-        Err(_) => return Ok(()),
-    };
+    let Some(before) = lakeward_storage::unless_damaged(table.at(version - 1)).map_err(refused)? else { return Ok(()) };
     let own = log.commit(version).map_err(refused)?;
     let mut expected: HashSet<_> = before.live.keys().cloned().collect();
     own.removes.iter().for_each(|remove| _ = expected.remove(&remove.key()));

@@ -141,3 +141,13 @@ fn a_commit_that_cannot_be_read_for_a_moment_is_not_recorded_as_empty() {
     lake.put("_delta_log/00000000000000000001.json", b"{");
     assert!(!lake.handle.view().unwrap().observe(None, false).unwrap().changes.is_empty());
 }
+
+#[test]
+fn a_failing_disk_is_no_verdict_on_the_table() {
+    let (lake, _) = Lake::with_two_files();
+    lake.apply(&Request::Checkpoint {}).unwrap();
+    for ending in ["checkpoint.parquet", "a.parquet", "1.json"] {
+        lake.store.fail(Call::Get, ending, Fault::Io);
+        assert_fails(lake.look(None).and_then(|table| table.check(true)), ErrorKind::Failed, "Input/output error");
+    }
+}

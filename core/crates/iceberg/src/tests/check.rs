@@ -5,7 +5,11 @@ use std::fs;
 use lakeward_model::{CheckReport, ErrorKind, ProblemKind, RefKind, Request, ShareKind, SnapshotId, text::DAY_MS};
 use serde_json::json;
 
-use super::{lake::*, upkeep::*};
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+    upkeep::*,
+};
 use crate::manifest::DataFile;
 
 const REPAIR: Request = Request::Repair { branch: None };
@@ -230,5 +234,15 @@ fn what_a_removal_would_leave_is_not_counted_as_an_orphan() {
         assert_eq!(share(&lake, ShareKind::Orphans), (1, 1));
         protect(&lake);
         assert_eq!(share(&lake, ShareKind::Orphans), (0, 0));
+    }
+}
+
+#[test]
+fn a_failing_disk_is_no_verdict_on_the_table() {
+    let lake = Lake::new();
+    lake.append([1]);
+    for (ending, fault) in [(".avro", Fault::Io), (".parquet", Fault::Io), (".avro", Fault::Denied)] {
+        lake.store.fail(Call::Get, ending, fault);
+        assert_fails(lake.inspect().check(true), ErrorKind::Failed, "it is not known whether the table is whole");
     }
 }

@@ -3,7 +3,11 @@
 use lakeward_model::{ErrorKind, PlanDetail, RefKind, RefRequest, Request, RollbackRequest, text::DAY_MS};
 use serde_json::json;
 
-use super::{lake::*, upkeep::*};
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+    upkeep::*,
+};
 use crate::{
     Alteration, Write,
     commit::{Staging, commit},
@@ -257,6 +261,18 @@ fn the_schema_and_the_spec_come_back_only_on_request() {
         assert_eq!((lake.rows(), &lake.document()["default-spec-id"]), (vec![row.to_owned()], &json!(spec)));
         assert_eq!(lake.document()["last-column-id"], 3);
     }
+}
+
+#[test]
+fn a_failing_disk_does_not_make_a_rollback_guess_the_layout() {
+    let lake = Lake::new();
+    let first = lake.append([1]);
+    let then = lake.table().pointer.file.to_string();
+    lake.clock.advance(1000);
+    lake.append([2]);
+    lake.store.inject(move |call, path| (call == Call::Get && path == then).then_some(Fault::Io));
+    let request = Request::Rollback(RollbackRequest { restore_schema: true, ..back_to(first) });
+    assert_fails(lake.plan(&request), ErrorKind::Failed, "Input/output error");
 }
 
 #[test]

@@ -8,7 +8,10 @@ use lakeward_model::{
 };
 use lakeward_storage::Unmonitored;
 
-use super::lake::*;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+};
 use crate::{Write, spec::update::Update};
 
 pub(super) fn detail(lake: &Lake, request: ExpireRequest) -> ExpireDetail {
@@ -91,6 +94,21 @@ fn the_grace_covers_heads_that_were_rolled_back_or_whose_branch_was_dropped() {
     assert_eq!(expiring(&lake, ExpireRequest::default()), [0; 0]);
     lake.clock.advance(DAY_MS);
     assert_eq!(expiring(&lake, ExpireRequest::default()), [side, abandoned]);
+}
+
+#[test]
+fn a_failing_disk_does_not_end_the_grace_of_a_dropped_branch() {
+    let lake = Lake::new();
+    lake.append([1]);
+    lake.write(&Write { branch: Some("side".into()), ..rows_in("a", [2]) });
+    let with_branch = lake.table().pointer.file.to_string();
+    lake.clock.advance(30 * DAY_MS);
+    lake.update(&Update::RemoveRef("side".into()));
+    for fault in [Fault::Io, Fault::Denied] {
+        let file = with_branch.clone();
+        lake.store.inject(move |call, path| (call == Call::Get && path == file).then_some(fault));
+        assert_fails(lake.plan(&Request::Expire(ExpireRequest::default())), ErrorKind::Failed, &with_branch);
+    }
 }
 
 #[test]

@@ -204,13 +204,11 @@ fn logged_reigns(table: &Table, since_ms: i64) -> Result<Vec<Reign>> {
     let log = &table.metadata.metadata_log;
     let ends = log.iter().skip(1).map(|entry| entry.timestamp_ms).chain([table.metadata.last_updated_ms]);
     let recent: Vec<_> = log.iter().zip(ends).filter(|(_, until_ms)| *until_ms > since_ms).collect();
-    let reigns = recent.par_iter().map(|(entry, until_ms)| match table.earlier_metadata(&entry.metadata_file) {
-        Ok(earlier) => {
-            Ok(branches(&earlier.refs).map(|(name, head)| (name.clone(), head.snapshot_id, *until_ms)).collect())
-        }
-        Err(error) if lakeward_storage::is_out_of_reach(&error.message) => Err(error),
+    let reigns = recent.par_iter().map(|(entry, until_ms)| {
         // Writers may delete old metadata files.
-        Err(_) => Ok(Vec::new()),
+        let earlier = lakeward_storage::unless_damaged(table.earlier_metadata(&entry.metadata_file))?;
+        let heads = earlier.iter().flat_map(|earlier| branches(&earlier.refs));
+        Ok(heads.map(|(name, head)| (name.clone(), head.snapshot_id, *until_ms)).collect())
     });
     Ok(reigns.collect::<Result<Vec<Vec<_>>>>()?.concat())
 }
