@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use lakeward_format::{Context, Handle, Table};
 use lakeward_iceberg::TableHandle;
 use lakeward_model::{Error, Format, Result};
-use lakeward_storage::{Location, Resolver, may_pass};
+use lakeward_storage::{Location, Resolver, as_far_as_shown};
 use rayon::prelude::*;
 
 /// A folder with several is opened in the first: Iceberg metadata beside another log is usually derived from it.
@@ -86,12 +86,10 @@ pub(crate) fn shared_files(handle: &dyn Handle, table: &dyn Table) -> Result<Has
 
 /// The tables without a catalog that lie directly in a real folder.
 pub(super) fn tables_in(context: &Context, parent: &Location) -> Result<Vec<(Location, Arc<dyn Handle>)>> {
-    fn as_far_as_shown<T: Default>(look: Result<T>) -> Result<T> {
-        look.or_else(|error| if may_pass(&error) { Err(error) } else { Ok(T::default()) })
-    }
     let children = as_far_as_shown(context.store.children(parent))?;
     let table = |child: &lakeward_storage::Child| {
-        let Ok(folder) = Resolver::default().folder(&parent.join(&child.name)) else { return Ok(None) };
+        let folder = as_far_as_shown(Resolver::default().folder(&parent.join(&child.name)).map(Some))?;
+        let Some(folder) = folder else { return Ok(None) };
         for format in FORMATS.into_iter().rev() {
             if as_far_as_shown(holds(context, &folder, format))? {
                 return Ok(Some((folder.clone(), in_folder(context, format, folder))));

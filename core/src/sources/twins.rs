@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use lakeward_model::{Error, ErrorKind, Result, TableStamp};
-use lakeward_storage::may_pass;
+use lakeward_storage::{is_out_of_reach, may_pass};
 
 use super::{Kind, KnownTable, Sources};
 
@@ -27,8 +27,12 @@ impl Sources {
                 Error::refused(format!("{cause} So it is not known whether {} has this table too.", source.label()))
             };
             let listing = source.listing(Instant::now(), TWIN_LISTING_AGE);
-            let is_of_catalog = |problem: &&String| !is_folder || problem.starts_with("Cannot read the catalog");
-            if let Some(problem) = listing.problems.iter().filter(is_of_catalog).find(|one| !one.contains(FORBIDDEN)) {
+            let may_hide_catalog = |problem: &&String| {
+                let is_disk_failing = is_out_of_reach(problem) && may_pass(&Error::failed(*problem));
+                !is_folder || problem.starts_with("Cannot read the catalog") || is_disk_failing
+            };
+            if let Some(problem) = listing.problems.iter().filter(may_hide_catalog).find(|one| !one.contains(FORBIDDEN))
+            {
                 return Err(unknown(problem));
             }
             let home = |other: &KnownTable| other.folder.clone().map_or_else(|| other.handle.location(), Ok);

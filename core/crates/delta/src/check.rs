@@ -161,6 +161,9 @@ fn of_log(table: &Table, deep: bool) -> Result<Vec<Problem>> {
         .filter_map(|checkpoint| log.checkpoint(checkpoint).err())
         .chain(versions.iter().filter_map(|version| log.commit(*version).err()))
     {
+        if is_out_of_reach(&error.message) {
+            return Err(error);
+        }
         note(Severity::Warning, ProblemKind::Unreadable, LOG, error.message);
     }
     for pair in versions.windows(2).filter(|pair| pair[0] + 1 != pair[1]) {

@@ -34,13 +34,10 @@ pub(crate) struct Table {
 }
 
 pub fn is_table_folder(store: &Store, folder: &Location) -> Result<bool> {
-    match folder.join(LOG) {
-        // One request, where the names would take one for each thousand.
-        log if log.is_remote() => store.is_folder(&log),
-        log => {
-            Ok(log.as_path().is_dir() && store.children(&log)?.iter().any(|child| parse_name(&child.name).is_some()))
-        }
-    }
+    let log = folder.join(LOG);
+    // In a bucket that is one request, where the names would take one for each thousand.
+    Ok(store.is_folder(&log)?
+        && (log.is_remote() || store.children(&log)?.iter().any(|child| parse_name(&child.name).is_some())))
 }
 
 /// `folder` is a real location.

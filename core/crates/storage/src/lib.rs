@@ -29,7 +29,7 @@ pub use download::Download;
 pub use listing::StoredEntry;
 pub use location::Location;
 pub use monitor::{Monitor, Unmonitored};
-pub use passing::{is_out_of_reach, may_pass, unless_damaged};
+pub use passing::{as_far_as_shown, is_out_of_reach, may_pass, unless_damaged};
 pub use properties::Properties;
 pub use resolve::Resolver;
 pub use runtime::block_on;

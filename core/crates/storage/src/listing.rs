@@ -1,12 +1,12 @@
 //! Lists every file below a folder, without following symbolic links.
 
-use std::time::UNIX_EPOCH;
+use std::{path::Path, time::UNIX_EPOCH};
 
 use futures::{StreamExt, TryStreamExt};
 use lakeward_model::{Error, Result};
 use object_store::ObjectMeta;
 
-use crate::{Child, Location, Store, passing::UNLISTABLE, store::cause_of};
+use crate::{Child, Location, Store, as_far_as_shown, passing::UNLISTABLE, store::cause_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredEntry {
@@ -36,7 +36,7 @@ impl Store {
                     return Err(Error::unreadable(&folder, format!("the name {} is not UTF-8", child.name)));
                 }
                 let location = folder.join(&child.name);
-                if child.is_folder && !location.as_path().is_symlink() {
+                if child.is_folder && !self.is_link(&location)? {
                     pending.push(location);
                 } else {
                     entries.extend(self.entry(location)?);
@@ -50,10 +50,20 @@ impl Store {
     /// On an object store, whether anything lies below it.
     pub fn is_folder(&self, folder: &Location) -> Result<bool> {
         if !folder.is_remote() {
-            return Ok(folder.as_path().is_dir());
+            return is_local_folder(folder.as_path());
         }
         let first = self.ask(folder, async |objects, prefix| objects.list(Some(prefix)).next().await.transpose())?;
         first.map(|first| first.is_some()).map_err(|cause| unlistable(folder, &cause))
+    }
+
+    pub fn is_link(&self, location: &Location) -> Result<bool> {
+        if location.is_remote() {
+            return Ok(false);
+        }
+        match location.as_path().symlink_metadata() {
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(false),
+            facts => facts.map(|facts| facts.is_symlink()).map_err(|cause| Error::unreadable(location, cause)),
+        }
     }
 
     pub(crate) fn remote_children(&self, folder: &Location) -> Result<Vec<Child>> {
@@ -88,6 +98,13 @@ impl Store {
             Err(cause) => Err(Error::unreadable(location, cause)),
         }
     }
+}
+
+/// `Path::is_dir` would say no when the disk fails.
+pub(crate) fn is_local_folder(path: &Path) -> Result<bool> {
+    as_far_as_shown(
+        path.metadata().map(|facts| facts.is_dir()).map_err(|cause| Error::unreadable(path.display(), cause)),
+    )
 }
 
 fn remote_entry(beside: &Location, meta: &ObjectMeta) -> StoredEntry {

@@ -2,13 +2,13 @@
 //!
 //! Both go by the error's text, which survives being quoted in another error or stored as a table's problem.
 
-use std::io::ErrorKind as Io;
-
 use lakeward_model::{Error, ErrorKind, Result};
 
 pub(crate) const OUT_OF_REACH: &str = "Cannot get at";
 pub(crate) const UNLISTABLE: &str = "Cannot list";
 
+/// The operating system's ways of saying that a path leads to no file.
+const NO_SUCH_FILE: [i32; 5] = [libc::ENOENT, libc::ENOTDIR, libc::EISDIR, libc::ENAMETOOLONG, libc::ELOOP];
 const LASTING: [&str; 6] = [
     "no permission",
     "credentials were found",
@@ -22,7 +22,7 @@ const LASTING: [&str; 6] = [
 pub fn is_out_of_reach(message: &str) -> bool {
     message.contains(OUT_OF_REACH)
         || message.contains(UNLISTABLE)
-        || system_error(message).is_some_and(|kind| !names_no_file(kind))
+        || system_error(message).is_some_and(|code| !NO_SUCH_FILE.contains(&code))
 }
 
 /// `None` for a file that is gone or damaged. One that is out of reach stays an error.
@@ -36,7 +36,7 @@ pub fn may_pass(error: &Error) -> bool {
     let text = &error.message;
     let is_lasting = match (system_error(text), number_after(text, " (")) {
         _ if LASTING.iter().any(|words| text.contains(words)) => true,
-        (Some(kind), _) => kind == Io::PermissionDenied || names_no_file(kind),
+        (Some(code), _) => [libc::EACCES, libc::EPERM].contains(&code) || NO_SUCH_FILE.contains(&code),
         (_, Some(status @ 400..=499)) => {
             ![408, 409, 429].contains(&status)
                 && !["has expired", "have expired"].iter().any(|words| text.contains(words))
@@ -47,12 +47,13 @@ pub fn may_pass(error: &Error) -> bool {
     error.kind == ErrorKind::Failed && !is_lasting
 }
 
-fn system_error(text: &str) -> Option<Io> {
-    number_after(text, "(os error ").map(|code| std::io::Error::from_raw_os_error(code).kind())
+/// The default, for what a later look would not be shown either.
+pub fn as_far_as_shown<T: Default>(look: Result<T>) -> Result<T> {
+    look.or_else(|error| if may_pass(&error) { Err(error) } else { Ok(T::default()) })
 }
 
-fn names_no_file(kind: Io) -> bool {
-    matches!(kind, Io::NotFound | Io::NotADirectory | Io::IsADirectory | Io::InvalidFilename)
+fn system_error(text: &str) -> Option<i32> {
+    number_after(text, "(os error ")
 }
 
 fn number_after(text: &str, mark: &str) -> Option<i32> {
@@ -70,9 +71,8 @@ mod tests {
 
     #[test]
     fn a_disk_that_fails_or_refuses_says_nothing_about_the_file() {
-        let (io, denied, too_many_open, missing, no_folder) = (5, 13, 24, 2, 20);
-        let verdicts =
-            [io, denied, too_many_open, missing, no_folder].map(|code| is_out_of_reach(&local(code).message));
+        let codes = [libc::EIO, libc::EACCES, libc::EMFILE, libc::ENOENT, libc::ELOOP];
+        let verdicts = codes.map(|code| is_out_of_reach(&local(code).message));
         assert_eq!(verdicts, [true, true, true, false, false]);
     }
 
@@ -80,7 +80,7 @@ mod tests {
     fn only_what_a_retry_could_mend_may_pass() {
         let remote = |cause| Error::failed(format!("Cannot list s3://b/t: {cause}."));
         let passing = [
-            local(5),
+            local(libc::EIO),
             remote("the store stayed too busy (503 SlowDown)"),
             remote("the credentials have expired (400 ExpiredToken)"),
             remote("Connection refused (os error 111)"),
@@ -89,7 +89,7 @@ mod tests {
         ];
         assert_eq!(passing.iter().find(|error| !may_pass(error)), None);
         let lasting = [
-            local(13),
+            local(libc::EACCES),
             remote("the store turned the request down (405 MethodNotAllowed)"),
             remote("the store turned the request down (409 BlobArchived)"),
             Error::failed("Cannot list s3://b/expired_orders: the store turned the request down (400 InvalidRequest)."),

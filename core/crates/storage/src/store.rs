@@ -9,6 +9,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, local::Loca
 use crate::{
     Location, Properties, Resolver, Upload, Vendor, block_on,
     cloud::{self, Cloud},
+    listing::is_local_folder,
     passing::OUT_OF_REACH,
 };
 
@@ -164,8 +165,11 @@ impl Store {
         let mut children = Vec::new();
         for entry in entries {
             let entry = entry.map_err(unreadable)?;
-            let is_folder =
-                entry.file_type().is_ok_and(|kind| kind.is_dir() || (kind.is_symlink() && entry.path().is_dir()));
+            let is_folder = match entry.file_type() {
+                Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => continue,
+                Err(cause) => return Err(unreadable(cause)),
+                Ok(kind) => kind.is_dir() || (kind.is_symlink() && is_local_folder(&entry.path())?),
+            };
             children.push(Child { name: entry.file_name().to_string_lossy().into_owned(), is_folder });
         }
         children.sort_unstable();

@@ -146,8 +146,19 @@ fn a_commit_that_cannot_be_read_for_a_moment_is_not_recorded_as_empty() {
 fn a_failing_disk_is_no_verdict_on_the_table() {
     let (lake, _) = Lake::with_two_files();
     lake.apply(&Request::Checkpoint {}).unwrap();
-    for ending in ["checkpoint.parquet", "a.parquet", "1.json"] {
+    for ending in ["checkpoint.parquet", "a.parquet", "1.json", "0.json"] {
         lake.store.fail(Call::Get, ending, Fault::Io);
         assert_fails(lake.look(None).and_then(|table| table.check(true)), ErrorKind::Failed, "Input/output error");
     }
+}
+
+#[test]
+fn a_commit_that_cannot_be_read_just_now_is_a_finding() {
+    let (lake, _) = Lake::with_two_files();
+    lake.apply(&Request::Checkpoint {}).unwrap();
+    let is_found = || lake.summary().findings.iter().any(|finding| finding.kind == FindingKind::Unreadable);
+    lake.store.fail(Call::Get, "1.json", Fault::Io);
+    assert!(is_found());
+    lake.store.heal();
+    assert!(!is_found());
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Mutex};
 
 use lakeward_model::{Error, Format, Result};
-use lakeward_storage::{Child, Location, Resolver};
+use lakeward_storage::{Child, Location, Resolver, as_far_as_shown, unless_damaged};
 use rayon::prelude::*;
 
 use super::{OTHER_FORMATS, SqlCatalog, folder::is_table_folder, lock};
@@ -45,28 +45,53 @@ type Claim<'a> = &'a (dyn Fn(&Location) -> Result<Option<Format>> + Sync);
 /// The tables in or below a real folder.
 pub fn discover(context: &Context, warehouse: &Location, claim: Claim<'_>) -> Discovery {
     let search = Search { context, claim, found: Mutex::default(), seen: Mutex::default() };
-    let beside = if warehouse.is_remote() { Vec::new() } else { context.store.children(warehouse).unwrap_or_default() };
-    for child in beside.iter().filter(|child| !child.is_folder) {
-        let result = search.read_catalog(warehouse, &warehouse.join(&child.name));
+    let beside = match as_far_as_shown(files_in(context, warehouse)) {
+        Ok(beside) => beside,
+        Err(problem) => return Discovery { problems: vec![problem], ..Discovery::default() },
+    };
+    for file in &beside {
+        let result = search.read_catalog(warehouse, file);
         lock(&search.found).problems.extend(result.err());
     }
     context.store.fanning_out(warehouse.is_remote(), || search.visit(warehouse, &[]));
     std::mem::take(&mut *lock(&search.found))
 }
 
-/// The first SQLite catalog that lies directly in a real folder.
+/// The first SQLite catalog that lies directly in a real folder. Files that may not be read are passed over.
 pub fn catalog_in(context: &Context, warehouse: &Location) -> Result<Option<SqlCatalog>> {
-    let children = context.store.children(warehouse)?;
-    let mut files = children.iter().filter(|child| !child.is_folder).map(|child| warehouse.join(&child.name));
-    files.find_map(|file| catalog_at(context, warehouse, &file).transpose()).transpose()
+    let files = files_in(context, warehouse)?;
+    files.iter().find_map(|file| catalog_at(context, warehouse, file).transpose()).transpose()
+}
+
+/// Like [`catalog_in`], but a file that may not be read is an error, since it could be a catalog.
+pub(crate) fn holds_catalog(context: &Context, folder: &Location) -> Result<bool> {
+    for file in files_in(context, folder)? {
+        if is_sqlite(context, &file)? && SqlCatalog::found_in(context, file, folder).holds_catalog()? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// No catalog lies in a bucket.
+fn files_in(context: &Context, folder: &Location) -> Result<Vec<Location>> {
+    let children = if folder.is_remote() { Vec::new() } else { context.store.children(folder)? };
+    Ok(children.iter().filter(|child| !child.is_folder).map(|child| folder.join(&child.name)).collect())
 }
 
 fn catalog_at(context: &Context, warehouse: &Location, file: &Location) -> Result<Option<SqlCatalog>> {
-    let is_sqlite = !file.is_remote()
-        && file.as_path().is_file()
-        && context.store.get_range(file, 0..SQLITE_MAGIC.len() as u64).is_ok_and(|start| start == SQLITE_MAGIC);
     let catalog = SqlCatalog::found_in(context, file.clone(), warehouse);
-    Ok((is_sqlite && catalog.holds_catalog()?).then_some(catalog))
+    Ok((as_far_as_shown(is_sqlite(context, file))? && catalog.holds_catalog()?).then_some(catalog))
+}
+
+fn is_sqlite(context: &Context, file: &Location) -> Result<bool> {
+    let facts = unless_damaged(file.as_path().metadata().map_err(|cause| Error::unreadable(file, cause)))?;
+    // Opening a pipe would wait for its writer.
+    if !facts.is_some_and(|facts| facts.is_file()) {
+        return Ok(false);
+    }
+    let start = unless_damaged(context.store.get_range(file, 0..SQLITE_MAGIC.len() as u64))?;
+    Ok(start.is_some_and(|start| start == SQLITE_MAGIC))
 }
 
 struct Search<'a> {

@@ -12,6 +12,7 @@ mod sql;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub(crate) use discover::holds_catalog;
 pub use discover::{Discovery, Foreign, Found, catalog_in, discover};
 pub use folder::is_table_folder;
 use lakeward_model::{ActionKind, Error, Format, Result, Warning};

@@ -7,7 +7,7 @@ mod changes;
 use changes::Seen;
 use lakeward_format::observe::{Observed, SeenFile, WATCHED_FILES, WATCHED_REMOTE_FILES};
 use lakeward_model::{Change, Error, Observation, Result, text};
-use lakeward_storage::may_pass;
+use lakeward_storage::{as_far_as_shown, may_pass};
 use serde::{Deserialize, Serialize};
 
 use crate::{Table, spec::metadata::TableMetadata};
@@ -145,5 +145,5 @@ impl Table {
 
 /// `None` for what a later look could not read either.
 fn unless_lost<T>(read: Result<T>) -> Result<Option<T>> {
-    read.map(Some).or_else(|error| if may_pass(&error) { Err(error) } else { Ok(None) })
+    as_far_as_shown(read.map(Some))
 }

@@ -169,7 +169,11 @@ impl Table {
     /// The real folders that are the table's own. A moved table has just the one that it lies in.
     pub fn own_folders(&self) -> Vec<Location> {
         let resolver = Resolver::default();
-        let real = |kind| self.paths.locate(&self.write_folder(kind)).and_then(|folder| resolver.folder(&folder)).ok();
+        let real = |kind| {
+            let folder = self.paths.locate(&self.write_folder(kind)).ok()?;
+            // Others must keep out of it also while it cannot be resolved.
+            Some(resolver.folder(&folder).unwrap_or(folder))
+        };
         let elsewhere = ["data", "metadata"].into_iter().filter(|_| !self.paths.moved).filter_map(real);
         elsewhere.chain([self.paths.folder.clone()]).collect()
     }

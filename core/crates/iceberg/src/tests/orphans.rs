@@ -163,6 +163,16 @@ fn a_folder_that_somebody_else_uses_is_refused() {
 }
 
 #[test]
+fn a_file_that_may_not_be_read_could_be_a_catalog() {
+    let lake = Lake::new();
+    lake.append([1]);
+    let private = lake.plant("private.db", "x");
+    lake.store.fail(Call::Get, "private.db", Fault::Denied);
+    assert_fails(lake.run(&orphans()), ErrorKind::Failed, "private.db: Permission denied");
+    assert!(private.as_path().exists());
+}
+
+#[test]
 fn a_table_that_went_on_in_another_catalog_keeps_its_files() {
     for commits_too in [false, true] {
         let lake = Lake::in_sql_catalog();

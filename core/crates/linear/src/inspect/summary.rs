@@ -90,7 +90,9 @@ impl Views {
         let mut findings: Vec<_> = self.suspicious_commits().into_iter().chain(self.dropped_columns()).collect();
         findings.sort_by_key(|finding| Reverse(finding.severity));
         findings.truncate(SUSPICIOUS_LISTED);
-        findings.extend(statistics.problems.first().map(|problem| unreadable(problem)));
+        // A commit that could not be read just now may be the suspicious one.
+        let passing = self.past().passing.as_ref().map(|error| &error.message);
+        findings.extend(statistics.problems.first().or(passing).map(|problem| unreadable(problem)));
         findings.extend(small_files(statistics.rows()));
         findings.extend(self.line.findings(&self.state));
         findings.sort_by_key(|finding| Reverse(finding.severity));

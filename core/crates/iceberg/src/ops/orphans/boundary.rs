@@ -3,13 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use lakeward_model::{Error, Result, text::file_name};
-use lakeward_storage::{Location, Resolver, Store, StoredEntry, may_pass};
+use lakeward_storage::{Location, Resolver, Store, StoredEntry, as_far_as_shown};
 use rayon::prelude::*;
 
 use crate::{
     Table,
-    catalog::{OTHER_FORMATS, is_table_folder, other_format},
-    catalog_in,
+    catalog::{OTHER_FORMATS, holds_catalog, is_table_folder, other_format},
     references::References,
     spec::{metadata::inflate, snapshot::MetadataLogEntry},
 };
@@ -38,7 +37,7 @@ pub(crate) fn ensure_alone(table: &Table, listing: &[StoredEntry], other_tables:
         }
         let stays_inside =
             || resolver.folder(&file.location).is_ok_and(|target| target.is_within(folder) && target != file.location);
-        if !file.is_regular && file.location.as_path().is_symlink() && !stays_inside() {
+        if !file.is_regular && table.store().is_link(&file.location)? && !stays_inside() {
             return refuse(format!(
                 "{} is a symbolic link that leads out of the table's folder, or nowhere",
                 file.location
@@ -46,7 +45,7 @@ pub(crate) fn ensure_alone(table: &Table, listing: &[StoredEntry], other_tables:
         }
     }
 
-    if catalog_in(&table.handle.context, folder)?.is_some() {
+    if holds_catalog(&table.handle.context, folder)? {
         return refuse("The table's folder also holds a catalog's database".to_owned());
     }
     foreign_metadata(table, listing)?.map_or(Ok(()), refuse)
@@ -111,9 +110,10 @@ pub(super) fn ensure_listed(table: &Table, listing: &[StoredEntry], references: 
 
 /// The folder itself or the nearest one above it that holds a table of any format.
 pub fn enclosing_table(store: &Store, folder: &Location) -> Result<Option<Location>> {
-    let seen = |look: Result<bool>| look.or_else(|error| if may_pass(&error) { Err(error) } else { Ok(false) });
     for folder in std::iter::successors(Some(folder.clone()), Location::parent) {
-        if seen(is_table_folder(store, &folder))? || seen(other_format(store, &folder).map(|log| log.is_some()))? {
+        if as_far_as_shown(is_table_folder(store, &folder))?
+            || as_far_as_shown(other_format(store, &folder).map(|log| log.is_some()))?
+        {
             return Ok(Some(folder));
         }
     }

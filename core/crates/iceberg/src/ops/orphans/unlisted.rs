@@ -75,7 +75,8 @@ impl Unlisted {
 /// Nothing, if it is no manifest. Flink cannot commit one that does not parse either.
 fn listed_in(table: &Table, file: &Location) -> Result<Vec<Location>> {
     let (resolver, paths) = (Resolver::default(), manifest::file_paths(&table.store().get(file)?).unwrap_or_default());
-    Ok(paths.iter().filter_map(|path| resolver.entry(&table.paths.locate(path).ok()?).ok()).collect())
+    let files = paths.iter().filter_map(|path| table.paths.locate(path).ok());
+    files.filter_map(|file| lakeward_storage::as_far_as_shown(resolver.entry(&file).map(Some)).transpose()).collect()
 }
 
 fn is_avro(file: &Location) -> bool {

@@ -1,0 +1,74 @@
+"""A look at the disk that fails never counts as finding nothing there."""
+
+import subprocess
+from itertools import count
+
+import pytest
+
+from harness.cli import APPLY
+from harness.delta.table import AT_ONCE
+from harness.delta.writer import Writer
+from harness.folders import backdate
+from harness.metadata import local_path
+from harness.samples import EVENTS, events
+from harness.warehouse import Warehouse, append
+
+
+@pytest.fixture
+def assert_spared(lakeward, strace, tmp_path):
+    """Runs a command with each look at a path failing in turn, once and from then on. No file in `folder` may go."""
+
+    def sweep(folder, path, *arguments):
+        backdate(folder, days=10)
+        files, faults = [file for file in folder.rglob("*") if file.is_file()], 0
+        for call in ("statx", "openat", "getdents64"):
+            for onwards in ("", "+"):
+                for number in count(1):
+                    fault = f"inject={call}:error=EIO:when={number}{onwards}"
+                    command = [*strace, "-P", path, "-e", fault, *lakeward.command(*arguments, *APPLY)]
+                    result = subprocess.run(command, capture_output=True, text=True)
+                    assert [file for file in files if not file.exists()] == [], fault
+                    assert "panicked" not in result.stderr
+                    if "INJECTED" not in (tmp_path / "strace.log").read_text():
+                        break
+                    faults += 1
+        assert faults
+
+    return sweep
+
+
+@pytest.fixture
+def writer(warehouse):
+    writer = warehouse.create(EVENTS)
+    append(writer, events([1]))
+    return writer
+
+
+def test_a_vacuum_does_not_go_through_a_link(assert_spared, tmp_path):
+    folder = Writer(tmp_path / "t").create(events([1]), by=["region"]).location
+    (folder / "current").symlink_to("region=eu")
+    assert_spared(folder / "region=eu", folder / "current", "expire", folder, *AT_ONCE)
+
+
+def test_an_expiry_does_not_miss_a_delta_log(assert_spared, lakeward, warehouse, writer):
+    writer.delete()
+    folder = local_path(writer.location())
+    (folder / "_delta_log").mkdir()
+    (folder / "_delta_log" / f"{0:020}.json").touch()
+    assert_spared(folder, folder / "_delta_log", "expire", *warehouse.table(lakeward).address, "--older-than", "0s")
+
+
+def test_a_catalog_in_a_tables_folder_does_not_become_an_orphan(assert_spared, lakeward, warehouse, writer, tmp_path):
+    folder = local_path(writer.location())
+    database = Warehouse(tmp_path / "second").database.rename(folder / "catalog.db")
+    assert_spared(folder, database, "orphans", *warehouse.table(lakeward).address)
+
+
+def test_an_expiry_does_not_miss_the_catalog_of_a_twin(assert_spared, warehouse, writer, tmp_path):
+    second, config = Warehouse(tmp_path / "second"), tmp_path / "lakeward.toml"
+    second.catalog.register_table("db.twin", writer.metadata_location)
+    writer.delete()
+    config.write_text(f'[sources.old]\nuri = "{warehouse.uri}"\n[sources.new]\nuri = "{second.folder}"\n')
+    command = ("expire", "old.db.t", "--config", config, "--older-than", "0s")
+    for path in (second.database, second.folder):
+        assert_spared(local_path(writer.location()), path, *command)
