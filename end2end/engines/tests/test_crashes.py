@@ -1,4 +1,4 @@
-"""Changes to local tables that are killed, or run out of disk. docs/faults.md has the promises."""
+"""Changes to local tables that are killed, or whose disk fills up or fails. docs/faults.md has the promises."""
 
 import itertools
 import os
@@ -79,3 +79,23 @@ def test_a_full_disk_leaves_the_table_wholly_old_or_wholly_new(binary, disk, nam
         full += 1
     assert full
     print(f"{full} faults")
+
+
+@pytest.mark.parametrize("name", NAMES if wants_all() else ["expire", "orphans", "delta vacuum"])
+def test_a_disk_that_fails_to_read_leaves_the_table_wholly_old_or_wholly_new(binary, tmp_path, strace, name):
+    """Each kind of call on the table's files and folders fails once, at a later point with each try."""
+    change, faults = prepare(binary, tmp_path, name), 0
+    change.subject.put_back()
+    folder = tmp_path / ("t" if name.startswith("delta") else "lake/db/t")
+    paths = [f"--trace-path={path}" for path in [folder, *folder.rglob("*")]]
+
+    for call in ("statx", "openat", "getdents64", "readlink", "read,pread64"):
+        for number in itertools.count(1) if wants_all() else [2]:
+            exit_code = change.interrupted(under=[*strace, *paths, f"--inject={call}:error=EIO:when={number}"])
+            if "INJECTED" not in (tmp_path / "strace.log").read_text():
+                assert exit_code == 0, change.complaint
+                break
+            change.judge(exit_code)
+            faults += 1
+    assert faults
+    print(f"{faults} faults")

@@ -54,13 +54,16 @@ class Change:
         return [self.arguments[0], *self.subject.address, *self.arguments[1:], *APPLY]
 
     def interrupted(
-        self, watch: Callable[[subprocess.Popen[str]], object] = id, prepare: Callable[[], object] = tuple
+        self,
+        watch: Callable[[subprocess.Popen[str]], object] = id,
+        prepare: Callable[[], object] = tuple,
+        under: Sequence[str] = (),
     ) -> int:
         """Runs it on the table as it first was, and returns its exit code."""
         self.subject.put_back()
         shutil.rmtree(self.lakeward.state, ignore_errors=True)
         prepare()
-        command = self.lakeward.command("--json", *self.command())
+        command = [*under, *self.lakeward.command("--json", *self.command())]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             watch(process)
             self.printed, self.complaint = process.communicate()
