@@ -142,7 +142,8 @@ impl Entry {
                 .filter(|fix| summary.why_unavailable(fix.kind()).is_none()),
         });
         self.sizes = daily_sizes(table.trend(), now_ms);
-        self.read = summary.problems.is_empty().then_some((pointer, now_ms));
+        let is_whole = summary.findings.iter().all(|finding| finding.kind != FindingKind::Unreadable);
+        self.read = (is_whole && summary.problems.is_empty()).then_some((pointer, now_ms));
         self.location = summary.location;
         Ok(())
     }

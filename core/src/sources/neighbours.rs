@@ -7,7 +7,7 @@ use std::{
 
 use lakeward_iceberg::enclosing_table;
 use lakeward_model::{Error, ErrorKind, Format, Result};
-use lakeward_storage::{Location, is_not_allowed, may_pass};
+use lakeward_storage::{Location, Resolver, as_far_as_shown, is_not_allowed, may_pass};
 use rayon::prelude::*;
 
 use super::{
@@ -45,6 +45,7 @@ impl Sources {
                     || (handle.format() == Format::Iceberg && may_pass(cause))
                     || is_not_allowed(cause)
             };
+            let hidden = |cause| Error::refused(format!("{cause} So it is not known which folders {name} uses."));
             let (home, mut folders) = match handle.view() {
                 Ok(table) if Some(table.stamp("")) == own => {
                     let is_twin = known.address.catalog.is_some()
@@ -52,10 +53,11 @@ impl Sources {
                         && other.address != known.address;
                     return if is_twin { ensure_same_version(known, &other) } else { Ok(()) }.map(|()| Vec::new());
                 }
-                Ok(table) => (Location::parse(&table.stamp("").location).ok(), table.own_folders()),
-                Err(cause) if hides_folders(&cause) => {
-                    return Err(Error::refused(format!("{cause} So it is not known which folders {name} uses.")));
+                Ok(table) => {
+                    let folders = table.own_folders().into_iter().map(real).collect::<Result<Vec<_>>>();
+                    (Location::parse(&table.stamp("").location).ok(), folders.map_err(hidden)?)
                 }
+                Err(cause) if hides_folders(&cause) => return Err(hidden(cause)),
                 Err(_) => (folder.clone(), Vec::from_iter(folder)),
             };
             if home == known.folder && sharing.contains(&handle.format()) {
@@ -73,4 +75,9 @@ impl Sources {
         let source = known.address.catalog.as_deref().map(|catalog| self.source(catalog)).transpose()?;
         Ok(source.map(|source| source.listing(Instant::now(), Duration::ZERO)).unwrap_or_default())
     }
+}
+
+/// A table gives a folder that it could not resolve as it is written, which may be a link into another's.
+fn real(folder: Location) -> Result<Location> {
+    Ok(as_far_as_shown(Resolver::default().folder(&folder).map(Some))?.unwrap_or(folder))
 }

@@ -56,6 +56,18 @@ fn a_broken_table_comes_first_and_keeps_its_last_figures_with_their_age() {
 }
 
 #[test]
+fn a_table_that_was_found_unreadable_in_part_is_read_at_every_pass() {
+    let site = Site::new();
+    let file = |version: u8| site.path(&format!("lake/db/t/metadata/v{version}.metadata.json"));
+    let mut metadata: serde_json::Value = serde_json::from_slice(&std::fs::read(file(3)).unwrap()).unwrap();
+    metadata["last-sequence-number"] = 0.into();
+    std::fs::write(file(4), metadata.to_string()).unwrap();
+    let (lakeward, _) = site.open_timed(site.settings());
+    assert_eq!([(); 2].map(|()| lakeward.index(&actor()).unwrap()), [1, 1]);
+    assert_eq!(fleet(&lakeward, FleetQuery::default()).tables.items[0].error, None);
+}
+
+#[test]
 fn the_sample_tables_are_ranked_and_summed_as_their_own_pages_say() {
     let site = Site::new();
     crate::demo::build(&site.path("demo")).unwrap();

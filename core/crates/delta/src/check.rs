@@ -9,7 +9,7 @@ use std::{
 use lakeward_format::Annotations;
 use lakeward_linear::File;
 use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Request, Result, Severity, SnapshotId};
-use lakeward_storage::is_out_of_reach;
+use lakeward_storage::{is_out_of_reach, may_pass};
 use rayon::prelude::*;
 use serde_json::Value as Json;
 
@@ -161,7 +161,8 @@ fn of_log(table: &Table, deep: bool) -> Result<Vec<Problem>> {
         .filter_map(|checkpoint| log.checkpoint(checkpoint).err())
         .chain(versions.iter().filter_map(|version| log.commit(*version).err()))
     {
-        if is_out_of_reach(&error.message) {
+        // The table no longer needs these, so one that is archived or private is only a warning.
+        if is_out_of_reach(&error.message) && may_pass(&error) {
             return Err(error);
         }
         note(Severity::Warning, ProblemKind::Unreadable, LOG, error.message);

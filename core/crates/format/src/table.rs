@@ -43,7 +43,7 @@ pub trait Table: Send + Sync {
         false
     }
 
-    /// The real folders that are the table's own.
+    /// The real folders that are the table's own. One that cannot be resolved is as the table writes it.
     fn own_folders(&self) -> Vec<Location>;
 
     /// The real locations of the files that any retained state needs, or an error if they cannot all be known.

@@ -168,7 +168,8 @@ impl Store {
             let is_folder = match entry.file_type() {
                 Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => continue,
                 Err(cause) => return Err(unreadable(cause)),
-                Ok(kind) => kind.is_dir() || (kind.is_symlink() && is_local_folder(&entry.path())?),
+                // A link whose target does not answer fails whoever follows it, and not the whole listing.
+                Ok(kind) => kind.is_dir() || (kind.is_symlink() && is_local_folder(&entry.path()).unwrap_or(true)),
             };
             children.push(Child { name: entry.file_name().to_string_lossy().into_owned(), is_folder });
         }

@@ -45,7 +45,7 @@ type Claim<'a> = &'a (dyn Fn(&Location) -> Result<Option<Format>> + Sync);
 /// The tables in or below a real folder.
 pub fn discover(context: &Context, warehouse: &Location, claim: Claim<'_>) -> Discovery {
     let search = Search { context, claim, found: Mutex::default(), seen: Mutex::default() };
-    let beside = match as_far_as_shown(files_in(context, warehouse)) {
+    let beside = match as_far_as_shown(candidates_in(context, warehouse)) {
         Ok(beside) => beside,
         Err(problem) => return Discovery { problems: vec![problem], ..Discovery::default() },
     };
@@ -59,13 +59,13 @@ pub fn discover(context: &Context, warehouse: &Location, claim: Claim<'_>) -> Di
 
 /// The first SQLite catalog that lies directly in a real folder. Files that may not be read are passed over.
 pub fn catalog_in(context: &Context, warehouse: &Location) -> Result<Option<SqlCatalog>> {
-    let files = files_in(context, warehouse)?;
+    let files = candidates_in(context, warehouse)?;
     files.iter().find_map(|file| catalog_at(context, warehouse, file).transpose()).transpose()
 }
 
 /// Like [`catalog_in`], but a file that may not be read is an error, since it could be a catalog.
 pub(crate) fn holds_catalog(context: &Context, folder: &Location) -> Result<bool> {
-    for file in files_in(context, folder)? {
+    for file in candidates_in(context, folder)? {
         if is_sqlite(context, &file)? && SqlCatalog::found_in(context, file, folder).holds_catalog()? {
             return Ok(true);
         }
@@ -73,10 +73,10 @@ pub(crate) fn holds_catalog(context: &Context, folder: &Location) -> Result<bool
     Ok(false)
 }
 
-/// No catalog lies in a bucket.
-fn files_in(context: &Context, folder: &Location) -> Result<Vec<Location>> {
+/// No catalog lies in a bucket. What a listing takes for a folder may be a link to one.
+fn candidates_in(context: &Context, folder: &Location) -> Result<Vec<Location>> {
     let children = if folder.is_remote() { Vec::new() } else { context.store.children(folder)? };
-    Ok(children.iter().filter(|child| !child.is_folder).map(|child| folder.join(&child.name)).collect())
+    Ok(children.iter().map(|child| folder.join(&child.name)).collect())
 }
 
 fn catalog_at(context: &Context, warehouse: &Location, file: &Location) -> Result<Option<SqlCatalog>> {

@@ -132,11 +132,22 @@ impl Pointer {
         folder.parent().filter(|_| folder.name() == "metadata").unwrap_or(folder)
     }
 
-    /// Whether a catalog's recorded metadata file lies in the same folder as this one.
-    fn is_beside(&self, recorded: &str) -> bool {
+    /// Those of a catalog's entries, each a name and a metadata file, whose file lies in the same folder as this one.
+    fn entries_beside(&self, entries: Vec<(String, String)>) -> Result<Vec<(String, String)>> {
         let resolver = lakeward_storage::Resolver::default();
-        let real = |file: &Location| file.parent().map(|folder| resolver.folder(&folder).unwrap_or(folder));
-        Location::parse(recorded).is_ok_and(|file| real(&file) == real(&self.file))
+        let real = |file: &Location| -> Result<Option<Location>> {
+            let Some(folder) = file.parent() else { return Ok(None) };
+            Ok(lakeward_storage::as_far_as_shown(resolver.folder(&folder).map(Some))?.or(Some(folder)))
+        };
+        let (own, mut beside) = (real(&self.file)?, Vec::new());
+        for (name, recorded) in entries {
+            if let Ok(file) = Location::parse(&recorded)
+                && real(&file)? == own
+            {
+                beside.push((name, recorded));
+            }
+        }
+        Ok(beside)
     }
 }
 

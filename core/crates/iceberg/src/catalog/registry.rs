@@ -106,13 +106,10 @@ impl<R: Registry> Catalog for RegisteredTable<R> {
 
     /// From the last listing, since every page asks.
     fn neighbours(&self, pointer: &Pointer) -> Result<Vec<(String, String)>> {
-        let is_beside = |other: &&Listed| other.key != self.key && pointer.is_beside(&other.metadata_file);
-        let listed = lock(&self.service.last_listing);
-        Ok(listed
-            .iter()
-            .filter(is_beside)
-            .map(|other| (format!("{}.{}", other.key.namespace, other.key.name), other.metadata_file.clone()))
-            .collect())
+        let entry =
+            |other: &Listed| (format!("{}.{}", other.key.namespace, other.key.name), other.metadata_file.clone());
+        let others = lock(&self.service.last_listing).iter().filter(|other| other.key != self.key).map(entry).collect();
+        pointer.entries_beside(others)
     }
 
     fn is_remote(&self) -> bool {

@@ -150,9 +150,7 @@ impl Catalog for SqlTable {
         let name = home.parent().map_or("", |_| home.name());
         let query = self.key.iter().fold(query.bind(name), |query, part| query.bind(part));
         let rows = self.catalog.with_connection(async |db| query.fetch_all(db).await);
-        let mut rows: Vec<(String, String)> = rows.map_err(|cause| self.catalog.unreadable(&cause))?;
-        rows.retain(|(_, file)| pointer.is_beside(file));
-        Ok(rows)
+        pointer.entries_beside(rows.map_err(|cause| self.catalog.unreadable(&cause))?)
     }
 
     /// In a copy of a warehouse the catalog is a copy too, but still points at the original's files.

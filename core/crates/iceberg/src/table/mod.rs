@@ -171,7 +171,6 @@ impl Table {
         let resolver = Resolver::default();
         let real = |kind| {
             let folder = self.paths.locate(&self.write_folder(kind)).ok()?;
-            // Others must keep out of it also while it cannot be resolved.
             Some(resolver.folder(&folder).unwrap_or(folder))
         };
         let elsewhere = ["data", "metadata"].into_iter().filter(|_| !self.paths.moved).filter_map(real);
