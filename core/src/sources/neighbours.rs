@@ -7,7 +7,7 @@ use std::{
 
 use lakeward_iceberg::enclosing_table;
 use lakeward_model::{Error, ErrorKind, Format, Result};
-use lakeward_storage::{Location, Resolver, as_far_as_shown, is_not_allowed, may_pass};
+use lakeward_storage::{Location, Resolver, is_not_allowed, may_pass};
 use rayon::prelude::*;
 
 use super::{
@@ -54,6 +54,8 @@ impl Sources {
                     return if is_twin { ensure_same_version(known, &other) } else { Ok(()) }.map(|()| Vec::new());
                 }
                 Ok(table) => {
+                    // One that the table could not resolve may be a link into another's.
+                    let real = |folder| Resolver::default().folder_or_as_written(folder);
                     let folders = table.own_folders().into_iter().map(real).collect::<Result<Vec<_>>>();
                     (Location::parse(&table.stamp("").location).ok(), folders.map_err(hidden)?)
                 }
@@ -75,9 +77,4 @@ impl Sources {
         let source = known.address.catalog.as_deref().map(|catalog| self.source(catalog)).transpose()?;
         Ok(source.map(|source| source.listing(Instant::now(), Duration::ZERO)).unwrap_or_default())
     }
-}
-
-/// A table gives a folder that it could not resolve as it is written, which may be a link into another's.
-fn real(folder: Location) -> Result<Location> {
-    Ok(as_far_as_shown(Resolver::default().folder(&folder).map(Some))?.unwrap_or(folder))
 }

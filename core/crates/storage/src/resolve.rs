@@ -9,7 +9,7 @@ use std::{
 
 use lakeward_model::{Error, Result};
 
-use crate::{Location, Store};
+use crate::{Location, Store, as_far_as_shown};
 
 /// More links in a row than any kernel follows.
 const LONGEST_LINK_CHAIN: usize = 64;
@@ -80,6 +80,11 @@ impl Resolver {
         };
         self.folders.write().unwrap_or_else(PoisonError::into_inner).insert(folder.clone(), real.clone());
         Ok(real)
+    }
+
+    /// The folder as it is written, if a later look could not resolve it either.
+    pub fn folder_or_as_written(&self, folder: Location) -> Result<Location> {
+        Ok(as_far_as_shown(self.folder(&folder).map(Some))?.unwrap_or(folder))
     }
 
     /// The folder entry that deleting `file` would remove.

@@ -135,10 +135,7 @@ impl Pointer {
     /// Those of a catalog's entries, each a name and a metadata file, whose file lies in the same folder as this one.
     fn entries_beside(&self, entries: Vec<(String, String)>) -> Result<Vec<(String, String)>> {
         let resolver = lakeward_storage::Resolver::default();
-        let real = |file: &Location| -> Result<Option<Location>> {
-            let Some(folder) = file.parent() else { return Ok(None) };
-            Ok(lakeward_storage::as_far_as_shown(resolver.folder(&folder).map(Some))?.or(Some(folder)))
-        };
+        let real = |file: &Location| file.parent().map(|folder| resolver.folder_or_as_written(folder)).transpose();
         let (own, mut beside) = (real(&self.file)?, Vec::new());
         for (name, recorded) in entries {
             if let Ok(file) = Location::parse(&recorded)
