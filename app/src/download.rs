@@ -66,7 +66,7 @@ pub(crate) async fn evidence(Asked { lakeward, actor, table, fields, .. }: Asked
     let format: EvidenceFormat = fields.required("format")?.parse()?;
     let now_ms = lakeward.now_ms();
     let query =
-        EvidenceQuery { table, since_ms: fields.time("since", now_ms)?, until_ms: fields.time("until", now_ms)? };
+        EvidenceQuery { table, since_ms: fields.time("since", now_ms)?, until_ms: fields.period_end("until", now_ms)? };
     let (coverage, content) = tokio::task::spawn_blocking(move || lakeward.evidence(&actor, &query, format))
         .await
         .map_err(|_| crashed())??;

@@ -2,7 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use lakeward_model::{Error, JobId, Paging, Result, TableId, input::Cutoff};
+use lakeward_model::{
+    Error, JobId, Paging, Result, TableId,
+    input::{self, Cutoff},
+};
 use serde::{Serialize, de::DeserializeOwned};
 
 /// A path on this server with its query. Its text form is safe in a link and in a header.
@@ -125,6 +128,11 @@ impl Fields {
     /// A time, or an age before now.
     pub(crate) fn time(&self, key: &str, now_ms: i64) -> Result<Option<i64>> {
         self.parsed(key, |text| Ok(text.parse::<Cutoff>()?.resolve(now_ms)))
+    }
+
+    /// A time up to which things count, with whatever is displayed with that time.
+    pub(crate) fn period_end(&self, key: &str, now_ms: i64) -> Result<Option<i64>> {
+        self.parsed(key, |text| Ok(input::period_end(text)?.resolve(now_ms)))
     }
 
     pub(crate) fn number(&self, key: &str) -> Result<Option<u64>> {

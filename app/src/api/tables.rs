@@ -98,7 +98,13 @@ pub async fn load_history(place: Place, query: HistoryQuery) -> Result<Reading<H
         let history = table.history(&query);
         let changes = history.selected.as_ref().and_then(|row| match &row.entry {
             HistoryEntry::Commit(commit) => {
-                Some(table.snapshot(commit.id, Paging { page: 1, size: 1 }).map(|snapshot| snapshot.files))
+                let paging = Paging { page: 1, size: 1 };
+                Some(match commit.parent.filter(|_| commit.transaction.is_some() && commit.parent_retained) {
+                    Some(before) => {
+                        table.compare(&before.to_string(), &commit.id.to_string(), paging).map(|both| both.files)
+                    }
+                    None => table.snapshot(commit.id, paging).map(|snapshot| snapshot.files),
+                })
             }
             HistoryEntry::Event(_) | HistoryEntry::Fold(_) => None,
         });

@@ -13,6 +13,8 @@ use crate::{url::Url, widgets::empty};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Measure {
     Rows,
+    /// Those of data files, whatever delete files or log files say of them.
+    EstimatedRows,
     Bytes,
     Files,
 }
@@ -20,7 +22,7 @@ pub(crate) enum Measure {
 impl Measure {
     fn of(self, point: &TrendPoint) -> Option<u64> {
         match self {
-            Self::Rows => point.rows,
+            Self::Rows | Self::EstimatedRows => point.rows,
             Self::Bytes => point.bytes,
             Self::Files => point.files,
         }
@@ -28,18 +30,26 @@ impl Measure {
 
     fn noun(self) -> &'static str {
         match self {
-            Self::Rows => "row",
+            Self::Rows | Self::EstimatedRows => "row",
             Self::Bytes => "byte",
             Self::Files => "file",
         }
     }
 
     fn exact(self, value: u64) -> String {
-        if self == Self::Bytes { text::bytes(value) } else { text::counted(value, self.noun()) }
+        match self {
+            Self::Bytes => text::bytes(value),
+            Self::EstimatedRows => format!("{} in data files", text::counted(value, self.noun())),
+            Self::Rows | Self::Files => text::counted(value, self.noun()),
+        }
     }
 
     fn on_axis(self, value: u64) -> String {
-        if self == Self::Bytes || value == 0 { self.exact(value) } else { text::rounded(value) }
+        match self {
+            Self::Bytes => text::bytes(value),
+            _ if value == 0 => text::counted(0, self.noun()),
+            _ => text::rounded(value),
+        }
     }
 }
 
@@ -56,7 +66,12 @@ pub(crate) fn trend_chart(table: &TableId, trend: &[TrendPoint], measure: Measur
         let url = Url::table(table, "history").with("select", point.snapshot);
         Some((Spot { at_ms: point.at_ms, flagged: point.flagged, url }, measure.of(point)?))
     };
-    line_chart(trend.iter().filter_map(spot).collect(), measure, size)
+    let is_estimate = measure == Measure::Rows && trend.iter().any(|point| point.rows_estimated);
+    line_chart(
+        trend.iter().filter_map(spot).collect(),
+        if is_estimate { Measure::EstimatedRows } else { measure },
+        size,
+    )
 }
 
 pub(crate) fn line_chart(mut points: Vec<(Spot, u64)>, measure: Measure, size: (u32, u32)) -> AnyView {
@@ -129,6 +144,7 @@ mod tests {
             at_ms,
             snapshot: SnapshotId(9_007_199_254_740_993),
             rows,
+            rows_estimated: false,
             bytes: None,
             files: None,
             flagged: false,

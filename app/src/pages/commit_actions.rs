@@ -1,6 +1,6 @@
 //! What can be done about one commit, wherever it is shown.
 
-use lakeward_model::{ActionKind, Commit, Format, RefKind, Standing, TableSummary};
+use lakeward_model::{ActionKind, Commit, Flag, Format, RefKind, Standing, TableSummary};
 use leptos::prelude::*;
 
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     visit::Visit,
     widgets::{
         action, block,
-        commits::{diff_url, rollback_url, set_current_url},
+        commits::{changed_rows_url, rollback_url, set_current_url},
         folded, parts,
     },
 };
@@ -23,13 +23,20 @@ fn why_no_parent(format: Format, commit: &Commit) -> Option<String> {
     (commit.parent.is_some() && !commit.parent_retained).then_some(words)
 }
 
+/// A transaction is taken back, or brought in, as one.
+fn whole_change(commit: &Commit) -> Commit {
+    let last = Commit { id: commit.transaction.as_ref().map_or(commit.id, |whole| whole.last), ..commit.clone() };
+    last.as_change().unwrap_or(last)
+}
+
 /// The rows come first where a flag is open: they are what tells a bad commit from an intended one.
 pub(super) fn rows_and_remedies(visit: &Visit, summary: &TableSummary, commit: &Commit) -> AnyView {
+    let commit = &whole_change(commit);
     let expired = why_no_parent(summary.format, commit);
     let rows =
-        |class| action(class, &diff_url(&visit.table(), None, commit.id), "Show the changed rows", expired.as_deref());
+        |class| action(class, &changed_rows_url(&visit.table(), commit), "Show the changed rows", expired.as_deref());
     let remedies = remedies(summary, commit);
-    if commit.flags.iter().any(|flag| flag.acknowledged.is_none()) {
+    if commit.flags.iter().any(Flag::is_open) {
         parts![rows("button suggested"), remedies]
     } else {
         parts![remedies, rows("button")]
@@ -48,7 +55,7 @@ pub(super) fn remedies(summary: &TableSummary, commit: &Commit) -> AnyView {
 fn take_back(summary: &TableSummary, commit: &Commit) -> AnyView {
     let (table, is_head) = (&summary.table.id, summary.current == Some(commit.id));
     let (format, words) = (summary.format, words(summary.format));
-    let done = commit.reverted_by.map(|id| format!("{} {id} has reverted it already.", words.snapshot_heading));
+    let done = commit.undone.map(|undoing| format!("It has been {} already.", undoing.describe()));
     let pointless =
         matches!(commit.operation.as_str(), "replace" | "OPTIMIZE").then_some("It rewrote files, and changed no row.");
     let no_revert = summary.why_unavailable(ActionKind::Revert).or(done.as_deref()).or(pointless);

@@ -16,6 +16,7 @@ use crate::{
     visit::Visit,
     widgets::{
         Tone, action, badge, bar, block, card, card_with, columns,
+        commits::file_rows,
         files::{file_cells, file_headings, partition_label},
         forms::{get_form, submit, text_field},
         grid::{Heading, grid, left, pager, right},
@@ -136,7 +137,7 @@ fn partition_cells(
         text::count(partition.small_files),
         text::bytes(partition.median_file_bytes),
         text::bytes(partition.bytes),
-        text::count(partition.rows),
+        file_rows(summary, partition.rows),
         text::count(partition.delete_files),
         bar(Tone::Warn, partition.files_saved, most_saved, text::count(partition.files_saved)),
         block("actions", parts![compact, restore]),

@@ -54,10 +54,9 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
 }
 
 fn history_query(fields: &Fields, now_ms: i64) -> Result<HistoryQuery> {
-    let time = |key| fields.time(key, now_ms);
     Ok(HistoryQuery {
-        since_ms: time("since")?,
-        until_ms: time("until")?,
+        since_ms: fields.time("since", now_ms)?,
+        until_ms: fields.period_end("until", now_ms)?,
         writer: fields.text("writer"),
         flagged_only: fields.flag("flagged"),
         fold: !fields.flag("unfold"),
@@ -78,9 +77,12 @@ fn graph_card(visit: &Visit, format: Format, HistoryContent { history, trend, ..
     let mut headings = commits::headings(format);
     headings.insert(0, left("").class("graph"));
     let gaps = (!history.gaps.is_empty()).then(|| block("gaps muted small", long_list(&history.gaps)));
+    let estimate = (trend.iter().any(|point| point.rows_estimated))
+        .then(|| block("gaps muted small", "The chart is an estimate: it counts every row of the data files."));
     let content = parts![
         chart("on-wide", (810, 100)),
         chart("on-narrow", (344, 110)),
+        estimate,
         filters(&visit.url, &history.writers),
         grid(&headings, rows, "No change matches these filters."),
         pager(&visit.url, "page", &history.rows),
@@ -127,12 +129,8 @@ fn row(visit: &Visit, format: Format, lanes: Lanes, row: &HistoryRow, selected: 
     cells.insert(0, lanes.slice(row));
     let abandoned = matches!(&row.entry, HistoryEntry::Commit(commit) if commit.standing == Standing::Abandoned);
     let event = matches!(row.entry, HistoryEntry::Event(_));
-    let classes = [
-        (row.has_open_flag() && !abandoned, "flagged"),
-        (selected, "selected"),
-        (abandoned, "abandoned"),
-        (event, "event"),
-    ];
+    let classes =
+        [(row.has_open_flag(), "flagged"), (selected, "selected"), (abandoned, "abandoned"), (event, "event")];
     let class = classes.iter().filter(|(on, _)| *on).map(|(_, class)| *class).collect::<Vec<_>>().join(" ");
     Row { id: Some(format!("row-{}", row.key)), class, cells }
 }
@@ -146,7 +144,7 @@ fn fold_cells(visit: &Visit, fold: &Fold, when: AnyView) -> Vec<AnyView> {
         parts![styled_link("strong choose", &expanded, label), span("muted summary", over)],
         (),
         abridged("muted", fold.writer.label(), fold.writer.label()),
-        signed_rows(fold.net_rows),
+        signed_rows(fold.net_rows, fold.rows_estimated),
         muted(text::signed(fold.net_files)),
         when,
     ]

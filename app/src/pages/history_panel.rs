@@ -1,8 +1,8 @@
 //! The panel beside the history: the selected change, why it is flagged and what can be done about it.
 
 use lakeward_model::{
-    ActionKind, Commit, Event, EventKind, FileChanges, Flag, Format, HistoryEntry, HistoryRow, Result, TableSummary,
-    Writer, text,
+    ActionKind, Commit, Event, EventKind, FileChanges, Flag, Format, HistoryEntry, HistoryRow, Result, SnapshotId,
+    TableSummary, UndoingKind, Writer, text,
 };
 use leptos::prelude::*;
 
@@ -44,9 +44,10 @@ pub(super) fn panel(
 
 pub(super) fn flags(flags: &[Flag]) -> AnyView {
     let show = |flag: &Flag| {
-        let (tone, footnote) = match &flag.acknowledged {
-            None => (Tone::Warn, format!("Threshold: {}", flag.threshold)),
-            Some(seen) => {
+        let (tone, footnote) = match (flag.undone, &flag.acknowledged) {
+            (None, None) => (Tone::Warn, format!("Threshold: {}", flag.threshold)),
+            (Some(undoing), _) => (Tone::Plain, format!("It has been {}.", undoing.describe())),
+            (None, Some(seen)) => {
                 (Tone::Plain, format!("Acknowledged by {}, {}: {}", seen.by, text::time(seen.at_ms), seen.reason))
             }
         };
@@ -80,6 +81,16 @@ pub(super) fn parent(visit: &Visit, format: Format, commit: &Commit) -> AnyView 
     }
 }
 
+pub(super) fn restored_by(commit: &Commit) -> Option<SnapshotId> {
+    commit.undone.filter(|undoing| undoing.kind == UndoingKind::Restored)?.by
+}
+
+pub(super) fn transaction(visit: &Visit, commit: &Commit) -> Option<AnyView> {
+    let whole = commit.transaction.as_ref()?;
+    let [first, last] = [whole.first, whole.last].map(|id| snapshot_link(&visit.table(), id));
+    Some(parts![format!("{} snapshots, from ", whole.snapshots), first, " to ", last])
+}
+
 fn commit_facts(visit: &Visit, format: Format, commit: &Commit, changes: Option<&Result<FileChanges>>) -> AnyView {
     let partitions = changes.map(|changes| match changes {
         Ok(changes) => describe_partitions(changes).into_any(),
@@ -93,6 +104,8 @@ fn commit_facts(visit: &Visit, format: Format, commit: &Commit, changes: Option<
         ("Parent", fact(parent(visit, format, commit))),
         ("Reverts", commit.reverts.map(|id| snapshot_link(&visit.table(), id))),
         ("Reverted by", commit.reverted_by.map(|id| snapshot_link(&visit.table(), id))),
+        ("Undone by", restored_by(commit).map(|id| snapshot_link(&visit.table(), id))),
+        ("Transaction", transaction(visit, commit)),
         ("Writer says", fact(writer_says(&commit.writer))),
         ("Partitions", partitions),
         ("Files", files.and_then(fact)),
@@ -100,7 +113,11 @@ fn commit_facts(visit: &Visit, format: Format, commit: &Commit, changes: Option<
 }
 
 fn commit_actions(visit: &Visit, summary: &TableSummary, commit: &Commit) -> AnyView {
-    let files = action("button", &snapshot_url(&visit.table(), commit.id), "Show the changed files", None);
+    let url = match commit.transaction.as_ref().and_then(|whole| whole.parent.filter(|_| whole.parent_retained)) {
+        Some(before) => visit.section("compare").with("from", before).with("to", commit.id),
+        None => snapshot_url(&visit.table(), commit.id),
+    };
+    let files = action("button", &url, "Show the changed files", None);
     parts![block("buttons", parts![rows_and_remedies(visit, summary, commit), files]), from_this_point(summary, commit),]
 }
 

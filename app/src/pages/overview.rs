@@ -67,7 +67,11 @@ fn fixes(visit: &Visit, summary: &TableSummary, finding: &Finding) -> AnyView {
 }
 
 fn charts(visit: &Visit, summary: &TableSummary, trend: &[TrendPoint]) -> AnyView {
-    let rows = if summary.rows_estimated { "Rows over time, before delete files" } else { "Rows over time" };
+    let rows = match (trend.iter().any(|point| point.rows_estimated), summary.format) {
+        (false, _) => "Rows over time",
+        (true, Format::Hudi) => "Rows over time, an estimate without log files",
+        (true, _) => "Rows over time, before delete files",
+    };
     let charts = [(rows, Measure::Rows), ("Bytes over time", Measure::Bytes), ("Files over time", Measure::Files)];
     let charts = charts.map(|(title, measure)| card(title, trend_chart(&visit.table(), trend, measure, (344, 160))));
     block("thirds", Vec::from(charts))

@@ -1,6 +1,6 @@
 //! Every partition spec and sort order, with the live data that lies under each.
 
-use lakeward_model::{Format, Layout, Result, text};
+use lakeward_model::{Format, Layout, Result, TableSummary, text};
 use leptos::prelude::*;
 
 use super::evolve::layout_forms;
@@ -11,6 +11,7 @@ use crate::{
     visit::Visit,
     widgets::{
         Tone, badge, bar, block, card,
+        commits::file_rows,
         grid::{grid, left, right, wrapping},
         mono, muted, paragraph, parts, problems, since, views,
     },
@@ -21,18 +22,22 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
         let current = layouts.specs.iter().find(|spec| spec.current);
         let (format, unread) = (summary.format, problems(&super::unreported(summary, &layouts.problems)));
         if format != Format::Iceberg {
-            return parts![unread, card("Partition columns", list(format, &layouts.specs, "This table records none."))];
+            return parts![
+                unread,
+                card("Partition columns", list(summary, &layouts.specs, "This table records none."))
+            ];
         }
         parts![
             unread,
-            card("Partition specs", list(format, &layouts.specs, "This table records no partition spec.")),
-            card("Sort orders", list(format, &layouts.sort_orders, "This table records no sort order.")),
+            card("Partition specs", list(summary, &layouts.specs, "This table records no partition spec.")),
+            card("Sort orders", list(summary, &layouts.sort_orders, "This table records no sort order.")),
             block("question", layout_forms(summary, &columns, current)),
         ]
     })
 }
 
-fn list(format: Format, layouts: &[Layout], when_empty: &str) -> AnyView {
+fn list(summary: &TableSummary, layouts: &[Layout], when_empty: &str) -> AnyView {
+    let format = summary.format;
     let headings = [
         right("Id"),
         wrapping("Layout").class("key"),
@@ -49,7 +54,7 @@ fn list(format: Format, layouts: &[Layout], when_empty: &str) -> AnyView {
             describe(format, layout),
             muted(since(layout.since)),
             text::count(layout.live.data_files),
-            text::count(layout.live.rows),
+            file_rows(summary, layout.live.rows),
             text::bytes(layout.live.bytes),
             bar(Tone::Accent, layout.live.bytes, all_bytes, share(layout.live.bytes, all_bytes)),
         ]

@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use super::{
     SHORT_PAGE,
     commit_actions::{from_this_point, rows_and_remedies},
-    history_panel::{flags, parent, writer_says},
+    history_panel::{flags, parent, restored_by, transaction, writer_says},
 };
 use crate::{
     api::tables::load_snapshot,
@@ -51,8 +51,10 @@ fn about(visit: &Visit, summary: &TableSummary, snapshot: &SnapshotView) -> AnyV
         ("Parent", fact(parent(visit, summary.format, commit))),
         ("Reverts", commit.reverts.map(|id| snapshot_link(&visit.table(), id))),
         ("Reverted by", commit.reverted_by.map(|id| snapshot_link(&visit.table(), id))),
+        ("Undone by", restored_by(commit).map(|id| snapshot_link(&visit.table(), id))),
+        ("Transaction", transaction(visit, commit)),
         ("Writer says", fact(writer_says(&commit.writer))),
-        ("Rows", fact(row_change(summary.format, commit.change))),
+        ("Rows", fact(row_change(commit))),
         ("Partitions", fact(describe_partitions(&snapshot.files))),
         ("Sequence number", fact(snapshot.sequence_number.to_string()).filter(|_| is_iceberg)),
         ("Schema", snapshot.schema_id.map(schema)),

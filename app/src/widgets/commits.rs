@@ -1,6 +1,9 @@
 //! Commits as cells and lists.
 
-use lakeward_model::{Commit, CommitChange, Flag, Format, RefKind, SnapshotId, Standing, TableId, text};
+use lakeward_model::{
+    Commit, CommitChange, Flag, Format, RefKind, SnapshotId, Standing, TableId, TableSummary, UndoingKind,
+    net_rows_text, text,
+};
 use leptos::prelude::*;
 
 use super::{
@@ -37,15 +40,23 @@ pub(crate) fn diff_url(table: &TableId, from: Option<SnapshotId>, to: SnapshotId
     Url::table(table, "diff").with_all("from", from).with("to", to)
 }
 
+/// The rows that a commit changed, which for a transaction are those of all its snapshots.
+pub(crate) fn changed_rows_url(table: &TableId, commit: &Commit) -> Url {
+    match &commit.transaction {
+        Some(whole) => diff_url(table, whole.parent, whole.last),
+        None => diff_url(table, None, commit.id),
+    }
+}
+
 pub(crate) fn flag_badges(flags: &[Flag]) -> Vec<AnyView> {
-    let show = |flag: &Flag| match flag.acknowledged {
+    let show = |flag: &Flag| match flag.closed_as() {
         None => badge(Tone::Bad, flag.label.clone()),
-        Some(_) => badge(Tone::Plain, format!("{} · acknowledged", flag.label)),
+        Some(closed) => badge(Tone::Plain, format!("{} · {closed}", flag.label)),
     };
     flags.iter().map(show).collect()
 }
 
-/// A commit's refs, standing, part in a revert, and flags.
+/// A commit's refs, standing, part in a transaction or a revert, and flags.
 pub(crate) fn badges(commit: &Commit) -> AnyView {
     let refs = commit.refs.iter().map(|(name, kind)| match kind {
         RefKind::Branch => badge(if name == "main" { Tone::Accent } else { Tone::Branch }, name),
@@ -57,25 +68,38 @@ pub(crate) fn badges(commit: &Commit) -> AnyView {
         Standing::Main | Standing::Branch => None,
     };
     let reverts = commit.reverts.map(|id| badge(Tone::Good, format!("reverts {}", id.short())));
-    let reverted = commit.reverted_by.map(|_| badge(Tone::Good, "reverted"));
-    refs.chain(standing).chain(reverts).chain(reverted).chain(flag_badges(&commit.flags)).collect::<Vec<_>>().into_any()
+    // A flag's own badge says how it was undone.
+    let undone = commit.undone.filter(|undoing| undoing.kind != UndoingKind::Abandoned && commit.flags.is_empty());
+    let undone = undone.map(|undoing| badge(Tone::Good, undoing.word()));
+    let transaction = commit.transaction_note().map(|note| badge(Tone::Plain, note));
+    let all = refs.chain(standing).chain(reverts).chain(undone).chain(flag_badges(&commit.flags)).chain(transaction);
+    all.collect::<Vec<_>>().into_any()
 }
 
-pub(crate) fn signed_rows(change: i64) -> AnyView {
-    span(["bad", "", "good"][(change.signum() + 1) as usize], text::signed(change))
+pub(crate) fn signed_rows(change: i64, is_estimate: bool) -> AnyView {
+    let (class, figure) = (["bad", "", "good"][(change.signum() + 1) as usize], net_rows_text(change, is_estimate));
+    if is_estimate {
+        abridged(class, figure, "An estimate from the metadata. The changed rows give the exact number.")
+    } else {
+        span(class, figure)
+    }
 }
 
-pub(crate) fn row_change(format: Format, change: Option<CommitChange>) -> AnyView {
-    let Some(change) = change else { return abridged("muted", "–", "The writer left no summary") };
-    let deletes = (change.added_deletes > 0).then(|| {
-        let count = format!(", {}", text::counted(change.added_deletes, "delete"));
-        let meaning = match format {
-            Format::Iceberg => "Entries in delete files. An equality delete may match any number of rows.".to_owned(),
-            _ => format!("Rows that are marked as deleted in {}s.", words(format).amendment),
-        };
-        abridged("bad", count, meaning)
-    });
-    parts![signed_rows(change.net_rows()), deletes]
+pub(crate) fn row_change(commit: &Commit) -> AnyView {
+    match commit.change {
+        Some(change) => signed_rows(change.net_rows(), commit.rows_estimated),
+        None => abridged("muted", "–", "The writer left no summary"),
+    }
+}
+
+/// The rows of some of a table's data files, marked as the table's own count is.
+pub(crate) fn file_rows(summary: &TableSummary, rows: u64) -> String {
+    let mark = match (summary.rows_estimated, summary.format) {
+        (false, _) => "",
+        (true, Format::Hudi) => "≈ ",
+        (true, _) => "≤ ",
+    };
+    format!("{mark}{}", text::count(rows))
 }
 
 /// `412 → 6` for a rewrite, and otherwise the net change.
@@ -101,12 +125,12 @@ pub(crate) fn headings(format: Format) -> Vec<Heading> {
 }
 
 /// The cells under [`headings`], of which the caller makes the first.
-pub(crate) fn cells(visit: &Visit, format: Format, commit: &Commit, change: AnyView) -> Vec<AnyView> {
+pub(crate) fn cells(visit: &Visit, _: Format, commit: &Commit, change: AnyView) -> Vec<AnyView> {
     views![
         change,
         snapshot_link(&visit.table(), commit.id),
         abridged("muted", commit.writer.label(), commit.writer.label()),
-        row_change(format, commit.change),
+        row_change(commit),
         muted(commit.change.map(file_change).unwrap_or_default()),
         age(commit.at_ms, visit.now_ms()),
     ]

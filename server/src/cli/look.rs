@@ -3,7 +3,7 @@
 use lakeward_app::formats::{amendments, format_name, words};
 use lakeward_model::{
     Commit, Flag, Format, HistoryEntry, HistoryQuery, HistoryRow, Hold, Paging, PartitionsQuery, RefKind, Result,
-    Standing, TableRow, TableSummary, TablesQuery,
+    Standing, TableRow, TableSummary, TablesQuery, Undoing, UndoingKind,
     text::{self, bytes, count, counted, signed},
 };
 use serde_json::json;
@@ -62,11 +62,11 @@ impl Invocation {
         self.output.answer(&json!({"entries": rows, "expired": expired, "gaps": history.gaps}), |text| {
             text.table(
                 ["Time", "Change", words.snapshot_heading, "Writer", ">Rows", ">Files", "Notes"],
-                rows.iter().map(history_line),
+                rows.iter().filter_map(HistoryRow::as_change).map(|row| history_line(&row)),
             );
-            let open = rows.iter().flat_map(|row| {
-                row.flags().iter().filter(|flag| flag.acknowledged.is_none()).map(move |flag| (row, flag))
-            });
+            let open = rows
+                .iter()
+                .flat_map(|row| row.flags().iter().filter(|flag| flag.is_open()).map(move |flag| (row, flag)));
             past_commits(text, format, &format!("{}, from the ledger", words.gone_heading), &expired);
             text.paragraph("Flagged", open.map(|(row, flag)| format!("{}: {}", row.key, flag.why)));
             text.paragraph("Gaps", &history.gaps);
@@ -78,11 +78,14 @@ impl Invocation {
             (self.attach(&table)?, PartitionsQuery { paging: Paging::ALL, ..PartitionsQuery::default() });
         let (format, view) = self.note_caveat(backend.call(ListPartitions { table, at, query })?);
         let rows = &view.partitions.items;
-        let answer = json!({"partitions": rows, "target_file_bytes": view.target_file_bytes, "files_saved": view.files_saved, "problems": view.problems});
+        // An equality delete of an unpartitioned spec reaches into every partition.
+        let is_upper_bound = format == Format::Iceberg && rows.iter().any(|row| row.delete_files > 0);
+        let answer = json!({"partitions": rows, "rows_estimated": is_upper_bound, "target_file_bytes": view.target_file_bytes, "files_saved": view.files_saved, "problems": view.problems});
         self.output.answer(&answer, |text| {
             let lines = rows.iter().map(|row| {
                 let [files, small, rows, deletes, saved] =
                     [row.data_files, row.small_files, row.rows, row.delete_files, row.files_saved].map(count);
+                let rows = if is_upper_bound { format!("at most {rows}") } else { rows };
                 [row.label.clone(), files, small, bytes(row.median_file_bytes), rows, bytes(row.bytes), deletes, saved]
             });
             text.table(
@@ -114,7 +117,13 @@ impl Invocation {
 }
 
 fn rows_of(summary: &TableSummary) -> String {
-    format!("{}{}", if summary.rows_estimated { "at most " } else { "" }, count(summary.rows))
+    // Delete files only take rows away, while Hudi's log files also add some.
+    let mark = match (summary.rows_estimated, summary.format) {
+        (false, _) => "",
+        (true, Format::Hudi) => "about ",
+        (true, _) => "at most ",
+    };
+    format!("{mark}{}", count(summary.rows))
 }
 
 fn table_line(row: &TableRow) -> [String; 7] {
@@ -170,9 +179,10 @@ fn ref_label(name: &str, kind: RefKind) -> String {
 }
 
 fn flag_labels(flags: &[Flag]) -> impl Iterator<Item = String> {
-    flags
-        .iter()
-        .map(|flag| format!("{} {}", if flag.acknowledged.is_some() { "acknowledged:" } else { "!" }, flag.label))
+    flags.iter().map(|flag| match flag.closed_as() {
+        Some(closed) => format!("{closed}: {}", flag.label),
+        None => format!("! {}", flag.label),
+    })
 }
 
 pub(super) fn commit_line(commit: &Commit) -> [String; 7] {
@@ -181,14 +191,18 @@ pub(super) fn commit_line(commit: &Commit) -> [String; 7] {
         Standing::Staged => Some("staged".to_owned()),
         Standing::Abandoned => Some("abandoned".to_owned()),
     };
-    let notes =
-        commit.refs.iter().map(|(name, kind)| ref_label(name, *kind)).chain(standing).chain(flag_labels(&commit.flags));
+    let notes = (commit.refs.iter().map(|(name, kind)| ref_label(name, *kind)))
+        .chain(standing)
+        .chain(commit.transaction_note())
+        .chain(commit.reverts.map(|id| format!("reverts {id}")))
+        .chain(commit.undone.filter(|undoing| undoing.kind != UndoingKind::Abandoned).map(Undoing::describe))
+        .chain(flag_labels(&commit.flags));
     [
         text::time(commit.at_ms),
         commit.operation.clone(),
         commit.id.to_string(),
         commit.writer.label(),
-        commit.change.map(|change| signed(change.net_rows())).unwrap_or_default(),
+        commit.rows_text().unwrap_or_default(),
         commit.change.map(|change| signed(change.net_files())).unwrap_or_default(),
         notes.collect::<Vec<_>>().join(", "),
     ]

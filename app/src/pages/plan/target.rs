@@ -29,7 +29,7 @@ pub(super) async fn chooser(visit: &Visit) -> Result<Screen> {
     let (format, title) = (summary.format, words(summary.format).rollback);
     let mut headings = commits::headings(summary.format);
     headings.push(right(""));
-    let cells = rows.items.iter().map(|row| cells(visit, &summary, row));
+    let cells = rows.items.iter().filter_map(HistoryRow::as_change).map(|row| cells(visit, &summary, &row));
     let list = parts![grid(&headings, cells, "This table has no history."), pager(&visit.url, "page", &rows)];
     let typed = parts![target_field(&visit.url, format), block("actions", submit("button primary", "Show the plan"))];
     let typed = card(

@@ -80,12 +80,12 @@ fn ends(visit: &Visit, summary: &TableSummary, diff: &RowDiff) -> AnyView {
         parts![full_snapshot_link(&visit.table(), commit.id), muted(words), badges(commit)]
     };
     let from = diff.from.as_ref().map_or_else(|| muted("the empty table"), end);
-    let is_one_commit = diff.to.parent == diff.from.as_ref().map(|from| from.id);
+    let change = diff.to.as_change().filter(|change| change.parent == diff.from.as_ref().map(|from| from.id));
     let files = diff.from.as_ref().map(|from| {
         let url = visit.section("compare").with("from", from.id).with("to", diff.to.id);
         action("button", &url, "Compare their files", None)
     });
-    let remedies = is_one_commit.then(|| remedies(summary, &diff.to));
+    let remedies = change.map(|change| remedies(summary, &change));
     let known = facts([("From", fact(from)), ("To", fact(end(&diff.to)))]);
     block("ends", parts![known, block("actions", parts![remedies, files])])
 }

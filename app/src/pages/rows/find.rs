@@ -12,7 +12,7 @@ use crate::{
     visit::Visit,
     widgets::{
         Tone, abridged, action, age, card, card_with,
-        commits::{diff_url, operation, snapshot_link},
+        commits::{changed_rows_url, operation, snapshot_link},
         empty,
         grid::{grid, left, right},
         link, muted, notice, parts,
@@ -55,7 +55,7 @@ fn commits(visit: &Visit, format: Format, found: &FoundCommits) -> AnyView {
 }
 
 fn cells(visit: &Visit, FoundCommit { commit, counts }: &FoundCommit) -> Vec<AnyView> {
-    let diff = diff_url(&visit.table(), None, commit.id).with_all("where", visit.query().get("where"));
+    let diff = changed_rows_url(&visit.table(), commit).with_all("where", visit.query().get("where"));
     let count = |kind: ChangeKind| match counts.of(Some(kind)) {
         0 => muted("–"),
         rows => styled_link(change_tone(kind).class(), &diff.with("only", word(kind)), text::count(rows)),

@@ -82,7 +82,10 @@ impl Log {
                 None => [actions.adds.clone(), actions.removes.iter().map(|remove| Arc::new(remove.file())).collect()],
             };
             walk = walk.or_else(|| self.walk_from(version, &mut past));
-            let step = step(version, at_ms, &actions, files, walk.as_ref());
+            let mut step = step(version, at_ms, &actions, files, walk.as_ref());
+            if step.operation == "RESTORE" && step.restores.is_none() {
+                step.restores = restored_version(&past.steps, &step);
+            }
             past.steps.push(if is_read {
                 step
             } else {
@@ -168,6 +171,29 @@ fn step(version: i64, at_ms: i64, actions: &Actions, files: [Vec<Arc<Add>>; 2], 
         operation,
         summary,
     }
+}
+
+/// A restore by time does not record its version. That is the latest with the same files and columns.
+fn restored_version(earlier: &[Step], restore: &Step) -> Option<i64> {
+    // For each file in which they differ, +1 if only the restored state has it, and -1 if only the candidate has.
+    let mut differing: HashMap<_, i32> = HashMap::new();
+    let mut later = restore;
+    for candidate in earlier.iter().rev() {
+        let [added, removed] = later.files.as_ref().filter(|_| later.parent == Some(candidate.id))?;
+        for (files, sign) in [(added, 1), (removed, -1)] {
+            for file in files {
+                let key = (file.path().into_owned(), file.vector());
+                let balance = differing.remove(&key).unwrap_or(0) + sign;
+                differing.extend((balance != 0).then_some((key, balance)));
+            }
+        }
+        let columns = [candidate, restore].map(|step| step.definition.as_ref().map(|known| &known.fields));
+        if differing.is_empty() && columns[0] == columns[1] {
+            return Some(candidate.id);
+        }
+        later = candidate;
+    }
+    None
 }
 
 /// A file that only got another vector counts by the rows in which the two differ.

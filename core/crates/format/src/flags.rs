@@ -1,10 +1,10 @@
-//! What makes a change suspicious. Each commit is judged against those before it, so that what is
-//! routine for one table is not flagged on it, and a later commit never changes an earlier verdict.
+//! What makes a change suspicious. Each is judged against those before it, so that what is routine for
+//! one table is not flagged on it. A change that was taken back, or whose flag is open, is no precedent.
 
 use std::collections::{HashSet, VecDeque};
 
 use lakeward_model::{
-    CommitChange, Flag, FlagKind, SchemaChange, SchemaChangeKind, Writer, difference,
+    Acknowledgement, CommitChange, Flag, FlagKind, SchemaChange, SchemaChangeKind, Undoing, Writer,
     text::{count, counted},
 };
 
@@ -18,6 +18,38 @@ const GAINS_REMEMBERED: usize = 100;
 /// A writer is new only after this many commits without another newcomer.
 const SETTLED_COMMITS: u64 = 10;
 
+/// A change on main that nobody has accepted or taken back.
+#[derive(Clone, Debug)]
+pub struct OpenFlag {
+    /// Of its row in the history.
+    pub key: String,
+    /// The gravest of its flags.
+    pub flag: Flag,
+    pub title: String,
+    /// The last snapshot of the change. A change of an Iceberg schema makes none.
+    pub commit: Option<i64>,
+    /// The snapshot just before the whole change, if that is retained.
+    pub before: Option<i64>,
+}
+
+/// One change, as it is judged.
+pub struct Evidence<'a> {
+    /// A rewrite has none.
+    pub change: Option<CommitChange>,
+    pub rows_estimated: bool,
+    pub rows_before: Option<u64>,
+    /// A job that the ledger accounts for has none.
+    pub writer: Option<&'a Writer>,
+    pub acknowledged: Option<&'a Acknowledgement>,
+    pub undone: Option<Undoing>,
+}
+
+impl Evidence<'_> {
+    fn is_precedent(&self, flag: Option<&Flag>) -> bool {
+        self.undone.is_none() && (flag.is_none() || self.acknowledged.is_some())
+    }
+}
+
 /// What is usual for a table, learnt from its commits as they are judged, oldest first.
 #[derive(Default)]
 pub struct Baseline {
@@ -29,30 +61,27 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// A rewrite has no `change` here, and a job that the ledger accounts for no `writer`.
-    pub fn judge(
-        &mut self,
-        change: Option<CommitChange>,
-        rows_before: Option<u64>,
-        writer: Option<&Writer>,
-    ) -> Vec<Flag> {
-        let by_rows = change.and_then(|change| self.judge_rows(change, rows_before));
-        by_rows.into_iter().chain(writer.and_then(|writer| self.judge_writer(writer))).collect()
+    pub fn judge(&mut self, evidence: &Evidence<'_>) -> Vec<Flag> {
+        let by_rows = self.judge_rows(evidence);
+        let by_writer = evidence.writer.and_then(|writer| self.judge_writer(writer));
+        let settled = |flag| Flag { acknowledged: evidence.acknowledged.cloned(), undone: evidence.undone, ..flag };
+        by_rows.into_iter().chain(by_writer).map(settled).collect()
     }
 
-    fn judge_rows(&mut self, change: CommitChange, rows_before: Option<u64>) -> Option<Flag> {
-        let implied = || change.total_rows?.checked_add_signed(change.net_rows().checked_neg()?);
-        let before = rows_before.or_else(implied)?;
-        let net = difference(change.removed_rows.saturating_add(change.added_deletes), change.added_rows);
+    fn judge_rows(&mut self, evidence: &Evidence<'_>) -> Option<Flag> {
+        let change = evidence.change?;
+        let in_files = lakeward_model::difference(change.added_rows, change.removed_rows);
+        let before = evidence.rows_before.or_else(|| change.total_rows?.checked_add_signed(in_files))?;
+        let net = change.net_rows();
         let share = net.unsigned_abs() as f64 / before.max(1) as f64;
         match net {
-            ..=-1 if before > 0 => self.judge_loss(net.unsigned_abs(), share.min(1.0), change.added_deletes > 0),
-            1.. => self.judge_gain(net.unsigned_abs(), share),
+            ..=-1 if before > 0 => self.judge_loss(net.unsigned_abs(), share.min(1.0), evidence),
+            1.. => self.judge_gain(net.unsigned_abs(), share, evidence),
             _ => None,
         }
     }
 
-    fn judge_loss(&mut self, lost: u64, share: f64, estimated: bool) -> Option<Flag> {
+    fn judge_loss(&mut self, lost: u64, share: f64, evidence: &Evidence<'_>) -> Option<Flag> {
         let is_unusual =
             || self.loss_shares.iter().filter(|earlier| **earlier >= share / 2.0).nth(ROUTINE_LOSSES - 1).is_none();
         let precedent = match self.largest_loss {
@@ -64,18 +93,21 @@ impl Baseline {
             label: format!("removed {:.0}% of rows", share * 100.0),
             why: format!(
                 "Removed {}{} more than it added. {precedent}",
-                if estimated { "about " } else { "" },
+                if evidence.rows_estimated { "about " } else { "" },
                 counted(lost, "row")
             ),
             threshold: format!("{:.0}% of the rows, unless such losses are routine here", NOTABLE_SHARE * 100.0),
             acknowledged: None,
+            undone: None,
         });
         self.largest_loss = self.largest_loss.max(lost);
-        self.loss_shares.extend((share >= NOTABLE_SHARE / 2.0).then_some(share));
+        if share >= NOTABLE_SHARE / 2.0 && evidence.is_precedent(flag.as_ref()) {
+            self.loss_shares.push(share);
+        }
         flag
     }
 
-    fn judge_gain(&mut self, gained: u64, share: f64) -> Option<Flag> {
+    fn judge_gain(&mut self, gained: u64, share: f64, evidence: &Evidence<'_>) -> Option<Flag> {
         let flag = (share >= NOTABLE_SHARE && self.gains.len() >= FEWEST_GAINS).then(|| {
             let mut sorted = Vec::from(self.gains.clone());
             sorted.sort_unstable();
@@ -84,20 +116,24 @@ impl Baseline {
                 kind: FlagKind::RowGrowth,
                 label: format!("added {}× the usual rows", count(gained / usual)),
                 why: format!(
-                    "Added {}. Recent commits usually added {}, and at most {}.",
+                    "Added {}. Recent ordinary commits usually added {}, and at most {}.",
                     counted(gained, "row"),
                     count(usual),
                     count(most)
                 ),
                 threshold: format!("{GROWTH_FACTOR}× the usual commit and {:.0}% of the rows", NOTABLE_SHARE * 100.0),
                 acknowledged: None,
+                undone: None,
             })
         });
-        if self.gains.len() == GAINS_REMEMBERED {
-            self.gains.pop_front();
+        let flag = flag.flatten();
+        if evidence.is_precedent(flag.as_ref()) {
+            if self.gains.len() == GAINS_REMEMBERED {
+                self.gains.pop_front();
+            }
+            self.gains.push_back(gained);
         }
-        self.gains.push_back(gained);
-        flag.flatten()
+        flag
     }
 
     fn judge_writer(&mut self, writer: &Writer) -> Option<Flag> {
@@ -113,6 +149,7 @@ impl Baseline {
             why: format!("The first commit in this history by this writer ({label}), after {settled} by known ones."),
             threshold: format!("a first commit after {SETTLED_COMMITS} by known writers"),
             acknowledged: None,
+            undone: None,
         })
     }
 }
@@ -132,6 +169,7 @@ pub fn of_schema(changes: &[SchemaChange]) -> Vec<Flag> {
         ),
         threshold: "any dropped column".to_owned(),
         acknowledged: None,
+        undone: None,
     });
     flag.into_iter().collect()
 }

@@ -1,10 +1,13 @@
 //! The rows of a history: made from changes, then filtered, folded and paged.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    ops::RangeInclusive,
+};
 
 use lakeward_model::{
-    Commit, Event, EventKind, Fold, GraphCell, History, HistoryEntry, HistoryQuery, HistoryRow, SchemaChange,
-    SnapshotId, Standing, TrendPoint, secrets::shown,
+    Commit, Error, Event, EventKind, Fold, GraphCell, History, HistoryEntry, HistoryQuery, HistoryRow, Result,
+    SchemaChange, SnapshotId, Standing, TrendPoint, secrets::shown, text,
 };
 
 use crate::{Annotations, flags, graph};
@@ -17,7 +20,13 @@ const MOST_TREND_POINTS: usize = 400;
 /// `all` are newest first, with every child before its parent.
 pub fn list(all: Vec<HistoryRow>, gaps: Vec<String>, query: &HistoryQuery) -> History {
     let selected = match &query.select {
-        Some(key) => all.iter().find(|row| row.key == *key),
+        Some(key) => {
+            let named = all.iter().find(|row| row.key == *key);
+            match named.and_then(commit_of).and_then(|commit| commit.transaction.as_ref()) {
+                Some(whole) => all.iter().find(|row| commit_of(row).is_some_and(|commit| commit.id == whole.last)),
+                None => named,
+            }
+        }
         None => {
             let is_current = |row: &&HistoryRow| commit_of(row).is_none_or(|commit| commit.standing == Standing::Main);
             all.iter()
@@ -26,17 +35,38 @@ pub fn list(all: Vec<HistoryRow>, gaps: Vec<String>, query: &HistoryQuery) -> Hi
                 .or_else(|| all.iter().find(|row| commit_of(row).is_some()))
         }
     };
-    let selected = selected.cloned();
+    let selected = selected.and_then(HistoryRow::as_change);
     let writers: BTreeSet<String> = all.iter().filter_map(commit_of).map(|commit| commit.writer.label()).collect();
 
     let mut rows: Vec<_> = all.into_iter().filter(|row| matches(query, row)).collect();
     if query.fold {
+        rows = rows.iter().filter_map(HistoryRow::as_change).collect();
         rows = fold(rows, selected.as_ref().map(|row| row.key.as_str()));
     }
     if query.writer.is_none() && !query.flagged_only {
         graph::lay_out(&mut rows);
     }
     History { rows: query.paging.cut(rows), selected, writers: writers.into_iter().collect(), gaps }
+}
+
+/// Of commits with their times, newest first, the last one made by a typed time.
+pub fn commit_at(span: &RangeInclusive<i64>, commits: impl Iterator<Item = (i64, i64)>) -> Result<Option<i64>> {
+    let mut earlier = commits.filter(|(_, at_ms)| at_ms <= span.end());
+    let Some(last) = earlier.next() else { return Ok(None) };
+    let same_second =
+        earlier.take_while(|(id, at_ms)| span.start() != span.end() && span.contains(at_ms) && *id != last.0);
+    let rivals: Vec<_> = std::iter::once(last).chain(same_second).collect();
+    if rivals.len() == 1 {
+        return Ok(Some(last.0));
+    }
+    let listed: Vec<_> =
+        rivals.iter().take(10).map(|(id, at_ms)| format!("{id} at {}", text::iso_time(*at_ms))).collect();
+    Err(Error::invalid(format!(
+        "{} commits have the time {}: {}. Name one by its id or its exact time.",
+        rivals.len(),
+        text::time(*span.start()),
+        listed.join(", ")
+    )))
 }
 
 pub fn row(key: String, at_ms: i64, event: Event) -> HistoryRow {
@@ -104,8 +134,12 @@ fn fold(rows: Vec<HistoryRow>, selected: Option<&str>) -> Vec<HistoryRow> {
         .filter(|commit| commit.standing != Standing::Main || !commit.flags.is_empty());
     let in_view: HashSet<SnapshotId> = notable.filter_map(|commit| commit.parent).collect();
     let routine = |row| {
-        let is_plain =
-            |commit: &&Commit| commit.standing == Standing::Main && commit.flags.is_empty() && commit.refs.is_empty();
+        let is_plain = |commit: &&Commit| {
+            commit.standing == Standing::Main
+                && commit.flags.is_empty()
+                && commit.refs.is_empty()
+                && commit.undone.is_none()
+        };
         commit_of(row)
             .filter(is_plain)
             .filter(|commit| !in_view.contains(&commit.id) && Some(row.key.as_str()) != selected)
@@ -139,6 +173,7 @@ fn fold_row(newest: &Commit, commits: &[&Commit]) -> HistoryRow {
         oldest_ms: times().fold(newest.at_ms, i64::min),
         newest_ms: times().fold(newest.at_ms, i64::max),
         net_rows: changes().map(|change| change.net_rows()).fold(0, i64::saturating_add),
+        rows_estimated: commits.iter().any(|commit| commit.rows_estimated || commit.change.is_none()),
         net_files: changes().map(|change| change.net_files()).fold(0, i64::saturating_add),
     };
     HistoryRow {

@@ -4,6 +4,7 @@ use std::{borrow::Cow, collections::HashSet, sync::Arc};
 
 use lakeward_format::{
     Annotations, Context,
+    history::commit_at,
     plan::{Apply, Fingerprint},
 };
 use lakeward_model::*;
@@ -195,15 +196,15 @@ pub fn resolve(line: &dyn Line, reference: &str) -> Result<i64> {
     if let Some(id) = line.named(reference)? {
         return Ok(id);
     }
-    let at_ms = input::time(reference).map_err(|_| {
+    let span = input::time_span(reference).map_err(|_| {
         Error::not_found(format!("\"{reference}\" is no {word} of this table, nor a time like 2026-12-25T02:12:00Z."))
     })?;
     let past = line.past();
-    past.steps.iter().rev().find(|step| step.at_ms <= at_ms).map(|step| step.id).ok_or_else(|| {
+    commit_at(&span, past.steps.iter().rev().map(|step| (step.id, step.at_ms)))?.ok_or_else(|| {
         let reach = past.steps.first().map(|first| format!(" Its history starts at {}.", text::time(first.at_ms)));
         Error::not_found(format!(
             "The table has no {word} from {} or before.{}",
-            text::time(at_ms),
+            text::time(*span.start()),
             reach.unwrap_or_default()
         ))
     })

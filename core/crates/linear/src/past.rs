@@ -5,8 +5,15 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_format::{Annotations, flags::Baseline};
-use lakeward_model::{Attribution, Commit, CommitChange, Error, HistoryRow, SnapshotId, Standing, Totals, Writer};
+use lakeward_format::{
+    Annotations,
+    findings::suspicious_title,
+    flags::{Baseline, Evidence, OpenFlag},
+};
+use lakeward_model::{
+    Attribution, Commit, CommitChange, Error, HistoryRow, SnapshotId, Standing, Totals, Undoing, UndoingKind, Writer,
+    text,
+};
 
 use crate::{Definition, File};
 
@@ -56,6 +63,11 @@ pub struct Step {
 }
 
 impl Step {
+    /// What a log file does to the rows is known only once it is merged.
+    fn changes_log_files(&self) -> bool {
+        self.files.iter().flatten().flatten().any(|file| !file.is_data())
+    }
+
     fn writer(&self) -> Writer {
         let Attribution { engine, version, application, user, .. } = self.says.clone();
         Writer { engine, version, name: application.or(user), streaming: self.is_streaming }
@@ -80,20 +92,22 @@ impl Past {
 
     /// One for each step.
     pub fn commits(&self, annotations: &Annotations) -> Vec<Commit> {
-        let mut reverted_by = HashMap::new();
-        for step in self.steps.iter().rev() {
-            // A revert that was itself reverted takes nothing back.
-            if let Some(target) = step.reverts.filter(|_| !reverted_by.contains_key(&step.id)) {
-                reverted_by.insert(target, SnapshotId(step.id));
-            }
-        }
+        let undone = self.undone();
         let mut baseline = Baseline::default();
         let describe = |(at, step): (usize, &Step)| {
             let (parent, writer) = (self.parent_of(at), step.writer());
             let is_remedy = step.restores.or(step.reverts).is_some();
             let change = step.change.filter(|_| !step.is_rewrite && !is_remedy);
             let outsider = Some(&writer).filter(|_| !step.summary.contains_key("lakeward.actor") && !is_remedy);
-            let flags = baseline.judge(change, parent.and_then(|parent| parent.change?.total_rows), outsider);
+            let rows_estimated = step.changes_log_files();
+            let flags = baseline.judge(&Evidence {
+                change,
+                rows_estimated,
+                rows_before: parent.and_then(|parent| parent.change?.total_rows),
+                writer: outsider,
+                acknowledged: annotations.acknowledgements.get(&step.id.to_string()),
+                undone: undone[at],
+            });
             Commit {
                 id: SnapshotId(step.id),
                 parent: step.parent.map(SnapshotId),
@@ -104,9 +118,14 @@ impl Past {
                 standing: Standing::Main,
                 refs: Vec::new(),
                 change: step.change,
-                flags: annotations.acknowledged(&step.id.to_string(), flags),
+                rows_estimated,
+                flags,
                 reverts: step.reverts.map(SnapshotId),
-                reverted_by: reverted_by.get(&step.id).copied(),
+                reverted_by: undone[at]
+                    .filter(|undoing| undoing.kind == UndoingKind::Reverted)
+                    .and_then(|undoing| undoing.by),
+                undone: undone[at],
+                transaction: None,
             }
         };
         self.steps.iter().enumerate().map(describe).collect()
@@ -116,15 +135,46 @@ impl Past {
         Some(&self.steps[position.checked_sub(1)?]).filter(|before| Some(before.id) == self.steps[position].parent)
     }
 
-    /// For each step, whether a later restore has taken its effect back.
-    pub(crate) fn undone(&self) -> Vec<bool> {
-        let (mut undone, mut next) = (vec![true; self.steps.len()], self.steps.len().checked_sub(1));
-        while let Some(at) = next {
-            undone[at] = false;
-            next = match self.steps[at].restores {
-                Some(target) => self.steps[..at].iter().rposition(|step| step.id == target),
-                None => at.checked_sub(1),
-            };
+    /// Every change that waits for somebody to accept it or take it back. Commits come first, newest first.
+    pub fn open_flags(&self, annotations: &Annotations) -> Vec<OpenFlag> {
+        let before =
+            |id: i64| self.parent_of(self.position(id)?).filter(|parent| parent.has_state).map(|parent| parent.id);
+        let mut open = Vec::new();
+        for commit in self.commits(annotations).into_iter().rev() {
+            if let Some(flag) = commit.flags.iter().find(|flag| flag.is_open()) {
+                let title = suspicious_title(&commit.operation, commit.at_ms, flag);
+                let (id, flag) = (commit.id.0, flag.clone());
+                open.push(OpenFlag { key: id.to_string(), flag, title, commit: Some(id), before: before(id) });
+            }
+        }
+        for (id, row) in self.definition_rows(annotations).into_iter().rev() {
+            if let Some(flag) = row.flags().iter().find(|flag| flag.is_open()).cloned() {
+                let title = format!("The commit on {} {}", text::time(row.at_ms), flag.label);
+                open.push(OpenFlag { key: row.key, flag, title, commit: Some(id), before: before(id) });
+            }
+        }
+        open
+    }
+
+    /// For each step, how it has been taken back. A revert or a restore that was itself taken back takes nothing back.
+    pub fn undone(&self) -> Vec<Option<Undoing>> {
+        let mut undone = vec![None; self.steps.len()];
+        let mut reverted = HashMap::new();
+        // The version that a restore went back to, and that restore.
+        let mut restored: Option<(i64, Undoing)> = None;
+        for (at, step) in self.steps.iter().enumerate().rev() {
+            let by_restore = restored.filter(|(target, _)| step.id > *target).map(|(_, undoing)| undoing);
+            undone[at] = by_restore.or(reverted.get(&step.id).copied());
+            if undone[at].is_some() {
+                continue;
+            }
+            let by = Some(SnapshotId(step.id));
+            if let Some(target) = step.reverts {
+                reverted.insert(target, Undoing { kind: UndoingKind::Reverted, by });
+            }
+            if let Some(target) = step.restores {
+                restored = Some((target, Undoing { kind: UndoingKind::Restored, by }));
+            }
         }
         undone
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{FileRow, Page, Paging, RefKind, SchemaChange, SnapshotId};
+use crate::{FileRow, Page, Paging, RefKind, SchemaChange, SnapshotId, text};
 
 /// One snapshot, as a line in a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,11 +20,107 @@ pub struct Commit {
     pub refs: Vec<(String, RefKind)>,
     /// Absent where the writer left no summary.
     pub change: Option<CommitChange>,
+    /// The metadata does not settle how many rows it added or removed, as with equality deletes.
+    #[serde(default)]
+    pub rows_estimated: bool,
+    /// Those of a transaction are on its last snapshot.
     pub flags: Vec<Flag>,
     /// The commit that this one takes back.
     pub reverts: Option<SnapshotId>,
     /// The commit on main that takes this one back.
     pub reverted_by: Option<SnapshotId>,
+    /// How it has been taken back, unless that was itself taken back.
+    pub undone: Option<Undoing>,
+    /// If the writer committed it together with other snapshots.
+    pub transaction: Option<Transaction>,
+}
+
+/// Several snapshots that a writer committed at once. No reader ever saw the table between them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Transaction {
+    pub first: SnapshotId,
+    pub last: SnapshotId,
+    pub snapshots: u64,
+    /// Of the first.
+    pub parent: Option<SnapshotId>,
+    pub parent_retained: bool,
+    pub operation: String,
+    /// The sum of the snapshots' changes.
+    pub change: Option<CommitChange>,
+    pub rows_estimated: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Undoing {
+    pub kind: UndoingKind,
+    /// The commit that did it. Moving a branch makes none.
+    pub by: Option<SnapshotId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum UndoingKind {
+    Reverted,
+    /// The table, or every partition that the commit changed, was restored to before it.
+    Restored,
+    /// It was on main, and main has moved back.
+    RolledBack,
+    /// Its branch is gone, or has moved back.
+    Abandoned,
+}
+
+impl Undoing {
+    pub fn word(self) -> &'static str {
+        match self.kind {
+            UndoingKind::Reverted => "reverted",
+            UndoingKind::Restored => "restored",
+            UndoingKind::RolledBack => "rolled back",
+            UndoingKind::Abandoned => "abandoned",
+        }
+    }
+
+    /// Like `reverted by 12`.
+    pub fn describe(self) -> String {
+        match (self.kind, self.by) {
+            (UndoingKind::Restored, Some(by)) => format!("undone by the restore in {by}"),
+            (_, Some(by)) => format!("{} by {by}", self.word()),
+            (_, None) => self.word().to_owned(),
+        }
+    }
+}
+
+impl Commit {
+    /// The change that it ends, as one commit. An earlier snapshot of a transaction ends none.
+    pub fn as_change(&self) -> Option<Self> {
+        let Some(whole) = &self.transaction else { return Some(self.clone()) };
+        (whole.last == self.id).then(|| Self {
+            parent: whole.parent,
+            parent_retained: whole.parent_retained,
+            operation: whole.operation.clone(),
+            change: whole.change,
+            rows_estimated: whole.rows_estimated,
+            ..self.clone()
+        })
+    }
+
+    /// Like `2 snapshots in one transaction`, or `part of 42`.
+    pub fn transaction_note(&self) -> Option<String> {
+        let whole = self.transaction.as_ref()?;
+        if self.id == whole.last && self.parent == whole.parent {
+            Some(format!("{} snapshots in one transaction", whole.snapshots))
+        } else {
+            Some(format!("part of {}", whole.last.short()))
+        }
+    }
+
+    /// Like `−1,200`, or `about +30`.
+    pub fn rows_text(&self) -> Option<String> {
+        self.change.map(|change| net_rows_text(change.net_rows(), self.rows_estimated))
+    }
+}
+
+pub fn net_rows_text(rows: i64, is_estimate: bool) -> String {
+    format!("{}{}", if is_estimate { "about " } else { "" }, text::signed(rows))
 }
 
 /// Who wrote a commit, by its own account.
@@ -78,8 +174,24 @@ pub struct CommitChange {
 }
 
 impl CommitChange {
+    /// Each delete counts as one row.
     pub fn net_rows(&self) -> i64 {
-        difference(self.removed_rows, self.added_rows)
+        difference(self.removed_rows.saturating_add(self.added_deletes), self.added_rows)
+    }
+
+    /// This change and the next, as one.
+    #[must_use]
+    pub fn followed_by(self, next: Self) -> Self {
+        Self {
+            added_rows: self.added_rows.saturating_add(next.added_rows),
+            removed_rows: self.removed_rows.saturating_add(next.removed_rows),
+            added_deletes: self.added_deletes.saturating_add(next.added_deletes),
+            added_files: self.added_files.saturating_add(next.added_files),
+            removed_files: self.removed_files.saturating_add(next.removed_files),
+            added_bytes: self.added_bytes.saturating_add(next.added_bytes),
+            removed_bytes: self.removed_bytes.saturating_add(next.removed_bytes),
+            total_rows: next.total_rows,
+        }
     }
 
     pub fn net_files(&self) -> i64 {
@@ -101,6 +213,20 @@ pub struct Flag {
     pub why: String,
     pub threshold: String,
     pub acknowledged: Option<Acknowledgement>,
+    /// How the flagged change has been taken back.
+    pub undone: Option<Undoing>,
+}
+
+impl Flag {
+    /// Somebody has yet to accept the change or take it back.
+    pub fn is_open(&self) -> bool {
+        self.acknowledged.is_none() && self.undone.is_none()
+    }
+
+    /// Why it is not open, in a word or two.
+    pub fn closed_as(&self) -> Option<&'static str> {
+        self.undone.map(Undoing::word).or(self.acknowledged.as_ref().map(|_| "acknowledged"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -127,7 +253,7 @@ pub struct HistoryQuery {
     /// One of [`History::writers`].
     pub writer: Option<String>,
     pub flagged_only: bool,
-    /// Show long runs of routine commits as one row each.
+    /// Show each transaction, and each long run of routine commits, as one row.
     pub fold: bool,
     /// The key of the row to return as [`History::selected`].
     pub select: Option<String>,
@@ -166,12 +292,26 @@ impl HistoryRow {
     }
 
     pub fn has_open_flag(&self) -> bool {
-        self.flags().iter().any(|flag| flag.acknowledged.is_none())
+        self.flags().iter().any(Flag::is_open)
+    }
+
+    /// See [`Commit::as_change`].
+    pub fn as_change(&self) -> Option<Self> {
+        match &self.entry {
+            HistoryEntry::Commit(commit) => Some(Self {
+                key: self.key.clone(),
+                at_ms: self.at_ms,
+                entry: HistoryEntry::Commit(commit.as_change()?),
+                graph: GraphCell::default(),
+            }),
+            _ => Some(self.clone()),
+        }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "nearly every row is a commit")]
 pub enum HistoryEntry {
     Commit(Commit),
     Event(Event),
@@ -229,6 +369,8 @@ pub struct Fold {
     pub oldest_ms: i64,
     pub newest_ms: i64,
     pub net_rows: i64,
+    #[serde(default)]
+    pub rows_estimated: bool,
     pub net_files: i64,
 }
 

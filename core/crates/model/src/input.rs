@@ -1,6 +1,6 @@
 //! Ages, sizes and times as people type them, the same in forms and on the command line.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use schemars::JsonSchema;
@@ -179,9 +179,38 @@ pub fn time(input: &str) -> Result<i64> {
     })
 }
 
+/// The milliseconds that a time stands for. [`text::time`] leaves them out, so a time in its form stands for a
+/// whole second. Any other is an instant, as in Spark.
+pub fn time_span(input: &str) -> Result<RangeInclusive<i64>> {
+    let start = time(input)?;
+    let words: Vec<&str> = unwrapped(input).split_whitespace().collect();
+    let is_as_displayed = matches!(words[..], [_, month, _, clock, ..]
+        if month.chars().all(char::is_alphabetic) && clock.matches(':').count() == 2);
+    Ok(start..=start + if is_as_displayed { 999 } else { 0 })
+}
+
+/// Reads the end of a period, which includes whatever is displayed with that time.
+pub fn period_end(input: &str) -> Result<Cutoff> {
+    match time_span(input) {
+        Ok(span) => Ok(Cutoff::Time { at_ms: *span.end() }),
+        Err(_) => input.parse(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_displayed_time_covers_the_milliseconds_that_it_hides() {
+        let second = 1_798_166_467_000;
+        assert_eq!(time_span(&text::time(second + 420)), Ok(second..=second + 999));
+        assert_eq!(period_end(&text::time(second)), Ok(Cutoff::Time { at_ms: second + 999 }));
+        for instant in ["2026-12-25T02:41:07Z", "TIMESTAMP '2026-12-25 02:41:07 UTC'"] {
+            assert_eq!(time_span(instant), Ok(second..=second));
+        }
+        assert_eq!(period_end("2h"), Ok(Cutoff::Age { ms: 2 * HOUR_MS }));
+    }
 
     #[test]
     fn times_in_their_usual_spellings_agree() {

@@ -224,9 +224,12 @@ pub struct TrendPoint {
     pub at_ms: i64,
     pub snapshot: SnapshotId,
     pub rows: Option<u64>,
+    /// The rows are those of data files, without the delete files or log files that amend them.
+    #[serde(default)]
+    pub rows_estimated: bool,
     pub bytes: Option<u64>,
     pub files: Option<u64>,
-    /// The commit carries a flag that nobody has acknowledged.
+    /// The commit carries an open flag.
     pub flagged: bool,
 }
 

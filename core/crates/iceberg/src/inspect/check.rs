@@ -91,7 +91,7 @@ impl Inspector {
             return Err(Error::failed(format!("{} So it is not known whether the table is whole.", fault.message)));
         }
         let counts = [manifests.len(), files.len() + metadata.statistics.len()].map(|count| count as u64);
-        let mut report = report(metadata, &Commits::new(metadata, &self.annotations), affected, counts, deep);
+        let mut report = report(metadata, &Commits::new(&self.table, &self.annotations), affected, counts, deep);
         // An expiry has to read the manifests of the snapshots that it removes.
         if lists.iter().any(Result::is_err) || read.values().any(Result::is_err) {
             report.fixes.retain(|fix| !matches!(fix, Request::Expire(_)));

@@ -2,12 +2,24 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lakeward_format::{Annotations, flags::Baseline};
-use lakeward_model::{Commit, CommitChange, Flag, SnapshotId, Standing, Writer};
+use lakeward_format::{
+    Annotations,
+    flags::{Baseline, Evidence},
+};
+use lakeward_model::{Commit, Flag, SnapshotId, Standing, Transaction, Undoing, UndoingKind, Writer};
 
-use crate::spec::{metadata::TableMetadata, snapshot::Snapshot};
+use super::{
+    Transactions,
+    counts::{change_of, is_estimate, may_have_position_files},
+    undone,
+};
+use crate::{
+    Table,
+    spec::{metadata::TableMetadata, snapshot::Snapshot},
+};
 
 pub(crate) struct Commits<'a> {
+    pub(super) table: &'a Table,
     pub(super) metadata: &'a TableMetadata,
     pub(crate) annotations: &'a Annotations,
     /// By time, but never a child before its parent, whatever the writers' clocks said.
@@ -16,13 +28,17 @@ pub(crate) struct Commits<'a> {
     pub(super) sort_times: HashMap<i64, i64>,
     on_main: HashSet<i64>,
     on_a_ref: HashSet<i64>,
+    pub(crate) transactions: Transactions<'a>,
+    has_position_files: bool,
+    /// These three go by the last snapshot of a change.
+    wholes: HashMap<i64, Transaction>,
     flags: HashMap<i64, Vec<Flag>>,
-    /// By the commit that is taken back.
-    pub(super) reverts: HashMap<i64, i64>,
+    undone: HashMap<i64, Undoing>,
 }
 
 impl<'a> Commits<'a> {
-    pub(crate) fn new(metadata: &'a TableMetadata, annotations: &'a Annotations) -> Self {
+    pub(crate) fn new(table: &'a Table, annotations: &'a Annotations) -> Self {
+        let metadata = &*table.metadata;
         let (mut sort_times, mut oldest_first) = (HashMap::new(), Vec::new());
         for snapshot in &metadata.snapshots {
             let unplaced: Vec<_> =
@@ -41,15 +57,40 @@ impl<'a> Commits<'a> {
         for target in metadata.refs.values() {
             metadata.ancestry(target.snapshot_id).take_while(|snapshot| on_a_ref.insert(snapshot.id)).for_each(drop);
         }
-        let flags = flags_of_all(metadata, &oldest_first);
-        let mut reverts = HashMap::new();
-        for snapshot in oldest_first.iter().rev().filter(|snapshot| on_main.contains(&snapshot.id)) {
-            // A revert that was itself reverted takes nothing back.
-            if let Some(target) = snapshot.reverts().filter(|_| !reverts.contains_key(&snapshot.id)) {
-                reverts.insert(target, snapshot.id);
-            }
-        }
-        Self { metadata, annotations, oldest_first, sort_times, on_main, on_a_ref, flags, reverts }
+        let mut commits = Self {
+            table,
+            metadata,
+            annotations,
+            oldest_first,
+            sort_times,
+            on_main,
+            on_a_ref,
+            transactions: Transactions::of(table),
+            has_position_files: may_have_position_files(metadata),
+            wholes: HashMap::new(),
+            flags: HashMap::new(),
+            undone: HashMap::new(),
+        };
+        commits.wholes = commits.changes().filter_map(|last| Some((last.id, commits.sum_up(last)?))).collect();
+        commits.undone = commits.find_undone();
+        commits.flags = commits.judge();
+        commits
+    }
+
+    /// The last snapshot of each change, oldest first.
+    pub(super) fn changes(&self) -> impl DoubleEndedIterator<Item = &'a Snapshot> {
+        self.oldest_first.iter().copied().filter(|snapshot| !self.transactions.is_intermediate(snapshot.id))
+    }
+
+    /// The snapshot just before the change that this one belongs to.
+    pub(crate) fn before(&self, snapshot: &'a Snapshot) -> Option<&'a Snapshot> {
+        self.metadata.parent(self.transactions.ends(snapshot)[0])
+    }
+
+    /// The change that the snapshot belongs to, as one commit.
+    pub(crate) fn describe_change(&self, snapshot: &'a Snapshot) -> Commit {
+        let last = self.describe(self.transactions.ends(snapshot)[1]);
+        last.as_change().unwrap_or(last)
     }
 
     pub(crate) fn list(&self, snapshots: impl IntoIterator<Item = &'a Snapshot>) -> Vec<Commit> {
@@ -58,6 +99,8 @@ impl<'a> Commits<'a> {
 
     pub(crate) fn describe(&self, snapshot: &Snapshot) -> Commit {
         let refs = self.metadata.refs.iter().filter(|(_, target)| target.snapshot_id == snapshot.id);
+        let last_id = self.transactions.last_id(snapshot.id);
+        let undone = self.undone.get(&last_id).copied();
         Commit {
             id: SnapshotId(snapshot.id),
             parent: snapshot.parent_id.map(SnapshotId),
@@ -67,10 +110,13 @@ impl<'a> Commits<'a> {
             writer: writer(snapshot),
             standing: self.standing(snapshot),
             refs: refs.map(|(name, target)| (name.clone(), target.kind)).collect(),
-            change: change(snapshot),
-            flags: self.flags_of(snapshot.id),
+            change: change_of(&[snapshot]),
+            rows_estimated: self.is_estimate(&[snapshot]),
+            flags: self.flags_of(snapshot.id).to_vec(),
             reverts: snapshot.reverts().map(SnapshotId),
-            reverted_by: self.reverts.get(&snapshot.id).copied().map(SnapshotId),
+            reverted_by: undone.filter(|undoing| undoing.kind == UndoingKind::Reverted).and_then(|undoing| undoing.by),
+            undone,
+            transaction: self.wholes.get(&last_id).cloned(),
         }
     }
 
@@ -86,21 +132,80 @@ impl<'a> Commits<'a> {
         }
     }
 
-    pub(super) fn flags_of(&self, id: i64) -> Vec<Flag> {
-        self.flags.get(&id).map_or_else(Vec::new, |flags| self.annotations.acknowledged(&id.to_string(), flags.clone()))
+    pub(super) fn flags_of(&self, id: i64) -> &[Flag] {
+        self.flags.get(&id).map_or(&[], Vec::as_slice)
     }
-}
 
-fn flags_of_all(metadata: &TableMetadata, oldest_first: &[&Snapshot]) -> HashMap<i64, Vec<Flag>> {
-    let mut baseline = Baseline::default();
-    let judged = oldest_first.iter().filter(|snapshot| !snapshot.is_remedy()).map(|snapshot| {
-        // A rewrite drops only rows that were deleted already.
-        let change = change(snapshot).filter(|_| snapshot.operation() != "replace");
-        let before = metadata.parent(snapshot).and_then(|parent| parent.count("total-records"));
-        let outsider = (!snapshot.summary.contains_key("lakeward.actor")).then(|| writer(snapshot));
-        (snapshot.id, baseline.judge(change, before, outsider.as_ref()))
-    });
-    judged.filter(|(_, flags)| !flags.is_empty()).collect()
+    fn is_estimate(&self, snapshots: &[&Snapshot]) -> bool {
+        snapshots.iter().any(|snapshot| is_estimate(self.metadata, snapshot, self.has_position_files))
+    }
+
+    fn sum_up(&self, last: &'a Snapshot) -> Option<Transaction> {
+        let parts = self.transactions.around(last.id)?;
+        let first = parts[0];
+        let is_uniform = parts.iter().all(|part| part.operation() == first.operation());
+        Some(Transaction {
+            first: SnapshotId(first.id),
+            last: SnapshotId(last.id),
+            snapshots: parts.len() as u64,
+            parent: first.parent_id.map(SnapshotId),
+            parent_retained: self.metadata.parent(first).is_some(),
+            operation: if is_uniform { first.operation() } else { "overwrite" }.to_owned(),
+            change: change_of(parts),
+            rows_estimated: self.is_estimate(parts),
+        })
+    }
+
+    fn find_undone(&self) -> HashMap<i64, Undoing> {
+        let metadata = self.metadata;
+        let mut all = metadata.head_id().map(|head| undone(self.table, &self.transactions, head)).unwrap_or_default();
+        for target in metadata.refs.values().filter(|target| !self.on_main.contains(&target.snapshot_id)) {
+            let on_branch = undone(self.table, &self.transactions, target.snapshot_id);
+            all.extend(on_branch.into_iter().filter(|(id, _)| !self.on_main.contains(id)));
+        }
+        let mut once_on_main = self.on_main.clone();
+        for entry in &metadata.snapshot_log {
+            metadata.ancestry(entry.snapshot_id).take_while(|snapshot| once_on_main.insert(snapshot.id)).for_each(drop);
+        }
+        for snapshot in self.changes().filter(|snapshot| !self.on_main.contains(&snapshot.id)) {
+            if once_on_main.contains(&snapshot.id) {
+                all.insert(snapshot.id, Undoing { kind: UndoingKind::RolledBack, by: None });
+            } else if self.standing(snapshot) == Standing::Abandoned {
+                all.insert(snapshot.id, Undoing { kind: UndoingKind::Abandoned, by: None });
+            }
+        }
+        all
+    }
+
+    fn judge(&self) -> HashMap<i64, Vec<Flag>> {
+        let (mut baseline, mut judged) = (Baseline::default(), HashMap::new());
+        for last in self.changes().filter(|snapshot| !snapshot.is_remedy()) {
+            let parts = self.transactions.around(last.id).map_or_else(|| vec![last], <[_]>::to_vec);
+            let acknowledged =
+                parts.iter().find_map(|part| self.annotations.acknowledgements.get(&part.id.to_string()));
+            // A rewrite drops only rows that were deleted already.
+            let mut counted: Vec<_> = parts.into_iter().filter(|part| part.operation() != "replace").collect();
+            // Where nothing tells any more whether an overwrite was one commit, rows that are back at once were not lost.
+            let with_rest: Vec<_> = counted.iter().copied().chain(self.transactions.possible_rest(last.id)).collect();
+            let net_rows = |snapshots: &[&Snapshot]| change_of(snapshots).map_or(0, |change| change.net_rows());
+            if net_rows(&counted) < 0 && net_rows(&with_rest) > net_rows(&counted) / 10 {
+                counted.clear();
+            }
+            let outsider = (!last.summary.contains_key("lakeward.actor")).then(|| writer(last));
+            let flags = baseline.judge(&Evidence {
+                change: change_of(&counted),
+                rows_estimated: self.is_estimate(&counted),
+                rows_before: self.before(last).and_then(|before| before.count("total-records")),
+                writer: outsider.as_ref(),
+                acknowledged,
+                undone: self.undone.get(&last.id).copied(),
+            });
+            if !flags.is_empty() {
+                judged.insert(last.id, flags);
+            }
+        }
+        judged
+    }
 }
 
 /// The snapshots in the history of `head` but not of `other`, newest first.
@@ -132,25 +237,4 @@ pub(crate) fn writer(snapshot: &Snapshot) -> Writer {
             .or_else(flink_job),
         streaming: snapshot.stream().is_some(),
     }
-}
-
-fn change(snapshot: &Snapshot) -> Option<CommitChange> {
-    let count = |key: &str| snapshot.count(key).unwrap_or(0);
-    let has_counts =
-        ["total-records", "added-records", "deleted-records"].iter().any(|key| snapshot.count(key).is_some());
-    // A new deletion vector repeats the positions of the one that it replaces.
-    let deletes = |verb: &str| count(&format!("{verb}-position-deletes")) + count(&format!("{verb}-equality-deletes"));
-    // The rows that a rewrite leaves out were deleted already.
-    let applied_deletes =
-        snapshot.operation() == "replace" && (count("removed-delete-files") > 0 || count("total-delete-files") > 0);
-    has_counts.then(|| CommitChange {
-        added_rows: count("added-records"),
-        removed_rows: count(if applied_deletes { "added-records" } else { "deleted-records" }),
-        added_deletes: deletes("added").saturating_sub(deletes("removed")),
-        added_files: count("added-data-files"),
-        removed_files: count("deleted-data-files"),
-        added_bytes: count("added-files-size"),
-        removed_bytes: count("removed-files-size"),
-        total_rows: snapshot.count("total-records"),
-    })
 }

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use lakeward_format::history::{list, thin};
 use lakeward_model::{
-    EventKind, GraphCell, History, HistoryEntry, HistoryQuery, HistoryRow, SnapshotId, Standing, TrendPoint,
+    EventKind, Flag, GraphCell, History, HistoryEntry, HistoryQuery, HistoryRow, SnapshotId, Standing, TrendPoint,
 };
 
-use super::{Inspector, events::Timeline};
+use super::{Inspector, counts::has_deletes, events::Timeline};
 
 impl Inspector {
     pub(crate) fn history(&self, query: &HistoryQuery) -> History {
@@ -58,14 +58,18 @@ impl Inspector {
                 .filter(|_| follows_log)
                 .filter_map(|entry| Some((entry.timestamp_ms, metadata.snapshot(entry.snapshot_id)?))),
         );
+        steps.retain(|(_, snapshot)| {
+            !commits.transactions.is_intermediate(snapshot.id) || Some(snapshot.id) == self.shown
+        });
         let points = steps.into_iter().map(|(at_ms, snapshot)| TrendPoint {
             at_ms,
             snapshot: SnapshotId(snapshot.id),
             rows: snapshot.count("total-records"),
+            rows_estimated: has_deletes(snapshot),
             bytes: snapshot.count("total-files-size"),
             files: snapshot.count("total-data-files"),
             flagged: commits.standing(snapshot) == Standing::Main
-                && commits.flags_of(snapshot.id).iter().any(|flag| flag.acknowledged.is_none()),
+                && commits.flags_of(snapshot.id).iter().any(Flag::is_open),
         });
         thin(points.collect())
     }

@@ -4,6 +4,7 @@
 mod changes;
 mod check;
 mod commits;
+mod counts;
 mod events;
 mod explain;
 mod file_list;
@@ -13,6 +14,7 @@ mod heat_map;
 mod history;
 mod layouts;
 mod manifests;
+mod open_flags;
 mod partitions;
 mod raw;
 mod row_changes;
@@ -21,6 +23,8 @@ mod schemas;
 mod statistics;
 mod storage;
 mod summary;
+mod transactions;
+mod undone;
 mod weights;
 
 use std::sync::OnceLock;
@@ -29,6 +33,8 @@ pub(crate) use commits::{Commits, only_in, writer};
 use lakeward_format::Annotations;
 use lakeward_model::{RefKind, Result, SnapshotId};
 pub(crate) use schemas::{schema_changes, schema_edits};
+pub(crate) use transactions::Transactions;
+pub(crate) use undone::undone;
 
 use crate::{
     Table,
@@ -85,6 +91,6 @@ impl Inspector {
     }
 
     fn commits(&self) -> Commits<'_> {
-        Commits::new(&self.table.metadata, &self.annotations)
+        Commits::new(&self.table, &self.annotations)
     }
 }

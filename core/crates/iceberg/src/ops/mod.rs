@@ -102,7 +102,7 @@ impl Table {
         self.permits(request.kind())?;
         let basis = parse_basis(confirmation)?;
         let table = self.with_own_cache();
-        let commits = Commits::new(&table.metadata, annotations);
+        let commits = Commits::new(&table, annotations);
         let mut draft = match request {
             Request::Rollback(request) => {
                 rollback::plan(&table, &commits, rollback::Target::Snapshot(request), basis, confirmation)

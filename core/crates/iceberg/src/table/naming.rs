@@ -1,9 +1,12 @@
 //! Finds the snapshot that a user names.
 
+use std::ops::RangeInclusive;
+
+use lakeward_format::history::commit_at;
 use lakeward_model::{Error, Result, SnapshotId, input, text};
 
 use super::Table;
-use crate::spec::snapshot::Snapshot;
+use crate::{inspect::Transactions, spec::snapshot::Snapshot};
 
 impl Table {
     /// The snapshot that an id, a branch, a tag or a time names. A time gives the snapshot that
@@ -14,9 +17,14 @@ impl Table {
         if let Some(snapshot) = self.named(reference)? {
             return Ok(snapshot);
         }
-        let at_ms = self.time_in(reference)?;
-        let entry = metadata.snapshot_log.iter().rev().find(|entry| entry.timestamp_ms <= at_ms);
-        entry.and_then(|entry| metadata.snapshot(entry.snapshot_id)).ok_or_else(|| self.nothing_at(at_ms))
+        self.at_time(reference, metadata.snapshot_log.iter().rev().map(|entry| (entry.snapshot_id, entry.timestamp_ms)))
+    }
+
+    /// Of snapshots with their times, newest first, the last by the time that `reference` gives.
+    pub(crate) fn at_time(&self, reference: &str, among: impl Iterator<Item = (i64, i64)>) -> Result<&Snapshot> {
+        let (span, transactions) = (self.time_in(reference)?, Transactions::of(self));
+        let id = commit_at(&span, among.filter(|(id, _)| !transactions.is_intermediate(*id)))?;
+        id.and_then(|id| self.metadata.snapshot(id)).ok_or_else(|| self.nothing_at(*span.start()))
     }
 
     /// The snapshot with this id, or at this branch or tag.
@@ -33,8 +41,8 @@ impl Table {
     }
 
     /// Reads a reference that names no snapshot as a time.
-    pub(crate) fn time_in(&self, reference: &str) -> Result<i64> {
-        input::time(reference).map_err(|_| {
+    pub(crate) fn time_in(&self, reference: &str) -> Result<RangeInclusive<i64>> {
+        input::time_span(reference).map_err(|_| {
             let looks_like_id =
                 reference.starts_with(|c: char| c.is_ascii_digit()) && !reference.contains(['-', ':', '/']);
             Error::not_found(match reference.parse::<SnapshotId>() {
@@ -50,7 +58,7 @@ impl Table {
         })
     }
 
-    pub(crate) fn nothing_at(&self, at_ms: i64) -> Error {
+    fn nothing_at(&self, at_ms: i64) -> Error {
         let first = self.metadata.snapshot_log.first();
         let reach = first.map(|entry| format!(" Its history starts at {}.", text::time(entry.timestamp_ms)));
         Error::not_found(format!(

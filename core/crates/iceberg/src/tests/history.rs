@@ -110,10 +110,14 @@ fn unusual_commits_are_flagged_and_routine_ones_are_not() {
 }
 
 #[test]
-fn a_table_that_is_emptied_every_day_stops_being_flagged_for_it() {
+fn a_table_that_is_emptied_every_day_stops_being_flagged_once_that_is_accepted() {
     let lake = Lake::new();
     let clears: Vec<_> = (0..5).map(|_| (lake.append(0..10), lake.overwrite([0])).1).collect();
-    assert_eq!(flags(&lake).into_iter().map(|(key, _)| key.parse().unwrap()).collect::<Vec<i64>>(), clears[..3]);
+    assert_eq!(flags(&lake).into_iter().map(|(key, _)| key.parse().unwrap()).collect::<Vec<i64>>(), clears);
+    let accepted = Acknowledgement { by: "operator".into(), at_ms: 0, reason: "meant".into() };
+    let acknowledgements = clears[..3].iter().map(|id| (id.to_string(), accepted.clone())).collect();
+    let inspector = lake.table().inspect(Annotations { acknowledgements, ..Default::default() }, None).unwrap();
+    assert_eq!(inspector.summary(&name()).findings, []);
 }
 
 #[test]

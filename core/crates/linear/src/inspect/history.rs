@@ -3,18 +3,24 @@
 use std::collections::HashMap;
 
 use lakeward_format::{
+    Annotations,
     history::{event, list, property_event, row, schema_row, thin},
     schemas,
 };
-use lakeward_model::{EventKind, GraphCell, History, HistoryEntry, HistoryQuery, HistoryRow, TrendPoint, text};
+use lakeward_model::{
+    EventKind, Flag, GraphCell, History, HistoryEntry, HistoryQuery, HistoryRow, TrendPoint, UndoingKind, text,
+};
 
 use super::Views;
+use crate::Past;
 
 impl Views {
     pub(super) fn history(&self, query: &HistoryQuery) -> History {
         let past = self.past();
         let mut redefined: HashMap<i64, Vec<HistoryRow>> = HashMap::new();
-        self.definition_rows().into_iter().for_each(|(id, row)| redefined.entry(id).or_default().push(row));
+        past.definition_rows(&self.annotations)
+            .into_iter()
+            .for_each(|(id, row)| redefined.entry(id).or_default().push(row));
         let mut events = past.events.clone();
         events.sort_by_key(|row| row.at_ms);
         let (mut events, mut rows) = (events.into_iter().peekable(), Vec::new());
@@ -34,10 +40,29 @@ impl Views {
         list(rows, past.gaps.clone(), query)
     }
 
+    pub(super) fn trend(&self) -> Vec<TrendPoint> {
+        let past = self.past();
+        let steps = past.steps.iter().zip(self.commits()).take(self.steps_shown());
+        let has_log_files = self.state.files.iter().any(|file| !file.is_data())
+            || self.commits().iter().any(|commit| commit.rows_estimated);
+        let points = steps.map(|(step, commit)| TrendPoint {
+            at_ms: step.at_ms,
+            snapshot: commit.id,
+            rows: step.change.and_then(|change| change.total_rows),
+            rows_estimated: has_log_files,
+            bytes: step.totals.map(|totals| totals.bytes),
+            files: step.totals.map(|totals| totals.data_files),
+            flagged: commit.flags.iter().any(Flag::is_open),
+        });
+        thin(points.collect())
+    }
+}
+
+impl Past {
     /// Oldest first, each with the step that made it.
-    pub(super) fn definition_rows(&self) -> Vec<(i64, HistoryRow)> {
-        let mut rows = Vec::new();
-        for (step, before, after) in self.past().redefinitions() {
+    pub(crate) fn definition_rows(&self, annotations: &Annotations) -> Vec<(i64, HistoryRow)> {
+        let (mut rows, undone) = (Vec::new(), self.undone());
+        for (step, before, after) in self.redefinitions() {
             let plain = |event: lakeward_model::Event| {
                 (step.id, row(format!("{}-{}", event.kind.label(), step.id), step.at_ms, event))
             };
@@ -49,9 +74,13 @@ impl Views {
             };
             let changes = schemas::changes(&before.columns(), &after.columns());
             if !changes.is_empty() {
-                let mut row = schema_row(&self.annotations, format!("schema-{}", step.id), step.at_ms, &changes);
-                if let (HistoryEntry::Event(event), Some(_)) = (&mut row.entry, step.restores) {
-                    event.flags.clear();
+                let mut row = schema_row(annotations, format!("schema-{}", step.id), step.at_ms, &changes);
+                if let HistoryEntry::Event(event) = &mut row.entry {
+                    // A revert leaves the schema as it is.
+                    let undoing = self.position(step.id).and_then(|at| undone[at]);
+                    let restore = undoing.filter(|undoing| undoing.kind == UndoingKind::Restored);
+                    event.flags.retain(|_| step.restores.is_none());
+                    event.flags.iter_mut().for_each(|flag| flag.undone = restore);
                 }
                 rows.push((step.id, row));
             }
@@ -66,19 +95,5 @@ impl Views {
             rows.extend(others.into_iter().flatten().map(plain));
         }
         rows
-    }
-
-    pub(super) fn trend(&self) -> Vec<TrendPoint> {
-        let past = self.past();
-        let steps = past.steps.iter().zip(self.commits()).zip(past.undone()).take(self.steps_shown());
-        let points = steps.map(|((step, commit), undone)| TrendPoint {
-            at_ms: step.at_ms,
-            snapshot: commit.id,
-            rows: step.change.and_then(|change| change.total_rows),
-            bytes: step.totals.map(|totals| totals.bytes),
-            files: step.totals.map(|totals| totals.data_files),
-            flagged: !undone && commit.flags.iter().any(|flag| flag.acknowledged.is_none()),
-        });
-        thin(points.collect())
     }
 }

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use lakeward_format::{
-    findings::{SUSPICIOUS_LISTED, small_files, suspicious, suspicious_title, unreadable},
+    findings::{SUSPICIOUS_LISTED, small_files, suspicious, unreadable},
+    flags::OpenFlag,
     holds, raw_metadata,
 };
 use lakeward_model::*;
@@ -22,6 +23,7 @@ impl Views {
             .filter(|action| action.is_change() && about.format.has(*action))
             .filter_map(|action| Some(Unavailable { action, reason: self.line.permits(action).err()?.message }));
         let held = steps.iter().skip(1).filter(|step| step.has_state).filter_map(|step| step.change);
+        let has_log_files = self.state.files.iter().any(|file| !file.is_data());
         TableSummary {
             table: name.clone(),
             format: about.format,
@@ -36,8 +38,8 @@ impl Views {
             oldest_snapshot_ms: steps.first().map(|step| step.at_ms),
             last_commit_ms: steps.last().map(|step| step.at_ms),
             rows: statistics.totals.rows,
-            rows_estimated: false,
-            rows_change_24h: self.rows_change_24h(),
+            rows_estimated: has_log_files,
+            rows_change_24h: self.rows_change_24h().filter(|_| !has_log_files),
             data_files: statistics.totals.data_files,
             small_files: statistics.rows().map(|row| row.small_files).sum(),
             delete_files: statistics.totals.delete_files,
@@ -87,7 +89,8 @@ impl Views {
 
     /// Worst first.
     fn findings(&self, statistics: &Statistics) -> Vec<Finding> {
-        let mut findings: Vec<_> = self.suspicious_commits().into_iter().chain(self.dropped_columns()).collect();
+        let mut findings: Vec<_> =
+            self.past().open_flags(&self.annotations).into_iter().map(|open| self.suspicious(open)).collect();
         findings.sort_by_key(|finding| Reverse(finding.severity));
         findings.truncate(SUSPICIOUS_LISTED);
         // A commit that could not be read just now may be the suspicious one.
@@ -99,37 +102,16 @@ impl Views {
         findings
     }
 
-    /// A commit that has been reverted, or that a restore has taken back, is dealt with.
-    fn suspicious_commits(&self) -> Vec<Finding> {
+    fn suspicious(&self, open: OpenFlag) -> Finding {
         let about = self.about();
-        let standing = self
-            .commits()
-            .iter()
-            .zip(self.past().undone())
-            .rev()
-            .filter(|(commit, undone)| !undone && commit.reverted_by.is_none());
-        let finding = |(commit, _): (&Commit, bool)| {
-            let flag = commit.flags.iter().find(|flag| flag.acknowledged.is_none())?.clone();
-            let parent = commit.parent.filter(|_| commit.parent_retained && flag.kind != FlagKind::NewWriter);
-            let fix = parent.map(|parent| {
-                match Some(commit.id.0) == about.current || !about.format.has(ActionKind::Revert) {
-                    true => Request::rollback(parent),
-                    false => Request::Revert { snapshot: commit.id.to_string(), branch: None },
-                }
-            });
-            let title = suspicious_title(&commit.operation, commit.at_ms, &flag);
-            Some(suspicious(flag, title, commit.id.to_string(), fix))
-        };
-        standing.filter_map(finding).collect()
-    }
-
-    fn dropped_columns(&self) -> Vec<Finding> {
-        let (past, undone) = (self.past(), self.past().undone());
-        let finding = |(id, row): (i64, HistoryRow)| {
-            let flag = row.flags().iter().find(|flag| flag.acknowledged.is_none())?.clone();
-            let title = format!("The commit on {} {}", text::time(row.at_ms), flag.label);
-            past.position(id).filter(|at| !undone[*at]).map(|_| suspicious(flag, title, row.key, None))
-        };
-        self.definition_rows().into_iter().rev().filter_map(finding).collect()
+        let is_about_rows = matches!(open.flag.kind, FlagKind::RowLoss | FlagKind::RowGrowth);
+        let fix = open.before.filter(|_| is_about_rows).map(|before| {
+            if open.commit == about.current || !about.format.has(ActionKind::Revert) {
+                Request::rollback(before)
+            } else {
+                Request::Revert { snapshot: open.key.clone(), branch: None }
+            }
+        });
+        suspicious(open.flag, open.title, open.key, fix)
     }
 }

@@ -207,13 +207,7 @@ fn find_target<'a>(table: &'a Table, request: &RollbackRequest, branch: &str, he
             named.id
         ))),
         // As in Java, a time picks among the ancestors, so that abandoned commits stay abandoned.
-        None => {
-            let at_ms = table.time_in(reference)?;
-            metadata
-                .ancestry(head.id)
-                .find(|snapshot| snapshot.timestamp_ms <= at_ms)
-                .ok_or_else(|| table.nothing_at(at_ms))
-        }
+        None => table.at_time(reference, metadata.ancestry(head.id).map(|s| (s.id, s.timestamp_ms))),
     }
 }
 
