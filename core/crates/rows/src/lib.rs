@@ -1,6 +1,7 @@
 //! What table formats share: filters, Parquet in and out, bin packing, sorting, diffs and exports.
 
 mod bin_pack;
+mod calendar;
 mod cells;
 mod column;
 mod dictionaries;
@@ -10,6 +11,8 @@ mod export;
 mod filter;
 mod key_set;
 mod order;
+mod parquet_calendar;
+mod parquet_footer;
 mod parquet_in;
 mod parquet_out;
 mod parquet_statistics;
@@ -18,9 +21,11 @@ mod records;
 mod sort;
 mod sql;
 mod value;
+mod variant;
 mod z_order;
 
 pub use bin_pack::{Packing, Slice, slices};
+pub use calendar::{FIRST_COMMON_DAY, FIRST_COMMON_SECOND};
 pub use cells::{JSON_EXTENSION, UUID_EXTENSION, cells, text as value_text};
 pub use column::Column;
 pub use diff::{Differ, Side};
@@ -29,12 +34,14 @@ pub use export::Exporter;
 pub use filter::{Condition, Filter, Spread, Test};
 pub use key_set::KeySet;
 pub use order::{Order, SortTerm};
+pub use parquet_calendar::UnnamedZone;
 pub use parquet_in::ParquetReader;
 pub use parquet_out::{ParquetWriter, WrittenParquet};
 pub use parquet_statistics::RowGroup;
 pub use records::{RowCodec, RowCollector};
 pub use sort::Sorter;
 pub use value::{Float, Value, value_at};
+pub use variant::unshredded;
 pub use z_order::ZOrder;
 
 /// For Arrow calls that fail only if our own arrays do not fit each other, or outgrow 2 GiB.

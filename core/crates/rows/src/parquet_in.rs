@@ -25,7 +25,12 @@ use parquet::{
     },
 };
 
-use crate::{RowGroup, read_ahead::ReadAhead};
+use crate::{
+    RowGroup, UnnamedZone, arrow_error,
+    parquet_calendar::{OldCalendar, Unrebased},
+    parquet_footer,
+    read_ahead::ReadAhead,
+};
 
 /// Up to this size, one request for the whole file is cheaper than one for each page.
 const WHOLE_FILE_BYTES: u64 = 8 << 20;
@@ -36,6 +41,7 @@ pub(crate) const BATCH_ROWS: usize = 8192;
 pub struct ParquetReader {
     source: Source,
     metadata: ArrowReaderMetadata,
+    calendar: Option<OldCalendar>,
 }
 
 impl ParquetReader {
@@ -49,8 +55,17 @@ impl ParquetReader {
         let source = Source { store: store.clone(), file: file.clone(), size, whole, ahead: Arc::default() };
         // An embedded Arrow schema describes the writer's memory, not the table's types.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let metadata = guarded(file, || ArrowReaderMetadata::load(&source, options).and_then(int96_as_microseconds))?;
-        Ok(Self { source, metadata })
+        let metadata = guarded(file, || {
+            int96_as_microseconds(ArrowReaderMetadata::try_new(Arc::new(parquet_footer::read(&source)?), options)?)
+        })?;
+        Ok(Self { source, metadata, calendar: None })
+    }
+
+    /// Reads dates and instants, and their bounds, as Spark's Parquet source does: in today's calendar, also where
+    /// the footer says that they are stored in Spark's old one. Iceberg's readers take a table's files as stored.
+    #[must_use]
+    pub fn rebased(self, unnamed: UnnamedZone) -> Self {
+        Self { calendar: OldCalendar::of(self.metadata.metadata().file_metadata(), unnamed), ..self }
     }
 
     /// The file's columns, with their field ids in each field's metadata.
@@ -69,7 +84,7 @@ impl ParquetReader {
     }
 
     pub fn row_groups(&self) -> impl Iterator<Item = RowGroup<'_>> {
-        RowGroup::all_in(self.metadata.metadata())
+        RowGroup::all_in(self.metadata.metadata()).map(|group| RowGroup { calendar: self.calendar, ..group })
     }
 
     /// Streams a range of rows, with the top-level columns at these positions.
@@ -98,6 +113,11 @@ impl ParquetReader {
             };
             wanted.map(|(_, chunk)| range(chunk)).collect()
         });
+        let leaves = self.metadata.parquet_schema().columns().iter().enumerate();
+        let is_int96: Vec<bool> = leaves
+            .filter(|(at, _)| self.calendar.is_some() && mask.leaf_included(*at))
+            .map(|(_, leaf)| leaf.physical_type() == PhysicalType::INT96)
+            .collect();
         let source = Source { ahead: Arc::new(ReadAhead::new(chunks)), ..self.source.clone() };
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source, self.metadata.clone())
             .with_projection(mask)
@@ -107,9 +127,13 @@ impl ParquetReader {
             builder =
                 builder.with_offset((rows.start - covered.start) as usize).with_limit((rows.end - rows.start) as usize);
         }
-        let file = self.source.file.clone();
+        let (file, calendar) = (self.source.file.clone(), self.calendar);
         let mut reader = guarded(&file, || builder.build())?;
-        Ok(std::iter::from_fn(move || guarded(&file, || reader.next().transpose()).transpose()))
+        let mut next = move || match (guarded(&file, || reader.next().transpose())?, calendar) {
+            (Some(batch), Some(old)) => old.rebase(&batch, &is_int96).map(Some).map_err(|why| unrebased(&file, why)),
+            (batch, _) => Ok(batch),
+        };
+        Ok(std::iter::from_fn(move || next().transpose()))
     }
 
     pub fn footer(&self) -> ParquetFooter {
@@ -141,6 +165,16 @@ impl ParquetReader {
             columns: columns.collect(),
             metadata: pairs.map(|pair| (pair.key.clone(), pair.value.clone().unwrap_or_default())).collect(),
         }
+    }
+}
+
+fn unrebased(file: &Location, why: Unrebased) -> Error {
+    match why {
+        Unrebased::Arrow(cause) => arrow_error(cause),
+        Unrebased::UnknownZone => Error::refused(format!(
+            "{file} has a time before 1900 in Spark's old calendar, and does not name a known time zone, on which its \
+             value depends. Write the file again with a Spark that runs in its writer's zone."
+        )),
     }
 }
 

@@ -11,13 +11,14 @@ use parquet::{
     },
 };
 
-use crate::{Spread, Value};
+use crate::{Spread, Value, parquet_calendar::OldCalendar};
 
 pub struct RowGroup<'a> {
     /// Its rows' positions in the file.
     pub rows: Range<u64>,
     pub(crate) file: &'a ParquetMetaData,
     pub(crate) group: &'a RowGroupMetaData,
+    pub(crate) calendar: Option<OldCalendar>,
 }
 
 impl<'a> RowGroup<'a> {
@@ -25,7 +26,7 @@ impl<'a> RowGroup<'a> {
         file.row_groups().iter().scan(0_u64, move |next, group| {
             let rows = *next..next.saturating_add(group.num_rows().unsigned_abs());
             *next = rows.end;
-            Some(Self { rows, file, group })
+            Some(Self { rows, file, group, calendar: None })
         })
     }
 
@@ -48,7 +49,11 @@ impl<'a> RowGroup<'a> {
         let nulls = statistics.null_count_opt();
         let orders = self.file.file_metadata().column_orders();
         let bounds = bounds(statistics, orders.and_then(|orders| orders.get(leaf)), stored)
-            .filter(|_| same_scale(stored, wanted));
+            .filter(|_| same_scale(stored, wanted))
+            .map(|bounds| match self.calendar {
+                Some(old) => old.bounds(stored, bounds),
+                None => bounds,
+            });
         let values = nulls != Some(self.rows.end - self.rows.start);
         let (lower, upper) = bounds.unzip();
         Spread {

@@ -1,5 +1,6 @@
 //! Streams the rows of data files, as a table's definition has them.
 
+mod evolution;
 mod project;
 mod prune;
 
@@ -13,9 +14,9 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::{ArrowError, DataType, Fields, Schema, SchemaRef};
 use arrow_select::{filter::filter_record_batch, take::take};
 use lakeward_model::{Error, Result, RowColumn, RowsQuery};
-use lakeward_rows::{Column, Filter, ParquetReader, arrow_error};
+use lakeward_rows::{Column, Filter, ParquetReader, UnnamedZone, arrow_error};
 use lakeward_storage::Location;
-use project::{conform, position, stored_id};
+use project::{Matching, conform, position, stored_id};
 use roaring::RoaringTreemap;
 
 use crate::{About, Definition, Field, File, Kind, values::array_of};
@@ -26,6 +27,7 @@ const POSITION: &str = "_pos";
 
 pub struct Reader<'a> {
     about: &'a About,
+    definition: &'a Definition,
     /// Those that are wanted, and then those that only the filter needs.
     fields: Vec<(Field, Origin)>,
     all: SchemaRef,
@@ -44,8 +46,8 @@ enum Origin {
 }
 
 enum Source {
-    /// By its position among the columns that are read.
-    Stored(usize),
+    /// By its position among the columns that are read, and with the names that the file has for its parts.
+    Stored(usize, Box<Field>),
     /// With one row.
     Constant(ArrayRef),
     Position,
@@ -112,7 +114,7 @@ impl<'a> Reader<'a> {
             let path = definition.leaves().into_iter().find(is_it).filter(|_| !column.field().data_type().is_nested());
             tested.extend(path.map(|path| (column.clone(), path)));
         }
-        Ok(Self { about, all: schema_of(&fields), schema, fields, filter, tested })
+        Ok(Self { about, definition, all: schema_of(&fields), schema, fields, filter, tested })
     }
 
     pub(crate) fn is_filtered(&self) -> bool {
@@ -213,11 +215,12 @@ impl<'a> Reader<'a> {
         let partition = file.partition(own);
         let source = |(field, origin): &(Field, Origin)| {
             let kind = field.arrow().data_type().clone();
+            let field = &field.stored_among(&own.fields);
             let text = match (origin, own.constant(field), position(stored, field, own.matches_by_id)) {
                 (Origin::Position, ..) => return Ok(Source::Position),
                 (Origin::File, ..) => Some(file.path().into_owned()),
                 (_, Some(at), _) => partition.get(at).cloned().flatten(),
-                (_, None, Some(at)) => return Ok(Source::Stored(at)),
+                (_, None, Some(at)) => return Ok(Source::Stored(at, Box::new(field.clone()))),
                 (_, None, None) => None,
             };
             let Some(text) = text else { return Ok(Source::Constant(new_null_array(&kind, 1))) };
@@ -231,12 +234,12 @@ impl<'a> Reader<'a> {
         let mut sources = self.fields.iter().map(source).collect::<Result<Vec<_>>>()?;
         let mut columns: Vec<usize> = sources
             .iter()
-            .filter_map(|source| if let Source::Stored(at) = source { Some(*at) } else { None })
+            .filter_map(|source| if let Source::Stored(at, _) = source { Some(*at) } else { None })
             .collect();
         columns.sort_unstable();
         columns.dedup();
         for source in &mut sources {
-            if let Source::Stored(at) = source {
+            if let Source::Stored(at, _) = source {
                 *at = columns.partition_point(|earlier| earlier < at);
             }
         }
@@ -251,9 +254,10 @@ impl<'a> Reader<'a> {
         own: &Definition,
     ) -> Result<RecordBatch, ArrowError> {
         let rows = stored.num_rows();
+        let matching = Matching { by_id: own.matches_by_id, converts: !std::ptr::eq(own, self.definition) };
         let column = |(at, source): (usize, &Source)| match source {
-            Source::Stored(from) => {
-                conform(stored.column(*from), &self.fields[at].0, self.all.field(at).data_type(), own.matches_by_id)
+            Source::Stored(from, field) => {
+                conform(stored.column(*from), field, self.all.field(at).data_type(), matching)
             }
             Source::Constant(one) => take(one, &UInt32Array::from_value(0, rows), None),
             Source::Position => Ok(Arc::new(Int64Array::from_iter_values((first as i64..).take(rows))) as ArrayRef),
@@ -270,11 +274,8 @@ impl<'a> Reader<'a> {
 impl About {
     /// With `footer_only`, a small file is not fetched whole.
     pub fn open(&self, file: &File, footer_only: bool) -> Result<ParquetReader> {
-        ParquetReader::open(
-            &self.context.store,
-            &file.locate(&self.folder)?,
-            if footer_only { u64::MAX } else { file.bytes() },
-        )
+        let bytes = if footer_only { u64::MAX } else { file.bytes() };
+        Ok(ParquetReader::open(&self.context.store, &file.locate(&self.folder)?, bytes)?.rebased(UnnamedZone::Utc))
     }
 
     /// After deletes. Where the metadata does not say, the footer does.

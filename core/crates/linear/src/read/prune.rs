@@ -16,7 +16,7 @@ impl Reader<'_> {
     }
 
     pub(crate) fn skipped_by_partition(&self, file: &File, own: &Definition) -> Why {
-        self.why(|_, path| {
+        self.why(own, |_, path| {
             let [field] = path else { return None };
             match &file.partition(own).get(own.constant(field)?)? {
                 Some(text) => Some(Spread::only(Some(&value_of(text, field.arrow().data_type())?))),
@@ -28,11 +28,11 @@ impl Reader<'_> {
     pub(crate) fn skipped_by_bounds(&self, file: &File, own: &Definition) -> Why {
         let paths: Vec<_> = self.tested.iter().map(|(_, path)| path.clone()).collect();
         let measured = if paths.is_empty() { Vec::new() } else { file.measured(&paths) };
-        self.why(|at, path| Some(measured[at].spread.clone()).filter(|_| own.constant(path[0]).is_none()))
+        self.why(own, |at, path| Some(measured[at].spread.clone()).filter(|_| own.constant(path[0]).is_none()))
     }
 
     pub(crate) fn skipped_group(&self, group: &RowGroup<'_>, stored: &Fields, own: &Definition) -> Why {
-        self.why(|_, path| {
+        self.why(own, |_, path| {
             let (mut names, mut kind) = (Vec::new(), DataType::Struct(stored.clone()));
             for field in path.iter().filter(|_| own.constant(path[0]).is_none()) {
                 let DataType::Struct(siblings) = kind else { return None };
@@ -45,10 +45,11 @@ impl Reader<'_> {
     }
 
     /// `spread` takes a column's position among those tested, and its path.
-    fn why(&self, spread: impl Fn(usize, &[&Field]) -> Option<Spread>) -> Why {
+    fn why(&self, own: &Definition, spread: impl Fn(usize, &[&Field]) -> Option<Spread>) -> Why {
         let of = |condition: &Condition| {
             let at = self.tested.iter().position(|(column, _)| *column == condition.column)?;
-            spread(at, &self.tested[at].1)
+            let path = &self.tested[at].1;
+            if std::ptr::eq(own, self.definition) || own.measures_alike(path) { spread(at, path) } else { None }
         };
         let conditions = self
             .filter

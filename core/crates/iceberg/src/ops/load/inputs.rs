@@ -6,7 +6,7 @@ use lakeward_model::{
     ChangeDetail, Error, Figure, PlannedFile, Preview, Result, Warning,
     text::{self, counted},
 };
-use lakeward_rows::{Packing, ParquetReader};
+use lakeward_rows::{Packing, ParquetReader, UnnamedZone};
 use lakeward_storage::{Location, Monitor, Stamp};
 
 use super::zones;
@@ -48,7 +48,7 @@ impl Inputs {
                 return Err(Error::invalid(format!("{file} is named twice, which would load its rows twice.")));
             }
             let stamp = table.source_store().stamp(&file)?;
-            let reader = ParquetReader::open(table.source_store(), &file, stamp.size)?;
+            let reader = ParquetReader::open(table.source_store(), &file, stamp.size)?.rebased(UnnamedZone::Refuse);
             let first = reader
                 .batches(&Vec::from_iter(0..reader.schema().fields().len()), 0..reader.rows().min(100))?
                 .next()
@@ -137,7 +137,7 @@ impl Inputs {
         let mut gatherer = Gatherer::new(&layout.schema, table.memory_bytes() / 3)?;
         monitor.step("Reading rows", self.rows());
         for Input { file, stamp, rows } in &self.files {
-            let reader = ParquetReader::open(table.source_store(), file, stamp.size)?;
+            let reader = ParquetReader::open(table.source_store(), file, stamp.size)?.rebased(UnnamedZone::Refuse);
             for batch in reader.batches(&Vec::from_iter(0..reader.schema().fields().len()), 0..*rows)? {
                 let batch = layout.input(&batch?).map_err(|cause| misfit(file, cause))?;
                 let partitions = partitioner.partitions(&batch)?;
