@@ -249,11 +249,11 @@ fn stats(summary: &TableSummary, now_ms: i64) -> Vec<Stat> {
 
 fn rows_stat(summary: &TableSummary) -> Stat {
     let value = text::rounded(summary.rows);
+    if summary.log_files > Some(0) {
+        return Stat::new("Rows", format!("≈ {value}"), "an estimate: without log files").toned(Tone::Warn);
+    }
     if summary.rows_estimated {
         return Stat::new("Rows", format!("≤ {value}"), "an estimate: before delete files");
-    }
-    if summary.rows_caveat.is_some() {
-        return Stat::new("Rows", value, "not exact: see the note above").toned(Tone::Warn);
     }
     match summary.rows_change_24h {
         Some(change) => Stat::new("Rows", value, format!("{} in the last 24 h", row_change(summary.rows, change)))

@@ -84,10 +84,10 @@ fn cells(visit: &Visit, row: &TableRow) -> Vec<AnyView> {
     views![
         name,
         muted(format_name(summary)),
-        if summary.rows_estimated {
+        if summary.log_files > Some(0) {
+            abridged("", format!("≈ {rows}"), "An estimate: rows in base files, without the log files")
+        } else if summary.rows_estimated {
             abridged("", format!("≤ {rows}"), "An estimate: rows before delete files are applied")
-        } else if let Some(caveat) = &summary.rows_caveat {
-            abridged("", format!("≈ {rows}"), caveat)
         } else {
             rows.into_any()
         },

@@ -53,7 +53,7 @@ def test_show_gives_the_published_figures(lakeward, folder, name):
     assert {key: shown[key] for key in figures} == {key: expected[key] for key in figures}
     assert shown["problems"] == []
     if expected["log_files"]:
-        assert "base files" in shown["rows_caveat"]
+        assert "estimates" in shown["rows_caveat"]
 
 
 @tables(lambda table: "cow" in table["features"])
@@ -62,12 +62,27 @@ def test_scan_counts_the_published_rows(lakeward, folder, name):
 
 
 @tables()
-def test_scan_gives_the_values_of_the_base_files_at_every_instant(lakeward, folder):
-    latest = read_base_files(folder)
-    assert latest
-    assert_same_rows(own_columns(lakeward.scan(folder)), latest, "now")
+def test_an_instant_gives_hudis_values_unless_it_has_log_files(lakeward, folder):
     for instant in instants(folder):
-        assert_same_rows(own_columns(lakeward.scan(folder, "--at", instant)), read_base_files(folder, instant), instant)
+        if lakeward.json("show", folder, "--at", instant)["log_files"]:
+            assert "log file" in lakeward.json("scan", folder, "--at", instant, exit_code=REFUSED)["error"]["message"]
+        else:
+            rows = own_columns(lakeward.scan(folder, "--at", instant))
+            assert_same_rows(rows, read_base_files(folder, instant), instant)
+
+
+@tables(lambda table: table["log_files"])
+def test_no_command_gives_rows_without_their_log_files(lakeward, folder, tmp_path):
+    export = tmp_path / "rows.csv"
+    for command, *options in (
+        ["scan"],
+        ["scan", "--count"],
+        ["scan", "--output", export],
+        ["diff", instants(folder)[-1]],
+        ["find", "--where", "true"],
+    ):
+        assert "log file" in lakeward.json(command, folder, *options, exit_code=REFUSED)["error"]["message"]
+    assert not export.exists()
 
 
 @tables()

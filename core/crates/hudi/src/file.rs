@@ -108,7 +108,11 @@ impl DataFile for SliceFile {
             let segment = segments.next()?;
             let value =
                 segment.strip_prefix(column.as_str()).and_then(|rest| rest.strip_prefix('=')).unwrap_or(segment);
-            let value = if is_encoded.is_some_and(|flag| flag == "true") { decode(value) } else { value.to_owned() };
+            let value = if is_encoded.is_some_and(|flag| flag.trim().eq_ignore_ascii_case("true")) {
+                decode(value)
+            } else {
+                value.to_owned()
+            };
             Some(value).filter(|value| !value.is_empty() && value != NULL_PARTITION)
         };
         definition.partition_columns.iter().map(value).collect()

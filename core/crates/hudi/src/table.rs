@@ -31,8 +31,8 @@ const SMALL_BYTES: u64 = 100 << 20;
 const GROUP_BYTES: u64 = 2 << 30;
 /// The commit that adopts existing files without copying their columns.
 const BOOTSTRAP_INSTANT: &str = "00000000000001";
-const BASE_FILES_ONLY: &str = "This is a merge-on-read table, and its rows are those of the base files only: \
-    the inserts, updates and deletes in log files are not applied.";
+const BASE_FILES_ONLY: &str = "Where this merge-on-read table has log files, its row figures are estimates: they count \
+    the base files, without the inserts, updates and deletes in the logs.";
 
 pub(crate) struct Hudi {
     pub(crate) source: Source,
@@ -51,6 +51,7 @@ impl Hudi {
         let restoring = contents.pending().filter(|entry| entry.instant.action == "restore").map(|entry| {
             format!("The restore {} has not completed, so the table may be between two states.", entry.instant.time)
         });
+        let has_logs = contents.slices.lives.iter().any(|life| life.file.is_log() && !life.states.is_empty());
         let about = About {
             context: source.context.clone(),
             folder: source.folder.clone(),
@@ -62,7 +63,7 @@ impl Hudi {
             current: head.map(|head| id_of(&head.time)),
             identity: format!("{:x}", contents.identity),
             notices: restoring.collect(),
-            rows_caveat: config.is_merge_on_read().then(|| BASE_FILES_ONLY.to_owned()),
+            rows_caveat: has_logs.then(|| BASE_FILES_ONLY.to_owned()),
         };
         let definitions = definitions(&contents);
         Ok(Self { source, contents, definitions, about, past: OnceLock::new(), current: OnceLock::new() })
@@ -112,8 +113,27 @@ impl Hudi {
         let unreadable = cleaned
             .or(unknown_columns.filter(|_| live.clone().next().is_some()))
             .or_else(|| live.clone().find_map(|file| self.foreign_rows(file)))
-            .or_else(|| renames::obstacle(&self.source, &self.contents, position));
+            .or_else(|| renames::obstacle(&self.source, &self.contents, position))
+            .or_else(|| self.unmerged_logs(position));
         State { definition, files: live.rev().map(|file| file.clone() as File).collect(), unreadable, problems }
+    }
+
+    /// The base files alone would show deleted rows and old values, and lack new rows.
+    fn unmerged_logs(&self, position: usize) -> Option<String> {
+        let Contents { commits, slices, .. } = &*self.contents;
+        let logs = |position| slices.live_at(position).filter(|file| file.is_log());
+        let count = Some(logs(position).count() as u64).filter(|count| *count > 0)?;
+        let whole = slices.whole_states();
+        let earlier = (0..position).rev().find(|earlier| whole[*earlier] && logs(*earlier).next().is_none());
+        let earlier =
+            earlier.map(|earlier| format!(" The last instant without any is {}.", commits[earlier].instant.time));
+        Some(format!(
+            "Instant {} has {}, whose changes Lakeward cannot merge with the base files, so its rows are not shown. \
+             Read them with Spark, or run the compaction that `lakeward compact` prints.{}",
+            commits[position].instant.time,
+            text::counted(count, "log file"),
+            earlier.unwrap_or_default()
+        ))
     }
 
     /// Why a file's rows are not to be had from it as Parquet.

@@ -51,7 +51,8 @@ impl Hudi {
             Figure::new("Files deleted", text::count(files as u64), "base and log files"),
         ];
         if let Some((now, then)) = past.steps.last().and_then(|head| head.totals).zip(past.steps[target].totals) {
-            let note = if contents.config.is_merge_on_read() { "in base files" } else { "" };
+            let has_logs = contents.slices.live_now().chain(contents.slices.live_at(target)).any(|file| file.is_log());
+            let note = if has_logs { "an estimate: in base files, without the log files" } else { "" };
             figures.push(Figure::new("Rows", text::transition(now.rows, then.rows), note));
         }
         Ok(Procedure {

@@ -33,14 +33,13 @@ fn agrees(folder: &Path, expected: &Json) {
     for key in ["format_version", "current", "snapshots", "data_files", "delete_files", "log_files", "columns"] {
         assert_eq!(figures[key], expected[key], "{name}: {key}");
     }
-    let is_copy_on_write = expected["features"].as_array().unwrap().contains(&json!("cow"));
-    assert_eq!(shown.rows_caveat.is_none(), is_copy_on_write, "{name}");
-    if is_copy_on_write || shown.log_files == Some(0) {
-        assert_eq!(json!(views.count(&RowsQuery::default()).unwrap()), expected["rows"], "{name}");
-    }
+    let has_logs = shown.log_files > Some(0);
+    assert!(shown.rows_caveat.is_some() || !has_logs, "{name}");
+    let count = views.count(&RowsQuery::default()).map(|rows| json!(rows)).map_err(|error| error.kind);
+    assert_eq!(count, if has_logs { Err(ErrorKind::Refused) } else { Ok(expected["rows"].clone()) }, "{name}");
     assert_eq!(
-        (shown.problems, shown.notices, views.check(true).unwrap().problems),
-        (vec![], vec![], vec![]),
+        (shown.problems, shown.notices.len(), views.check(true).unwrap().problems),
+        (vec![], usize::from(has_logs), vec![]),
         "{name}"
     );
 
@@ -51,8 +50,11 @@ fn agrees(folder: &Path, expected: &Json) {
             entry.name
         );
         let Some(id) = entry.commit else { continue };
-        let rows =
-            inspect(Some(&entry.name)).rows(&RowsQuery::default(), Window { offset: 0, limit: 1000 }).unwrap().rows;
+        let then = inspect(Some(&entry.name));
+        if summary(&*then).log_files > Some(0) {
+            continue;
+        }
+        let rows = then.rows(&RowsQuery::default(), Window { offset: 0, limit: 1000 }).unwrap().rows;
         let change = views.snapshot(id, Paging::ALL).unwrap().commit.change.unwrap();
         assert_eq!(Some(rows.len() as u64), change.total_rows, "{name}: {id}");
     }
