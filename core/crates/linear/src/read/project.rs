@@ -76,7 +76,8 @@ pub(super) fn conform(
         (Kind::Primitive(..), ..) if is_readable_as(stored, wanted) => cast(array, wanted)?,
         (Kind::Primitive(..), DataType::Utf8, _) if matching.converts => as_text(array)?,
         (Kind::Primitive(..), ..) if matching.converts => {
-            let is_lossless = |converted: &ArrayRef| cast(converted, stored).is_ok_and(|back| back == *array);
+            let is_lossless =
+                |converted: &ArrayRef| cast(converted, stored).is_ok_and(|back| back.to_data() == array.to_data());
             cast(array, wanted).ok().filter(is_lossless).ok_or_else(|| misfit(field, stored))?
         }
         _ => return Err(misfit(field, stored)),
