@@ -2,14 +2,15 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use lakeward_linear::{DataFile, Definition, Field, Measured};
+use arrow_schema::DataType;
+use lakeward_linear::{DataFile, Definition, Field, Kind, Measured};
 use lakeward_model::{Result, text};
 use lakeward_storage::{Location, Store};
 use roaring::RoaringTreemap;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, value::RawValue};
 
-use crate::{paths, statistics, vector::Vector};
+use crate::{lenient, paths, statistics, vector::Vector};
 
 /// A logical file: its path, and its deletion vector's id.
 pub(crate) type Key = (String, Option<String>);
@@ -40,22 +41,23 @@ pub(crate) struct Named {
 pub(crate) struct Add {
     /// As logged: a URI.
     pub(crate) path: String,
-    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(default, deserialize_with = "lenient::texts")]
     pub(crate) partition_values: Texts,
+    #[serde(default, deserialize_with = "lenient::number")]
     pub(crate) size: u64,
-    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(default, deserialize_with = "lenient::number")]
     pub(crate) modification_time: i64,
-    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(default = "lenient::changes_data", deserialize_with = "lenient::data_change")]
     pub(crate) data_change: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "lenient::optional_text", skip_serializing_if = "Option::is_none")]
     pub(crate) stats: Option<String>,
     #[serde(rename = "stats_parsed", skip_serializing_if = "Option::is_none")]
     pub(crate) stats_parsed: Option<Box<RawValue>>,
     #[serde(rename = "partitionValues_parsed", skip_deserializing, skip_serializing_if = "Option::is_none")]
     pub(crate) partition_values_parsed: Option<Json>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "lenient::optional_texts", skip_serializing_if = "Option::is_none")]
     pub(crate) tags: Option<Texts>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "lenient::vector", skip_serializing_if = "Option::is_none")]
     pub(crate) deletion_vector: Option<Vector>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) base_row_id: Option<i64>,
@@ -75,18 +77,19 @@ pub(crate) struct Add {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Remove {
     pub(crate) path: String,
+    #[serde(default, deserialize_with = "lenient::optional_number")]
     pub(crate) deletion_timestamp: Option<i64>,
-    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(default = "lenient::changes_data", deserialize_with = "lenient::data_change")]
     pub(crate) data_change: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     extended_file_metadata: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "lenient::optional_texts", skip_serializing_if = "Option::is_none")]
     partition_values: Option<Texts>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "lenient::optional_number", skip_serializing_if = "Option::is_none")]
     pub(crate) size: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "lenient::optional_texts", skip_serializing_if = "Option::is_none")]
     tags: Option<Texts>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "lenient::vector", skip_serializing_if = "Option::is_none")]
     pub(crate) deletion_vector: Option<Vector>,
     #[serde(skip_serializing_if = "Option::is_none")]
     base_row_id: Option<i64>,
@@ -97,11 +100,13 @@ pub(crate) struct Remove {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Metadata {
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub(crate) id: String,
+    #[serde(default = "lenient::no_columns", deserialize_with = "lenient::schema")]
     pub(crate) schema_string: String,
-    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub(crate) partition_columns: Vec<String>,
-    #[serde(default, deserialize_with = "without_nulls")]
+    #[serde(default, deserialize_with = "lenient::texts_without_nulls")]
     pub(crate) configuration: BTreeMap<String, String>,
     #[serde(flatten)]
     pub(crate) rest: Map<String, Json>,
@@ -121,17 +126,10 @@ pub(crate) struct Protocol {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Domain {
     pub(crate) domain: String,
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub(crate) configuration: String,
+    #[serde(default, deserialize_with = "lenient::or_default")]
     pub(crate) removed: bool,
-}
-
-fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(from: D) -> Result<T, D::Error> {
-    Option::deserialize(from).map(Option::unwrap_or_default)
-}
-
-fn without_nulls<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
-    let pairs: Texts = null_as_default(from)?;
-    Ok(pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
 pub(crate) fn key(path: &str, vector: Option<&Vector>) -> Key {
@@ -209,13 +207,17 @@ impl DataFile for Add {
         self.version
     }
 
-    /// An empty text is null.
+    /// An empty text is null. So is the name of Hive's folder for nulls, where it cannot be the value.
     fn partition(&self, definition: &Definition) -> Vec<Option<String>> {
         let value = |column: &String| {
-            let stored = definition.field(column).map_or(column, |field| &field.stored_name);
+            let field = definition.field(column);
+            let stored = field.map_or(column, |field| &field.stored_name);
+            let is_text =
+                field.is_none_or(|field| matches!(field.kind, Kind::Primitive(_, DataType::Utf8 | DataType::Binary)));
+            let is_value = |text: &String| !text.is_empty() && (is_text || text != paths::NULL_PARTITION);
             let in_any_case =
                 || self.partition_values.iter().find(|(key, _)| key.to_lowercase() == stored.to_lowercase());
-            self.partition_values.get_key_value(stored).or_else(in_any_case)?.1.clone().filter(|text| !text.is_empty())
+            self.partition_values.get_key_value(stored).or_else(in_any_case)?.1.clone().filter(is_value)
         };
         definition.partition_columns.iter().map(value).collect()
     }

@@ -6,10 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_format::Annotations;
+use lakeward_format::{Annotations, holds};
 use lakeward_linear::File;
 use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Request, Result, Severity, SnapshotId};
-use lakeward_storage::{is_out_of_reach, may_pass};
+use lakeward_storage::{is_out_of_reach, may_pass, unless_damaged};
 use rayon::prelude::*;
 use serde_json::Value as Json;
 
@@ -26,12 +26,10 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
     // Older versions are promised only while the tombstones of their files last.
     let recent =
         head.tombstones.values().filter(|remove| remove.deletion_timestamp.is_none_or(|at_ms| at_ms > cutoff_ms));
-    let files: Vec<(Arc<Add>, bool)> = head
-        .files()
-        .into_iter()
-        .map(|add| (add.clone(), true))
-        .chain(recent.map(|remove| (Arc::new(remove.file()), false)))
-        .collect();
+    let held = held_files(table)?;
+    let recent = recent.filter(|remove| !held.contains_key(&remove.key())).map(|remove| Arc::new(remove.file()));
+    let earlier = recent.chain(held.values().cloned()).map(|add| (add, false));
+    let files: Vec<(Arc<Add>, bool)> = head.files().into_iter().map(|add| (add.clone(), true)).chain(earlier).collect();
     let judge = |(add, is_live): &(Arc<Add>, bool)| {
         Ok(fault(table, add, deep && *is_live)?.map(|fault| (add.key(), (fault, *is_live))))
     };
@@ -41,6 +39,11 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
         .fanning_out(table.about.folder.is_remote() && !deep, || files.par_iter().map(judge).collect::<Result<_>>())?;
     let faults: HashMap<Key, ((ProblemKind, String), bool)> = faults.into_iter().flatten().collect();
 
+    // A vacuum leaves the tombstones of what it deletes, and may have been told to go within the retention.
+    let is_vacuumed =
+        |key: &Key| matches!(faults.get(key), Some(((ProblemKind::Missing, _), false))) && !held.contains_key(key);
+    let vacuumed: HashSet<Key> = faults.keys().filter(|key| is_vacuumed(key)).cloned().collect();
+
     let key = |file: &File| (file.path().into_owned(), file.vector().map(|(id, _)| id));
     let mut broken: HashSet<Key> =
         faults.iter().filter(|(_, (_, is_live))| *is_live).map(|(key, _)| key.clone()).collect();
@@ -48,9 +51,10 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
     let (mut damaged, mut versions, mut newest_whole, mut is_promised) =
         (Vec::new(), HashMap::<Key, u64>::new(), None, true);
     for (at, step) in past.steps.iter().enumerate().rev().take_while(|(_, step)| step.has_state) {
-        match broken.is_empty() {
-            true => newest_whole = newest_whole.or(is_promised.then_some(at)),
-            false => damaged.push(SnapshotId(step.id)),
+        if broken.is_empty() {
+            newest_whole = newest_whole.or(is_promised.then_some(at));
+        } else if !broken.is_subset(&vacuumed) {
+            damaged.push(SnapshotId(step.id));
         }
         broken.iter().for_each(|key| *versions.entry(key.clone()).or_default() += 1);
         let Some([added, removed]) = &step.files else { break };
@@ -67,7 +71,8 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
         message,
         in_current: is_live,
     };
-    let mut problems: Vec<_> = faults.into_iter().map(of_file).chain(of_log(table, deep)?).collect();
+    let faults = faults.into_iter().filter(|(key, _)| !vacuumed.contains(key));
+    let mut problems: Vec<_> = faults.map(of_file).chain(of_log(table, deep)?).collect();
     problems.sort_by_cached_key(|problem| (Reverse(problem.severity), !problem.in_current, problem.path.clone()));
     let newest_whole =
         newest_whole.filter(|_| is_damaged).map(|at| past.commits(&Annotations::default()).swap_remove(at));
@@ -82,6 +87,17 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
         fixes: newest_whole.iter().map(|commit| Request::rollback(commit.id)).collect(),
         newest_whole,
     })
+}
+
+/// The files that only versions under a legal hold still need.
+fn held_files(table: &Table) -> Result<HashMap<Key, Arc<Add>>> {
+    let mut files = HashMap::new();
+    for version in holds::among(&table.head.metadata.configuration).into_iter().filter_map(|hold| hold.snapshot) {
+        if let Some(held) = unless_damaged(table.at(version.0))? {
+            files.extend(held.live.clone().into_iter().filter(|(key, _)| !table.head.live.contains_key(key)));
+        }
+    }
+    Ok(files)
 }
 
 /// What is wrong with a file or its vector. A store that does not answer is an error, and no verdict.

@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     actions::{Add, Domain, Metadata, Remove},
+    derived,
     listing::commit_name,
     table::Table,
 };
@@ -68,6 +69,8 @@ pub(crate) fn commit(
         }
         table.permits(action)?;
         let (version, proposal) = (table.head.version + 1, propose(&table)?);
+        ensure_vectors_are_read(&table, &proposal.adds)?;
+        derived::ensure_can_follow(&table.head, &proposal.adds)?;
         let metadata_file = Some(table.about.folder.join(&commit_name(version)).to_string());
         let receipt = Receipt { metadata_file, ..proposal.receipt.clone() };
         let content = serialise(&table, proposal, provenance)?;
@@ -75,7 +78,7 @@ pub(crate) fn commit(
         monitor.proceed()?;
         monitor.committing(&json!(mark).to_string())?;
         if put(&table, &mark, content)? {
-            return Ok(mark.receipt);
+            return Ok(landed(&table, mark));
         }
         tracing::debug!(table = %table.about.folder, retry, "lost a commit race");
     }
@@ -86,7 +89,23 @@ pub(crate) fn commit(
 
 pub(crate) fn settle(table: &Table, mark: &str) -> Result<Option<Receipt>> {
     let mark: Mark = serde_json::from_str(mark).map_err(|cause| Error::unreadable("the job's commit mark", cause))?;
-    Ok((mark.is_ours(table)? == Some(true)).then_some(mark.receipt))
+    Ok((mark.is_ours(table)? == Some(true)).then(|| landed(table, mark)))
+}
+
+fn landed(table: &Table, Mark { version, mut receipt, .. }: Mark) -> Receipt {
+    receipt.warnings.extend(derived::follow(table, version));
+    receipt
+}
+
+/// Once the feature has been dropped, readers would show the rows that a returning file's vector deletes.
+fn ensure_vectors_are_read(table: &Table, adds: &[Add]) -> Result<()> {
+    match adds.iter().find(|add| add.deletion_vector.is_some()) {
+        Some(add) if !table.head.protocol.supports("deletionVectors") => Err(Error::refused(format!(
+            "{} would return with a deletion vector, and the table no longer has the feature deletionVectors. Enable it again first. Nothing changed.",
+            add.key().0
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// Whether it landed; if not, another commit has that version for good.

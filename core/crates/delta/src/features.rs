@@ -1,65 +1,119 @@
-//! Which table features Lakeward honours. Any other is refused by name.
+//! Which operations Lakeward supports under each table feature. An unknown feature is refused by name.
 
 use lakeward_model::ActionKind;
 
 use crate::actions::Protocol;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Support {
-    Whole,
-    /// All but rewriting data files.
-    NoRewrite,
+enum Operation {
+    ReadRows,
+    /// A restore, a revert or a hold.
+    Commit,
+    Optimize,
+    Vacuum,
+    Checkpoint,
+    CleanLog,
 }
 
-/// Each with the older writer version that implies it, if one does.
-const FEATURES: [(&str, Option<u8>, Support); 23] = [
-    ("appendOnly", Some(2), Support::Whole),
-    ("invariants", Some(2), Support::Whole),
-    ("checkConstraints", Some(3), Support::Whole),
-    ("changeDataFeed", Some(4), Support::Whole),
-    ("generatedColumns", Some(4), Support::Whole),
-    ("columnMapping", Some(5), Support::Whole),
-    ("identityColumns", Some(6), Support::Whole),
-    ("allowColumnDefaults", None, Support::Whole),
-    ("deletionVectors", None, Support::Whole),
-    ("rowTracking", None, Support::Whole),
-    ("timestampNtz", None, Support::Whole),
-    ("domainMetadata", None, Support::Whole),
-    ("v2Checkpoint", None, Support::Whole),
-    ("vacuumProtocolCheck", None, Support::Whole),
-    ("inCommitTimestamp", None, Support::Whole),
-    ("typeWidening", None, Support::Whole),
-    ("typeWidening-preview", None, Support::Whole),
-    ("icebergCompatV1", None, Support::Whole),
-    ("icebergCompatV2", None, Support::Whole),
-    ("materializePartitionColumns", None, Support::Whole),
-    // Bin packing would undo the clustering.
-    ("clustering", None, Support::NoRewrite),
-    // Their columns are read as plain bytes, and would lose their annotation.
-    ("variantType", None, Support::NoRewrite),
-    ("variantType-preview", None, Support::NoRewrite),
+struct Feature {
+    name: &'static str,
+    /// The writer version before 7 from which a table has it without listing it.
+    implied_from: Option<u8>,
+    refuses: &'static [Operation],
+    because: &'static str,
+}
+
+const EVERYTHING: &[Operation] = &[
+    Operation::ReadRows,
+    Operation::Commit,
+    Operation::Optimize,
+    Operation::Vacuum,
+    Operation::Checkpoint,
+    Operation::CleanLog,
+];
+const CATALOG_DECIDES: &str = "its catalog decides which commits count";
+const REDIRECTED: &str = "the table may have moved elsewhere";
+const LOSES_TYPE: &str = "new files would not mark their geometries as such";
+
+const FEATURES: &[Feature] = &[
+    legacy("appendOnly", 2),
+    legacy("invariants", 2),
+    legacy("checkConstraints", 3),
+    legacy("changeDataFeed", 4),
+    legacy("generatedColumns", 4),
+    legacy("columnMapping", 5),
+    legacy("identityColumns", 6),
+    supported("allowColumnDefaults"),
+    supported("clustering"),
+    supported("collations"),
+    supported("collations-preview"),
+    supported("deletionVectors"),
+    supported("domainMetadata"),
+    supported("icebergCompatV1"),
+    supported("icebergCompatV2"),
+    supported("icebergCompatV3"),
+    supported("icebergWriterCompatV1"),
+    supported("inCommitTimestamp"),
+    supported("materializePartitionColumns"),
+    supported("rowTracking"),
+    supported("timestampNanos"),
+    supported("timestampNtz"),
+    supported("timestampWithoutTimezone"),
+    supported("typeWidening"),
+    supported("typeWidening-preview"),
+    supported("v2Checkpoint"),
+    supported("vacuumProtocolCheck"),
+    supported("variantShredding"),
+    supported("variantShredding-preview"),
+    supported("variantType"),
+    supported("variantType-preview"),
+    refusing("checkpointProtection", &[Operation::CleanLog], "its earlier checkpoints must stay"),
+    refusing("geospatial", &[Operation::Optimize], LOSES_TYPE),
+    refusing("geospatial-dev", &[Operation::Optimize], LOSES_TYPE),
+    refusing("catalogManaged", EVERYTHING, CATALOG_DECIDES),
+    refusing("catalogOwned-preview", EVERYTHING, CATALOG_DECIDES),
+    refusing("coordinatedCommits-preview", EVERYTHING, "its coordinator decides which commits count"),
+    refusing("redirectReaderWriter-preview", EVERYTHING, REDIRECTED),
+    refusing("redirectWriterOnly-preview", EVERYTHING, REDIRECTED),
 ];
 
-fn support(feature: &str) -> Option<Support> {
-    FEATURES.iter().find(|(name, ..)| *name == feature).map(|(.., support)| *support)
+const fn refusing(name: &'static str, refuses: &'static [Operation], because: &'static str) -> Feature {
+    Feature { name, implied_from: None, refuses, because }
+}
+
+const fn supported(name: &'static str) -> Feature {
+    refusing(name, &[], "")
+}
+
+const fn legacy(name: &'static str, writer_version: u8) -> Feature {
+    Feature { implied_from: Some(writer_version), ..supported(name) }
+}
+
+/// Why a feature stands in the way of an operation. Spark reads the names of features in any case.
+fn obstacle(name: &str, operation: Operation) -> Option<&'static str> {
+    match FEATURES.iter().find(|feature| feature.name.eq_ignore_ascii_case(name)) {
+        Some(feature) if feature.refuses.contains(&operation) => Some(feature.because),
+        Some(_) => None,
+        None => Some("it does not know what that asks for"),
+    }
 }
 
 impl Protocol {
     /// Those that it lists, and those that its versions imply.
     pub(crate) fn features(&self) -> Vec<&str> {
-        let implied = FEATURES.iter().filter(|(name, since, _)| {
-            since.is_some_and(|since| (since..7).contains(&self.min_writer_version))
-                || (*name == "columnMapping" && self.min_reader_version == 2)
+        let implied = FEATURES.iter().filter(|feature| {
+            feature.implied_from.is_some_and(|first| (first..7).contains(&self.min_writer_version))
+                || (feature.name == "columnMapping" && self.min_reader_version == 2)
         });
         let listed = self.reader_features.iter().chain(&self.writer_features).flatten().map(String::as_str);
-        let mut all: Vec<_> = implied.map(|(name, ..)| *name).chain(listed).collect();
+        let mut all: Vec<_> = implied.map(|feature| feature.name).chain(listed).collect();
         all.sort_unstable();
         all.dedup();
         all
     }
 
     pub(crate) fn supports(&self, feature: &str) -> bool {
-        self.features().contains(&feature)
+        self.features().iter().any(|own| own.eq_ignore_ascii_case(feature))
     }
 
     pub(crate) fn versions(&self) -> String {
@@ -74,6 +128,7 @@ impl Protocol {
         }
     }
 
+    /// A feature that only writers must know never stops a reader.
     pub(crate) fn why_unreadable(&self) -> Option<String> {
         if self.min_reader_version > 3 {
             return Some(format!(
@@ -81,9 +136,10 @@ impl Protocol {
                 self.min_reader_version
             ));
         }
-        let unknown = self.reader_features.iter().flatten().find(|feature| support(feature).is_none())?;
+        let mut features = self.reader_features.iter().flatten();
+        let (feature, because) = features.find_map(|name| Some((name, obstacle(name, Operation::ReadRows)?)))?;
         Some(format!(
-            "The table has the reader feature {unknown}, which Lakeward does not support. Its rows are not shown, and its figures may be out of date."
+            "Lakeward does not support the table's reader feature {feature}: {because}. Its rows are not shown, and its figures may be out of date."
         ))
     }
 
@@ -94,15 +150,33 @@ impl Protocol {
                 self.versions()
             ));
         }
-        let is_honoured = |feature: &&str| {
-            support(feature).is_some_and(|support| support == Support::Whole || action != ActionKind::Compact)
+        let operation = match action {
+            ActionKind::Compact => Operation::Optimize,
+            ActionKind::Expire => Operation::Vacuum,
+            ActionKind::Checkpoint => Operation::Checkpoint,
+            ActionKind::CleanLog => Operation::CleanLog,
+            _ => Operation::Commit,
         };
-        let lacking: Vec<_> = self.features().into_iter().filter(|feature| !is_honoured(feature)).collect();
-        (!lacking.is_empty()).then(|| {
+        let described = |name| Some(format!("{name} ({})", obstacle(name, operation)?));
+        let obstacles: Vec<_> = self.features().into_iter().filter_map(described).collect();
+        (!obstacles.is_empty()).then(|| {
             format!(
                 "Lakeward cannot honour the table's feature {} in this change. Use the engine that wrote the table.",
-                lacking.join(", nor ")
+                obstacles.join(", nor ")
             )
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_names_every_feature() {
+        let manual = include_str!("../../../../docs/delta.md");
+        for feature in FEATURES {
+            assert!(manual.contains(&format!("`{}`", feature.name.trim_end_matches("-preview"))), "{}", feature.name);
+        }
     }
 }

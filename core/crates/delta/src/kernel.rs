@@ -10,22 +10,29 @@ use lakeward_storage::{Location, block_on};
 use object_store::{ObjectStoreExt, memory::InMemory, path::Path};
 use rayon::prelude::*;
 use serde::Deserialize;
+use serde_json::{Value as Json, json};
 use url::Url;
 
 use crate::{
     actions::{Key, key},
-    listing::{LOG, SIDECARS},
-    log::{Log, decode},
+    lenient,
+    listing::{LOG, SIDECARS, parse_name},
+    log::{Log, decode, parse_lines},
     replay::Snapshot,
     vector::Vector,
 };
 
 const ROOT: &str = "memory:///";
 
+/// Each named relative to the log's folder.
+type Files = Vec<(String, Bytes)>;
+type Live = Result<HashSet<Key>, Box<dyn AnyError>>;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ScanFile {
     path: Option<String>,
+    #[serde(default, deserialize_with = "lenient::vector")]
     deletion_vector: Option<Vector>,
 }
 
@@ -47,15 +54,26 @@ pub(crate) fn confirm(log: &Log, snapshot: &Snapshot) -> Result<()> {
         }
     }
     let fetch = |(name, file): (String, Location)| Ok((name, log.store.get(&file)?));
-    let copies =
+    let copies: Files =
         log.store.fanning_out(log.folder.is_remote(), || files.into_par_iter().map(fetch).collect::<Result<_>>())?;
-    confirm_files(copies, snapshot)
+    let live = replay(copies.clone(), snapshot.version).or_else(|_| replay_files_only(copies, snapshot.version));
+    ensure_same(live, snapshot)
 }
 
-/// Likewise from just these files, each named relative to the log's folder.
-pub(crate) fn confirm_files(files: Vec<(String, Bytes)>, snapshot: &Snapshot) -> Result<()> {
+/// Likewise from a new checkpoint alone, which the kernel must read whole unless it does not know this kind of table.
+pub(crate) fn confirm_checkpoint(name: &str, content: Bytes, snapshot: &Snapshot) -> Result<()> {
+    let files = vec![(name.to_owned(), content)];
+    let mut live = replay(files.clone(), snapshot.version);
+    let definition = [json!({"protocol": *snapshot.protocol}), json!({"metaData": *snapshot.metadata})];
+    if live.is_err() && replay(vec![commit_file(0, &definition)], 0).is_err() {
+        live = replay_files_only(files, snapshot.version);
+    }
+    ensure_same(live, snapshot)
+}
+
+fn ensure_same(theirs: Live, snapshot: &Snapshot) -> Result<()> {
     let version = snapshot.version;
-    let theirs = replay(files, version)
+    let theirs = theirs
         .map_err(|cause| Error::refused(format!("delta_kernel cannot read version {version} of the log, so nothing vouches for Lakeward's reading of it: {cause}.")))?;
     let differing = theirs
         .iter()
@@ -69,7 +87,49 @@ pub(crate) fn confirm_files(files: Vec<(String, Bytes)>, snapshot: &Snapshot) ->
     }
 }
 
-fn replay(files: Vec<(String, Bytes)>, version: i64) -> Result<HashSet<Key>, Box<dyn AnyError>> {
+/// The kernel refuses types, features and omitted fields that Spark reads. None of them bears on which files are live,
+/// so it gets only the paths and vectors of the commits, and after them the definition of a plain table.
+fn replay_files_only(mut files: Files, version: i64) -> Live {
+    for (name, content) in &mut files {
+        let Some((own, _)) = parse_name(name).filter(|(_, ending)| *ending == ["json"]) else { continue };
+        let mut actions = vec![json!({"commitInfo": {}})];
+        for line in parse_lines::<Json>(content)? {
+            for kind in ["add", "remove"].into_iter().filter(|kind| line[kind].is_object()) {
+                let vector = lenient::vector(&line[kind]["deletionVector"])?;
+                actions.push(json!({kind: {
+                    "path": line[kind]["path"],
+                    "deletionVector": vector,
+                    "partitionValues": {},
+                    "size": 0,
+                    "modificationTime": 0,
+                    "dataChange": true,
+                }}));
+            }
+        }
+        *content = commit_file(own, &actions).1;
+    }
+    let features = ["deletionVectors", "v2Checkpoint"];
+    let schema =
+        json!({"type": "struct", "fields": [{"name": "any", "type": "long", "nullable": true, "metadata": {}}]});
+    let definition = [
+        json!({"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features}}),
+        json!({"metaData": {
+            "id": "plain",
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": schema.to_string(),
+            "partitionColumns": [],
+            "configuration": {},
+        }}),
+    ];
+    files.push(commit_file(version + 1, &definition));
+    replay(files, version + 1)
+}
+
+fn commit_file(version: i64, actions: &[Json]) -> (String, Bytes) {
+    (format!("{version:020}.json"), actions.iter().map(|action| format!("{action}\n")).collect::<String>().into())
+}
+
+fn replay(files: Files, version: i64) -> Live {
     let (memory, log) = (Arc::new(InMemory::new()), Url::parse(ROOT)?.join(&format!("{LOG}/"))?);
     for (name, content) in files {
         block_on(memory.put(&Path::from_url_path(log.join(&name)?.path())?, content.into()))?;

@@ -5,9 +5,11 @@ use std::borrow::Cow;
 use lakeward_model::{Error, Result};
 use lakeward_storage::Location;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use rand::distr::{Alphanumeric, SampleString};
 
 use crate::vector::Vector;
 
+pub(crate) const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 const IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const IN_URI: &AsciiSet = &IN_NAME.remove(b'/').remove(b'=');
 /// What file systems allow of one name, and object stores of a key, with room to spare.
@@ -46,15 +48,24 @@ pub(crate) fn with_vector(folder: &Location, logged: &str, vector: Option<&Vecto
     Ok([locate(folder, logged)?].into_iter().chain(of_vector).collect())
 }
 
-/// The logged path of a new data file. Readers take partition values from the log, so the folder is only a courtesy.
-pub(crate) fn for_new_file<'a>(partition: impl Iterator<Item = (&'a str, Option<&'a str>)>, codec: &str) -> String {
+/// With its slash. Readers take partition values from the log, so the folder is only a courtesy.
+pub(crate) fn partition_folder<'a>(partition: impl Iterator<Item = (&'a str, Option<&'a str>)>) -> String {
     let level = |(name, value): (&str, Option<&str>)| {
-        let value = value.filter(|value| !value.is_empty()).unwrap_or("__HIVE_DEFAULT_PARTITION__");
+        let value = value.filter(|value| !value.is_empty()).unwrap_or(NULL_PARTITION);
         format!("{}={}/", utf8_percent_encode(name, IN_NAME), utf8_percent_encode(value, IN_NAME))
     };
     let levels: Vec<String> = partition.map(level).collect();
     let fits = levels.iter().all(|level| level.len() <= LONGEST_NAME) && levels.concat().len() <= LONGEST_FOLDER;
-    let folder = if fits { levels.concat() } else { String::new() };
+    if fits { levels.concat() } else { String::new() }
+}
+
+/// With its slash.
+pub(crate) fn random_folder(length: usize) -> String {
+    format!("{}/", Alphanumeric.sample_string(&mut rand::rng(), length))
+}
+
+/// The logged path of a new data file.
+pub(crate) fn for_new_file(folder: &str, codec: &str) -> String {
     utf8_percent_encode(&format!("{folder}part-00000-{}-c000.{codec}.parquet", uuid::Uuid::new_v4()), IN_URI)
         .to_string()
 }

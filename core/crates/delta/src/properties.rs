@@ -48,8 +48,18 @@ impl Snapshot {
         self.parsed("delta.targetFileSize", DEFAULT_TARGET_BYTES, |text| input::size(text).ok())
     }
 
-    /// A value that cannot be read is never taken for the default, which might be shorter.
-    fn parsed<T>(&self, key: &str, default: T, read: impl Fn(&str) -> Option<T>) -> Result<T> {
+    /// For ever, if absent.
+    pub(crate) fn transaction_retention_ms(&self) -> Result<Option<i64>> {
+        self.parsed("delta.setTransactionRetentionDuration", None, |text| interval_ms(text).map(Some))
+    }
+
+    /// A flag that a write must honour.
+    pub(crate) fn switch(&self, key: &str, default: bool) -> Result<bool> {
+        self.parsed(key, default, |text| text.to_lowercase().parse().ok())
+    }
+
+    /// A value that cannot be read is never taken for the default.
+    pub(crate) fn parsed<T>(&self, key: &str, default: T, read: impl Fn(&str) -> Option<T>) -> Result<T> {
         self.property(key).map_or(Ok(default), |text| {
             read(text).ok_or_else(|| {
                 Error::refused(format!(
@@ -66,13 +76,16 @@ fn interval_ms(text: &str) -> Option<i64> {
     let words: Vec<_> = text.split_whitespace().skip_while(|word| *word == "interval").collect();
     let part = |pair: &[&str]| {
         let [number, unit] = pair else { return None };
+        // Only seconds can have a fraction.
+        if let ("second" | "seconds", Ok(seconds @ 0.0..1e15)) = (*unit, number.parse::<f64>()) {
+            return Some((seconds * 1000.0).ceil() as i64);
+        }
         let number: i64 = number.parse().ok().filter(|number| *number >= 0)?;
         match unit.strip_suffix('s').unwrap_or(unit) {
             "week" => number.checked_mul(7 * DAY_MS),
             "day" => number.checked_mul(DAY_MS),
             "hour" => number.checked_mul(HOUR_MS),
             "minute" => number.checked_mul(60_000),
-            "second" => number.checked_mul(1000),
             "millisecond" => Some(number),
             "microsecond" => Some(number / 1000),
             "nanosecond" => Some(number / 1_000_000),

@@ -28,6 +28,17 @@ pub(crate) fn definition(metadata: &Metadata, protocol: &Protocol) -> Result<Def
     }
 }
 
+/// Why the rows cannot be read, if a column has a type that Lakeward does not know.
+pub(crate) fn unknown_type(fields: &[Field]) -> Option<String> {
+    fields.iter().find_map(|field| match &field.kind {
+        Kind::Primitive(name, _) if primitive(name).is_none() => Some(format!(
+            "The column {} has the type {name}, which Lakeward does not know. Use the engine that wrote the table for its rows.",
+            field.name
+        )),
+        _ => unknown_type(field.children()),
+    })
+}
+
 /// The property counts only under a protocol that has the feature.
 pub(crate) fn mapping_mode(metadata: &Metadata, protocol: &Protocol) -> String {
     let mode = metadata.configuration.get("delta.columnMapping.mode").filter(|_| protocol.supports("columnMapping"));
@@ -70,10 +81,8 @@ impl Schema {
             Ok(Field { required, ..Field::new(own, name, self.kind(&json[key], own, &path, nested_ids)?) })
         };
         Ok(match (json.as_str(), json["type"].as_str()) {
-            (Some(name), _) => Kind::Primitive(
-                name.to_owned(),
-                primitive(name).ok_or_else(|| format!("its schema has the unknown type {name}"))?,
-            ),
+            // The history of a table with an unknown type can still be shown; `unknown_type` keeps its rows from being read.
+            (Some(name), _) => Kind::Primitive(name.to_owned(), primitive(name).unwrap_or(DataType::Binary)),
             (_, Some("struct")) => Kind::Struct(self.fields(json, id)?),
             (_, Some("array")) => Kind::List(Box::new(inner("element", "elementType", json["containsNull"] == false)?)),
             (_, Some("map")) => Kind::Map(Box::new([
@@ -87,6 +96,7 @@ impl Schema {
 }
 
 fn primitive(name: &str) -> Option<DataType> {
+    let starts_with = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
     Some(match name {
         "boolean" => DataType::Boolean,
         "byte" => DataType::Int8,
@@ -99,12 +109,19 @@ fn primitive(name: &str) -> Option<DataType> {
         "binary" => DataType::Binary,
         "date" => DataType::Date32,
         "timestamp" => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
-        "timestamp_ntz" => DataType::Timestamp(TimeUnit::Microsecond, None),
-        "void" => DataType::Null,
+        "timestamp_ntz" | "timestampNtz" => DataType::Timestamp(TimeUnit::Microsecond, None),
+        "timestamp_nanos" => DataType::Timestamp(TimeUnit::Nanosecond, Some("+00:00".into())),
+        "timestamp_nanos_ntz" => DataType::Timestamp(TimeUnit::Nanosecond, None),
+        "decimal" => DataType::Decimal128(10, 0),
+        "void" | "null" => DataType::Null,
         "variant" => DataType::Struct(
             ["metadata", "value"].map(|part| ArrowField::new(part, DataType::Binary, true)).into_iter().collect(),
         ),
-        _ if name.starts_with("varchar(") || name.starts_with("char(") => DataType::Utf8,
+        _ if starts_with(&["varchar(", "char(", "string collate "]) => DataType::Utf8,
+        _ if starts_with(&["geometry", "geography"]) => DataType::Binary,
+        // A count of months, and one of microseconds.
+        _ if starts_with(&["interval year", "interval month"]) => DataType::Int32,
+        _ if starts_with(&["interval day", "interval hour", "interval minute", "interval second"]) => DataType::Int64,
         _ => {
             let (precision, scale) = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
             let (precision, scale): (u8, u8) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);

@@ -2,14 +2,22 @@
 
 use std::collections::HashMap;
 
-use arrow_schema::DataType;
+use arrow_schema::{DataType, TimeUnit};
 use lakeward_linear::{Field, Kind, Measured, value_of};
-use lakeward_rows::{Spread, Value};
+use lakeward_rows::{FIRST_COMMON_DAY, FIRST_COMMON_SECOND, Spread, Value};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::lenient;
+
 /// Some writers pass decimals through a double, which keeps this many digits.
 const TRUSTED_DIGITS: u8 = 15;
+const DAY_SECONDS: i64 = 86_400;
+/// The first day of the year 1, and how far Spark's old calendar is from today's since then, with any zone's shift.
+const FIRST_DAY: i64 = -719_164;
+const CALENDAR_SLACK_DAYS: i64 = 13;
+/// Until 1973 some zones had offsets with seconds, which Spark cuts to minutes when it writes a bound.
+const FIRST_WHOLE_MINUTES_SECOND: i64 = 94_694_400;
 
 /// The values stay text until their type is known, so that a number keeps all its digits.
 type Object<'a> = HashMap<String, &'a RawValue>;
@@ -17,6 +25,7 @@ type Object<'a> = HashMap<String, &'a RawValue>;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Statistics<'a> {
+    #[serde(deserialize_with = "lenient::optional_number")]
     num_records: Option<u64>,
     #[serde(borrow)]
     min_values: Option<Object<'a>>,
@@ -30,9 +39,10 @@ pub(crate) fn rows(json: &str) -> Option<u64> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Count {
-        num_records: u64,
+        #[serde(deserialize_with = "lenient::optional_number")]
+        num_records: Option<u64>,
     }
-    serde_json::from_str(json).ok().map(|Count { num_records }| num_records)
+    serde_json::from_str(json).ok().and_then(|Count { num_records }| num_records)
 }
 
 /// Statistics that cannot be read say nothing.
@@ -45,13 +55,17 @@ pub(crate) fn measured(json: &str, columns: &[Vec<&Field>]) -> Vec<Measured> {
         let nulls: Option<u64> = nulls.and_then(|nulls| nulls.parse().ok());
         let (lower, upper) = if kind.is_nested() { (None, None) } else { (lower, upper) };
         let values = nulls.is_none() || nulls != all.num_records;
+        let least = lower.as_deref().and_then(|text| bound(text, kind, false));
+        let greatest = upper.as_deref().and_then(|text| bound(text, kind, true));
+        // Such bounds were taken in another order than the column's.
+        let is_crossed = greatest.is_some() && least > greatest;
         let spread = Spread {
             // Some writers state a count of zero when they have counted nothing, and then no bounds.
             nulls: nulls != Some(0) || lower.is_none(),
             nans: values && kind.is_floating(),
             values,
-            lower: lower.as_deref().and_then(|text| bound(text, kind, false)),
-            upper: upper.as_deref().and_then(|text| bound(text, kind, true)),
+            lower: least.filter(|_| !is_crossed),
+            upper: greatest.filter(|_| !is_crossed),
         };
         Measured { spread, nulls, bounds: [lower, upper] }
     };
@@ -69,6 +83,7 @@ fn text_at(object: &Object<'_>, path: &[&Field]) -> Option<String> {
 }
 
 fn bound(text: &str, kind: &DataType, is_upper: bool) -> Option<Value> {
+    let outwards = if is_upper { 1 } else { -1 };
     match kind {
         DataType::Binary => None,
         DataType::Decimal128(..) if text.bytes().filter(u8::is_ascii_digit).count() > TRUSTED_DIGITS.into() => None,
@@ -84,12 +99,31 @@ fn bound(text: &str, kind: &DataType, is_upper: bool) -> Option<Value> {
         DataType::Utf8 if is_upper => {
             Some(Value::String(format!("{}{}{1}", text.trim_end_matches(['\u{FFFD}', '\u{7F}']), char::MAX)))
         }
-        // It was cut to milliseconds, which before 1970 some writers round up.
-        DataType::Timestamp(..) => match value_of(text, kind)? {
-            Value::Long(micros) if is_upper => Some(Value::Long(micros.saturating_add(999))),
-            Value::Long(micros) => Some(Value::Long(if micros <= 0 { micros.saturating_sub(999) } else { micros })),
+        // A writer that converts a folder to a table copies its bounds from the footers, in whichever calendar.
+        DataType::Date32 => match value_of(text, kind)? {
+            Value::Long(day @ FIRST_COMMON_DAY..) => Some(Value::Long(day)),
+            Value::Long(day @ FIRST_DAY..) => Some(Value::Long(day + outwards * CALENDAR_SLACK_DAYS)),
             _ => None,
         },
+        DataType::Timestamp(unit, _) => {
+            let Value::Long(ticks) = value_of(text, kind)? else { return None };
+            let per_second = if *unit == TimeUnit::Nanosecond { 1_000_000_000 } else { 1_000_000 };
+            // It was cut to milliseconds, which before 1970 some writers round up.
+            let cut = per_second / 1000 - 1;
+            let slack = match ticks.div_euclid(per_second) {
+                FIRST_WHOLE_MINUTES_SECOND.. => {
+                    if is_upper {
+                        cut
+                    } else {
+                        0
+                    }
+                }
+                FIRST_COMMON_SECOND.. => 60 * per_second + cut,
+                second if second >= FIRST_DAY * DAY_SECONDS => CALENDAR_SLACK_DAYS * DAY_SECONDS * per_second,
+                _ => return None,
+            };
+            Some(Value::Long(ticks.saturating_add(outwards * slack)))
+        }
         // The column may have been a float when this was written.
         DataType::Float64 => {
             let (double, float) =
@@ -102,17 +136,18 @@ fn bound(text: &str, kind: &DataType, is_upper: bool) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
-    use arrow_schema::TimeUnit;
-
     use super::*;
 
     #[test]
     fn a_bound_holds_the_value_that_a_writer_rounded_to_it() {
-        let (time, wide) = (DataType::Timestamp(TimeUnit::Microsecond, None), DataType::Decimal128(38, 2));
+        let (time, wide) =
+            (DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())), DataType::Decimal128(38, 2));
         let cases = [
             (DataType::Utf8, "abc", "abc", "abcz"),
             (DataType::Utf8, "abc", "abc\u{FFFD}", "abc\u{1F600}"),
             (time.clone(), "2026-01-01T00:00:00.123Z", "2026-01-01T00:00:00.123Z", "2026-01-01T00:00:00.123999"),
+            (time.clone(), "1905-06-01T12:00:00.000+00:09", "1905-06-01T12:00:00.000+00:09", "1905-06-01T11:50:39"),
+            (DataType::Date32, "1500-01-10", "1500-01-10", "1500-01-01"),
             (time, "1969-01-01T00:00:00.124Z", "1969-01-01T00:00:00.124Z", "1969-01-01T00:00:00.123001"),
             (DataType::Float64, "1.1", "1.1", "1.100000023841858"),
             (DataType::Float64, "1.0", "NaN", "1e300"),

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use arrow_array::{ArrayRef, RecordBatch, make_array};
-use arrow_schema::{ArrowError, DataType, Field as ArrowField, Schema, SchemaRef};
+use arrow_schema::{ArrowError, DataType, Field as ArrowField, Schema, SchemaRef, TimeUnit};
 use chrono::{DateTime, Datelike, NaiveDate};
 use lakeward_linear::{Definition, Field, Kind};
 use lakeward_model::{Error, Result};
@@ -11,7 +11,6 @@ use lakeward_rows::{ParquetWriter, RowGroup, Value, arrow_error, value_text};
 use lakeward_storage::{Location, Store};
 use parquet::{
     arrow::PARQUET_FIELD_ID_META_KEY,
-    basic::{Compression, GzipLevel, ZstdLevel},
     file::{
         metadata::{KeyValue, ParquetMetaData},
         properties::WriterProperties,
@@ -23,10 +22,12 @@ use crate::{
     actions::{Add, Texts},
     paths,
     replay::Snapshot,
+    schema,
 };
 
 pub(crate) const ROW_GROUP_BYTES: u64 = 128 << 20;
-const INDEXED_COLUMNS: usize = 32;
+/// Parquet's usual limit for a bound in a footer.
+const FOOTER_BOUND_BYTES: usize = 64;
 /// Only by this does Spark know that a file's dates are in today's calendar. Without it, it may shift early ones, or fail on them.
 const CALENDAR: (&str, &str) = ("org.apache.spark.version", "3.2.0");
 
@@ -35,7 +36,9 @@ pub(crate) struct Layout {
     /// Of the batches that it takes: the table's columns, and then any hidden ones.
     pub(crate) definition: Definition,
     pub(crate) codec: String,
-    compression: Compression,
+    properties: WriterProperties,
+    random_prefix_length: Option<usize>,
+    string_prefix_length: usize,
     /// Which of those columns a file stores.
     stored: Vec<usize>,
     schema: SchemaRef,
@@ -52,34 +55,36 @@ pub(crate) struct DataWriter<'a> {
 impl Layout {
     pub(crate) fn of(snapshot: &Snapshot, hidden: Vec<Field>) -> Result<Self> {
         let own = &snapshot.definition;
-        let keeps_partitions = snapshot.uses("icebergCompatV1", "delta.enableIcebergCompatV1")
-            || snapshot.uses("icebergCompatV2", "delta.enableIcebergCompatV2")
-            || snapshot.protocol.supports("materializePartitionColumns");
+        if let Some(reason) = schema::unknown_type(&own.fields) {
+            return Err(Error::refused(reason));
+        }
+        let keeps_partitions = snapshot.stores_partition_columns()?;
         let definition = Definition { fields: [own.fields.clone(), hidden].concat(), ..Definition::clone(own) };
         let is_void = |field: &Field| matches!(field.kind, Kind::Primitive(_, DataType::Null));
         let is_stored = |field: &Field| !is_void(field) && (keeps_partitions || definition.constant(field).is_none());
-        let stored: Vec<_> = (0..definition.fields.len()).filter(|at| is_stored(&definition.fields[*at])).collect();
+        let mut stored: Vec<_> = (0..definition.fields.len()).filter(|at| is_stored(&definition.fields[*at])).collect();
+        // The protocol wants them after the other columns.
+        stored.sort_by_key(|at| definition.constant(&definition.fields[*at]).is_some());
         if stored.is_empty() || own.columns().iter().any(|column| column.depth > 0 && column.type_name == "void") {
             return Err(Error::refused(
                 "The table has a nested column of the type void, or no other columns, so Lakeward cannot write its files.",
             ));
         }
-        let codec = snapshot.property("delta.parquet.compression.codec").unwrap_or("zstd").to_lowercase();
-        let compression = match codec.as_str() {
-            "zstd" => Compression::ZSTD(ZstdLevel::default()),
-            "snappy" => Compression::SNAPPY,
-            "gzip" => Compression::GZIP(GzipLevel::default()),
-            "lz4_raw" => Compression::LZ4_RAW,
-            "none" | "uncompressed" => Compression::UNCOMPRESSED,
-            _ => {
-                return Err(Error::refused(format!(
-                    "The table asks for the codec {codec}, which Lakeward does not write."
-                )));
-            }
-        };
+        let ((codec, properties), string_prefix_length) =
+            (snapshot.parquet_settings("zstd")?, snapshot.string_prefix_length()?);
+        let properties = properties
+            .set_key_value_metadata(Some(vec![KeyValue::new(CALENDAR.0.to_owned(), CALENDAR.1.to_owned())]))
+            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES as usize))
+            .set_max_row_group_row_count(None)
+            // The log's bounds are cut from the footer's, which must hold a character more than those.
+            .set_statistics_truncate_length(Some(
+                string_prefix_length.saturating_add(2).saturating_mul(4).max(FOOTER_BOUND_BYTES),
+            ))
+            .build();
         let schema =
             Arc::new(Schema::new(stored.iter().map(|at| physical(&definition.fields[*at], true)).collect::<Vec<_>>()));
-        Ok(Self { indexed: indexed(snapshot), definition, codec, compression, stored, schema })
+        let (indexed, random_prefix_length) = (snapshot.indexed_leaves()?, snapshot.random_prefix_length()?);
+        Ok(Self { definition, codec, properties, random_prefix_length, string_prefix_length, stored, schema, indexed })
     }
 
     pub(crate) fn stores_as(&self, other: &Self) -> bool {
@@ -93,19 +98,18 @@ impl Layout {
         let values = lakeward_linear::DataFile::partition(&add, definition);
         let names =
             definition.partition_columns.iter().filter_map(|name| Some(definition.field(name)?.stored_name.as_str()));
-        add.path = paths::for_new_file(names.zip(values.iter().map(Option::as_deref)), &self.codec);
+        let below = match self.random_prefix_length {
+            Some(length) => paths::random_folder(length),
+            None => paths::partition_folder(names.zip(values.iter().map(Option::as_deref))),
+        };
+        add.path = paths::for_new_file(&below, &self.codec);
         Ok((paths::locate(folder, &add.path)?, add))
     }
 
     pub(crate) fn create(&self, store: &Store, file: &Location, add: Add) -> Result<DataWriter<'_>> {
-        let properties = WriterProperties::builder()
-            .set_compression(self.compression)
-            .set_key_value_metadata(Some(vec![KeyValue::new(CALENDAR.0.to_owned(), CALENDAR.1.to_owned())]))
-            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES as usize))
-            .set_max_row_group_row_count(None);
         Ok(DataWriter {
             layout: self,
-            writer: ParquetWriter::create(store, file, self.schema.clone(), properties.build())?,
+            writer: ParquetWriter::create(store, file, self.schema.clone(), self.properties.clone())?,
             add,
         })
     }
@@ -128,7 +132,9 @@ impl DataWriter<'_> {
             .layout
             .indexed
             .iter()
-            .map(|at| (leaves[*at].as_slice(), measure(&written.footer, &leaves[*at])))
+            .map(|at| {
+                (leaves[*at].as_slice(), measure(&written.footer, &leaves[*at], self.layout.string_prefix_length))
+            })
             .collect();
         let [lower, upper, nulls] = [0, 1, 2].map(|part| {
             object(
@@ -142,6 +148,10 @@ impl DataWriter<'_> {
 
 fn physical(field: &Field, nullable: bool) -> ArrowField {
     let kind = match &field.kind {
+        // Spark reads a variant only if both its parts are required.
+        Kind::Primitive(_, DataType::Struct(parts)) => {
+            DataType::Struct(parts.iter().map(|part| ArrowField::clone(part).with_nullable(false)).collect())
+        }
         Kind::Primitive(_, kind) => kind.clone(),
         Kind::Struct(children) => DataType::Struct(children.iter().map(|child| physical(child, true)).collect()),
         Kind::List(element) => DataType::List(Arc::new(physical(element, true))),
@@ -169,39 +179,27 @@ fn renamed(array: &ArrayRef, kind: &DataType) -> Result<ArrayRef, ArrowError> {
     data.into_builder().data_type(kind.clone()).child_data(children).build().map(make_array)
 }
 
-fn indexed(snapshot: &Snapshot) -> Vec<usize> {
-    let (definition, leaves) = (&snapshot.definition, snapshot.definition.leaves());
-    let of_data = (0..leaves.len()).filter(|at| definition.constant(leaves[*at][0]).is_none());
-    let Some(listed) = snapshot.property("delta.dataSkippingStatsColumns") else {
-        let most = snapshot.property("delta.dataSkippingNumIndexedCols").and_then(|number| number.parse::<i64>().ok());
-        return of_data.take(most.map_or(INDEXED_COLUMNS, |most| most.try_into().unwrap_or(usize::MAX))).collect();
-    };
-    let listed: Vec<_> =
-        listed.split(',').map(|name| format!("{}.", name.trim().replace('`', "").to_lowercase())).collect();
-    let dotted =
-        |at: &usize| leaves[*at].iter().map(|field| format!("{}.", field.name.to_lowercase())).collect::<String>();
-    of_data.filter(|at| listed.iter().any(|name| dotted(at).starts_with(name))).collect()
-}
-
 /// A column's least and greatest value and its nulls, as JSON. What cannot be stated truly is left out.
-fn measure(footer: &ParquetMetaData, path: &[&Field]) -> [Option<String>; 3] {
-    let Some(Kind::Primitive(_, kind)) = path.last().map(|field| &field.kind) else { return [None, None, None] };
+fn measure(footer: &ParquetMetaData, path: &[&Field], prefix_length: usize) -> [Option<String>; 3] {
+    let Some(Kind::Primitive(type_name, kind)) = path.last().map(|field| &field.kind) else {
+        return [None, None, None];
+    };
     let names: Vec<_> = path.iter().map(|field| field.stored_name.clone()).collect();
     let nulls: Option<u64> = RowGroup::all_in(footer).map(|group| group.nulls(&names)).sum();
     let spreads = RowGroup::all_in(footer).map(|group| group.spread(&names, kind, kind)).filter(|spread| spread.values);
     // Engines disagree on where NaN sorts, so a column that has one gets no bounds.
     let ends: Option<Vec<_>> = spreads.map(|spread| spread.lower.zip(spread.upper).filter(|_| !spread.nans)).collect();
     let (lowers, uppers): (Vec<_>, Vec<_>) = ends.unwrap_or_default().into_iter().unzip();
-    let (lower, upper) = (lowers.into_iter().min(), uppers.into_iter().max());
-    let (lower, upper) =
-        lower.and_then(|value| bound(value, kind, false)).zip(upper.and_then(|value| bound(value, kind, true))).unzip();
+    let lower = lowers.into_iter().min().and_then(|value| bound(value, kind, prefix_length, false));
+    let upper = uppers.into_iter().max().and_then(|value| bound(value, kind, prefix_length, true));
+    let (lower, upper) = lower.zip(upper).filter(|_| !type_name.starts_with("interval")).unzip();
     [lower, upper, nulls.map(|nulls| nulls.to_string())]
 }
 
-fn bound(value: Value, kind: &DataType, is_upper: bool) -> Option<String> {
+fn bound(value: Value, kind: &DataType, prefix_length: usize, is_upper: bool) -> Option<String> {
     let is_plain = |year: i32| (1900..=9999).contains(&year);
     match (kind, &value) {
-        (DataType::Boolean | DataType::Binary, _) => None,
+        (DataType::Boolean | DataType::Binary | DataType::Timestamp(TimeUnit::Nanosecond, _), _) => None,
         (DataType::Date32, Value::Long(days)) => NaiveDate::from_epoch_days((*days).try_into().ok()?)
             .filter(|day| is_plain(day.year()))
             .map(|day| format!("\"{day}\"")),
@@ -217,10 +215,21 @@ fn bound(value: Value, kind: &DataType, is_upper: bool) -> Option<String> {
                 )
             })
         }
-        (_, Value::String(text)) => Some(json!(text).to_string()),
+        (_, Value::String(text)) => cut(text, prefix_length, is_upper).map(|text| json!(text).to_string()),
         // With a double's digits, so that it stays a bound if the column is widened.
         (_, Value::Double(number)) => number.get().is_finite().then(|| format!("{:?}", number.get())),
         _ => Some(value_text(value, &ArrowField::new("", kind.clone(), true))),
+    }
+}
+
+/// As in Spark, an upper bound that is cut ends in a character above the one that followed.
+fn cut(text: &str, length: usize, is_upper: bool) -> Option<String> {
+    let Some((end, next)) = text.char_indices().nth(length) else { return Some(text.to_owned()) };
+    match next {
+        _ if !is_upper => Some(text[..end].to_owned()),
+        char::MAX => None,
+        ..'\u{7F}' => Some(format!("{}\u{7F}", &text[..end])),
+        _ => Some(format!("{}{}", &text[..end], char::MAX)),
     }
 }
 

@@ -71,6 +71,7 @@ impl Optimize {
                 == (&now.definition.fields, &now.definition.partition_columns)
             && before.definition.matches_by_id == now.definition.matches_by_id
             && tracking(before) == tracking(now)
+            && before.clustering_columns()? == now.clustering_columns()?
             && Layout::of(now, tracking(now))?.stores_as(&self.layout);
         if !is_alike {
             return Err(Error::stale(
@@ -120,11 +121,12 @@ impl Optimize {
                 Figure::new("Verified", &digest[..12], "the digest of the values, the same when read back")
             }),
         ];
-        let z_columns = if let Some(Order::Z(columns)) = &self.order {
-            columns.iter().map(|column| column.path()).collect()
-        } else {
-            Vec::new()
-        };
+        let z_columns =
+            if let (Some(Order::Z(columns)), false) = (&self.order, latest.head.protocol.supports("clustering")) {
+                columns.iter().map(|column| column.path()).collect()
+            } else {
+                Vec::new()
+            };
         Proposal {
             operation: "OPTIMIZE",
             parameters: vec![

@@ -3,15 +3,15 @@
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use lakeward_format::plan::Fingerprint;
-use lakeward_linear::{DataFile, Definition, Draft, Field, File, Reader, partition_key, partition_label};
+use lakeward_linear::{DataFile, Definition, Draft, Field, File, Reader, partition_key, partition_label, value_of};
 use lakeward_model::{
     CompactDetail, CompactGroup, CompactRequest, Error, Figure, PlanDetail, Preview, Result, SnapshotId, difference,
     text::{self, counted},
 };
-use lakeward_rows::{Order, Packing};
+use lakeward_rows::{Order, Packing, Value};
 
 use super::{Group, Optimize, rewrite::hidden_columns};
-use crate::{actions::Add, ops::planned_on, table::Table, write::Layout};
+use crate::{actions::Add, ops::planned_on, replay::Snapshot, table::Table, write::Layout};
 
 /// Spark's: a file of whose rows more are deleted is rewritten, whatever its size.
 const DELETED_SHARE: f64 = 0.05;
@@ -22,7 +22,7 @@ pub(in crate::ops) fn plan(table: &Arc<Table>, request: &CompactRequest, basis: 
     let snapshot = planned_on(table, basis)?;
     let definition = &snapshot.definition;
     let with_default = CompactRequest { min_input_files: request.min_input_files.or(Some(2)), ..request.clone() };
-    let packing = Packing::requested(&with_default, snapshot.target_bytes()?)?;
+    let mut packing = Packing::requested(&with_default, snapshot.target_bytes()?)?;
     let share = request.delete_ratio_threshold.unwrap_or(DELETED_SHARE);
     if !(share > 0.0 && share <= 1.0) || request.delete_file_threshold == Some(0) {
         return Err(Error::invalid(
@@ -35,8 +35,13 @@ pub(in crate::ops) fn plan(table: &Arc<Table>, request: &CompactRequest, basis: 
                 || vector.cardinality as f64 >= share * add.rows.unwrap_or(0) as f64
         })
     };
-    let sort = request.sort.as_deref().map(str::trim).filter(|sort| !sort.is_empty());
+    let asked = request.sort.as_deref().map(str::trim).filter(|sort| !sort.is_empty());
+    let clustering = clustering_order(&snapshot, asked)?;
+    let sort = asked.or(clustering.as_deref());
     let order = sort.map(|sort| order(sort, definition)).transpose()?;
+    // Spark's ZORDER BY takes every file of a partition.
+    let chooses_files = request.min_input_files.is_some() || request.min_file_size_bytes.is_some();
+    packing.rewrite_all |= asked.is_some() && matches!(order, Some(Order::Z(_))) && !chooses_files;
 
     let mut partitions = Partitions::new();
     snapshot
@@ -45,8 +50,9 @@ pub(in crate::ops) fn plan(table: &Arc<Table>, request: &CompactRequest, basis: 
         .for_each(|add| partitions.entry(add.partition(definition)).or_default().push(add.clone()));
     let (filter, mut groups) =
         (Reader::without_columns(&table.about, definition, request.filter.as_deref())?, Vec::new());
-    for (values, mut files) in in_scope(partitions, definition, &request.partitions)? {
-        files.retain(|add| filter.may_match(&(add.clone() as File), definition));
+    for (values, mut files) in by_value(in_scope(partitions, definition, &request.partitions)?, definition) {
+        // Only the implementation that has clustered a file may rewrite it.
+        files.retain(|add| add.clustering_provider.is_none() && filter.may_match(&(add.clone() as File), definition));
         groups.extend(packing.groups(files, |add| add.size, is_due).into_iter().map(|inputs| {
             let live_bytes = |add: &Arc<Add>| {
                 add.size as f64
@@ -93,6 +99,39 @@ fn order(text: &str, definition: &Definition) -> Result<Order> {
     }
 }
 
+/// The order of a clustered table's new files. They name no provider, so its engine may still cluster them its own way.
+fn clustering_order(snapshot: &Snapshot, asked: Option<&str>) -> Result<Option<String>> {
+    let quoted = |path: &Vec<&Field>| {
+        path.iter().map(|field| format!("`{}`", field.name.replace('`', "``"))).collect::<Vec<_>>().join(".")
+    };
+    let columns: Vec<_> = snapshot.clustering_columns()?.iter().map(quoted).collect();
+    match columns.as_slice() {
+        [] => Ok(None),
+        _ if asked.is_some() => Err(Error::refused(format!(
+            "The table has clustering by {}, which decides the order of its files. Leave out the sort order.",
+            columns.join(", ")
+        ))),
+        [only] => Ok(Some(only.clone())),
+        _ => Ok(Some(format!("zorder({})", columns.join(", ")))),
+    }
+}
+
+/// Joins partitions whose writers only spelled one value differently. A time without a zone is read in each reader's
+/// own, so it stays apart from one that has a zone.
+fn by_value(partitions: Partitions, definition: &Definition) -> Partitions {
+    let typed = |(text, name): (&Option<String>, &String)| {
+        let (text, field) = (text.as_ref()?, definition.field(name)?.arrow());
+        let has_zone = text.split_once(':').is_some_and(|(_, rest)| rest.contains(['Z', 'U', '+', '-']));
+        Some((value_of(text, field.data_type()).unwrap_or_else(|| Value::String(text.clone())), has_zone))
+    };
+    let (mut spellings, mut joined) = (BTreeMap::new(), Partitions::new());
+    for (texts, files) in partitions {
+        let values: Vec<_> = texts.iter().zip(&definition.partition_columns).map(typed).collect();
+        joined.entry(spellings.entry(values).or_insert(texts).clone()).or_default().extend(files);
+    }
+    joined
+}
+
 /// The partitions named by key, or by a label that only one of them has.
 fn in_scope(mut all: Partitions, definition: &Definition, wanted: &[String]) -> Result<Partitions> {
     let squeeze = |label: &str| label.trim().replace(" / ", "/");
@@ -124,12 +163,17 @@ fn describe(optimize: &Optimize, packing: &Packing, sort: Option<&str>) -> Previ
     let partitions = counted(optimize.groups.chunk_by(|a, b| a.name == b.name).count() as u64, "partition");
     let (before, codec) = (optimize.snapshot.live.len() as u64, optimize.layout.codec.clone());
     let after = before - inputs + outputs;
+    let has_clustered_files = optimize.snapshot.live.values().any(|add| add.clustering_provider.is_some());
     let summary = match inputs {
         0 => format!(
             "There is nothing to optimize: no partition has {} under {}, nor a file with many deleted rows.{}",
             counted(packing.min_input_files.max(2), "file"),
             text::bytes(packing.min_bytes),
-            if sort.is_some() { " To sort files of any size, rewrite all." } else { "" }
+            match sort {
+                _ if has_clustered_files => " Files that an engine has clustered are left to that engine.",
+                Some(_) => " To sort files of any size, rewrite all.",
+                None => "",
+            }
         ),
         _ => format!(
             "{} would be rewritten into {}{}. The rows stay the same.",

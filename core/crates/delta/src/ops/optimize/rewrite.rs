@@ -8,13 +8,11 @@ use std::{
     },
 };
 
-use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, cast::AsArray, make_array, types::Int64Type};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, cast::AsArray, types::Int64Type};
 use arrow_schema::DataType;
 use lakeward_linear::{Field, File, Kind, Reader, Wanted};
 use lakeward_model::{Error, Result, RowsQuery};
-use lakeward_rows::{
-    Digest, Order, ParquetReader, RowCodec, RowCollector, Slice, Sorter, Value, ZOrder, arrow_error, slices, value_at,
-};
+use lakeward_rows::{Digest, Order, RowCodec, RowCollector, Slice, Sorter, UnnamedZone, ZOrder, arrow_error, slices};
 use lakeward_storage::{Location, Monitor};
 use rayon::prelude::*;
 
@@ -29,9 +27,6 @@ use crate::{
 const MOST_WORKERS: u64 = 8;
 /// What a worker holds besides its row group and its sorted rows.
 const WORKER_BYTES: u64 = 48 << 20;
-/// From these on, Spark's old calendar and today's agree: 15 October 1582 for days, and 1900 for times.
-const FIRST_PLAIN_DAY: i64 = -141_427;
-const FIRST_PLAIN_MICROS: i64 = -2_208_988_800_000_000;
 
 #[derive(Default)]
 pub(super) struct Rewritten {
@@ -216,7 +211,8 @@ impl<'a> Rewriter<'a> {
         for slice in &task.share {
             let (add, recorded) = (&task.group.inputs[slice.file], task.rows[slice.file]);
             let file: File = add.clone();
-            let (parquet, deleted) = (self.reader.open(&file, false)?, self.reader.deleted(&file)?);
+            let (parquet, deleted) =
+                (self.reader.open(&file, false)?.rebased(UnnamedZone::Refuse), self.reader.deleted(&file)?);
             if parquet.rows() != recorded {
                 return Err(Error::failed(format!(
                     "{} has {} rows, but the log says {recorded}. Nothing changed.",
@@ -224,17 +220,17 @@ impl<'a> Rewriter<'a> {
                     parquet.rows()
                 )));
             }
-            let is_rebased = has_old_calendar(&parquet);
-            let _ = self.reader.read_part(&file, &parquet, &self.optimize.layout.definition, slice.rows.clone(), Wanted::AllBut(&deleted), |rows| {
-                self.proceed()?;
-                if is_rebased && rows.columns().iter().any(has_early_time) {
-                    return Err(Error::refused(format!(
-                        "{} has a date before 1582 or a time before 1900 in Spark's old calendar, which a rewrite would shift. Optimize it with Spark. Nothing changed.",
-                        file.path()
-                    )));
-                }
-                take(self.with_row_ids(add, &rows)?).map(ControlFlow::Continue)
-            })?;
+            let _ = self.reader.read_part(
+                &file,
+                &parquet,
+                &self.optimize.layout.definition,
+                slice.rows.clone(),
+                Wanted::AllBut(&deleted),
+                |rows| {
+                    self.proceed()?;
+                    take(self.with_row_ids(add, &rows)?).map(ControlFlow::Continue)
+                },
+            )?;
         }
         Ok(())
     }
@@ -315,24 +311,6 @@ impl Outputs<'_, '_> {
             .extend(self.open.take().map(|writer| writer.finish(self.rewriter.optimize.table.now_ms())).transpose()?);
         Ok(())
     }
-}
-
-/// Spark marks such a file, or wrote it before version 3.1.
-fn has_old_calendar(parquet: &ParquetReader) -> bool {
-    let pairs = parquet.footer().metadata;
-    let value = |wanted: &str| pairs.iter().find(|(key, _)| key.starts_with(wanted)).map(|(_, value)| value.as_str());
-    let is_old = value("org.apache.spark.version")
-        .is_none_or(|version| version.starts_with("2.") || version.starts_with("3.0."));
-    value("org.apache.spark.legacy").is_some() || (value("org.apache.spark.").is_some() && is_old)
-}
-
-fn has_early_time(array: &ArrayRef) -> bool {
-    let first = match array.data_type() {
-        DataType::Date32 => FIRST_PLAIN_DAY,
-        DataType::Timestamp(_, Some(_)) => FIRST_PLAIN_MICROS,
-        _ => return array.to_data().child_data().iter().any(|child| has_early_time(&make_array(child.clone()))),
-    };
-    (0..array.len()).any(|row| value_at(array, row).is_some_and(|value| value < Value::Long(first)))
 }
 
 /// No lock here guards anything that a panic could leave half done.

@@ -1,0 +1,42 @@
+//! The files that follow from the log, and that other readers rely on: each commit keeps them true.
+
+pub(crate) mod checkpoint;
+mod checkpoint_rows;
+mod checksum;
+mod symlink_manifests;
+
+use lakeward_model::{Error, Result, Warning};
+
+use crate::{actions::Add, replay::Snapshot, table::Table};
+
+/// Refuses a commit that these files could not follow.
+pub(crate) fn ensure_can_follow(head: &Snapshot, adds: &[Add]) -> Result<()> {
+    checkpoint::interval(head)?;
+    let masked = adds.iter().find(|add| add.deletion_vector.is_some());
+    match (symlink_manifests::are_enabled(head)?, masked) {
+        (true, Some(add)) => Err(Error::refused(format!(
+            "{} would return with a deletion vector, which readers of the table's symlink manifests ({}) ignore. Nothing changed.",
+            add.key().0,
+            symlink_manifests::ENABLED
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Called once `version` has landed, with a state from before or after it. The commit stands whatever fails here.
+pub(crate) fn follow(table: &Table, version: i64) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let mut note = |title: &str, outcome: Result<()>, consequence: &str| {
+        warnings.extend(outcome.err().map(|error| Warning::new(title, format!("{error} {consequence}"))));
+    };
+    let regenerate =
+        "Athena, Presto and Redshift read the earlier files until you run GENERATE symlink_format_manifest in Spark.";
+    note("The symlink manifests were not updated.", symlink_manifests::renew(table, version), regenerate);
+    note("The version has no checksum file.", checksum::write(table, version), "Readers do without it.");
+    note(
+        "The checkpoint that was due was not written.",
+        checkpoint::write_if_due(table, version),
+        "Run `lakeward checkpoint`.",
+    );
+    warnings
+}
