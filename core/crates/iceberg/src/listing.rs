@@ -88,7 +88,7 @@ impl Table {
     }
 
     fn listing(&self, manifest: &ManifestFile, classes: &Mutex<HashSet<Arc<Class>>>) -> Result<Arc<Listing>> {
-        self.derive(&self.paths.locate(&manifest.path)?, &manifest.inheritance(), || {
+        self.derive(&self.paths.locate(&manifest.path)?, &self.reading_of(manifest), || {
             let mut entries = self.entries(manifest, Depth::Outline)?;
             entries.retain(Entry::is_live);
             let mut classes = classes.lock().unwrap_or_else(PoisonError::into_inner);
@@ -147,7 +147,7 @@ impl Listing {
             content: FileContent::Data,
             path: String::new(),
             format: String::new(),
-            partition: Partition { spec_id: 0, values: Vec::new() },
+            partition: Partition::new(0, Vec::new()),
             rows: 0,
             bytes: 0,
             sort_order_id: None,
@@ -162,6 +162,7 @@ impl Listing {
             self.write_path(index, &mut file.path);
             file.format.clone_from(&brief.class.format);
             file.partition.spec_id = brief.class.partition.spec_id;
+            file.partition.former_schema = brief.class.partition.former_schema;
             file.partition.values.clone_from(&brief.class.partition.values);
             (file.content, file.sort_order_id) = (brief.class.content, brief.class.sort_order_id);
             (file.rows, file.bytes) = (brief.rows, brief.bytes);

@@ -116,9 +116,13 @@ impl<'a> Producer<'a> {
     }
 
     /// Writes one manifest of live entries, which have one spec and one kind of content.
+    /// Files from before and after a column's type was replaced get one each.
     pub(crate) fn restate(&mut self, table: &Table, mut entries: Vec<Entry>) -> Result<()> {
         entries.iter_mut().for_each(|entry| entry.status = EntryStatus::Existing);
-        self.rewritten.1.push(self.write_manifest(table, &entries)?);
+        entries.sort_by_key(|entry| entry.file.former_schema());
+        for alike in entries.chunk_by(|one, next| one.file.former_schema() == next.file.former_schema()) {
+            self.rewritten.1.push(self.write_manifest(table, alike)?);
+        }
         Ok(())
     }
 
@@ -232,10 +236,10 @@ impl<'a> Producer<'a> {
         entries: impl Iterator<Item = Result<Entry>>,
     ) -> Result<Vec<ManifestFile>> {
         let mut written = Vec::new();
-        let mut open: BTreeMap<(bool, i32), Vec<Entry>> = BTreeMap::new();
+        let mut open: BTreeMap<_, Vec<Entry>> = BTreeMap::new();
         for entry in entries {
             let entry = entry?;
-            let pending = open.entry((!entry.file.is_data(), entry.file.partition.spec_id)).or_default();
+            let pending = open.entry(manifest_kind(&entry.file)).or_default();
             pending.push(entry);
             if pending.len() == ENTRIES_PER_MANIFEST {
                 written.push(self.write_manifest(table, &std::mem::take(pending))?);
@@ -296,6 +300,11 @@ impl<'a> Producer<'a> {
         }
         all
     }
+}
+
+/// What all files in one manifest have in common.
+fn manifest_kind(file: &DataFile) -> (bool, i32, Option<i32>) {
+    (!file.is_data(), file.partition.spec_id, file.former_schema())
 }
 
 /// Gives a range of row ids to each data manifest that has none, and returns how many it used.

@@ -62,6 +62,12 @@ impl<R: BufRead> Container<R> {
         Ok(Self { header, sync, input, written_schema, kind, plain_schema: OnceLock::new() })
     }
 
+    /// For writers that name their fields and leave out the ids. `id_of` gets the parent's id and the name.
+    pub(crate) fn with_ids(mut self, id_of: fn(Option<i64>, &str) -> Option<i64>) -> Self {
+        self.kind.fill_in_ids(None, id_of);
+        self
+    }
+
     pub(crate) fn header(&self, key: &str) -> Option<&str> {
         std::str::from_utf8(bytes(self.header.get(key)?)?).ok()
     }

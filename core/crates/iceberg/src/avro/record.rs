@@ -28,6 +28,11 @@ impl<'a> Record<'a> {
         self.position(id).is_some()
     }
 
+    /// The position of the field that has this name and no id.
+    pub(crate) fn unnumbered(self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.id.is_none() && field.name == name)
+    }
+
     pub(crate) fn len(self) -> usize {
         self.values.len()
     }

@@ -39,6 +39,23 @@ impl Kind {
         Parser::default().parse(written)
     }
 
+    /// Gives each field without an id the one that `id_of` has for its parent's id and its name.
+    pub(super) fn fill_in_ids(&mut self, parent: Option<i64>, id_of: fn(Option<i64>, &str) -> Option<i64>) {
+        match self {
+            Self::Union(branches) => branches.iter_mut().for_each(|branch| branch.fill_in_ids(parent, id_of)),
+            Self::Array(item) => item.fill_in_ids(parent, id_of),
+            Self::Record(fields) => {
+                for field in fields {
+                    field.id = field.id.or_else(|| id_of(parent, &field.name));
+                    if field.id.is_some() {
+                        field.kind.fill_in_ids(field.id, id_of);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
     /// A schema with the same bytes, for the library, which rejects names that other Iceberg writers use.
     pub(super) fn plain(&self, named: &mut usize) -> Json {
         *named += 1;
@@ -115,7 +132,8 @@ impl<'a> Parser<'a> {
             Some("record") => {
                 let field = |field: &'a Json| -> Result<Field, String> {
                     let name = field["name"].as_str().unwrap_or_default().to_owned();
-                    Ok(Field { id: field["field-id"].as_i64(), name, kind: self.parse(&field["type"])? })
+                    let id = field["field-id"].as_i64().or_else(|| field["field-id"].as_str()?.parse().ok());
+                    Ok(Field { id, name, kind: self.parse(&field["type"])? })
                 };
                 Kind::Record(schema["fields"].as_array().into_iter().flatten().map(field).collect::<Result<_, _>>()?)
             }

@@ -9,13 +9,15 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Catalog, FolderState, Pointer, Proposal, Swap,
-    file_names::{MetadataName, catalog_name, folder_name},
+    file_names::{MetadataName, catalog_name, folder_name, stem},
     other_format,
 };
-use crate::{Context, Table, TableDefinition, TableHandle};
+use crate::{Context, Table, TableDefinition, TableHandle, spec::metadata::TableMetadata};
 
 const UNSAFE_COMMITS: &str = "lakeward.unsafe-folder-commits";
 const HINT: &str = "version-hint.text";
+/// Of the files with one version number, this many are read to find the latest.
+const MOST_RIVALS: usize = 100;
 
 struct FolderCatalog {
     folder: Location,
@@ -37,7 +39,7 @@ impl TableHandle {
 
     /// The table in a folder, or as one metadata file describes it.
     pub fn at(context: &Context, path: &Location) -> Self {
-        if path.as_path().is_dir() || (path.is_remote() && MetadataName::parse(path.name()).is_none()) {
+        if path.as_path().is_dir() || (path.is_remote() && stem(path.name()).is_none()) {
             return Self::in_folder(context, path.clone());
         }
         let folder = path.parent().filter(|parent| parent.name() == "metadata").and_then(|parent| parent.parent());
@@ -75,18 +77,59 @@ fn same_version<'a>(
     names.iter().filter(|name| (name.catalog_style, name.version) == (as_this.catalog_style, as_this.version))
 }
 
+/// The metadata file that the hint names, with its ending or without. A hint that cannot be read is an error,
+/// since another file would be taken for the current one.
+fn hinted<'a>(store: &Store, metadata: &Location, children: &'a [Child]) -> Result<Option<&'a str>> {
+    if !children.iter().any(|child| child.name == HINT) {
+        return Ok(None);
+    }
+    let hint = store.get(&metadata.join(HINT))?;
+    let is_named = |name: &&str| match stem(name) {
+        Some(stem) => [stem, *name].iter().any(|spelling| spelling.as_bytes() == hint.trim_ascii()),
+        None => false,
+    };
+    Ok(children.iter().map(|child| child.name.as_str()).find(is_named))
+}
+
+/// The one that was written last, by its own account. Some catalogs, like Nessie, give every version the same number.
+fn latest<'a>(store: &Store, metadata: &Location, rivals: &[&'a str]) -> Result<Option<&'a str>> {
+    if rivals.len() > MOST_RIVALS {
+        return Err(Error::refused(format!(
+            "{metadata} has {} metadata files with the same version. Name the table's catalog, or one of the files.",
+            rivals.len()
+        )));
+    }
+    let mut dated = Vec::new();
+    for name in rivals {
+        let outline = TableMetadata::parse_outline(&store.get(&metadata.join(name))?);
+        dated.push((outline.ok().map(|outline| outline.last_updated_ms), *name));
+    }
+    Ok(dated.into_iter().max().map(|(_, name)| name))
+}
+
 impl Catalog for FolderCatalog {
     fn pointer(&self, store: &Store) -> Result<Pointer> {
         let metadata = self.folder.join("metadata");
         let children = store.children(&metadata)?;
         let names = versions(&children);
+        let pointer = |name, folder_state| Pointer { file: metadata.join(name), recorded: None, folder_state };
+        if children.iter().filter(|child| stem(&child.name).is_some()).count() > names.len()
+            && let Some(name) = hinted(store, &metadata, &children)?
+            && MetadataName::parse(name).is_none()
+        {
+            return Ok(pointer(name, FolderState { unnumbered: true, ..FolderState::default() }));
+        }
         let newest = names.last().ok_or_else(|| self.no_table(store))?;
-        let ambiguous = same_version(&names, newest).count() > 1;
-        let hint = ambiguous.then(|| store.get(&metadata.join(HINT)).ok()).flatten();
-        let hinted =
-            hint.and_then(|hint| same_version(&names, newest).find(|name| hint.trim_ascii() == name.stem.as_bytes()));
-        let folder_state = FolderState { catalog_owned: newest.catalog_style, ambiguous };
-        Ok(Pointer { file: metadata.join(hinted.unwrap_or(newest).name), recorded: None, folder_state })
+        let rivals: Vec<&str> = same_version(&names, newest).map(|rival| rival.name).collect();
+        let state = FolderState { catalog_owned: newest.catalog_style, ambiguous: rivals.len() > 1, unnumbered: false };
+        if !state.ambiguous {
+            return Ok(pointer(newest.name, state));
+        }
+        let chosen = match hinted(store, &metadata, &children)? {
+            Some(name) if newest.catalog_style && rivals.contains(&name) => Some(name),
+            _ => latest(store, &metadata, &rivals)?,
+        };
+        Ok(pointer(chosen.unwrap_or(newest.name), state))
     }
 
     fn folder(&self) -> Option<&Location> {
@@ -94,7 +137,13 @@ impl Catalog for FolderCatalog {
     }
 
     fn why_read_only(&self, pointer: &Pointer, moved: bool) -> Option<String> {
-        if pointer.folder_state.catalog_owned && !moved {
+        if pointer.folder_state.unnumbered {
+            Some(format!(
+                "{} has no version number, so no commit can be made atomic in this folder. \
+                 Register the table in a catalog, and name that.",
+                pointer.file
+            ))
+        } else if pointer.folder_state.catalog_owned && !moved {
             Some(
                 "This table belongs to a catalog, which would not see a change made through its folder. \
                  Name the catalog instead, like --catalog sqlite:////path/to/catalog.db namespace.table."

@@ -154,6 +154,8 @@ pub(crate) struct FolderState {
     pub(crate) catalog_owned: bool,
     /// Another has the same version number.
     pub(crate) ambiguous: bool,
+    /// It has no version number, and only the hint says that it is current.
+    pub(crate) unnumbered: bool,
 }
 
 #[must_use]
@@ -174,7 +176,7 @@ impl Pointer {
 
     /// Whether its name will never be used for other bytes.
     pub(crate) fn is_unique(&self) -> bool {
-        file_names::MetadataName::parse(self.file.name()).is_some_and(|name| name.catalog_style)
+        file_names::MetadataName::parse(self.file.name()).is_some_and(|name| name.stem.contains('-'))
     }
 }
 

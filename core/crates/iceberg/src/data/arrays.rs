@@ -169,11 +169,15 @@ pub(super) fn widen(array: &ArrayRef, target: &DataType) -> Result<ArrayRef, Arr
         (D::UInt8, D::Int32 | D::Int64) => widen(&convert::<UInt8Type, Int32Type>(array), target)?,
         (D::UInt16, D::Int32 | D::Int64) => widen(&convert::<UInt16Type, Int32Type>(array), target)?,
         (D::UInt32, D::Int64) => convert::<UInt32Type, Int64Type>(array),
+        (D::UInt32, D::Int32) => narrow::<UInt32Type, Int32Type>(array)?,
+        (D::UInt64, D::Int64) => narrow::<UInt64Type, Int64Type>(array)?,
+        (D::Float16, D::Float32 | D::Float64) => widen(&convert::<Float16Type, Float32Type>(array), target)?,
         (D::Int32, D::Int64) => convert::<Int32Type, Int64Type>(array),
         (D::Float32, D::Float64) => convert::<Float32Type, Float64Type>(array),
         (D::Decimal128(precision, scale), D::Decimal128(wider, same)) if precision <= wider && scale == same => {
             relabel(array, target)?
         }
+        (D::FixedSizeBinary(_), D::Binary) => Arc::new(BinaryArray::from_iter(array.as_fixed_size_binary())),
         // Relabelling as text checks that the bytes are UTF-8.
         (D::Binary, D::Utf8) | (D::Utf8, D::Binary) => relabel(array, target)?,
         (D::Time32(TimeUnit::Millisecond), D::Time64(unit)) => {
@@ -189,6 +193,57 @@ pub(super) fn widen(array: &ArrayRef, target: &DataType) -> Result<ArrayRef, Arr
         }
         (stored, _) => return Err(mismatch(stored, target)),
     })
+}
+
+/// Also reads what engines accept in a table's own files, where the table's type says what the bytes mean.
+pub(super) fn reinterpret(array: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowError> {
+    use DataType as D;
+    match (array.data_type(), target) {
+        (D::Int32, D::Date32) | (D::Int64, D::Time64(_) | D::Timestamp(..)) => relabel(array, target),
+        // No engine shows the nanoseconds of an imported file in a column of microseconds.
+        (D::Timestamp(TimeUnit::Nanosecond, _), D::Timestamp(TimeUnit::Microsecond, _))
+        | (D::Time64(TimeUnit::Nanosecond), D::Time64(TimeUnit::Microsecond)) => {
+            let nanos = relabel(array, &D::Int64)?;
+            relabel(&nanos.as_primitive::<Int64Type>().unary::<_, Int64Type>(|nanos| nanos.div_euclid(1000)), target)
+        }
+        (D::Decimal128(_, scale), D::Decimal128(precision, same)) if scale == same => {
+            array
+                .as_primitive::<Decimal128Type>()
+                .validate_decimal_precision(*precision)
+                .map_err(|_| beyond(target))?;
+            relabel(array, target)
+        }
+        (D::Decimal256(_, scale), D::Decimal128(_, same)) if scale == same => {
+            let wide = array.as_primitive::<Decimal256Type>();
+            let narrow: Decimal128Array =
+                wide.try_unary(|unscaled| unscaled.to_i128().ok_or_else(|| beyond(target)))?;
+            reinterpret(&relabel(&narrow, &D::Decimal128(38, *scale))?, target)
+        }
+        (D::Binary, D::FixedSizeBinary(size)) => {
+            let sized = FixedSizeBinaryArray::try_from_sparse_iter_with_size(array.as_binary::<i32>().iter(), *size);
+            Ok(Arc::new(sized.map_err(|_| beyond(target))?))
+        }
+        _ => widen(array, target),
+    }
+}
+
+/// Avro's own UUIDs are text.
+pub(super) fn parse_uuids(texts: &ArrayRef, target: &DataType) -> Result<ArrayRef, ArrowError> {
+    let parse = |text| Value::from_text(text, &Primitive::Uuid).ok_or_else(|| beyond(target));
+    let values = texts.as_string::<i32>().iter().map(|text| text.map(parse).transpose());
+    array_of(&values.collect::<Result<Vec<_>, _>>()?, target)
+}
+
+/// Iceberg has no unsigned types, and PyIceberg stores such columns under the signed one of the same width.
+fn narrow<From: ArrowPrimitiveType, To: ArrowPrimitiveType<Native: TryFrom<From::Native>>>(
+    array: &ArrayRef,
+) -> Result<ArrayRef, ArrowError> {
+    let fit = |number: From::Native| To::Native::try_from(number).map_err(|_| beyond(&To::DATA_TYPE));
+    Ok(Arc::new(array.as_primitive::<From>().try_unary::<_, To, _>(fit)?))
+}
+
+fn beyond(target: &DataType) -> ArrowError {
+    ArrowError::CastError(format!("it holds a value that {target} cannot hold"))
 }
 
 fn rescale(array: &ArrayRef, from: TimeUnit, to: TimeUnit, target: &DataType) -> Result<ArrayRef, ArrowError> {

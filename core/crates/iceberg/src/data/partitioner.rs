@@ -59,7 +59,7 @@ impl Partitioner {
 
     /// One for each row.
     pub(crate) fn partitions(&self, batch: &RecordBatch) -> Result<Vec<Partition>> {
-        let mut tuples = vec![Partition { spec_id: self.spec_id, values: Vec::new() }; batch.num_rows()];
+        let mut tuples = vec![Partition::new(self.spec_id, Vec::new()); batch.num_rows()];
         for field in &self.fields {
             let values =
                 field.as_ref().map_or_else(|| Ok(vec![None; batch.num_rows()]), |field| field.values(batch))?;

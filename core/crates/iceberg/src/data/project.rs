@@ -10,10 +10,13 @@ use arrow_schema::{ArrowError, DataType, Field as ArrowField, Fields, Schema as 
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::Deserialize;
 
-use super::arrays::{arrow_fields, constant, is_variant, mismatch, variant_as_json, why_unwritable, widen};
+use super::arrays::{
+    arrow_fields, arrow_type, constant, is_variant, mismatch, parse_uuids, reinterpret, variant_as_json,
+    why_unwritable, widen,
+};
 use crate::spec::{
     metadata::TableMetadata,
-    partition::Partition,
+    partition::{Partition, PartitionField},
     reserved,
     schema::{Field, Primitive, Type},
     transform::Transform,
@@ -45,7 +48,12 @@ pub(crate) struct Reading<'a> {
     /// `None` if the stored fields carry their ids.
     mapping: Option<Cow<'a, [MappedField]>>,
     /// The values of identity partition fields, by source column.
-    constants: HashMap<i32, Option<&'a Value>>,
+    constants: HashMap<i32, Constant<'a>>,
+}
+
+struct Constant<'a> {
+    value: Option<&'a Value>,
+    kind: Option<&'a Primitive>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -87,16 +95,49 @@ impl<'a> Projector<'a> {
 
     /// A data file in `partition`, which has the `stored` columns.
     pub(crate) fn data_file<'r>(&'r self, stored: &Fields, partition: &'r Partition) -> Result<Reading<'r>, String> {
-        let spec = self.metadata.spec_by_id(partition.spec_id).ok_or("its partition spec is not in the table")?;
+        let spec = self.metadata.spec_of(partition).ok_or("its partition spec is not in the table")?;
         let identities =
             spec.fields.iter().zip(&partition.values).filter(|(field, _)| field.transform == Transform::Identity);
-        let constants = identities.filter_map(|(field, value)| Some((field.source_id?, value.as_ref()))).collect();
+        let constant = |(field, value): (&'r PartitionField, &'r Option<Value>)| {
+            Some((field.source_id?, Constant { value: value.as_ref(), kind: field.result_type.as_ref() }))
+        };
+        let constants = identities.filter_map(constant).collect();
         let mapping = match &self.name_mapping {
             _ if has_ids(stored) => None,
             Some(mapping) => Some(mapping.into()),
-            None => return Err("it has no field ids, and the table has no name mapping".to_owned()),
+            None => Some(self.by_position(stored)?.into()),
         };
         Ok(Reading { projector: self, source: Source::DataFile, mapping, constants })
+    }
+
+    /// Without ids or a mapping, Java numbers the columns from 1, and Trino goes by their names. Both must agree.
+    fn by_position(&self, stored: &Fields) -> Result<Vec<MappedField>, String> {
+        let mut mapping = Vec::new();
+        for (id, column) in (1..).zip(stored) {
+            let all = || self.metadata.schemas_newest_first().flat_map(|schema| &schema.fields);
+            let is_named = |field: &Field| field.name.eq_ignore_ascii_case(column.name());
+            if let Some(field) = all().find(|field| field.id == id && is_named(field)) {
+                let children = Some(by_name(field.kind.children()));
+                mapping.push(MappedField { field_id: Some(id), names: vec![column.name().clone()], fields: children });
+            } else if all().any(|field| field.id == id || is_named(field)) {
+                return Err(format!(
+                    "it has no field ids, the table has no name mapping, and its column {} is not the table's field {id}",
+                    column.name()
+                ));
+            }
+        }
+        Ok(mapping)
+    }
+
+    /// Whether a field at any depth has ever had this name, or the mapping knows it.
+    fn knows(&self, name: &str) -> bool {
+        fn has(mapping: &[MappedField], name: &str) -> bool {
+            let is_it = |other: &String| other.eq_ignore_ascii_case(name);
+            mapping.iter().any(|mapped| mapped.names.iter().any(is_it) || has(mapped.children(), name))
+        }
+        has(self.name_mapping.as_deref().unwrap_or_default(), name)
+            || has(&by_name(&self.fields), name)
+            || self.metadata.schemas.iter().any(|schema| has(&by_name(&schema.fields), name))
     }
 
     pub(crate) fn delete_file(&self, stored: &Fields) -> Reading<'_> {
@@ -213,8 +254,12 @@ impl Reading<'_> {
         let name = field.name();
         let refuse = |cause: &str| Err(ArrowError::SchemaError(format!("its column {name} {cause}")));
         let Some(mapping) = mapping else {
-            return stored_id(field)
-                .map_or_else(|| refuse("has no field id, although others do"), |id| Ok(Some((id, None))));
+            return match stored_id(field) {
+                Some(id) => Ok(Some((id, None))),
+                // Java would show nulls, and engines that go by its name would show its values.
+                None if self.projector.knows(name) => refuse("has no field id, although others do"),
+                None => Ok(None),
+            };
         };
         match mapping.iter().find(|mapped| mapped.names.contains(name)) {
             Some(mapped) => Ok(mapped.field_id.map(|id| (id, Some(mapped.children())))),
@@ -262,7 +307,12 @@ impl Reading<'_> {
                 let pairs = StructArray::try_new(pair.clone(), columns, None)?;
                 Arc::new(MapArray::try_new(entries.clone(), map.offsets().clone(), pairs, map.nulls().cloned(), false)?)
             }
-            _ => widen(stored, target)?,
+            // There the bytes may have been meant as another type.
+            _ if self.source == Source::Input || self.projector.metadata.retyped.contains(field.id) => {
+                widen(stored, target)?
+            }
+            (DataType::Utf8, _) if field.kind.primitive() == Some(&Primitive::Uuid) => parse_uuids(stored, target)?,
+            _ => reinterpret(stored, target)?,
         })
     }
 
@@ -274,7 +324,12 @@ impl Reading<'_> {
         };
         let unusable = |json| ArrowError::CastError(format!("Lakeward cannot fill in its default, {json}"));
         let value = match (self.constants.get(&field.id), default, target) {
-            (Some(value), ..) => value.cloned(),
+            (Some(Constant { value: Some(value), kind: Some(kind) }), ..) => {
+                // It has the type that the column had when the file was written.
+                let own = arrow_type(kind).filter(|_| self.projector.metadata.retyped.contains(field.id));
+                return self.column(&constant(Some(value), own.as_ref().unwrap_or(target), rows)?, field, target, None);
+            }
+            (Some(other), ..) => other.value.cloned(),
             (None, None, _) if self.holds_constant(field) => {
                 return Err(ArrowError::CastError("it is absent, but holds a partition column".to_owned()));
             }
@@ -296,11 +351,9 @@ impl Reading<'_> {
     }
 
     fn holds_constant(&self, field: &Field) -> bool {
-        field
-            .kind
-            .children()
-            .iter()
-            .any(|child| matches!(self.constants.get(&child.id), Some(Some(_))) || self.holds_constant(child))
+        field.kind.children().iter().any(|child| {
+            matches!(self.constants.get(&child.id), Some(Constant { value: Some(_), .. })) || self.holds_constant(child)
+        })
     }
 }
 

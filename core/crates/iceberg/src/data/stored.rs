@@ -9,7 +9,11 @@ use lakeward_rows::ParquetReader;
 use lakeward_storage::{Download, Location};
 
 use super::avro_in;
-use crate::{Table, avro::Container, manifest::DataFile};
+use crate::{
+    Table,
+    avro::Container,
+    manifest::{DataFile, UNCOUNTED},
+};
 
 /// Whether a consumer of rows wants more.
 pub(crate) type Flow = Result<ControlFlow<()>>;
@@ -38,7 +42,7 @@ impl StoredFile {
         let (fields, format) = match file.format.as_str() {
             "PARQUET" => {
                 let reader = ParquetReader::open(table.store(), &location, file.bytes)?;
-                if reader.rows() != file.rows {
+                if reader.rows() != file.rows && file.rows != UNCOUNTED {
                     return Err(miscounted(&location, file.rows));
                 }
                 (reader.schema().fields().clone(), Format::Parquet(reader))
@@ -54,6 +58,23 @@ impl StoredFile {
             }
         };
         Ok(Self { location, fields, rows: file.rows, format })
+    }
+
+    /// For a file whose entry does not say.
+    pub(crate) fn count_rows(table: &Table, file: &DataFile) -> Result<u64> {
+        let stored = Self::open(table, file)?;
+        match stored.format {
+            Format::Parquet(reader) => Ok(reader.rows()),
+            Format::Avro(mut container) => {
+                let mut rows = 0_u64;
+                while let Some(block) =
+                    container.next_block().map_err(|cause| Error::unreadable(&stored.location, cause))?
+                {
+                    rows = rows.saturating_add(block.records as u64);
+                }
+                Ok(rows)
+            }
+        }
     }
 
     pub(crate) fn parquet(&self) -> Option<&ParquetReader> {

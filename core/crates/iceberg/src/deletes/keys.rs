@@ -6,6 +6,7 @@ use std::{
 };
 
 use arrow_array::RecordBatch;
+use arrow_schema::Fields;
 use lakeward_model::{Error, Result, text};
 use lakeward_rows::{Column, KeySet, RowCodec};
 
@@ -45,7 +46,7 @@ impl<'a> Scope<'a> {
                 match scope.0.entry(delete.file.equality_ids.iter().copied().collect()) {
                     btree_map::Entry::Occupied(known) => known.into_mut(),
                     btree_map::Entry::Vacant(new) => {
-                        let keys = Keys::new(&table.metadata, new.key()).map_err(&misfit)?;
+                        let keys = Keys::new(&table.metadata, new.key(), &file.fields).map_err(&misfit)?;
                         new.insert(keys)
                     }
                 };
@@ -78,12 +79,12 @@ impl Weighed for Scope<'_> {
 
 impl<'a> Keys<'a> {
     /// The error is the cause alone.
-    fn new(metadata: &'a TableMetadata, ids: &BTreeSet<i32>) -> Result<Self, String> {
+    fn new(metadata: &'a TableMetadata, ids: &BTreeSet<i32>, stored: &Fields) -> Result<Self, String> {
         if ids.is_empty() {
             return Err("it is an equality delete file without key columns".to_owned());
         }
         let projector =
-            Projector::new(metadata, ids.iter().map(|id| key_field(metadata, *id)).collect::<Result<_, _>>()?)?;
+            Projector::new(metadata, ids.iter().map(|id| key_field(metadata, *id, stored)).collect::<Result<_, _>>()?)?;
         let columns: Vec<_> = ids.iter().filter_map(|id| Column::by_id(projector.schema.fields(), *id)).collect();
         let codec =
             RowCodec::of(columns.iter().map(|column| column.field().data_type())).map_err(|error| error.message)?;
@@ -98,12 +99,21 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// A dropped column still deletes, and a dropped and a newer one may share a name.
-fn key_field(metadata: &TableMetadata, id: i32) -> Result<Field, String> {
-    let found =
-        metadata.schemas_newest_first().flat_map(|schema| &schema.fields).find_map(|field| field.narrowed_to(id));
-    let field = found.ok_or_else(|| format!("its key column, field {id}, is in none of the table's schemas"))?;
-    Ok(Field { name: format!("{} (for field {id})", field.name), ..field.optional() })
+/// A dropped column still deletes, and a dropped and a newer one may share a name. Of the types that it has had,
+/// it takes the newest that the delete file's `stored` columns fit.
+fn key_field(metadata: &TableMetadata, id: i32, stored: &Fields) -> Result<Field, String> {
+    let versions = || {
+        let all = metadata.schemas_newest_first().flat_map(|schema| &schema.fields);
+        all.filter_map(|field| field.narrowed_to(id)).map(|field| field.optional())
+    };
+    let sample = RecordBatch::new_empty(arrow_schema::Schema::new(stored.clone()).into());
+    let fits = |field: &Field| match Projector::new(metadata, vec![field.clone()]) {
+        Ok(projector) => projector.delete_file(stored).project(&sample).is_ok(),
+        Err(_) => false,
+    };
+    let field = versions().find(fits).or_else(|| versions().next());
+    let field = field.ok_or_else(|| format!("its key column, field {id}, is in none of the table's schemas"))?;
+    Ok(Field { name: format!("{} (for field {id})", field.name), ..field })
 }
 
 fn too_many(table: &Table, deletes: &[&Entry]) -> Error {

@@ -88,10 +88,7 @@ impl Inspector {
             let (path, kind) =
                 match reserved::position_delete().into_iter().chain(reserved::lineage()).find(|field| field.id == id) {
                     Some(field) => (field.name, Some(field.kind)),
-                    None => (
-                        metadata.column_name(Some(id)),
-                        metadata.schemas_newest_first().find_map(|s| s.field(id)).map(|f| f.kind.clone()),
-                    ),
+                    None => (metadata.column_name(Some(id)), metadata.type_under(detail.former_schema, id).cloned()),
                 };
             let [bytes, values, nulls, nans] = counts.map(|counts| counts.get(&id).copied());
             let primitive = kind.as_ref().and_then(Type::primitive);

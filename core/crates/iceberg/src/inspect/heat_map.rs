@@ -18,7 +18,8 @@ pub(super) fn for_each_spec(metadata: &TableMetadata, partitions: &[(Partition, 
             // Damaged metadata can give two specs one id.
             .filter(|(partition, _)| partition.values.len() == spec.fields.len())
             .collect();
-        lay_out(metadata, spec, &own)
+        let typed = own.first().and_then(|(partition, _)| metadata.spec_of(partition));
+        lay_out(metadata, typed.filter(|typed| typed.fields.len() == spec.fields.len()).unwrap_or(spec), &own)
     });
     maps.filter(|map| !map.cells.is_empty()).collect()
 }

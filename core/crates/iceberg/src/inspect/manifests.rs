@@ -3,7 +3,7 @@
 use lakeward_model::{Error, ManifestList, ManifestRow, ManifestView, Paging, PartitionRange, Result, SnapshotId};
 
 use super::{Inspector, files::decode_bound};
-use crate::{inventory::Listed, manifest::ManifestFile};
+use crate::{inventory::Listed, manifest::ManifestFile, spec::partition::PartitionSpec};
 
 impl Inspector {
     pub(crate) fn manifests(&self, paging: Paging) -> Result<ManifestList> {
@@ -38,8 +38,19 @@ impl Inspector {
         Err(Error::not_found(format!("This snapshot has no manifest {path}. A later commit may have rewritten it.")))
     }
 
+    /// Where a partition column has had several types, only the manifest itself says which its ranges have.
+    fn typed_spec(&self, manifest: &ManifestFile) -> Option<&PartitionSpec> {
+        let metadata = &self.table.metadata;
+        let spec = metadata.spec_by_id(manifest.spec_id)?;
+        if !metadata.retyped.affects(spec) {
+            return Some(spec);
+        }
+        let entries = self.table.outline(manifest).ok()?;
+        metadata.spec_of(&entries.first()?.file.partition)
+    }
+
     fn manifest_row(&self, manifest: &ManifestFile) -> ManifestRow {
-        let fields = self.table.metadata.spec_by_id(manifest.spec_id).into_iter().flat_map(|spec| &spec.fields);
+        let fields = self.typed_spec(manifest).into_iter().flat_map(|spec| &spec.fields);
         let ranges = fields.zip(manifest.partitions.iter().flatten()).map(|(field, summary)| {
             let show = |bound: &Vec<u8>| field.show(Some(&decode_bound(bound, field.result_type.as_ref())));
             PartitionRange {

@@ -3,16 +3,19 @@
 
 use lakeward_model::{EntryStatus, FileContent};
 
-use super::{ByField, DataFile, Entry, FieldSummary, FileDetail, ManifestFile};
+use super::{ByField, DataFile, Entry, FieldSummary, FileDetail, ManifestFile, names};
 use crate::avro::{Container, Datum, Record};
 use crate::spec::reserved::DELETED_FILE_PATH;
 use crate::spec::{
     metadata::TableMetadata,
     partition::{Partition, PartitionField, PartitionSpec},
-    schema::Primitive,
+    schema::{Primitive, Schema},
     transform::Transform,
     value::{Encoding, Value},
 };
+
+/// The rows of a file whose entry has the count -1, as Java's early imports of Avro files gave.
+pub(crate) const UNCOUNTED: u64 = u64::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Depth {
@@ -22,7 +25,7 @@ pub(crate) enum Depth {
 }
 
 pub(crate) fn decode_list(file: &[u8]) -> Result<Vec<ManifestFile>, String> {
-    Container::open(file)?.decode(|record| {
+    Container::open(file)?.with_ids(names::in_list).decode(|record| {
         let number = |id| record.long(id);
         let summary = |summary: Record<'_>| {
             let is_not_false = |flag: Datum<'_>| !matches!(flag, Datum::Boolean(false));
@@ -46,7 +49,7 @@ pub(crate) fn decode_list(file: &[u8]) -> Result<Vec<ManifestFile>, String> {
             min_sequence_number: number(516).unwrap_or(0),
             added_snapshot_id: number(503),
             file_counts: [504, 505, 506].map(number),
-            row_counts: [512, 513, 514].map(number),
+            row_counts: [512, 513, 514].map(|id| number(id).filter(|rows| *rows >= 0)),
             partitions: record.get(507).map(|_| record.records(507, summary)).transpose()?,
             key_metadata: binary(record, 519),
             first_row_id: number(520),
@@ -64,15 +67,41 @@ pub(crate) fn decode_manifest(
     let spec = metadata.spec_by_id(manifest.spec_id);
     let spec =
         spec.ok_or_else(|| format!("it uses partition spec {}, which the table does not list", manifest.spec_id))?;
-    let mut entries = Container::open(file)?.decode(|record| decode_entry(record, manifest, spec, depth))?;
-    // An Avro file that was cut between two blocks is still a valid Avro file.
+    let container = Container::open(file)?.with_ids(names::in_manifest);
+    let written = written_schema(container.header("schema"), manifest, metadata);
+    let of_partitions = written.as_ref().and_then(|written| metadata.former_schema_of_partitions(written, spec));
+    let of_bounds = written.as_ref().and_then(|written| metadata.former_schema_of_bounds(written));
+    let spec = metadata.spec_under(of_partitions, spec.spec_id).unwrap_or(spec);
+    let mut entries = container.decode(|record| {
+        let mut entry = decode_entry(record, manifest, spec, depth)?;
+        entry.file.partition.former_schema = of_partitions;
+        if let Some(detail) = &mut entry.file.detail {
+            detail.former_schema = of_bounds;
+        }
+        Ok(entry)
+    })?;
+    // An Avro file that was cut between two blocks is still a valid Avro file. At its recorded length, it was miscounted.
     let listed = manifest.file_counts.iter().flatten().fold(0, |sum: i64, count| sum.saturating_add(*count));
-    let uncounted = manifest.file_counts.contains(&None);
-    if (entries.len() as i64) < listed || (uncounted && (file.len() as u64) < manifest.length) {
+    let lacks_entries = (entries.len() as i64) < listed && file.len() as u64 != manifest.length;
+    if lacks_entries || (manifest.file_counts.contains(&None) && (file.len() as u64) < manifest.length) {
         return Err("it is truncated: it holds less than its manifest list records".to_owned());
+    }
+    if manifest.first_row_id.is_some() && entries.iter().any(|entry| entry.is_live() && entry.file.rows == UNCOUNTED) {
+        return Err("an entry has no record_count (field 103), so the row ids after it are unknown".to_owned());
     }
     inherit_row_ids(&mut entries, manifest.first_row_id);
     Ok(entries)
+}
+
+/// The schema under which a manifest was written, in a table where that matters.
+fn written_schema(header: Option<&str>, manifest: &ManifestFile, metadata: &TableMetadata) -> Option<Schema> {
+    if metadata.retyped.is_empty() {
+        return None;
+    }
+    if let Some(Ok(schema)) = header.map(serde_json::from_str) {
+        return Some(schema);
+    }
+    metadata.schema_by_id(metadata.snapshot(manifest.added_snapshot_id?)?.schema_id?).cloned()
 }
 
 /// Live data files without an id take the manifest's next ones. In a manifest without any, no file has one.
@@ -104,7 +133,7 @@ pub(crate) fn describe_unlisted(
 
 /// The paths in a manifest that no snapshot lists.
 pub(crate) fn file_paths(file: &[u8]) -> Result<Vec<String>, String> {
-    Container::open(file)?.decode(|entry| {
+    Container::open(file)?.with_ids(names::in_manifest).decode(|entry| {
         entry.record(2).and_then(|file| text(file, 100)).ok_or_else(|| "it is not a manifest".to_owned())
     })
 }
@@ -169,7 +198,7 @@ fn decode_file(record: Record<'_>, spec: &PartitionSpec, depth: Depth) -> Result
         path: text(record, 100).ok_or("an entry has no file_path (field 100)")?,
         format,
         partition: decode_partition(record.record(102), spec)?,
-        rows: unsigned(record, 103, "record_count")?,
+        rows: if number(103) == Some(-1) { UNCOUNTED } else { unsigned(record, 103, "record_count")? },
         bytes: unsigned(record, 104, "file_size_in_bytes")?,
         sort_order_id: number(140).and_then(|id| id.try_into().ok()),
         target,
@@ -197,6 +226,7 @@ fn decode_detail(record: Record<'_>) -> Result<FileDetail, String> {
         key_metadata: binary(record, 131),
         split_offsets: record.numbers(132)?.into_iter().flatten().collect(),
         referenced_data_file: text(record, 143),
+        former_schema: None,
         // The range includes the deprecated fields, which writers must not carry on.
         unknown_field: record.unknown_field(|id| (100..=145).contains(&id)),
     })
@@ -206,6 +236,9 @@ fn decode_partition(tuple: Option<Record<'_>>, spec: &PartitionSpec) -> Result<P
     let decode = |(position, field): (usize, &PartitionField)| {
         let value = match tuple {
             Some(tuple) if tuple.has(field.field_id) => tuple.get(field.field_id),
+            Some(tuple) if tuple.unnumbered(&field.name).is_some() => {
+                tuple.unnumbered(&field.name).and_then(|position| tuple.at(position))
+            }
             // Version 1 did not track partition field ids, so old manifests may number them afresh.
             Some(tuple) if tuple.len() == spec.fields.len() => tuple.at(position),
             _ if field.transform == Transform::Void => None,
@@ -216,10 +249,7 @@ fn decode_partition(tuple: Option<Record<'_>>, spec: &PartitionSpec) -> Result<P
             .map(|value| value.ok_or_else(|| format!("the partition field {} has an invalid value", field.name)))
             .transpose()
     };
-    Ok(Partition {
-        spec_id: spec.spec_id,
-        values: spec.fields.iter().enumerate().map(decode).collect::<Result<_, _>>()?,
-    })
+    Ok(Partition::new(spec.spec_id, spec.fields.iter().enumerate().map(decode).collect::<Result<_, _>>()?))
 }
 
 fn partition_value(value: Datum<'_>, kind: Option<&Primitive>) -> Option<Value> {
@@ -227,9 +257,11 @@ fn partition_value(value: Datum<'_>, kind: Option<&Primitive>) -> Option<Value> 
         (Datum::Boolean(flag), _) => Some(Value::Boolean(flag)),
         (Datum::Long(number), _) => Some(Value::Long(number)),
         (Datum::Double(number), _) => Some(Value::double(number)),
-        (Datum::Text(text), Some(kind @ Primitive::Uuid)) => Value::from_json(&str::from_utf8(text).ok()?.into(), kind),
         (Datum::Text(text), None | Some(Primitive::String | Primitive::Opaque(_))) => {
             Some(Value::String(str::from_utf8(text).ok()?.to_owned()))
+        }
+        (Datum::Text(text), Some(kind)) if !matches!(kind, Primitive::Fixed(_) | Primitive::Binary) => {
+            Value::from_text(str::from_utf8(text).ok()?, kind)
         }
         (_, None | Some(Primitive::Opaque(_))) => Some(Value::Bytes(value.bytes()?.to_vec())),
         (_, Some(kind)) => Value::from_bytes(value.bytes()?, kind),

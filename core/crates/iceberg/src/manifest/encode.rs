@@ -20,19 +20,23 @@ use crate::spec::{
 /// bytes lacks its path, its snapshot and its sequence number, which only the commit knows.
 pub(crate) fn encode_manifest(metadata: &TableMetadata, entries: &[Entry]) -> Result<(Vec<u8>, ManifestFile), String> {
     let first = &entries.first().ok_or("a manifest needs an entry")?.file;
-    let spec = metadata.spec_by_id(first.partition.spec_id).ok_or("its partition spec is not in the table")?;
+    let spec = metadata.spec_of(&first.partition).ok_or("its partition spec is not in the table")?;
     for Entry { file, .. } in entries {
         let detail = file.detail.as_ref().ok_or("an entry was read without its metrics")?;
         if let Some(name) = &detail.unknown_field {
             return Err(format!("the entry for {} has a field, {name}, that Lakeward could not keep", file.path));
         }
-        if file.partition.spec_id != spec.spec_id || file.is_data() != first.is_data() {
-            return Err("its entries differ in spec or content".to_owned());
+        if file.partition.spec_id != spec.spec_id
+            || file.former_schema() != first.former_schema()
+            || file.is_data() != first.is_data()
+        {
+            return Err("its entries differ in spec, column types or content".to_owned());
         }
     }
     let types = partition_types(spec)?;
     let version = metadata.format_version;
-    let (schema_id, schema) = schema_with_sources(metadata, spec).ok_or("no schema has all its partition columns")?;
+    let (schema_id, schema) =
+        schema_with_sources(metadata, spec, first.former_schema()).ok_or("no schema has all its partition columns")?;
     let mut header = vec![
         ("schema", schema.to_string()),
         ("schema-id", schema_id.to_string()),
@@ -187,10 +191,10 @@ fn partition_layout<'a>(spec: &PartitionSpec, types: &[(&'a Primitive, Json)]) -
 }
 
 /// Readers bind the header's spec to the header's schema, so that must have the source columns.
-fn schema_with_sources(metadata: &TableMetadata, spec: &PartitionSpec) -> Option<(i32, Json)> {
+fn schema_with_sources(metadata: &TableMetadata, spec: &PartitionSpec, former: Option<i32>) -> Option<(i32, Json)> {
     let sources = || spec.fields.iter().filter_map(|field| field.source_id);
     let complete = metadata.schemas_newest_first().find(|schema| sources().all(|id| schema.field(id).is_some()));
-    let id = complete.unwrap_or(metadata.schema()).schema_id;
+    let id = former.unwrap_or(complete.unwrap_or(metadata.schema()).schema_id);
     Some((id, metadata.schema_json(id)?.clone()))
 }
 

@@ -3,8 +3,9 @@
 mod decode;
 mod encode;
 mod layout;
+mod names;
 
-pub(crate) use decode::{Depth, decode_list, decode_manifest, describe_unlisted, file_paths};
+pub(crate) use decode::{Depth, UNCOUNTED, decode_list, decode_manifest, describe_unlisted, file_paths};
 pub(crate) use encode::{encode_list, encode_manifest};
 use lakeward_model::{EntryStatus, FileContent};
 
@@ -82,6 +83,8 @@ pub(crate) struct FileDetail {
     pub(crate) key_metadata: Option<Vec<u8>>,
     pub(crate) split_offsets: Vec<i64>,
     pub(crate) referenced_data_file: Option<String>,
+    /// The schema that gives the bounds' types, if a column has had its type replaced since.
+    pub(crate) former_schema: Option<i32>,
     /// A field that holds a value and that we could not write back.
     pub(crate) unknown_field: Option<String>,
 }
@@ -111,7 +114,8 @@ impl ManifestFile {
         {
             let matching = || entries.iter().filter(|entry| entry.status == status);
             self.file_counts[slot] = Some(matching().count() as i64);
-            self.row_counts[slot] = Some(matching().map(|entry| entry.file.rows as i64).fold(0, i64::saturating_add));
+            let mut rows = matching().map(|entry| i64::try_from(entry.file.rows).ok());
+            self.row_counts[slot] = rows.try_fold(0, |sum: i64, rows| Some(sum.saturating_add(rows?)));
         }
     }
 }
@@ -139,6 +143,11 @@ impl DataFile {
     /// Several vectors share one Puffin file, so a path alone does not name an entry.
     pub(crate) fn identity(&self) -> (&str, Option<(i64, i64)>) {
         (&self.path, self.blob)
+    }
+
+    /// The schema that a manifest must state for this file, unless the newest types will do.
+    pub(crate) fn former_schema(&self) -> Option<i32> {
+        self.detail.as_ref().and_then(|detail| detail.former_schema).or(self.partition.former_schema)
     }
 
     /// The bytes that this entry accounts for.

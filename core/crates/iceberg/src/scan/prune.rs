@@ -15,8 +15,10 @@ use crate::{
     data::Reading,
     manifest::{DataFile, Depth, Entry, FieldSummary, FileDetail, ManifestFile},
     spec::{
-        partition::{Partition, PartitionField},
-        schema::{Primitive, Schema},
+        metadata::TableMetadata,
+        partition::{Partition, PartitionField, PartitionSpec},
+        retyped::partitions_alike,
+        schema::{Primitive, Schema, Type},
         transform::Transform,
         value::{Encoding, MICROS_PER_DAY, Value},
     },
@@ -112,28 +114,44 @@ impl<'a> Pruner<'a> {
     fn contradiction(&self, subject: &Subject<'_>, condition: &Condition) -> Option<Fact<'a>> {
         let id = condition.column.id()?;
         let source = *self.types.get(&id)?;
-        let computed = |spec_id| {
-            let fields = self.table.metadata.spec_by_id(spec_id).map_or(&[][..], |spec| &spec.fields);
+        let metadata: &'a TableMetadata = &self.table.metadata;
+        let computed = |spec: Option<&'a PartitionSpec>| {
+            let fields = spec.map_or(&[][..], |spec| &spec.fields);
             fields.iter().enumerate().filter(move |(_, field)| field.source_id == Some(id))
         };
         // Such a column need not be stored, whatever the file's statistics say of it.
-        let is_constant =
-            |file: &DataFile| computed(file.partition.spec_id).any(|(_, field)| field.transform == Transform::Identity);
+        let is_constant = |file: &DataFile| {
+            computed(metadata.spec_of(&file.partition)).any(|(_, field)| field.transform == Transform::Identity)
+        };
         let failing = |field, spread: Option<Spread>| {
             Some(Fact { source, field, spread: spread? }).filter(|fact| !fact.admits(&condition.test))
         };
+        // What was written under a type that has been replaced says nothing of values of another.
+        let is_retyped = metadata.retyped.contains(id);
+        let wanted = Type::Primitive(source.clone());
         match subject {
-            Subject::Manifest(manifest) => computed(manifest.spec_id).find_map(|(position, field)| {
-                let count = self.table.metadata.spec_by_id(manifest.spec_id)?.fields.len();
-                let summaries = manifest.partitions.as_ref().filter(|summaries| summaries.len() == count)?;
-                failing(Some(field), Some(summarised(&summaries[position], field.result_type.as_ref()?)))
-            }),
-            Subject::Partition(partition) => computed(partition.spec_id).find_map(|(position, field)| {
-                failing(Some(field), partition.values.get(position).map(|value| Spread::only(value.as_ref())))
+            Subject::Manifest(_) if is_retyped => None,
+            Subject::Manifest(manifest) => {
+                let spec = metadata.spec_by_id(manifest.spec_id)?;
+                let summaries = manifest.partitions.as_ref().filter(|all| all.len() == spec.fields.len())?;
+                computed(Some(spec)).find_map(|(position, field)| {
+                    failing(Some(field), Some(summarised(&summaries[position], field.result_type.as_ref()?)))
+                })
+            }
+            Subject::Partition(partition) => computed(metadata.spec_of(partition)).find_map(|(position, field)| {
+                if is_retyped && !partitions_alike(field, metadata.type_under(partition.former_schema, id)?, &wanted) {
+                    return None;
+                }
+                let (value, kind) = (partition.values.get(position)?.as_ref(), field.result_type.as_ref()?);
+                failing(Some(field), value.is_none_or(|value| value.is_of(kind)).then(|| Spread::only(value)))
             }),
             Subject::File(file) | Subject::RowGroup { file, .. } if is_constant(file) => None,
             Subject::File(file) => {
-                failing(None, Some(measured(file.detail.as_deref()?, id, source, condition.column.is_nested())))
+                let detail = file.detail.as_deref()?;
+                if is_retyped && !metadata.type_under(detail.former_schema, id)?.reads_as(&wanted) {
+                    return None;
+                }
+                failing(None, Some(measured(detail, id, source, condition.column.is_nested())))
             }
             Subject::RowGroup { stored, reading, group, .. } => {
                 let (path, kind) = reading.locate(stored, id)?;

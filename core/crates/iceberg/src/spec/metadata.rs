@@ -13,12 +13,14 @@ use serde_json::{Map, Value as Json, json, value::RawValue};
 
 use super::{
     partition::{FIRST_PARTITION_FIELD_ID, Partition, PartitionSpec, SortField, SortOrder},
+    retyped::Retyped,
     schema::{Field, Schema},
     snapshot::{MAIN, MetadataLogEntry, Snapshot, SnapshotLogEntry, SnapshotRef, StatisticsFile, string_map},
     transform::Transform,
 };
 
 const LARGEST_DOCUMENT_BYTES: u64 = 2 << 30;
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 #[derive(Clone, Debug)]
 pub(crate) struct TableMetadata {
@@ -35,6 +37,7 @@ pub(crate) struct TableMetadata {
     current_schema: usize,
     pub(crate) specs: Vec<PartitionSpec>,
     default_spec: usize,
+    pub(crate) retyped: Retyped,
     pub(crate) sort_orders: Vec<SortOrder>,
     pub(crate) default_sort_order_id: i32,
     pub(crate) properties: BTreeMap<String, String>,
@@ -72,19 +75,21 @@ impl TableMetadata {
         let (schemas, current_schema) = read_schemas(&document)?;
         let (specs, default_spec) = read_specs(&document, &schemas, current_schema)?;
         let snapshots: Vec<Snapshot> = list(&document, "snapshots")?;
+        let last_commit_ms = snapshots.iter().map(|snapshot| snapshot.timestamp_ms).max();
         let mut statistics: Vec<StatisticsFile> = list(&document, "statistics")?;
         statistics.extend(list(&document, "partition-statistics")?);
         let mut metadata = Self {
             format_version,
             uuid: optional(&document, "table-uuid")?,
             location: required(&document, "location")?,
-            last_updated_ms: required(&document, "last-updated-ms")?,
+            last_updated_ms: optional(&document, "last-updated-ms")?.or(last_commit_ms).unwrap_or(0),
             last_sequence_number: optional(&document, "last-sequence-number")?.unwrap_or(0),
             next_row_id: optional(&document, "next-row-id")?.unwrap_or(0),
             schemas,
             current_schema,
             specs,
             default_spec,
+            retyped: Retyped::default(),
             sort_orders: list(&document, "sort-orders")?,
             default_sort_order_id: optional(&document, "default-sort-order-id")?.unwrap_or(0),
             properties: string_map(document.get("properties").unwrap_or(&Json::Null))
@@ -98,6 +103,9 @@ impl TableMetadata {
             contradiction: None,
             document,
         };
+        metadata.retyped = Retyped::of(&metadata);
+        // Some writers give an empty table a main branch that points at no snapshot.
+        metadata.refs.retain(|name, target| name != MAIN || target.snapshot_id != -1);
         let current = optional::<i64>(&metadata.document, "current-snapshot-id")?.filter(|id| *id != -1);
         if let Some(snapshot_id) = current {
             metadata.refs.entry(MAIN.to_owned()).or_insert(SnapshotRef::new(RefKind::Branch, snapshot_id));
@@ -161,7 +169,7 @@ impl TableMetadata {
 
     /// Like `ts_day=2026-12-25 / region=us`; empty if unpartitioned.
     pub(crate) fn partition_label(&self, partition: &Partition) -> String {
-        self.spec_by_id(partition.spec_id).map(|spec| spec.pairs(partition).join(" / ")).unwrap_or_default()
+        self.spec_of(partition).map(|spec| spec.pairs(partition).join(" / ")).unwrap_or_default()
     }
 
     /// The label, or a word for the one partition of an unpartitioned table.
@@ -172,7 +180,7 @@ impl TableMetadata {
     }
 
     pub(crate) fn partition_key(&self, partition: &Partition) -> String {
-        self.spec_by_id(partition.spec_id).map(|spec| spec.key(partition)).unwrap_or_default()
+        self.spec_of(partition).map(|spec| spec.key(partition)).unwrap_or_default()
     }
 
     pub(crate) fn snapshot(&self, id: i64) -> Option<&Snapshot> {
@@ -281,7 +289,7 @@ impl TableMetadata {
 /// Unpacks gzip, which is known by its first bytes and not by the file's name.
 pub(crate) fn inflate(file: &[u8]) -> Result<Cow<'_, [u8]>, String> {
     if !file.starts_with(&[0x1F, 0x8B]) {
-        return Ok(Cow::Borrowed(file));
+        return Ok(Cow::Borrowed(file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file)));
     }
     let unpacked = || flate2::read::MultiGzDecoder::new(file).take(LARGEST_DOCUMENT_BYTES);
     let damaged = |cause| format!("its gzip stream is truncated or damaged ({cause})");
@@ -322,7 +330,10 @@ fn read_schemas(document: &Map<String, Json>) -> Result<(Vec<Schema>, usize), St
         return Ok((vec![required(document, "schema")?], 0));
     }
     schemas.sort_by_key(|schema| schema.schema_id);
-    let id: i32 = required(document, "current-schema-id")?;
+    let id = match schemas.as_slice() {
+        [only] => optional(document, "current-schema-id")?.unwrap_or(only.schema_id),
+        _ => required(document, "current-schema-id")?,
+    };
     let current = schemas.iter().position(|schema| schema.schema_id == id);
     Ok((schemas, current.ok_or_else(|| format!("its current schema, {id}, is not listed"))?))
 }
@@ -333,12 +344,18 @@ fn read_specs(
     current: usize,
 ) -> Result<(Vec<PartitionSpec>, usize), String> {
     let mut specs: Vec<PartitionSpec> = list(document, "partition-specs")?;
-    let mut id = 0;
-    if specs.is_empty() {
-        specs.push(PartitionSpec { spec_id: 0, fields: required(document, "partition-spec")? });
-    } else {
-        id = required(document, "default-spec-id")?;
-    }
+    let id = match specs.as_slice() {
+        [] if document.contains_key("partition-specs") => {
+            specs.push(PartitionSpec { spec_id: 0, fields: list(document, "partition-spec")? });
+            0
+        }
+        [] => {
+            specs.push(PartitionSpec { spec_id: 0, fields: required(document, "partition-spec")? });
+            0
+        }
+        [only] => optional(document, "default-spec-id")?.unwrap_or(only.spec_id),
+        _ => required(document, "default-spec-id")?,
+    };
     specs.sort_by_key(|spec| spec.spec_id);
     let source = |id: i32| -> Option<&Field> {
         schemas[current].field(id).or_else(|| schemas.iter().rev().find_map(|schema| schema.field(id)))

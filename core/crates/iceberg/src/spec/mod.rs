@@ -3,6 +3,7 @@
 pub(crate) mod metadata;
 pub(crate) mod partition;
 pub(crate) mod reserved;
+pub(crate) mod retyped;
 pub(crate) mod schema;
 pub(crate) mod snapshot;
 pub(crate) mod transform;

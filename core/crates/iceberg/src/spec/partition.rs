@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use lakeward_rows::SortTerm;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::{schema::Primitive, transform::Transform, value::Value};
 
@@ -23,6 +23,7 @@ pub(crate) struct PartitionSpec {
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct PartitionField {
     /// Absent for a transform over several columns.
+    #[serde(flatten, deserialize_with = "only_source")]
     pub(crate) source_id: Option<i32>,
     /// Zero until the metadata reader fills in the id that version 1 leaves implicit.
     #[serde(default)]
@@ -39,6 +40,8 @@ pub(crate) struct PartitionField {
 pub(crate) struct Partition {
     pub(crate) spec_id: i32,
     pub(crate) values: Vec<Option<Value>>,
+    /// The schema that gives the values' types, if a source column has had its type replaced since.
+    pub(crate) former_schema: Option<i32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -49,12 +52,58 @@ pub(crate) struct SortOrder {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(from = "WrittenSortField")]
 pub(crate) struct SortField {
     pub(crate) source_id: Option<i32>,
     pub(crate) transform: Transform,
     pub(crate) direction: String,
     pub(crate) null_order: String,
+}
+
+/// PyIceberg lets a sort field leave out all but its source.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct WrittenSortField {
+    #[serde(flatten, deserialize_with = "only_source")]
+    source_id: Option<i32>,
+    transform: Option<Transform>,
+    direction: Option<String>,
+    null_order: Option<String>,
+}
+
+impl From<WrittenSortField> for SortField {
+    fn from(written: WrittenSortField) -> Self {
+        let direction = written.direction.as_deref().unwrap_or("asc").to_lowercase();
+        let usual_nulls = if direction == "desc" { "nulls-last" } else { "nulls-first" };
+        Self {
+            source_id: written.source_id,
+            transform: written.transform.unwrap_or(Transform::Identity),
+            null_order: written.null_order.as_deref().unwrap_or(usual_nulls).to_lowercase(),
+            direction,
+        }
+    }
+}
+
+/// Version 3 may spell a single source as a list.
+fn only_source<'de, D: Deserializer<'de>>(input: D) -> Result<Option<i32>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    struct Sources {
+        source_id: Option<i32>,
+        source_ids: Option<Vec<i32>>,
+    }
+    let sources = Sources::deserialize(input)?;
+    Ok(match sources.source_ids.as_deref() {
+        Some([only]) => sources.source_id.or(Some(*only)),
+        _ => sources.source_id,
+    })
+}
+
+impl Partition {
+    /// With values of the newest types.
+    pub(crate) fn new(spec_id: i32, values: Vec<Option<Value>>) -> Self {
+        Self { spec_id, values, former_schema: None }
+    }
 }
 
 impl PartitionSpec {

@@ -20,6 +20,7 @@ pub(crate) struct Schema {
 pub(crate) struct Field {
     pub(crate) id: i32,
     pub(crate) name: String,
+    #[serde(default)]
     pub(crate) required: bool,
     #[serde(rename = "type")]
     pub(crate) kind: Type,

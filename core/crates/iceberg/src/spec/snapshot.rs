@@ -16,7 +16,7 @@ pub(crate) const RESTORED: &str = "lakeward.restored-snapshot-id";
 pub(crate) struct Snapshot {
     #[serde(rename = "snapshot-id")]
     pub(crate) id: i64,
-    #[serde(rename = "parent-snapshot-id")]
+    #[serde(rename = "parent-snapshot-id", default, deserialize_with = "snapshot_or_none")]
     pub(crate) parent_id: Option<i64>,
     #[serde(default, deserialize_with = "or_zero")]
     pub(crate) sequence_number: i64,
@@ -76,7 +76,7 @@ impl Snapshot {
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct SnapshotRef {
     pub(crate) snapshot_id: i64,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", deserialize_with = "in_any_case")]
     pub(crate) kind: RefKind,
     pub(crate) min_snapshots_to_keep: Option<i64>,
     pub(crate) max_snapshot_age_ms: Option<i64>,
@@ -118,6 +118,15 @@ pub(crate) struct MetadataLogEntry {
 pub(crate) struct StatisticsFile {
     pub(crate) snapshot_id: i64,
     pub(crate) statistics_path: String,
+}
+
+/// Some writers give a first snapshot the parent -1.
+fn snapshot_or_none<'de, D: Deserializer<'de>>(input: D) -> Result<Option<i64>, D::Error> {
+    Ok(Option::deserialize(input)?.filter(|id| *id != -1))
+}
+
+fn in_any_case<'de, D: Deserializer<'de>>(input: D) -> Result<RefKind, D::Error> {
+    RefKind::deserialize(Json::from(String::deserialize(input)?.to_lowercase())).map_err(serde::de::Error::custom)
 }
 
 fn or_zero<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {

@@ -22,6 +22,12 @@ pub(crate) trait Encoding: Sized {
     /// Reads the JSON form, in which schemas give defaults.
     fn from_json(json: &Json, kind: &Primitive) -> Option<Self>;
 
+    /// Reads a value that is spelled as text, as in the name of a partition's folder. It is never rounded.
+    fn from_text(text: &str, kind: &Primitive) -> Option<Self>;
+
+    /// Whether it is of the sort that values of this type are.
+    fn is_of(&self, kind: &Primitive) -> bool;
+
     /// As people read it. Without a type, or out of the calendar's range, the bare value.
     fn show(&self, kind: Option<&Primitive>) -> String;
 }
@@ -107,6 +113,43 @@ impl Encoding for Value {
             Primitive::Uuid => uuid::Uuid::parse_str(text?).ok().map(|id| Self::Bytes(id.as_bytes().to_vec())),
             Primitive::Fixed(_) | Primitive::Binary => hex::decode(text?).ok().map(Self::Bytes),
             Primitive::Opaque(_) => None,
+        }
+    }
+
+    fn from_text(text: &str, kind: &Primitive) -> Option<Self> {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let fraction_digits = fraction.chars().take_while(char::is_ascii_digit).count();
+        match kind {
+            Primitive::Boolean => text.to_lowercase().parse().ok().map(Self::Boolean),
+            Primitive::Int | Primitive::Long => Self::from_json(&text.parse::<i64>().ok()?.into(), kind),
+            Primitive::Float => text.parse::<f32>().ok().map(|number| Self::double(number.into())),
+            Primitive::Double => text.parse().ok().map(Self::double),
+            Primitive::Decimal { precision, scale } => {
+                let (fraction, scale) = (fraction.trim_end_matches('0'), usize::from(*scale));
+                let unscaled: i128 = format!("{whole}{fraction:0<scale$}").parse().ok()?;
+                let fits = fraction.len() <= scale && unscaled.unsigned_abs() < 10_u128.pow((*precision).into());
+                (fits && !text.is_empty()).then_some(Self::Decimal(unscaled))
+            }
+            Primitive::Time | Primitive::Timestamp { nanos: false, .. }
+                if fraction[..fraction_digits].trim_end_matches('0').len() > 6 =>
+            {
+                None
+            }
+            Primitive::Timestamp { .. } => Self::from_json(&text.replacen(' ', "T", 1).into(), kind),
+            Primitive::Fixed(_) | Primitive::Binary => Some(Self::Bytes(text.as_bytes().to_vec())),
+            _ => Self::from_json(&text.into(), kind),
+        }
+    }
+
+    fn is_of(&self, kind: &Primitive) -> bool {
+        use Primitive as P;
+        match self {
+            Self::Boolean(_) => *kind == P::Boolean,
+            Self::Long(_) => matches!(kind, P::Int | P::Long | P::Date | P::Time | P::Timestamp { .. }),
+            Self::Double(_) => matches!(kind, P::Float | P::Double),
+            Self::Decimal(_) => matches!(kind, P::Decimal { .. }),
+            Self::String(_) => *kind == P::String,
+            Self::Bytes(_) => matches!(kind, P::Uuid | P::Fixed(_) | P::Binary),
         }
     }
 

@@ -25,7 +25,7 @@ fn keyed(ids: &[i64], keys: impl arrow_array::Array + 'static) -> Write {
 }
 
 fn delete_keys(lake: &Lake, ids: &[i32], keys: &Write) {
-    let everywhere = Partition { spec_id: lake.table().metadata.spec().spec_id, values: Vec::new() };
+    let everywhere = Partition::new(lake.table().metadata.spec().spec_id, Vec::new());
     lake.commit_written(|table, staging| Ok(vec![write::equality(table, staging, everywhere, ids, &keys.batches)?]));
 }
 

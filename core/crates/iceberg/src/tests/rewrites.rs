@@ -109,6 +109,7 @@ fn a_filter_on_one_of_many_partitions_opens_one_manifest() {
             let file = |hour: i32| DataFile {
                 path: format!("{}-{hour}", real.path),
                 partition: Partition {
+                    former_schema: None,
                     values: vec![Some(Value::String(format!("{hour:04}")))],
                     ..real.partition.clone()
                 },

@@ -1,0 +1,72 @@
+//! Reads a table's manifest lists and manifests, through its cache.
+
+mod cut_lists;
+
+use std::sync::Arc;
+
+use lakeward_model::{Error, Result};
+
+use super::Table;
+use crate::{
+    data::StoredFile,
+    manifest::{self, Depth, Entry, ManifestFile, UNCOUNTED},
+    spec::snapshot::Snapshot,
+};
+
+impl Table {
+    pub(crate) fn manifests(&self, snapshot: &Snapshot) -> Result<Arc<Vec<ManifestFile>>> {
+        let Some(list) = &snapshot.manifest_list else { return self.unlisted_manifests(snapshot).map(Arc::new) };
+        let file = self.paths.locate(list)?;
+        self.derive(&file, "", || {
+            let manifests =
+                manifest::decode_list(&self.store().get(&file)?).map_err(|cause| Error::unreadable(&file, cause))?;
+            if manifests.is_empty() && snapshot.count("total-data-files") > Some(0) {
+                return Err(Error::unreadable(&file, "it is truncated: it lists nothing, but its snapshot has files"));
+            }
+            let bytes = manifests.iter().map(|manifest| size_of::<ManifestFile>() + manifest.path.len() + 200).sum();
+            Ok((manifests, Some(bytes)))
+        })
+    }
+
+    fn unlisted_manifests(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
+        let paths = snapshot.manifests.as_ref();
+        let paths = paths.ok_or_else(|| {
+            Error::unreadable(&self.pointer.file, format!("snapshot {} names no manifests", snapshot.id))
+        })?;
+        let describe = |path: &String| {
+            let file = self.paths.locate(path)?;
+            manifest::describe_unlisted(&self.store().get(&file)?, path, snapshot.id, &self.metadata)
+                .map_err(|cause| Error::unreadable(&file, cause))
+        };
+        paths.iter().map(describe).collect()
+    }
+
+    /// With its path, all that a manifest's entries depend on. Which types count as former ones depends on the schema.
+    pub(crate) fn reading_of(&self, manifest: &ManifestFile) -> String {
+        let schema = (!self.metadata.retyped.is_empty()).then(|| self.metadata.schema().schema_id);
+        format!("{} {schema:?}", manifest.inheritance())
+    }
+
+    /// A manifest's entries, deleted ones too, without their column metrics.
+    pub(crate) fn outline(&self, manifest: &ManifestFile) -> Result<Arc<Vec<Entry>>> {
+        self.derive(&self.paths.locate(&manifest.path)?, &self.reading_of(manifest), || {
+            let entries = self.entries(manifest, Depth::Outline)?;
+            let size = |entry: &Entry| {
+                size_of::<Entry>() + entry.file.path.len() + 64 * (1 + entry.file.partition.values.len())
+            };
+            let bytes = entries.iter().map(size).sum();
+            Ok((entries, Some(bytes)))
+        })
+    }
+
+    pub(crate) fn entries(&self, manifest: &ManifestFile, depth: Depth) -> Result<Vec<Entry>> {
+        let file = self.paths.locate(&manifest.path)?;
+        let mut entries = manifest::decode_manifest(&self.store().get(&file)?, manifest, &self.metadata, depth)
+            .map_err(|cause| Error::unreadable(&file, cause))?;
+        for entry in entries.iter_mut().filter(|entry| entry.file.rows == UNCOUNTED) {
+            // A file that has been taken out may be gone.
+            entry.file.rows = if entry.is_live() { StoredFile::count_rows(self, &entry.file)? } else { 0 };
+        }
+        Ok(entries)
+    }
+}
