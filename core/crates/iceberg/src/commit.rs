@@ -9,13 +9,13 @@ use std::{
 };
 
 use bytes::Bytes;
-use lakeward_model::{Error, ErrorKind, Result, text};
+use lakeward_model::{ActionKind, Error, ErrorKind, Result, text};
 use lakeward_storage::{Deleter, Location, Monitor, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Table,
-    catalog::{Proposal, Swap},
+    catalog::{Proposal, Swap, is_metadata_file},
     commit_mark::Mark,
     spec::{metadata::TableMetadata, update::Update},
 };
@@ -24,6 +24,7 @@ use crate::{
 const DEFAULT_RETRIES: u32 = 20;
 const LONGEST_WAIT_MS: u64 = 2000;
 const LOOKS_FOR_COMMIT: u32 = 3;
+const DEFAULT_TIMEOUT_MS: u64 = 30 * 60 * 1000;
 const RESENDS: u32 = 4;
 
 /// An attempt, and what it will have achieved if it lands.
@@ -40,15 +41,14 @@ pub(crate) fn commit<T: Serialize>(
     monitor: &dyn Monitor,
     mut attempt: impl FnMut(&Table, i64) -> Result<(Vec<Update>, T)>,
 ) -> Result<Attempt<T>> {
-    let retries = base.metadata.property("commit.retry.num-retries")?.unwrap_or(DEFAULT_RETRIES);
-    let first_wait_ms: u64 = base.metadata.property("commit.retry.min-wait-ms")?.unwrap_or(50);
+    let retries = Backoff::of(&base.metadata, "commit.retry", DEFAULT_RETRIES, 50)?;
+    let looks = Backoff::of(&base.metadata, "commit.status-check", LOOKS_FOR_COMMIT, 500)?;
+    let (started_ms, mut lost) = (base.now_ms(), 0);
     monitor.step("Committing", 0);
     let mut earlier: Vec<Attempt<T>> = Vec::new();
-    for retry in 0..=retries {
-        if retry > 0 {
-            let longest =
-                first_wait_ms.saturating_mul(1 << (retry - 1).min(16)).min(LONGEST_WAIT_MS.max(first_wait_ms));
-            base.handle.context.clock.sleep(Duration::from_millis(rand::random_range(longest / 2..=longest)));
+    for retry in 0..=retries.count {
+        if !retries.wait_before(retry, base, started_ms) {
+            break;
         }
         let table = base.reload().map_err(|error| if earlier.is_empty() { error } else { unknown(error) })?;
         // A stray copy of a request can land after its twin was turned down, and a new attempt would discard its files.
@@ -70,21 +70,86 @@ pub(crate) fn commit<T: Serialize>(
         monitor.proceed()?;
         monitor.committing(&serde_json::json!(attempt).to_string())?;
         let proposal = Proposal { file: &attempt.mark.metadata_file, content, metadata: &next, updates: &updates };
-        if let Some(file) = try_swap(&table, &proposal, &attempt.mark)? {
+        if let Some(file) = try_swap(&table, &proposal, &attempt.mark, &looks)? {
             attempt.mark.metadata_file = file;
+            delete_unlogged_versions(&table, &next);
             return Ok(attempt);
         }
         earlier.extend(table.handle.catalog.is_remote().then_some(attempt));
+        lost += 1;
         tracing::debug!(table = %table.paths.folder, retry, "lost a commit race");
     }
     Err(Error::refused(format!(
-        "Another writer committed first, {} in a row. Nothing changed. Try again, or raise the table's commit.retry.num-retries.",
-        text::counted(u64::from(retries) + 1, "time")
+        "Another writer committed first, {} in a row. Nothing changed. Try again, or raise the table's commit.retry.num-retries and total-timeout-ms.",
+        text::counted(lost, "time")
     )))
 }
 
+/// How often something is tried again, and the waits between, as a family of table properties sets them.
+struct Backoff {
+    count: u32,
+    first_wait_ms: u64,
+    longest_wait_ms: u64,
+    timeout_ms: u64,
+}
+
+impl Backoff {
+    fn of(metadata: &TableMetadata, family: &str, count: u32, first_wait_ms: u64) -> Result<Self> {
+        let millis = |name: &str| metadata.property::<u64>(&format!("{family}.{name}-ms"));
+        let first_wait_ms = millis("min-wait")?.unwrap_or(first_wait_ms);
+        Ok(Self {
+            count: metadata.property(&format!("{family}.num-retries"))?.unwrap_or(count),
+            first_wait_ms,
+            longest_wait_ms: millis("max-wait")?.unwrap_or(LONGEST_WAIT_MS.max(first_wait_ms)),
+            timeout_ms: millis("total-timeout")?.unwrap_or(DEFAULT_TIMEOUT_MS),
+        })
+    }
+
+    /// Returns whether there is time left for that try. The first has the number 0, and is always made.
+    fn wait_before(&self, number: u32, table: &Table, started_ms: i64) -> bool {
+        let Some(doublings) = number.checked_sub(1) else { return true };
+        if number > 1 && table.now_ms().abs_diff(started_ms) > self.timeout_ms {
+            return false;
+        }
+        let longest = self.first_wait_ms.saturating_mul(1 << doublings.min(16)).min(self.longest_wait_ms);
+        table.handle.context.clock.sleep(Duration::from_millis(rand::random_range(longest / 2..=longest)));
+        true
+    }
+}
+
+pub(crate) fn is_gzipped(metadata: &TableMetadata) -> Result<bool> {
+    match metadata.property::<String>("write.metadata.compression-codec")?.as_deref() {
+        None | Some("none") => Ok(false),
+        Some("gzip") => Ok(true),
+        Some(other) => Err(Error::refused(format!(
+            "The table's write.metadata.compression-codec is {other}, which Lakeward cannot write. Set it to none or gzip."
+        ))),
+    }
+}
+
+/// Deletes the metadata files that a commit which has landed dropped from the log, if the table asks for that.
+/// Only what an expiry could delete goes, so nothing under a hold or of a second registration. What stays is an orphan.
+fn delete_unlogged_versions(before: &Table, next: &TableMetadata) {
+    let is_asked = next.property("write.metadata.delete-after-commit.enabled") == Ok(Some(true));
+    if !is_asked || before.handle.catalog.writes_metadata() {
+        return;
+    }
+    let dropped = before.metadata.metadata_log.iter().filter(|entry| !next.metadata_log.contains(entry));
+    let mut files: Vec<Location> = dropped.filter_map(|entry| before.paths.locate(&entry.metadata_file).ok()).collect();
+    if files.is_empty() {
+        return;
+    }
+    let Ok(latest) = before.reload() else { return };
+    if latest.metadata.uuid != next.uuid || latest.permits(ActionKind::Expire).is_err() {
+        return;
+    }
+    let needed = latest.metadata_files();
+    files.retain(|file| is_metadata_file(file.name()) && !needed.iter().any(|path| text::file_name(path) == file.name()));
+    Deleter::new(before.writable_store()).discard(&files);
+}
+
 fn prepare(table: &Table, next: &TableMetadata, updates: &[Update]) -> Result<(Bytes, Mark)> {
-    let gzip = next.property::<String>("write.metadata.compression-codec")?.as_deref() == Some("gzip");
+    let gzip = is_gzipped(next)?;
     let content = serialise(next, gzip)?;
     let snapshot_id = updates.iter().find_map(|update| match update {
         Update::AddSnapshot(snapshot) => Some(snapshot["snapshot-id"].to_string()),
@@ -95,7 +160,7 @@ fn prepare(table: &Table, next: &TableMetadata, updates: &[Update]) -> Result<(B
 }
 
 /// The metadata file in which the commit landed; `None` means a conflict.
-fn try_swap(table: &Table, next: &Proposal<'_>, mark: &Mark) -> Result<Option<String>> {
+fn try_swap(table: &Table, next: &Proposal<'_>, mark: &Mark, looks: &Backoff) -> Result<Option<String>> {
     let catalog = &table.handle.catalog;
     let file = table.paths.locate(next.file)?;
     let landed = || table.reload().and_then(|latest| mark.landed_in(&latest));
@@ -104,10 +169,9 @@ fn try_swap(table: &Table, next: &Proposal<'_>, mark: &Mark) -> Result<Option<St
         Ok(Swap::DoneAs(file)) => Some(file),
         Ok(Swap::Conflict) => landed().map_err(unknown)?,
         Ok(Swap::Unsure(cause)) => {
-            let found = (0..LOOKS_FOR_COMMIT).find_map(|look| {
-                table.handle.context.clock.sleep(Duration::from_millis(500) * look);
-                landed().ok().flatten()
-            });
+            let started_ms = table.now_ms();
+            let mut in_time = (0..looks.count.max(1)).take_while(|look| looks.wait_before(*look, table, started_ms));
+            let found = in_time.find_map(|_| landed().ok().flatten());
             Some(found.ok_or_else(|| unknown(cause))?)
         }
         Err(error) if error.kind == ErrorKind::Unknown => return Err(unknown(error)),

@@ -265,7 +265,7 @@ pub struct CompactRequest {
     pub filter: Option<String>,
     /// Main, if absent.
     pub branch: Option<String>,
-    /// Like `region, ts DESC` or `zorder(x, y)`; `table` is the table's own order. Absent means bin packing.
+    /// Like `region, ts DESC` or `zorder(x, y)`; if absent, the table's own order, which `table` insists on. In Iceberg, `none` leaves rows unsorted.
     pub sort: Option<String>,
     /// A file to which this many delete files apply is rewritten, whatever its size.
     pub delete_file_threshold: Option<u64>,

@@ -38,6 +38,8 @@ pub struct ParquetWriter {
     /// The open row group's writers, one for each leaf column.
     columns: Vec<ArrowColumnWriter>,
     encoded_rows: usize,
+    /// Of the open row group's rows in memory, if it is by this that row groups end.
+    uncompressed_bytes: Option<usize>,
     /// Small batches wait here until they are worth handing to other threads.
     pending: Vec<RecordBatch>,
     pending_rows: usize,
@@ -64,10 +66,17 @@ impl ParquetWriter {
             row_group_rows,
             columns: Vec::new(),
             encoded_rows: 0,
+            uncompressed_bytes: None,
             pending: Vec::new(),
             pending_rows: 0,
             pending_bytes: 0,
         })
+    }
+
+    /// Whether the limit on a row group's size holds for its rows before they are compressed.
+    #[must_use]
+    pub fn tracking_uncompressed(self, is_on: bool) -> Self {
+        Self { uncompressed_bytes: is_on.then_some(0), ..self }
     }
 
     pub fn write(&mut self, batch: RecordBatch) -> Result<()> {
@@ -114,7 +123,12 @@ impl ParquetWriter {
         self.columns.par_iter_mut().zip_eq(leaves).try_for_each(|(column, leaf)| column.write(&leaf))?;
         let encoded: usize = self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
         self.encoded_rows += batch.num_rows();
-        let is_full = encoded >= self.row_group_bytes || self.encoded_rows == self.row_group_rows;
+        if let Some(bytes) = &mut self.uncompressed_bytes {
+            for column in batch.columns() {
+                *bytes += column.to_data().get_slice_memory_size()?;
+            }
+        }
+        let is_full = encoded.max(self.uncompressed_bytes.unwrap_or(0)) >= self.row_group_bytes || self.encoded_rows == self.row_group_rows;
         if is_full { self.close_row_group() } else { Ok(()) }
     }
 
@@ -123,6 +137,7 @@ impl ParquetWriter {
             return Ok(());
         }
         self.encoded_rows = 0;
+        self.uncompressed_bytes = self.uncompressed_bytes.map(|_| 0);
         let chunks: Result<Vec<_>, _> =
             std::mem::take(&mut self.columns).into_par_iter().map(ArrowColumnWriter::close).collect();
         let mut group = self.writer.next_row_group()?;

@@ -8,6 +8,7 @@ mod record;
 mod schema;
 #[cfg(test)]
 mod tests;
+mod types;
 mod write;
 
 use std::{
@@ -24,7 +25,8 @@ use flate2::{Decompress, FlushDecompress, Status};
 pub(crate) use record::Record;
 use schema::Kind;
 use serde_json::Value as Json;
-pub(crate) use write::{optional, record, write};
+pub(crate) use types::{name_field, primitive_type, primitive_value};
+pub(crate) use write::{Compression, Writer, optional, record, write};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_BYTES: usize = 16;

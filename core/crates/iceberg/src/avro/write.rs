@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use apache_avro::types::Value;
-use flate2::{Compression, write::DeflateEncoder};
+use apache_avro::{Codec, ZstandardSettings, types::Value};
+use flate2::write::DeflateEncoder;
 use serde_json::Value as Json;
 
 use super::{MAGIC, SYNC_BYTES, schema::Kind};
@@ -20,35 +20,112 @@ pub(crate) fn optional(value: Option<Value>) -> Value {
     Value::Union(value.is_some().into(), Box::new(value.unwrap_or(Value::Null)))
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Compression {
+    None,
+    Deflate(u32),
+    Snappy,
+    Zstandard(u8),
+}
+
+impl Compression {
+    const USUAL: Self = Self::Deflate(6);
+
+    /// By the name that a table property gives it. `None` if that or the level is not valid.
+    pub(crate) fn named(codec: &str, level: Option<u8>) -> Option<Self> {
+        match (codec, level) {
+            ("uncompressed" | "none", _) => Some(Self::None),
+            ("gzip", None) => Some(Self::USUAL),
+            ("gzip", Some(level @ 0..=9)) => Some(Self::Deflate(level.into())),
+            ("snappy", _) => Some(Self::Snappy),
+            ("zstd", None | Some(0..=22)) => Some(Self::Zstandard(level.unwrap_or(1))),
+            _ => None,
+        }
+    }
+
+    fn in_header(self) -> &'static str {
+        match self {
+            Self::None => "null",
+            Self::Deflate(_) => "deflate",
+            Self::Snappy => "snappy",
+            Self::Zstandard(_) => "zstandard",
+        }
+    }
+
+    fn apply(self, mut block: Vec<u8>) -> Result<Vec<u8>, String> {
+        let codec = match self {
+            Self::None => return Ok(block),
+            Self::Deflate(level) => {
+                let mut deflater = DeflateEncoder::new(Vec::new(), flate2::Compression::new(level));
+                return deflater.write_all(&block).and_then(|()| deflater.finish()).map_err(|cause| cause.to_string());
+            }
+            Self::Snappy => Codec::Snappy,
+            Self::Zstandard(level) => Codec::Zstandard(ZstandardSettings::new(level)),
+        };
+        codec.compress(&mut block).map_err(|cause| cause.to_string())?;
+        Ok(block)
+    }
+}
+
+/// Holds one block in memory. Errors are the cause alone.
+pub(crate) struct Writer<W> {
+    out: W,
+    kind: Kind,
+    compression: Compression,
+    sync: [u8; SYNC_BYTES],
+    block: Vec<u8>,
+    records: i64,
+}
+
+impl<W: Write> Writer<W> {
+    pub(crate) fn new(
+        mut out: W,
+        schema: &Json,
+        header: &[(&str, String)],
+        compression: Compression,
+    ) -> Result<Self, String> {
+        let (kind, sync): (_, [u8; SYNC_BYTES]) = (Kind::of(schema)?, rand::random());
+        let own = [("avro.schema", schema.to_string()), ("avro.codec", compression.in_header().to_owned())];
+        let pairs =
+            header.iter().chain(&own).map(|(key, value)| ((*key).to_owned(), Value::Bytes(value.clone().into_bytes())));
+        let mut start = MAGIC.to_vec();
+        put(&Value::Map(pairs.collect()), &Kind::Map(Box::new(Kind::Bytes)), &mut start)?;
+        start.extend(sync);
+        out.write_all(&start).map_err(|cause| cause.to_string())?;
+        Ok(Self { out, kind, compression, sync, block: Vec::new(), records: 0 })
+    }
+
+    pub(crate) fn append(&mut self, record: &Value) -> Result<(), String> {
+        put(record, &self.kind, &mut self.block)?;
+        self.records += 1;
+        if self.block.len() >= BLOCK_BYTES { self.end_block() } else { Ok(()) }
+    }
+
+    pub(crate) fn finish(mut self) -> Result<W, String> {
+        if self.records > 0 {
+            self.end_block()?;
+        }
+        Ok(self.out)
+    }
+
+    fn end_block(&mut self) -> Result<(), String> {
+        let mut framed = Vec::new();
+        put_long(std::mem::take(&mut self.records), &mut framed);
+        put_bytes(&self.compression.apply(std::mem::take(&mut self.block))?, &mut framed);
+        framed.extend(self.sync);
+        self.out.write_all(&framed).map_err(|cause| cause.to_string())
+    }
+}
+
+/// A whole file, deflated.
 pub(crate) fn write(
     schema: &Json,
     header: &[(&str, String)],
-    records: impl Iterator<Item = Value>,
+    mut records: impl Iterator<Item = Value>,
 ) -> Result<Vec<u8>, String> {
-    let kind = Kind::of(schema)?;
-    let own = [("avro.schema", schema.to_string()), ("avro.codec", "deflate".to_owned())];
-    let pairs =
-        header.iter().chain(&own).map(|(key, value)| ((*key).to_owned(), Value::Bytes(value.clone().into_bytes())));
-    let sync: [u8; SYNC_BYTES] = rand::random();
-
-    let mut file = MAGIC.to_vec();
-    put(&Value::Map(pairs.collect()), &Kind::Map(Box::new(Kind::Bytes)), &mut file)?;
-    file.extend(sync);
-    let mut records = records.peekable();
-    while records.peek().is_some() {
-        let (mut block, mut count) = (Vec::new(), 0);
-        while let Some(record) = records.next_if(|_| block.len() < BLOCK_BYTES) {
-            put(&record, &kind, &mut block)?;
-            count += 1;
-        }
-        let mut deflater = DeflateEncoder::new(Vec::new(), Compression::default());
-        let deflated =
-            deflater.write_all(&block).and_then(|()| deflater.finish()).map_err(|cause| cause.to_string())?;
-        put_long(count, &mut file);
-        put_bytes(&deflated, &mut file);
-        file.extend(sync);
-    }
-    Ok(file)
+    let mut writer = Writer::new(Vec::new(), schema, header, Compression::USUAL)?;
+    records.try_for_each(|record| writer.append(&record))?;
+    writer.finish()
 }
 
 /// Fails on a value that is not of its type.

@@ -180,6 +180,10 @@ impl Pointer {
     }
 }
 
+pub(crate) fn is_metadata_file(name: &str) -> bool {
+    file_names::stem(name).is_some()
+}
+
 /// The log of another format in a table's folder.
 pub(crate) fn other_format(store: &Store, folder: &Location) -> Result<Option<Format>> {
     let found = OTHER_FORMATS

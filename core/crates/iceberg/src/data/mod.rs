@@ -2,18 +2,23 @@
 
 mod arrays;
 mod avro_in;
+mod avro_out;
 mod gather;
+mod location;
 mod metrics;
 mod options;
+mod order;
 mod partitioner;
 mod project;
 mod stored;
 mod write;
 
-pub(crate) use arrays::{array_of, arrow_type, constant};
+pub(crate) use arrays::{array_of, constant};
 pub(crate) use gather::Gatherer;
-pub(crate) use options::WriteOptions;
-pub(crate) use partitioner::{Partitioner, Transformed};
+pub(crate) use location::{ensure_placeable, new_data_path, new_puffin_path};
+pub(crate) use options::{WriteOptions, avro_compression};
+pub(crate) use order::RowOrder;
+pub(crate) use partitioner::Partitioner;
 pub(crate) use project::{Projector, Reading};
 pub(crate) use stored::{Flow, StoredFile, is_readable};
-pub(crate) use write::{DataWriter, new_data_path};
+pub(crate) use write::DataWriter;

@@ -1,19 +1,30 @@
-//! Writes one Parquet file for one partition, and describes it for a manifest.
+//! Writes one data or delete file for one partition, and describes it for a manifest.
 
 use arrow_array::RecordBatch;
-use lakeward_model::{FileContent, Result};
+use lakeward_model::{Error, FileContent, Result};
 use lakeward_rows::ParquetWriter;
-use uuid::Uuid;
+use lakeward_storage::Upload;
 
-use super::{Projector, WriteOptions, metrics};
-use crate::{Table, commit::Staging, manifest::DataFile, spec::partition::Partition};
+use super::{Projector, WriteOptions, avro_out, metrics, new_data_path, options::FileFormat};
+use crate::{
+    Table, avro,
+    commit::Staging,
+    manifest::{DataFile, FileDetail},
+    spec::partition::Partition,
+};
 
 pub(crate) struct DataWriter<'a> {
     layout: &'a Projector<'a>,
     options: &'a WriteOptions,
     path: String,
     partition: Partition,
-    parquet: ParquetWriter,
+    rows: u64,
+    encoder: Encoder,
+}
+
+enum Encoder {
+    Parquet(Box<ParquetWriter>),
+    Avro(Box<avro::Writer<Upload>>),
 }
 
 impl<'a> DataWriter<'a> {
@@ -25,30 +36,55 @@ impl<'a> DataWriter<'a> {
         layout: &'a Projector<'a>,
         partition: Partition,
     ) -> Result<Self> {
-        let path = new_data_path(table, &partition, "parquet");
-        let parquet = ParquetWriter::create(
-            &staging.store,
-            &staging.stage(table, &path)?,
-            layout.schema.clone(),
-            options.parquet.clone(),
-        )?;
-        Ok(Self { layout, options, path, partition, parquet })
+        let path = new_data_path(table, &partition, &options.format.name().to_lowercase());
+        let file = staging.stage(table, &path)?;
+        let encoder = match &options.format {
+            FileFormat::Parquet { properties, tracks_uncompressed } => {
+                let writer = ParquetWriter::create(&staging.store, &file, layout.schema.clone(), (**properties).clone())?;
+                Encoder::Parquet(Box::new(writer.tracking_uncompressed(*tracks_uncompressed)))
+            }
+            FileFormat::Avro(compression) => {
+                let schema = avro_out::schema("table", &layout.fields).map_err(unwritten(&path))?;
+                let writer = avro::Writer::new(staging.store.upload(&file)?, &schema, &[], *compression);
+                Encoder::Avro(Box::new(writer.map_err(unwritten(&path))?))
+            }
+        };
+        Ok(Self { layout, options, path, partition, rows: 0, encoder })
     }
 
     pub(crate) fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        self.parquet.write(batch)
+        match &mut self.encoder {
+            Encoder::Parquet(writer) => writer.write(batch),
+            Encoder::Avro(writer) => {
+                for row in 0..batch.num_rows() {
+                    let record = avro_out::record(&self.layout.fields, batch.columns(), row);
+                    writer.append(&record).map_err(unwritten(&self.path))?;
+                    self.rows += 1;
+                }
+                Ok(())
+            }
+        }
     }
 
     pub(crate) fn finish(self) -> Result<DataFile> {
-        let written = self.parquet.finish()?;
-        let detail = metrics::collect(&written.footer, &self.layout.fields, &self.options.metrics);
+        let (rows, bytes, detail) = match self.encoder {
+            Encoder::Parquet(writer) => {
+                let written = writer.finish()?;
+                let detail = metrics::collect(&written.footer, &self.layout.fields, &self.options.metrics);
+                (written.footer.file_metadata().num_rows().unsigned_abs(), written.bytes, detail)
+            }
+            // Java keeps no column metrics of Avro files either.
+            Encoder::Avro(writer) => {
+                (self.rows, writer.finish().map_err(unwritten(&self.path))?.finish()?, FileDetail::default())
+            }
+        };
         Ok(DataFile {
             content: FileContent::Data,
             path: self.path,
-            format: "PARQUET".to_owned(),
+            format: self.options.format.name().to_uppercase(),
             partition: self.partition,
-            rows: written.footer.file_metadata().num_rows().unsigned_abs(),
-            bytes: written.bytes,
+            rows,
+            bytes,
             sort_order_id: None,
             target: None,
             blob: None,
@@ -59,8 +95,6 @@ impl<'a> DataWriter<'a> {
     }
 }
 
-/// A name that no other writer can have chosen.
-pub(crate) fn new_data_path(table: &Table, partition: &Partition, ending: &str) -> String {
-    let folders = table.metadata.spec_by_id(partition.spec_id).map(|spec| spec.folders(partition)).unwrap_or_default();
-    format!("{}/{folders}{}.{ending}", table.write_folder("data"), Uuid::new_v4())
+fn unwritten(path: &str) -> impl Fn(String) -> Error {
+    move |cause| Error::failed(format!("Cannot write {path}: {cause}."))
 }

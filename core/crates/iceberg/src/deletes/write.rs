@@ -6,13 +6,12 @@ use arrow_array::{Int64Array, RecordBatch, StringArray};
 use lakeward_model::{Error, FileContent, Result};
 use lakeward_rows::arrow_error;
 use roaring::RoaringTreemap;
-use uuid::Uuid;
 
 use super::vector;
 use crate::{
     Table,
     commit::Staging,
-    data::{DataWriter, Projector, WriteOptions},
+    data::{DataWriter, Projector, WriteOptions, new_puffin_path},
     manifest::{DataFile, FileDetail},
     spec::{partition::Partition, reserved},
 };
@@ -34,7 +33,7 @@ pub(crate) fn equality(
     if layout.fields.len() != ids.len() {
         return Err(Error::refused("Lakeward writes equality deletes only on top-level columns."));
     }
-    let options = WriteOptions::of(table)?;
+    let options = WriteOptions::for_equality_deletes(table)?;
     let mut writer = DataWriter::create(table, staging, &options, &layout, partition)?;
     for batch in keys {
         let positions =
@@ -54,7 +53,7 @@ pub(crate) fn positions(
     targets: Targets<'_>,
 ) -> Result<DataFile> {
     let layout = Projector::new(&table.metadata, reserved::position_delete().into()).map_err(Error::refused)?;
-    let options = WriteOptions::of(table)?;
+    let options = WriteOptions::for_position_deletes(table)?;
     let mut writer = DataWriter::create(table, staging, &options, &layout, partition)?;
     for (data, positions) in targets {
         let positions = Int64Array::from_iter_values(positions.iter().map(u64::cast_signed));
@@ -74,7 +73,7 @@ pub(crate) fn positions(
 
 /// One Puffin file, and an entry for each of its vectors.
 pub(crate) fn vectors(table: &Table, staging: &Staging, targets: Targets<'_>) -> Result<Vec<DataFile>> {
-    let path = format!("{}/{}-deletes.puffin", table.write_folder("data"), Uuid::new_v4());
+    let path = new_puffin_path(table);
     let by_path: Vec<_> = targets.iter().map(|(data, positions)| (data.path.as_str(), positions)).collect();
     let (content, places) =
         vector::encode_puffin(&by_path).map_err(|cause| Error::failed(format!("Cannot write {path}: {cause}.")))?;

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::{
     DataFile, Entry, FieldSummary, FileDetail, ManifestFile,
-    layout::{Layout, array, partition_type, partition_value},
+    layout::{Layout, array},
 };
 use crate::avro;
 use crate::spec::{
@@ -18,7 +18,7 @@ use crate::spec::{
 
 /// Encodes entries of one spec and one kind of content. The description that comes with the
 /// bytes lacks its path, its snapshot and its sequence number, which only the commit knows.
-pub(crate) fn encode_manifest(metadata: &TableMetadata, entries: &[Entry]) -> Result<(Vec<u8>, ManifestFile), String> {
+pub(crate) fn encode_manifest(metadata: &TableMetadata, entries: &[Entry], compression: avro::Compression) -> Result<(Vec<u8>, ManifestFile), String> {
     let first = &entries.first().ok_or("a manifest needs an entry")?.file;
     let spec = metadata.spec_of(&first.partition).ok_or("its partition spec is not in the table")?;
     for Entry { file, .. } in entries {
@@ -48,7 +48,9 @@ pub(crate) fn encode_manifest(metadata: &TableMetadata, entries: &[Entry]) -> Re
         header.push(("content", if first.is_data() { "data" } else { "deletes" }.to_owned()));
     }
     let layout = entry_layout(version, file_layout(version, partition_layout(spec, &types)));
-    let bytes = avro::write(&layout.schema(), &header, entries.iter().map(|entry| layout.record(entry)))?;
+    let mut writer = avro::Writer::new(Vec::new(), &layout.schema(), &header, compression)?;
+    entries.iter().try_for_each(|entry| writer.append(&layout.record(entry)))?;
+    let bytes = writer.finish()?;
 
     let live_sequences = entries.iter().filter(|entry| entry.is_live()).filter_map(|entry| entry.data_sequence);
     let mut manifest = ManifestFile {
@@ -174,7 +176,7 @@ fn file_layout<'a>(version: u8, partition: Layout<'a, Partition>) -> Layout<'a, 
 
 fn partition_types(spec: &PartitionSpec) -> Result<Vec<(&Primitive, Json)>, String> {
     let types = spec.fields.iter().map(|field| {
-        let known = field.result_type.as_ref().and_then(|kind| Some((kind, partition_type(kind, field.field_id)?)));
+        let known = field.result_type.as_ref().and_then(|kind| Some((kind, avro::primitive_type(kind, field.field_id)?)));
         known.ok_or_else(|| format!("the type of the partition field {} is unknown", field.name))
     });
     types.collect()
@@ -184,7 +186,7 @@ fn partition_layout<'a>(spec: &PartitionSpec, types: &[(&'a Primitive, Json)]) -
     let mut tuple = Layout::<Partition>::new("r102");
     for (position, (field, &(kind, ref avro_type))) in spec.fields.iter().zip(types).enumerate() {
         tuple.optional(field.field_id, &field.name, avro_type.clone(), move |partition| {
-            Some(partition_value(partition.values.get(position)?.as_ref()?, kind))
+            Some(avro::primitive_value(partition.values.get(position)?.as_ref()?, kind))
         });
     }
     tuple

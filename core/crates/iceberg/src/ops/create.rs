@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use crate::{
     Table, TableHandle,
     catalog::Proposal,
-    commit::{Attempt, serialise, unknown},
+    commit::{Attempt, is_gzipped, serialise, unknown},
     commit_mark::Mark,
     spec::{
         metadata::{TableMetadata, spec_fields_json},
@@ -54,8 +54,10 @@ impl Table {
     ) -> Result<Attempt<T>> {
         let mut first = self.metadata.updated(updates, "", self.metadata.commit_time(self.now_ms()))?;
         first.document["metadata-log"] = json!([]);
-        let (content, catalog) = (serialise(&first, false)?, &self.handle.catalog);
-        let file = self.paths.record(&format!("metadata/{}", catalog.first_names(&self.paths.folder).1));
+        let (gzip, catalog) = (is_gzipped(&first)?, &self.handle.catalog);
+        let (content, (_, name)) = (serialise(&first, gzip)?, catalog.first_names(&self.paths.folder));
+        let name = if gzip { name.replace(".metadata.json", ".gz.metadata.json") } else { name };
+        let file = self.paths.record(&format!("metadata/{name}"));
         let mark = Mark::new(file.clone(), &content, first.head_id().map(|id| id.to_string()));
         let mut attempt =
             Attempt { mark: if catalog.writes_metadata() { mark.by_effect(None, &first) } else { mark }, outcome };

@@ -1,11 +1,12 @@
 //! Drops the entries of data files that no longer exist, so that the rest of the table can be read.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use lakeward_model::{
     ChangeDetail, Error, Figure, Preview, Result, Warning,
     text::{self, counted},
 };
+use lakeward_storage::Location;
 use rayon::prelude::*;
 
 use super::{
@@ -44,7 +45,7 @@ pub(super) fn plan(table: &Table, branch: Option<&str>) -> Result<Draft> {
         )
     }));
     warnings.extend((lost.data_files == data_files).then(|| {
-        Warning::new("Every data file is missing.", "Check that the storage is mounted where the table expects it.")
+        Warning::new("Every data file is missing.", "The branch would have no rows left.")
     }));
     let detail = ChangeDetail {
         files: dead.iter().map(|file| planned(file, "its entry is dropped")).collect(),
@@ -82,6 +83,40 @@ pub(super) fn plan(table: &Table, branch: Option<&str>) -> Result<Draft> {
     }))
 }
 
+/// Refuses to take files for lost whose whole storage is away, as when a volume is not mounted.
+pub(crate) fn ensure_storage_present<'a>(table: &Table, missing: impl Iterator<Item = &'a str>) -> Result<()> {
+    let data_folder = table.paths.locate(&table.write_folder("data")).ok();
+    let mut folders = BTreeSet::new();
+    for path in missing {
+        let file = table.paths.locate(path)?;
+        if !file.is_remote()
+            && let Some(link) = file.as_path().ancestors().find(|place| place.is_symlink() && !place.exists())
+        {
+            return Err(Error::refused(format!(
+                "{} is a link that leads nowhere, as when a volume is not mounted, so its files may not be lost. \
+                 Mount it or, if they are gone for good, remove the link.",
+                link.display()
+            )));
+        }
+        folders.insert(data_folder.clone().filter(|folder| file.is_within(folder)).unwrap_or_else(|| above_partitions(&file)));
+    }
+    for folder in folders {
+        if table.store().children(&folder)?.is_empty() {
+            return Err(Error::refused(format!(
+                "{folder} is absent or empty, as when a volume is not mounted, so its files may not be lost. \
+                 Mount it or, if they are gone for good, put any file into that folder and plan again."
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The folder that an imported file lies in, without those that are named after its partition.
+fn above_partitions(file: &Location) -> Location {
+    let mut folders = std::iter::successors(file.parent(), Location::parent);
+    folders.find(|folder| !folder.name().contains('=')).unwrap_or_else(|| file.clone())
+}
+
 /// Also the number of data files at the head.
 fn dead_entries(table: &Table, branch: &str) -> Result<(Vec<DataFile>, u64)> {
     let instead = "Restore that file, or roll back to the newest whole snapshot, which `lakeward check` names.";
@@ -93,6 +128,8 @@ fn dead_entries(table: &Table, branch: &str) -> Result<(Vec<DataFile>, u64)> {
         .map(|entry| Ok(table.store().head(&table.paths.locate(&entry.file.path)?)?.is_none().then_some(*entry)));
     let (data, deletes): (Vec<_>, Vec<_>) =
         absent.collect::<Result<Vec<_>>>()?.into_iter().flatten().partition(|entry| entry.file.is_data());
+
+    ensure_storage_present(table, data.iter().chain(&deletes).map(|entry| entry.file.path.as_str()))?;
 
     let index = DeleteIndex::new(&inventory, &table.metadata);
     let gone: HashSet<_> = data.iter().map(|entry| &entry.file.path).collect();

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     Table,
     commit::Staging,
+    data::{WriteOptions, ensure_placeable},
     deletes::{DeleteIndex, Deletes, write},
     inventory::{Inventory, totals},
     manifest::{DataFile, Entry},
@@ -24,6 +25,7 @@ use crate::{
 };
 
 const TITLE: &str = "Rewrite position deletes";
+const DEFAULT_TARGET_BYTES: u64 = 64 << 20;
 
 struct Rewrite {
     branch: String,
@@ -31,7 +33,8 @@ struct Rewrite {
     inputs: Vec<Entry>,
     /// The live data files that the inputs may delete from, ordered by path.
     targets: BTreeMap<Partition, Vec<Entry>>,
-    per_file: bool,
+    /// How many files each partition gets, unless each data file gets its own.
+    shared_files: Option<BTreeMap<Partition, usize>>,
 }
 
 pub(super) fn plan(table: &Table, request: &RewriteDeletesRequest, basis: Option<i64>) -> Result<Draft> {
@@ -41,16 +44,29 @@ pub(super) fn plan(table: &Table, request: &RewriteDeletesRequest, basis: Option
     let inventory = Inventory::whole(table, snapshot)?;
     let index = DeleteIndex::new(&inventory, metadata);
     let (least, to_vectors) = (request.min_input_files.unwrap_or(5), metadata.format_version > 2);
-    let per_file = metadata.property::<String>("write.delete.granularity")?.as_deref() == Some("file");
+    // Spark's default. Only a file with one target tells a compaction how many of that target's rows are deleted.
+    let per_file = match metadata.property::<String>("write.delete.granularity")?.as_deref() {
+        None | Some("file") => true,
+        Some("partition") => false,
+        Some(other) => {
+            return Err(Error::refused(format!(
+                "The table's write.delete.granularity is {other}. Set it to file or partition."
+            )));
+        }
+    };
+    let target_bytes = metadata.property("write.delete.target-file-size-bytes")?.unwrap_or(DEFAULT_TARGET_BYTES).max(1);
+    let mut shared_files = BTreeMap::new();
     let mut inputs: Vec<Entry> = Vec::new();
-    for entries in inventory.by_partition().into_values() {
+    for (partition, entries) in inventory.by_partition() {
         let files: Vec<&Entry> =
             entries.iter().copied().filter(|entry| entry.file.content == FileContent::PositionDeletes).collect();
         let deleted_from = entries
             .iter()
             .filter(|entry| entry.file.is_data() && index.applicable(entry).positional().next().is_some())
             .count();
-        let afterwards = if per_file { deleted_from } else { deleted_from.min(1) };
+        let filled = totals(files.iter().map(|entry| &entry.file)).bytes.div_ceil(target_bytes).max(1);
+        let afterwards = if per_file { deleted_from } else { deleted_from.min(filled as usize) };
+        shared_files.insert(partition.clone(), afterwards.max(1));
         if request.rewrite_all || to_vectors || (files.len() as u64 >= least && afterwards < files.len()) {
             inputs.extend(files.into_iter().cloned());
         }
@@ -68,6 +84,11 @@ pub(super) fn plan(table: &Table, request: &RewriteDeletesRequest, basis: Option
             "{} is in the {} format, whose rows Lakeward cannot read.",
             input.file.path, input.file.format
         )));
+    }
+    if to_vectors {
+        ensure_placeable(table)?;
+    } else {
+        WriteOptions::for_position_deletes(table)?;
     }
     let chosen: HashSet<_> = inputs.iter().map(|input| input.file.identity()).collect();
     let mut targets: BTreeMap<Partition, Vec<Entry>> = BTreeMap::new();
@@ -88,9 +109,14 @@ pub(super) fn plan(table: &Table, request: &RewriteDeletesRequest, basis: Option
     }
 
     let mut fingerprint = Fingerprint::default();
-    fingerprint.add(format!("{branch} {per_file}"));
+    fingerprint.add(format!("{branch} {per_file} {target_bytes}"));
     inputs.iter().for_each(|input| fingerprint.add(&input.file.path));
-    let outputs = if per_file || to_vectors { targets.values().map(Vec::len).sum() } else { targets.len() } as u64;
+    let shared_files = (!per_file && !to_vectors).then_some(shared_files);
+    let outputs: usize = match &shared_files {
+        Some(counts) => targets.keys().filter_map(|partition| counts.get(partition)).sum(),
+        None => targets.values().map(Vec::len).sum(),
+    };
+    let outputs = outputs as u64;
     let (files, noun) =
         (counted(inputs.len() as u64, "position delete file"), if to_vectors { "deletion vector" } else { "file" });
     let detail = ChangeDetail {
@@ -117,7 +143,7 @@ pub(super) fn plan(table: &Table, request: &RewriteDeletesRequest, basis: Option
             detail,
         )
     };
-    let rewrite = Rewrite { branch: branch.to_owned(), snapshot: snapshot.clone(), inputs, targets, per_file };
+    let rewrite = Rewrite { branch: branch.to_owned(), snapshot: snapshot.clone(), inputs, targets, shared_files };
     Ok(Draft::new(snapshot.id, fingerprint, preview, move |base, summary, monitor| {
         Staging::run(base, |staging| {
             let change = NewSnapshot {
@@ -147,7 +173,12 @@ impl Rewrite {
             let mut targets = positions.collect::<Result<Vec<_>>>()?;
             targets.retain(|(_, positions)| !positions.is_empty());
             let is_vectors = table.metadata.format_version > 2;
-            for some in targets.chunks(if self.per_file && !is_vectors { 1 } else { usize::MAX }) {
+            let targets_per_file = match self.shared_files.as_ref().and_then(|counts| counts.get(partition)) {
+                Some(files) => targets.len().div_ceil(*files).max(1),
+                None if is_vectors => usize::MAX,
+                None => 1,
+            };
+            for some in targets.chunks(targets_per_file) {
                 match is_vectors {
                     true => written.extend(write::vectors(table, staging, some)?),
                     false => written.push(write::positions(table, staging, partition.clone(), some)?),

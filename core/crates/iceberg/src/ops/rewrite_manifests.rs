@@ -14,11 +14,10 @@ use crate::{
     commit::{Staging, commit},
     inventory::Inventory,
     manifest::{Depth, Entry, ManifestFile},
-    producer::{NewSnapshot, Producer},
+    producer::{NewSnapshot, Producer, manifest_target_bytes},
 };
 
 const TITLE: &str = "Rewrite manifests";
-const DEFAULT_TARGET_BYTES: u64 = 8 << 20;
 /// What an entry takes in memory, for each of its bytes in a manifest and at the least.
 const MEMORY_FACTOR: u64 = 40;
 const LEAST_ENTRY_BYTES: u64 = 2000;
@@ -34,10 +33,7 @@ struct Group {
 pub(super) fn plan(table: &Table, request: &RewriteManifestsRequest, basis: Option<i64>) -> Result<Draft> {
     let metadata = &*table.metadata;
     let (branch, head) = metadata.branch(request.branch.as_deref())?;
-    let target_bytes = request
-        .target_size_bytes
-        .or(metadata.property("commit.manifest.target-size-bytes")?)
-        .unwrap_or(DEFAULT_TARGET_BYTES);
+    let target_bytes = request.target_size_bytes.unwrap_or(manifest_target_bytes(metadata)?);
     if target_bytes < 1024 {
         return Err(Error::invalid(format!(
             "A target size of {} is smaller than any manifest. Give a unit, like 8MiB.",

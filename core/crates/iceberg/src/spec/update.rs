@@ -49,7 +49,7 @@ impl TableMetadata {
         for update in updates {
             self.apply(update, &mut document, at_ms);
         }
-        let kept = self.property::<usize>("write.metadata.previous-versions-max")?.unwrap_or(100).max(1);
+        let kept = self.previous_versions_kept(updates)?;
         edit_list(&mut document, "metadata-log", |log| {
             log.push(json!({"timestamp-ms": self.last_updated_ms, "metadata-file": own_file}));
             log.drain(..log.len().saturating_sub(kept));
@@ -57,6 +57,18 @@ impl TableMetadata {
         document.insert("last-updated-ms".into(), at_ms.into());
         let next = Self::from_document(document).and_then(|next| next.contradiction.clone().map_or(Ok(next), Err));
         next.map_err(|cause| Error::refused(format!("The change would leave invalid table metadata: {cause}.")))
+    }
+
+    /// A commit that changes the limit goes by the new one, and so can correct one that is invalid.
+    fn previous_versions_kept(&self, updates: &[Update]) -> Result<usize> {
+        const KEY: &str = "write.metadata.previous-versions-max";
+        let changed = updates.iter().rev().find_map(|update| match update {
+            Update::SetProperty(key, value) if key == KEY => Some(value.trim().parse().ok()),
+            Update::RemoveProperty(key) if key == KEY => Some(None),
+            _ => None,
+        });
+        let limit: Option<usize> = changed.map_or_else(|| self.property(KEY), Ok)?;
+        Ok(limit.unwrap_or(100).max(1))
     }
 
     fn apply(&self, update: &Update, document: &mut Map<String, Json>, at_ms: i64) {

@@ -32,11 +32,13 @@ pub(in crate::ops) fn plan(
 ) -> Result<Draft> {
     let metadata = &*table.metadata;
     let packing = Packing::requested(request, table_target_bytes(metadata)?)?;
-    let (options, columns) = (WriteOptions::of(table)?, layout(metadata)?.schema);
+    let columns = layout(metadata)?.schema;
     if request.to_current_spec {
         Partitioner::new(metadata, columns.fields()).map_err(cannot_compact)?;
     }
     let sort = request.sort.as_deref().filter(|sort| !sort.trim().is_empty());
+    // An engine applies the table's own order by itself.
+    let sorting = if for_engine && sort.is_none() { None } else { Sorting::choose(metadata, columns.fields(), sort)? };
     let (branch, head) = metadata.branch(request.branch.as_deref())?;
     let snapshot = basis
         .or(head.map(|head| head.id))
@@ -50,7 +52,7 @@ pub(in crate::ops) fn plan(
         groups: Vec::new(),
         droppable: Default::default(),
         packing,
-        sorting: sort.map(|sort| Sorting::parse(metadata, columns.fields(), sort)).transpose()?,
+        sorting,
         most_commits: most_commits(request)?,
         verify: request.verify,
     };
@@ -98,7 +100,16 @@ pub(in crate::ops) fn plan(
     for input in compaction.inputs() {
         table.paths.locate(&input.file.path)?;
     }
-    let mut preview = preview::describe(metadata, &compaction, &deletes, &options.codec, skipped, inventory.totals());
+    let options = match WriteOptions::of(table) {
+        Ok(options) => Some(options),
+        Err(_) if for_engine || compaction.groups.is_empty() => None,
+        Err(refusal) => return Err(refusal),
+    };
+    let mut preview = preview::describe(metadata, &compaction, &deletes, options.as_ref(), skipped, inventory.totals());
+    let is_unsorted = compaction.sorting.is_none() && !compaction.groups.is_empty() && !for_engine;
+    if is_unsorted && !metadata.sort_order(metadata.default_sort_order_id).is_empty() {
+        preview.warnings.push(preview::without_sort_order());
+    }
     preview.warnings.extend(is_one_commit.then(preview::without_partial_progress));
     let needed = worker_bytes(metadata, compaction.groups.iter());
     preview.warnings.extend((needed > table.memory_bytes()).then(|| preview::beyond_memory(needed)));

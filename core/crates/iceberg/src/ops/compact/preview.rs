@@ -9,6 +9,7 @@ use lakeward_model::{
 
 use super::{Compaction, Group};
 use crate::{
+    data::WriteOptions,
     deletes::DeleteIndex,
     inventory::totals,
     spec::{metadata::TableMetadata, snapshot::MAIN},
@@ -18,7 +19,7 @@ pub(super) fn describe(
     metadata: &TableMetadata,
     compaction: &Compaction,
     deletes: &DeleteIndex<'_>,
-    codec: &str,
+    options: Option<&WriteOptions>,
     skipped: Vec<SkippedGroup>,
     table: Totals,
 ) -> Preview {
@@ -39,6 +40,10 @@ pub(super) fn describe(
     };
     let files_after = table.data_files - inputs.data_files + outputs;
     let rows = format!("{}{}", counted(inputs.rows, "row"), if has_deletes { ", before deletes" } else { "" });
+    let encoding = match options {
+        Some(options) => format!("{}, {}", options.format.name(), options.codec),
+        None => "in the table's format".to_owned(),
+    };
     let figures = [
         Some(Figure::new("Files rewritten", text::transition(inputs.data_files, outputs), format!("in {partitions}"))),
         Some(Figure::new(
@@ -54,7 +59,7 @@ pub(super) fn describe(
             )
         }),
         Some(Figure::new("To read", text::bytes(inputs.bytes), rows)),
-        Some(Figure::new("Target size", text::bytes(packing.target_bytes), format!("Parquet, {codec}"))),
+        Some(Figure::new("Target size", text::bytes(packing.target_bytes), encoding)),
     ];
     Preview {
         title: if branch == MAIN { title } else { format!("{title} on the branch {branch}") },
@@ -64,7 +69,7 @@ pub(super) fn describe(
         reversibility: "the old files stay until their snapshots expire".to_owned(),
         confirm_label,
         figures: figures.into_iter().flatten().collect(),
-        warnings: warnings(metadata, compaction, &skipped),
+        warnings: warnings(compaction, options, &skipped),
         checks: checks(metadata, compaction, has_deletes),
         detail: PlanDetail::Compact(CompactDetail {
             snapshot: metadata.snapshot(compaction.snapshot_id).map(|snapshot| SnapshotId(snapshot.id)),
@@ -72,7 +77,7 @@ pub(super) fn describe(
             min_file_size_bytes: packing.min_bytes,
             max_file_size_bytes: packing.max_bytes,
             min_input_files: packing.min_input_files,
-            codec: codec.to_owned(),
+            codec: options.map(|options| options.codec.clone()).unwrap_or_default(),
             branch: branch.clone(),
             sort: sorting.as_ref().map(|sorting| sorting.text.clone()),
             dropped_delete_files: dropped,
@@ -87,6 +92,13 @@ pub(super) fn without_partial_progress() -> Warning {
     Warning::new(
         "There would be one commit, without partial progress.",
         "The rows have no row ids yet, and a first part would give ids to the rows of the others while they are read.",
+    )
+}
+
+pub(super) fn without_sort_order() -> Warning {
+    Warning::new(
+        "The new files would not be sorted.",
+        "The table has a sort order, but \"none\" joins files end to end. To keep the order, leave the sort blank.",
     )
 }
 
@@ -179,7 +191,7 @@ fn checks(metadata: &TableMetadata, compaction: &Compaction, has_deletes: bool) 
     checks.into_iter().filter(|(applies, _)| *applies).map(|(_, check)| check.to_owned()).chain(in_parts).collect()
 }
 
-fn warnings(metadata: &TableMetadata, compaction: &Compaction, skipped: &[SkippedGroup]) -> Vec<Warning> {
+fn warnings(compaction: &Compaction, options: Option<&WriteOptions>, skipped: &[SkippedGroup]) -> Vec<Warning> {
     let left_alone = skipped.first().map(|first| {
         let files = counted(skipped.iter().map(|group| group.files).sum(), "file");
         Warning::new(
@@ -187,20 +199,14 @@ fn warnings(metadata: &TableMetadata, compaction: &Compaction, skipped: &[Skippe
             format!("In {}, {}.", first.partition, first.reason),
         )
     });
-    let is_unsorted =
-        metadata.default_sort_order_id != 0 && compaction.sorting.is_none() && !compaction.groups.is_empty();
-    let unsorted = is_unsorted.then(|| {
-        Warning::new(
-            "The new files would not be sorted.",
-            "The table has a sort order, but bin packing joins files end to end. To keep it, sort by \"table\".",
-        )
+    let converted = options.map(|options| options.format.name()).and_then(|format| {
+        let others = compaction.inputs().filter(|input| !input.file.format.eq_ignore_ascii_case(format)).count() as u64;
+        (others > 0).then(|| {
+            Warning::new(
+                format!("{} in another format would become {format}.", counted(others, "file")),
+                "New files follow the table's write.format.default. A table may mix formats.",
+            )
+        })
     });
-    let avro = compaction.inputs().filter(|input| input.file.format == "AVRO").count() as u64;
-    let converted = (avro > 0).then(|| {
-        Warning::new(
-            format!("{} would become Parquet.", counted(avro, "Avro file")),
-            "Lakeward writes only Parquet. A table may mix formats.",
-        )
-    });
-    [left_alone, unsorted, converted].into_iter().flatten().collect()
+    [left_alone, converted].into_iter().flatten().collect()
 }

@@ -3,23 +3,19 @@
 use std::ops::ControlFlow;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Fields, SortOptions};
+use arrow_schema::Fields;
 use lakeward_model::{Error, Result};
-use lakeward_rows::{Column, Order, RowCodec, Slice, ZOrder, arrow_error};
+use lakeward_rows::{Column, Order, Slice, ZOrder};
 
 use super::{
     Group, cannot_compact,
     rewrite::{Rewriter, Rewritten, recorded_rows},
 };
 use crate::{
-    data::{Gatherer, Partitioner, Projector, Transformed, array_of, arrow_type},
+    data::{Gatherer, Partitioner, Projector, RowOrder},
     deletes::FileDeletes,
     scan::Reader,
-    spec::{
-        metadata::TableMetadata,
-        partition::{SortField, SortOrder},
-        transform::Transform,
-    },
+    spec::{metadata::TableMetadata, partition::SortField},
 };
 
 /// The order of the rows in the new files.
@@ -32,75 +28,43 @@ pub(super) struct Sorting {
 }
 
 enum Keys {
-    Linear(Vec<Term>),
+    Linear(RowOrder),
     Z(Vec<Column>),
 }
 
-struct Term {
-    value: Transformed,
-    kind: DataType,
-    options: SortOptions,
-}
-
 impl Sorting {
-    /// `table` names the table's own order, unless a column has that name.
-    pub(super) fn parse(metadata: &TableMetadata, fields: &Fields, text: &str) -> Result<Self> {
-        let listed = if text.trim().eq_ignore_ascii_case("table") && Column::by_name(fields, &["table"]).is_err() {
-            let own = metadata.sort_orders.iter().find(|order| order.order_id == metadata.default_sort_order_id);
-            let own = own.filter(|order| !order.fields.is_empty());
-            own.ok_or_else(|| {
-                Error::refused("The table has no sort order. Name the columns to sort by, like \"region, ts DESC\".")
-            })?
-            .fields
-            .clone()
-        } else {
-            match Order::parse(text, fields)? {
-                Order::Linear(terms) => terms.into_iter().map(SortField::from).collect(),
-                Order::Z(columns) => {
-                    let text = format!("zorder({})", columns.iter().map(Column::path).collect::<Vec<_>>().join(", "));
-                    return Ok(Self { text, order_id: None, keys: Keys::Z(columns) });
-                }
-            }
-        };
-        let terms = listed.iter().map(|field| Term::new(metadata, fields, field)).collect::<Result<Vec<_>>>()?;
-        let is_same = |order: &&SortOrder| order.fields == listed;
-        Ok(Self {
-            text: listed
-                .iter()
-                .map(|field| field.describe(&metadata.column_name(field.source_id)))
-                .collect::<Vec<_>>()
-                .join(", "),
-            order_id: metadata.sort_orders.iter().find(is_same).map(|order| order.order_id),
-            keys: Keys::Linear(terms),
-        })
-    }
-}
-
-impl Term {
-    fn new(metadata: &TableMetadata, fields: &Fields, field: &SortField) -> Result<Self> {
-        let typed = Transformed::new(metadata, fields, field.source_id, &field.transform)
-            .and_then(|value| Some((arrow_type(&value.transform.result_type(Some(&value.source))?)?, value)));
-        let (kind, value) = typed.ok_or_else(|| {
-            Error::invalid(format!(
-                "Cannot sort by {}. Use the table's columns, alone or in year, month, day, hour, bucket or truncate where their type allows.",
-                field.transform.describe(&metadata.column_name(field.source_id))
-            ))
-        })?;
-        // The truncation of a very small int, and the hour of a very late time, lie outside an int's range.
-        let is_computed_int = kind == DataType::Int32 && value.transform != Transform::Identity;
-        let kind = if is_computed_int { DataType::Int64 } else { kind };
-        let options = SortOptions {
-            descending: field.direction.eq_ignore_ascii_case("desc"),
-            nulls_first: field.null_order.eq_ignore_ascii_case("nulls-first"),
-        };
-        Ok(Self { value, kind, options })
-    }
-
-    fn values(&self, rows: &RecordBatch) -> Result<arrow_array::ArrayRef> {
-        match self.value.transform {
-            Transform::Identity => self.value.column.values(rows),
-            _ => array_of(&self.value.values(rows)?, &self.kind).map_err(arrow_error),
+    /// Without a request, the table's own order, if it has one.
+    pub(super) fn choose(metadata: &TableMetadata, fields: &Fields, requested: Option<&str>) -> Result<Option<Self>> {
+        let Some(text) = requested else { return Ok(RowOrder::of_table(metadata, fields)?.map(Self::linear)) };
+        let is_word = |word: &str| text.trim().eq_ignore_ascii_case(word) && Column::by_name(fields, &[word]).is_err();
+        if is_word("none") {
+            return Ok(None);
         }
+        if is_word("table") {
+            let own = RowOrder::of_table(metadata, fields)?.ok_or_else(|| {
+                Error::refused("The table has no sort order. Name the columns to sort by, like \"region, ts DESC\".")
+            })?;
+            return Ok(Some(Self::linear(own)));
+        }
+        match Order::parse(text, fields)? {
+            Order::Linear(terms) => {
+                let listed: Vec<_> = terms.into_iter().map(SortField::from).collect();
+                let order = RowOrder::new(metadata, fields, &listed).map_err(|term| {
+                    Error::invalid(format!(
+                        "Cannot sort by {term}. Use the table's columns, alone or in year, month, day, hour, bucket or truncate where their type allows."
+                    ))
+                })?;
+                Ok(Some(Self::linear(order)))
+            }
+            Order::Z(columns) => {
+                let text = format!("zorder({})", columns.iter().map(Column::path).collect::<Vec<_>>().join(", "));
+                Ok(Some(Self { text, order_id: None, keys: Keys::Z(columns) }))
+            }
+        }
+    }
+
+    fn linear(order: RowOrder) -> Self {
+        Self { text: order.text.clone(), order_id: order.order_id, keys: Keys::Linear(order) }
     }
 }
 
@@ -142,13 +106,7 @@ impl Rewriter<'_, '_> {
     fn key_maker(&self, group: &Group) -> Result<KeyMaker<'_>> {
         Ok(match self.compaction.sorting.as_ref().map(|sorting| &sorting.keys) {
             None => Box::new(|rows| Ok(vec![Vec::new(); rows.num_rows()])),
-            Some(Keys::Linear(terms)) => {
-                let codec = RowCodec::ordered(terms.iter().map(|term| (term.kind.clone(), term.options)))?;
-                Box::new(move |rows| {
-                    let columns = terms.iter().map(|term| term.values(rows)).collect::<Result<Vec<_>>>()?;
-                    Ok(codec.encode(&columns)?.iter().map(|key| key.data().to_vec()).collect())
-                })
-            }
+            Some(Keys::Linear(order)) => Box::new(|rows| order.keys(rows)),
             Some(Keys::Z(columns)) => {
                 let order = self.learn_z_order(group, columns)?;
                 Box::new(move |rows| Ok(order.keys(rows)?.iter().map(|key| key.to_be_bytes().to_vec()).collect()))

@@ -35,7 +35,11 @@ pub(in crate::ops) fn ensure_valid(key: &str, value: &str) -> Result<(), String>
             return Err(format!("{key} is part of the table's metadata, and cannot be set"));
         }
         "encryption.key-id" => return Err("Lakeward cannot turn on encryption".to_owned()),
-        "write.parquet.compression-codec" => {
+        "write.avro.compression-codec" | "write.delete.avro.compression-codec" | "write.manifest.compression-codec" => {
+            one_of(&["gzip", "zstd", "snappy", "uncompressed"])
+        }
+        "write.parquet.page-version" | "write.delete.parquet.page-version" => one_of(&["v1", "v2"]),
+        "write.parquet.compression-codec" | "write.delete.parquet.compression-codec" => {
             one_of(&["zstd", "snappy", "gzip", "lz4", "lz4_raw", "brotli", "uncompressed"])
         }
         "write.metadata.compression-codec" => one_of(&["none", "gzip"]),

@@ -1,22 +1,28 @@
 //! Builds a snapshot that adds and removes files, on whichever head each attempt finds.
-//! Manifests that lose no file are carried over as they are.
+//! Manifests that lose no file are carried over as they are, unless the table asks for them to be merged.
+
+mod merge;
+mod summary;
 
 use std::collections::{BTreeMap, HashSet};
 
-use lakeward_model::{EntryStatus, Error, FileContent, RefKind, Result};
-use serde_json::{Value as Json, json};
+use lakeward_model::{EntryStatus, Error, RefKind, Result};
+use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
     Table,
     commit::Staging,
+    data::avro_compression,
     inventory::Inventory,
     manifest::{self, DataFile, Depth, Entry, ManifestFile},
-    spec::{snapshot::Snapshot, update::Update},
+    spec::{metadata::TableMetadata, snapshot::Snapshot, update::Update},
 };
 
 /// About 8 MB with typical metrics, and what one manifest costs in memory while it is written.
 const ENTRIES_PER_MANIFEST: usize = 10_000;
+/// As in Java, no target size makes a manifest end sooner.
+const LEAST_ENTRIES_PER_MANIFEST: usize = 250;
 
 pub(crate) struct NewSnapshot {
     pub(crate) operation: &'static str,
@@ -51,13 +57,15 @@ pub(crate) struct Producer<'a> {
     /// The manifests that held the removed files at the last attempt, with what their entries inherited, and what replaces them.
     /// Reusing these keeps a retry short enough to get in between a busy writer's commits.
     rewritten: (BTreeMap<String, String>, Vec<ManifestFile>),
+    /// What the last attempt merged its parent's small manifests into.
+    merged: Vec<ManifestFile>,
     last_list: Option<String>,
 }
 
 impl<'a> Producer<'a> {
     pub(crate) fn new(change: NewSnapshot, staging: &'a Staging) -> Self {
         let id = rand::random_range(1..=i64::MAX);
-        Self { id, change, staging, added_manifests: None, rewritten: Default::default(), last_list: None }
+        Self { id, change, staging, added_manifests: None, rewritten: Default::default(), merged: Vec::new(), last_list: None }
     }
 
     /// A second call means that the previous attempt certainly did not land.
@@ -75,13 +83,16 @@ impl<'a> Producer<'a> {
 
         let mut manifests = self.added_manifests(table)?;
         manifests.extend(self.rewritten_manifests(table, parent)?);
+        let mut carried = self.carried_manifests(table, parent)?;
+        manifests.extend(self.merge_small_manifests(table, &mut carried)?);
         for manifest in &mut manifests {
             manifest.sequence_number = sequence;
             manifest.min_sequence_number = manifest.min_sequence_number.min(sequence);
         }
-        manifests.extend(self.carried_manifests(table, parent)?);
+        manifests.extend(carried);
 
-        let mut snapshot = json!({"snapshot-id": self.id, "timestamp-ms": at_ms, "summary": self.summary(parent)});
+        let summary = summary::of(metadata, &self.change, parent)?;
+        let mut snapshot = json!({"snapshot-id": self.id, "timestamp-ms": at_ms, "summary": summary});
         snapshot["schema-id"] = metadata.schema().schema_id.into();
         let parent_id = parent.map_or_else(|| "null".to_owned(), |parent| parent.id.to_string());
         let mut header = vec![("snapshot-id", self.id.to_string()), ("parent-snapshot-id", parent_id)];
@@ -121,14 +132,14 @@ impl<'a> Producer<'a> {
         entries.iter_mut().for_each(|entry| entry.status = EntryStatus::Existing);
         entries.sort_by_key(|entry| entry.file.former_schema());
         for alike in entries.chunk_by(|one, next| one.file.former_schema() == next.file.former_schema()) {
-            self.rewritten.1.push(self.write_manifest(table, alike)?);
+            self.rewritten.1.push(self.store_manifest(table, encode(&table.metadata, alike)?)?);
         }
         Ok(())
     }
 
     /// Removes what it has written. No attempt of its own may have landed.
     pub(crate) fn abandon(self, table: &Table) {
-        let manifests = self.added_manifests.iter().flatten().chain(&self.rewritten.1);
+        let manifests = self.added_manifests.iter().flatten().chain(&self.rewritten.1).chain(&self.merged);
         self.staging
             .withdraw(table, manifests.map(|manifest| &manifest.path).chain(&self.last_list).map(String::as_str));
     }
@@ -242,64 +253,40 @@ impl<'a> Producer<'a> {
             let pending = open.entry(manifest_kind(&entry.file)).or_default();
             pending.push(entry);
             if pending.len() == ENTRIES_PER_MANIFEST {
-                written.push(self.write_manifest(table, &std::mem::take(pending))?);
+                written.extend(self.write_within_target(table, &std::mem::take(pending))?);
             }
         }
         for pending in open.values().filter(|pending| !pending.is_empty()) {
-            written.push(self.write_manifest(table, pending)?);
+            written.extend(self.write_within_target(table, pending)?);
         }
         Ok(written)
     }
 
-    fn write_manifest(&self, table: &Table, entries: &[Entry]) -> Result<ManifestFile> {
-        let (content, manifest) = manifest::encode_manifest(&table.metadata, entries).map_err(cannot_encode)?;
+    fn write_within_target(&self, table: &Table, entries: &[Entry]) -> Result<Vec<ManifestFile>> {
+        let whole = encode(&table.metadata, entries)?;
+        let parts = whole.1.length.div_ceil(manifest_target_bytes(&table.metadata)?.max(1)).max(1);
+        let each = entries.len().div_ceil(parts as usize).max(LEAST_ENTRIES_PER_MANIFEST);
+        if each >= entries.len() {
+            return Ok(vec![self.store_manifest(table, whole)?]);
+        }
+        entries.chunks(each).map(|part| self.store_manifest(table, encode(&table.metadata, part)?)).collect()
+    }
+
+    fn store_manifest(&self, table: &Table, (content, manifest): (Vec<u8>, ManifestFile)) -> Result<ManifestFile> {
         let path = format!("{}/{}-m0.avro", table.write_folder("metadata"), Uuid::new_v4());
         self.staging.store.create(&self.staging.stage(table, &path)?, content.into())?;
         Ok(ManifestFile { path, added_snapshot_id: Some(self.id), ..manifest })
     }
+}
 
-    fn summary(&self, parent: Option<&Snapshot>) -> Json {
-        use FileContent::{Data, DeletionVector, EqualityDeletes, PositionDeletes};
-        type Measure = fn(&DataFile) -> u64;
-        let NewSnapshot { added, removed, operation, summary, .. } = &self.change;
-        let partitions: HashSet<_> = added.iter().chain(removed).map(|file| &file.partition).collect();
-        let mut all =
-            json!({"operation": operation, "engine-name": "lakeward", "engine-version": env!("CARGO_PKG_VERSION")});
-        for (key, value) in summary {
-            all[key] = value.as_str().into();
-        }
-        all["changed-partition-count"] = partitions.len().to_string().into();
-        let (files, rows): (Measure, Measure) = (|_| 1, |file| file.rows);
-        for (noun, verb, contents, measure, has_total) in [
-            ("data-files", "deleted", &[Data][..], files, true),
-            ("records", "deleted", &[Data], rows, true),
-            (
-                "files-size",
-                "removed",
-                &[Data, PositionDeletes, DeletionVector, EqualityDeletes],
-                DataFile::content_bytes,
-                true,
-            ),
-            ("delete-files", "removed", &[PositionDeletes, DeletionVector, EqualityDeletes], files, true),
-            ("position-deletes", "removed", &[PositionDeletes, DeletionVector], rows, true),
-            ("equality-deletes", "removed", &[EqualityDeletes], rows, true),
-            ("position-delete-files", "removed", &[PositionDeletes], files, false),
-            ("equality-delete-files", "removed", &[EqualityDeletes], files, false),
-            ("dvs", "removed", &[DeletionVector], files, false),
-        ] {
-            let [gain, loss] = [added, removed].map(|list| {
-                list.iter().filter(|file| contents.contains(&file.content)).map(measure).fold(0, u64::saturating_add)
-            });
-            // A total that the parent does not state stays unstated.
-            let before = parent.map_or(Some(0), |parent| parent.count(&format!("total-{noun}")));
-            let total = before.filter(|_| has_total).and_then(|before| (before + gain).checked_sub(loss));
-            let changes = [("added", gain), (verb, loss)].into_iter().filter(|(_, count)| *count > 0);
-            for (prefix, count) in changes.chain(total.map(|total| ("total", total))) {
-                all[format!("{prefix}-{noun}")] = count.to_string().into();
-            }
-        }
-        all
-    }
+pub(crate) fn manifest_target_bytes(metadata: &TableMetadata) -> Result<u64> {
+    Ok(metadata.property("commit.manifest.target-size-bytes")?.unwrap_or(8 << 20))
+}
+
+fn encode(metadata: &TableMetadata, entries: &[Entry]) -> Result<(Vec<u8>, ManifestFile)> {
+    let (_, compression) =
+        avro_compression(metadata, "write.manifest.compression-codec", "write.manifest.compression-level")?;
+    manifest::encode_manifest(metadata, entries, compression).map_err(cannot_encode)
 }
 
 /// What all files in one manifest have in common.
