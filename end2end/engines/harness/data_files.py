@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from decimal import Context, Decimal
 from typing import Any
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.transforms import parse_transform
@@ -38,8 +39,13 @@ def metric(file: Record, name: str) -> dict[int, Any]:
 def check_data_file(metadata: Metadata, entry: Record) -> None:
     file = entry["data_file"]
     path = metadata.path(file["file_path"])
+    file_format = metadata.properties.get("write.format.default", "parquet").upper()
+    assert (file["file_format"], file["file_size_in_bytes"]) == (file_format, path.stat().st_size)
+    if file_format == "AVRO":
+        with path.open("rb") as stream:
+            assert file["record_count"] == sum(block.num_records for block in fastavro.block_reader(stream)) > 0
+        return
     parquet = pq.ParquetFile(path)
-    assert (file["file_format"], file["file_size_in_bytes"]) == ("PARQUET", path.stat().st_size)
     assert file["record_count"] == parquet.metadata.num_rows > 0
     groups = [parquet.metadata.row_group(index) for index in range(parquet.num_row_groups)]
     starts = [group.column(0).dictionary_page_offset or group.column(0).data_page_offset for group in groups]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.cli import APPLY
 from harness.commits import DEFINITION
 from harness.readers import read_pyiceberg
 from harness.samples import events
@@ -93,3 +94,16 @@ def test_a_rollback_restores_the_schema_and_the_spec(lakeward, create):
     writer.sql("ALTER TABLE {t} ADD COLUMN later int")
     assert table.metadata().schema["fields"][-1]["id"] == 5
     table.assert_rows(row | {"later": None} for row in events([0, 2]))
+
+
+def test_a_table_that_spark_replaced_with_another_partition_type(lakeward, create):
+    writer = create(columns="id bigint, p string", by="p")
+    old = writer.sql("INSERT INTO {t} VALUES (1, '2026-01-05')")
+    writer.sql("REPLACE TABLE {t} USING iceberg PARTITIONED BY (p) AS SELECT 2L AS id, DATE '2026-01-06' AS p")
+    table = writer.under_test(lakeward, ())
+
+    assert table.scan("--at", old, "--where", "p = '2026-01-05'") == [{"id": 1, "p": "2026-01-05"}]
+    assert [row["id"] for row in table.scan("--where", "p = '2026-01-06'")] == [2]
+    assert table.json("check", "--deep")["problems"] == []
+    table.json("expire", "--older-than", "0s", *APPLY)
+    assert [row["id"] for row in writer.spark.sql(f"SELECT id FROM {writer}")] == [2]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from harness.cli import FAILED
@@ -112,3 +113,23 @@ def test_orphans_are_those_of_sparks_procedure(lakeward, create, catalog, versio
     assert all(file.name.endswith(".metadata.json") for file in old_metadata)
     writer.insert([5])
     assert table.rows().total() == 5
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "avro"])
+def test_rewritten_deletes_have_one_target_each_and_the_settings_for_deletes(lakeward, create, file_format):
+    settings = {"write.delete.format.default": file_format, "write.delete.parquet.compression-codec": "gzip"}
+    writer = create(properties=MERGE_ON_READ | settings | {"write.delete.granularity": "partition"})
+    writer.insert(range(5))
+    writer.insert(range(5, 10))
+    writer.sql("DELETE FROM {t} WHERE id % 5 < 2", "ALTER TABLE {t} UNSET TBLPROPERTIES ('write.delete.granularity')")
+    table = writer.under_test(lakeward, ())
+
+    metadata = table.rewrite("rewrite-deletes", "--rewrite-all").after.metadata
+
+    targets = {file["referenced_data_file"] for file in metadata.delete_files()}
+    assert targets == {file["file_path"] for file in metadata.data_files()}
+    for file in metadata.delete_files():
+        assert file["file_format"] == file_format.upper()
+        if file_format == "parquet":
+            assert pq.read_metadata(metadata.path(file["file_path"])).row_group(0).column(0).compression == "GZIP"
+    table.assert_rows(events([2, 3, 4, 7, 8, 9]))
