@@ -43,7 +43,9 @@ def test_entries_without_a_row_count(table):
     assert_maintained(table, events([0, 1]))
 
 
-@pytest.mark.parametrize(("kind", "value"), [("date", date(2026, 1, 5)), ("long", 2025), ("decimal(9, 2)", Decimal("1.50"))])
+@pytest.mark.parametrize(
+    ("kind", "value"), [("date", date(2026, 1, 5)), ("long", 2025), ("decimal(9, 2)", Decimal("1.50"))]
+)
 def test_a_partition_value_that_is_spelled_as_text(lakeward, warehouse, kind, value):
     rows = [{"id": 1, "p": value}]
     append(warehouse.create(schema_of(id="long", p=kind), [("identity", "p", "p")]), rows)
@@ -153,7 +155,11 @@ def test_a_list_that_is_cut_between_blocks_deletes_nothing(four_commits, totals,
     edit_json(table.metadata(), lambda document: inflate(document, totals))
     metadata = table.metadata()
     file = metadata.path(metadata.snapshots[metadata.head]["manifest-list"])
-    edit_avro(file, lambda _, records: records.sort(key=lambda each: each["sequence_number"], reverse=newest_first), sync_interval=1)
+    edit_avro(
+        file,
+        lambda _, records: records.sort(key=lambda each: each["sequence_number"], reverse=newest_first),
+        sync_interval=1,
+    )
     content = file.read_bytes()
     file.write_bytes(content[: content.rindex(content[-16:], 0, -16) + 16])
 
@@ -164,7 +170,10 @@ def test_a_list_that_is_cut_between_blocks_deletes_nothing(four_commits, totals,
 
 def with_stored(lakeward, warehouse, kind, sample, stored, ids=(1, 2), names=("id", "x"), **options):
     """A table whose one file holds these columns."""
-    append(warehouse.create(schema_of(id="long", x=kind), properties={"write.metadata.metrics.default": "none"}), [{"id": 1, "x": sample}])
+    append(
+        warehouse.create(schema_of(id="long", x=kind), properties={"write.metadata.metrics.default": "none"}),
+        [{"id": 1, "x": sample}],
+    )
     table = warehouse.table(lakeward)
     columns = [pa.array([1]), *stored]
     fields = [
@@ -173,7 +182,9 @@ def with_stored(lakeward, warehouse, kind, sample, stored, ids=(1, 2), names=("i
     ]
     file = table.metadata().path(table.metadata().data_files()[0]["file_path"])
     pq.write_table(pa.table(columns, schema=pa.schema(fields)), file, store_schema=False, **options)
-    edit_manifests(table.metadata(), lambda _, entries: entries[0]["data_file"].update(file_size_in_bytes=file.stat().st_size))
+    edit_manifests(
+        table.metadata(), lambda _, entries: entries[0]["data_file"].update(file_size_in_bytes=file.stat().st_size)
+    )
     return table
 
 

@@ -69,7 +69,9 @@ def test_clean_ups_follow_both_lines_of_history(table):
 def test_rewritten_manifests_keep_the_types_of_their_files(table, change):
     old_type, _, literal, *_ = change
     table.json("branch", "before", "--at", "old", *APPLY)
-    partitions = [file["partition"] for file in table.metadata().data_files(table.metadata().refs["old"]["snapshot-id"])]
+    partitions = [
+        file["partition"] for file in table.metadata().data_files(table.metadata().refs["old"]["snapshot-id"])
+    ]
 
     table.json("rewrite-manifests", "--branch", "before", *APPLY)
 

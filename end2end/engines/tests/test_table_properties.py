@@ -52,7 +52,9 @@ def test_appends_and_compactions_keep_the_sort_order(table, load):
 
 @pytest.mark.parametrize("partitioned_paths", ["true", "false"])
 def test_hashed_paths_are_those_that_pyiceberg_computes(table, load, partitioned_paths):
-    set_properties(table, {"write.object-storage.enabled": "true", "write.object-storage.partitioned-paths": partitioned_paths})
+    set_properties(
+        table, {"write.object-storage.enabled": "true", "write.object-storage.partitioned-paths": partitioned_paths}
+    )
     path = load([2])["file_path"]
     name = re.search(r"(region=eu/)?[0-9a-f-]{36}\.parquet$", path)
     provider = ObjectStoreLocationProvider(table.metadata().json["location"], table.metadata().properties)
@@ -95,7 +97,9 @@ def test_a_table_of_avro_files_gets_avro_files(table, load, codec, in_header):
 
 
 def test_a_bloom_filter_stays_within_its_most_bytes(table, load):
-    set_properties(table, {"write.parquet.bloom-filter-enabled.column.id": "true", "write.parquet.bloom-filter-max-bytes": 1500})
+    set_properties(
+        table, {"write.parquet.bloom-filter-enabled.column.id": "true", "write.parquet.bloom-filter-max-bytes": 1500}
+    )
     path = str(path_of(table, load(range(2, 5000))))
     sizes = duckdb_connection().execute("SELECT bloom_filter_length FROM parquet_metadata(?)", [path]).fetchall()
     assert [size and size // 100 for [size] in sizes] == [10, None, None]
@@ -103,14 +107,22 @@ def test_a_bloom_filter_stays_within_its_most_bytes(table, load):
 
 
 def test_dictionaries_can_be_turned_off(table, load):
-    set_properties(table, {"parquet.enable.dictionary": "false", "write.parquet.dict-encoding-enabled.column.note": "true"})
+    set_properties(
+        table, {"parquet.enable.dictionary": "false", "write.parquet.dict-encoding-enabled.column.note": "true"}
+    )
     group = pq.read_metadata(path_of(table, load([2, 3]))).row_group(0)
     assert [group.column(at).has_dictionary_page for at in range(3)] == [False, False, True]
 
 
 def test_row_groups_can_end_by_their_uncompressed_size(table, load):
     def row_groups(is_tracked):
-        set_properties(table, {"write.parquet.row-group-size-bytes": 1 << 20, "write.parquet.row-group-size-track-uncompressed": is_tracked})
+        set_properties(
+            table,
+            {
+                "write.parquet.row-group-size-bytes": 1 << 20,
+                "write.parquet.row-group-size-track-uncompressed": is_tracked,
+            },
+        )
         return pq.read_metadata(path_of(table, load([7] * 100_000))).num_row_groups
 
     assert row_groups("false") == 1 < row_groups("true")

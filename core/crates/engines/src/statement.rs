@@ -91,10 +91,12 @@ impl Engine {
         let options: Vec<_> =
             options.into_iter().filter_map(|(key, value)| Some(format!("'{key}', '{}'", value?))).collect();
         let sort = request.sort.as_deref().map(str::trim).filter(|sort| !sort.is_empty());
-        let is_word =
-            |sort: &str, word: &str| sort.eq_ignore_ascii_case(word) && Column::by_name(target.columns, &[word]).is_err();
+        let is_word = |sort: &str, word: &str| {
+            sort.eq_ignore_ascii_case(word) && Column::by_name(target.columns, &[word]).is_err()
+        };
         let sort = sort.filter(|sort| !is_word(sort, "none"));
-        let order = sort.filter(|sort| !is_word(sort, "table")).map(|sort| Order::parse(sort, target.columns)).transpose()?;
+        let order =
+            sort.filter(|sort| !is_word(sort, "table")).map(|sort| Order::parse(sort, target.columns)).transpose()?;
         let texts = [
             ("table", Some(table.to_owned())),
             ("strategy", sort.map(|_| "sort".to_owned())),

@@ -144,7 +144,9 @@ fn delete_unlogged_versions(before: &Table, next: &TableMetadata) {
         return;
     }
     let needed = latest.metadata_files();
-    files.retain(|file| is_metadata_file(file.name()) && !needed.iter().any(|path| text::file_name(path) == file.name()));
+    files.retain(|file| {
+        is_metadata_file(file.name()) && !needed.iter().any(|path| text::file_name(path) == file.name())
+    });
     Deleter::new(before.writable_store()).discard(&files);
 }
 

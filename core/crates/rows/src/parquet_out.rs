@@ -128,7 +128,8 @@ impl ParquetWriter {
                 *bytes += column.to_data().get_slice_memory_size()?;
             }
         }
-        let is_full = encoded.max(self.uncompressed_bytes.unwrap_or(0)) >= self.row_group_bytes || self.encoded_rows == self.row_group_rows;
+        let is_full = encoded.max(self.uncompressed_bytes.unwrap_or(0)) >= self.row_group_bytes
+            || self.encoded_rows == self.row_group_rows;
         if is_full { self.close_row_group() } else { Ok(()) }
     }
 

@@ -155,7 +155,10 @@ pub(crate) fn avro_compression(
     Ok((codec, compression))
 }
 
-fn with_column_settings(mut parquet: WriterPropertiesBuilder, metadata: &TableMetadata) -> Result<WriterPropertiesBuilder> {
+fn with_column_settings(
+    mut parquet: WriterPropertiesBuilder,
+    metadata: &TableMetadata,
+) -> Result<WriterPropertiesBuilder> {
     let all = metadata.schema().walk();
     for leaf in all.iter().filter(|placed| placed.field.kind.primitive().is_some()) {
         let key = |name: &str| format!("write.parquet.{name}.column.{}", leaf.path);

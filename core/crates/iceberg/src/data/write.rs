@@ -40,7 +40,8 @@ impl<'a> DataWriter<'a> {
         let file = staging.stage(table, &path)?;
         let encoder = match &options.format {
             FileFormat::Parquet { properties, tracks_uncompressed } => {
-                let writer = ParquetWriter::create(&staging.store, &file, layout.schema.clone(), (**properties).clone())?;
+                let writer =
+                    ParquetWriter::create(&staging.store, &file, layout.schema.clone(), (**properties).clone())?;
                 Encoder::Parquet(Box::new(writer.tracking_uncompressed(*tracks_uncompressed)))
             }
             FileFormat::Avro(compression) => {

@@ -18,7 +18,11 @@ use crate::spec::{
 
 /// Encodes entries of one spec and one kind of content. The description that comes with the
 /// bytes lacks its path, its snapshot and its sequence number, which only the commit knows.
-pub(crate) fn encode_manifest(metadata: &TableMetadata, entries: &[Entry], compression: avro::Compression) -> Result<(Vec<u8>, ManifestFile), String> {
+pub(crate) fn encode_manifest(
+    metadata: &TableMetadata,
+    entries: &[Entry],
+    compression: avro::Compression,
+) -> Result<(Vec<u8>, ManifestFile), String> {
     let first = &entries.first().ok_or("a manifest needs an entry")?.file;
     let spec = metadata.spec_of(&first.partition).ok_or("its partition spec is not in the table")?;
     for Entry { file, .. } in entries {
@@ -176,7 +180,8 @@ fn file_layout<'a>(version: u8, partition: Layout<'a, Partition>) -> Layout<'a, 
 
 fn partition_types(spec: &PartitionSpec) -> Result<Vec<(&Primitive, Json)>, String> {
     let types = spec.fields.iter().map(|field| {
-        let known = field.result_type.as_ref().and_then(|kind| Some((kind, avro::primitive_type(kind, field.field_id)?)));
+        let known =
+            field.result_type.as_ref().and_then(|kind| Some((kind, avro::primitive_type(kind, field.field_id)?)));
         known.ok_or_else(|| format!("the type of the partition field {} is unknown", field.name))
     });
     types.collect()

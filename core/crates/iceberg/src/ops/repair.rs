@@ -44,9 +44,10 @@ pub(super) fn plan(table: &Table, branch: Option<&str>) -> Result<Draft> {
             "If a backup, a quarantine or an earlier snapshot has those files or rows, bring them back instead.",
         )
     }));
-    warnings.extend((lost.data_files == data_files).then(|| {
-        Warning::new("Every data file is missing.", "The branch would have no rows left.")
-    }));
+    warnings.extend(
+        (lost.data_files == data_files)
+            .then(|| Warning::new("Every data file is missing.", "The branch would have no rows left.")),
+    );
     let detail = ChangeDetail {
         files: dead.iter().map(|file| planned(file, "its entry is dropped")).collect(),
         ..ChangeDetail::default()
@@ -98,7 +99,9 @@ pub(crate) fn ensure_storage_present<'a>(table: &Table, missing: impl Iterator<I
                 link.display()
             )));
         }
-        folders.insert(data_folder.clone().filter(|folder| file.is_within(folder)).unwrap_or_else(|| above_partitions(&file)));
+        folders.insert(
+            data_folder.clone().filter(|folder| file.is_within(folder)).unwrap_or_else(|| above_partitions(&file)),
+        );
     }
     for folder in folders {
         if table.store().children(&folder)?.is_empty() {

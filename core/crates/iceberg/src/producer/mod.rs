@@ -65,7 +65,15 @@ pub(crate) struct Producer<'a> {
 impl<'a> Producer<'a> {
     pub(crate) fn new(change: NewSnapshot, staging: &'a Staging) -> Self {
         let id = rand::random_range(1..=i64::MAX);
-        Self { id, change, staging, added_manifests: None, rewritten: Default::default(), merged: Vec::new(), last_list: None }
+        Self {
+            id,
+            change,
+            staging,
+            added_manifests: None,
+            rewritten: Default::default(),
+            merged: Vec::new(),
+            last_list: None,
+        }
     }
 
     /// A second call means that the previous attempt certainly did not land.
@@ -147,6 +155,12 @@ impl<'a> Producer<'a> {
     fn added_manifests(&mut self, table: &Table) -> Result<Vec<ManifestFile>> {
         if self.added_manifests.is_none() {
             let entries = self.change.added.iter().map(|file| {
+                if file.former_schema().is_some() {
+                    return Err(Error::refused(
+                        "Those rows are from before a column of the table got another type, and no engine could read them \
+                         now. Nothing changed. Roll back with the schema of that time, or export, convert and append them."
+                    ));
+                }
                 Ok(Entry {
                     snapshot_id: Some(self.id),
                     data_sequence: self.change.added_sequence,

@@ -54,8 +54,20 @@ const FIGURES: [Figure; 9] = [
         measure: |file| file.rows,
         has_total: true,
     },
-    Figure { noun: "position-delete-files", verb: "removed", contents: &[PositionDeletes], measure: |_| 1, has_total: false },
-    Figure { noun: "equality-delete-files", verb: "removed", contents: &[EqualityDeletes], measure: |_| 1, has_total: false },
+    Figure {
+        noun: "position-delete-files",
+        verb: "removed",
+        contents: &[PositionDeletes],
+        measure: |_| 1,
+        has_total: false,
+    },
+    Figure {
+        noun: "equality-delete-files",
+        verb: "removed",
+        contents: &[EqualityDeletes],
+        measure: |_| 1,
+        has_total: false,
+    },
     Figure { noun: "dvs", verb: "removed", contents: &[DeletionVector], measure: |_| 1, has_total: false },
 ];
 
