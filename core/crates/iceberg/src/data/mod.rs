@@ -13,7 +13,9 @@ mod project;
 mod stored;
 mod write;
 
-pub(crate) use arrays::{array_of, constant};
+pub(crate) use arrays::constant;
+#[cfg(test)]
+pub(crate) use arrays::{array_of, arrow_type};
 pub(crate) use gather::Gatherer;
 pub(crate) use location::{ensure_placeable, new_data_path, new_puffin_path};
 pub(crate) use options::{WriteOptions, avro_compression};
