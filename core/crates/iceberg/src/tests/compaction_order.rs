@@ -76,8 +76,9 @@ fn only_files_in_one_of_the_tables_orders_name_it() {
     });
     for (options, ids, order) in [
         (sorted_by("id"), [1, 2, 3], None),
+        (Default::default(), [3, 2, 1], Some(1)),
+        (sorted_by("none"), [3, 2, 1], None),
         (sorted_by("table"), [3, 2, 1], Some(1)),
-        (Default::default(), [3, 2, 1], None),
     ] {
         lake.run(&rewrite_all_with(options)).unwrap();
         assert_eq!((stored_ids(&lake), lake.live_files()[0].sort_order_id), (vec![ids.to_vec()], order));
