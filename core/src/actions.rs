@@ -218,5 +218,5 @@ pub(crate) fn checked_reason(reason: &str) -> Result<String> {
 
 /// Without the table's uuid, which the job adds once it has read the table.
 fn provisional_stamp(known: &KnownTable, location: Option<String>) -> TableStamp {
-    TableStamp { name: known.name.qualified(), location: location.unwrap_or_default(), uuid: None }
+    known.provisional_stamp(location.unwrap_or_default())
 }

@@ -59,6 +59,7 @@ impl Lakeward {
         let notices = findings.filter(|_| !self.0.webhooks.is_empty()).map(|finding| {
             let change = finding.history_key.clone().unwrap_or_default();
             let data = NoticeData {
+                source: Some(table.table.source.clone()),
                 table: table.table.qualified(),
                 table_id: Some(table.table.id.clone()),
                 summary: format!("{}. {}", finding.title, finding.measured),
@@ -87,6 +88,7 @@ impl Lakeward {
 
     fn notice_of(&self, record: &LedgerRecord) -> Result<Option<(String, Notice)>> {
         let data = NoticeData {
+            source: record.table.source.clone(),
             table: record.table.name.clone(),
             table_id: self.0.sources.id_at(&record.table.location),
             summary: record.summary.clone(),

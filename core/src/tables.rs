@@ -31,19 +31,6 @@ impl Lakeward {
         self.0.sources.attach(&Address { table: table.to_owned(), catalog: catalog.map(str::to_owned) })
     }
 
-    /// Makes a table known that is gone but in the ledger, by its last folder or name.
-    pub fn attach_gone(&self, table: &str) -> Result<Option<TableId>> {
-        let folder = lakeward_storage::Location::typed(table).map(|folder| folder.to_string()).unwrap_or_default();
-        match self.0.state.seen_as(table, &folder)?.as_slice() {
-            [] => Ok(None),
-            [only] => self.attach_new(&only.location, None).map(Some),
-            [one, other, ..] => Err(Error::invalid(format!(
-                "The ledger has several tables {table}, like those in {} and {}. Name one by its folder.",
-                one.location, other.location
-            ))),
-        }
-    }
-
     /// Makes a table known that a [`lakeward_model::Request::Create`] is yet to make.
     pub fn attach_new(&self, table: &str, catalog: Option<&str>) -> Result<TableId> {
         self.0.sources.attach_new(&Address { table: table.to_owned(), catalog: catalog.map(str::to_owned) })

@@ -1,7 +1,7 @@
 //! Server functions that read the ledger.
 
 use lakeward_model::{
-    LedgerEntry, LedgerQuery, Lineage, LineageQuery, Page, Paging, PastCommit, TableId, Verification,
+    AuditedTable, LedgerEntry, LedgerQuery, Lineage, LineageQuery, Page, Paging, PastCommit, TableId, Verification,
 };
 use leptos::{prelude::*, server_fn::codec::Json};
 
@@ -11,6 +11,11 @@ use super::{Failure, call};
 #[server(endpoint = "ledger", input = Json)]
 pub async fn load_ledger(query: LedgerQuery) -> Result<(Page<LedgerEntry>, u64), Failure> {
     call(move |lakeward, actor| Ok((lakeward.ledger(actor, &query)?, lakeward.sealed_through(actor)?))).await
+}
+
+#[server(endpoint = "audited_table", input = Json)]
+pub async fn load_audited_table(table: TableId) -> Result<AuditedTable, Failure> {
+    call(move |lakeward, actor| lakeward.audited_table(actor, &table)).await
 }
 
 #[server(endpoint = "verify_ledger", input = Json)]

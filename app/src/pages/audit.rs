@@ -5,17 +5,10 @@ use lakeward_model::{
 };
 use leptos::prelude::*;
 
-use super::{
-    LONG_PAGE,
-    jobs::{event_tone, table_link},
-    lineage,
-};
+use super::{LONG_PAGE, audit_frame::AuditFrame, jobs::event_tone, lineage};
 use crate::{
-    api::{
-        audit::{load_ledger, verify_ledger},
-        tables::load_summary,
-    },
-    layout::{Screen, table_frame::framed},
+    api::audit::{load_ledger, verify_ledger},
+    layout::Screen,
     url::Url,
     visit::Visit,
     widgets::{
@@ -39,13 +32,11 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
 }
 
 pub(crate) async fn table_page(visit: Visit) -> Result<Screen> {
-    let summary = load_summary(visit.place()).await?;
+    let frame = AuditFrame::load(&visit).await?;
     let entries = ledger(&visit, Some(visit.table())).await?;
-    Ok(framed(
+    Ok(frame.around(
         &visit,
-        "audit",
-        &summary,
-        parts![lineage::questions(&visit, summary.format), entries, export(&visit, Some(visit.table()))],
+        parts![lineage::questions(&visit, frame.format()), entries, export(&visit, Some(visit.table()))],
     ))
 }
 
@@ -102,7 +93,7 @@ async fn ledger(visit: &Visit, table: Option<TableId>) -> Result<AnyView> {
     headings.splice(4..4, (!is_one_table).then(|| left("Table").minor()));
     let rows = entries.items.iter().map(|entry| {
         let mut cells = cells(entry, is_one_table);
-        cells.splice(4..4, (!is_one_table).then(|| table_link(&entry.record.table, entry.table_id.as_ref())));
+        cells.splice(4..4, (!is_one_table).then(|| record_link(entry)));
         cells
     });
     let when_empty = if FILTERS.iter().any(|key| visit.query().get(key).is_some()) {
@@ -157,6 +148,15 @@ fn filters(url: &Url, has_export: bool) -> AnyView {
     get_form("filters", &url.without(&["page"]), &FILTERS, fields)
 }
 
+/// To the table's record, which is there also once the table is gone.
+fn record_link(entry: &LedgerEntry) -> AnyView {
+    let name = abridged("", &entry.table_name, &entry.record.table.location);
+    match &entry.table_id {
+        Some(id) => link(&Url::table(id, "audit"), name),
+        None => name,
+    }
+}
+
 fn cells(entry: &LedgerEntry, is_one_table: bool) -> Vec<AnyView> {
     let record = &entry.record;
     let change = record.observation.as_ref().map(|seen| &seen.change);
@@ -164,12 +164,12 @@ fn cells(entry: &LedgerEntry, is_one_table: bool) -> Vec<AnyView> {
     let name = span("strong", change.map_or(record.action.name(), Change::name));
     let name = match (&record.job, commit.zip(entry.table_id.as_ref())) {
         (Some(job), _) => link(&Url::job(job), name),
-        (None, Some((commit, table))) => link(&Url::table(table, "lineage").with("commit", commit.id), name),
+        (None, Some((commit, table))) => link(&lineage::commit_url(table, record.sequence, commit.id), name),
         (None, None) => name,
     };
     let tone = match change {
         Some(Change::Altered { .. }) => Tone::Bad,
-        Some(Change::Gap { .. } | Change::Dropped {} | Change::Replaced { .. }) => Tone::Warn,
+        Some(Change::Gap { .. } | Change::Dropped {} | Change::Replaced { .. } | Change::Renamed { .. }) => Tone::Warn,
         _ => event_tone(record.event),
     };
     let by = match change {
@@ -177,7 +177,7 @@ fn cells(entry: &LedgerEntry, is_one_table: bool) -> Vec<AnyView> {
         None => record.actor.to_string(),
     };
     let reason = (!record.reason.is_empty()).then(|| paragraph("muted", format!("Reason: {}", record.reason)));
-    let table = if is_one_table { "" } else { &record.table.name };
+    let table = if is_one_table { "" } else { &entry.table_name };
     let when = text::time(record.happened_ms());
     let on_a_phone = [&when, table, &by].into_iter().filter(|part| !part.is_empty());
     let on_a_phone = paragraph("on-narrow muted small", on_a_phone.collect::<Vec<_>>().join(" · "));

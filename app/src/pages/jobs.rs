@@ -65,7 +65,7 @@ pub(super) fn state_badge(state: JobState) -> AnyView {
 
 /// A link if this Lakeward serves the table; the ledger also knows tables that only the command line opened.
 pub(super) fn table_link(table: &TableStamp, id: Option<&TableId>) -> AnyView {
-    let name = abridged("", &table.name, &table.location);
+    let name = abridged("", table.full_name(), &table.location);
     match id {
         Some(id) => link(&Url::table(id, ""), name),
         None => name,

@@ -1,22 +1,20 @@
 //! A table's past as the ledger has it: a commit's line, a file's life, a column's life, and the table at a time.
 
 use lakeward_model::{
-    ColumnLife, CommitLineage, FileLife, Format, Lineage, LineageQuery, PastCommit, PastState, Permission, Result,
-    TableSummary, text,
+    ColumnLife, CommitLineage, FileDeletion, FileLife, Format, Lineage, LineageQuery, PastCommit, PastState,
+    Permission, Result, SnapshotId, TableId, TableSummary, text,
 };
 use leptos::prelude::*;
 
 use super::{
     SHORT_PAGE,
+    audit_frame::AuditFrame,
     schema::{field_id, without_ids},
 };
 use crate::{
-    api::{
-        audit::{load_expired_commits, load_lineage},
-        tables::load_summary,
-    },
+    api::audit::{load_expired_commits, load_lineage},
     formats::words,
-    layout::{Screen, table_frame::framed},
+    layout::Screen,
     url::Url,
     visit::{Visit, optional},
     widgets::{
@@ -31,18 +29,19 @@ use crate::{
 };
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
-    let summary = load_summary(visit.place()).await?;
-    let answer = answer(&visit, summary.format).await.unwrap_or_else(|error| failure(&error));
-    Ok(framed(&visit, "audit", &summary, parts![questions(&visit, summary.format), answer]))
+    let frame = AuditFrame::load(&visit).await?;
+    let answer = answer(&visit, frame.format()).await.unwrap_or_else(|error| failure(&error));
+    Ok(frame.around(&visit, parts![questions(&visit, frame.format()), answer]))
 }
 
 async fn answer(visit: &Visit, format: Format) -> Result<AnyView> {
     let fields = visit.query();
     let asked = [
+        fields.number("entry")?.map(LineageQuery::Entry),
         fields.parsed("commit", str::parse)?.map(LineageQuery::Commit),
         fields.trimmed("file").map(LineageQuery::File),
         fields.trimmed("column").map(LineageQuery::Column),
-        fields.time("as_of", visit.now_ms())?.map(LineageQuery::AsOf),
+        fields.period_end("as_of", visit.now_ms())?.map(LineageQuery::AsOf),
     ];
     let query = asked.into_iter().flatten().next().unwrap_or(LineageQuery::AsOf(visit.now_ms()));
     match load_lineage(visit.table(), query).await? {
@@ -55,6 +54,11 @@ async fn answer(visit: &Visit, format: Format) -> Result<AnyView> {
 
 fn lineage_url(visit: &Visit, key: &str, value: impl std::fmt::Display) -> Url {
     Url::table(&visit.table(), "lineage").with(key, value)
+}
+
+/// With its entry, since a table that is created again may use a commit's id again.
+pub(super) fn commit_url(table: &TableId, entry: u64, commit: SnapshotId) -> Url {
+    Url::table(table, "lineage").with("entry", entry).with("commit", commit)
 }
 
 /// A button that leads here, for those who may follow it.
@@ -128,7 +132,7 @@ fn cells(visit: &Visit, format: Format, past: &PastCommit) -> Vec<AnyView> {
     // History shows these rows to viewers too.
     let mut tables = visit.navigation.tables.iter().map(|(table, _)| table);
     let is_barred = tables.any(|table| table.id == visit.table() && !visit.actor.may(Permission::Auditor, table));
-    let name = if is_barred { name } else { link(&lineage_url(visit, "commit", commit.id), name) };
+    let name = if is_barred { name } else { link(&commit_url(&visit.table(), past.sequence, commit.id), name) };
     views![
         parts![name, " ", past.expired_ms.map(|_| badge(Tone::Plain, words(format).gone))],
         muted(text::time(past.at_ms)),
@@ -158,13 +162,20 @@ fn commit(visit: &Visit, format: Format, line: &CommitLineage) -> Result<AnyView
     let standing = match past.expired_ms {
         Some(at_ms) if format == Format::Iceberg => format!("Expired {}", text::time(at_ms)).into_any(),
         Some(at_ms) => format!("It {} {}", words(format).gone, text::time(at_ms)).into_any(),
-        None => parts!["Still in the table: ", snapshot_link(&visit.table(), commit.id)],
+        None => match line.table_gone_ms {
+            Some(gone_ms) => format!("Its table had this name until {}", text::time(gone_ms)).into_any(),
+            None => parts!["Still in the table: ", snapshot_link(&visit.table(), commit.id)],
+        },
     };
+    let parent = commit.parent.map(|parent| match line.ancestors.first() {
+        Some(recorded) => link(&commit_url(&visit.table(), recorded.sequence, parent), mono(parent.to_string())),
+        None => mono(parent.to_string()),
+    });
     let about = facts([
         (words(format).snapshot_heading, fact(copyable(commit.id.to_string()))),
         ("When", fact(text::time(past.at_ms))),
         ("Now", fact(standing)),
-        ("Parent", commit.parent.map(|parent| link(&lineage_url(visit, "commit", parent), mono(parent.to_string())))),
+        ("Parent", parent),
         (
             "Branches",
             (format == Format::Iceberg && !commit.branches.is_empty()).then(|| commit.branches.join(", ").into_any()),
@@ -188,21 +199,29 @@ fn commit(visit: &Visit, format: Format, line: &CommitLineage) -> Result<AnyView
 }
 
 fn file(visit: &Visit, format: Format, life: &FileLife) -> Result<AnyView> {
-    let held = match life.held_by.len() {
-        0 => format!("No {} holds it any more", format.snapshot()),
-        count => format!("Held by {}", text::counted(count as u64, format.snapshot())),
-    };
     let about = facts([
         ("Path", fact(copyable(&life.path))),
-        ("Now", fact(held)),
+        ("Now", fact(life.standing(format))),
         ("Refs that hold it", (!life.refs.is_empty()).then(|| life.refs.join(", ").into_any())),
         ("Added", life.added_by.is_empty().then(|| muted("by no recorded commit"))),
     ]);
+    let deletion = |deletion: &FileDeletion| {
+        let what = match &deletion.job {
+            Some(job) => link(&Url::job(job), deletion.summary.clone()),
+            None => deletion.summary.clone().into_any(),
+        };
+        views![muted(text::time(deletion.at_ms)), what]
+    };
+    let deletions = (!life.deleted_by.is_empty()).then(|| {
+        let headings = [left("Time").class("key"), wrapping("What")];
+        card(life.deletion_heading(), grid(&headings, life.deleted_by.iter().map(deletion), ""))
+    });
     let holder = |id: &_| views![snapshot_link(&visit.table(), *id)];
     Ok(parts![
         card("File", about),
         commits(visit, format, "added", "Added by", &life.added_by)?,
         commits(visit, format, "removed", "Removed by", &life.removed_by)?,
+        deletions,
         files(visit, "rewritten", "Its rows may have gone into", &life.rewritten_into)?,
         paged(
             &visit.url,

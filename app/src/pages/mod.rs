@@ -3,6 +3,7 @@
 pub(crate) mod access;
 pub(crate) mod approvals;
 pub(crate) mod audit;
+mod audit_frame;
 pub(crate) mod bulk;
 pub(crate) mod check;
 mod commit_actions;

@@ -60,15 +60,6 @@ impl Lakeward {
         }))
     }
 
-    /// Where the ledger knows a table by. The folder of a name that was typed for a new table is only a guess.
-    pub(crate) fn audited_location(&self, actor: &Actor, known: &KnownTable) -> Result<String> {
-        known.handle.location().map(|folder| folder.to_string()).or_else(|error| {
-            let (folder, allowed) = (known.folder.as_ref(), self.locations(actor, Permission::Auditor)?);
-            let folder = folder.map(ToString::to_string);
-            folder.filter(|folder| allowed.is_none_or(|allowed| allowed.contains(folder))).ok_or(error)
-        })
-    }
-
     pub(crate) fn may_at(&self, actor: &Actor, permission: Permission, table: &TableStamp) -> bool {
         self.locations(actor, permission)
             .is_ok_and(|allowed| allowed.is_none_or(|allowed| allowed.contains(&table.location)))

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     keys::{Signed, ensure_keys, from_json},
+    unsigned,
     verify::has_its_files,
 };
 use crate::{
@@ -36,7 +37,7 @@ struct Entry {
     previous_hash: String,
     /// Exactly as the ledger hashed it.
     record: String,
-    /// Of an observed commit, each after `+` or `-`. The record has their digest.
+    /// Of an observed commit, or those that were deleted, each after `+` or `-`. The record has their digest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     files: Vec<String>,
 }
@@ -91,7 +92,10 @@ pub fn verify_bundle(name: &str, content: &[u8], trusted: &[String]) -> Result<B
         .and_then(|signed| signed.ensure_format(FORMAT))
         .and_then(|()| from_json::<Bundle>(content));
     let bundle = bundle.map_err(|cause| Error::unreadable(name, cause))?;
-    let statement = bundle.signed.open::<Statement>(trusted);
+    let statement = match unsigned::in_bundle(content) {
+        Some(addition) => Err(addition),
+        None => bundle.signed.open::<Statement>(trusted),
+    };
     Ok(BundleVerification {
         coverage: statement.as_ref().ok().and_then(|statement| Coverage::deserialize(&statement.covers).ok()),
         public_key: bundle.signed.public_key.clone(),

@@ -6,7 +6,10 @@ use lakeward_model::{Actor, Error, Permission, Result, Verification, text};
 use lakeward_storage::{Location, Store};
 use serde::{Deserialize, Serialize};
 
-use super::keys::{Signed, ensure_keys, from_json};
+use super::{
+    keys::{Signed, ensure_keys, from_json},
+    unsigned,
+};
 use crate::{Lakeward, access::everywhere};
 
 const FORMAT: &str = "lakeward-checkpoint";
@@ -17,6 +20,9 @@ struct Checkpoint {
     hash: String,
     at_ms: i64,
 }
+
+/// A file's name, with what it signs, or else with what was added to it.
+type Found = (String, Result<Signed, String>);
 
 impl Lakeward {
     /// Returns the file, which may have been there already. A broken chain is never vouched for.
@@ -54,14 +60,9 @@ impl Lakeward {
         }
     }
 
-    fn verify_against(
-        &self,
-        folder: &Location,
-        checkpoints: &[(String, Signed)],
-        trusted: &[String],
-    ) -> Result<Verification> {
-        let opened: Vec<_> =
-            checkpoints.iter().map(|(name, signed)| (name, signed.open::<Checkpoint>(trusted))).collect();
+    fn verify_against(&self, folder: &Location, checkpoints: &[Found], trusted: &[String]) -> Result<Verification> {
+        let open = |signed: &Result<Signed, String>| signed.as_ref().map_err(Clone::clone)?.open::<Checkpoint>(trusted);
+        let opened: Vec<_> = checkpoints.iter().map(|(name, signed)| (name, open(signed))).collect();
         let mut hashes: HashMap<_, _> =
             opened.iter().filter_map(|(_, checkpoint)| Some((checkpoint.as_ref().ok()?.sequence, None))).collect();
         let chain = self.verify(&self.0.state, |link| {
@@ -103,12 +104,13 @@ impl Lakeward {
 }
 
 /// By name, and so oldest first.
-fn read_all(store: &Store, folder: &Location) -> Result<Vec<(String, Signed)>> {
+fn read_all(store: &Store, folder: &Location) -> Result<Vec<Found>> {
     let read = |name: String| {
         let file = folder.join(&name);
-        let signed =
-            from_json::<Signed>(&store.get(&file)?).and_then(|signed| signed.ensure_format(FORMAT).map(|()| signed));
-        Ok((name, signed.map_err(|cause| Error::unreadable(&file, cause))?))
+        let content = store.get(&file)?;
+        let signed = from_json::<Signed>(&content).and_then(|signed| signed.ensure_format(FORMAT).map(|()| signed));
+        let signed = signed.map_err(|cause| Error::unreadable(&file, cause))?;
+        Ok((name, unsigned::in_checkpoint(&content).map_or(Ok(signed), Err)))
     };
     store
         .children(folder)?

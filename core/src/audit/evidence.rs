@@ -1,12 +1,13 @@
 //! Exports the entries of a table and a period, with what they cover and what they lack.
 
 use lakeward_model::{
-    ActionKind, Actor, Change, Coverage, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, LedgerRecord, Paging,
-    Permission, Result, text,
+    ActionKind, Actor, Coverage, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, Paging, Result, text,
 };
 
 use super::{
+    gaps,
     lineage::signed_in_as,
+    names::seen,
     report::{self, Line},
 };
 use crate::{
@@ -20,49 +21,47 @@ impl Lakeward {
         if query.since_ms.zip(query.until_ms).is_some_and(|(since, until)| since >= until) {
             return Err(Error::invalid("The period ends before it starts."));
         }
-        let problems = self.sync(actor, query.table.as_ref(), true)?.problems;
+        let subject = query.table.as_ref().map(|id| self.subject(actor, id)).transpose()?;
+        let round = match &subject {
+            Some(subject) => self.sync_one(actor, subject, true)?,
+            None => self.sync_all(actor, true)?,
+        };
         self.settle_abandoned_jobs()?;
-        let known = query.table.as_ref().map(|id| self.find(actor, id, Permission::Auditor)).transpose()?;
-        let table = known.map(|known| {
-            let uuid = known.handle.view().ok().and_then(|table| table.stamp("").uuid);
-            self.audited_location(actor, &known).map(|location| lakeward_model::TableStamp {
-                name: known.name.qualified(),
-                location,
-                uuid,
-            })
+        let live = subject.as_ref().and_then(|subject| subject.live.as_ref());
+        let table = subject.as_ref().map(|subject| match live.map(seen) {
+            Some(Ok((_, stamp))) => stamp,
+            _ => subject.stamp.clone(),
         });
-        let table = table.transpose()?;
         let chain = self.verify(&self.0.state, |_| {})?;
         if let Some(fault) = chain.broken {
             return Err(Error::failed(format!("The chain is broken, so nothing was exported. {fault}")));
         }
-        let state = self.whole_record(table.as_ref().map(|table| table.location.as_str()))?;
-        let location = table.as_ref().map(|table| std::slice::from_ref(&table.location));
+        let state = self.whole_record(subject.as_ref().map(|subject| subject.locations.as_slice()))?;
+        let reach = match &subject {
+            Some(subject) => self.reach_of(subject),
+            None => self.reach(actor)?,
+        };
         let select = |filter: LedgerQuery| -> Result<Vec<StoredEntry>> {
-            let newest_first = state.entries(location, &LedgerQuery { paging: Paging::ALL, ..filter })?.items;
+            let newest_first = reach.entries(&state, &LedgerQuery { paging: Paging::ALL, ..filter })?.items;
             Ok(newest_first.into_iter().rev().filter(|stored| stored.entry.record.sequence <= chain.entries).collect())
         };
         let entries =
             select(LedgerQuery { since_ms: query.since_ms, until_ms: query.until_ms, ..LedgerQuery::default() })?;
 
+        let unreached = round.report.problems;
         let mut gaps: Vec<String> =
-            problems.into_iter().map(|problem| format!("The latest changes could not be read. {problem}")).collect();
-        for name in ["began", "gap", "altered"] {
-            let found = select(LedgerQuery { operation: Some(name.to_owned()), ..LedgerQuery::default() })?;
-            gaps.extend(found.iter().filter_map(|stored| gap(&stored.entry.record, query)));
+            unreached.iter().map(|problem| format!("The latest changes could not be read. {problem}")).collect();
+        gaps.extend(gaps::of_tables_out_of_sight(&round.out_of_sight));
+        if live.is_some_and(|known| known.handle.is_pinned()) {
+            gaps.push("The latest changes were not looked for, since one old metadata file was named.".to_owned());
         }
-        let unlisted = entries.iter().filter(|stored| {
-            stored
-                .entry
-                .record
-                .observation
-                .as_ref()
-                .and_then(|seen| seen.change.commit())
-                .is_some_and(|commit| commit.files.is_none())
-        });
-        gaps.extend(Some(unlisted.count() as u64).filter(|count| *count > 0).map(|count| {
-            format!("The files of {} could no longer be read when they were recorded.", text::counted(count, "commit"))
-        }));
+        for name in gaps::DOUBTFUL_CHANGES {
+            let found = select(LedgerQuery { operation: Some(name.to_owned()), ..LedgerQuery::default() })?;
+            let only = subject.as_ref().map(|subject| &subject.name);
+            gaps.extend(found.iter().filter_map(|stored| gaps::of_entry(&stored.entry, query, only)));
+        }
+        let commits = entries.iter().filter_map(|stored| stored.entry.record.observation.as_ref()?.change.commit());
+        gaps.extend(gaps::of_commits(commits));
         let coverage = Coverage {
             table: table.clone(),
             since_ms: query.since_ms,
@@ -73,6 +72,7 @@ impl Lakeward {
             ledger_entries: chain.entries,
             ledger_head: chain.head.clone(),
             gaps,
+            unreached,
         };
         let lines = || entries.iter().map(|stored| line(&state, stored)).collect::<Result<Vec<_>>>();
         let content = match format {
@@ -112,23 +112,4 @@ fn line<'a>(state: &State, stored: &'a StoredEntry) -> Result<Line<'a>> {
         None => Some((record.actor.clone(), record.job.clone().unwrap_or(lakeward_model::JobId(String::new())))),
     };
     Ok(Line { entry: &stored.entry, signed_in_as })
-}
-
-/// What an entry means for the period, if it leaves some of it in doubt.
-fn gap(record: &LedgerRecord, query: &EvidenceQuery) -> Option<String> {
-    let (seen, table) = (record.observation.as_ref()?, &record.table.name);
-    let starts_before = |at_ms: i64| query.since_ms.is_none_or(|since| since < at_ms);
-    match &seen.change {
-        Change::Began { from_creation: false, .. } if starts_before(seen.at_ms) => Some(format!(
-            "{table}: the record begins at {}. Of the time before, it has only the snapshots that had not expired by then.",
-            text::time(seen.at_ms)
-        )),
-        Change::Gap { since_ms, .. }
-            if starts_before(seen.at_ms) && query.until_ms.is_none_or(|until| *since_ms < until) =>
-        {
-            Some(format!("{table}: {seen}"))
-        }
-        Change::Altered { .. } => Some(format!("{table}: {seen} This was noticed on {}.", text::time(seen.at_ms))),
-        _ => None,
-    }
 }

@@ -3,38 +3,49 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lakeward_model::{
-    Actor, Change, ColumnLife, CommitLineage, Error, FileLife, JobId, LedgerRecord, Lineage, LineageQuery, Observation,
-    Page, Paging, PastCommit, PastState, Permission, ReceiptDetail, RecordedColumn, Request, Result, SnapshotId,
-    TableId, TableStamp, text,
+    Actor, Change, ColumnLife, CommitLineage, Error, ErrorKind, JobId, LedgerRecord, Lineage, LineageQuery,
+    Observation, Page, Paging, PastCommit, PastState, Permission, ReceiptDetail, RecordedColumn, Request, Result,
+    SnapshotId, TableId, TableStamp, text,
 };
 
+use super::{
+    file_life::Trace,
+    names::{is_same_table, seen},
+    reach::Reach,
+    subject::Subject,
+};
 use crate::{Lakeward, state::State};
 
 /// The recorded changes of one table, oldest first, each with its entry's number.
-struct Past<'a> {
-    state: &'a State,
-    table: TableStamp,
+pub(super) struct Past<'a> {
+    pub(super) state: &'a State,
+    pub(super) table: TableStamp,
     changes: Vec<(u64, Observation)>,
+    /// When it was last recorded under the name that is asked about, if it no longer has that.
+    pub(super) gone_ms: Option<i64>,
 }
 
 impl Lakeward {
-    /// It first records whatever is new.
+    /// It first records whatever is new. Of the tables that have had the name, the latest that has an answer gives it.
     pub fn lineage(&self, actor: &Actor, id: &TableId, query: &LineageQuery) -> Result<Lineage> {
-        let known = self.find(actor, id, Permission::Auditor)?;
-        self.look_at(actor, &known, false)?;
-        let table = known.handle.view()?;
-        let stamp = table.stamp("");
-        let state = self.whole_record(Some(&stamp.location))?;
-        let past = Past::of(&state, stamp, &Change::NAMES)?;
+        let subject = self.subject(actor, id)?;
+        if let Some(problem) = self.sync_one(actor, &subject, false)?.report.problems.into_iter().next() {
+            return Err(Error::failed(problem));
+        }
+        let live = subject.live.as_ref().and_then(|known| Some((known, seen(known).ok()?)));
+        let (state, reach) = (self.whole_record(Some(&subject.locations))?, self.reach_of(&subject));
+        let pasts = Past::all(&state, &reach, &subject, live.as_ref().map(|(_, (_, stamp))| stamp))?;
         Ok(match query {
-            LineageQuery::Commit(id) => Lineage::Commit(Box::new(past.commit(*id)?)),
-            LineageQuery::File(path) => {
-                let life = past.file(path.trim())?;
-                let (held_by, refs) = table.holders(&life.path)?;
-                Lineage::File(FileLife { held_by, refs, ..life })
+            LineageQuery::Commit(id) => Lineage::Commit(Box::new(first_answer(&pasts, |past| past.commit(*id))?)),
+            LineageQuery::Entry(sequence) => {
+                Lineage::Commit(Box::new(first_answer(&pasts, |past| past.commit_in(*sequence))?))
             }
-            LineageQuery::Column(name) => Lineage::Columns(past.columns(name.trim())?),
-            LineageQuery::AsOf(at_ms) => Lineage::AsOf(Box::new(past.state_at(*at_ms)?)),
+            LineageQuery::File(path) => {
+                let live = live.as_ref().map(|(known, (table, _))| (*known, &**table));
+                Lineage::File(Trace { state: &state, reach: &reach, pasts: &pasts, live }.file(path.trim())?)
+            }
+            LineageQuery::Column(name) => Lineage::Columns(first_answer(&pasts, |past| past.columns(name.trim()))?),
+            LineageQuery::AsOf(at_ms) => Lineage::AsOf(Box::new(first_answer(&pasts, |past| past.state_at(*at_ms))?)),
         })
     }
 
@@ -75,7 +86,61 @@ pub(super) fn signed_in_as(
     Ok(outcome.map(|record| (record.actor.clone(), JobId(job.clone()))))
 }
 
+/// If none has an answer, the oldest says why.
+fn first_answer<'a, T>(pasts: &[Past<'a>], ask: impl Fn(&Past<'a>) -> Result<T>) -> Result<T> {
+    let mut answer = Err(Error::not_found("Nothing is recorded of this table."));
+    for past in pasts {
+        answer = ask(past);
+        if !answer.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound) {
+            break;
+        }
+    }
+    answer
+}
+
 impl<'a> Past<'a> {
+    /// One for each table that has had the name, and at least one: that which has it now, and then the latest first.
+    fn all(state: &'a State, reach: &Reach<'_>, subject: &Subject, live: Option<&TableStamp>) -> Result<Vec<Self>> {
+        let mut pasts: Vec<Self> = Vec::new();
+        for location in &subject.locations {
+            for LedgerRecord { sequence, at_ms, table, observation, .. } in state.observed(location, &Change::NAMES)? {
+                let Some(observation) = observation else { continue };
+                if !reach.covers_entry(&table, at_ms, true)? {
+                    continue;
+                }
+                // A table of Iceberg's first version may get its uuid only later.
+                let goes_on = !matches!(observation.change, Change::Began { .. });
+                let is_own = |past: &Self| {
+                    past.table.location == table.location
+                        && (past.table.uuid == table.uuid || (past.table.uuid.is_none() && goes_on))
+                };
+                let position = pasts.iter().rposition(is_own).unwrap_or_else(|| {
+                    pasts.push(Self { state, table: table.clone(), changes: Vec::new(), gone_ms: None });
+                    pasts.len() - 1
+                });
+                let past = &mut pasts[position];
+                (past.table, past.gone_ms) = (table, Some(at_ms));
+                past.changes.push((sequence, observation));
+            }
+        }
+        for past in &mut pasts {
+            let is_live = live.is_some_and(|live| {
+                live.location == past.table.location && (past.table.uuid.is_none() || is_same_table(live, &past.table))
+            });
+            past.gone_ms.take_if(|_| is_live);
+        }
+        pasts.sort_by_key(|past| std::cmp::Reverse(past.gone_ms.unwrap_or(i64::MAX)));
+        if pasts.is_empty() {
+            pasts.push(Self {
+                state,
+                table: live.unwrap_or(&subject.stamp).clone(),
+                changes: Vec::new(),
+                gone_ms: None,
+            });
+        }
+        Ok(pasts)
+    }
+
     fn of(state: &'a State, table: TableStamp, changes: &[&str]) -> Result<Self> {
         let records = state.observed(&table.location, changes)?.into_iter();
         let own = records.filter(|record| record.table.uuid.is_none() || record.table.uuid == table.uuid);
@@ -83,11 +148,12 @@ impl<'a> Past<'a> {
             state,
             changes: own.filter_map(|record| Some((record.sequence, record.observation?))).collect(),
             table,
+            gone_ms: None,
         })
     }
 
     /// Each once, although a table that was gone and came back is recorded anew.
-    fn commits(&self) -> Vec<PastCommit> {
+    pub(super) fn commits(&self) -> Vec<PastCommit> {
         let mut expired = HashMap::new();
         for (_, Observation { at_ms, change, .. }) in &self.changes {
             if let Change::Expired { snapshots } = change {
@@ -112,8 +178,16 @@ impl<'a> Past<'a> {
         signed_in_as(self.state, &self.table, &past.commit, past.at_ms).map(|who| past.signed_in_as = who)
     }
 
-    fn vouched(&self, mut commits: Vec<PastCommit>) -> Result<Vec<PastCommit>> {
+    pub(super) fn vouched(&self, mut commits: Vec<PastCommit>) -> Result<Vec<PastCommit>> {
         commits.iter_mut().try_for_each(|commit| self.vouch(commit)).map(|()| commits)
+    }
+
+    fn commit_in(&self, entry: u64) -> Result<CommitLineage> {
+        let own = self.changes.iter().find(|(sequence, _)| *sequence == entry);
+        match own.and_then(|(_, observation)| observation.change.commit()) {
+            Some(commit) => self.commit(commit.id),
+            None => Err(Error::not_found(format!("Entry {entry} of the ledger is no commit of this table."))),
+        }
     }
 
     fn commit(&self, id: SnapshotId) -> Result<CommitLineage> {
@@ -140,51 +214,8 @@ impl<'a> Past<'a> {
             descendants: self.vouched(descendants.cloned().collect())?,
             added_files: added.into_iter().map(|file| file.path).collect(),
             removed_files: removed.into_iter().map(|file| file.path).collect(),
+            table_gone_ms: self.gone_ms,
         })
-    }
-
-    fn file(&self, wanted: &str) -> Result<FileLife> {
-        let commits: HashMap<_, _> = self.commits().into_iter().map(|past| (past.sequence, past)).collect();
-        let state = self.state;
-        let mut events = state.files_named(text::file_name(wanted))?;
-        let is_meant = |path: &str| path == wanted || path.ends_with(&format!("/{}", wanted.trim_start_matches('/')));
-        events.retain(|(sequence, file)| commits.contains_key(sequence) && is_meant(&file.path));
-        let paths: std::collections::BTreeSet<_> = events.iter().map(|(_, file)| file.path.as_str()).collect();
-        let path = match Vec::from_iter(paths)[..] {
-            [only] => only.to_owned(),
-            [] if wanted.contains('/') => wanted.to_owned(),
-            [] => {
-                return Err(Error::not_found(format!(
-                    "No recorded commit added or removed {wanted}. If it is older than the record, give its whole path."
-                )));
-            }
-            [first, second, ..] => {
-                return Err(Error::invalid(format!(
-                    "Several files are named {wanted}, like {first} and {second}. Give the whole path."
-                )));
-            }
-        };
-        let by = |added: bool| {
-            self.vouched(
-                events
-                    .iter()
-                    .filter(|(_, file)| file.added == added)
-                    .map(|(sequence, _)| commits[sequence].clone())
-                    .collect(),
-            )
-        };
-        let (added_by, removed_by) = (by(true)?, by(false)?);
-        let folder = |path: &str| path.rsplit_once('/').map(|(folder, _)| folder.to_owned());
-        let mut rewritten_into = Vec::new();
-        for commit in &removed_by {
-            let added: Vec<_> =
-                state.files_of(commit.sequence)?.into_iter().filter(|file| file.added).map(|file| file.path).collect();
-            let has_near = added.iter().any(|new| folder(new) == folder(&path));
-            rewritten_into.extend(added.into_iter().filter(|new| {
-                if has_near { folder(new) == folder(&path) } else { commit.commit.operation == "replace" }
-            }));
-        }
-        Ok(FileLife { path, added_by, removed_by, rewritten_into, held_by: Vec::new(), refs: Vec::new() })
     }
 
     fn columns(&self, name: &str) -> Result<Vec<ColumnLife>> {
@@ -265,7 +296,13 @@ impl<'a> Past<'a> {
                 Change::Property { key, after, .. } => set(&mut state.properties, key, after),
                 Change::Began { .. } => (state.refs, state.settings, state.properties, is_gone) = Default::default(),
                 Change::Dropped {} | Change::Replaced { .. } => is_gone = true,
-                Change::Expired { .. } | Change::Other {} | Change::Gap { .. } | Change::Altered { .. } => {}
+                // The record of the former name ends with the rename.
+                Change::Renamed { .. } => is_gone = self.gone_ms.is_some_and(|gone_ms| gone_ms <= observation.at_ms),
+                Change::Expired { .. }
+                | Change::Other {}
+                | Change::Gap { .. }
+                | Change::Altered { .. }
+                | Change::Cleaned { .. } => {}
             }
         }
         state.caveats.extend(is_gone.then(|| "The table was not there then. This is how it was last seen.".to_owned()));

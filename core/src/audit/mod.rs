@@ -4,11 +4,18 @@ mod backup;
 mod bundle;
 mod checkpoint;
 mod evidence;
+mod file_life;
+mod gaps;
 mod keys;
 mod lineage;
+mod names;
+mod reach;
 mod report;
 mod segments;
+mod stamps;
+mod subject;
 mod sync;
+mod unsigned;
 mod verify;
 
 use std::{collections::hash_map::Entry, time::Duration};
@@ -21,26 +28,18 @@ use lakeward_model::{
 };
 use lakeward_storage::{Location, Store};
 
-use crate::{
-    Lakeward,
-    actions::checked_reason,
-    lock,
-    state::{RECORD_VERSION, StoredEntry},
-};
+use crate::{Lakeward, actions::checked_reason, lock, state::RECORD_VERSION};
 
 impl Lakeward {
     /// Newest first.
     pub fn ledger(&self, actor: &Actor, query: &LedgerQuery) -> Result<Page<LedgerEntry>> {
-        let locations = match &query.table {
-            Some(id) => Some(vec![self.audited_location(actor, &self.find(actor, id, Permission::Auditor)?)?]),
-            None => self.locations(actor, Permission::Auditor)?,
+        let subject = query.table.as_ref().map(|id| self.subject(actor, id)).transpose()?;
+        let reach = match &subject {
+            Some(subject) => self.reach_of(subject),
+            None => self.reach(actor)?,
         };
         self.settle_abandoned_jobs()?;
-        let entries = self.0.state.entries(locations.as_deref(), query)?;
-        Ok(entries.map(|StoredEntry { entry, .. }| LedgerEntry {
-            table_id: self.0.sources.id_at(&entry.record.table.location),
-            ..entry
-        }))
+        Ok(reach.entries(&self.0.state, query)?.map(|stored| stored.entry))
     }
 
     /// Records that somebody has looked at a flagged change and accepts it. The table is not touched.
@@ -48,7 +47,7 @@ impl Lakeward {
         let known = self.find(actor, id, Permission::Operator)?;
         let reason = checked_reason(reason)?;
         let table = known.handle.load()?;
-        let stamp = table.stamp(&known.name.qualified());
+        let stamp = known.stamp(&*table);
         let query = HistoryQuery { select: Some(history_key.to_owned()), ..HistoryQuery::default() };
         let row = table.inspect(Annotations::default(), None)?.history(&query).selected;
         let mut labels: Vec<String> = row.iter().flat_map(|row| row.flags()).map(|flag| flag.label.clone()).collect();
@@ -113,7 +112,7 @@ impl Lakeward {
         table: Option<TableStamp>,
         summary: String,
     ) -> LedgerRecord {
-        let table = table.unwrap_or(TableStamp { name: String::new(), location: String::new(), uuid: None });
+        let table = table.unwrap_or_default();
         LedgerRecord { summary, ..record(self.now_ms(), actor, action, LedgerEvent::Done, table) }
     }
 
@@ -210,5 +209,6 @@ pub(crate) fn record(
         history_key: None,
         observation: None,
         segment: None,
+        deleted_files: None,
     }
 }

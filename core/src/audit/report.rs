@@ -5,7 +5,7 @@ use lakeward_model::{
     text::{self, csv_cell},
 };
 
-const HEADINGS: [&str; 12] = [
+const HEADINGS: [&str; 13] = [
     "Entry",
     "Happened",
     "Recorded",
@@ -18,6 +18,7 @@ const HEADINGS: [&str; 12] = [
     "Reason",
     "Job",
     "Hash",
+    "Location",
 ];
 /// Those that fit on paper.
 const PRINTED: [usize; 8] = [0, 1, 3, 4, 5, 7, 8, 9];
@@ -44,7 +45,7 @@ pub(super) fn period(coverage: &Coverage) -> String {
 pub(super) fn csv(coverage: &Coverage, lines: &[Line<'_>]) -> String {
     let opening = opening(coverage).into_iter().map(|(label, value)| format!("# {label},{}\n", csv_cell(&value)));
     let row =
-        |cells: [String; 12]| cells.map(|cell| if cell.is_empty() { cell } else { csv_cell(&cell) }).join(",") + "\n";
+        |cells: [String; 13]| cells.map(|cell| if cell.is_empty() { cell } else { csv_cell(&cell) }).join(",") + "\n";
     opening.chain([HEADINGS.join(",") + "\n"]).chain(lines.iter().map(|line| row(line.cells()))).collect()
 }
 
@@ -53,7 +54,7 @@ pub(super) fn html(coverage: &Coverage, lines: &[Line<'_>]) -> String {
         .iter()
         .map(|(label, value)| format!("<dt>{label}</dt><dd>{}</dd>\n", text::html(value)))
         .collect();
-    let row = |tag: &str, cells: [String; 12]| {
+    let row = |tag: &str, cells: [String; 13]| {
         format!(
             "<tr>{}</tr>\n",
             PRINTED.map(|column| format!("<{tag}>{}</{tag}>", text::html(&cells[column]))).concat()
@@ -72,7 +73,7 @@ fn opening(coverage: &Coverage) -> Vec<(&'static str, String)> {
         (
             "Covers",
             coverage.table.as_ref().map_or("every table in the ledger".to_owned(), |table| {
-                format!("{} at {}", table.name, table.location)
+                format!("{} at {}", table.full_name(), table.location)
             }),
         ),
         ("Period", period(coverage)),
@@ -99,7 +100,7 @@ fn opening(coverage: &Coverage) -> Vec<(&'static str, String)> {
 }
 
 impl Line<'_> {
-    fn cells(&self) -> [String; 12] {
+    fn cells(&self) -> [String; 13] {
         let record = &self.entry.record;
         let change = record.observation.as_ref().map(|seen| &seen.change);
         let commit = change.and_then(|change| change.commit());
@@ -109,7 +110,7 @@ impl Line<'_> {
             record.sequence.to_string(),
             text::iso_time(record.happened_ms()),
             text::iso_time(record.at_ms),
-            record.table.name.clone(),
+            self.entry.table_name.clone(),
             change.map_or_else(
                 || format!("{} {}", record.action.name(), record.event.name()),
                 |change| change.name().to_owned(),
@@ -122,6 +123,7 @@ impl Line<'_> {
             record.reason.clone(),
             job,
             self.entry.hash.clone(),
+            record.table.location.clone(),
         ]
     }
 }

@@ -53,6 +53,7 @@ impl Lakeward {
                 entries: links.len() as u64,
                 ledger_entries: chain.entries,
                 ledger_head: chain.head.clone(),
+                unreached: Vec::new(),
                 gaps: vec![format!(
                     "This is a segment, with only the entries from {next} to {}.",
                     next + links.len() as u64 - 1
@@ -104,8 +105,8 @@ impl Lakeward {
         links_in(&content).map_err(|cause| Error::unreadable(&file, cause))
     }
 
-    /// Every entry of one table, or of all, wherever it lies now.
-    pub(super) fn whole_record(&self, location: Option<&str>) -> Result<Whole<'_>> {
+    /// Every entry of the tables in these locations, or of all, wherever it lies now.
+    pub(super) fn whole_record(&self, locations: Option<&[String]>) -> Result<Whole<'_>> {
         let live = &self.0.state;
         let _no_sealing = live.turn("sealing")?;
         if segments_of(live)?.is_empty() {
@@ -114,11 +115,16 @@ impl Lakeward {
         let (folder, state) = live.scratch()?;
         for segment in segments_of(live)? {
             let mut links = self.read_segment(&segment)?;
-            links.retain(|link| location.is_none_or(|location| link.content()["table"]["location"] == location));
+            if let Some(locations) = locations {
+                links.retain(|link| {
+                    let content = link.content();
+                    locations.iter().any(|location| content["table"]["location"] == *location)
+                });
+            }
             state.insert_links(&links)?;
         }
         let mut next = 1;
-        while let links @ [.., last] = live.links(next, ENTRIES_PER_SEGMENT, location)?.as_slice() {
+        while let links @ [.., last] = live.links(next, ENTRIES_PER_SEGMENT, locations)?.as_slice() {
             state.insert_links(links)?;
             next = last.sequence + 1;
         }

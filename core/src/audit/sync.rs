@@ -3,109 +3,172 @@
 use std::collections::HashSet;
 
 use lakeward_model::{
-    ActionKind, Actor, Change, Error, ErrorKind, LedgerEvent, LedgerRecord, Observation, Permission, Result,
-    SyncReport, TableId, TableStamp,
+    ActionKind, Actor, Change, Error, LedgerEvent, LedgerRecord, Observation, Permission, Result, SyncReport, TableId,
+    TableStamp,
 };
 
-use super::record;
+use super::{names::Standing, record, subject::Subject};
 use crate::{
     Lakeward,
     access::everywhere,
     lock,
-    sources::{Address, KnownTable, is_foremost},
-    state::Watched,
+    sources::{KnownTable, Listing},
+    state::Naming,
 };
 
 /// Two processes that look at a busy table can each keep getting in before the other.
 const MOST_ATTEMPTS: usize = 10;
 
+/// What came of looking at some tables.
+#[derive(Default)]
+pub(super) struct Round {
+    pub(super) report: SyncReport,
+    /// Tables of the ledger that no source of this process has, and that were therefore not looked at.
+    pub(super) out_of_sight: Vec<TableStamp>,
+}
+
+/// What a look recorded, and of which table.
+struct Look {
+    table: Option<TableStamp>,
+    recorded: Vec<Observation>,
+}
+
 impl Lakeward {
     /// Of one table, or else of every table of the sources. `rehash` reads recorded metadata files
     /// again, to find an alteration that kept their size and time.
     pub fn sync(&self, actor: &Actor, table: Option<&TableId>, rehash: bool) -> Result<SyncReport> {
-        let look = |known: &KnownTable| {
-            let (name, mut report) = (known.name.qualified(), SyncReport::default());
-            match self.look_at(actor, known, rehash) {
-                Ok(found) => report.add(&name, &found),
-                Err(error) => report.problems.push(format!("{name}: {error}")),
-            }
-            (known.folder.clone(), report)
+        let round = match table {
+            Some(id) => self.sync_one(actor, &self.subject(actor, id)?, rehash)?,
+            None => return Ok(self.sync_all(actor, rehash)?.report),
         };
-        let began_ms = self.now_ms();
-        let looks = match table {
-            Some(id) => vec![(Vec::new(), vec![look(&self.find(actor, id, Permission::Auditor)?)])],
-            None => {
-                everywhere(actor, Permission::Auditor)?;
-                lock(&self.0.watching).begin(began_ms);
-                self.0.sources.with_each(|listing| {
-                    (listing.problems.clone(), self.0.sources.on_each(&Vec::from_iter(&listing.tables), look))
-                })
-            }
-        };
-        let (mut report, mut listed) = (SyncReport::default(), HashSet::new());
-        for (problems, looks) in looks {
-            report.problems.extend(problems);
-            for (folder, own) in looks {
-                listed.extend(folder.map(|folder| folder.to_string()));
-                report.absorb(own);
-            }
-        }
-        let unlisted = if table.is_none() { self.0.state.present()? } else { Vec::new() };
-        for (stamp, address) in unlisted.into_iter().filter(|(stamp, _)| !listed.contains(&stamp.location)) {
-            let found = self.record_if_gone(actor, stamp.clone(), address)?;
-            if !found.is_empty() {
-                report.add(&stamp.name, &found);
-            }
-        }
-        if table.is_none() {
-            lock(&self.0.watching).end(began_ms, report.problems.len());
-        }
+        let mut report = round.report;
+        report.problems.extend(round.out_of_sight.iter().map(|table| {
+            format!("{}: it is in none of the sources. Name its source or its catalog.", table.full_name())
+        }));
         Ok(report)
+    }
+
+    pub(super) fn sync_all(&self, actor: &Actor, rehash: bool) -> Result<Round> {
+        everywhere(actor, Permission::Auditor)?;
+        let began_ms = self.now_ms();
+        lock(&self.0.watching).begin(began_ms);
+        let sources = self.0.sources.with_each(|listing| {
+            let look = |known: &KnownTable| (known.clone(), self.record_news(actor, known, rehash, Some(listing)));
+            (listing.problems.clone(), self.0.sources.on_each(&Vec::from_iter(&listing.tables), look))
+        });
+        let mut round = Round::default();
+        let mut looks = Vec::new();
+        for (problems, own) in sources {
+            round.report.problems.extend(problems);
+            looks.extend(own);
+        }
+        // Every table that has a new name has been found under it by now.
+        let end = |naming: &Naming, change| self.record_end(actor, naming, change, None).map(Vec::from_iter);
+        self.conclude_round(&mut round, looks, self.0.state.open_namings()?, end)?;
+        lock(&self.0.watching).end(began_ms, round.report.problems.len());
+        Ok(round)
+    }
+
+    pub(super) fn sync_one(&self, actor: &Actor, subject: &Subject, rehash: bool) -> Result<Round> {
+        let looks = subject.live.iter().map(|known| (known.clone(), self.record_news(actor, known, rehash, None))).collect();
+        let mut open = self.0.state.open_namings()?;
+        open.retain(|naming| subject.namings.iter().any(|own| own.address == naming.address));
+        let mut round = Round::default();
+        self.conclude_round(&mut round, looks, open, |naming, change| self.follow_table(actor, naming, change, None))?;
+        Ok(round)
+    }
+
+    /// Reports the looks, and has `end` record each of the `open` namings that has lost its table.
+    fn conclude_round(
+        &self,
+        round: &mut Round,
+        looks: Vec<(KnownTable, Result<Look>)>,
+        open: Vec<Naming>,
+        end: impl Fn(&Naming, Change) -> Result<Vec<Observation>>,
+    ) -> Result<()> {
+        let (mut confirmed, mut accounted_for, mut failures) = (HashSet::new(), HashSet::new(), Vec::new());
+        for (known, look) in looks {
+            match look {
+                Ok(Look { table, recorded }) => {
+                    let name = table.as_ref().map_or_else(|| known.name.qualified(), TableStamp::full_name);
+                    round.report.add(&name, &recorded);
+                    if let Some(TableStamp { location, uuid, .. }) = table {
+                        accounted_for.insert((location.clone(), uuid.clone()));
+                        confirmed.insert((known.address.catalog, known.address.table, location, uuid));
+                    }
+                }
+                Err(error) => failures.push((known, error)),
+            }
+        }
+        let mut unknown = Vec::new();
+        for naming in open {
+            let (Naming { address, .. }, TableStamp { location, uuid, .. }) = (naming.clone(), naming.table.clone());
+            if confirmed.contains(&(address.catalog, address.table, location.clone(), uuid.clone())) {
+                continue;
+            }
+            let has_failed = failures.iter().any(|(known, _)| known.address == naming.address);
+            let stamp = self.stamp_of(&naming);
+            match self.standing_of(&naming) {
+                Ok(Standing::Unknown | Standing::Holds) if !has_failed => {
+                    unknown.push(stamp);
+                    continue;
+                }
+                Ok(Standing::Lost(change)) => {
+                    // A listing may be older than the drop.
+                    if matches!(change, Change::Dropped {}) {
+                        failures.retain(|(known, _)| known.address != naming.address);
+                    }
+                    let recorded = end(&naming, change)?;
+                    if !recorded.is_empty() {
+                        round.report.add(&stamp.full_name(), &recorded);
+                    }
+                }
+                Err(error) if !has_failed => round.report.problems.push(format!("{}: {error}", stamp.full_name())),
+                _ => {}
+            }
+            accounted_for.insert((location, uuid));
+        }
+        for (known, error) in failures {
+            round.report.problems.push(format!("{}: {error}", known.provisional_stamp(String::new()).full_name()));
+        }
+        unknown.retain(|table| accounted_for.insert((table.location.clone(), table.uuid.clone())));
+        round.out_of_sight = unknown;
+        Ok(())
     }
 
     /// Returns what it recorded.
     pub(crate) fn look_at(&self, actor: &Actor, known: &KnownTable, rehash: bool) -> Result<Vec<Observation>> {
+        Ok(self.record_news(actor, known, rehash, None)?.recorded)
+    }
+
+    /// `listing` is a new one of the table's source, if there is one at hand.
+    fn record_news(&self, actor: &Actor, known: &KnownTable, rehash: bool, listing: Option<&Listing>) -> Result<Look> {
         if known.handle.is_pinned() {
-            return Ok(Vec::new());
+            return Ok(Look { table: None, recorded: Vec::new() });
         }
         let location = known.location()?;
         let (mut recorded, mut attempts) = (Vec::new(), 0);
         while attempts < MOST_ATTEMPTS {
             // In this order, the table is never older than its cursor.
-            let earlier = self.0.state.watched(location.as_str())?;
+            let cursors = self.0.state.cursors_at(location.as_str())?;
             let table = known.handle.view()?;
-            let stamp = TableStamp { location: location.to_string(), ..table.stamp(&known.name.qualified()) };
-            let cursor = earlier.as_ref().and_then(|earlier| earlier.cursor.as_deref());
-            // Version 1 tables may get their uuid only later.
-            let former = earlier
-                .as_ref()
-                .map(|earlier| &earlier.table)
-                .filter(|former| cursor.is_some() && former.uuid.is_some() && former.uuid != stamp.uuid);
-            // A folder has one history in the ledger: that of the format which it is listed in.
-            if former.is_some() && !is_foremost(&*known.handle)? {
-                return Ok(Vec::new());
-            }
-            let observed = table.observe(cursor.filter(|_| former.is_none()), rehash)?;
+            let stamp = TableStamp { location: location.to_string(), ..known.stamp(&*table) };
+            // First, so that nothing is recorded for the former name that happened under the new one.
+            recorded.extend(self.note_name(actor, known, (&*table, &stamp), listing)?);
+            let cursor = cursors.iter().find(|(uuid, _)| *uuid == stamp.uuid).map(|(_, cursor)| cursor.as_str());
+            let observed = table.observe(cursor, rehash)?;
             if cursor == Some(&observed.cursor) {
-                return Ok(recorded);
+                return Ok(Look { table: Some(stamp), recorded });
             }
-            let replaced = former.map(|former| {
-                (
-                    self.observed(actor, former, self.noticed(Change::Replaced { by_uuid: stamp.uuid.clone() })),
-                    Vec::new(),
-                )
-            });
-            let changes = observed
+            let found: Vec<_> = observed.changes.iter().map(|(observation, _)| observation.clone()).collect();
+            let entries = observed
                 .changes
                 .into_iter()
                 .map(|(observation, files)| (self.observed(actor, &stamp, observation), files));
-            let entries: Vec<_> = replaced.into_iter().chain(changes).collect();
-            let found: Vec<_> = entries.iter().filter_map(|(record, _)| record.observation.clone()).collect();
-            let now = Watched { table: stamp, address: known.address.clone(), cursor: Some(observed.cursor) };
-            if self.0.state.save_look(cursor, &now, entries)? {
+            if self.0.state.save_look(&stamp, cursor, &observed.cursor, entries.collect())? {
                 recorded.extend(found);
                 if !observed.is_partial {
-                    return Ok(recorded);
+                    return Ok(Look { table: Some(stamp), recorded });
                 }
             } else if !observed.is_partial {
                 // Losing a part of a long backlog only means that the other has recorded it.
@@ -115,32 +178,12 @@ impl Lakeward {
         Err(Error::failed("Another process kept recording this table's history at the same time. Try again."))
     }
 
-    /// A table counts as gone only if its own catalog, or the folder above it, is there and lacks it.
-    fn record_if_gone(&self, actor: &Actor, table: TableStamp, address: Address) -> Result<Vec<Observation>> {
-        let is_gone = self.0.sources.covers(&address)
-            && self
-                .0
-                .sources
-                .open(&address)
-                .and_then(|known| known.handle.view())
-                .is_err_and(|error| error.kind == ErrorKind::NotFound);
-        let Some(cursor) =
-            self.0.state.watched(&table.location)?.and_then(|earlier| earlier.cursor).filter(|_| is_gone)
-        else {
-            return Ok(Vec::new());
-        };
-        let observation = self.noticed(Change::Dropped {});
-        let entries = vec![(self.observed(actor, &table, observation.clone()), Vec::new())];
-        let saved = self.0.state.save_look(Some(&cursor), &Watched { table, address, cursor: None }, entries)?;
-        Ok(Vec::from_iter(saved.then_some(observation)))
-    }
-
     /// A change whose own time is not known.
-    fn noticed(&self, change: Change) -> Observation {
+    pub(super) fn noticed(&self, change: Change) -> Observation {
         Observation { at_ms: self.now_ms(), metadata_file: String::new(), sha256: None, change }
     }
 
-    fn observed(&self, actor: &Actor, table: &TableStamp, observation: Observation) -> LedgerRecord {
+    pub(super) fn observed(&self, actor: &Actor, table: &TableStamp, observation: Observation) -> LedgerRecord {
         LedgerRecord {
             summary: observation.to_string(),
             observation: Some(observation),

@@ -1,7 +1,8 @@
 //! Recomputes the hash chain, through the sealed segments and then the database.
 
-use lakeward_format::observe::files_digest;
-use lakeward_model::{Actor, Permission, Result, Verification};
+use lakeward_format::observe::recorded_files;
+use lakeward_model::{Actor, Permission, RecordedFiles, Result, Verification};
+use serde::Deserialize;
 
 use super::segments::segments_of;
 use crate::{
@@ -80,7 +81,14 @@ fn fault(before: &Verification, link: &Link) -> Option<&'static str> {
 }
 
 pub(super) fn has_its_files(record: &serde_json::Value, files: &[lakeward_format::observe::FileEvent]) -> bool {
-    record["observation"]["files"]["sha256"].as_str().map_or(files.is_empty(), |digest| digest == files_digest(files))
+    let stated =
+        if record["observation"].is_null() { &record["deleted_files"] } else { &record["observation"]["files"] };
+    // The counts too, since a line feed within a path would pass the digest for two lines.
+    if stated.is_null() {
+        files.is_empty()
+    } else {
+        RecordedFiles::deserialize(stated).is_ok_and(|stated| stated == recorded_files(files))
+    }
 }
 
 /// The database keeps copies of some sealed entries, which must be exactly those.

@@ -25,7 +25,7 @@ impl Lakeward {
     pub fn job(&self, actor: &Actor, id: &JobId) -> Result<Job> {
         somewhere(actor, Permission::Auditor)?;
         self.settle_abandoned_jobs()?;
-        let is_visible = |job: &Job| job.actor == *actor || self.may_at(actor, Permission::Auditor, &job.table);
+        let is_visible = |job: &Job| job.actor == *actor || self.may_audit(actor, &job.table, job.started_ms);
         let stored = self
             .0
             .state
@@ -37,9 +37,18 @@ impl Lakeward {
 
     /// Newest first.
     pub fn jobs(&self, actor: &Actor, paging: Paging) -> Result<Page<Job>> {
-        let locations = self.locations(actor, Permission::Auditor)?;
+        let reach = self.reach(actor)?;
         self.settle_abandoned_jobs()?;
-        Ok(self.0.state.jobs(locations.as_deref(), paging)?.map(|stored| self.linked(stored.job)))
+        let mut numbers = None;
+        if !reach.is_unlimited() {
+            let visible = numbers.insert(Vec::new());
+            for (number, table, started_ms) in self.0.state.job_heads()? {
+                if reach.covers(&table, started_ms)? {
+                    visible.push(number);
+                }
+            }
+        }
+        Ok(self.0.state.jobs(numbers.as_deref(), paging)?.map(|stored| self.linked(stored.job)))
     }
 
     /// The job once it has ended, or as it stands when `patience` runs out.

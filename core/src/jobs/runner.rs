@@ -1,7 +1,7 @@
 //! Runs one job: plan, record the intent, apply, record the outcome.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc, Mutex,
@@ -15,7 +15,7 @@ use lakeward_model::{
     Confirmation, Error, ErrorKind, Job, JobId, JobState, LedgerEvent, LedgerRecord, PlanDetail, Progress, Receipt,
     Request, Result,
 };
-use lakeward_storage::Monitor;
+use lakeward_storage::{Location, Monitor};
 
 use super::{Order, lease::Lease, queue::Weight};
 use crate::{
@@ -37,6 +37,7 @@ struct JobMonitor<'a> {
     lakeward: &'a Lakeward,
     id: JobId,
     running: &'a Running,
+    deleted: Mutex<BTreeSet<String>>,
 }
 
 impl Lakeward {
@@ -47,13 +48,17 @@ impl Lakeward {
         lock(&self.0.queue.running).insert(job.id.clone(), running.clone());
         let lakeward = self.clone();
         std::thread::spawn(move || {
-            let monitor = JobMonitor { lakeward: &lakeward, id: job.id.clone(), running: &running };
+            let monitor =
+                JobMonitor { lakeward: &lakeward, id: job.id.clone(), running: &running, deleted: Mutex::default() };
             let outcome = monitor
                 .reporting(|| catch_unwind(AssertUnwindSafe(|| lakeward.run(&mut job, &known, &order, &monitor))));
             job.progress = lock(&running.progress).clone();
             // A job left as running is settled against its table once the lease is free.
-            match outcome.map(|outcome| lakeward.record_outcome(job, &known.address, Some(order.confirmation), outcome))
-            {
+            let record = |outcome| {
+                let entry = lakeward.conclude(&mut job, Some(order.confirmation), outcome);
+                lakeward.0.state.save_outcome(&job, &known.address, entry, std::mem::take(&mut *lock(&monitor.deleted)))
+            };
+            match outcome.map(record) {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => tracing::error!(job = %monitor.id, %error, "the job's outcome was not recorded"),
                 Err(_) => tracing::error!(job = %monitor.id, "the job panicked"),
@@ -71,7 +76,7 @@ impl Lakeward {
         let (resumed, interrupted) =
             job.resumes.as_ref().map(|id| self.take_interrupted(id, known)).transpose()?.unzip();
         let planned = self.plan_on(known, &job.request, confirmation, interrupted, |table| {
-            let stamp = table.stamp(&job.table.name);
+            let stamp = known.stamp(table);
             if stamp.location != job.table.location {
                 return Err(Error::stale("The table's location has just changed. Nothing changed."));
             }
@@ -219,6 +224,10 @@ impl Monitor for JobMonitor<'_> {
 
     fn will_clean_up(&self, clean_up: &str) -> Result<()> {
         self.lakeward.0.state.save_clean_up(&self.id, clean_up)
+    }
+
+    fn deleted(&self, file: &Location) {
+        lock(&self.deleted).insert(file.to_string());
     }
 
     fn committing(&self, mark: &str) -> Result<()> {

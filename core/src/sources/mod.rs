@@ -5,6 +5,7 @@ mod formats;
 mod listings;
 mod neighbours;
 mod new_table;
+mod recorded;
 mod source;
 mod twins;
 
@@ -19,6 +20,7 @@ use lakeward_format::{Context, Handle};
 use lakeward_iceberg::Found;
 use lakeward_model::{Error, ErrorKind, Result, TableId, TableName};
 use lakeward_storage::{Location, Store};
+pub(crate) use recorded::split_name;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 pub use source::SourceSettings;
@@ -187,33 +189,12 @@ impl Sources {
         })
     }
 
-    /// The id of the table in a folder, if one of the sources has it. A command lists no remote source just for that.
+    /// The id of the table in a folder, if one of the sources has it.
     pub(crate) fn id_at(&self, location: &str) -> Option<TableId> {
-        if self.patience.is_none() && self.sources.iter().any(|source| source.is_remote()) {
-            return None;
-        }
-        let listing = self.listing(Duration::MAX);
+        let listing = self.listing_at_hand();
         let table =
             listing.tables.iter().find(|table| table.folder.as_ref().is_some_and(|folder| folder.as_str() == location));
         table.map(|table| table.name.id.clone())
-    }
-
-    /// Whether one of the sources is there, and would list a table with this address.
-    pub(crate) fn covers(&self, address: &Address) -> bool {
-        self.sources.iter().any(|source| {
-            let lists_it = match (&address.catalog, &source.kind) {
-                (Some(catalog), _) => catalog == source.address(),
-                (None, Kind::Folder(root)) => {
-                    Location::parse(&address.table).is_ok_and(|folder| folder.is_within(root))
-                }
-                (None, _) => false,
-            };
-            let is_there = || match &source.kind {
-                Kind::Folder(root) | Kind::Sqlite(root) if !root.is_remote() => root.as_path().exists(),
-                _ => source.listing(Instant::now(), Duration::MAX).problems.is_empty(),
-            };
-            lists_it && is_there()
-        })
     }
 
     /// The store of the source whose folder holds a place, or else that of the shared properties.

@@ -29,15 +29,17 @@ impl Link {
 }
 
 impl State {
-    /// The first rows from this number on, of one table or of all.
-    pub(crate) fn links(&self, from: u64, most: u64, location: Option<&str>) -> Result<Vec<Link>> {
+    /// The first rows from this number on, of the tables in these locations or of all.
+    pub(crate) fn links(&self, from: u64, most: u64, locations: Option<&[String]>) -> Result<Vec<Link>> {
         let select = sqlx::query_as(
             "SELECT sequence, previous_hash, hash, record, EXISTS (SELECT 1 FROM commit_files f WHERE f.sequence = l.sequence)
-             FROM ledger l WHERE sequence >= ?1 AND (?3 IS NULL OR record ->> '$.table.location' = ?3) ORDER BY sequence LIMIT ?2",
+             FROM ledger l WHERE sequence >= ?1 AND (?3 IS NULL OR record ->> '$.table.location' IN (SELECT value FROM json_each(?3)))
+             ORDER BY sequence LIMIT ?2",
         );
+        let locations = locations.map(|locations| serde_json::json!(locations).to_string());
         // A row that was slipped in before the first is read too.
         let select =
-            select.bind(if from <= 1 { i64::MIN } else { from.cast_signed() }).bind(most.cast_signed()).bind(location);
+            select.bind(if from <= 1 { i64::MIN } else { from.cast_signed() }).bind(most.cast_signed()).bind(locations);
         let rows: Vec<(i64, String, String, String, bool)> =
             self.read(async |db| select.fetch_all(db).await)?.unwrap_or_default();
         let link = |(sequence, previous_hash, hash, record, has_files): (i64, String, String, String, bool)| {

@@ -1,13 +1,16 @@
 //! Stored jobs. Each change of a job's state is written together with its ledger entry.
 
-use lakeward_model::{Job, JobId, JobState, LedgerRecord, Page, Paging, Progress, Result};
+use std::collections::BTreeSet;
+
+use lakeward_format::observe::{FileEvent, recorded_files};
+use lakeward_model::{Job, JobId, JobState, LedgerRecord, Page, Paging, Progress, Result, TableStamp};
 use sqlx::{
     Row, Sqlite, SqliteConnection,
     query::Query,
     sqlite::{SqliteArguments, SqliteRow},
 };
 
-use super::{State, from_json, ledger, signed, to_json};
+use super::{State, from_json, ledger, signed, to_json, watched::insert_files};
 use crate::{jobs::Order, sources::Address};
 
 pub(crate) struct StoredJob {
@@ -27,6 +30,24 @@ impl State {
                 forget_clean_up(db, &job.id).await?;
             }
             save(db, job, address, None, entry).await
+        })
+    }
+
+    /// Of a job that has ended, with the files that it deleted.
+    pub(crate) fn save_outcome(
+        &self,
+        job: &Job,
+        address: &Address,
+        entry: LedgerRecord,
+        deleted: BTreeSet<String>,
+    ) -> Result<()> {
+        let files: Vec<_> = deleted.into_iter().map(|path| FileEvent { path, added: false }).collect();
+        let entry = LedgerRecord { deleted_files: (!files.is_empty()).then(|| recorded_files(&files)), ..entry };
+        self.write(async |db| {
+            forget_clean_up(db, &job.id).await?;
+            save(db, job, address, None, None).await?;
+            let sequence = ledger::append(db, entry).await?;
+            insert_files(db, sequence, &files).await
         })
     }
 
@@ -108,20 +129,30 @@ impl State {
         self.read(async |db| fetch(db, select).await).map(Option::unwrap_or_default)
     }
 
-    /// On the tables in these locations, or else all. Newest first.
-    pub(crate) fn jobs(&self, locations: Option<&[String]>, paging: Paging) -> Result<Page<StoredJob>> {
-        let locations = locations.map(|locations| serde_json::json!(locations).to_string());
+    /// The number, the table and the start of each job.
+    pub(crate) fn job_heads(&self) -> Result<Vec<(i64, TableStamp, i64)>> {
+        let select = sqlx::query_as::<_, (i64, String, i64)>(
+            "SELECT number, job -> '$.table', job ->> '$.started_ms' FROM jobs",
+        );
+        let parse = |(number, table, started_ms): (i64, String, i64)| Ok((number, from_json(&table)?, started_ms));
+        self.read(async |db| select.fetch_all(db).await?.into_iter().map(parse).collect())
+            .map(Option::unwrap_or_default)
+    }
+
+    /// Those with these numbers, or else all. Newest first.
+    pub(crate) fn jobs(&self, numbers: Option<&[i64]>, paging: Paging) -> Result<Page<StoredJob>> {
+        let numbers = numbers.map(|numbers| serde_json::json!(numbers).to_string());
         let page = self.read(async |db| {
             let count = sqlx::query_scalar(
-                "SELECT count(*) FROM jobs WHERE ?1 IS NULL OR job ->> '$.table.location' IN (SELECT value FROM json_each(?1))",
+                "SELECT count(*) FROM jobs WHERE ?1 IS NULL OR number IN (SELECT value FROM json_each(?1))",
             );
-            let total: u64 = count.bind(&locations).fetch_one(&mut *db).await?;
+            let total: u64 = count.bind(&numbers).fetch_one(&mut *db).await?;
             let mut page = paging.locate(total as usize);
             let select = sqlx::query(
-                "SELECT * FROM jobs WHERE ?1 IS NULL OR job ->> '$.table.location' IN (SELECT value FROM json_each(?1))
+                "SELECT * FROM jobs WHERE ?1 IS NULL OR number IN (SELECT value FROM json_each(?1))
                  ORDER BY number DESC LIMIT ?2 OFFSET ?3",
             );
-            page.items = fetch(db, select.bind(&locations).bind(signed(paging.size)).bind(signed(page.offset))).await?;
+            page.items = fetch(db, select.bind(&numbers).bind(signed(paging.size)).bind(signed(page.offset))).await?;
             Ok(page)
         })?;
         Ok(page.unwrap_or_else(|| paging.locate(0)))

@@ -5,7 +5,11 @@ use lakeward_model::{
     ActionKind, LedgerEntry, LedgerQuery, LedgerRecord, Page, Paging, Result, SnapshotId, TableStamp,
 };
 use sha2::{Digest, Sha256};
-use sqlx::{Row, SqliteConnection, sqlite::SqliteRow};
+use sqlx::{
+    Row, Sqlite, SqliteConnection,
+    query::Query,
+    sqlite::{SqliteArguments, SqliteRow},
+};
 
 use super::{State, from_json, signed, to_json};
 
@@ -20,11 +24,13 @@ macro_rules! matching_entries {
             " FROM ledger WHERE (?1 IS NULL OR record ->> '$.table.location' IN (SELECT value FROM json_each(?1)))
                AND (?2 IS NULL OR record ->> '$.action' = ?2)
                AND (?3 IS NULL OR record ->> '$.event' = ?3)
-               AND (?4 IS NULL OR instr(lower(concat_ws(' ', record ->> '$.actor.name', record ->> '$.table.name',
-                                                             record ->> '$.reason', record ->> '$.summary', record ->> '$.job')), lower(?4)))
+               AND (?4 IS NULL OR instr(lower(concat_ws(' ', record ->> '$.actor.name',
+                                                        concat_ws('.', record ->> '$.table.source', record ->> '$.table.name'),
+                                                        record ->> '$.reason', record ->> '$.summary', record ->> '$.job')), lower(?4))
+                    OR (record ->> '$.table.location', record ->> '$.table.name') IN (SELECT value ->> 0, value ->> 1 FROM json_each(?11)))
                AND (?5 IS NULL OR instr(lower(record ->> '$.actor.name'), lower(?5)) AND record ->> '$.event' <> 'observed')
                AND (?6 IS NULL OR EXISTS (SELECT 1 FROM json_each(record, '$.observation.says') WHERE instr(lower(value), lower(?6))))
-               AND (?7 IS NULL OR lower(?7) IN (record ->> '$.observation.operation', record ->> '$.observation.change'))
+               AND (?7 IS NULL OR lower(?7) IN (lower(record ->> '$.observation.operation'), record ->> '$.observation.change'))
                AND (?8 IS NULL OR (record ->> '$.event' = 'observed') = ?8)
                AND coalesce(record ->> '$.observation.at_ms', record ->> '$.at_ms') BETWEEN ?9 AND ?10 ",
             $rest
@@ -38,6 +44,42 @@ pub(crate) struct StoredEntry {
     pub(crate) json: String,
 }
 
+pub(crate) struct EntryFilter<'a> {
+    /// Those of its tables, or else all.
+    pub(crate) locations: Option<&'a [String]>,
+    /// The locations and names of further tables that the query's search finds.
+    pub(crate) found_by_name: Vec<(String, String)>,
+    pub(crate) query: &'a LedgerQuery,
+}
+
+/// As much of an entry as says who may read it.
+pub(crate) struct EntryHead {
+    pub(crate) sequence: u64,
+    pub(crate) table: TableStamp,
+    pub(crate) at_ms: i64,
+    pub(crate) is_observed: bool,
+}
+
+impl EntryFilter<'_> {
+    /// `statement` is one of `matching_entries`.
+    fn bound(&self, statement: &'static str) -> Query<'static, Sqlite, SqliteArguments> {
+        let query = self.query;
+        let trimmed = |text: &Option<String>| text.as_deref().map(|text| text.trim().to_owned());
+        sqlx::query(statement)
+            .bind(self.locations.map(|locations| serde_json::json!(locations).to_string()))
+            .bind(query.action.map(|action| action.name()))
+            .bind(query.event.map(|event| event.name()))
+            .bind(trimmed(&query.search))
+            .bind(trimmed(&query.actor))
+            .bind(trimmed(&query.writer))
+            .bind(trimmed(&query.operation))
+            .bind(query.observed)
+            .bind(query.since_ms.unwrap_or(i64::MIN))
+            .bind(query.until_ms.map_or(i64::MAX, |end| end.saturating_sub(1)))
+            .bind(serde_json::json!(self.found_by_name).to_string())
+    }
+}
+
 impl StoredEntry {
     fn of(row: &SqliteRow) -> sqlx::Result<Self> {
         let json: String = row.try_get("record")?;
@@ -45,6 +87,7 @@ impl StoredEntry {
             hash: row.try_get("hash")?,
             previous_hash: row.try_get("previous_hash")?,
             table_id: None,
+            table_name: String::new(),
             record: from_json(&json)?,
         };
         Ok(Self { entry, json })
@@ -56,37 +99,53 @@ impl State {
         self.write(async |db| append(db, record).await.map(drop))
     }
 
-    /// Of the tables in these locations, or else all. Newest first.
-    pub(crate) fn entries(&self, locations: Option<&[String]>, query: &LedgerQuery) -> Result<Page<StoredEntry>> {
-        let locations = locations.map(|locations| serde_json::json!(locations).to_string());
-        let [search, actor, writer, operation] =
-            [&query.search, &query.actor, &query.writer, &query.operation].map(|text| text.as_deref().map(str::trim));
-        let texts = [
-            locations.as_deref(),
-            query.action.map(|action| action.name()),
-            query.event.map(|event| event.name()),
-            search,
-            actor,
-            writer,
-            operation,
-        ];
-        let filtered = |statement: &'static str| {
-            let select = texts.iter().fold(sqlx::query(statement), |select, text| select.bind(*text));
-            select
-                .bind(query.observed)
-                .bind(query.since_ms.unwrap_or(i64::MIN))
-                .bind(query.until_ms.map_or(i64::MAX, |end| end.saturating_sub(1)))
-        };
+    /// Newest first.
+    pub(crate) fn entries(&self, filter: &EntryFilter<'_>) -> Result<Page<StoredEntry>> {
+        let paging = filter.query.paging;
         let page = self.read(async |db| {
             let total: u64 =
-                filtered(matching_entries!("SELECT count(*)", "")).fetch_one(&mut *db).await?.try_get(0)?;
-            let mut page = query.paging.locate(total as usize);
-            let select = filtered(matching_entries!("SELECT *", "ORDER BY sequence DESC LIMIT ?11 OFFSET ?12"));
-            let rows = select.bind(signed(query.paging.size)).bind(signed(page.offset)).fetch_all(db).await?;
+                filter.bound(matching_entries!("SELECT count(*)", "")).fetch_one(&mut *db).await?.try_get(0)?;
+            let mut page = paging.locate(total as usize);
+            let select = filter.bound(matching_entries!("SELECT *", "ORDER BY sequence DESC LIMIT ?12 OFFSET ?13"));
+            let rows = select.bind(signed(paging.size)).bind(signed(page.offset)).fetch_all(db).await?;
             page.items = rows.iter().map(StoredEntry::of).collect::<sqlx::Result<_>>()?;
             Ok(page)
         })?;
-        Ok(page.unwrap_or_else(|| query.paging.locate(0)))
+        Ok(page.unwrap_or_else(|| paging.locate(0)))
+    }
+
+    /// Of all pages, newest first.
+    pub(crate) fn entry_heads(&self, filter: &EntryFilter<'_>) -> Result<Vec<EntryHead>> {
+        let select = filter.bound(matching_entries!(
+            "SELECT sequence, record -> '$.table', record ->> '$.at_ms', record ->> '$.event' = 'observed'",
+            "ORDER BY sequence DESC"
+        ));
+        let head = |row: &SqliteRow| {
+            Ok(EntryHead {
+                sequence: row.try_get(0)?,
+                table: from_json(row.try_get(1)?)?,
+                at_ms: row.try_get(2)?,
+                is_observed: row.try_get(3)?,
+            })
+        };
+        self.read(async |db| select.fetch_all(db).await?.iter().map(head).collect()).map(Option::unwrap_or_default)
+    }
+
+    /// Newest first.
+    pub(crate) fn entries_numbered(&self, numbers: &[u64]) -> Result<Vec<StoredEntry>> {
+        let select = sqlx::query(
+            "SELECT * FROM ledger WHERE sequence IN (SELECT value FROM json_each(?)) ORDER BY sequence DESC",
+        );
+        let select = select.bind(serde_json::json!(numbers).to_string());
+        self.read(async |db| select.fetch_all(db).await?.iter().map(StoredEntry::of).collect())
+            .map(Option::unwrap_or_default)
+    }
+
+    /// The tables of all jobs and approvals.
+    pub(crate) fn tables_acted_on(&self) -> Result<Vec<TableStamp>> {
+        self.documents(sqlx::query_scalar(
+            "SELECT job -> '$.table' FROM jobs UNION SELECT approval -> '$.table' FROM approvals",
+        ))
     }
 
     /// Oldest first.

@@ -5,6 +5,7 @@ mod access;
 mod chain;
 mod jobs;
 mod ledger;
+mod namings;
 mod notices;
 mod policies;
 mod runs;
@@ -21,7 +22,8 @@ pub(crate) use chain::{Link, stays_when_sealed};
 pub(crate) use jobs::StoredJob;
 use lakeward_model::{Error, Result};
 use lakeward_storage::block_on;
-pub(crate) use ledger::{GENESIS, RECORD_VERSION, StoredEntry, chain};
+pub(crate) use ledger::{EntryFilter, GENESIS, RECORD_VERSION, StoredEntry, chain};
+pub(crate) use namings::{Ending, Naming};
 pub(crate) use policies::StoredPolicy;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
@@ -29,13 +31,16 @@ use sqlx::{
     query::QueryScalar,
     sqlite::{SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
-pub(crate) use watched::Watched;
 
 use crate::lock;
 
 /// Migration `n` takes the database from version `n` to `n + 1`. A released one never changes.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
+];
 const FILE_NAME: &str = "state.db";
 
 pub(crate) struct State {

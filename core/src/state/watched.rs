@@ -2,63 +2,35 @@
 
 use lakeward_format::observe::FileEvent;
 use lakeward_model::{LedgerRecord, Result, TableStamp, text};
-use sqlx::{Row, SqliteConnection, sqlite::SqliteRow};
+use sqlx::SqliteConnection;
 
-use super::{State, from_json, ledger, to_json};
-use crate::sources::Address;
-
-pub(crate) struct Watched {
-    pub(crate) table: TableStamp,
-    pub(crate) address: Address,
-    /// `None` once the table is gone.
-    pub(crate) cursor: Option<String>,
-}
+use super::{State, ledger, to_json};
 
 impl State {
-    pub(crate) fn watched(&self, location: &str) -> Result<Option<Watched>> {
-        let select = sqlx::query("SELECT * FROM watched WHERE location = ?").bind(location);
-        self.read(async |db| select.fetch_optional(db).await?.as_ref().map(watched).transpose()).map(Option::flatten)
-    }
-
-    /// The tables that were there at the last look, each with its address.
-    pub(crate) fn present(&self) -> Result<Vec<(TableStamp, Address)>> {
+    /// The uuid and the cursor of each table in this location that is not gone.
+    pub(crate) fn cursors_at(&self, location: &str) -> Result<Vec<(Option<String>, String)>> {
         let select =
-            sqlx::query_as::<_, (String, String)>("SELECT stamp, address FROM watched WHERE cursor IS NOT NULL");
-        let parse = |(stamp, address): &(String, String)| Ok((from_json(stamp)?, from_json(address)?));
-        self.read(async |db| select.fetch_all(db).await?.iter().map(parse).collect()).map(Option::unwrap_or_default)
-    }
-
-    /// The tables that were ever seen under this name or in this location.
-    pub(crate) fn seen_as(&self, name: &str, location: &str) -> Result<Vec<TableStamp>> {
-        self.documents(
-            sqlx::query_scalar("SELECT stamp FROM watched WHERE stamp ->> '$.name' = ? OR location = ?")
-                .bind(name)
-                .bind(location),
-        )
+            sqlx::query_as("SELECT nullif(uuid, ''), cursor FROM last_seen WHERE location = ? AND cursor IS NOT NULL");
+        self.read(async |db| select.bind(location).fetch_all(db).await).map(Option::unwrap_or_default)
     }
 
     /// Records what a look found, unless another process has moved the cursor from `earlier` meanwhile.
     pub(crate) fn save_look(
         &self,
+        table: &TableStamp,
         earlier: Option<&str>,
-        now: &Watched,
+        cursor: &str,
         entries: Vec<(LedgerRecord, Vec<FileEvent>)>,
     ) -> Result<bool> {
         self.write(async |db| {
-            let stored = sqlx::query_scalar::<_, Option<String>>("SELECT cursor FROM watched WHERE location = ?")
-                .bind(&now.table.location);
+            let stored =
+                sqlx::query_scalar::<_, Option<String>>("SELECT cursor FROM last_seen WHERE location = ? AND uuid = ?");
+            let stored = stored.bind(&table.location).bind(uuid_of(table));
             if stored.fetch_optional(&mut *db).await?.flatten().as_deref() != earlier {
                 return Ok(false);
             }
-            let replace =
-                sqlx::query("INSERT OR REPLACE INTO watched (location, stamp, address, cursor) VALUES (?, ?, ?, ?)");
-            replace
-                .bind(&now.table.location)
-                .bind(to_json(&now.table)?)
-                .bind(to_json(&now.address)?)
-                .bind(&now.cursor)
-                .execute(&mut *db)
-                .await?;
+            let replace = sqlx::query("INSERT OR REPLACE INTO last_seen (location, uuid, cursor) VALUES (?, ?, ?)");
+            replace.bind(&table.location).bind(uuid_of(table)).bind(cursor).execute(&mut *db).await?;
             for (record, files) in entries {
                 let sequence = ledger::append(db, record).await?;
                 insert_files(db, sequence, &files).await?;
@@ -94,10 +66,7 @@ pub(super) async fn insert_files(db: &mut SqliteConnection, sequence: i64, files
     Ok(())
 }
 
-fn watched(row: &SqliteRow) -> sqlx::Result<Watched> {
-    Ok(Watched {
-        table: from_json(row.try_get("stamp")?)?,
-        address: from_json(row.try_get("address")?)?,
-        cursor: row.try_get("cursor")?,
-    })
+/// As a key has it.
+pub(super) fn uuid_of(table: &TableStamp) -> &str {
+    table.uuid.as_deref().unwrap_or_default()
 }

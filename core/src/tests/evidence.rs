@@ -47,6 +47,32 @@ fn each_kind_of_tampering_with_a_bundle_is_named() {
 }
 
 #[test]
+fn nothing_unsigned_passes_in_a_bundle_a_segment_or_a_checkpoint() {
+    let site = Site::new();
+    let bundle = site.export(EvidenceFormat::Json);
+    let checkpoint = site.open().checkpoint(&actor(), &site.text("kept")).unwrap();
+    let segment = std::fs::read_to_string(site.seal().remove(0).file).unwrap();
+    for (place, addition, fault) in [
+        ("\"format\":", "\"approved_by\": \"ceo\",", "it has the field \"approved_by\", which is not signed"),
+        ("\"previous_hash\":", "\"approved_by\": \"ceo\",", "the entry at position 1 has the field \"approved_by\""),
+        ("\"exported_ms\":", "\"approved_by\": \"ceo\",", "not what was signed"),
+        ("\"exported_by\":", "\"exported_by\": \"ceo\",", "the field \"exported_by\" twice"),
+        ("\"previous_hash\":", "\"record\": \"{}\",", "`record`"),
+    ] {
+        for file in [&bundle, &segment] {
+            let forged = file.replacen(place, &format!("{addition} {place}"), 1);
+            let verdict = verify_bundle("bundle", forged.as_bytes(), &[]);
+            let verdict = verdict.map_or_else(|error| error.message, |result| result.broken.unwrap_or_default());
+            assert!(verdict.contains(fault), "{addition}: {verdict}");
+        }
+    }
+    let forged = std::fs::read_to_string(&checkpoint).unwrap().replacen('{', "{\"witness\": \"ceo\",", 1);
+    std::fs::write(&checkpoint, forged).unwrap();
+    let verdict = site.open().verify_with_checkpoints(&actor(), &site.text("kept"), &[]).unwrap().broken;
+    assert!(verdict.unwrap().contains("\"witness\", which is not signed"));
+}
+
+#[test]
 fn a_pinned_key_accepts_what_it_signed_also_after_a_rotation() {
     let site = Site::new();
     let (before, old) = (site.export(EvidenceFormat::Json), site.open().public_key(&actor()).unwrap());

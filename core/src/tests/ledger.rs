@@ -6,7 +6,7 @@ use super::*;
 use crate::audit;
 
 fn note(lakeward: &Lakeward, reason: &str) {
-    let table = lakeward_model::TableStamp { name: "t".into(), location: "/t".into(), uuid: None };
+    let table = lakeward_model::TableStamp { source: None, name: "t".into(), location: "/t".into(), uuid: None };
     let record = audit::record(0, &actor(), ActionKind::Acknowledge, LedgerEvent::Done, table);
     lakeward.0.state.append(LedgerRecord { reason: reason.into(), ..record }).unwrap();
 }

@@ -63,7 +63,10 @@ fn a_lost_version_is_a_gap_and_a_vanished_or_replaced_table_is_noted() {
     assert_eq!(site.look(), ["dropped"]);
 
     let lakeward = site.open();
-    let query = lakeward_model::EvidenceQuery { table: lakeward.attach_gone("db.t").unwrap(), ..Default::default() };
+    let query = lakeward_model::EvidenceQuery {
+        table: lakeward.recorded_table(&actor(), "db.t", None).unwrap(),
+        ..Default::default()
+    };
     let (coverage, csv) = lakeward.evidence(&actor(), &query, lakeward_model::EvidenceFormat::Csv).unwrap();
     assert!(coverage.table.is_some() && csv.contains("The table is gone") && csv.contains("10 rows added"), "{csv}");
 }

@@ -41,9 +41,9 @@ def records(bundle: Path, public_key: str) -> list[Record]:
     for entry, (sequence, digest) in zip(json.loads(bundle.read_bytes())["entries"], signed["entries"], strict=True):
         record, files = json.loads(entry["record"]), entry.get("files", [])
         assert (record["sequence"], entry_hash(entry["previous_hash"], entry["record"])) == (sequence, digest)
-        if files or record.get("observation", {}).get("files"):
-            lines = "".join(f"{line}\n" for line in files)
-            assert record["observation"]["files"]["sha256"] == sha256(lines.encode()).hexdigest()
+        stated = record.get("observation", {}).get("files") or record.get("deleted_files")
+        if files or stated:
+            assert stated["sha256"] == sha256("".join(f"{line}\n" for line in files).encode()).hexdigest()
         found.append({**record, "files": files})
     return found
 

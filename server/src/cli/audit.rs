@@ -8,7 +8,8 @@ use std::{
 
 use lakeward_core::verify_bundle;
 use lakeward_model::{
-    Coverage, Error, ErrorKind, EvidenceFormat, EvidenceQuery, LedgerQuery, LedgerRecord, Paging, Result, Verification,
+    Coverage, Error, ErrorKind, EvidenceFormat, EvidenceQuery, LedgerEntry, LedgerQuery, Paging, Result, SyncReport,
+    TableId, TableStamp, Verification,
     text::{self, count, counted},
 };
 use serde_json::json;
@@ -20,8 +21,8 @@ use super::{
     output::Text,
 };
 use crate::api::{
-    BackUp, Backend, Evidence, ExportEvidence, Ledger, RotateKey, SealLedger, ShowKey, ShowLedger, SyncLedger,
-    VerifyLedger, WriteCheckpoint,
+    BackUp, Backend, Evidence, ExportEvidence, Ledger, ResolveRecordedName, RotateKey, SealLedger, ShowKey, ShowLedger,
+    SyncLedger, VerifyLedger, WriteCheckpoint,
 };
 
 impl Invocation {
@@ -30,7 +31,7 @@ impl Invocation {
             Audit::Log(args) => self.log(args),
             Audit::Sync { sources, rehash } => return self.sync(sources, rehash),
             Audit::Lineage(args) => self.lineage(args),
-            Audit::Export { selection, output } => self.export(selection, &output),
+            Audit::Export { selection, output } => return self.export(selection, &output),
             Audit::Verify { file: Some(file), public_key, .. } => return self.verify_file(&file, &public_key),
             Audit::Verify { file: None, public_key, checkpoints } => {
                 return self.verify_chain(checkpoints, &public_key);
@@ -68,18 +69,26 @@ impl Invocation {
         .map(|()| ExitCode::SUCCESS)
     }
 
+    /// Also one that was dropped or renamed.
+    pub(super) fn attach_audited(&self, table: &str) -> Result<(Backend, TableId)> {
+        let absent = match self.attach(&Table { table: table.to_owned() }) {
+            Err(absent) if absent.kind == ErrorKind::NotFound => absent,
+            outcome => return outcome,
+        };
+        let backend = self.open()?;
+        let id = match &backend {
+            Backend::Local(lakeward, actor) => lakeward.recorded_table(actor, table, self.catalog.as_deref())?,
+            Backend::Remote(_) => match backend.call(ResolveRecordedName { name: table.to_owned() }) {
+                Err(error) if error.kind == ErrorKind::NotFound => None,
+                outcome => Some(outcome?),
+            },
+        };
+        Ok((backend, id.ok_or(absent)?))
+    }
+
     fn select(&self, Selection { table, since, until }: Selection) -> Result<(Backend, EvidenceQuery)> {
         let (backend, table) = match table {
-            Some(table) => match self.attach(&Table { table: table.clone() }) {
-                Ok((backend, id)) => (backend, Some(id)),
-                Err(absent) if absent.kind == ErrorKind::NotFound && self.server.is_none() => {
-                    let lakeward = self.open_here(false)?;
-                    let name = self.config.split(&table).map_or(table.as_str(), |(_, name)| name);
-                    let id = lakeward.attach_gone(name)?.ok_or(absent)?;
-                    (self.here(lakeward), Some(id))
-                }
-                Err(error) => return Err(error),
-            },
+            Some(table) => self.attach_audited(&table).map(|(backend, id)| (backend, Some(id)))?,
             None => (self.open()?, None),
         };
         let [since_ms, until_ms] = [since, until].map(|time| time.map(|time| time.resolve(now_ms())));
@@ -111,12 +120,26 @@ impl Invocation {
             if entries.is_empty() {
                 text.line("The audit log has no such entries.");
             }
-            entries.iter().for_each(|entry| describe_record(text, &entry.record));
+            entries.iter().for_each(|entry| describe_entry(text, entry));
         })
     }
 
-    fn sync(&self, sources: Vec<String>, rehash: bool) -> Result<ExitCode> {
-        let report = self.open_sources(sources)?.call(SyncLedger { rehash })?;
+    /// Whether a word that could also be a source is the name of a table.
+    fn names_table(&self, word: &str) -> bool {
+        let is_source = word.contains(['/', ':']) || self.config.has_source(word) || Path::new(word).exists();
+        !is_source && (self.server.is_some() || self.catalog.is_some() || self.config.split(word).is_some())
+    }
+
+    fn sync(&self, named: Vec<String>, rehash: bool) -> Result<ExitCode> {
+        let (tables, sources): (Vec<_>, Vec<_>) = named.into_iter().partition(|word| self.names_table(word));
+        let mut report = SyncReport::default();
+        if tables.is_empty() || !sources.is_empty() {
+            report.absorb(self.open_sources(sources)?.call(SyncLedger { table: None, rehash })?);
+        }
+        for table in tables {
+            let (backend, id) = self.attach_audited(&table)?;
+            report.absorb(backend.call(SyncLedger { table: Some(id), rehash })?);
+        }
         self.output.answer(&report, |text| {
             text.line(format!(
                 "Looked at {}, and recorded {}.",
@@ -129,7 +152,7 @@ impl Invocation {
         Ok(verdict(report.problems.is_empty()))
     }
 
-    fn export(&self, selection: Selection, output: &Path) -> Result<()> {
+    fn export(&self, selection: Selection, output: &Path) -> Result<ExitCode> {
         let format: EvidenceFormat = output.extension().unwrap_or_default().to_string_lossy().parse()?;
         let taken = || Error::refused(format!("{} exists already. Choose another name.", output.display()));
         let failed =
@@ -146,7 +169,13 @@ impl Invocation {
         self.output.answer(&coverage, |text| {
             text.line(format!("Wrote {}.", output.display()));
             describe_coverage(text, &coverage);
-        })
+            if !coverage.unreached.is_empty() {
+                text.line(
+                    "It lacks the latest changes of what could not be read. Export again once that can be reached.",
+                );
+            }
+        })?;
+        Ok(verdict(coverage.unreached.is_empty()))
     }
 
     fn verify_file(&self, file: &Path, trusted: &[String]) -> Result<ExitCode> {
@@ -167,15 +196,20 @@ impl Invocation {
         let checkpoints = checkpoints.or(self.config.audit.checkpoints.clone());
         let verification =
             self.open()?.call(VerifyLedger { checkpoints: checkpoints.clone(), public_key: trusted.to_vec() })?;
+        // A state folder that is misspelt, lost or not mounted must not pass for an intact ledger.
+        if verification.entries == 0 && verification.broken.is_none() {
+            return Err(Error::not_found(
+                "The audit log is empty, so nothing was verified. Check that --state names the right folder.",
+            ));
+        }
         self.output.answer(&verification, |text| {
-            text.line(match (&verification.broken, &verification.head) {
-                (Some(fault), _) => {
-                    format!("The chain is broken. {fault} Intact entries: {}.", count(verification.entries))
-                }
-                (None, Some(head)) => {
-                    format!("The chain is intact up to its last entry, {}, whose hash is {head}.", verification.entries)
-                }
-                (None, None) => "The audit log is empty.".to_owned(),
+            text.line(match &verification.broken {
+                Some(fault) => format!("The chain is broken. {fault} Intact entries: {}.", count(verification.entries)),
+                None => format!(
+                    "The chain is intact up to its last entry, {}, whose hash is {}.",
+                    verification.entries,
+                    verification.head.as_deref().unwrap_or_default()
+                ),
             });
             if verification.broken.is_none() {
                 text.line(if checkpoints.is_some() {
@@ -205,9 +239,8 @@ fn verdict(holds: bool) -> ExitCode {
     if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn describe_record(text: &mut Text, record: &LedgerRecord) {
-    let table =
-        Some(&record.table.name).filter(|name| !name.is_empty()).map(|name| format!(": {name}")).unwrap_or_default();
+fn describe_entry(text: &mut Text, LedgerEntry { record, table_name, .. }: &LedgerEntry) {
+    let table = Some(table_name).filter(|name| !name.is_empty()).map(|name| format!(": {name}")).unwrap_or_default();
     let what = match record.observation.as_ref().map(|seen| &seen.change) {
         Some(change) => {
             let writer = change.commit().map(|commit| format!(", writer says {}", commit.says)).unwrap_or_default();
@@ -228,7 +261,7 @@ fn describe_record(text: &mut Text, record: &LedgerRecord) {
 fn describe_coverage(text: &mut Text, coverage: &Coverage) {
     let [since, until] = [(coverage.since_ms, "the beginning"), (coverage.until_ms, "its export")]
         .map(|(time, open)| time.map_or(open.to_owned(), text::time));
-    let table = coverage.table.as_ref().map_or("all tables", |table| &table.name);
+    let table = coverage.table.as_ref().map_or_else(|| "all tables".to_owned(), TableStamp::full_name);
     text.line(format!("It covers {table} from {since} to {until}. Entries: {}.", count(coverage.entries)));
     text.line(format!("It was exported on {} by {}.", text::time(coverage.exported_ms), coverage.exported_by));
     text.paragraph("Gaps", &coverage.gaps);

@@ -107,7 +107,7 @@ impl Config {
         Ok(())
     }
 
-    fn has_source(&self, name: &str) -> bool {
+    pub(super) fn has_source(&self, name: &str) -> bool {
         self.sources.iter().any(|source| source.name.as_deref() == Some(name))
     }
 

@@ -3,27 +3,32 @@
 use lakeward_app::formats::words;
 use lakeward_model::{Format, Lineage, LineageQuery, PastCommit, Result, text};
 
-use super::{Invocation, args, format_of, now_ms, output::Text};
-use crate::api::TraceLineage;
+use super::{Invocation, args, now_ms, output::Text};
+use crate::api::{ShowAuditedTable, TraceLineage};
 
 impl Invocation {
     pub(super) fn lineage(&self, args: args::Lineage) -> Result<()> {
-        let ((backend, id), now_ms) = (self.attach(&args.table)?, now_ms());
+        let ((backend, id), now_ms) = (self.attach_audited(&args.table.table)?, now_ms());
         let subject = args
             .commit
             .map(LineageQuery::Commit)
+            .or(args.entry.map(LineageQuery::Entry))
             .or(args.file.map(LineageQuery::File))
             .or(args.column.map(LineageQuery::Column));
         let query =
             subject.unwrap_or_else(|| LineageQuery::AsOf(args.as_of.map_or(now_ms, |time| time.resolve(now_ms))));
         let lineage = backend.call(TraceLineage { table: id.clone(), query })?;
-        self.output.answer(&lineage, |text| describe(text, format_of(&backend, &id), &lineage))
+        let format = backend.call(ShowAuditedTable { table: id })?.format;
+        self.output.answer(&lineage, |text| describe(text, format, &lineage))
     }
 }
 
 fn describe(text: &mut Text, format: Format, lineage: &Lineage) {
     match lineage {
         Lineage::Commit(line) => {
+            if let Some(gone_ms) = line.table_gone_ms {
+                text.line(format!("Its table had this name until {}.", text::time(gone_ms)));
+            }
             past_commits(text, format, "Commit", std::slice::from_ref(&line.commit));
             past_commits(text, format, "Descendants", &line.descendants);
             past_commits(text, format, "Ancestors", &line.ancestors);
@@ -35,7 +40,12 @@ fn describe(text: &mut Text, format: Format, lineage: &Lineage) {
             past_commits(text, format, "Added by", &life.added_by);
             past_commits(text, format, "Removed by", &life.removed_by);
             text.paragraph("Its rows may have gone into", &life.rewritten_into);
-            text.heading(format!("Held by {} now.", text::counted(life.held_by.len() as u64, format.snapshot())));
+            let deletions = life.deleted_by.iter().map(|deletion| {
+                let job = deletion.job.as_ref().map(|job| format!(" (job {job})")).unwrap_or_default();
+                format!("{}  {}{job}", text::time(deletion.at_ms), deletion.summary)
+            });
+            text.paragraph(life.deletion_heading(), deletions);
+            text.heading(life.standing(format));
             text.paragraph("Refs that hold it", &life.refs);
         }
         Lineage::Columns(lives) => {

@@ -24,6 +24,8 @@ pub(crate) struct Body {
     /// The instants that a rollback or a restore took away, oldest first.
     pub(crate) undone: Vec<String>,
     pub(crate) deleted_files: Option<u64>,
+    /// What a clean, a rollback or a restore deleted, relative to the table's folder.
+    pub(crate) deleted_paths: Vec<String>,
     /// The oldest commit that a clean kept whole.
     pub(crate) retained_from: Option<String>,
 }
@@ -68,13 +70,14 @@ impl Body {
                 .collect(),
             undone,
             deleted_files: document["totalFilesDeleted"].as_u64(),
+            deleted_paths: deleted_paths(&document),
             retained_from: text(&document["earliestCommitToRetain"]),
         })
     }
 
     /// About how many bytes it holds.
     pub(crate) fn weight(&self) -> usize {
-        (self.writes.len() + self.replaced.len() + 1) * 400 + self.extra.values().map(String::len).sum::<usize>()
+        (self.writes.len() + self.replaced.len() + self.deleted_paths.len() + 1) * 400 + self.extra.values().map(String::len).sum::<usize>()
     }
 }
 
@@ -93,6 +96,20 @@ impl Write {
             deletes: number("numDeletes").unwrap_or(0),
         })
     }
+}
+
+/// A clean gives a file's name and a rollback its whole path. A restore holds a rollback for each instant.
+fn deleted_paths(document: &Json) -> Vec<String> {
+    let mut paths = Vec::new();
+    for (partition, metadata) in pairs(&document["partitionMetadata"]) {
+        for path in items(&metadata["successDeleteFiles"]).filter_map(Json::as_str) {
+            let name = lakeward_model::text::file_name(path);
+            paths.push(if partition.is_empty() { name.to_owned() } else { format!("{partition}/{name}") });
+        }
+    }
+    let rollbacks = pairs(&document["hoodieRestoreMetadata"]).flat_map(|(_, rollbacks)| items(rollbacks));
+    paths.extend(rollbacks.flat_map(deleted_paths));
+    paths
 }
 
 /// Null for an empty file, which is what many stages leave.

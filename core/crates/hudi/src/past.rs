@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lakeward_format::history::{event, row};
-use lakeward_linear::{DataFile, File, Past, Step};
+use lakeward_linear::{CleanUp, DataFile, File, Past, Step};
 use lakeward_model::{Attribution, CommitChange, Event, EventKind, HistoryRow, SnapshotId, Totals, text};
 
 use crate::{
@@ -61,6 +61,7 @@ impl Hudi {
         Past {
             steps,
             events: timeline.iter().filter_map(|entry| undoing(&self.contents, entry)).collect(),
+            clean_ups: timeline.iter().filter_map(clean_up).collect(),
             gaps,
             passing: None,
         }
@@ -155,6 +156,16 @@ fn change(contents: &Contents, commit: &Entry, turn: &Turn, totals: Option<Total
         added_bytes,
         removed_bytes,
         total_rows: totals.map(|totals| totals.rows),
+    })
+}
+
+fn clean_up(Entry { instant, at_ms, body, .. }: &Entry) -> Option<CleanUp> {
+    ["clean", "rollback", "restore"].iter().any(|action| instant.is_completed(action)).then(|| CleanUp {
+        instant: instant.time.clone(),
+        action: instant.action.clone(),
+        at_ms: *at_ms,
+        file: instant.file().to_owned(),
+        deleted: body.deleted_paths.clone(),
     })
 }
 

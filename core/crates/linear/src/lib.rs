@@ -11,7 +11,7 @@ mod table;
 mod values;
 
 pub use line::{About, DataFile, Draft, File, Line, Measured, State, partition_key, partition_label, resolve};
-pub use past::{Past, Step};
+pub use past::{CleanUp, Past, Step};
 pub use read::{Reader, Wanted};
 pub use schema::{Definition, Field, Kind, path_id};
 pub use table::table;

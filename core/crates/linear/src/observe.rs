@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lakeward_format::{observe::*, schemas};
 use lakeward_model::{
-    Change, Column, Error, Observation, RecordedColumn, RecordedCommit, RecordedRows, RefKind, Result, SnapshotId,
+    Change, Column, Error, Format, Observation, RecordedColumn, RecordedCommit, RecordedRows, RefKind, Result, SnapshotId,
     secrets::shown_pairs,
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{About, Definition, File, Line, Step};
+use crate::{About, CleanUp, Definition, File, Line, Past, Step};
 
 const MAIN: &str = "main";
 
@@ -21,6 +21,8 @@ struct Cursor {
     /// Oldest first.
     files: Vec<SeenFile>,
     commits: BTreeSet<i64>,
+    /// The metadata files of the clean-ups.
+    clean_ups: BTreeSet<String>,
     /// The newest commit, with its time.
     head: Option<(i64, i64)>,
     columns: Vec<Column>,
@@ -36,15 +38,20 @@ pub(crate) fn observe(line: &dyn Line, cursor: Option<&str>, rehash: bool) -> Re
     let cursor = cursor.map(serde_json::from_str).transpose();
     let mut cursor: Cursor =
         cursor.map_err(|cause| Error::unreadable("what was last seen of the table", cause))?.unwrap_or_default();
-    let is_costly = about.folder.is_remote() && !rehash;
-    let unwatched = if is_costly { cursor.files.len().saturating_sub(WATCHED_REMOTE_FILES) } else { 0 };
-    let watched = cursor.files.iter_mut().skip(unwatched);
-    let altered = watched.filter_map(|file| file.alteration(&about.context, &about.folder.join(&file.path), rehash));
-    let mut changes: Vec<_> = altered.map(|altered| (altered, Vec::new())).collect();
     let noticed = |change| {
         let (at_ms, metadata_file) = (about.context.clock.now_ms(), about.metadata_file.clone());
         (Observation { at_ms, metadata_file, sha256: None, change }, Vec::new())
     };
+    let mut changes = Vec::new();
+    if about.format == Format::Hudi && has_begun_anew(&past, &cursor) {
+        changes.push(noticed(Change::Replaced { by_uuid: Some(about.uuid.clone()) }));
+        (cursor, began) = (Cursor::default(), false);
+    }
+    let is_costly = about.folder.is_remote() && !rehash;
+    let unwatched = if is_costly { cursor.files.len().saturating_sub(WATCHED_REMOTE_FILES) } else { 0 };
+    let watched = cursor.files.iter_mut().skip(unwatched);
+    let altered = watched.filter_map(|file| file.alteration(&about.context, &about.folder.join(&file.path), rehash));
+    changes.extend(altered.map(|altered| (altered, Vec::new())));
 
     let present: BTreeSet<i64> = past.steps.iter().map(|step| step.id).collect();
     let new: Vec<&Step> = past.steps.iter().filter(|step| !cursor.commits.contains(&step.id)).collect();
@@ -94,6 +101,8 @@ pub(crate) fn observe(line: &dyn Line, cursor: Option<&str>, rehash: bool) -> Re
     changes.extend((!began).then(|| {
         noticed(Change::Began { format_version: about.major_version, from_creation: about.current.is_none() })
     }));
+    changes.extend(past.clean_ups.iter().filter(|own| !cursor.clean_ups.contains(&own.file)).map(cleaned));
+    cursor.clean_ups = past.clean_ups.iter().map(|clean_up| clean_up.file.clone()).collect();
     // Hudi's properties change without a commit.
     changes.extend(cursor.redefine(&line.state(None)?.definition, about).into_iter().map(noticed));
     let expired: Vec<_> = cursor.commits.difference(&present).copied().map(SnapshotId).collect();
@@ -101,6 +110,22 @@ pub(crate) fn observe(line: &dyn Line, cursor: Option<&str>, rehash: bool) -> Re
     cursor.commits = present;
     cursor.head = past.steps.last().map(|head| (head.id, head.at_ms)).or(cursor.head);
     Ok(Observed { cursor: serde_json::json!(cursor).to_string(), changes, is_partial: false })
+}
+
+/// A Hudi table has no id but its name, so only its timeline shows that it was dropped and created again.
+fn has_begun_anew(past: &Past, cursor: &Cursor) -> bool {
+    let is_all_new = past.steps.iter().all(|step| !cursor.commits.contains(&step.id));
+    let starts_empty = past.steps.first().is_none_or(|first| first.parent.is_none());
+    // A rollback can take the first commit away too.
+    !cursor.commits.is_empty() && is_all_new && starts_empty && past.events.is_empty()
+}
+
+fn cleaned(clean_up: &CleanUp) -> (Observation, Vec<FileEvent>) {
+    let CleanUp { instant, action, at_ms, file, deleted } = clean_up;
+    let events: BTreeSet<_> = deleted.iter().map(|path| FileEvent { path: path.clone(), added: false }).collect();
+    let events = Vec::from_iter(events);
+    let change = Change::Cleaned { instant: instant.clone(), action: action.clone(), files: recorded_files(&events) };
+    (Observation { at_ms: *at_ms, metadata_file: file.clone(), sha256: None, change }, events)
 }
 
 fn seen_file(about: &About, step: &Step) -> Result<SeenFile> {

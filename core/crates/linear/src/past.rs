@@ -23,10 +23,22 @@ pub struct Past {
     pub steps: Vec<Step>,
     /// What happened without a commit.
     pub events: Vec<HistoryRow>,
+    /// Oldest first.
+    pub clean_ups: Vec<CleanUp>,
     /// What the history cannot show.
     pub gaps: Vec<String>,
     /// A failure that may pass left something out, so this is neither to be cached nor recorded.
     pub passing: Option<Error>,
+}
+
+/// A deletion of files from storage that the table records without a commit.
+pub struct CleanUp {
+    pub instant: String,
+    pub action: String,
+    pub at_ms: i64,
+    /// Its metadata file, and the files that it deleted, all relative to the table's folder.
+    pub file: String,
+    pub deleted: Vec<String>,
 }
 
 #[derive(Clone, Default)]

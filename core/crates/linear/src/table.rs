@@ -21,7 +21,12 @@ pub fn table(line: Arc<dyn Line>) -> Arc<dyn Table> {
 impl Table for Linear {
     fn stamp(&self, name: &str) -> TableStamp {
         let about = self.0.about();
-        TableStamp { name: name.to_owned(), location: about.folder.to_string(), uuid: Some(about.uuid.clone()) }
+        TableStamp {
+            source: None,
+            name: name.to_owned(),
+            location: about.folder.to_string(),
+            uuid: Some(about.uuid.clone()),
+        }
     }
 
     fn own_folders(&self) -> Vec<Location> {

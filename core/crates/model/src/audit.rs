@@ -4,15 +4,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ActionKind, Actor, Confirmation, Error, JobId, JobState, Observation, Paging, Receipt, Request, TableId, TableStamp,
+    ActionKind, Actor, Confirmation, Error, JobId, JobState, Observation, Paging, Receipt, RecordedFiles, Request,
+    TableId, TableStamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LedgerEntry {
     pub hash: String,
     pub previous_hash: String,
-    /// For links: the table's id, if this Lakeward serves it. It is not part of the record.
+    /// For links: the id under which the table's record can be read, also once it is gone. It is not part of the record.
     pub table_id: Option<TableId>,
+    /// `source.namespace.table`, as this Lakeward calls it. It is not part of the record.
+    #[serde(default)]
+    pub table_name: String,
     #[serde(flatten)]
     pub record: LedgerRecord,
 }
@@ -49,6 +53,9 @@ pub struct LedgerRecord {
     pub observation: Option<Observation>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub segment: Option<Segment>,
+    /// With a job's outcome: the files that it deleted from storage. They count as removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleted_files: Option<RecordedFiles>,
 }
 
 /// A run of entries that was moved out of the database, into a signed bundle.
@@ -131,7 +138,7 @@ pub struct LedgerQuery {
     pub table: Option<TableId>,
     pub action: Option<ActionKind>,
     pub event: Option<LedgerEvent>,
-    /// Matches any part of the actor, table name, reason, summary or job id.
+    /// Matches any part of the actor, table's full name, reason, summary or job id.
     pub search: Option<String>,
     /// Only observed changes, or only all else.
     pub observed: Option<bool>,
@@ -217,6 +224,9 @@ pub struct Coverage {
     pub ledger_head: Option<String>,
     /// What the export cannot show.
     pub gaps: Vec<String>,
+    /// The sources and tables that could not be read for it, each with the cause. The gaps name them too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreached: Vec<String>,
 }
 
 /// The result of checking a signed bundle.

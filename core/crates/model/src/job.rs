@@ -41,11 +41,25 @@ impl Job {
 }
 
 /// A table as the ledger names it, independently of how it was opened.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TableStamp {
+    /// Absent for a table that was opened by its folder alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// `namespace.table`.
     pub name: String,
     pub location: String,
     pub uuid: Option<String>,
+}
+
+impl TableStamp {
+    /// `source.namespace.table`, as far as it is known.
+    pub fn full_name(&self) -> String {
+        match &self.source {
+            Some(source) => format!("{source}.{}", self.name),
+            None => self.name.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,16 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, Change, JobId, Observation, RecordedColumn, RecordedCommit, SnapshotId};
+use crate::{Actor, Change, Format, JobId, Observation, RecordedColumn, RecordedCommit, SnapshotId, TableName, text};
+
+/// A name that has a record, whether or not a table still has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AuditedTable {
+    pub name: TableName,
+    pub format: Format,
+    /// When its last table was found dropped or renamed.
+    pub gone_ms: Option<i64>,
+}
 
 /// A commit as the ledger has it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,7 +33,10 @@ pub struct PastCommit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LineageQuery {
+    /// Of the latest table that had the name and such a commit.
     Commit(SnapshotId),
+    /// The commit in this entry of the ledger. A table that is created again may use a commit's id again.
+    Entry(u64),
     /// A whole path, or a file's name.
     File(String),
     /// Any name that it has had.
@@ -50,9 +62,13 @@ pub struct CommitLineage {
     pub descendants: Vec<PastCommit>,
     pub added_files: Vec<String>,
     pub removed_files: Vec<String>,
+    /// When its table was found to have lost the name, if it has.
+    #[serde(default)]
+    pub table_gone_ms: Option<i64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct FileLife {
     pub path: String,
     pub added_by: Vec<PastCommit>,
@@ -62,6 +78,61 @@ pub struct FileLife {
     /// The snapshots that hold it now, newest first, and the refs that point at those.
     pub held_by: Vec<SnapshotId>,
     pub refs: Vec<String>,
+    pub presence: FilePresence,
+    /// The snapshots that still name it although it is missing, and whose rows can therefore not be read.
+    pub missing_from: Vec<SnapshotId>,
+    /// Oldest first.
+    pub deleted_by: Vec<FileDeletion>,
+}
+
+/// Whether a file is in storage now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FilePresence {
+    Present,
+    Missing,
+    /// Its table is gone, or its storage could not be asked.
+    #[default]
+    Unknown,
+}
+
+/// An entry of the ledger that deleted a file from storage.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FileDeletion {
+    pub sequence: u64,
+    pub at_ms: i64,
+    pub summary: String,
+    pub job: Option<JobId>,
+    /// The entry names the file. Otherwise it is a vacuum or an expiry that came after the file had left the table.
+    pub is_certain: bool,
+}
+
+impl FileLife {
+    pub fn of(path: &str) -> Self {
+        Self { path: path.to_owned(), ..Self::default() }
+    }
+
+    /// How it stands now, in a sentence or two.
+    pub fn standing(&self, format: Format) -> String {
+        let counted = |ids: &[SnapshotId]| text::counted(ids.len() as u64, format.snapshot());
+        match self.presence {
+            FilePresence::Missing if self.missing_from.is_empty() => "Deleted from storage.".to_owned(),
+            FilePresence::Missing => {
+                format!("Deleted from storage, so the rows of {} can no longer be read.", counted(&self.missing_from))
+            }
+            _ if !self.held_by.is_empty() => format!("Held by {}.", counted(&self.held_by)),
+            FilePresence::Present => format!("No {} holds it, but it is still in storage.", format.snapshot()),
+            FilePresence::Unknown if self.deleted_by.is_empty() => {
+                format!("No {} under this name holds it. Whether it is in storage is not known.", format.snapshot())
+            }
+            FilePresence::Unknown => "Deleted from storage.".to_owned(),
+        }
+    }
+
+    /// The heading for `deleted_by`.
+    pub fn deletion_heading(&self) -> &'static str {
+        if self.deleted_by.iter().all(|deletion| deletion.is_certain) { "Deleted by" } else { "Probably deleted by" }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -90,7 +161,7 @@ pub struct PastState {
 pub struct SyncReport {
     pub tables: u64,
     pub entries: u64,
-    /// The gaps, the altered files, and the tables that are gone or replaced among those entries.
+    /// The gaps, the altered files, and the tables that are gone, replaced or renamed among those entries.
     pub warnings: Vec<String>,
     /// Tables that could not be looked at.
     pub problems: Vec<String>,
@@ -110,7 +181,11 @@ impl SyncReport {
         let worrying = found.iter().filter(|found| {
             matches!(
                 found.change,
-                Change::Gap { .. } | Change::Altered { .. } | Change::Dropped {} | Change::Replaced { .. }
+                Change::Gap { .. }
+                    | Change::Altered { .. }
+                    | Change::Dropped {}
+                    | Change::Replaced { .. }
+                    | Change::Renamed { .. }
             )
         });
         self.warnings.extend(worrying.map(|found| format!("{table}: {found}")));

@@ -29,6 +29,8 @@ pub enum NoticeKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct NoticeData {
+    /// Absent for a table that was opened by its folder alone.
+    pub source: Option<String>,
     /// `namespace.table`.
     pub table: String,
     pub table_id: Option<TableId>,

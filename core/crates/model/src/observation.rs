@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, fmt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Format, RefKind, SchemaChange, SnapshotId, text};
+use crate::{Format, RefKind, SchemaChange, SnapshotId, TableStamp, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Observation {
@@ -68,9 +68,21 @@ pub enum Change {
         recorded_sha256: String,
     },
     Dropped {},
-    /// Another table now has the same location.
+    /// Another table now has the same name or folder.
     Replaced {
         by_uuid: Option<String>,
+    },
+    /// It has another name, or lies in another folder.
+    Renamed {
+        from: TableStamp,
+        to: TableStamp,
+    },
+    /// Files were deleted from storage without a commit, by a clean, a rollback or a restore in Hudi.
+    Cleaned {
+        instant: String,
+        action: String,
+        /// They count as removed.
+        files: RecordedFiles,
     },
 }
 
@@ -131,9 +143,9 @@ pub struct RecordedColumn {
 }
 
 impl Change {
-    pub const NAMES: [&str; 12] = [
+    pub const NAMES: [&str; 14] = [
         "commit", "ref", "expired", "schema", "setting", "property", "other", "began", "gap", "altered", "dropped",
-        "replaced",
+        "replaced", "renamed", "cleaned",
     ];
 
     /// Its tag in JSON.
@@ -151,6 +163,8 @@ impl Change {
             Self::Altered { .. } => 9,
             Self::Dropped {} => 10,
             Self::Replaced { .. } => 11,
+            Self::Renamed { .. } => 12,
+            Self::Cleaned { .. } => 13,
         }]
     }
 
@@ -159,13 +173,19 @@ impl Change {
     }
 }
 
+impl Observation {
+    /// That of the table, as its metadata file shows it. Only Iceberg's is named by a whole path.
+    pub fn format(&self) -> Format {
+        let is_own = |format: &Format| self.metadata_file.split('/').next() == Some(format.metadata_folder());
+        [Format::Delta, Format::Hudi].into_iter().find(is_own).unwrap_or(Format::Iceberg)
+    }
+}
+
 /// A sentence.
 impl fmt::Display for Observation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let file = text::file_name(&self.metadata_file);
-        // The other formats name their files relative to the table's folder.
-        let is_own = |format: &Format| self.metadata_file.split('/').next() == Some(format.metadata_folder());
-        let format = [Format::Delta, Format::Hudi].into_iter().find(is_own).unwrap_or(Format::Iceberg);
+        let format = self.format();
         let step = |name: String, before: &Option<String>, after: &Option<String>| match (before, after) {
             (Some(before), Some(after)) => format!("Changed {name} from {before} to {after}."),
             (None, Some(after)) => format!("Set {name} to {after}."),
@@ -222,8 +242,15 @@ impl fmt::Display for Observation {
                 text::time(self.at_ms)
             ),
             Change::Altered { .. } => format!("{file} has changed since it was recorded."),
-            Change::Dropped {} => "The table is gone: dropped, renamed or moved.".to_owned(),
-            Change::Replaced { .. } => "Another table has taken this one's place.".to_owned(),
+            Change::Dropped {} => "The table is gone: dropped, or moved out of the sources.".to_owned(),
+            Change::Replaced { .. } => "The table is gone, and another has taken its place.".to_owned(),
+            Change::Renamed { from, to } if from.full_name() == to.full_name() => {
+                format!("Moved from {} to {}.", from.location, to.location)
+            }
+            Change::Renamed { from, to } => format!("Renamed from {} to {}.", from.full_name(), to.full_name()),
+            Change::Cleaned { instant, action, files } => {
+                format!("Instant {instant} ({action}) deleted {}.", text::counted(files.removed, "file"))
+            }
         })
     }
 }

@@ -2,6 +2,8 @@
 
 use lakeward_model::Result;
 
+use crate::Location;
+
 pub trait Monitor: Sync {
     /// Starts a step. `total` is zero if it has nothing to count.
     fn step(&self, _name: &str, _total: u64) {}
@@ -17,6 +19,9 @@ pub trait Monitor: Sync {
     fn will_clean_up(&self, _clean_up: &str) -> Result<()> {
         Ok(())
     }
+
+    /// Called once a file is gone from storage, so that the ledger can name it.
+    fn deleted(&self, _file: &Location) {}
 
     /// Called before each commit attempt with an opaque mark, by which the table's format can
     /// later tell whether that attempt landed. If this fails, the attempt is not made.

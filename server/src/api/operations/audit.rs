@@ -11,9 +11,18 @@ operations! {
     Get "/ledger" ShowLedger { #[serde(flatten)] query: LedgerQuery } -> Ledger =
         Ok(Ledger { entries: lakeward.ledger(actor, &query)?, sealed_through: lakeward.sealed_through(actor)? });
 
-    /// Record what has happened to all tables since the last look.
-    Post "/ledger/sync" SyncLedger { #[serde(default)] rehash: bool } -> SyncReport =
-        lakeward.sync(actor, None, rehash);
+    /// Record what has happened to one table, or to all, since the last look.
+    Post "/ledger/sync" SyncLedger { table: Option<TableId>, #[serde(default)] rehash: bool } -> SyncReport =
+        lakeward.sync(actor, table.as_ref(), rehash);
+
+    /// Find the id of a table that the ledger knows, by its name or its folder, also after a drop or a rename.
+    Get "/ledger/names" ResolveRecordedName { name: String } -> TableId =
+        lakeward.recorded_table(actor, &name, None)?
+            .ok_or_else(|| Error::not_found(format!("The ledger has no table {name}.")));
+
+    /// Show a table's name and format as the ledger has them, and whether it is gone.
+    Get "/ledger/tables/{table}" ShowAuditedTable { table: TableId } -> AuditedTable =
+        lakeward.audited_table(actor, &table);
 
     /// Check the hash chain, and compare it with the checkpoints in a folder.
     Get "/ledger/verification" VerifyLedger {

@@ -16,8 +16,8 @@ pub(in crate::cli) enum Audit {
     Log(Log),
     /// Record what has happened to tables since the last look
     Sync {
-        /// Warehouse folders or catalog URIs [default: those of the configuration, or the current folder]
-        #[arg(value_name = "SOURCE")]
+        /// Warehouse folders, catalog URIs or tables [default: the configuration's sources, or the current folder]
+        #[arg(value_name = "SOURCE|TABLE")]
         sources: Vec<String>,
         /// Read recorded metadata files again, even if their size and time are unchanged
         #[arg(long)]
@@ -104,13 +104,16 @@ pub(in crate::cli) struct Lineage {
     pub(in crate::cli) table: Table,
     #[arg(long, value_name = "ID", group = "question", allow_negative_numbers = true)]
     pub(in crate::cli) commit: Option<SnapshotId>,
+    /// The commit in this entry of the ledger
+    #[arg(long, value_name = "NUMBER", group = "question")]
+    pub(in crate::cli) entry: Option<u64>,
     /// Its name or its path
     #[arg(long, value_name = "PATH", group = "question")]
     pub(in crate::cli) file: Option<String>,
     /// Any name that it has had
     #[arg(long, value_name = "NAME", group = "question")]
     pub(in crate::cli) column: Option<String>,
-    #[arg(long, value_name = "AGE|TIME", group = "question")]
+    #[arg(long, value_name = "AGE|TIME", group = "question", value_parser = input::period_end)]
     pub(in crate::cli) as_of: Option<Cutoff>,
 }
 

@@ -8,6 +8,7 @@ use super::{Inspector, only_in, schema_changes};
 use crate::{
     inventory::{Inventory, Listed, of_one, problem_messages, sum, totals},
     listing::Summed,
+    observe::is_change_by,
     spec::snapshot::Snapshot,
 };
 
@@ -90,7 +91,7 @@ impl Inspector {
                 .manifests
                 .iter()
                 .flat_map(|(manifest, entries)| entries.iter().map(move |entry| Listed { manifest, entry }));
-            all.filter(|listed| listed.entry.status == status && listed.entry.snapshot_id == Some(snapshot.id))
+            all.filter(|listed| listed.entry.status == status && is_change_by(snapshot, listed.manifest, listed.entry))
                 .collect()
         };
         (

@@ -6,16 +6,16 @@ use lakeward_format::observe::{
     FileEvent, differences, property_changes, recorded_files, setting_changes, without_secrets,
 };
 use lakeward_model::{
-    Attribution, Change, EntryStatus, RecordedColumn, RecordedCommit, RefKind, Result, SnapshotId, secrets::shown,
+    Attribution, Change, RecordedColumn, RecordedCommit, RefKind, Result, SnapshotId, secrets::shown,
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::unless_lost;
+use super::{is_change_by, unless_lost};
 use crate::{
     Table,
     inspect::{schema_changes, writer},
-    manifest::Depth,
+    manifest::{Depth, Entry, ManifestFile},
     spec::{
         metadata::TableMetadata,
         schema::Schema,
@@ -177,7 +177,7 @@ fn ref_move(metadata: &TableMetadata, name: String, kind: RefKind, from: Option<
 }
 
 fn commit(table: &Table, snapshot: &Snapshot, branches: Vec<String>) -> Result<(i64, Change, Vec<FileEvent>)> {
-    let events = unless_lost(own_files(table, snapshot))?;
+    let events = changed_files(table, snapshot)?;
     let commit = RecordedCommit {
         id: SnapshotId(snapshot.id),
         parent: snapshot.parent_id.map(SnapshotId),
@@ -192,14 +192,43 @@ fn commit(table: &Table, snapshot: &Snapshot, branches: Vec<String>) -> Result<(
     Ok((snapshot.timestamp_ms, Change::Commit(Box::new(commit)), events.unwrap_or_default()))
 }
 
+/// Writers need not mark what they remove, so a snapshot is compared with its parent while that can be read.
+fn changed_files(table: &Table, snapshot: &Snapshot) -> Result<Option<Vec<FileEvent>>> {
+    let only_adds = snapshot.text("operation") == Some("append");
+    if let Some(parent) = table.metadata.parent(snapshot).filter(|_| !only_adds)
+        && let Some(events) = unless_lost(files_against(table, parent, snapshot))?
+    {
+        return Ok(Some(events));
+    }
+    unless_lost(own_files(table, snapshot))
+}
+
+fn files_against(table: &Table, parent: &Snapshot, snapshot: &Snapshot) -> Result<Vec<FileEvent>> {
+    let (old, new) = (table.manifests(parent)?, table.manifests(snapshot)?);
+    // Manifests that both list cannot differ.
+    let live_in_unshared = |own: &[ManifestFile], other: &[ManifestFile]| -> Result<BTreeSet<_>> {
+        let shared: BTreeSet<_> = other.iter().map(|manifest| &manifest.path).collect();
+        let mut files = BTreeSet::new();
+        for manifest in own.iter().filter(|manifest| !shared.contains(&manifest.path)) {
+            let live = table.entries(manifest, Depth::Outline)?.into_iter().filter(Entry::is_live);
+            files.extend(live.map(|entry| (entry.file.path, entry.file.blob)));
+        }
+        Ok(files)
+    };
+    let (before, after) = (live_in_unshared(&old, &new)?, live_in_unshared(&new, &old)?);
+    let mut events = BTreeSet::new();
+    for file in before.symmetric_difference(&after) {
+        events.insert(FileEvent { path: file.0.clone(), added: after.contains(file) });
+    }
+    Ok(events.into_iter().collect())
+}
+
 /// From the snapshot's own manifests, so that its parent need not be there.
 fn own_files(table: &Table, snapshot: &Snapshot) -> Result<Vec<FileEvent>> {
     let mut events = BTreeSet::new();
     for manifest in table.manifests(snapshot)?.iter().filter(|manifest| manifest.may_be_by(snapshot.id)) {
-        let own = table
-            .entries(manifest, Depth::Outline)?
-            .into_iter()
-            .filter(|entry| entry.status != EntryStatus::Existing && entry.snapshot_id == Some(snapshot.id));
+        let entries = table.entries(manifest, Depth::Outline)?.into_iter();
+        let own = entries.filter(|entry| is_change_by(snapshot, manifest, entry));
         events.extend(own.map(|entry| FileEvent { added: entry.is_live(), path: entry.file.path }));
     }
     Ok(events.into_iter().collect())

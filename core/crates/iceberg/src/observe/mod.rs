@@ -6,11 +6,15 @@ mod changes;
 
 use changes::Seen;
 use lakeward_format::observe::{Observed, SeenFile, WATCHED_FILES, WATCHED_REMOTE_FILES};
-use lakeward_model::{Change, Error, Observation, Result, text};
+use lakeward_model::{Change, EntryStatus, Error, Observation, Result, text};
 use lakeward_storage::{as_far_as_shown, may_pass};
 use serde::{Deserialize, Serialize};
 
-use crate::{Table, spec::metadata::TableMetadata};
+use crate::{
+    Table,
+    manifest::{Entry, ManifestFile},
+    spec::{metadata::TableMetadata, snapshot::Snapshot},
+};
 
 /// How far one look goes back.
 const MOST_VERSIONS: usize = 2000;
@@ -140,6 +144,19 @@ impl Table {
             return Err(Error::unreadable(&location, "it belongs to another table"));
         }
         Ok((SeenFile::new(path, &stamp, &content), metadata))
+    }
+}
+
+/// Whether a snapshot added or removed the file of this entry, going by its own manifests alone.
+pub(crate) fn is_change_by(snapshot: &Snapshot, manifest: &ManifestFile, entry: &Entry) -> bool {
+    let names_it = entry.snapshot_id == Some(snapshot.id);
+    match entry.status {
+        EntryStatus::Existing => false,
+        EntryStatus::Added => names_it,
+        // PyIceberg may leave the id of the snapshot that added the file. No writer copies such an entry into a new manifest.
+        EntryStatus::Deleted => {
+            names_it || (snapshot.manifest_list.is_some() && manifest.added_snapshot_id == Some(snapshot.id))
+        }
     }
 }
 

@@ -110,7 +110,12 @@ impl Table {
     }
 
     pub fn stamp(&self, name: &str) -> TableStamp {
-        TableStamp { name: name.to_owned(), location: self.paths.folder.to_string(), uuid: self.metadata.uuid.clone() }
+        TableStamp {
+            source: None,
+            name: name.to_owned(),
+            location: self.paths.folder.to_string(),
+            uuid: self.metadata.uuid.clone(),
+        }
     }
 
     pub fn is_moved(&self) -> bool {

@@ -1,0 +1,258 @@
+//! Which entries, jobs and approvals belong to some names: those that an auditor's roles cover, or one table's.
+//!
+//! A name has all that was recorded under it, and the earlier record of each table that has had it. It has nothing
+//! of what a table did after leaving it, and nothing of another table that lay in the same folder.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{HashMap, HashSet},
+    rc::Rc,
+    sync::Arc,
+};
+
+use lakeward_model::{Actor, LedgerEntry, LedgerQuery, Page, Permission, Result, TableName, TableStamp};
+
+use super::{names::is_same_table, subject::Subject};
+use crate::{
+    Lakeward,
+    access::somewhere,
+    sources::{KnownTable, Listing, split_name},
+    state::{EntryFilter, Naming, State, StoredEntry},
+};
+
+pub(crate) struct Reach<'a> {
+    lakeward: &'a Lakeward,
+    wanted: Wanted<'a>,
+    listing: OnceCell<Arc<Listing>>,
+    /// By location, each read when it is first asked for.
+    places: RefCell<HashMap<String, Rc<Place>>>,
+}
+
+enum Wanted<'a> {
+    AuditedBy(&'a Actor),
+    One(&'a Subject),
+}
+
+/// What is known of the tables in one folder.
+struct Place {
+    namings: Vec<Named>,
+    /// The wanted tables that lie there now, each with its uuid once that is read.
+    listed: Vec<(KnownTable, OnceCell<Option<String>>)>,
+}
+
+/// A naming, with what this process calls it.
+pub(super) struct Named {
+    pub(super) naming: Naming,
+    pub(super) name: TableName,
+    /// The address of its source, if this process has that.
+    pub(super) source: Option<String>,
+}
+
+impl Lakeward {
+    pub(crate) fn reach<'a>(&'a self, actor: &'a Actor) -> Result<Reach<'a>> {
+        somewhere(actor, Permission::Auditor)?;
+        Ok(Reach::new(self, Wanted::AuditedBy(actor)))
+    }
+
+    /// Whether the actor may read a job or an approval of that time.
+    pub(crate) fn may_audit(&self, actor: &Actor, table: &TableStamp, at_ms: i64) -> bool {
+        self.reach(actor).and_then(|reach| reach.covers(table, at_ms)).unwrap_or(false)
+    }
+
+    pub(super) fn reach_of<'a>(&'a self, subject: &'a Subject) -> Reach<'a> {
+        Reach::new(self, Wanted::One(subject))
+    }
+
+    /// A table that a catalog names is not also named by the folder that somebody opened it by.
+    pub(super) fn name_all(&self, namings: Vec<Naming>) -> Vec<Named> {
+        let key = |naming: &Naming| (naming.table.location.clone(), naming.table.uuid.clone());
+        let in_catalogs: HashSet<_> =
+            namings.iter().filter(|naming| naming.address.catalog.is_some()).map(key).collect();
+        let mut named = Vec::new();
+        for naming in namings {
+            if naming.address.catalog.is_some() || naming.table.source.is_some() || !in_catalogs.contains(&key(&naming))
+            {
+                let (name, source) = self.0.sources.recorded_name(&naming);
+                named.push(Named { naming, name, source });
+            }
+        }
+        named
+    }
+}
+
+impl<'a> Reach<'a> {
+    fn new(lakeward: &'a Lakeward, wanted: Wanted<'a>) -> Self {
+        Self { lakeward, wanted, listing: OnceCell::new(), places: RefCell::default() }
+    }
+
+    /// Nothing that is selected needs to be asked about.
+    pub(crate) fn is_unlimited(&self) -> bool {
+        match self.wanted {
+            Wanted::AuditedBy(actor) => actor.may_everywhere(Permission::Auditor),
+            Wanted::One(subject) => subject.is_whole_folder,
+        }
+    }
+
+    /// Of something that a person did at that time.
+    pub(crate) fn covers(&self, table: &TableStamp, at_ms: i64) -> Result<bool> {
+        self.covers_entry(table, at_ms, false)
+    }
+
+    pub(super) fn covers_entry(&self, table: &TableStamp, at_ms: i64, is_observed: bool) -> Result<bool> {
+        if self.is_unlimited() || name_in(table).is_some_and(|name| self.wants(&name, None)) {
+            return Ok(true);
+        }
+        if table.location.is_empty() {
+            return Ok(false);
+        }
+        let place = self.place(&table.location)?;
+        if place.namings.iter().any(|named| self.wants_named(named) && named.has(table, at_ms, is_observed)) {
+            return Ok(true);
+        }
+        // What was done by a folder's path, without reading the table, belongs to whichever table lay there then.
+        let could_be_former =
+            place.namings.iter().any(|named| named.naming.until_ms.is_some_and(|until| at_ms < until));
+        Ok(place.listed.iter().any(|(known, uuid)| {
+            let uuid = || uuid.get_or_init(|| known.handle.view().ok()?.stamp("").uuid);
+            let is_it = match table.uuid {
+                Some(_) => *uuid() == table.uuid,
+                None => table.source.is_none() && !could_be_former,
+            };
+            is_it || table.name == known.name.qualified()
+        }))
+    }
+
+    /// Newest first. `state` is the ledger, or a copy that has its sealed entries too.
+    pub(super) fn entries(&self, state: &State, query: &LedgerQuery) -> Result<Page<StoredEntry>> {
+        let locations = match self.wanted {
+            Wanted::AuditedBy(_) => None,
+            Wanted::One(subject) => Some(subject.locations.as_slice()),
+        };
+        let filter = EntryFilter { locations, found_by_name: self.found_by_name(query.search.as_deref())?, query };
+        let page = if self.is_unlimited() {
+            state.entries(&filter)?
+        } else {
+            let mut numbers = Vec::new();
+            for head in state.entry_heads(&filter)? {
+                if self.covers_entry(&head.table, head.at_ms, head.is_observed)? {
+                    numbers.push(head.sequence);
+                }
+            }
+            let shown = query.paging.cut(numbers);
+            Page { items: state.entries_numbered(&shown.items)?, ..query.paging.locate(shown.total) }
+        };
+        let mut items = Vec::new();
+        for StoredEntry { entry, json } in page.items {
+            items.push(StoredEntry { entry: self.labelled(entry)?, json });
+        }
+        Ok(Page { items, ..query.paging.locate(page.total) })
+    }
+
+    /// With the name that this process has for its table, and the id under which the reader finds that table's record.
+    fn labelled(&self, entry: LedgerEntry) -> Result<LedgerEntry> {
+        let (table, at_ms) = (&entry.record.table, entry.record.at_ms);
+        if table.location.is_empty() {
+            return Ok(LedgerEntry { table_name: table.full_name(), ..entry });
+        }
+        let place = self.place(&table.location)?;
+        let wanted = || place.namings.iter().filter(|named| self.wants_named(named));
+        let is_by_folder = table.source.is_none() && !table.name.contains('.');
+        let then = wanted()
+            .filter(|named| named.source.is_some() && named.naming.until_ms.is_none_or(|until| at_ms <= until))
+            .find(|named| named.is_called(table) || (is_by_folder && is_same_table(&named.naming.table, table)));
+        let listed = place.listed.iter().map(|(known, _)| known).find(|known| known.name.qualified() == table.name);
+        let table_name = match (then, listed) {
+            (Some(named), _) => named.name.full(),
+            (None, Some(known)) if table.source.is_none() => known.name.full(),
+            _ => table.full_name(),
+        };
+        let table_id = match self.wanted {
+            Wanted::One(subject) => Some(subject.name.id.clone()),
+            Wanted::AuditedBy(_) => match then.or_else(|| wanted().rfind(|named| named.has(table, at_ms, true))) {
+                Some(named) => {
+                    let same = place.listed.iter().find(|(known, _)| known.address == named.naming.address);
+                    Some(same.map_or(&named.name, |(known, _)| &known.name).id.clone())
+                }
+                None => match (listed, place.listed.as_slice()) {
+                    (Some(known), _) | (None, [(known, _)]) => Some(known.name.id.clone()),
+                    (None, _) => name_in(table).map(|name| name.id),
+                },
+            },
+        };
+        Ok(LedgerEntry { table_id, table_name, ..entry })
+    }
+
+    /// The location and recorded name of each table that this process calls like that, though its entries may not.
+    fn found_by_name(&self, search: Option<&str>) -> Result<Vec<(String, String)>> {
+        let Some(search) = search.map(|search| search.trim().to_lowercase()) else { return Ok(Vec::new()) };
+        let mut found = Vec::new();
+        for Named { naming, name, .. } in self.lakeward.name_all(self.lakeward.0.state.namings()?) {
+            if name.full().to_lowercase().contains(&search) {
+                let by_folder = lakeward_model::text::file_name(&naming.table.location).to_owned();
+                found.extend([name.qualified(), by_folder].map(|called| (naming.table.location.clone(), called)));
+            }
+        }
+        Ok(found)
+    }
+
+    fn wants(&self, name: &TableName, source: Option<&str>) -> bool {
+        match self.wanted {
+            Wanted::AuditedBy(actor) => actor.may(Permission::Auditor, name),
+            Wanted::One(subject) => subject.is_called(name, source),
+        }
+    }
+
+    fn wants_named(&self, named: &Named) -> bool {
+        self.wants(&named.name, named.source.as_deref())
+    }
+
+    fn place(&self, location: &str) -> Result<Rc<Place>> {
+        if let Some(place) = self.places.borrow().get(location) {
+            return Ok(place.clone());
+        }
+        let is_there = |known: &&KnownTable| known.folder.as_ref().is_some_and(|folder| folder.as_str() == location);
+        let listed: Vec<_> = match self.wanted {
+            Wanted::AuditedBy(actor) => {
+                let listing = self.listing.get_or_init(|| self.lakeward.0.sources.listing_at_hand());
+                listing
+                    .tables
+                    .iter()
+                    .filter(is_there)
+                    .filter(|known| actor.may(Permission::Auditor, &known.name))
+                    .collect()
+            }
+            Wanted::One(subject) => subject.live.iter().filter(is_there).collect(),
+        };
+        let place = Rc::new(Place {
+            listed: listed.into_iter().map(|known| (known.clone(), OnceCell::new())).collect(),
+            namings: self.lakeward.name_all(self.lakeward.0.state.namings_at(location)?),
+        });
+        self.places.borrow_mut().insert(location.to_owned(), place.clone());
+        Ok(place)
+    }
+}
+
+impl Named {
+    fn is_called(&self, table: &TableStamp) -> bool {
+        table.name == self.naming.table.name || table.name == self.name.qualified()
+    }
+
+    /// Of something that was recorded for its folder.
+    fn has(&self, table: &TableStamp, at_ms: i64, is_observed: bool) -> bool {
+        let Naming { since_ms, until_ms, .. } = self.naming;
+        let until_ms = until_ms.unwrap_or(i64::MAX);
+        if self.is_called(table) && at_ms <= until_ms {
+            return true;
+        }
+        // A job under another name may have come before the look that noticed the rename. An observation never does.
+        if is_same_table(&self.naming.table, table) {
+            return at_ms < since_ms || (at_ms < until_ms && (is_observed || table.source.is_none()));
+        }
+        table.uuid.is_none() && table.source.is_none() && (since_ms..until_ms).contains(&at_ms)
+    }
+}
+
+/// The name that a stamp itself gives, if it has a source.
+pub(super) fn name_in(table: &TableStamp) -> Option<TableName> {
+    Some(split_name(table.source.as_ref()?, &table.name, None))
+}
