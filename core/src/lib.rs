@@ -13,6 +13,7 @@ mod handover;
 mod jobs;
 mod notices;
 mod policies;
+mod raw_values;
 mod reader;
 mod sources;
 mod state;

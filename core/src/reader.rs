@@ -4,18 +4,18 @@ use std::{io::Write, sync::Arc};
 
 use lakeward_format::{Inspector, Table};
 use lakeward_model::{
-    ActionKind, Actor, CheckReport, Comparison, DiffQuery, Explanation, ExportFormat, FileGroup, FileList, FileView,
-    FilesQuery, FindQuery, Finding, Format, FoundCommits, History, HistoryQuery, LogView, ManifestList, ManifestView,
-    Page, Paging, Partitioning, Partitions, PartitionsQuery, Permission, Properties, RawMetadata, Result, RowDiff,
-    RowsQuery, RowsView, SchemaVersion, SnapshotId, SnapshotView, StorageReport, TableSummary, TrendPoint, Unavailable,
-    Via, Window, secrets,
+    ActionKind, Actor, CheckReport, Comparison, DiffQuery, Error, Explanation, ExportFormat, FileGroup, FileList,
+    FileView, FilesQuery, FindQuery, Finding, Format, FoundCommits, History, HistoryQuery, LogView, ManifestList,
+    ManifestView, Page, Paging, Partitioning, Partitions, PartitionsQuery, Permission, Properties, RawMetadata, Result,
+    RowDiff, RowsQuery, RowsView, SchemaVersion, SnapshotId, SnapshotView, StorageReport, TableSummary, TrendPoint,
+    Unavailable, Via, Window, row_values, secrets, text,
 };
 use lakeward_storage::Location;
 
 use crate::{
     Lakeward,
     access::on_table,
-    lock,
+    lock, raw_values,
     sources::{KnownTable, other_formats},
 };
 
@@ -115,7 +115,16 @@ impl TableReader {
 
     /// `paging` applies to both lists of files.
     pub fn snapshot(&self, id: SnapshotId, paging: Paging) -> Result<SnapshotView> {
-        self.inspector.snapshot(id, paging)
+        let mut view = self.inspector.snapshot(id, paging)?;
+        let has_values = view.summary.iter().any(|(key, value)| row_values::summary_value(key, value) != value);
+        if has_values
+            && !self.shows_values(&format!("Viewed the summary of {} {id}, in the table", self.format().snapshot()))
+        {
+            for (key, value) in &mut view.summary {
+                *value = row_values::summary_value(key, value).to_owned();
+            }
+        }
+        Ok(view)
     }
 
     /// `from` and `to` are snapshot ids, branches, tags or times. `paging` applies to all lists.
@@ -172,6 +181,11 @@ impl TableReader {
     pub fn find(&self, query: &FindQuery) -> Result<FoundCommits> {
         self.see_rows(ActionKind::ViewRows, "Searched the history", Some(&query.filter))?;
         self.inspector.find(query)
+    }
+
+    /// For a view that can do without its values.
+    fn shows_values(&self, what: &str) -> bool {
+        self.see_rows(ActionKind::ViewRows, what, None).is_ok()
     }
 
     /// No value is shown unless the ledger has it. Whoever runs the command line could read the files anyway.
@@ -269,6 +283,13 @@ impl TableReader {
 
     /// `file` is one of [`Properties::metadata_files`]; `None` is the current one. Pages hold lines.
     pub fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata> {
-        self.inspector.raw_metadata(file, paging)
+        let whole = self.inspector.raw_metadata(file, Paging::ALL)?;
+        let mut document =
+            serde_json::from_str(&whole.lines.items.concat()).map_err(|cause| Error::unreadable(&whole.file, cause))?;
+        let what = format!("Viewed {}, in the table", text::file_name(&whole.file));
+        if raw_values::hide_values(&mut document) && !self.shows_values(&what) {
+            return Ok(lakeward_format::raw_metadata(&whole.file, document, paging));
+        }
+        Ok(RawMetadata { file: whole.file, lines: paging.cut(whole.lines.items) })
     }
 }

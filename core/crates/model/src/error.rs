@@ -36,8 +36,9 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// Messages quote addresses and other programs' answers, and end up in logs, so secrets are hidden here.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: crate::secrets::masked(&message.into()) }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {

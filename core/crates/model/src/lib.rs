@@ -29,6 +29,7 @@ mod plan;
 mod policy;
 mod receipt;
 mod request;
+pub mod row_values;
 mod rows;
 mod schema;
 pub mod secrets;

@@ -120,11 +120,23 @@ pub struct Edit {
     pub before: Option<String>,
     /// Absent for something that goes.
     pub after: Option<String>,
+    /// It is for checking the plan where it was made, and is neither stored nor sent.
+    #[serde(skip)]
+    pub effect: Option<Effect>,
+}
+
+/// What an edit brings about that needs more than the operator's role.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// New files would go into this folder.
+    WritesTo(String),
+    /// A column's values would become partition values, which every viewer sees.
+    RevealsValues,
 }
 
 impl Edit {
     pub fn new(subject: impl Into<String>, before: Option<String>, after: Option<String>) -> Self {
-        Self { subject: subject.into(), before, after }
+        Self { subject: subject.into(), before, after, effect: None }
     }
 }
 

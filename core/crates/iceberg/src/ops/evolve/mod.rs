@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use columns::Columns;
 pub(super) use columns::{ensure_distinct, number_fields};
-use lakeward_model::{ChangeDetail, Edit, Error, Preview, Result, Warning, text::counted};
+use lakeward_model::{ChangeDetail, Edit, Effect, Error, Preview, Result, Warning, secrets, text::counted};
 use lakeward_rows::Order;
 use parse::Change;
 use partitioning::Partitioning;
@@ -31,11 +31,15 @@ use crate::{
         metadata::TableMetadata,
         partition::{SortField, SortOrder},
         schema::{Primitive, Schema},
+        transform::Transform,
         update::Update,
     },
 };
 
 const TITLE: &str = "Evolve the table";
+/// Those that send new files to a folder.
+const FOLDER_PROPERTIES: [&str; 4] =
+    ["write.data.path", "write.metadata.path", "write.object-storage.path", "write.folder-storage.path"];
 
 /// A table's definition while changes are applied to it.
 struct Definition<'a> {
@@ -119,24 +123,36 @@ fn work_out(table: &Table, changes: &[String]) -> Result<(Edits, TableMetadata)>
     let after = before.updated(&updates, "", before.last_updated_ms)?;
 
     let mut shown = schema_edits(before.schema(), after.schema());
-    let mut compare = |subject: &str, differs: bool, describe: &dyn Fn(&TableMetadata) -> Option<String>| {
-        shown.extend(differs.then(|| Edit::new(subject, describe(before), describe(&after))));
+    let edit = |subject: &str, describe: &dyn Fn(&TableMetadata) -> Option<String>| {
+        Edit::new(subject, describe(before), describe(&after))
     };
-    compare("format version", before.format_version != after.format_version, &|metadata| {
-        Some(metadata.format_version.to_string())
-    });
-    compare("partitioning", before.spec().spec_id != after.spec().spec_id, &|metadata| {
-        Some(metadata.describe_spec(metadata.spec().spec_id))
-    });
-    compare("sort order", before.default_sort_order_id != after.default_sort_order_id, &|metadata| {
-        Some(metadata.describe_sort_order(metadata.default_sort_order_id))
-    });
-    for key in before.properties.keys().chain(after.properties.keys()).collect::<std::collections::BTreeSet<_>>() {
-        compare(&format!("property {key}"), before.properties.get(key) != after.properties.get(key), &|metadata| {
-            metadata.properties.get(key).map(|value| lakeward_model::secrets::shown(key, value).to_owned())
-        });
+    if before.format_version != after.format_version {
+        shown.push(edit("format version", &|metadata| Some(metadata.format_version.to_string())));
+    }
+    if before.spec().spec_id != after.spec().spec_id {
+        let effect = has_new_partition_field(before, &after).then_some(Effect::RevealsValues);
+        let describe = |metadata: &TableMetadata| Some(metadata.describe_spec(metadata.spec().spec_id));
+        shown.push(Edit { effect, ..edit("partitioning", &describe) });
+    }
+    if before.default_sort_order_id != after.default_sort_order_id {
+        shown.push(edit("sort order", &|metadata| Some(metadata.describe_sort_order(metadata.default_sort_order_id))));
+    }
+    for (key, _, value) in lakeward_format::observe::differences(&before.properties, &after.properties) {
+        let effect = value.filter(|_| FOLDER_PROPERTIES.contains(&key.as_str())).map(Effect::WritesTo);
+        let describe = |metadata: &TableMetadata| {
+            metadata.properties.get(&key).map(|value| secrets::shown(&key, value).to_owned())
+        };
+        shown.push(Edit { effect, ..edit(&format!("property {key}"), &describe) });
     }
     Ok((Edits { updates, shown }, after))
+}
+
+fn has_new_partition_field(before: &TableMetadata, after: &TableMetadata) -> bool {
+    let known = &before.spec().fields;
+    after.spec().fields.iter().any(|field| {
+        field.transform != Transform::Void
+            && !known.iter().any(|old| old.source_id == field.source_id && old.transform == field.transform)
+    })
 }
 
 impl<'a> Definition<'a> {

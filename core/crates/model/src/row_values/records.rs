@@ -1,0 +1,139 @@
+//! Takes row values and secrets out of requests, jobs and the ledger's records.
+
+use super::{
+    filter::{filter_without_values, message_without_values},
+    summary_value,
+};
+use crate::{
+    ActionKind, Change, CompactRequest, Job, LedgerRecord, Observation, ReceiptDetail, Request,
+    secrets::{self, masked},
+};
+
+/// What stands between a recorded view of rows and its filter.
+const BEFORE_FILTER: &str = " where ";
+
+impl Request {
+    pub fn filter(&self) -> Option<&str> {
+        match self {
+            Self::Compact(request) => request.filter.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Those whose rows it copies into the table.
+    pub fn loaded_files(&self) -> &[String] {
+        match self {
+            Self::Append { files, .. } => files,
+            Self::Create(request) => &request.files,
+            _ => &[],
+        }
+    }
+
+    pub fn hide_values(&mut self) {
+        if let Self::Compact(CompactRequest { filter: Some(filter), .. }) = self {
+            *filter = filter_without_values(filter);
+        }
+    }
+}
+
+impl Job {
+    pub fn hide_values(&mut self) {
+        if let (Some(filter), Some(error)) = (self.request.filter(), &mut self.error) {
+            error.message = message_without_values(&error.message, filter);
+        }
+        self.request.hide_values();
+    }
+}
+
+impl LedgerRecord {
+    /// Every record goes through this on its way into the ledger, and those of earlier releases on their way out.
+    pub fn hide_values(&mut self) {
+        if let Some(request) = &mut self.request {
+            if let (Some(filter), Some(error)) = (request.filter(), &mut self.error) {
+                error.message = message_without_values(&error.message, filter);
+                self.summary = message_without_values(&self.summary, filter);
+            }
+            request.hide_values();
+        }
+        // The record's format has no field for a view's filter.
+        if matches!(self.action, ActionKind::ViewRows | ActionKind::Export)
+            && let Some((view, filter)) = self.summary.split_once(BEFORE_FILTER)
+        {
+            let filter = filter_without_values(filter.strip_suffix('.').unwrap_or(filter));
+            self.summary = format!("{view}{BEFORE_FILTER}{filter}.");
+        }
+        if let Some(observation) = &mut self.observation {
+            observation.hide_values();
+        }
+    }
+
+    /// Like [`Self::hide_values`], but for every reader.
+    pub fn hide_secrets(&mut self) {
+        let mut texts = vec![&mut self.reason];
+        texts.extend(self.error.as_mut().map(|error| &mut error.message));
+        if let Some(confirmation) = &mut self.confirmation {
+            texts.push(&mut confirmation.reason);
+            texts.extend(&mut confirmation.emergency);
+        }
+        match &mut self.request {
+            Some(Request::Evolve { changes }) => texts.extend(changes),
+            Some(Request::Create(request)) => texts.extend(&mut request.properties),
+            _ => {}
+        }
+        if let Some(ReceiptDetail::Change { edits, .. }) = self.receipt.as_mut().map(|receipt| &mut receipt.detail) {
+            for edit in edits {
+                // The subject of a property ends in its key.
+                let key = edit.subject.strip_prefix("property ");
+                for value in edit.before.iter_mut().chain(&mut edit.after) {
+                    *value = key.map_or_else(|| masked(value), |key| secrets::shown(key, value).to_owned());
+                }
+            }
+        }
+        if let Some(observation) = &mut self.observation {
+            let written = observation.clone();
+            observation.hide_secrets();
+            if *observation != written {
+                self.summary = observation.to_string();
+            }
+        }
+        // A filter loses its values by its own rules, which a column named like a secret must not upset.
+        if !matches!(self.action, ActionKind::ViewRows | ActionKind::Export) {
+            texts.push(&mut self.summary);
+        }
+        for text in texts {
+            *text = masked(text);
+        }
+    }
+}
+
+impl Observation {
+    fn hide_values(&mut self) {
+        if let Change::Commit(commit) = &mut self.change {
+            for (key, value) in &mut commit.summary {
+                *value = summary_value(key, value).to_owned();
+            }
+        }
+    }
+
+    fn hide_secrets(&mut self) {
+        match &mut self.change {
+            Change::Commit(commit) => {
+                for (key, value) in &mut commit.summary {
+                    *value = secrets::shown(key, value).to_owned();
+                }
+                commit.says.application = commit.says.application.as_deref().map(masked);
+            }
+            Change::Property { key, before, after } => {
+                for value in before.iter_mut().chain(after) {
+                    *value = secrets::shown(key, value).to_owned();
+                }
+            }
+            Change::Setting { before, after, .. } => {
+                for value in before.iter_mut().chain(after) {
+                    *value = masked(value);
+                }
+            }
+            _ => {}
+        }
+    }
+}
