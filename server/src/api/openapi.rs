@@ -1,6 +1,6 @@
 //! The OpenAPI document, generated from the operations' types.
 
-use lakeward_model::{Error, Notice};
+use lakeward_model::{ActionKind, Error, Format, Notice, defaults};
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
@@ -22,6 +22,8 @@ pub(crate) fn document() -> Value {
         "requestBody": {"content": document.content::<Notice>()},
         "responses": {"2XX": {"description": "Anything else is tried again."}},
     }});
+    let mut schemas = Value::Object(document.schemas.take_definitions(true));
+    add_defaults(&mut schemas);
     json!({
         "openapi": "3.1.0",
         "info": {
@@ -35,9 +37,49 @@ pub(crate) fn document() -> Value {
         "webhooks": {"notice": notice},
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": document.schemas.take_definitions(true),
+            "schemas": schemas,
         },
     })
+}
+
+/// Adds its defaults to the description of each option, in requests and in the steps of policies.
+fn add_defaults(schemas: &mut Value) {
+    let all = [Format::Iceberg, Format::Delta, Format::Hudi];
+    let named = [
+        ("RollbackRequest", ActionKind::Rollback, &all[..]),
+        ("ExpireRequest", ActionKind::Expire, &all),
+        ("OrphansRequest", ActionKind::Orphans, &all),
+        ("CompactRequest", ActionKind::Compact, &all),
+        ("RewriteManifestsRequest", ActionKind::RewriteManifests, &all),
+        ("RewriteDeletesRequest", ActionKind::RewriteDeletes, &all),
+        ("CreateRequest", ActionKind::Create, &all),
+        ("CleanLogRequest", ActionKind::CleanLog, &all),
+        ("CompactStep", ActionKind::Compact, &all[..2]),
+        ("ExpireStep", ActionKind::Expire, &all[..2]),
+        ("OrphansStep", ActionKind::Orphans, &all[..2]),
+    ];
+    for (name, action, formats) in named {
+        if let Some(schema) = schemas.get_mut(name) {
+            describe_options(schema, action, formats);
+        }
+    }
+    for variant in schemas.pointer_mut("/Request/oneOf").and_then(Value::as_array_mut).into_iter().flatten() {
+        let name = &variant["properties"]["action"]["const"];
+        if let Some(action) = ActionKind::ALL.into_iter().find(|action| name == action.name()) {
+            describe_options(variant, action, &all);
+        }
+    }
+}
+
+fn describe_options(schema: &mut Value, action: ActionKind, formats: &[Format]) {
+    for (field, own) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        let option = if field == "target_file_size_bytes" { "target_size" } else { field.trim_end_matches("_bytes") };
+        if let (Some(default), Some(own)) = (defaults::across(formats, action, option), own.as_object_mut()) {
+            let earlier = own.get("description").and_then(Value::as_str).unwrap_or_default();
+            let description = format!("{earlier} If absent: {default}.");
+            own.insert("description".to_owned(), description.trim_start().into());
+        }
+    }
 }
 
 impl Visitor for Document {

@@ -36,7 +36,7 @@ use crate::{
 const PAGE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) fn run() -> ExitCode {
-    let matches = Cli::command().get_matches();
+    let matches = args::with_defaults(Cli::command()).get_matches();
     let Cli { command, state, catalog, memory, config, set, pyiceberg, server, json, log_json } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let is_server = matches!(command, Command::Demo { .. } | Command::Serve { .. });
@@ -102,7 +102,7 @@ fn exit_code(error: &Error) -> ExitCode {
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "lakeward", &mut script);
+    clap_complete::generate(shell, &mut args::with_defaults(Cli::command()), "lakeward", &mut script);
     output::print(&script)
 }
 

@@ -165,7 +165,6 @@ pub(in crate::cli) struct Rollback {
     /// Take back the rollback that this job made
     #[arg(long, value_name = "JOB")]
     undo: Option<String>,
-    /// [default: main]
     #[arg(long, value_name = "NAME", conflicts_with = "undo")]
     branch: Option<String>,
     /// Also restore the schema, the partition spec and the sort order of that time
@@ -186,10 +185,10 @@ pub(in crate::cli) struct Rollback {
 pub(in crate::cli) struct Expire {
     #[command(flatten)]
     change: Change,
-    /// Like 36h, 7d or 2026-12-01 [default: history.expire.max-snapshot-age-ms, or 5d; for Delta Lake, delta.deletedFileRetentionDuration, or 7d]
+    /// Like 36h, 7d or 2026-12-01
     #[arg(long, value_name = "AGE|TIME")]
     older_than: Option<Cutoff>,
-    /// Snapshots to keep on each branch, however old [default: history.expire.min-snapshots-to-keep, or 1]
+    /// Snapshots to keep on each branch, or Delta versions or Hudi commits to keep the files of, however old
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     retain_last: Option<u64>,
     /// Expire just this snapshot; may be repeated
@@ -210,7 +209,7 @@ pub(in crate::cli) struct Expire {
 pub(in crate::cli) struct CleanLog {
     #[command(flatten)]
     change: Change,
-    /// Like 36h, 30d or 2026-12-01 [default: delta.logRetentionDuration, or 30d]
+    /// Like 36h, 30d or 2026-12-01
     #[arg(long, value_name = "AGE|TIME")]
     older_than: Option<Cutoff>,
     /// Allow an age under the log's retention
@@ -225,19 +224,19 @@ pub(in crate::cli) struct Compact {
     /// Only this partition, as `lakeward partitions` labels it; may be repeated
     #[arg(long, value_name = "PARTITION")]
     partition: Vec<String>,
-    /// Like 256MiB [default: write.target-file-size-bytes, or 512MiB]
+    /// Like 256MiB
     #[arg(long, alias = "target-file-size-bytes", value_name = "SIZE", value_parser = input::size)]
     target_size: Option<u64>,
-    /// Smaller files are rewritten [default: 75% of the target]
+    /// Smaller files are rewritten
     #[arg(long, alias = "min-file-size-bytes", value_name = "SIZE", value_parser = input::size)]
     min_file_size: Option<u64>,
-    /// Larger files are split [default: 180% of the target]
+    /// Larger files are split
     #[arg(long, alias = "max-file-size-bytes", value_name = "SIZE", value_parser = input::size)]
     max_file_size: Option<u64>,
-    /// A partition with this many small files is always rewritten [default: 5]
+    /// A partition with this many small files is always rewritten
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     min_input_files: Option<u64>,
-    /// Larger partitions are rewritten in several groups [default: 100GiB]
+    /// Larger partitions are rewritten in several groups
     #[arg(long, alias = "max-file-group-size-bytes", value_name = "SIZE", value_parser = input::size)]
     max_file_group_size: Option<u64>,
     /// Rewrite every file, whatever its size
@@ -246,16 +245,15 @@ pub(in crate::cli) struct Compact {
     /// Only files that may hold rows which meet this SQL condition; they are rewritten whole
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     filter: Option<String>,
-    /// [default: main]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// Like "region, ts DESC" or "zorder(x, y)"; "table" is the table's own order [default: unsorted]
+    /// Like "region, ts DESC" or "zorder(x, y)"; "table" is the table's own order
     #[arg(long, alias = "sort-order", value_name = "ORDER")]
     sort: Option<String>,
     /// A file to which this many delete files apply is rewritten, whatever its size
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     delete_file_threshold: Option<u64>,
-    /// Likewise a file of whose rows this share is known to be deleted [default: 0.3]
+    /// Likewise a file of whose rows this share is known to be deleted
     #[arg(long, value_name = "RATIO")]
     delete_ratio_threshold: Option<f64>,
     /// Move the files of older partition specs into the current one, whatever their size
@@ -264,7 +262,7 @@ pub(in crate::cli) struct Compact {
     /// Commit groups as they finish
     #[arg(long)]
     partial_progress: bool,
-    /// With --partial-progress [default: 10]
+    /// With --partial-progress
     #[arg(long, value_name = "N", requires = "partial_progress", value_parser = at_least_one)]
     max_commits: Option<u64>,
     /// Read the new files back before the commit, and compare a digest of their values

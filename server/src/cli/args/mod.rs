@@ -2,6 +2,7 @@
 
 mod audit;
 mod change;
+mod defaults;
 mod repair;
 mod upkeep;
 
@@ -10,6 +11,7 @@ use std::{net::SocketAddr, path::PathBuf};
 pub(super) use audit::*;
 pub(super) use change::{Changing, Order};
 use clap::{Args, Parser, Subcommand};
+pub(super) use defaults::with_defaults;
 use lakeward_model::{SnapshotId, input};
 pub(super) use upkeep::{Jobs, Policies};
 

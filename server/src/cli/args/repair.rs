@@ -37,7 +37,6 @@ pub(in crate::cli) struct Revert {
     /// The snapshot id of the commit
     #[arg(allow_negative_numbers = true)]
     pub(super) snapshot: String,
-    /// [default: main]
     #[arg(long, value_name = "NAME")]
     pub(super) branch: Option<String>,
 }
@@ -116,7 +115,7 @@ pub(in crate::cli) struct CherryPick {
 pub(in crate::cli) struct Orphans {
     #[command(flatten)]
     pub(super) change: Change,
-    /// Like 7d or 2026-12-01 [default: 3d]
+    /// Like 7d or 2026-12-01
     #[arg(long, value_name = "AGE|TIME")]
     pub(super) older_than: Option<Cutoff>,
     /// Allow an age under 24 hours, which can damage a table that is being written
@@ -152,13 +151,12 @@ pub(in crate::cli) struct Quarantine {
 pub(in crate::cli) struct RewriteManifests {
     #[command(flatten)]
     pub(super) change: Change,
-    /// [default: main]
     #[arg(long, value_name = "NAME")]
     pub(super) branch: Option<String>,
-    /// Only the manifests of this partition spec [default: all]
+    /// Only the manifests of this partition spec
     #[arg(long, value_name = "ID")]
     pub(super) spec_id: Option<i32>,
-    /// [default: commit.manifest.target-size-bytes, or 8MiB]
+    /// Like 16MiB
     #[arg(long, value_name = "SIZE", value_parser = input::size)]
     pub(super) target_size: Option<u64>,
 }
@@ -167,10 +165,9 @@ pub(in crate::cli) struct RewriteManifests {
 pub(in crate::cli) struct RewriteDeletes {
     #[command(flatten)]
     pub(super) change: Change,
-    /// [default: main]
     #[arg(long, value_name = "NAME")]
     pub(super) branch: Option<String>,
-    /// A partition needs this many position delete files [default: 5]
+    /// A partition needs this many position delete files
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     pub(super) min_input_files: Option<u64>,
     /// Rewrite every position delete file
@@ -182,7 +179,6 @@ pub(in crate::cli) struct RewriteDeletes {
 pub(in crate::cli) struct Repair {
     #[command(flatten)]
     pub(super) change: Change,
-    /// [default: main]
     #[arg(long, value_name = "NAME")]
     pub(super) branch: Option<String>,
 }
@@ -203,7 +199,6 @@ pub(in crate::cli) struct Append {
     /// Parquet files, whose columns are matched by name
     #[arg(value_name = "FILE", required = true, value_parser = absolute)]
     pub(super) files: Vec<String>,
-    /// [default: main]
     #[arg(long, value_name = "NAME")]
     pub(super) branch: Option<String>,
 }
@@ -221,7 +216,6 @@ pub(in crate::cli) struct Create {
     /// Like "day(ts), region"
     #[arg(long, value_name = "FIELDS")]
     pub(super) partition_by: Option<String>,
-    /// [default: 2]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=3))]
     pub(super) format_version: Option<u8>,
     /// May be repeated
