@@ -24,6 +24,11 @@ pub(crate) fn submit(class: &'static str, label: impl Into<String>) -> AnyView {
     view! { <button class=class>{label.into()}</button> }.into_any()
 }
 
+/// One of a form's several buttons, which sends its name as a flag.
+pub(crate) fn named_submit(class: &'static str, name: &'static str, label: impl Into<String>) -> AnyView {
+    view! { <button class=class name=name value="1">{label.into()}</button> }.into_any()
+}
+
 fn labelled(class: &'static str, content: AnyView) -> AnyView {
     view! { <label class=class>{content}</label> }.into_any()
 }

@@ -1,33 +1,40 @@
 //! The form that turns a plan into a job.
 
-use lakeward_model::{Confirmation, Error, Loss, Plan, PlanDetail, Request, Result, RollbackDetail};
+use lakeward_model::{
+    ActionKind, CompactRequest, Confirmation, Error, Loss, Plan, PlanDetail, Request, Result, RollbackDetail, defaults,
+};
 use leptos::prelude::*;
 
+use super::{previewed, request::from_query};
 use crate::{
     api::{access::ask_approval, actions::start_job},
     url::{Fields, Url},
     visit::Visit,
     widgets::{
         Tone, action, block, card, folded,
-        forms::{checkbox, filled_field, hidden, post_form, reason_field, submit},
+        forms::{checkbox, filled_field, hidden, named_submit, reason_field, submit, text_field},
         mono, notice, paragraph, parts,
     },
 };
 
 /// What an earlier attempt had in the form. "Also drop" is left out: it must be chosen for each plan.
-#[derive(Default)]
 pub(super) struct Typed {
     pub(super) reason: String,
     pub(super) tag: bool,
 }
 
 impl Typed {
-    pub(super) fn from_form(form: &Fields) -> Self {
-        Self { reason: form.text("reason").unwrap_or_default(), tag: form.get("tag").is_some() }
+    pub(super) fn of(visit: &Visit) -> Self {
+        let tag = visit.form.as_ref().unwrap_or(visit.query()).get("tag").is_some();
+        Self { reason: previewed::reason(visit).to_owned(), tag }
     }
 }
 
-pub(super) fn form(visit: &Visit, plan: &Plan, typed: &Typed) -> AnyView {
+/// The part of the form that confirms, unless there is nothing that Lakeward could apply.
+pub(super) fn fields(visit: &Visit, plan: &Plan, typed: &Typed) -> Option<AnyView> {
+    if plan.preview.nothing_to_do {
+        return None;
+    }
     let (choices, class) = match &plan.preview.detail {
         PlanDetail::Rollback(rollback) => (Some(rollback_choices(rollback, typed)), "button danger"),
         PlanDetail::Change(_) if matches!(plan.request, Request::Rollback(_)) => {
@@ -36,30 +43,31 @@ pub(super) fn form(visit: &Visit, plan: &Plan, typed: &Typed) -> AnyView {
         PlanDetail::Expire(_) => (None, "button danger"),
         PlanDetail::Change(_) if !plan.preview.reversible => (None, "button danger"),
         PlanDetail::Compact(_) | PlanDetail::Change(_) => (None, "button primary"),
-        PlanDetail::Procedure(_) => return ().into_any(),
+        PlanDetail::Procedure(_) => return None,
     };
     let back = if matches!(plan.request, Request::Create(_)) { Url::new("/") } else { Url::table(&plan.table.id, "") };
-    let cancel = action("button", &back, "Cancel", None);
-    let basics =
-        || parts![hidden("request", &serde_json::json!(plan.request).to_string()), reason_field(&typed.reason)];
-    let fields = parts![
-        basics(),
-        hidden("plan", &plan.id),
-        plan.needs_approval.then(|| filled_field("emergency", "Why it cannot wait", "")),
-        choices,
-        block("actions", parts![submit(class, &plan.preview.confirm_label), cancel]),
-        paragraph("muted small", parts!["Plan ", mono(&plan.id)]),
-    ];
+    let (label, cancel) = (&plan.preview.confirm_label, action("button", &back, "Cancel", None));
+    let basics = parts![hidden("plan", &plan.id), reason_field(&typed.reason)];
+    let id = paragraph("muted small", parts!["Plan ", mono(&plan.id)]);
     if !plan.needs_approval {
-        return card("Confirm", post_form(&visit.url, fields));
+        let buttons = block("actions", parts![submit(class, label), cancel]);
+        return Some(card("Confirm", block("fields", parts![basics, choices, buttons, id])));
     }
-    let override_note =
-        paragraph("muted small", "This applies the plan at once. It is flagged until somebody else has reviewed it.");
-    let asking =
-        parts![basics(), hidden("ask", "1"), plan.loss.map(limit_field), submit("button primary", "Ask for approval")];
-    let emergency =
-        folded("In an emergency, go ahead alone", false, parts![override_note, post_form(&visit.url, fields)]);
-    card("A second person must approve this", parts![post_form(&visit.url, asking), emergency])
+    let alone = parts![
+        paragraph("muted small", "This applies the plan at once. It is flagged until somebody else has reviewed it."),
+        text_field(&Url::new(&visit.url.path), "emergency", "Why it cannot wait", ""),
+        choices,
+        block("actions", parts![named_submit(class, "override", label), cancel]),
+        id,
+    ];
+    let was_tried = visit.form.as_ref().is_some_and(|form| form.flag("override"));
+    let fields = parts![
+        basics,
+        plan.loss.map(limit_field),
+        named_submit("button primary", "ask", "Ask for approval"),
+        folded("In an emergency, go ahead alone", was_tried, block("fields", alone)),
+    ];
+    Some(card("A second person must approve this", block("fields", fields)))
 }
 
 fn limit_field(loss: Loss) -> AnyView {
@@ -81,25 +89,52 @@ fn rollback_choices(rollback: &RollbackDetail, typed: &Typed) -> AnyView {
     }
 }
 
-/// Starts the job that the form describes, or asks for its approval, and returns where to watch it.
-pub(super) async fn start(visit: &Visit, form: &Fields) -> Result<Url> {
-    let request = serde_json::from_str(&form.required("request")?).map_err(|cause| {
-        Error::invalid(format!("The form's request cannot be read: {cause}. Confirm the plan below."))
-    })?;
-    let typed = Typed::from_form(form);
+/// Starts the previewed job or asks for its approval, and returns where to watch it; or else the address of a new plan.
+pub(super) async fn submitted(visit: &Visit, kind: ActionKind, form: &Fields) -> Result<Url> {
+    let (typed, in_fields) = (Typed::of(visit), from_query(kind, form).ok().flatten().map(comparable));
+    let shown = from_query(kind, visit.query())?.filter(|shown| in_fields == Some(comparable(shown.clone())));
+    if let Some(url) = previewed::again(visit, form, shown.is_some()) {
+        return Ok(url.with_flag("tag", typed.tag));
+    }
+    let request = shown.ok_or_else(|| Error::invalid("The form names no plan. Confirm the plan below."))?;
+    let plan = Some(form.required("plan")?);
     if form.flag("ask") {
-        let confirmation = Confirmation { reason: typed.reason, ..Confirmation::default() };
-        let approval = ask_approval(visit.table(), request, confirmation, form.number("greatest_loss")?).await?;
+        // A busy table's head moves before anybody can ask, so there the limit on the loss binds the request.
+        let greatest_loss = form.number("greatest_loss")?;
+        let plan = if kind == ActionKind::Rollback && greatest_loss.is_some() { None } else { plan };
+        let confirmation = Confirmation { reason: typed.reason, plan, ..Confirmation::default() };
+        let approval = ask_approval(visit.table(), request, confirmation, greatest_loss).await?;
         return Ok(Url::approval(&approval.id));
+    }
+    let emergency = form.text("emergency");
+    if form.flag("override") && emergency.is_none() {
+        return Err(Error::invalid("Say why it cannot wait for a second person."));
     }
     let confirmation = Confirmation {
         approval: None,
-        emergency: form.text("emergency"),
+        emergency,
         reason: typed.reason,
-        plan: Some(form.required("plan")?),
+        plan,
         tag: form.text("tag"),
         drop_newer: form.flag("drop_newer"),
     };
     let job = start_job(visit.table(), request, confirmation).await?;
     Ok(Url::job(&job.id).with_flag("watch", true).with_flag("tag", typed.tag))
+}
+
+/// Without the differences that come from passing through fields which nobody has touched.
+fn comparable(mut request: Request) -> Request {
+    match &mut request {
+        Request::Evolve { changes } => *changes = vec![super::options::joined_changes(changes).replace("\r\n", "\n")],
+        Request::Create(create) => {
+            create.format_version = create.format_version.or(Some(defaults::iceberg::FORMAT_VERSION));
+        }
+        Request::Restore { partitions, .. } | Request::Compact(CompactRequest { partitions, .. }) => {
+            for partition in partitions {
+                partition.retain(|letter| letter != '\r' && letter != '\n');
+            }
+        }
+        _ => {}
+    }
+    request
 }

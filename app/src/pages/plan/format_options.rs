@@ -3,7 +3,7 @@
 use lakeward_model::{ActionKind, Format, PlanDetail};
 use leptos::prelude::*;
 
-use super::options::{compact, scope, target_field};
+use super::options::{Defaulted, OLDER_THAN, compact, scope, target_field};
 use crate::{
     url::Url,
     widgets::{
@@ -13,7 +13,6 @@ use crate::{
     },
 };
 
-const OLDER_THAN: &str = "Older than (an age like 7d, or a time)";
 const CLUSTERING_SIZES: [(&str, &str); 4] = [
     ("target_size", "Target file size"),
     ("min_input_files", "Min input files"),
@@ -22,18 +21,20 @@ const CLUSTERING_SIZES: [(&str, &str); 4] = [
 ];
 
 pub(super) fn delta(url: &Url, kind: ActionKind, plan: Option<&PlanDetail>) -> AnyView {
+    let options = Defaulted { url, format: Format::Delta, kind };
     match kind {
         ActionKind::Rollback => target_field(url, Format::Delta),
         ActionKind::Revert => required_field(url, "snapshot", "Version of the commit", ""),
         ActionKind::Expire => parts![
-            text_field(url, "older_than", OLDER_THAN, "the table's retention"),
+            options.field("older_than", OLDER_THAN),
+            options.field("retain_last", "Keep the files of at least this many versions"),
             flag_field(url, "force", "Force: allow an age under the retention, since nothing reads or writes"),
         ],
         ActionKind::CleanLog => parts![
-            text_field(url, "older_than", OLDER_THAN, "the log's retention"),
+            options.field("older_than", OLDER_THAN),
             flag_field(url, "force", "Force: allow an age under the log's retention"),
         ],
-        ActionKind::Compact => parts![compact(url, Format::Delta, plan), deletion_vectors(url)],
+        ActionKind::Compact => parts![compact(url, Format::Delta, plan), deletion_vectors(options)],
         ActionKind::Hold if url.query.flag("release") => {
             parts![required_field(url, "name", "Name", ""), hidden("release", "1")]
         }
@@ -46,27 +47,28 @@ pub(super) fn delta(url: &Url, kind: ActionKind, plan: Option<&PlanDetail>) -> A
 }
 
 /// Folded away unless one of them is in use.
-fn deletion_vectors(url: &Url) -> AnyView {
+fn deletion_vectors(options: Defaulted<'_>) -> AnyView {
     let texts = [
-        ("delete_ratio_threshold", "Rewrite a file at this share of rows deleted", "0.3"),
-        ("delete_file_threshold", "Or at this many deletion vectors", "1 rewrites every file that has one"),
+        ("delete_ratio_threshold", "Rewrite a file at this share of rows deleted"),
+        ("delete_file_threshold", "Or at this many deletion vectors: 1 rewrites every file that has one"),
     ];
-    let in_use = texts.iter().any(|(name, ..)| url.query.get(name).is_some());
-    let texts = texts.map(|(name, label, default)| text_field(url, name, label, default));
+    let in_use = texts.iter().any(|(name, _)| options.url.query.get(name).is_some());
+    let texts = texts.map(|(name, label)| options.field(name, label));
     folded("Deletion vectors", in_use, block("fields", Vec::from(texts)))
 }
 
 pub(super) fn hudi(url: &Url, kind: ActionKind) -> AnyView {
+    let options = Defaulted { url, format: Format::Hudi, kind };
     match kind {
         ActionKind::Rollback => target_field(url, Format::Hudi),
         ActionKind::Expire => parts![
-            text_field(url, "retain_last", "Keep the files of this many commits", ""),
-            text_field(url, "older_than", "Or of this long (an age like 7d, or a time)", ""),
+            options.field("retain_last", "Keep the files of this many commits"),
+            options.field("older_than", "Or of this long (an age like 7d, or a time)"),
         ],
         ActionKind::Compact => parts![
             scope(url, Format::Hudi),
-            text_field(url, "sort", "Cluster by", "a, b or zorder(a, b)"),
-            block("halves", Vec::from(CLUSTERING_SIZES.map(|(name, label)| text_field(url, name, label, "")))),
+            options.field("sort", "Cluster by, like a, b or zorder(a, b)"),
+            block("halves", Vec::from(CLUSTERING_SIZES.map(|(name, label)| options.field(name, label)))),
             flag_field(url, "rewrite_all", "Cluster every base file, whatever its size"),
             paragraph("muted small", "These are options of clustering. Log files are compacted only without them."),
         ],

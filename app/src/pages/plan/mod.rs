@@ -5,6 +5,7 @@ mod details;
 pub(crate) mod fix;
 mod format_options;
 pub(crate) mod options;
+pub(crate) mod previewed;
 mod questions;
 pub(crate) mod request;
 pub(crate) mod shown;
@@ -38,9 +39,9 @@ pub(crate) fn actions() -> impl Iterator<Item = ActionKind> {
 
 pub(crate) async fn page(visit: Visit, kind: ActionKind) -> Result<Screen> {
     let (typed, earlier) = match &visit.form {
-        Some(form) => match confirm::start(&visit, form).await {
-            Ok(job) => return Ok(Screen::redirect(&job)),
-            Err(error) => (Typed::from_form(form), failure(&error)),
+        Some(form) => match confirm::submitted(&visit, kind, form).await {
+            Ok(next) => return Ok(Screen::redirect(&next)),
+            Err(error) => (Typed::of(&visit), failure(&error)),
         },
         None => earlier_attempt(&visit).await?,
     };
@@ -74,7 +75,7 @@ pub(crate) async fn page(visit: Visit, kind: ActionKind) -> Result<Screen> {
             let title = format!("This {} cannot be planned", noun(format, kind));
             let reason =
                 (!typed.reason.is_empty()).then(|| paragraph("muted", format!("Your reason was: {}", typed.reason)));
-            let options = options::options(&visit, format, kind, None, &places);
+            let options = options::options(&visit, format, kind, None, &places, None);
             let body = parts![
                 trail,
                 page_heading(title.clone(), (), ()),
@@ -114,9 +115,11 @@ fn noun(format: Format, kind: ActionKind) -> &'static str {
     }
 }
 
-/// What was typed for the job named by `after`, and a notice if the table moved on under that job.
+/// What was typed for the last preview or for the job named by `after`, and why there is a new plan.
 async fn earlier_attempt(visit: &Visit) -> Result<(Typed, AnyView)> {
-    let Some(id) = visit.query().text("after") else { return Ok((Typed::default(), ().into_any())) };
+    let Some(id) = visit.query().text("after") else {
+        return Ok((Typed::of(visit), previewed::changed_notice(visit).into_any()));
+    };
     let job = load_job(JobId(id)).await?;
     let moved = job.error.as_ref().filter(|_| is_stale(&job)).map(|error| {
         notice(Tone::Warn, "The table changed before you confirmed, so this is a new plan.", error.message.clone(), ())
@@ -156,8 +159,8 @@ fn preview(
     } else {
         "Nothing has changed yet. "
     };
-    let confirm = (!preview.nothing_to_do).then(|| confirm::form(visit, plan, typed));
-    let options = options::options(visit, format, kind, Some(&preview.detail), places);
+    let confirm = confirm::fields(visit, plan, typed);
+    let options = options::options(visit, format, kind, Some(&preview.detail), places, confirm);
     Ok(parts![
         if kind == ActionKind::Create { new_table_breadcrumbs() } else { breadcrumbs(&plan.table) },
         page_heading(preview.title.clone(), reversibility, ()),
@@ -165,6 +168,6 @@ fn preview(
         details::instead(visit, &preview.detail),
         paragraph("muted", format!("{reassurance}{}", preview.summary)),
         figures(&preview.figures),
-        block("wide-aside", columns(explanation, parts![confirm, options])),
+        block("wide-aside", columns(explanation, options)),
     ])
 }

@@ -1,9 +1,9 @@
 //! The options of each action, as a form that leads to another plan.
 
-use lakeward_model::{ActionKind, CompactDetail, ExpireDetail, Format, Places, PlanDetail, text};
+use lakeward_model::{ActionKind, CompactDetail, ExpireDetail, Format, Places, PlanDetail, defaults, text};
 use leptos::prelude::*;
 
-use super::format_options;
+use super::{format_options, previewed};
 use crate::{
     formats::words,
     url::Url,
@@ -17,6 +17,7 @@ use crate::{
     },
 };
 
+pub(super) const OLDER_THAN: &str = "Older than (an age like 7d, or a time)";
 const REFERENCE: &str = "a snapshot id, tag, branch or time";
 const CLAUSES: [&str; 12] = [
     "ADD COLUMN name type [NOT NULL] [DEFAULT value] [COMMENT 'text'] [FIRST | AFTER other]",
@@ -33,42 +34,89 @@ const CLAUSES: [&str; 12] = [
     "UNSET TBLPROPERTIES ('key')",
 ];
 
+/// The options beside a plan, in one form with its confirmation if it has one.
 pub(super) fn options(
     visit: &Visit,
     format: Format,
     kind: ActionKind,
     plan: Option<&PlanDetail>,
     places: &Places,
+    confirm: Option<AnyView>,
 ) -> AnyView {
-    if kind == ActionKind::Checkpoint || (plan.is_some() && visit.query().get("undo").is_some()) {
-        return ().into_any();
-    }
-    card("Options", form(visit, format, kind, plan, places, ("button", "Update the plan")))
+    const UPDATE: &str = "Update the plan";
+    let undo = visit.query().get("undo").filter(|_| plan.is_some());
+    let has_options = kind != ActionKind::Checkpoint && undo.is_none();
+    let Some(confirm) = confirm else {
+        let options = || card("Options", form(visit, format, kind, plan, places, submit("button", UPDATE)));
+        return has_options.then(options).into_any();
+    };
+    let options = has_options.then(|| {
+        let fields = all_fields(visit, format, kind, plan, places, previewed::update_button(UPDATE));
+        card("Options", block("fields", fields))
+    });
+    previewed::form("stack", &visit.url, parts![confirm, undo.map(|job| hidden("undo", job)), options])
 }
 
-/// The plan, if there is one, supplies the defaults that blank fields stand for.
+/// The options alone, which lead to a plan.
 pub(super) fn form(
     visit: &Visit,
     format: Format,
     kind: ActionKind,
     plan: Option<&PlanDetail>,
     places: &Places,
-    (class, label): (&'static str, &str),
+    button: AnyView,
+) -> AnyView {
+    let fields = all_fields(visit, format, kind, plan, places, button);
+    get_form("fields", &Url::table(&visit.table(), kind.name()), &[], fields)
+}
+
+/// The plan, if there is one, says what blank fields stand for in this table.
+fn all_fields(
+    visit: &Visit,
+    format: Format,
+    kind: ActionKind,
+    plan: Option<&PlanDetail>,
+    places: &Places,
+    button: AnyView,
 ) -> AnyView {
     let blank = Url::table(&visit.table(), kind.name());
     let choose = (kind == ActionKind::Rollback).then(|| link(&blank, "Choose from a list"));
-    let buttons = block("actions", parts![submit(class, label), choose]);
-    let scope = blank.with_all("partition", visit.query().all("partition").filter(|_| kind == ActionKind::Compact));
+    let selected = visit.query().all("partition").filter(|_| kind == ActionKind::Compact);
+    let selected: Vec<_> = selected.map(|partition| hidden("partition", partition)).collect();
     let fields = match format {
         Format::Iceberg => parts![engine(visit, kind), fields(&visit.url, kind, plan, places)],
         Format::Delta => format_options::delta(&visit.url, kind, plan),
         Format::Hudi => format_options::hudi(&visit.url, kind),
     };
-    get_form("fields", &scope, &[], parts![fields, buttons])
+    parts![selected, fields, block("actions", parts![button, choose])]
+}
+
+/// Makes the fields of one action's options, each showing its default while it is blank.
+#[derive(Clone, Copy)]
+pub(super) struct Defaulted<'a> {
+    pub(super) url: &'a Url,
+    pub(super) format: Format,
+    pub(super) kind: ActionKind,
+}
+
+impl Defaulted<'_> {
+    pub(super) fn field(self, name: &'static str, label: &str) -> AnyView {
+        self.planned_field(name, label, None)
+    }
+
+    /// `planned` is the value that the plan went by, which is this table's default unless one was typed.
+    fn planned_field(self, name: &'static str, label: &str, planned: Option<String>) -> AnyView {
+        let default = match planned {
+            Some(value) if self.url.query.get(name).is_none() => value,
+            _ => defaults::of(self.format, self.kind, name).map(|default| default.in_short()).unwrap_or_default(),
+        };
+        text_field(self.url, name, label, default)
+    }
 }
 
 fn fields(url: &Url, kind: ActionKind, plan: Option<&PlanDetail>, places: &Places) -> AnyView {
-    let branch = || text_field(url, "branch", "Branch", "main");
+    let options = Defaulted { url, format: Format::Iceberg, kind };
+    let branch = || options.field("branch", "Branch");
     match kind {
         ActionKind::Rollback => parts![
             target_field(url, Format::Iceberg),
@@ -92,7 +140,7 @@ fn fields(url: &Url, kind: ActionKind, plan: Option<&PlanDetail>, places: &Place
         ],
         ActionKind::Expire => expire(url, if let Some(PlanDetail::Expire(plan)) = plan { Some(plan) } else { None }),
         ActionKind::Orphans => parts![
-            text_field(url, "older_than", "Older than (an age like 7d, or a time)", "3d"),
+            options.field("older_than", OLDER_THAN),
             text_field(url, "quarantine", "Quarantine folder", "none: delete the files"),
             allowed_folders(places),
             flag_field(url, "force", "Force: allow an age under 24 hours, since nothing is writing"),
@@ -105,11 +153,11 @@ fn fields(url: &Url, kind: ActionKind, plan: Option<&PlanDetail>, places: &Place
         ],
         ActionKind::Compact => parts![compact(url, Format::Iceberg, plan), further_compaction(url)],
         ActionKind::RewriteManifests => parts![
-            text_field(url, "target_size", "Target manifest size", "the table's, or 8 MiB"),
-            block("halves", parts![text_field(url, "spec_id", "Partition spec id", "all"), branch()]),
+            options.field("target_size", "Target manifest size"),
+            block("halves", parts![options.field("spec_id", "Partition spec id"), branch()]),
         ],
         ActionKind::RewriteDeletes => parts![
-            block("halves", parts![text_field(url, "min_input_files", "Min input files", "5"), branch()]),
+            block("halves", parts![options.field("min_input_files", "Min input files"), branch()]),
             flag_field(url, "rewrite_all", "Rewrite every position delete file"),
         ],
         ActionKind::Repair => branch(),
@@ -149,11 +197,16 @@ fn of_ref(url: &Url, kind: ActionKind) -> AnyView {
     ]
 }
 
+/// As their one field shows them.
+pub(super) fn joined_changes(changes: &[String]) -> String {
+    changes.iter().map(|change| change.trim().trim_end_matches(';')).collect::<Vec<_>>().join(";\n")
+}
+
 pub(crate) fn changes_field(url: &Url) -> AnyView {
-    let changes: Vec<_> = url.query.all("change").map(|change| change.trim().trim_end_matches(';')).collect();
+    let changes: Vec<_> = url.query.all("change").map(str::to_owned).collect();
     let label = "Clauses of ALTER TABLE, between semicolons";
     parts![
-        text_area("change", label, &changes.join(";\n"), "ADD COLUMN note string", true),
+        text_area("change", label, &joined_changes(&changes), "ADD COLUMN note string", true),
         folded("Which clauses there are", false, list("mono", CLAUSES.map(str::to_owned))),
     ]
 }
@@ -167,7 +220,7 @@ pub(crate) fn create(url: &Url, places: &Places) -> AnyView {
     ];
     let layout = parts![
         text_field(url, "partition_by", "Partition by", "day(ts), region"),
-        select_field(url, "format_version", "Format version", "2", versions),
+        select_field(url, "format_version", "Format version", &defaults::iceberg::FORMAT_VERSION.to_string(), versions),
     ];
     parts![
         files_field(url, places),
@@ -205,15 +258,10 @@ pub(super) fn target_field(url: &Url, format: Format) -> AnyView {
 }
 
 fn expire(url: &Url, plan: Option<&ExpireDetail>) -> AnyView {
-    let older_than = plan.map_or_else(|| "7d".to_owned(), |plan| text::time(plan.older_than_ms));
+    let options = Defaulted { url, format: Format::Iceberg, kind: ActionKind::Expire };
     parts![
-        text_field(url, "older_than", "Older than (an age like 7d, or a time)", older_than),
-        text_field(
-            url,
-            "retain_last",
-            "Keep at least this many",
-            plan.map(|plan| plan.retain_last.to_string()).unwrap_or_default()
-        ),
+        options.planned_field("older_than", OLDER_THAN, plan.map(|plan| text::time(plan.older_than_ms))),
+        options.planned_field("retain_last", "Keep at least this many", plan.map(|plan| plan.retain_last.to_string())),
         text_field(url, "snapshot_id", "Or just these snapshot ids", ""),
         flag_field(url, "ignore_streaming", "Also expire a streaming writer's last checkpoint"),
         flag_field(url, "delete_outside", "Also delete files outside the table's folder"),
@@ -244,21 +292,19 @@ pub(in crate::pages) fn engine(visit: &Visit, kind: ActionKind) -> Option<AnyVie
 /// What Iceberg's and Delta Lake's compactions share.
 pub(super) fn compact(url: &Url, format: Format, plan: Option<&PlanDetail>) -> AnyView {
     let plan = if let Some(PlanDetail::Compact(plan)) = plan { Some(plan) } else { None };
-    let size = |bytes: fn(&CompactDetail) -> u64| plan.map(bytes).map(text::bytes).unwrap_or_default();
-    let orders =
-        if format == Format::Iceberg { "a, b DESC or zorder(a, b) or table" } else { "a, b DESC or zorder(a, b)" };
-    let min_input_files = plan.map(|plan| plan.min_input_files.to_string()).unwrap_or_default();
+    let options = Defaulted { url, format, kind: ActionKind::Compact };
+    let size = |bytes: fn(&CompactDetail) -> u64| plan.map(bytes).map(text::bytes);
     let sizes = parts![
-        text_field(url, "target_size", "Target file size", size(|plan| plan.target_file_size_bytes)),
-        text_field(url, "min_input_files", "Min input files", min_input_files),
-        text_field(url, "min_file_size", "Min file size", size(|plan| plan.min_file_size_bytes)),
-        text_field(url, "max_file_size", "Max file size", size(|plan| plan.max_file_size_bytes)),
-        text_field(url, "max_file_group_size", "Max file group size", ""),
+        options.planned_field("target_size", "Target file size", size(|plan| plan.target_file_size_bytes)),
+        options.field("min_input_files", "Min input files"),
+        options.planned_field("min_file_size", "Min file size", size(|plan| plan.min_file_size_bytes)),
+        options.planned_field("max_file_size", "Max file size", size(|plan| plan.max_file_size_bytes)),
+        options.field("max_file_group_size", "Max file group size"),
     ];
     parts![
         scope(url, format),
         text_field(url, "where", "Only files that may match (SQL)", "every file"),
-        text_field(url, "sort", "Sort by", orders),
+        options.field("sort", "Sort by, like a, b DESC or zorder(a, b)"),
         block("halves", sizes),
         flag_field(url, "rewrite_all", "Rewrite every file, whatever its size"),
         flag_field(url, "verify", "Read the new files back and compare their values"),
@@ -268,18 +314,19 @@ pub(super) fn compact(url: &Url, format: Format, plan: Option<&PlanDetail>) -> A
 /// Folded away unless one of them is in use.
 fn further_compaction(url: &Url) -> AnyView {
     let texts = [
-        ("delete_file_threshold", "Rewrite at this many delete files", "no limit"),
-        ("delete_ratio_threshold", "Or at this share of rows deleted", "0.3"),
-        ("branch", "Branch", "main"),
-        ("max_commits", "Max commits, if committing early", "10"),
+        ("delete_file_threshold", "Rewrite at this many delete files"),
+        ("delete_ratio_threshold", "Or at this share of rows deleted"),
+        ("branch", "Branch"),
+        ("max_commits", "Max commits, if committing early"),
     ];
     let flags = [
         ("partial_progress", "Commit early, as groups finish"),
         ("to_current_spec", "Move old files into the current partitioning"),
     ];
-    let in_use = texts.iter().any(|(name, ..)| url.query.get(name).is_some())
+    let in_use = texts.iter().any(|(name, _)| url.query.get(name).is_some())
         || flags.iter().any(|(name, _)| url.query.flag(name));
-    let texts = texts.map(|(name, label, default)| text_field(url, name, label, default));
+    let options = Defaulted { url, format: Format::Iceberg, kind: ActionKind::Compact };
+    let texts = texts.map(|(name, label)| options.field(name, label));
     let flags = flags.map(|(name, label)| flag_field(url, name, label));
     let fields = block("fields", parts![block("halves", Vec::from(texts)), Vec::from(flags)]);
     folded("Deletes, branch, commits and partitioning", in_use, fields)

@@ -9,7 +9,7 @@ use crate::{
     layout::Screen,
     url::Url,
     visit::Visit,
-    widgets::{Tone, block, link, notice, page_heading, paragraph, parts},
+    widgets::{Tone, block, forms::submit, link, notice, page_heading, paragraph, parts},
 };
 
 pub(super) async fn page(visit: &Visit, format: Format, kind: ActionKind, places: &Places) -> Result<Screen> {
@@ -21,7 +21,7 @@ pub(super) async fn page(visit: &Visit, format: Format, kind: ActionKind, places
     };
     let (purpose, source) = guidance(format, kind);
     let source = source.map(|(section, label)| link(&Url::table(&visit.table(), section), label));
-    let form = options::form(visit, format, kind, None, places, ("button primary", "Show the plan"));
+    let form = options::form(visit, format, kind, None, places, submit("button primary", "Show the plan"));
     let title = match kind {
         ActionKind::Tag | ActionKind::Branch if visit.query().get("name").is_none() => format!("New {}", kind.name()),
         _ if format != Format::Iceberg => action_label(format, kind).to_owned(),
