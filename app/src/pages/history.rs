@@ -77,8 +77,9 @@ fn graph_card(visit: &Visit, format: Format, HistoryContent { history, trend, ..
     let mut headings = commits::headings(format);
     headings.insert(0, left("").class("graph"));
     let gaps = (!history.gaps.is_empty()).then(|| block("gaps muted small", long_list(&history.gaps)));
-    let estimate = (trend.iter().any(|point| point.rows_estimated))
-        .then(|| block("gaps muted small", "The chart is an estimate: it counts every row of the data files."));
+    let estimate = (trend.iter().any(|point| point.rows_estimated)).then(|| {
+        block("gaps muted small", "The chart is an estimate: it has the rows that writers counted in data files.")
+    });
     let content = parts![
         chart("on-wide", (810, 100)),
         chart("on-narrow", (344, 110)),

@@ -67,10 +67,10 @@ fn fixes(visit: &Visit, summary: &TableSummary, finding: &Finding) -> AnyView {
 }
 
 fn charts(visit: &Visit, summary: &TableSummary, trend: &[TrendPoint]) -> AnyView {
-    let rows = match (trend.iter().any(|point| point.rows_estimated), summary.format) {
-        (false, _) => "Rows over time",
-        (true, Format::Hudi) => "Rows over time, an estimate without log files",
-        (true, _) => "Rows over time, before delete files",
+    let rows = match trend.iter().any(|point| point.rows_estimated) {
+        false => "Rows over time",
+        true if summary.rows_estimated && summary.format == Format::Iceberg => "Rows over time, before delete files",
+        true => "Rows over time, an estimate",
     };
     let charts = [(rows, Measure::Rows), ("Bytes over time", Measure::Bytes), ("Files over time", Measure::Files)];
     let charts = charts.map(|(title, measure)| card(title, trend_chart(&visit.table(), trend, measure, (344, 160))));

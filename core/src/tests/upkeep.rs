@@ -102,7 +102,7 @@ fn read_only_mode_refuses_every_action() {
         orphans(None),
         Request::Quarantine { folder: "aside".into(), purge: true },
         Request::Revert { snapshot: head.clone(), branch: None },
-        Request::Restore { to: head.clone(), partitions: vec!["p=a".into()] },
+        Request::Restore { to: head.clone(), partitions: vec!["p=a".into()], ignore_later_changes: false },
         Request::CherryPick { snapshot: Some(head.clone()), wap_id: None },
         Request::RewriteManifests(Default::default()),
         Request::RewriteDeletes(Default::default()),

@@ -128,6 +128,11 @@ fn fields(url: &Url, kind: ActionKind, plan: Option<&PlanDetail>, places: &Place
         ActionKind::Restore => parts![
             required_field(url, "to", "As they were at", REFERENCE),
             repeated_field(url, "partition", ["Partition", "One more"], "region=eu, or a whole label"),
+            flag_field(
+                url,
+                "ignore_later_changes",
+                "Ignore later changes: rows that were deleted on purpose come back too"
+            ),
         ],
         ActionKind::Tag | ActionKind::Branch => of_ref(url, kind),
         ActionKind::FastForward => parts![

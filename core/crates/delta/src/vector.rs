@@ -29,6 +29,11 @@ impl Vector {
         format!("{}{}{offset}", self.storage_type, self.path_or_inline_dv)
     }
 
+    /// The same vector, at the same offset of another file in the table's folder.
+    pub(crate) fn in_file(&self, encoded_uuid: String) -> Self {
+        Self { storage_type: "u".to_owned(), path_or_inline_dv: encoded_uuid, ..self.clone() }
+    }
+
     pub(crate) fn describe(&self) -> String {
         let file = Location::parse("/").and_then(|root| self.location(&root)).ok().flatten();
         format!(

@@ -45,7 +45,9 @@ impl Request {
                 .flag("set_current", set_current),
             Self::Undo { job } => all.named("undo", [job]),
             Self::Revert { snapshot, branch } => all.positional("snapshot", [snapshot]).named("branch", branch),
-            Self::Restore { to, partitions } => all.named("to", [to]).named("partition", partitions),
+            Self::Restore { to, partitions, ignore_later_changes } => {
+                all.named("to", [to]).named("partition", partitions).flag("ignore_later_changes", ignore_later_changes)
+            }
             Self::Tag(request) | Self::Branch(request) => all.of_ref(request),
             Self::FastForward { branch, to } => all.positional("branch", [branch]).positional("to", [to]),
             Self::CherryPick { snapshot, wap_id } => all.positional("snapshot", snapshot).named("wap_id", wap_id),

@@ -25,6 +25,9 @@ pub enum Request {
     Restore {
         to: String,
         partitions: Vec<String>,
+        /// Also if that may bring back rows which were deleted on purpose, or double rows which have moved.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        ignore_later_changes: bool,
     },
     Tag(RefRequest),
     Branch(RefRequest),

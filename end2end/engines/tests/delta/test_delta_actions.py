@@ -101,12 +101,17 @@ def test_a_planned_restore_drops_no_later_load_unasked(table, writer, history):
     table.assert_rows(without(6, 7))
 
 
-def test_a_restore_needs_tombstones_within_the_retention(table, writer, history):
+@pytest.mark.parametrize("command", [["rollback", "--to", 2], ["revert", 3]], ids=["restore", "revert"])
+def test_files_past_the_retention_come_back_as_copies(table, writer, history, command):
     table.log.age(days=8)
+    doomed = writer.open().vacuum(dry_run=True)
+    assert doomed
 
-    assert "deletedFileRetentionDuration" in table.refusal("rollback", "--to", 2)
-    assert "deletedFileRetentionDuration" in table.refusal("revert", 3)
-    table.revert(2, without(1, 6, 7))
+    table.apply(*command)
+    for path in doomed:
+        (table.folder / path).unlink()
+
+    table.assert_rows(ROWS)
 
 
 def test_an_append_only_table_is_optimized_but_loses_no_row(table, writer):

@@ -42,7 +42,8 @@ def test_each_kind_of_commit_is_reverted_and_outlives_javas_expiry(lakeward, cre
 
     # Spark reads only the result, since each of its queries takes long.
     *table.readers, read_spark = table.readers
-    for mistake in mistakes:
+    assert str(mistakes[2]) in table.refusal("revert", mistakes[0])
+    for mistake in reversed(mistakes):
         table.change("revert", mistake)
     table.readers.append(read_spark)
     table.assert_rows(good + events([100], "a"))

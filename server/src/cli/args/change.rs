@@ -65,8 +65,8 @@ impl From<Changing> for Order {
         match command {
             Changing::Rollback(args) => args.into(),
             Changing::Revert(Revert { change, snapshot, branch }) => change.order(Request::Revert { snapshot, branch }),
-            Changing::Restore(Restore { change, to, partition }) => {
-                change.order(Request::Restore { to, partitions: partition })
+            Changing::Restore(Restore { change, to, partition, ignore_later_changes }) => {
+                change.order(Request::Restore { to, partitions: partition, ignore_later_changes })
             }
             Changing::Tag(args) => args.order(RefKind::Tag, None, None),
             Changing::Branch(args) => {

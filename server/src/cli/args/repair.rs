@@ -51,6 +51,9 @@ pub(in crate::cli) struct Restore {
     /// Like region=eu, or as `lakeward partitions` labels it; may be repeated
     #[arg(long, value_name = "PARTITION", required = true)]
     pub(super) partition: Vec<String>,
+    /// Also if that may bring back rows which were deleted on purpose, or double rows which have moved
+    #[arg(long)]
+    pub(super) ignore_later_changes: bool,
 }
 
 #[derive(Args)]

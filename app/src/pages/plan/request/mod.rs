@@ -26,7 +26,11 @@ pub(crate) fn from_query(kind: ActionKind, fields: &Fields) -> Result<Option<Req
     Ok(match kind {
         ActionKind::Rollback => rollback(fields)?,
         ActionKind::Revert => snapshot.map(|snapshot| Request::Revert { snapshot, branch }),
-        ActionKind::Restore => to.zip(all("partition")).map(|(to, partitions)| Request::Restore { to, partitions }),
+        ActionKind::Restore => to.zip(all("partition")).map(|(to, partitions)| Request::Restore {
+            to,
+            partitions,
+            ignore_later_changes: fields.flag("ignore_later_changes"),
+        }),
         ActionKind::Tag => of_ref(fields)?.map(Request::Tag),
         ActionKind::Branch => of_ref(fields)?.map(Request::Branch),
         ActionKind::FastForward => branch.zip(to).map(|(branch, to)| Request::FastForward { branch, to }),

@@ -59,7 +59,11 @@ fn every_request_reads_back_from_its_address() {
         }),
         Request::Undo { job: JobId("ab12".into()) },
         Request::Revert { snapshot: "-4".into(), branch: branch.clone() },
-        Request::Restore { to: "v1".into(), partitions: vec!["a=b, c ".into(), "1/x\ny".into()] },
+        Request::Restore {
+            to: "v1".into(),
+            partitions: vec!["a=b, c ".into(), "1/x\ny".into()],
+            ignore_later_changes: true,
+        },
         Request::Tag(of_ref.clone()),
         Request::Branch(of_ref),
         Request::FastForward { branch: "main".into(), to: "staging".into() },

@@ -10,7 +10,10 @@ use lakeward_model::{
 };
 use serde_json::Value as Json;
 
-use super::{nothing, planned_on, preview, swap::Swap};
+use super::{
+    nothing, planned_on, preview,
+    swap::{Copies, Swap},
+};
 use crate::{
     actions::Metadata,
     commit::{Proposal, commit},
@@ -22,7 +25,7 @@ use crate::{
 };
 
 /// Properties that tell of the log or guard the table, not of its contents, by how they start.
-const STAYING: [&str; 12] = [
+const STAYING: [&str; 16] = [
     holds::PROPERTY,
     FILE_RETENTION,
     LOG_RETENTION,
@@ -35,6 +38,10 @@ const STAYING: [&str; 12] = [
     "delta.checkpointPolicy",
     "delta.appendOnly",
     "delta.universalFormat.",
+    "delta.requireCheckpointProtectionBeforeVersion",
+    "delta.compatibility.symlinkFormatManifest",
+    "delta.coordinatedCommits",
+    "delta.redirect",
 ];
 const HIGH_WATER_MARK: &str = "delta.identity.highWaterMark";
 
@@ -112,12 +119,16 @@ pub(super) fn plan(
     let (mut fingerprint, table) = (restore.swap.fingerprint(), table.clone());
     fingerprint.add(version);
     let apply = Box::new(move |provenance, monitor: &dyn lakeward_storage::Monitor| {
-        commit(&table, ActionKind::Rollback, &provenance, monitor, |latest| {
-            ensure_nothing_newer(latest, basis, drop_newer)?;
-            let Restore { swap, metadata, edits } = Restore::between(&latest.head, &target)?;
-            swap.ensure_available(latest, &format!("Version {version}"))?;
-            let proposal = swap.proposal(latest, "RESTORE", &format!("Restored version {version}"), metadata, edits);
-            Ok(Proposal { parameters: vec![("version", version.to_string())], ..proposal })
+        Copies::around(&table, monitor, |copies| {
+            commit(&table, ActionKind::Rollback, &provenance, monitor, |latest| {
+                ensure_nothing_newer(latest, basis, drop_newer)?;
+                let Restore { swap, metadata, edits } = Restore::between(&latest.head, &target)?;
+                let swap =
+                    copies.substitute(latest, &swap, &swap.ensure_available(latest, &format!("Version {version}"))?)?;
+                let proposal =
+                    swap.proposal(latest, "RESTORE", &format!("Restored version {version}"), metadata, edits);
+                Ok(Proposal { parameters: vec![("version", version.to_string())], ..proposal })
+            })
         })
     });
     Ok(Draft { basis, fingerprint, preview, apply })

@@ -17,20 +17,20 @@ fn a_restore_is_undone_by_the_next() {
 }
 
 #[test]
-fn a_file_or_a_vector_whose_tombstone_has_expired_does_not_return() {
+fn a_file_or_a_vector_whose_tombstone_has_expired_returns_as_a_copy_that_no_vacuum_has_listed() {
     let (lake, [a, b]) = Lake::with_two_files();
     let (masked, vector) = lake.delete(&a, &[0]);
     lake.delete(&masked, &[0, 2]);
     lake.commit(&[lake.removal(&b)]);
     let planned = lake.plan(&revert(5)).unwrap();
     lake.clock.advance(7 * DAY_MS);
-    assert_fails(apply(planned), ErrorKind::Refused, "b.parquet, whose tombstone has outlived");
-    assert_fails(lake.plan(&Request::rollback(4)), ErrorKind::Refused, "b.parquet, whose tombstone has outlived");
-    lake.commit(&[b]);
-    assert_fails(lake.plan(&Request::rollback(3)), ErrorKind::Refused, &vector);
-    // The data file itself has been live all along.
-    lake.apply(&Request::rollback(2)).unwrap();
-    assert_eq!(lake.ids(), [1, 2, 3, 4, 5, 6]);
+    apply(planned).unwrap();
+    assert_eq!(lake.ids(), [2, 4, 5, 6]);
+    lake.apply(&Request::rollback(3)).unwrap();
+    for original in ["b.parquet", &vector] {
+        std::fs::write(lake.folder.join(original), "as good as vacuumed").unwrap();
+    }
+    assert_eq!(lake.ids(), [2, 3, 4, 5, 6]);
 }
 
 #[test]

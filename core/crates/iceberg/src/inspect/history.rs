@@ -61,11 +61,16 @@ impl Inspector {
         steps.retain(|(_, snapshot)| {
             !commits.transactions.is_intermediate(snapshot.id) || Some(snapshot.id) == self.shown
         });
+        // A writer that miscounts once hands the error down to every later summary.
+        let stated = self.shown().and_then(|shown| shown.count("total-records"));
+        let statistics = self.statistics();
+        let are_totals_loose =
+            statistics.problems.is_empty() && stated.is_some_and(|rows| rows != statistics.totals.rows);
         let points = steps.into_iter().map(|(at_ms, snapshot)| TrendPoint {
             at_ms,
             snapshot: SnapshotId(snapshot.id),
             rows: snapshot.count("total-records"),
-            rows_estimated: has_deletes(snapshot),
+            rows_estimated: are_totals_loose || has_deletes(snapshot),
             bytes: snapshot.count("total-files-size"),
             files: snapshot.count("total-data-files"),
             flagged: commits.standing(snapshot) == Standing::Main

@@ -28,9 +28,11 @@ impl Inspector {
     pub(crate) fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff> {
         let (metadata, commits) = (&self.table.metadata, self.commits());
         let to = self.table.resolve(&query.to)?;
-        let from = match (&query.from, metadata.parent(to)) {
+        let [first, last] = commits.transactions.ends(to);
+        let first = if last.id == to.id { first } else { to };
+        let from = match (&query.from, metadata.parent(first)) {
             (Some(from), _) => Some(self.table.resolve(from)?),
-            (None, None) if !Inventory::is_first(&self.table, to)? => {
+            (None, None) if !Inventory::is_first(&self.table, first)? => {
                 return Err(Error::not_found(format!(
                     "The parent of snapshot {} has expired. Compare it with a snapshot that remains.",
                     to.id

@@ -1,24 +1,25 @@
 //! Brings one snapshot's change into main, by Java's rules: an append, an overwrite of whole
 //! partitions that nobody has touched since, or anything that directly follows the head.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, ops::ControlFlow};
 
 use lakeward_model::{
-    ChangeDetail, CommitList, Error, Figure, Preview, Result,
+    ChangeDetail, CommitList, Error, Figure, Preview, Result, UndoingKind,
     text::{self, counted},
 };
 
 use super::{
     Draft, Fingerprint, preview, refs,
+    revert::{Arrival, Effect},
     snapshot_change::{commit_change, operation, planned},
 };
 use crate::{
     Table,
     commit::Staging,
-    deletes::DeleteIndex,
-    inspect::Commits,
+    deletes::{DeleteIndex, Deletes},
+    inspect::{Commits, Transactions, only_in, undone},
     inventory::{Inventory, totals},
-    manifest::DataFile,
+    manifest::{DataFile, Entry},
     producer::NewSnapshot,
     spec::snapshot::{MAIN, Snapshot},
 };
@@ -29,14 +30,17 @@ const STAGED_AS: &str = "wap.id";
 const PUBLISHED_AS: &str = "published-wap-id";
 
 struct Pick {
+    /// The last of the change.
     snapshot: Snapshot,
+    /// It was on main once, so its rows are not new to the table.
+    was_rolled_back: bool,
     added: Vec<DataFile>,
     removed: Vec<DataFile>,
 }
 
-pub(super) fn plan(
-    table: &Table,
-    commits: &Commits<'_>,
+pub(super) fn plan<'a>(
+    table: &'a Table,
+    commits: &Commits<'a>,
     reference: Option<&str>,
     wap_id: Option<&str>,
 ) -> Result<Draft> {
@@ -44,9 +48,10 @@ pub(super) fn plan(
     let snapshot = match (reference, wap_id.map(str::trim)) {
         (Some(reference), None) => table.resolve(reference)?,
         (None, Some(id)) => {
-            match metadata.snapshots.iter().filter(|snapshot| snapshot.text(STAGED_AS) == Some(id)).collect::<Vec<_>>()
-                [..]
-            {
+            let staged = metadata.snapshots.iter().filter(|snapshot| snapshot.text(STAGED_AS) == Some(id));
+            let mut changes: Vec<_> = staged.map(|snapshot| commits.transactions.ends(snapshot)[1]).collect();
+            changes.dedup_by_key(|last| last.id);
+            match changes[..] {
                 [only] => only,
                 [] => return Err(Error::not_found(format!("No snapshot was staged with the wap.id {id}."))),
                 _ => {
@@ -58,11 +63,18 @@ pub(super) fn plan(
         }
         _ => return Err(Error::invalid("Name either a snapshot or a wap.id.")),
     };
-    ensure_new_to_main(table, snapshot)?;
-    if snapshot.parent_id == metadata.head_id() {
+    let parts = commits.transactions.around(snapshot.id).map_or_else(|| vec![snapshot], <[_]>::to_vec);
+    let [first, snapshot] = commits.transactions.ends(snapshot);
+    parts.iter().try_for_each(|part| ensure_new_to_main(table, part))?;
+    if first.parent_id == metadata.head_id() {
         return refs::plan_fast_forward(table, commits, MAIN, &snapshot.id.to_string());
     }
-    let pick = Pick::read(table, snapshot)?;
+    let undoing = commits.describe(snapshot).undone;
+    let was_rolled_back = undoing.is_some_and(|undoing| undoing.kind == UndoingKind::RolledBack);
+    let mut pick = Pick { was_rolled_back, ..Pick::read(table, snapshot, parts.len() > 1)? };
+    for part in parts.iter().filter(|part| part.id != snapshot.id) {
+        pick.added.extend(Pick::read(table, part, true)?.added);
+    }
     pick.validate(table)?;
 
     let mut fingerprint = Fingerprint::default();
@@ -76,7 +88,10 @@ pub(super) fn plan(
         Figure::new(label, text::count(totals(files).rows), format!("in {}", counted(files.len() as u64, "file")))
     };
     let detail = ChangeDetail {
-        commits: vec![CommitList { title: "The commit that is picked".to_owned(), commits: commits.list([snapshot]) }],
+        commits: vec![CommitList {
+            title: "The commit that is picked".to_owned(),
+            commits: commits.list(parts.into_iter().rev()),
+        }],
         files: files.collect(),
         edits: Vec::new(),
     };
@@ -132,7 +147,7 @@ fn ensure_new_to_main(table: &Table, snapshot: &Snapshot) -> Result<()> {
 }
 
 impl Pick {
-    fn read(table: &Table, snapshot: &Snapshot) -> Result<Self> {
+    fn read(table: &Table, snapshot: &Snapshot, is_in_transaction: bool) -> Result<Self> {
         // Its files may hold rows that main has, or that only their old sequence number keeps deleted.
         if snapshot.is_remedy() {
             return Err(Error::refused(format!(
@@ -148,6 +163,13 @@ impl Pick {
                 snapshot.describe()
             ))
         };
+        if snapshot.operation() != "append" && is_in_transaction {
+            return Err(Error::refused(format!(
+                "That change is a transaction of several snapshots, and {} in it removes rows, so it cannot be picked \
+                 once main has moved on. Run that write again on main.",
+                snapshot.describe()
+            )));
+        }
         if snapshot.operation() != "append" && !replaces_partitions {
             return Err(cannot());
         }
@@ -164,6 +186,7 @@ impl Pick {
         let full = inventory.in_full(table, &added.iter().map(|entry| entry.file.path.as_str()).collect())?;
         Ok(Self {
             snapshot: snapshot.clone(),
+            was_rolled_back: false,
             // Their row ids are given anew, like those of any added file.
             added: added
                 .iter()
@@ -175,6 +198,61 @@ impl Pick {
                 .filter(|file| file.is_data() || file.blob.is_some())
                 .collect(),
         })
+    }
+
+    /// A deletion on main never saw the rows that the rollback had taken away.
+    fn ensure_nothing_deleted_since(&self, table: &Table) -> Result<()> {
+        let (metadata, transactions) = (&table.metadata, Transactions::of(table));
+        let head = metadata.head_id().unwrap_or(-1);
+        let undone = undone(table, &transactions, head);
+        for commit in only_in(metadata, head, self.snapshot.id) {
+            if commit.operation() == "append" || undone.contains_key(&transactions.last_id(commit.id)) {
+                continue;
+            }
+            let effect = Effect::of(table, commit)?;
+            if effect.has_unknown_condition || (commit.operation() != "replace" && effect.by_key().next().is_some()) {
+                return Err(Error::refused(format!(
+                    "Since that commit was rolled back, {} has deleted or updated rows, and might have done the same to \
+                     its rows, as an erasure would. Revert that commit first and run it again afterwards, or load the rows anew.",
+                    commit.describe()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn ensure_not_loaded_again(&self, table: &Table, main: &Inventory) -> Result<()> {
+        let metadata = &table.metadata;
+        let then = Inventory::whole(table, Some(&self.snapshot))?;
+        let added: HashSet<&str> = self.added.iter().map(|file| file.path.as_str()).collect();
+        let own: Vec<&Entry> = then.data().filter(|entry| added.contains(entry.file.path.as_str())).collect();
+        let seen: HashSet<&str> = then.data().map(|entry| entry.file.path.as_str()).collect();
+        let (older, newer) = main.data().partition(|entry| seen.contains(entry.file.path.as_str()));
+        let arrival = Arrival {
+            source: &self.snapshot,
+            read: &|reader, visit| {
+                for entry in &own {
+                    if reader.read(entry, &Default::default(), &mut *visit)?.is_break() {
+                        break;
+                    }
+                }
+                Ok(ControlFlow::Continue(()))
+            },
+            partitions: &self.added.iter().map(|file| file.partition.clone()).collect(),
+            deletes: &Deletes::new(table, DeleteIndex::new(main, metadata)),
+            leaving: Vec::new(),
+            older,
+            newer,
+        };
+        let Some(doubles) = arrival.doubles(table)? else { return Ok(()) };
+        let load = doubles.commit.and_then(|id| metadata.snapshot(id));
+        Err(Error::refused(format!(
+            "Picking snapshot {} would double rows, because main has {} already, in files of {}. \
+             Revert that load first, or export the snapshot's rows and append those that main lacks.",
+            self.snapshot.id,
+            doubles.describe(),
+            load.map_or("another commit".to_owned(), Snapshot::describe)
+        )))
     }
 
     fn validate(&self, table: &Table) -> Result<()> {
@@ -191,8 +269,11 @@ impl Pick {
         if let Some(file) = main.files().find(|file| added.contains(&file.path)) {
             return Err(Error::refused(format!("Main has {} already.", file.path)));
         }
+        if self.was_rolled_back {
+            self.ensure_nothing_deleted_since(table)?;
+        }
         if self.snapshot.operation() == "append" {
-            return Ok(());
+            return self.ensure_not_loaded_again(table, &main);
         }
         let parent = metadata
             .parent(&self.snapshot)

@@ -109,7 +109,9 @@ impl Table {
             }
             Request::Undo { job } => rollback::plan(&table, &commits, rollback::Target::Undo(job), basis, confirmation),
             Request::Revert { snapshot, branch } => revert::plan(&table, &commits, snapshot, branch.as_deref(), basis),
-            Request::Restore { to, partitions } => revert::plan_restore(&table, &commits, to, partitions, basis),
+            Request::Restore { to, partitions, ignore_later_changes } => {
+                revert::plan_restore(&table, &commits, to, partitions, *ignore_later_changes, basis)
+            }
             Request::Tag(request) => refs::plan(&table, &commits, RefKind::Tag, request, basis),
             Request::Branch(request) => refs::plan(&table, &commits, RefKind::Branch, request, basis),
             Request::FastForward { branch, to } => refs::plan_fast_forward(&table, &commits, branch, to),

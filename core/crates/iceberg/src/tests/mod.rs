@@ -32,6 +32,7 @@ mod revert;
 mod rewrites;
 mod rollback;
 mod row_changes;
+mod row_figures;
 mod rows;
 mod upkeep;
 mod world;

@@ -199,16 +199,42 @@ fn rows_that_are_back_because_their_delete_was_dropped_are_not_doubled() {
 }
 
 #[test]
-fn the_plan_warns_of_reloads_and_of_deletions_elsewhere() {
+fn a_deletion_anywhere_stands_in_the_way_until_it_is_taken_back() {
+    let deletions: [Writer; 2] = [|lake| lake.delete_where("id = 1"), |lake| lake.drop_partition("b")];
+    for version in [2, 3] {
+        for delete in deletions {
+            let lake = Lake::in_folder(&definition(version));
+            lake.append([1]);
+            lake.write(&rows_in("b", [1, 2]));
+            let bad = lake.drop_partition("a");
+            let erasure = delete(&lake);
+            lake.assert_refuses(&revert(bad), &format!("because snapshot {erasure}"));
+            let undoing = lake.commit(&revert(erasure));
+            assert!(lake.plan(&revert(bad)).is_ok());
+            lake.commit(&revert(undoing));
+            lake.assert_refuses(&revert(bad), &format!("because snapshot {erasure}"));
+        }
+    }
+}
+
+#[test]
+fn a_delete_that_matched_nothing_might_have_matched_the_lost_rows() {
     let lake = Lake::new();
     lake.append([1]);
-    lake.write(&rows_in("b", [2]));
     let bad = lake.drop_partition("a");
-    assert_eq!(lake.plan(&revert(bad)).unwrap().preview.warnings.len(), 1);
-    lake.append([1]);
-    lake.delete_where("id = 2");
-    let planned = lake.plan(&revert(bad)).unwrap();
-    assert!(warns(&planned, "added rows where rows come back") && warns(&planned, "deleted rows in other partitions"));
+    let erasure = lake.write(&rows_in("b", [2]));
+    lake.edit_metadata(|metadata| metadata["snapshots"][2]["summary"]["operation"] = "overwrite".into());
+    lake.assert_refuses(&revert(bad), &format!("because snapshot {erasure}"));
+}
+
+#[test]
+fn a_row_that_is_back_under_its_declared_key_is_not_doubled() {
+    let lake = keyed_lake(2);
+    lake.write(&versions("a", &[(1, 10), (2, 20)]));
+    let bad = lake.delete_where("id = 1");
+    let reload = || lake.write(&versions("a", &[(1, 11)]));
+    assert_fails(lake.race(&revert(bad), reload), ErrorKind::Refused, "1 row with the same id");
+    assert_eq!((lake.rows(), lake.strays()), (vec!["1 a 11".to_owned(), "2 a 20".to_owned()], vec![]));
 }
 
 #[test]
@@ -218,7 +244,7 @@ fn a_writer_that_lands_first_is_judged_like_any_later_commit() {
         (|lake| lake.write(&versions("a", &[(4, 40)])), None, &["1 a 10", "3 b 30", "4 a 40"]),
         (|lake| lake.upsert(&versions("a", &[(1, 11)])), None, &["1 a 11", "3 b 30"]),
         (|lake| lake.commit(&rewrite_all()), Some(ErrorKind::Refused), &["2 a 20", "3 b 30"]),
-        (|lake| lake.delete_where("id = 3"), Some(ErrorKind::Stale), &["2 a 20"]),
+        (|lake| lake.delete_where("id = 3"), Some(ErrorKind::Refused), &["2 a 20"]),
         (|lake| lake.commit(&roll_back_to(lake.snapshots()[1])), Some(ErrorKind::Stale), &["1 a 10", "3 b 30"]),
     ];
     for (rival, failure, rows) in cases {

@@ -20,7 +20,11 @@ pub(super) fn revert(snapshot: i64) -> Request {
 }
 
 pub(super) fn restore(to: i64, partitions: &[&str]) -> Request {
-    Request::Restore { to: to.to_string(), partitions: partitions.iter().map(ToString::to_string).collect() }
+    Request::Restore {
+        to: to.to_string(),
+        partitions: partitions.iter().map(ToString::to_string).collect(),
+        ignore_later_changes: false,
+    }
 }
 
 pub(super) fn orphans() -> Request {

@@ -228,7 +228,10 @@ impl World {
         let count = self.random.random_range(1..=2);
         let chosen: Vec<_> = PARTITIONS.sample(&mut self.random, count).copied().collect();
         let partitions = chosen.iter().map(|partition| format!("p={partition}")).collect();
-        if self.attempt(&Request::Restore { to: target.id.to_string(), partitions }).is_none() {
+        if self
+            .attempt(&Request::Restore { to: target.id.to_string(), partitions, ignore_later_changes: true })
+            .is_none()
+        {
             self.settle(self.rows(), Vec::new());
             return "no such partition";
         }

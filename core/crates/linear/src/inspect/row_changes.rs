@@ -35,13 +35,12 @@ impl Views {
         };
         let (before, after) = (from.map(state).transpose()?, state(to)?);
         let later = before.as_ref().filter(|_| from > Some(to)).unwrap_or(&after);
-        let reader = Reader::new(
-            self.about(),
-            &later.definition,
-            &RowsQuery { filter: query.filter.clone(), ..RowsQuery::default() },
-        )?;
+        let earlier = before.as_ref().filter(|_| from <= Some(to)).unwrap_or(&after);
+        let holding = later.definition.holding(&earlier.definition);
+        let reader =
+            Reader::new(self.about(), &holding, &RowsQuery { filter: query.filter.clone(), ..RowsQuery::default() })?;
         let (old_files, identity) =
-            (before.as_ref().map_or(&[][..], |before| &before.files), identity(&later.definition, &reader));
+            (before.as_ref().map_or(&[][..], |before| &before.files), identity(&holding, &reader));
         let sides = [
             Side {
                 files: without(old_files, &after.files),

@@ -1,13 +1,20 @@
 //! Judges whether the commits after a bad one leave any doubt about what reverting it should give.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use lakeward_model::{Error, FileContent, Result, Warning, text::counted};
+use lakeward_model::{Error, FileContent, Result};
 
-use super::{Returning, differing, overlap::overlaps, returning::drops_deletes, with_own_deletes};
+use super::{
+    Arrival, Returning, differing,
+    effect::{Effect, replaces_partitions},
+    overlap::overlaps,
+    returning::drops_deletes,
+    with_own_deletes,
+};
 use crate::{
     Table,
-    deletes::{DeleteIndex, Deletes, is_global, probe},
+    deletes::{DeleteIndex, Deletes, is_global},
+    inspect::{Transactions, undone},
     inventory::Inventory,
     manifest::{DataFile, Entry},
     spec::{
@@ -18,6 +25,7 @@ use crate::{
 };
 
 pub(super) struct Later {
+    /// The last snapshot of the bad change.
     bad: Snapshot,
     branch: String,
     /// The data files that the bad commit added, by path.
@@ -34,9 +42,11 @@ pub(super) struct Later {
     passed: Vec<i64>,
     /// Later equality deletes that reach the returning rows.
     needed: HashSet<String>,
-    /// Later commits that deleted rows elsewhere, and those that added rows where some come back.
-    pub(super) deleting: BTreeSet<i64>,
-    adding: BTreeSet<i64>,
+    /// Later commits that might have deleted the returning rows too, each with the reason. They block until undone.
+    deleting: Vec<(i64, String)>,
+    /// The data files that the bad commit left, and the later ones that are known not to hold the returning rows.
+    older: HashSet<String>,
+    compared: HashSet<String>,
 }
 
 impl Later {
@@ -58,29 +68,37 @@ impl Later {
             sources: returning.entries().map(|entry| (entry.file.path.clone(), entry.clone())).collect(),
             passed: Vec::new(),
             needed: HashSet::new(),
-            deleting: BTreeSet::new(),
-            adding: BTreeSet::new(),
+            deleting: Vec::new(),
+            older: after.data().map(|entry| entry.file.path.clone()).collect(),
+            compared: HashSet::new(),
         }
     }
 
     /// Judges the commits that it has not seen yet, and returns the files to take out of the head.
-    pub(super) fn check(&mut self, table: &Table) -> Result<Vec<DataFile>> {
+    pub(super) fn check(&mut self, table: &Table, returning: &Returning) -> Result<Vec<DataFile>> {
         let metadata = &table.metadata;
         metadata.planned_on(&self.branch, self.passed.last().copied().unwrap_or(self.bad.id))?;
         let (_, head) = metadata.branch(Some(&self.branch))?;
         let seen = self.passed.last().copied().unwrap_or(self.bad.id);
         let unseen: Vec<_> =
             metadata.ancestry(head.map_or(-1, |head| head.id)).take_while(|snapshot| snapshot.id != seen).collect();
+        let transactions = Transactions::of(table);
+        let undone = undone(table, &transactions, head.map_or(-1, |head| head.id));
         for commit in unseen.into_iter().rev() {
-            if let Some(obstacle) = self.obstacle(table, commit)? {
-                return Err(Error::refused(format!(
-                    "Snapshot {} cannot be reverted with certainty, because {} {obstacle}. \
-                     Roll back or restore the partitions instead, or export the rows that you need and append them.",
-                    self.bad.id,
-                    commit.describe()
-                )));
+            if let Some(obstacle) = self.obstacle(table, commit, &transactions)? {
+                let advice = "Restore the partitions that it changed instead, or roll back.";
+                return Err(self.refusal(commit, &obstacle, advice));
             }
             self.passed.push(commit.id);
+        }
+        let standing = self.deleting.iter().rev().find(|(id, _)| !undone.contains_key(&transactions.last_id(*id)));
+        if let Some((commit, reason)) = standing.and_then(|(id, reason)| Some((metadata.snapshot(*id)?, reason))) {
+            let advice = format!(
+                "Revert that commit first, then this one, and then run it again. \
+                 `lakeward diff` shows the rows that snapshot {} removed.",
+                self.bad.id
+            );
+            return Err(self.refusal(commit, reason, &advice));
         }
         let inventory = Inventory::whole(table, head)?;
         let live: Vec<&Entry> = inventory.data().filter(|entry| self.added.contains_key(&entry.file.path)).collect();
@@ -96,7 +114,49 @@ impl Later {
         }
         let deletes = Deletes::new(table, DeleteIndex::new(&inventory, metadata));
         self.ensure_still_deleted(table, &inventory, &deletes)?;
+        self.ensure_not_loaded_again(table, returning, &inventory, &deletes)?;
         Ok(with_own_deletes(&inventory, &deletes.index, &live))
+    }
+
+    fn refusal(&self, commit: &Snapshot, obstacle: &str, advice: &str) -> Error {
+        Error::refused(format!(
+            "Snapshot {} cannot be reverted with certainty, because {} {obstacle}. {advice}",
+            self.bad.id,
+            commit.describe()
+        ))
+    }
+
+    fn ensure_not_loaded_again(
+        &mut self,
+        table: &Table,
+        returning: &Returning,
+        head: &Inventory,
+        deletes: &Deletes<'_>,
+    ) -> Result<()> {
+        let Some(source) = returning.source().filter(|_| !returning.is_empty()) else { return Ok(()) };
+        let (older, mut newer): (Vec<_>, Vec<_>) = head.data().partition(|entry| self.older.contains(&entry.file.path));
+        newer.retain(|entry| self.compared.insert(entry.file.path.clone()));
+        let (leaving, older) = older.into_iter().partition(|entry| self.added.contains_key(&entry.file.path));
+        let later_keys = Some((deletes, self.bad.sequence_number));
+        let arrival = Arrival {
+            source,
+            read: &|reader, visit| returning.read(reader, later_keys, visit),
+            partitions: &self.partitions,
+            deletes,
+            leaving,
+            older,
+            newer,
+        };
+        let Some(doubles) = arrival.doubles(table)? else { return Ok(()) };
+        let load = doubles.commit.and_then(|id| table.metadata.snapshot(id));
+        Err(Error::refused(format!(
+            "Reverting snapshot {} would double rows, because the table has got {} since, in files of {}. \
+             If nothing is missing any more, acknowledge the commit. Otherwise revert the later load first, \
+             or restore the partitions.",
+            self.bad.id,
+            doubles.describe(),
+            load.map_or("a later commit".to_owned(), Snapshot::describe)
+        )))
     }
 
     /// Rows that somebody has brought back by dropping a delete file would be there twice.
@@ -122,15 +182,17 @@ impl Later {
         metadata: &TableMetadata,
         commit: &Snapshot,
         new_data: &HashMap<&str, &DataFile>,
+        transactions: &Transactions<'_>,
     ) -> Option<String> {
         let added_among = |partitions| new_data.values().find(|file| overlaps(metadata, &file.partition, partitions));
-        if let Some(undone) = commit.reverts() {
+        if let Some(undone) = commit.reverts().map(|id| transactions.last_id(id)) {
             // The rows of an older commit come back below the bad one's sequence number.
             let is_hidden =
                 undone != self.bad.id && !self.passed.contains(&undone) && added_among(&self.keyed).is_some();
             let reason = self
                 .entangled
-                .get(&undone)
+                .iter()
+                .find_map(|(id, reason)| (transactions.last_id(*id) == undone).then_some(reason))
                 .copied()
                 .or(is_hidden.then_some("whose returned rows it may delete by key"));
             return reason.map(|reason| format!("reverted snapshot {undone}, {reason}"));
@@ -144,33 +206,25 @@ impl Later {
     }
 
     /// What the commit did that stands in the way, if anything.
-    fn obstacle(&mut self, table: &Table, commit: &Snapshot) -> Result<Option<String>> {
+    fn obstacle(
+        &mut self,
+        table: &Table,
+        commit: &Snapshot,
+        transactions: &Transactions<'_>,
+    ) -> Result<Option<String>> {
         let metadata = &table.metadata;
-        let [before, after] = Inventory::unshared(table, metadata.parent(commit), commit)?;
-        let [removed, added] = [before.without(&after), after.without(&before)]
-            .map(|files| files.into_iter().map(|listed| &listed.entry.file).collect::<Vec<_>>());
-        let new_data: HashMap<&str, &DataFile> =
-            added.iter().filter(|file| file.is_data()).map(|file| (file.path.as_str(), *file)).collect();
+        let effect = Effect::of(table, commit)?;
+        let Effect { removed, losing, .. } = &effect;
+        let new_data: HashMap<&str, &DataFile> = effect.new_data().map(|file| (file.path.as_str(), file)).collect();
         let (returns_rows, is_rewrite) = (!self.partitions.is_empty(), commit.operation() == "replace");
-        let place = |file: &DataFile| metadata.partition_name(&file.partition);
 
-        // The older data files that lose rows, each with its own entry or the delete's.
-        let mut losing: Vec<(String, &DataFile)> =
-            removed.iter().filter(|file| file.is_data()).map(|file| (file.path.clone(), *file)).collect();
-        for delete in added.iter().filter(|file| {
-            !is_rewrite && matches!(file.content, FileContent::PositionDeletes | FileContent::DeletionVector)
-        }) {
-            let older =
-                probe::targets(table, delete)?.into_iter().filter(|target| !new_data.contains_key(target.as_str()));
-            losing.extend(older.map(|target| (target, *delete)));
-        }
-        if commit.reverts() == Some(self.bad.id) && returns_rows {
+        if commit.reverts().map(|id| transactions.last_id(id)) == Some(self.bad.id) && returns_rows {
             return Ok(Some("has reverted it already".to_owned()));
         }
-        if let Some(obstacle) = self.remedy_in_the_way(metadata, commit, &new_data) {
+        if let Some(obstacle) = self.remedy_in_the_way(metadata, commit, &new_data, transactions) {
             return Ok(Some(obstacle));
         }
-        let by_key = added.iter().filter(|file| file.content == FileContent::EqualityDeletes);
+        let by_key = effect.by_key();
         if losing.iter().any(|(path, _)| self.added.contains_key(path))
             || by_key.clone().any(|delete| overlaps(metadata, &delete.partition, &self.added_to))
         {
@@ -214,58 +268,24 @@ impl Later {
                 self.entangled.insert(commit.id, "whose equality deletes would still reach the returning rows");
             }
         }
-        if is_rewrite {
+        // A revert of a later commit only takes out what that one added.
+        if is_rewrite || commit.reverts().is_some_and(|id| self.passed.contains(&id)) {
             return Ok(None);
         }
-        let is_beside = |file: &DataFile| overlaps(metadata, &file.partition, &self.partitions);
         // An overwrite of whole partitions would have replaced the rows, though it found none there.
-        let replaced = new_data.values().filter(|_| commit.text("replace-partitions") == Some("true"));
-        if let Some(file) = losing.iter().map(|(_, file)| file).chain(replaced).find(|file| is_beside(file)) {
-            return Ok(Some(format!(
-                "deleted or replaced rows in {}, and might have done the same to those that would come back there",
-                place(file)
-            )));
+        let replaced = effect.new_data().filter(|_| replaces_partitions(commit));
+        let mut emptied = losing.iter().map(|(_, file)| file).chain(replaced);
+        if let Some(file) = emptied.find(|file| overlaps(metadata, &file.partition, &self.partitions)) {
+            let place = metadata.partition_name(&file.partition);
+            let reason = format!(
+                "deleted or replaced rows in {place}, and might have done the same to those that would come back there"
+            );
+            self.deleting.push((commit.id, reason));
+        } else if effect.has_unknown_condition {
+            let reason = "deleted or updated rows by a condition that is not recorded, and that might have matched \
+                          those that would come back, as an erasure would";
+            self.deleting.push((commit.id, reason.to_owned()));
         }
-        if commit.stream().is_none() && new_data.values().any(|file| is_beside(file)) {
-            self.adding.insert(commit.id);
-        }
-        self.deleting.extend((!losing.is_empty()).then_some(commit.id));
         Ok(None)
-    }
-
-    pub(super) fn has_equality_deletes(&self) -> bool {
-        !self.needed.is_empty()
-    }
-
-    pub(super) fn warnings(&self) -> Vec<Warning> {
-        let warning = |commits: &BTreeSet<i64>, did: &str, advice: &str| {
-            let ids: Vec<_> = commits.iter().take(5).map(ToString::to_string).collect();
-            let more = if commits.len() > ids.len() { " and more" } else { "" };
-            (!commits.is_empty()).then(|| {
-                Warning::new(
-                    format!("{} {did}.", counted(commits.len() as u64, "later commit")),
-                    format!("{advice} See {}{more}.", ids.join(", ")),
-                )
-            })
-        };
-        let warnings = [
-            warning(
-                &self.deleting,
-                "deleted rows in other partitions",
-                "If those deletions would have matched the returning rows, as an erasure request may, run them again afterwards.",
-            ),
-            warning(
-                &self.adding,
-                "added rows where rows come back",
-                "If that was to load the lost rows again, they would be there twice.",
-            ),
-            self.bad.stream().map(|stream| {
-                Warning::new(
-                    format!("{stream} wrote that commit."),
-                    "It has moved past its checkpoint, and will not write those rows again.",
-                )
-            }),
-        ];
-        warnings.into_iter().flatten().collect()
     }
 }

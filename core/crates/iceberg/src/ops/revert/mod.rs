@@ -3,15 +3,23 @@
 //! Rows come back only in new files. Java's expiry deletes any path that an expired snapshot
 //! marked as deleted, even if it is live again.
 
+mod doubles;
+mod effect;
+mod figures;
 mod later;
 mod overlap;
 mod restore;
+mod restore_guard;
 mod returning;
 
 use std::collections::HashSet;
 
+pub(super) use doubles::Arrival;
+pub(super) use effect::Effect;
+pub(super) use figures::MOST_BYTES_COUNTED;
+use figures::figures;
 use lakeward_model::{
-    ChangeDetail, CommitList, Error, Figure, Preview, Result,
+    ChangeDetail, CommitList, Error, Preview, Result, Warning,
     text::{self, counted},
 };
 use later::Later;
@@ -27,15 +35,15 @@ use crate::{
     commit::Staging,
     deletes::DeleteIndex,
     inspect::Commits,
-    inventory::{Inventory, totals},
+    inventory::Inventory,
     manifest::{DataFile, Entry},
     producer::NewSnapshot,
-    spec::snapshot::REVERTED,
+    spec::snapshot::{REVERTED, Snapshot},
 };
 
-pub(super) fn plan(
-    table: &Table,
-    commits: &Commits<'_>,
+pub(super) fn plan<'a>(
+    table: &'a Table,
+    commits: &Commits<'a>,
     reference: &str,
     branch: Option<&str>,
     basis: Option<i64>,
@@ -54,14 +62,15 @@ pub(super) fn plan(
             bad.id
         ))
     })?;
-    let parent = metadata.parent(bad);
-    if bad.operation() == "replace" {
+    let (named, bad) = (commits.describe_change(bad), latest_form(table, commits, bad, head)?);
+    let (parent, [first, _]) = (commits.before(bad), commits.transactions.ends(bad));
+    if named.operation == "replace" {
         return Err(Error::refused(format!(
             "Snapshot {} only rewrote files and changed no row. To get the old files back, roll back.",
             bad.id
         )));
     }
-    if parent.is_none() && !Inventory::is_first(table, bad)? {
+    if parent.is_none() && !Inventory::is_first(table, first)? {
         return Err(Error::refused(format!(
             "The parent of snapshot {} has expired, so what that commit changed is no longer known.",
             bad.id
@@ -71,7 +80,7 @@ pub(super) fn plan(
     let (before, after) = (Inventory::whole(table, parent)?, Inventory::whole(table, Some(bad))?);
     let returning = Returning::removed_by(table, [(parent, &before), (Some(bad), &after)])?;
     let mut later = Later::new(bad, branch, [&before, &after], &returning);
-    let leaving = later.check(table)?;
+    let leaving = later.check(table, &returning)?;
     let basis = basis.unwrap_or(head.id);
     if leaving.is_empty() && returning.is_empty() {
         return Ok(Draft::nothing(
@@ -82,33 +91,52 @@ pub(super) fn plan(
     }
 
     let mut fingerprint = Fingerprint::default();
-    fingerprint.add(format!("{branch} {} {:?}", bad.id, later.deleting));
+    fingerprint.add(format!("{branch} {}", bad.id));
     leaving.iter().for_each(|file| fingerprint.add(&file.path));
     let staying: Vec<_> = metadata.ancestry(head.id).take_while(|snapshot| snapshot.id != bad.id).collect();
-    let lists = [("The commit that is reverted", vec![bad]), ("Later commits, which stay", staying.clone())];
+    let parts =
+        commits.transactions.around(bad.id).map_or_else(|| vec![bad], |parts| parts.iter().rev().copied().collect());
+    let subject = match parts.len() {
+        1 => bad.describe(),
+        count => format!("the transaction of {count} snapshots that ends in {}", bad.describe()),
+    };
+    let lists = [("The commit that is reverted", parts), ("Later commits, which stay", staying.clone())];
     let lists = lists
         .into_iter()
         .filter(|(_, list)| !list.is_empty())
         .map(|(title, list)| CommitList { title: title.to_owned(), commits: commits.list(list) });
     let detail = ChangeDetail { commits: lists.collect(), files: files(&leaving, &returning), edits: Vec::new() };
     let summary = format!(
-        "Branch {branch} would get a new snapshot that takes back {}, and keeps {}.",
-        bad.describe(),
+        "Branch {branch} would get a new snapshot that takes back {subject}, and keeps {}.",
         counted(staying.len() as u64, "later commit")
     );
+    let stream = bad.stream().map(|stream| {
+        Warning::new(
+            format!("{stream} wrote that commit."),
+            "It has moved past its checkpoint, and will not write those rows again.",
+        )
+    });
     let preview = Preview {
         confirm_label: "Revert this commit".to_owned(),
-        figures: figures(&leaving, &returning, later.has_equality_deletes()),
-        warnings: later.warnings(),
+        figures: figures(
+            table,
+            &Inventory::whole(table, Some(head))?,
+            &leaving,
+            &returning,
+            Some(bad.sequence_number),
+        )?,
+        warnings: Vec::from_iter(stream),
         checks: vec![
             "No later commit has rewritten or changed the rows that this one added".to_owned(),
+            "If rows come back, no later commit may have meant to delete them, and none has loaded them again"
+                .to_owned(),
             "Rows come back in new files, and later equality deletes apply to them".to_owned(),
             "Writers can go on appending and upserting; every commit that lands meanwhile is checked in the same way"
                 .to_owned(),
         ],
-        ..preview(&format!("Revert the {} of {}", bad.operation(), text::time(bad.timestamp_ms)), summary, detail)
+        ..preview(&format!("Revert the {} of {}", named.operation, text::time(named.at_ms)), summary, detail)
     };
-    let (bad, branch, deleting) = (bad.clone(), branch.to_owned(), later.deleting.clone());
+    let (bad, branch) = (bad.clone(), branch.to_owned());
     Ok(Draft::new(basis, fingerprint, preview, move |base, mut summary, monitor| {
         summary.insert(REVERTED.to_owned(), bad.id.to_string());
         Staging::run(base, |staging| {
@@ -118,13 +146,42 @@ pub(super) fn plan(
             let change =
                 NewSnapshot { added, added_sequence: Some(bad.sequence_number), removed: leaving.clone(), ..empty };
             commit_change(base, staging, monitor, change, &format!("Reverted snapshot {}", bad.id), |latest| {
-                if later.check(latest)? == leaving && later.deleting == deleting {
+                if later.check(latest, &returning)? == leaving {
                     return Ok(());
                 }
                 Err(Error::stale("Another commit has deleted rows since the plan was made. Nothing changed."))
             })
         })
     }))
+}
+
+/// The last snapshot of the change to take back. If that was reverted and the revert reverted, its rows are in the
+/// files of the second revert, so that one stands for it.
+fn latest_form<'a>(
+    table: &'a Table,
+    commits: &Commits<'a>,
+    named: &'a Snapshot,
+    head: &Snapshot,
+) -> Result<&'a Snapshot> {
+    let transactions = &commits.transactions;
+    let mut change = transactions.ends(named)[1];
+    if !table.metadata.is_ancestor(change.id, head.id) {
+        return Err(Error::refused(format!(
+            "The branch has only a part of the transaction that ends in snapshot {}. Roll it back instead.",
+            change.id
+        )));
+    }
+    let later: Vec<_> = table.metadata.ancestry(head.id).take_while(|snapshot| snapshot.id != change.id).collect();
+    let revert_of = |id: i64| {
+        later.iter().rev().copied().find(|later| later.reverts().map(|id| transactions.last_id(id)) == Some(id))
+    };
+    for _ in 0..later.len() {
+        match revert_of(change.id).and_then(|revert| revert_of(revert.id)) {
+            Some(again) => change = again,
+            None => break,
+        }
+    }
+    Ok(change)
 }
 
 /// The data files of one snapshot that the other lacks, or has under another sequence number.
@@ -147,25 +204,4 @@ pub(super) fn with_own_deletes(head: &Inventory, deletes: &DeleteIndex<'_>, data
 
 fn files(leaving: &[DataFile], returning: &Returning) -> Vec<lakeward_model::PlannedFile> {
     leaving.iter().map(|file| planned(file, "leaves the table")).chain(returning.planned()).collect()
-}
-
-fn figures(leaving: &[DataFile], returning: &Returning, is_estimate: bool) -> Vec<Figure> {
-    let (out, caveat) = (totals(leaving), if is_estimate { ", before later deletes" } else { "" });
-    vec![
-        Figure::new(
-            "Rows that come back",
-            text::count(returning.rows()),
-            format!("from {}{caveat}", counted(returning.planned().count() as u64, "file")),
-        ),
-        Figure::new(
-            "Rows that leave",
-            text::count(out.rows),
-            format!(
-                "in {}{}",
-                counted(out.data_files, "file"),
-                if out.delete_files > 0 { ", before deletes" } else { caveat }
-            ),
-        ),
-        Figure::new("To write", text::bytes(returning.bytes()), "as new files, roughly"),
-    ]
 }

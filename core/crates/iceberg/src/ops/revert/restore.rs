@@ -10,6 +10,7 @@ use lakeward_model::{
 use super::{
     Returning, figures, files,
     overlap::{Pair, fields},
+    restore_guard::ensure_only_damage_is_undone,
     with_own_deletes,
 };
 use crate::{
@@ -48,6 +49,7 @@ pub(in crate::ops) fn plan_restore(
     commits: &Commits<'_>,
     to: &str,
     names: &[String],
+    ignore_later_changes: bool,
     basis: Option<i64>,
 ) -> Result<Draft> {
     let metadata = &*table.metadata;
@@ -81,19 +83,23 @@ pub(in crate::ops) fn plan_restore(
         ));
     }
     choice.ensure_untouched(table, head)?;
+    if !ignore_later_changes {
+        choice.ensure_harmless(table, target, &returning)?;
+    }
 
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(target.id);
     leaving.iter().chain(returning.sources()).for_each(|file| fingerprint.add(&file.path));
     let undone = changers(table, head, target, |partition| choice.verdict(metadata, partition) == Verdict::Chosen)?;
-    let changing = undone.iter().filter(|commit| commit.operation() != "replace").count() as u64;
+    let changing = undone.iter().filter(|commit| commit.operation() != "replace");
+    let changing = changing.map(|commit| commits.transactions.last_id(commit.id)).collect::<HashSet<_>>().len() as u64;
     let mut warnings = vec![Warning::new(
         format!("What {} did in these partitions would be undone.", counted(changing, "commit")),
         "Rows that they added leave. Rows that they deleted, or moved to another partition, come back, also if the deletion was meant.",
     )];
     warnings.truncate(changing.min(1) as usize);
     let affected = counted(partitions.len() as u64, "partition");
-    let mut figures = figures(&leaving, &returning, false);
+    let mut figures = figures(table, &now, &leaving, &returning, None)?;
     figures.insert(0, Figure::new("Partitions", text::count(partitions.len() as u64), "that differ"));
     let detail = ChangeDetail {
         commits: vec![CommitList {
@@ -116,15 +122,20 @@ pub(in crate::ops) fn plan_restore(
             detail,
         )
     };
-    let (head, target) = (head.clone(), target.id);
+    let (head, target) = (head.clone(), target.clone());
     Ok(Draft::new(head.id, fingerprint, preview, move |base, mut summary, monitor| {
-        summary.insert(RESTORED.to_owned(), target.to_string());
+        summary.insert(RESTORED.to_owned(), target.id.to_string());
         Staging::run(base, |staging| {
             let added = returning.write(base, staging, monitor)?;
             let empty = NewSnapshot::new(operation(!added.is_empty(), !leaving.is_empty()), MAIN, summary);
-            let (change, done) =
-                (NewSnapshot { added, removed: leaving, ..empty }, format!("Restored {affected} to snapshot {target}"));
-            commit_change(base, staging, monitor, change, &done, |latest| choice.ensure_untouched(latest, &head))
+            let (change, done) = (
+                NewSnapshot { added, removed: leaving, ..empty },
+                format!("Restored {affected} to snapshot {}", target.id),
+            );
+            commit_change(base, staging, monitor, change, &done, |latest| {
+                choice.ensure_untouched(latest, &head)?;
+                if ignore_later_changes { Ok(()) } else { choice.ensure_harmless(latest, &target, &returning) }
+            })
         })
     }))
 }
@@ -218,6 +229,11 @@ impl Choice {
                 .filter(differs)
                 .collect()
         })
+    }
+
+    fn ensure_harmless(&self, table: &Table, target: &Snapshot, returning: &Returning) -> Result<()> {
+        let is_chosen = |partition: &Partition| self.verdict(&table.metadata, partition) != Verdict::Other;
+        ensure_only_damage_is_undone(table, target, returning, &is_chosen)
     }
 
     fn ensure_untouched(&self, latest: &Table, planned: &Snapshot) -> Result<()> {

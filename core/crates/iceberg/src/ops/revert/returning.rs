@@ -10,12 +10,12 @@ use lakeward_model::{Error, PlannedFile, Result};
 use lakeward_storage::Monitor;
 use rayon::prelude::*;
 
-use super::differing;
+use super::{differing, doubles::Visit};
 use crate::{
     Table,
     commit::Staging,
-    data::{DataWriter, Projector, WriteOptions, is_readable, new_data_path},
-    deletes::{Applicable, DeleteIndex, Deletes},
+    data::{DataWriter, Flow, Projector, WriteOptions, is_readable, new_data_path},
+    deletes::{Applicable, DeleteIndex, Deletes, FileDeletes},
     inventory::Inventory,
     manifest::{DataFile, Entry},
     ops::{compact::table_target_bytes, snapshot_change::planned},
@@ -96,9 +96,9 @@ impl Returning {
             if way == Way::LiveRows && deletes[0].index.applicable(entry).count() == 0 {
                 rows = entry.file.rows;
             } else {
-                part.read(&counter, deletes, |batch| {
+                let _ = part.read(&counter, deletes, &FileDeletes::default(), |batch| {
                     rows += batch.num_rows() as u64;
-                    Ok(())
+                    Ok(ControlFlow::Continue(()))
                 })?;
             }
             if way == Way::LiveRows && rows == entry.file.rows && table.metadata.format_version < 3 {
@@ -149,6 +149,44 @@ impl Returning {
         self.parts.iter().map(|part| &part.entry)
     }
 
+    /// The snapshot in which the rows are live.
+    pub(super) fn source(&self) -> Option<&Snapshot> {
+        self.snapshots[0].as_ref()
+    }
+
+    /// `later_keys` are the table's deletes now and the sequence number that the rows would get, which decides
+    /// which equality deletes hide them.
+    pub(super) fn read(
+        &self,
+        reader: &Reader<'_>,
+        later_keys: Option<(&Deletes<'_>, i64)>,
+        visit: &mut Visit<'_>,
+    ) -> Flow {
+        let table = reader.table;
+        let [before, after] = self.delete_files(table)?;
+        let [old, new] = [&before, &after].map(|files| Deletes::new(table, DeleteIndex::new(files, &table.metadata)));
+        for part in &self.parts {
+            let hidden = match later_keys {
+                Some((deletes, sequence)) => deletes.of(&part.as_returned(sequence))?,
+                None => FileDeletes::default(),
+            };
+            if part.read(reader, [&old, &new], &hidden, &mut *visit)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Whether one of the table's equality deletes would reach rows that come back with this sequence number.
+    pub(super) fn meets_keys(&self, deletes: &DeleteIndex<'_>, sequence: i64) -> bool {
+        self.parts.iter().any(|part| deletes.applicable(&part.as_returned(sequence)).by_equality().next().is_some())
+    }
+
+    fn delete_files(&self, table: &Table) -> Result<[Inventory; 2]> {
+        let [before, after] = self.snapshots.each_ref().map(|snapshot| Inventory::deletes(table, snapshot.as_ref()));
+        Ok([before?, after?])
+    }
+
     pub(super) fn planned(&self) -> impl Iterator<Item = PlannedFile> {
         self.parts.iter().map(|part| {
             let fate = if part.way == Way::Copy { "comes back as a copy" } else { "its rows come back" };
@@ -192,10 +230,7 @@ impl Returning {
         monitor: &dyn Monitor,
         parts: &[&Part],
     ) -> Result<Vec<DataFile>> {
-        let [before, after] = [
-            Inventory::deletes(table, self.snapshots[0].as_ref())?,
-            Inventory::deletes(table, self.snapshots[1].as_ref())?,
-        ];
+        let [before, after] = self.delete_files(table)?;
         let [old, new] = [&before, &after].map(|files| Deletes::new(table, DeleteIndex::new(files, &table.metadata)));
         let (reader, options, target_bytes) =
             (Reader::whole(table, layout(table)?), WriteOptions::of(table)?, table_target_bytes(&table.metadata)?);
@@ -207,10 +242,10 @@ impl Returning {
                 part.entry.file.partition == *partition && (bytes == 0 || bytes + part.bytes() <= target_bytes)
             }) {
                 bytes += part.bytes().max(1);
-                part.read(&reader, [&old, &new], |rows| {
+                let _ = part.read(&reader, [&old, &new], &FileDeletes::default(), |rows| {
                     monitor.proceed()?;
                     monitor.advance(rows.num_rows() as u64);
-                    writer.write(rows)
+                    writer.write(rows).map(ControlFlow::Continue)
                 })?;
             }
             files.push(writer.finish()?);
@@ -224,22 +259,28 @@ impl Part {
         (self.entry.file.bytes as f64 * self.rows as f64 / self.entry.file.rows.max(1) as f64) as u64
     }
 
+    /// As the file that it comes back in, which no position delete names.
+    fn as_returned(&self, sequence: i64) -> Entry {
+        let file = DataFile { path: String::new(), ..self.entry.file.clone() };
+        Entry { data_sequence: Some(sequence), file, ..self.entry.clone() }
+    }
+
     fn read(
         &self,
         reader: &Reader<'_>,
         [old, new]: [&Deletes<'_>; 2],
-        mut take: impl FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()> {
-        let (entry, was) = (&self.entry, old.of(&self.entry)?);
-        let read = match self.way {
-            Way::DeletedRows => {
-                reader.read_marked(entry, 0..entry.file.rows, [&was, &new.of(entry)?], |rows, [was_live, is_live]| {
-                    take(only(&rows, &was_live & &!&is_live)?).map(ControlFlow::Continue)
-                })
+        hidden: &FileDeletes<'_>,
+        mut take: impl FnMut(RecordBatch) -> Flow,
+    ) -> Flow {
+        let (entry, is_partial) = (&self.entry, self.way == Way::DeletedRows);
+        let (was, is) = (old.of(entry)?, if is_partial { new.of(entry)? } else { FileDeletes::default() });
+        reader.read_marked(entry, 0..entry.file.rows, [&was, &is, hidden], |rows, [was_live, is_live, is_shown]| {
+            let returning = if is_partial { &was_live & &!&is_live } else { was_live };
+            match only(&rows, &returning & &is_shown)? {
+                rows if rows.num_rows() == 0 => Ok(ControlFlow::Continue(())),
+                rows => take(rows),
             }
-            _ => reader.read(entry, &was, |rows| take(rows).map(ControlFlow::Continue)),
-        };
-        read.map(drop)
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use lakeward_model::{
     text::{self, counted},
 };
 use lakeward_storage::Monitor;
-use preview::{figures, warnings};
+use preview::{exact_rows, figures, warnings};
 
 use super::{Action, Draft, Fingerprint, refs::new_ref};
 use crate::{
@@ -43,7 +43,7 @@ pub(super) struct Rollback {
     to: i64,
     drop_newer: bool,
     tag: Option<String>,
-    rows_after: u64,
+    rows_after: Figure,
 }
 
 pub(super) fn plan(
@@ -107,6 +107,7 @@ pub(super) fn plan(
             .is_some_and(|early| early.timestamp_ms > table.now_ms() - 300_000),
         suggested_tag: free_tag(metadata, table.now_ms()),
     };
+    let (rows_before, rows_after) = (exact_rows(table, from, detail.before), exact_rows(table, to, detail.after));
     let mut fingerprint = Fingerprint::default();
     [from.id, to.id, metadata.schema().schema_id.into()].into_iter().for_each(|part| fingerprint.add(part));
     fingerprint.add(format!("{branch} {layout:?}"));
@@ -117,7 +118,14 @@ pub(super) fn plan(
         to: to.id,
         drop_newer: confirmation.drop_newer,
         tag: confirmation.tag.clone(),
-        rows_after: detail.after.rows,
+        rows_after: match rows_after {
+            Some(rows) => Figure::new("Rows", text::count(rows), "at the new head"),
+            None => Figure::new(
+                "Rows",
+                format!("at most {}", text::count(detail.after.rows)),
+                "an estimate, at the new head",
+            ),
+        },
     };
     let action = if head.id == to.id && layout.is_none() { Action::Nothing } else { Action::Rollback(rollback) };
 
@@ -130,6 +138,16 @@ pub(super) fn plan(
             .first()
             .map(|problem| Warning::new("The figures for the current head are incomplete.", &problem.message)),
     );
+    if commits.transactions.is_intermediate(to.id) {
+        warnings.push(Warning::new(
+            "The target lies in the middle of a transaction.",
+            format!(
+                "No reader ever saw the table like that. The transaction ends in snapshot {}.",
+                commits.transactions.last_id(to.id)
+            ),
+        ));
+    }
+    let changes_leaving = detail.leaving.iter().filter_map(|commit| commit.as_change()).count();
     let preview = Preview {
         title: if is_undo {
             "Undo the rollback".to_owned()
@@ -155,9 +173,9 @@ pub(super) fn plan(
         } else if !is_back || detail.leaving.is_empty() {
             format!("Set {branch} to this snapshot")
         } else {
-            format!("Roll back {}", counted(detail.leaving.len() as u64, "commit"))
+            format!("Roll back {}", counted(changes_leaving as u64, "commit"))
         },
-        figures: figures(&detail, &before, &after, to),
+        figures: figures(&detail, rows_before.zip(rows_after), &before, &after, to),
         warnings,
         checks: vec![
             format!(
@@ -290,7 +308,7 @@ impl Rollback {
             ),
             figures: vec![
                 Figure::new("Commits that left", text::count(dropped.len() as u64), "no file was deleted"),
-                Figure::new("Rows in data files", text::count(self.rows_after), "at the new head"),
+                self.rows_after.clone(),
                 match &self.tag {
                     Some(tag) => Figure::new("Former head", "tagged", tag),
                     None => Figure::new("Former head", "not tagged", "kept until an expiry removes it"),

@@ -8,7 +8,10 @@ use lakeward_model::{
 };
 
 use crate::{
+    Table,
     inventory::Inventory,
+    ops::revert::MOST_BYTES_COUNTED,
+    scan::{Reader, Scan},
     spec::{
         metadata::TableMetadata,
         snapshot::{MAIN, Snapshot},
@@ -17,33 +20,51 @@ use crate::{
 
 /// Reverting the one commit that the rollback seems to be about, if others would be lost with it.
 pub(super) fn instead(branch: &str, leaving: &[Commit]) -> Option<Request> {
-    let changing: Vec<_> = leaving.iter().filter(|commit| commit.operation != "replace").collect();
+    let changing: Vec<_> =
+        leaving.iter().filter_map(Commit::as_change).filter(|commit| commit.operation != "replace").collect();
     let bad = changing.iter().rev().find(|commit| !commit.flags.is_empty()).or(changing.last())?;
     let loses_others = changing.iter().any(|commit| commit.id != bad.id && commit.flags.is_empty());
-    (loses_others && bad.reverted_by.is_none())
+    (loses_others && bad.undone.is_none())
         .then(|| Request::Revert { snapshot: bad.id.to_string(), branch: (branch != MAIN).then(|| branch.to_owned()) })
 }
 
-pub(super) fn figures(detail: &RollbackDetail, before: &Inventory, after: &Inventory, to: &Snapshot) -> Vec<Figure> {
-    let change = |label, pick: fn(&Totals) -> u64, suffix: &str| {
+/// A snapshot's rows after deletes, unless equality deletes make that costly or something cannot be read.
+pub(super) fn exact_rows(table: &Table, snapshot: &Snapshot, files: Totals) -> Option<u64> {
+    if files.delete_files == 0 {
+        return Some(files.rows);
+    }
+    let reader = Reader::without_columns(table, table.metadata.schema(), None).ok()?;
+    Scan::new(&reader, Some(snapshot)).and_then(|scan| scan.count(Some(MOST_BYTES_COUNTED))).ok()
+}
+
+/// `rows` are the exact ones before and after, if both are known.
+pub(super) fn figures(
+    detail: &RollbackDetail,
+    rows: Option<(u64, u64)>,
+    before: &Inventory,
+    after: &Inventory,
+    to: &Snapshot,
+) -> Vec<Figure> {
+    let change = |label, pick: fn(&Totals) -> u64| {
         let (before, after) = (pick(&detail.before), pick(&detail.after));
-        Figure::new(
-            label,
-            text::transition(before, after),
-            format!("{}{suffix}", text::signed(difference(before, after))),
-        )
+        Figure::new(label, text::transition(before, after), text::signed(difference(before, after)))
     };
     let has_deletes = detail.before.delete_files + detail.after.delete_files > 0;
     let touched = before.without(after).into_iter().chain(after.without(before));
     let touched: HashSet<_> = touched.map(|listed| &listed.entry.file.partition).collect();
     let all: HashSet<_> = before.files().chain(after.files()).map(|file| &file.partition).collect();
     let mut figures = vec![
-        change(
-            "Rows",
-            |totals| totals.rows,
-            if has_deletes { ", an estimate: delete files are not applied" } else { "" },
-        ),
-        change("Data files", |totals| totals.data_files, ""),
+        match rows {
+            Some((before, after)) => {
+                Figure::new("Rows", text::transition(before, after), text::signed(difference(before, after)))
+            }
+            None => Figure::new(
+                "Rows",
+                format!("at most {}", text::transition(detail.before.rows, detail.after.rows)),
+                "an estimate: delete files are not applied",
+            ),
+        },
+        change("Data files", |totals| totals.data_files),
         Figure::new(
             "Partitions affected",
             text::count(touched.len() as u64),
@@ -59,28 +80,29 @@ pub(super) fn figures(detail: &RollbackDetail, before: &Inventory, after: &Inven
         },
     ];
     if has_deletes {
-        figures.insert(2, change("Delete files", |totals| totals.delete_files, ""));
+        figures.insert(2, change("Delete files", |totals| totals.delete_files));
     }
     figures
 }
 
 pub(super) fn warnings(metadata: &TableMetadata, detail: &RollbackDetail, to: &Snapshot) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    let changes_rows = |commit: &&Commit| commit.operation != "replace";
+    let changes: Vec<Commit> = detail.leaving.iter().filter_map(Commit::as_change).collect();
     let ordinary: Vec<_> =
-        detail.leaving.iter().filter(changes_rows).filter(|commit| commit.flags.is_empty()).collect();
-    let has_flagged = detail.leaving.iter().any(|commit| !commit.flags.is_empty());
+        changes.iter().filter(|commit| commit.operation != "replace" && commit.flags.is_empty()).collect();
+    let has_flagged = changes.iter().any(|commit| !commit.flags.is_empty());
     if !ordinary.is_empty() && (has_flagged || ordinary.len() > 1 || !detail.returning.is_empty()) {
-        let rows = ordinary
+        // A commit that rewrites a file adds its other rows again, so only what it adds on balance counts.
+        let gains = ordinary.iter().filter_map(|commit| commit.change).map(|change| change.net_rows().max(0));
+        let rows = counted(gains.map(i64::unsigned_abs).fold(0, u64::saturating_add), "row");
+        let is_exact = ordinary
             .iter()
-            .filter_map(|commit| commit.change)
-            .map(|change| change.added_rows)
-            .fold(0, u64::saturating_add);
+            .all(|commit| commit.change.is_some_and(|change| change.removed_rows == 0 && change.added_deletes == 0));
         warnings.push(Warning::new(
             format!(
                 "{} would be lost too, with {}.",
                 counted(ordinary.len() as u64, "ordinary commit"),
-                counted(rows, "row")
+                if is_exact { rows } else { format!("about {rows} and any updates") }
             ),
             "A rollback drops everything after its target. Revert just the bad commit instead, or load those rows again afterwards.",
         ));
@@ -95,8 +117,8 @@ pub(super) fn warnings(metadata: &TableMetadata, detail: &RollbackDetail, to: &S
             "They carry checkpoints that the writer has moved past, so it will not write their rows again.",
         ));
     }
-    let resurrecting = detail.leaving.iter().filter(changes_rows).filter(|commit| commit.flags.is_empty());
-    let resurrecting = resurrecting
+    let resurrecting = ordinary
+        .iter()
         .filter_map(|commit| commit.change)
         .filter(|change| change.removed_rows + change.added_deletes > 0)
         .count();

@@ -1,13 +1,23 @@
 //! Takes back what one commit did to the rows, and keeps the later commits.
 
-use std::{collections::HashSet, sync::Arc};
+mod doubles;
 
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use doubles::loaded_again;
 use lakeward_format::Annotations;
 use lakeward_linear::{DataFile, Definition, Draft, Field, Kind, Step, resolve};
-use lakeward_model::{ActionKind, ChangeDetail, CommitList, Error, Preview, Result, Warning, text};
+use lakeward_model::{ActionKind, ChangeDetail, CommitList, Error, Preview, Result, Undoing, Warning, text};
+use lakeward_storage::Location;
 use serde_json::Value as Json;
 
-use super::{nothing, preview, swap::Swap};
+use super::{
+    nothing, preview,
+    swap::{Copies, Swap},
+};
 use crate::{
     commit::{Proposal, commit},
     past::REVERTS,
@@ -46,7 +56,8 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
             version - 1
         )));
     }
-    let work_out = move |latest: &Table| -> Result<Swap> {
+    let mut compared = HashSet::new();
+    let mut work_out = move |latest: &Table| -> Result<(Swap, HashSet<Location>)> {
         ensure_certain(latest, version, &own, before.as_deref())?;
         // As they are logged now, which a remove has to repeat.
         let leaving: Option<_> = own.leaving.iter().map(|add| latest.head.live.get(&add.key()).cloned()).collect();
@@ -54,9 +65,21 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
             Error::refused(format!("Not all the files of version {version} are live any more. Nothing changed."))
         })?;
         let swap = Swap { returning: own.returning.clone(), leaving };
-        swap.ensure_available(latest, &format!("Reverting version {version}")).map(|()| swap)
+        let expired = swap.ensure_available(latest, &format!("Reverting version {version}"))?;
+        if let Some(before) = &before
+            && let Some(doubles) = loaded_again(latest, &swap, [before, &after], &mut compared)?
+        {
+            let load = doubles.commit.map_or("a later commit".to_owned(), |load| format!("version {load}"));
+            return Err(Error::refused(format!(
+                "Reverting version {version} would double rows, because the table has got {} since, in files of {load}. \
+                 If nothing is missing any more, acknowledge the commit. Otherwise revert the later load first, \
+                 or restore an earlier version. Nothing changed.",
+                doubles.describe()
+            )));
+        }
+        Ok((swap, expired))
     };
-    let swap = work_out(table)?;
+    let (swap, _) = work_out(table)?;
 
     let commits = table.log.past().commits(annotations).into_iter().rev();
     let (later, reverted): (Vec<_>, Vec<_>) =
@@ -71,12 +94,6 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
                 "Its progress is recorded in the log, and a revert leaves that as it is.",
             )
         }),
-        (!swap.returning.is_empty() && !later.is_empty()).then(|| {
-            Warning::new(
-                "Later appends stay.",
-                "If one of them loaded the removed rows again, they will be there twice.",
-            )
-        }),
     ];
     let summary = format!(
         "A new version would take back what version {version} did to the rows, and keep the {}.",
@@ -87,7 +104,7 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
         .filter(|(_, commits)| !commits.is_empty());
     let commits = lists.map(|(title, commits)| CommitList { title: title.to_owned(), commits }).collect();
     let mut checks = Swap::checks();
-    checks.push("No later commit has rewritten that commit's files, nor, if rows return, deleted or updated any; checked again before the commit".to_owned());
+    checks.push("No later commit has rewritten that commit's files, nor, if rows return, deleted or updated any, or loaded them again; checked again before the commit".to_owned());
     let preview = Preview {
         figures: swap.figures(&table.head),
         warnings: warnings.into_iter().flatten().chain(swap.warnings()).collect(),
@@ -98,15 +115,18 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
     let apply =
         Box::new(move |mut provenance: lakeward_format::plan::Provenance, monitor: &dyn lakeward_storage::Monitor| {
             provenance.insert(REVERTS.to_owned(), version.to_string());
-            commit(&table, ActionKind::Revert, &provenance, monitor, |latest| {
-                let proposal = work_out(latest)?.proposal(
-                    latest,
-                    "REVERT",
-                    &format!("Reverted version {version}"),
-                    None,
-                    Vec::new(),
-                );
-                Ok(Proposal { parameters: vec![("version", version.to_string())], ..proposal })
+            Copies::around(&table, monitor, |copies| {
+                commit(&table, ActionKind::Revert, &provenance, monitor, |latest| {
+                    let (swap, expired) = work_out(latest)?;
+                    let proposal = copies.substitute(latest, &swap, &expired)?.proposal(
+                        latest,
+                        "REVERT",
+                        &format!("Reverted version {version}"),
+                        None,
+                        Vec::new(),
+                    );
+                    Ok(Proposal { parameters: vec![("version", version.to_string())], ..proposal })
+                })
             })
         });
     Ok(Draft { basis: version, fingerprint: swap.fingerprint(), preview, apply })
@@ -121,22 +141,43 @@ fn ensure_certain(table: &Table, version: i64, swap: &Swap, before: Option<&Snap
         ))
     };
     let in_the_way = |step: &Step, what: &str| {
-        refusal(format!("version {} ({} on {}) {what}", step.id, step.operation, text::time(step.at_ms)))
+        let advice = if step.is_rewrite {
+            "Restore an earlier version instead"
+        } else {
+            "Revert that version first, then this one, and then run it again"
+        };
+        Error::refused(format!(
+            "Version {version} cannot be reverted alone: version {} ({} on {}) {what}. {advice}. Nothing changed.",
+            step.id,
+            step.operation,
+            text::time(step.at_ms)
+        ))
     };
     if let Some(cause) = before.filter(|_| !swap.returning.is_empty()).and_then(|before| misfit(before, head)) {
         return Err(refusal(cause));
     }
+    let leaving: HashSet<_> = swap.leaving.iter().map(|add| add.path()).collect();
+    let live: HashSet<_> = head.live.values().map(|add| add.path()).filter(|path| !leaving.contains(path)).collect();
     let paths: HashSet<_> = swap.returning.iter().chain(&swap.leaving).map(|add| add.path()).collect();
+    let undone: HashMap<i64, Undoing> =
+        past.steps.iter().zip(past.undone()).filter_map(|(step, undoing)| Some((step.id, undoing?))).collect();
+    if let Some(undoing) = undone.get(&version) {
+        return Err(Error::refused(format!(
+            "Version {version} has been {} already. Nothing changed.",
+            undoing.describe()
+        )));
+    }
     for later in version + 1..=head.version {
         let actions = table.log.commit(later)?;
         let Some((step, [added, removed])) = past.step(later).and_then(|step| Some((step, step.files.as_ref()?)))
         else {
             return Err(refusal(format!("what version {later} did is not known")));
         };
-        if step.reverts == Some(version) {
-            return Err(Error::refused(format!(
-                "Version {later} has reverted version {version} already. Nothing changed."
-            )));
+        // A later commit and the one that took it back cancel each other.
+        let takes_back_later = step.reverts.is_some_and(|target| target > version)
+            || step.restores.is_some_and(|target| target >= version);
+        if undone.contains_key(&later) || takes_back_later {
+            continue;
         }
         if added.iter().chain(removed).any(|file| paths.contains(&file.path())) {
             return Err(in_the_way(step, "has rewritten, removed or brought back its files"));
@@ -158,7 +199,10 @@ fn ensure_certain(table: &Table, version: i64, swap: &Swap, before: Option<&Snap
             return Err(in_the_way(step, "changed rows without seeing those that would return"));
         }
     }
-    Ok(())
+    match swap.returning.iter().find(|add| live.contains(&add.path())) {
+        Some(add) => Err(refusal(format!("{} is part of the table again", add.path()))),
+        None => Ok(()),
+    }
 }
 
 /// Why files that were written under `before` may not belong in the table as it is now.

@@ -1,10 +1,13 @@
 //! What a restore and a revert share: some live files leave, and some earlier ones come back.
 
+mod copies;
+
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
 };
 
+pub(super) use copies::Copies;
 use lakeward_format::plan::Fingerprint;
 use lakeward_model::{
     Edit, Error, Figure, PlannedFile, Receipt, ReceiptDetail, Result, SnapshotId, Warning, difference,
@@ -19,7 +22,6 @@ use crate::{
     commit::Proposal,
     departures::Departures,
     past,
-    properties::FILE_RETENTION,
     replay::Snapshot,
     table::Table,
 };
@@ -34,8 +36,8 @@ impl Swap {
         self.returning.is_empty() && self.leaving.is_empty()
     }
 
-    /// Refuses a returning file that is gone, or that a vacuum anywhere may be deleting right now.
-    pub(super) fn ensure_available(&self, table: &Table, subject: &str) -> Result<()> {
+    /// Refuses a returning file that is gone, and gives those that a vacuum anywhere may be about to delete.
+    pub(super) fn ensure_available(&self, table: &Table, subject: &str) -> Result<HashSet<Location>> {
         let (head, folder) = (&table.head, &table.about.folder);
         let faults: Vec<_> = table.log.store.fanning_out(folder.is_remote(), || {
             self.returning.par_iter().map(|add| check::fault(table, add, false)).collect::<Result<_>>()
@@ -52,26 +54,18 @@ impl Swap {
         }
         let live: HashSet<Location> =
             head.live.values().filter_map(|add| add.locations(folder).ok()).flatten().collect();
-        let needed = self.returning.iter().map(|add| add.locations(folder)).collect::<Result<Vec<_>>>()?.concat();
+        let mut needed = self.returning.iter().map(|add| add.locations(folder)).collect::<Result<Vec<_>>>()?.concat();
+        needed.retain(|file| !live.contains(file));
         let resolver = Resolver::default();
-        let needed = needed
-            .iter()
-            .filter(|file| !live.contains(file))
-            .map(|file| resolver.entry(file))
-            .collect::<Result<Vec<_>>>()?;
         let departures = if needed.is_empty() { Departures::default() } else { Departures::of(table, &resolver)? };
-        let retention_ms = head.file_retention_ms()?;
-        let is_expired = |file: &Location| {
-            departures.of_file(file).is_none_or(|at_ms| at_ms <= table.now_ms().saturating_sub(retention_ms))
-        };
-        match needed.into_iter().find(is_expired) {
-            None => Ok(()),
-            Some(file) => Err(Error::refused(format!(
-                "{subject} needs {file}, whose tombstone has outlived the table's retention of {}, so any vacuum may delete it at any moment. \
-                 Choose a later version, or first raise {FILE_RETENTION}. Nothing changed.",
-                text::duration(retention_ms)
-            ))),
+        let oldest_safe_ms = table.now_ms().saturating_sub(head.file_retention_ms()?);
+        let mut expired = HashSet::new();
+        for file in needed {
+            if departures.of_file(&resolver.entry(&file)?).is_none_or(|at_ms| at_ms <= oldest_safe_ms) {
+                expired.insert(file);
+            }
         }
+        Ok(expired)
     }
 
     pub(super) fn fingerprint(&self) -> Fingerprint {
@@ -135,7 +129,7 @@ impl Swap {
     }
 
     pub(super) fn checks() -> Vec<String> {
-        vec!["Every file and deletion vector that returns exists, and its tombstone is within the table's retention; checked again before the commit".to_owned()]
+        vec!["Every file and deletion vector that returns exists, and comes back as a copy if its tombstone has outlived the table's retention; checked again before the commit".to_owned()]
     }
 
     /// `done` is the receipt's summary, up to the new version.

@@ -1,0 +1,96 @@
+//! Reads the files that tell whether a change would put rows into the table a second time.
+
+use std::{collections::HashSet, ops::ControlFlow};
+
+use arrow_array::RecordBatch;
+use arrow_schema::Fields;
+use lakeward_model::{Result, RowsQuery};
+use lakeward_rows::{Doubles, Likeness, RowRole, TakeRows};
+
+use super::overlap::overlaps;
+use crate::{
+    Table,
+    data::Flow,
+    deletes::Deletes,
+    manifest::Entry,
+    scan::Reader,
+    spec::{partition::Partition, schema::Field, snapshot::Snapshot, transform::Transform},
+};
+
+pub(in crate::ops) type Visit<'a> = dyn FnMut(RecordBatch) -> Flow + 'a;
+
+/// Rows that would enter the table, and its data files by their role.
+pub(in crate::ops) struct Arrival<'a, 'd> {
+    /// A snapshot that has the arriving rows.
+    pub(in crate::ops) source: &'a Snapshot,
+    pub(in crate::ops) read: &'a dyn Fn(&Reader<'_>, &mut Visit<'_>) -> Flow,
+    pub(in crate::ops) partitions: &'a HashSet<Partition>,
+    /// Those of the snapshot that the files below are from.
+    pub(in crate::ops) deletes: &'a Deletes<'d>,
+    pub(in crate::ops) leaving: Vec<&'a Entry>,
+    pub(in crate::ops) older: Vec<&'a Entry>,
+    pub(in crate::ops) newer: Vec<&'a Entry>,
+}
+
+impl Arrival<'_, '_> {
+    pub(in crate::ops) fn doubles(mut self, table: &Table) -> Result<Option<Doubles>> {
+        let likeness = self.likeness(table, |_| true)?;
+        let partitions = self.partitions;
+        let is_beside = |entry: &&Entry| overlaps(&table.metadata, &entry.file.partition, partitions);
+        self.older.retain(is_beside);
+        // Only a declared key is known to be unique across partitions.
+        if likeness.identifiers.is_empty() {
+            self.newer.retain(is_beside);
+        }
+        self.compare(table, &likeness)
+    }
+
+    /// The newer rows that differ from arriving ones only in the columns that choose their partition.
+    pub(super) fn moved(self, table: &Table) -> Result<Option<Doubles>> {
+        let specs = table.metadata.specs.iter().flat_map(|spec| &spec.fields);
+        let sources: HashSet<i32> = specs.filter_map(|field| field.source_id).collect();
+        self.compare(table, &self.likeness(table, |field| !sources.contains(&field.id))?)
+    }
+
+    fn likeness(&self, table: &Table, is_compared: impl Fn(&Field) -> bool) -> Result<Likeness> {
+        let (metadata, schema) = (&table.metadata, table.metadata.schema());
+        let then = self.source.schema_id.and_then(|id| metadata.schema_by_id(id)).unwrap_or(schema);
+        let all = Reader::new(table, schema, &RowsQuery::default())?.schema;
+        let compared: Vec<_> = (schema.fields.iter().zip(all.fields()))
+            .filter(|(field, _)| then.field(field.id).is_some() && is_compared(field))
+            .collect();
+        let name_of = |id: i32| compared.iter().find(|(field, _)| field.id == id).map(|(field, _)| field.name.clone());
+        let identifiers: Option<Vec<_>> = schema.identifier_field_ids.iter().flatten().map(|id| name_of(*id)).collect();
+        let by_value = metadata.spec().fields.iter().filter(|field| field.transform == Transform::Identity);
+        Ok(Likeness {
+            columns: compared.iter().map(|(_, column)| (*column).clone()).collect::<Fields>(),
+            identifiers: identifiers.unwrap_or_default(),
+            partition_columns: by_value.filter_map(|field| name_of(field.source_id?)).collect(),
+        })
+    }
+
+    fn compare(&self, table: &Table, likeness: &Likeness) -> Result<Option<Doubles>> {
+        if self.newer.is_empty() {
+            return Ok(None);
+        }
+        let read = |role: RowRole, columns: &[String], take: &mut TakeRows<'_>| {
+            let query = RowsQuery { columns: columns.to_vec(), ..RowsQuery::default() };
+            let reader = Reader::new(table, table.metadata.schema(), &query)?;
+            let files = match role {
+                RowRole::Arriving => return (self.read)(&reader, &mut |rows| take(None, rows)).map(drop),
+                RowRole::Leaving => &self.leaving,
+                RowRole::Older => &self.older,
+                RowRole::Newer => &self.newer,
+            };
+            for entry in files {
+                let flow = reader.read(entry, &self.deletes.of(entry)?, |rows| take(entry.snapshot_id, rows))?;
+                if flow == ControlFlow::Break(()) {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let found = likeness.doubles(&read, table.memory_bytes() / 4);
+        found.map_err(|error| error.then("So it is not known whether the table has those rows already."))
+    }
+}
