@@ -3,7 +3,7 @@
 use std::{collections::HashSet, error::Error as AnyError, sync::Arc};
 
 use bytes::Bytes;
-use delta_kernel::engine::arrow_data::ArrowEngineData;
+use delta_kernel::{Engine, SnapshotRef, engine::arrow_data::ArrowEngineData};
 use delta_kernel_default_engine::DefaultEngineBuilder;
 use lakeward_model::{Error, Result};
 use lakeward_storage::{Location, block_on};
@@ -56,18 +56,17 @@ pub(crate) fn confirm(log: &Log, snapshot: &Snapshot) -> Result<()> {
     let fetch = |(name, file): (String, Location)| Ok((name, log.store.get(&file)?));
     let copies: Files =
         log.store.fanning_out(log.folder.is_remote(), || files.into_par_iter().map(fetch).collect::<Result<_>>())?;
-    let live = replay(copies.clone(), snapshot.version).or_else(|_| replay_files_only(copies, snapshot.version));
-    ensure_same(live, snapshot)
+    ensure_same(live_files(copies, snapshot.version), snapshot)
 }
 
-/// Likewise from a new checkpoint alone, which the kernel must read whole unless it does not know this kind of table.
+/// Likewise from a new checkpoint alone, whose protocol and metadata the kernel must read too if it knows their kind.
 pub(crate) fn confirm_checkpoint(name: &str, content: Bytes, snapshot: &Snapshot) -> Result<()> {
     let files = vec![(name.to_owned(), content)];
-    let mut live = replay(files.clone(), snapshot.version);
     let definition = [json!({"protocol": *snapshot.protocol}), json!({"metaData": *snapshot.metadata})];
-    if live.is_err() && replay(vec![commit_file(0, &definition)], 0).is_err() {
-        live = replay_files_only(files, snapshot.version);
-    }
+    let live = match open(files.clone(), snapshot.version) {
+        Err(cause) if open(vec![commit_file(0, &definition)], 0).is_ok() => Err(cause),
+        _ => live_files(files, snapshot.version),
+    };
     ensure_same(live, snapshot)
 }
 
@@ -87,9 +86,9 @@ fn ensure_same(theirs: Live, snapshot: &Snapshot) -> Result<()> {
     }
 }
 
-/// The kernel refuses types, features and omitted fields that Spark reads. None of them bears on which files are live,
-/// so it gets only the paths and vectors of the commits, and after them the definition of a plain table.
-fn replay_files_only(mut files: Files, version: i64) -> Live {
+/// The kernel refuses types, features, partition values and omitted fields that Spark reads. None of them bears on which
+/// files are live, so it gets only the paths and vectors of the commits, and after them the definition of a plain table.
+fn live_files(mut files: Files, version: i64) -> Live {
     for (name, content) in &mut files {
         let Some((own, _)) = parse_name(name).filter(|(_, ending)| *ending == ["json"]) else { continue };
         let mut actions = vec![json!({"commitInfo": {}})];
@@ -129,15 +128,19 @@ fn commit_file(version: i64, actions: &[Json]) -> (String, Bytes) {
     (format!("{version:020}.json"), actions.iter().map(|action| format!("{action}\n")).collect::<String>().into())
 }
 
-fn replay(files: Files, version: i64) -> Live {
+fn open(files: Files, version: i64) -> Result<(SnapshotRef, Box<dyn Engine>), Box<dyn AnyError>> {
     let (memory, log) = (Arc::new(InMemory::new()), Url::parse(ROOT)?.join(&format!("{LOG}/"))?);
     for (name, content) in files {
         block_on(memory.put(&Path::from_url_path(log.join(&name)?.path())?, content.into()))?;
     }
     let engine = DefaultEngineBuilder::new(memory).build();
     let snapshot = delta_kernel::Snapshot::builder_for(ROOT).at_version(version.unsigned_abs()).build(&engine)?;
-    let mut live = HashSet::new();
-    for found in snapshot.scan_builder().build()?.scan_metadata(&engine)? {
+    Ok((snapshot, Box::new(engine)))
+}
+
+fn replay(files: Files, version: i64) -> Live {
+    let ((snapshot, engine), mut live) = (open(files, version)?, HashSet::new());
+    for found in snapshot.scan_builder().build()?.scan_metadata(&*engine)? {
         let (data, selected) = found?.scan_files.into_parts();
         let data = ArrowEngineData::try_from_engine_data(data)?;
         let batch = data.record_batch();

@@ -58,12 +58,8 @@ class Delta:
         assert_same_rows(self.rows(version), multiset(expected), f"the table at version {version}")
 
     def assert_whole(self) -> None:
-        """`check` may only name the files of earlier versions that a vacuum has deleted."""
         report = self.json("check", "--deep")
-        assert report["whole"]
-        for problem in report["problems"]:
-            assert (problem["kind"], problem["in_current"]) == ("missing", False), problem
-            assert not self.log.path(problem).exists()
+        assert (report["whole"], report["problems"]) == (True, [])
 
     def optimize(self, *options: object) -> Outcome:
         outcome = self._commit("compact", options, self.rows(), changes_data=False)
@@ -95,11 +91,11 @@ class Delta:
         assert [path for path in outcome.vanished if self.log.folder in path.parents] == []
         return outcome
 
-    def checkpoint(self) -> Outcome:
-        outcome = self._without_commit("checkpoint", ())
-        assert not outcome.vanished
+    def checkpoint(self) -> None:
+        """Under `delta.checkpointInterval`, the last commit may have brought it already."""
+        if self.log.head not in self.log.checkpoints():
+            assert not self._without_commit("checkpoint", ()).vanished
         check_checkpoint(self.log, self.log.head)
-        return outcome
 
     def clean_log(self, *options: object) -> Outcome:
         outcome = self._without_commit("clean-log", options)

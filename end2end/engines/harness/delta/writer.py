@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
+from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -89,3 +90,44 @@ class Writer:
             properties = state.properties | {"delta.enableDeletionVectors": "true"}
             upgrade = [{"protocol": PROTOCOL}, {"metaData": state.metadata | {"configuration": properties}}]
         return self.log.commit(*upgrade, {"add": marked | {"dataChange": True}}, removal(add))
+
+    def define(
+        self,
+        columns: Mapping[str, Any],
+        by: Sequence[str] = (),
+        properties: Mapping[str, str] | None = None,
+        features: Sequence[str] = (),
+        reader_features: Sequence[str] = (),
+    ) -> int:
+        """Commits a protocol and metadata as they are given, with Delta's names for the types."""
+        protocol: Record = {"minReaderVersion": 1, "minWriterVersion": 2}
+        if features or reader_features:
+            protocol |= {"minWriterVersion": 7, "writerFeatures": [*features, *reader_features]}
+        if reader_features:
+            protocol |= {"minReaderVersion": 3, "readerFeatures": list(reader_features)}
+        metadata = {
+            "id": "5e1f0a52-1c0d-4b7e-9a43-7d2f6c8b1e90",
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": json.dumps(struct(columns)),
+            "partitionColumns": list(by),
+            "configuration": dict(properties or {}),
+        }
+        return self.log.commit({"protocol": protocol}, {"metaData": metadata})
+
+    def add_table(self, rows: pa.Table, stats: Record | None = None, **options: Any) -> Record:
+        """Like `add_file`, with the rows' own types and footer entries, and options for Parquet."""
+        file = self.log.table / f"{uuid4()}.parquet"
+        pq.write_table(rows, file, **options)
+        return {
+            "path": file.name,
+            "partitionValues": {},
+            "size": file.stat().st_size,
+            "modificationTime": now_ms(),
+            "dataChange": True,
+            "stats": json.dumps({"numRecords": len(rows), **(stats or {})}),
+        }
+
+
+def struct(columns: Mapping[str, Any]) -> Record:
+    fields = [{"name": name, "type": kind, "nullable": True, "metadata": {}} for name, kind in columns.items()]
+    return {"type": "struct", "fields": fields}

@@ -26,9 +26,8 @@ pub(super) fn write(table: &Table, version: i64) -> Result<()> {
         "protocol": *snapshot.protocol,
     });
     // Spark compares these with its own reading of the log, down to the nulls that ours leaves out.
-    if commit.metadata.is_none()
-        && Metadata::deserialize(&previous["metadata"]).is_ok_and(|own| own == *snapshot.metadata)
-    {
+    let is_current = |own: Metadata| Metadata { rest: snapshot.metadata.rest.clone(), ..own } == *snapshot.metadata;
+    if commit.metadata.is_none() && Metadata::deserialize(&previous["metadata"]).is_ok_and(is_current) {
         checksum["metadata"] = previous["metadata"].clone();
     }
     if Protocol::deserialize(&previous["protocol"]).is_ok_and(|own| own == *snapshot.protocol) {

@@ -4,8 +4,11 @@
 //! day: the Julian calendar before 15 October 1582, and before 1900 the zone's present offset instead of its local
 //! mean time. Rebasing finds that date and time again, and stores them as `java.time` would.
 
+mod zones;
+
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
+use zones::{REVISED, SHORT_NAMES, Shifts};
 
 /// From these on, the two calendars agree: 15 October 1582 for days, and 1900 for instants.
 pub const FIRST_COMMON_DAY: i64 = -141_427;
@@ -14,57 +17,34 @@ pub(crate) const DAY_SECONDS: i64 = 86_400;
 /// A year whose offsets stand for the present ones.
 const PRESENT_YEAR: i32 = 2025;
 
-/// Java's three-letter names, of which the time zone database has only a few.
-const SHORT_NAMES: [(&str, &str); 28] = [
-    ("ACT", "Australia/Darwin"),
-    ("AET", "Australia/Sydney"),
-    ("AGT", "America/Argentina/Buenos_Aires"),
-    ("ART", "Africa/Cairo"),
-    ("AST", "America/Anchorage"),
-    ("BET", "America/Sao_Paulo"),
-    ("BST", "Asia/Dhaka"),
-    ("CAT", "Africa/Harare"),
-    ("CNT", "America/St_Johns"),
-    ("CST", "America/Chicago"),
-    ("CTT", "Asia/Shanghai"),
-    ("EAT", "Africa/Addis_Ababa"),
-    ("ECT", "Europe/Paris"),
-    ("EST", "GMT-05:00"),
-    ("HST", "GMT-10:00"),
-    ("IET", "America/Indiana/Indianapolis"),
-    ("IST", "Asia/Kolkata"),
-    ("JST", "Asia/Tokyo"),
-    ("MIT", "Pacific/Apia"),
-    ("MST", "GMT-07:00"),
-    ("NET", "Asia/Yerevan"),
-    ("NST", "Pacific/Auckland"),
-    ("PLT", "Asia/Karachi"),
-    ("PNT", "America/Phoenix"),
-    ("PRT", "America/Puerto_Rico"),
-    ("PST", "America/Los_Angeles"),
-    ("SST", "Pacific/Guadalcanal"),
-    ("VST", "Asia/Ho_Chi_Minh"),
-];
-
 /// The time zone in which a writer turned instants into dates and times of day.
 #[derive(Clone, Copy)]
 pub(crate) struct Zone {
     /// Without daylight saving, in seconds.
     present_offset: i64,
-    /// Absent for a fixed offset.
-    rules: Option<Tz>,
+    rules: Rules,
+}
+
+#[derive(Clone, Copy)]
+enum Rules {
+    Database(Tz),
+    /// None for a fixed offset.
+    Listed(Shifts),
 }
 
 impl Zone {
-    pub(crate) const UTC: Self = Self { present_offset: 0, rules: None };
+    pub(crate) const UTC: Self = Self { present_offset: 0, rules: Rules::Listed(&[]) };
 
     /// As `java.util.TimeZone` reads a name, to which any offset but one like `GMT+08:00` means UTC.
     pub(crate) fn named(name: &str) -> Option<Self> {
         let name = SHORT_NAMES.iter().find(|(short, _)| *short == name).map_or(name, |(_, long)| long);
+        if let Some((_, present_offset, shifts)) = REVISED.iter().find(|(names, ..)| names.contains(&name)) {
+            return Some(Self { present_offset: *present_offset, rules: Rules::Listed(shifts) });
+        }
         if let Ok(rules) = name.parse::<Tz>() {
             let months = (1..=12).filter_map(|month| NaiveDate::from_ymd_opt(PRESENT_YEAR, month, 15));
             let present_offset = months.map(|day| offset_at(rules, day.into())).min()?;
-            return Some(Self { present_offset, rules: Some(rules) });
+            return Some(Self { present_offset, rules: Rules::Database(rules) });
         }
         if let Some((sign, clock)) = name.strip_prefix("GMT").and_then(|offset| offset.split_at_checked(1)) {
             let padded = match clock.split_once(':') {
@@ -73,7 +53,7 @@ impl Zone {
                 None => format!("{sign}{clock:0>4}"),
             };
             let offset: FixedOffset = padded.parse().ok()?;
-            return Some(Self { present_offset: offset.local_minus_utc().into(), rules: None });
+            return Some(Self { present_offset: offset.local_minus_utc().into(), rules: Rules::Listed(&[]) });
         }
         (name == "Z" || name.starts_with(['+', '-']) || name.starts_with("UT")).then_some(Self::UTC)
     }
@@ -85,7 +65,13 @@ impl Zone {
         }
         let old_local = second + self.present_offset;
         let local = rebase_day(old_local.div_euclid(DAY_SECONDS)) * DAY_SECONDS + old_local.rem_euclid(DAY_SECONDS);
-        let Some(rules) = self.rules else { return local - self.present_offset };
+        let rules = match self.rules {
+            Rules::Database(rules) => rules,
+            Rules::Listed(shifts) => {
+                let shift = shifts.iter().find(|(until, _)| second < *until).map_or(0, |(_, shift)| *shift);
+                return local - self.present_offset + shift;
+            }
+        };
         let clock = DateTime::from_timestamp(local.max(FIRST_COMMON_DAY * DAY_SECONDS), 0).unwrap_or_default();
         // Of a time that the clocks showed twice, Spark takes the later. One that they skipped has the offset from before.
         let offset = match rules.offset_from_local_datetime(&clock.naive_utc()).latest() {
@@ -137,6 +123,7 @@ mod tests {
     fn an_instant_keeps_its_time_of_day_in_the_writers_zone() {
         let shift = |zone, second| Zone::named(zone).unwrap().rebase_second(second) - second;
         assert_eq!(shift("America/Los_Angeles", -3_000_000_000), -422);
+        assert_eq!(shift("CET", -3_000_000_000), 0);
         assert_eq!(shift("PST", -2_500_000_000), 0);
         assert_eq!(shift("Europe/Paris", -13_000_000_000), -860_961);
         assert_eq!(

@@ -1,0 +1,82 @@
+//! Where Spark's time zones differ from today's time zone database.
+
+/// Java's three-letter names, of which the time zone database has only a few.
+pub(super) const SHORT_NAMES: [(&str, &str); 28] = [
+    ("ACT", "Australia/Darwin"),
+    ("AET", "Australia/Sydney"),
+    ("AGT", "America/Argentina/Buenos_Aires"),
+    ("ART", "Africa/Cairo"),
+    ("AST", "America/Anchorage"),
+    ("BET", "America/Sao_Paulo"),
+    ("BST", "Asia/Dhaka"),
+    ("CAT", "Africa/Harare"),
+    ("CNT", "America/St_Johns"),
+    ("CST", "America/Chicago"),
+    ("CTT", "Asia/Shanghai"),
+    ("EAT", "Africa/Addis_Ababa"),
+    ("ECT", "Europe/Paris"),
+    ("EST", "GMT-05:00"),
+    ("HST", "GMT-10:00"),
+    ("IET", "America/Indiana/Indianapolis"),
+    ("IST", "Asia/Kolkata"),
+    ("JST", "Asia/Tokyo"),
+    ("MIT", "Pacific/Apia"),
+    ("MST", "GMT-07:00"),
+    ("NET", "Asia/Yerevan"),
+    ("NST", "Pacific/Auckland"),
+    ("PLT", "Asia/Karachi"),
+    ("PNT", "America/Phoenix"),
+    ("PRT", "America/Puerto_Rico"),
+    ("PST", "America/Los_Angeles"),
+    ("SST", "Pacific/Guadalcanal"),
+    ("VST", "Asia/Ho_Chi_Minh"),
+];
+
+/// Until each stored second, by how many seconds a zone moves an instant, apart from the change of calendar.
+pub(super) type Shifts = &'static [(i64, i64)];
+
+/// Spark rebases by a table that was computed once, and these zones have been revised since. Each has the standard
+/// offset and the shifts of that table.
+pub(super) const REVISED: &[(&[&str], i64, Shifts)] = &[
+    (
+        &[
+            "Africa/Blantyre",
+            "Africa/Bujumbura",
+            "Africa/Gaborone",
+            "Africa/Harare",
+            "Africa/Kigali",
+            "Africa/Lubumbashi",
+            "Africa/Lusaka",
+            "Africa/Maputo",
+        ],
+        7_200,
+        &[(-2_208_988_800, -620)],
+    ),
+    (&["America/Asuncion"], -14_400, &[(-2_208_988_800, -560)]),
+    (&["America/Chihuahua"], -25_200, &[(-2_208_988_800, 260)]),
+    (&["America/Godthab", "America/Nuuk"], -10_800, &[(-2_208_988_800, 1_616)]),
+    (&["America/Matamoros"], -21_600, &[(-2_208_988_800, 2_400)]),
+    (&["America/Nipigon"], -18_000, &[(-2_366_734_016, 3_184)]),
+    (&["America/Ojinaga"], -25_200, &[(-2_208_988_800, -140)]),
+    (&["America/Rainy_River"], -21_600, &[(-2_366_732_504, 1_096)]),
+    (&["America/Scoresbysund"], -3_600, &[(-2_208_988_800, 1_672)]),
+    (&["America/Thunder_Bay"], -18_000, &[(-2_366_737_380, 3_420), (-2_208_988_800, 3_600)]),
+    (&["America/Yellowknife"], -25_200, &[(-2_208_988_800, -25_200)]),
+    (&["Antarctica/Casey"], 39_600, &[(-2_208_988_800, 39_600)]),
+    (&["Antarctica/Vostok"], 21_600, &[(-2_208_988_800, 580)]),
+    (&["Asia/Almaty"], 21_600, &[(-2_208_988_800, 3_132)]),
+    (&["Asia/Amman"], 7_200, &[(-2_208_988_800, -1_424)]),
+    (&["Asia/Choibalsan"], 28_800, &[(-2_208_988_800, 1_320)]),
+    (&["Asia/Damascus"], 7_200, &[(-2_208_988_800, -1_512)]),
+    (&["Asia/Manila"], 28_800, &[(-3_944_620_800, 86_160), (-2_229_321_840, -240)]),
+    (&["Asia/Qostanay"], 21_600, &[(-2_208_988_800, 6_332)]),
+    (&["CET", "MET"], 3_600, &[]),
+    (&["CST6CDT"], -21_600, &[]),
+    (&["EET"], 7_200, &[]),
+    (&["EST5EDT"], -18_000, &[]),
+    (&["Europe/Uzhgorod"], 7_200, &[(-2_500_943_352, 1_848), (-2_208_988_800, 3_600)]),
+    (&["Europe/Zaporozhye"], 7_200, &[(-2_840_148_040, -1_240), (-2_208_988_800, -1_200)]),
+    (&["MST7MDT"], -25_200, &[]),
+    (&["PST8PDT"], -28_800, &[]),
+    (&["WET"], 0, &[]),
+];
