@@ -51,7 +51,7 @@ def auditor(lakeward, api):
 
 
 def entries(api, **query):
-    return api.get("/ledger", **query, **{"paging.size": 1000})["entries"]["items"][::-1]
+    return api.get("/ledger", size=1000, **query)["entries"]["items"][::-1]
 
 
 def changes(api, **query):
