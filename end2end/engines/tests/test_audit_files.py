@@ -8,6 +8,7 @@ import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyiceberg.table.update import RemoveSnapshotRefUpdate
 
 from harness.cli import APPLY, FAILED
 from harness.delta.table import AT_ONCE
@@ -95,6 +96,34 @@ def test_a_removal_that_an_earlier_commit_marked_is_not_counted_again(lakeward, 
     for snapshot, files in expected.items():
         line = lakeward.json("audit", "lineage", *table.address, "--commit", snapshot)["commit"]
         assert (set(line["added_files"]), set(line["removed_files"])) == files
+
+
+def test_an_append_that_loses_a_manifest_has_removed_its_files(lakeward, warehouse):
+    writer = warehouse.create(EVENTS)
+    append(writer, events([0]))
+    lost, head = live_files(writer), append(writer, events([1]))
+    rewrite_avro(
+        local_path(writer.current_snapshot().manifest_list),
+        lambda manifests: [each for each in manifests if each["added_snapshot_id"] == head],
+    )
+    line = lakeward.json("audit", "lineage", *warehouse.table(lakeward).address, "--commit", head)["commit"]
+    assert set(line["removed_files"]) == lost
+
+
+def test_replacing_a_table_removes_all_of_its_files(lakeward, warehouse):
+    writer = warehouse.create(EVENTS)
+    append(writer, events([0]))
+    before = live_files(writer)
+    # One version in which main starts anew, as Spark's REPLACE TABLE writes it.
+    with writer.transaction() as transaction:
+        transaction._apply((RemoveSnapshotRefUpdate(**{"ref-name": "main"}),))
+        transaction.append(pa.Table.from_pylist(events([1]), writer.schema().as_arrow()))
+        transaction._requirements = ()
+    head = writer.current_snapshot()
+    assert head.parent_snapshot_id is None
+
+    line = lakeward.json("audit", "lineage", *warehouse.table(lakeward).address, "--commit", head.snapshot_id)["commit"]
+    assert (set(line["added_files"]), set(line["removed_files"])) == (live_files(writer), before)
 
 
 def test_removed_files_that_cannot_be_found_are_a_gap(lakeward, warehouse, tmp_path):

@@ -209,6 +209,7 @@ def test_two_sources_with_one_table_name_are_told_apart(lakeward, configure, tmp
     made = {name: create(warehouse, "sales.orders")[1] for name, warehouse in warehouses.items()}
     names = {f"{name}.sales.orders" for name in warehouses}
 
+    assert "Write prod in place of" in lakeward.json("doctor", ORDERS, exit_code=USAGE)["error"]["message"]
     assert lakeward.json("audit", "sync", ORDERS)["tables"] == 1
     assert {entry["table"]["source"] for entry in lakeward.json("audit", "log")["entries"]} == {"prod"}
     for name in names:

@@ -127,7 +127,7 @@ impl Invocation {
     /// Whether a word that could also be a source is the name of a table.
     fn names_table(&self, word: &str) -> bool {
         let is_source = word.contains(['/', ':']) || self.config.has_source(word) || Path::new(word).exists();
-        !is_source && (self.server.is_some() || self.catalog.is_some() || self.config.split(word).is_some())
+        !is_source && (self.server.is_some() || self.catalog.is_some() || !self.config.sources.is_empty())
     }
 
     fn sync(&self, named: Vec<String>, rehash: bool) -> Result<ExitCode> {

@@ -221,6 +221,13 @@ impl Invocation {
             .filter(|given| named_sources.iter().all(|source| source.name.as_ref() != Some(*given)))
             .cloned()
             .collect();
+        for uri in uris.iter().filter(|uri| !uri.contains(['/', ':']) && !std::path::Path::new(uri).exists()) {
+            if let Some((source, _)) = self.config.split(uri) {
+                return Err(Error::invalid(format!(
+                    "This command takes whole sources. Write {source} in place of {uri}."
+                )));
+            }
+        }
         uris.extend((uris.is_empty() && named_sources.is_empty()).then(|| ".".to_owned()));
         Ok(Settings { named_sources, ..self.settings(uris)? })
     }

@@ -259,10 +259,14 @@ impl RecordedCommit {
     /// Like `120 rows added, 3 rows removed`.
     pub fn rows(&self) -> Option<String> {
         let count = |key: &str| self.summary.get(key).and_then(|count| count.parse::<u64>().ok()).unwrap_or(0);
+        // A new deletion vector repeats the positions of the one that it replaces.
+        let carried_over = if count("added-dvs") > 0 { count("removed-position-deletes") } else { 0 };
         let RecordedRows { added, removed, deletes } = self.rows.unwrap_or_else(|| RecordedRows {
             added: count("added-records"),
             removed: count("deleted-records"),
-            deletes: count("added-position-deletes").saturating_add(count("added-equality-deletes")),
+            deletes: count("added-position-deletes")
+                .saturating_sub(carried_over)
+                .saturating_add(count("added-equality-deletes")),
         });
         let parts = [(added, "row", "added"), (removed, "row", "removed"), (deletes, "delete", "written")]
             .map(|(count, noun, verb)| (count > 0).then(|| format!("{} {verb}", text::counted(count, noun))));

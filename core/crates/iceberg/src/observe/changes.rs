@@ -107,7 +107,14 @@ impl Seen {
             advanced.chain(logged.contains(&snapshot.id).then(|| MAIN.to_owned())).collect()
         };
         let branches: Vec<Vec<String>> = new.iter().map(|snapshot| Vec::from_iter(branches(snapshot))).collect();
-        let commits = new.par_iter().zip(&branches).map(|(snapshot, names)| commit(table, snapshot, names.clone()));
+        let former_head = before.refs.get(MAIN).and_then(|(_, id)| metadata.snapshots.iter().find(|old| old.id == *id));
+        let commits = new.par_iter().zip(&branches).map(|(snapshot, names)| {
+            // REPLACE TABLE starts main anew with a snapshot that has no parent, and so takes every earlier file out.
+            let is_fresh_start =
+                snapshot.id == new[0].id && names.iter().any(|name| name == MAIN) && starts_empty(snapshot);
+            let base = metadata.parent(snapshot).or(former_head.filter(|_| is_fresh_start));
+            commit(table, base, snapshot, names.clone())
+        });
         let commits = commits.collect::<Result<Found>>()?;
         // Where a reader of the entries takes the refs to be. Only what differs from that is a move.
         let (mut refs, mut entries) = (before.refs.clone(), Found::new());
@@ -176,8 +183,20 @@ fn ref_move(metadata: &TableMetadata, name: String, kind: RefKind, from: Option<
     Change::Ref { name, kind, from: from.map(SnapshotId), to: to.map(SnapshotId), backwards }
 }
 
-fn commit(table: &Table, snapshot: &Snapshot, branches: Vec<String>) -> Result<(i64, Change, Vec<FileEvent>)> {
-    let events = changed_files(table, snapshot)?;
+/// That it names no parent does not prove it, since PyIceberg clears the field when the parent expires.
+fn starts_empty(snapshot: &Snapshot) -> bool {
+    let added = snapshot.count("added-data-files").unwrap_or(0);
+    snapshot.parent_id.is_none() && snapshot.count("total-data-files") == Some(added)
+}
+
+/// `base` is the snapshot that it follows, if the table still has that.
+fn commit(
+    table: &Table,
+    base: Option<&Snapshot>,
+    snapshot: &Snapshot,
+    branches: Vec<String>,
+) -> Result<(i64, Change, Vec<FileEvent>)> {
+    let events = changed_files(table, base, snapshot)?;
     let commit = RecordedCommit {
         id: SnapshotId(snapshot.id),
         parent: snapshot.parent_id.map(SnapshotId),
@@ -192,19 +211,18 @@ fn commit(table: &Table, snapshot: &Snapshot, branches: Vec<String>) -> Result<(
     Ok((snapshot.timestamp_ms, Change::Commit(Box::new(commit)), events.unwrap_or_default()))
 }
 
-/// Writers need not mark what they remove, so a snapshot is compared with its parent while that can be read.
-fn changed_files(table: &Table, snapshot: &Snapshot) -> Result<Option<Vec<FileEvent>>> {
-    let only_adds = snapshot.text("operation") == Some("append");
-    if let Some(parent) = table.metadata.parent(snapshot).filter(|_| !only_adds)
-        && let Some(events) = unless_lost(files_against(table, parent, snapshot))?
+/// Writers need not mark what they remove, so a snapshot is compared with its base while that can be read.
+fn changed_files(table: &Table, base: Option<&Snapshot>, snapshot: &Snapshot) -> Result<Option<Vec<FileEvent>>> {
+    if let Some(base) = base
+        && let Some(events) = unless_lost(files_against(table, base, snapshot))?
     {
         return Ok(Some(events));
     }
     unless_lost(own_files(table, snapshot))
 }
 
-fn files_against(table: &Table, parent: &Snapshot, snapshot: &Snapshot) -> Result<Vec<FileEvent>> {
-    let (old, new) = (table.manifests(parent)?, table.manifests(snapshot)?);
+fn files_against(table: &Table, base: &Snapshot, snapshot: &Snapshot) -> Result<Vec<FileEvent>> {
+    let (old, new) = (table.manifests(base)?, table.manifests(snapshot)?);
     // Manifests that both list cannot differ.
     let live_in_unshared = |own: &[ManifestFile], other: &[ManifestFile]| -> Result<BTreeSet<_>> {
         let shared: BTreeSet<_> = other.iter().map(|manifest| &manifest.path).collect();
