@@ -73,7 +73,7 @@ fn graph_card(visit: &Visit, format: Format, HistoryContent { history, trend, ..
     let chart = |class, size| block(class, trend_chart(&visit.table(), trend, Measure::Rows, size));
     let lanes = Lanes::of(&history.rows.items);
     let selected = history.selected.as_ref().map(|row| row.key.as_str());
-    let rows = history.rows.items.iter().map(|entry| row(visit, format, lanes, entry, selected == Some(&entry.key)));
+    let rows = history.rows.items.iter().map(|entry| row(visit, lanes, entry, selected == Some(&entry.key)));
     let mut headings = commits::headings(format);
     headings.insert(0, left("").class("graph"));
     let gaps = (!history.gaps.is_empty()).then(|| block("gaps muted small", long_list(&history.gaps)));
@@ -107,12 +107,12 @@ fn filters(url: &Url, writers: &[String]) -> AnyView {
     folded("Filter by time, writer or flag", active, get_form("filters", &blank, &[], fields))
 }
 
-fn row(visit: &Visit, format: Format, lanes: Lanes, row: &HistoryRow, selected: bool) -> Row {
+fn row(visit: &Visit, lanes: Lanes, row: &HistoryRow, selected: bool) -> Row {
     let choose = |label: String| styled_link("quiet strong choose", &row_url(visit, &row.key), label);
     let when = || age(row.at_ms, visit.now_ms());
     let mut cells = match &row.entry {
         HistoryEntry::Commit(commit) => {
-            commits::cells(visit, format, commit, parts![choose(commit.operation.clone()), commits::badges(commit)])
+            commits::cells(visit, commit, parts![choose(commit.operation.clone()), commits::badges(commit)])
         }
         HistoryEntry::Event(event) => {
             let summary = abridged("muted summary", &event.summary, &event.summary);

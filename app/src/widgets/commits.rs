@@ -125,7 +125,7 @@ pub(crate) fn headings(format: Format) -> Vec<Heading> {
 }
 
 /// The cells under [`headings`], of which the caller makes the first.
-pub(crate) fn cells(visit: &Visit, _: Format, commit: &Commit, change: AnyView) -> Vec<AnyView> {
+pub(crate) fn cells(visit: &Visit, commit: &Commit, change: AnyView) -> Vec<AnyView> {
     views![
         change,
         snapshot_link(&visit.table(), commit.id),
@@ -142,11 +142,7 @@ pub(crate) fn operation(visit: &Visit, commit: &Commit) -> AnyView {
 }
 
 pub(crate) fn commit_list(visit: &Visit, format: Format, commits: &[Commit], when_empty: &str) -> AnyView {
-    grid(
-        &headings(format),
-        commits.iter().map(|commit| cells(visit, format, commit, operation(visit, commit))),
-        when_empty,
-    )
+    grid(&headings(format), commits.iter().map(|commit| cells(visit, commit, operation(visit, commit))), when_empty)
 }
 
 #[cfg(test)]

@@ -185,7 +185,7 @@ fn flag_labels(flags: &[Flag]) -> impl Iterator<Item = String> {
     })
 }
 
-pub(super) fn commit_line(commit: &Commit) -> [String; 7] {
+pub(super) fn commit_notes(commit: &Commit) -> String {
     let standing = match commit.standing {
         Standing::Main | Standing::Branch => None,
         Standing::Staged => Some("staged".to_owned()),
@@ -197,6 +197,10 @@ pub(super) fn commit_line(commit: &Commit) -> [String; 7] {
         .chain(commit.reverts.map(|id| format!("reverts {id}")))
         .chain(commit.undone.filter(|undoing| undoing.kind != UndoingKind::Abandoned).map(Undoing::describe))
         .chain(flag_labels(&commit.flags));
+    notes.collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn commit_line(commit: &Commit) -> [String; 7] {
     [
         text::time(commit.at_ms),
         commit.operation.clone(),
@@ -204,7 +208,7 @@ pub(super) fn commit_line(commit: &Commit) -> [String; 7] {
         commit.writer.label(),
         commit.rows_text().unwrap_or_default(),
         commit.change.map(|change| signed(change.net_files())).unwrap_or_default(),
-        notes.collect::<Vec<_>>().join(", "),
+        commit_notes(commit),
     ]
 }
 

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::{
     Invocation,
     args::{Diff, Find, Scan},
+    look::commit_notes,
     output::Text,
 };
 use crate::api::{
@@ -195,15 +196,19 @@ fn describe_found(text: &mut Text, format: Format, found: &FoundCommits) {
                 added,
                 removed,
                 updated,
+                commit_notes(commit),
             ]
         });
         text.table(
-            ["Time", "Change", words(format).snapshot_heading, "Writer", ">Added", ">Removed", ">Updated"],
+            ["Time", "Change", words(format).snapshot_heading, "Writer", ">Added", ">Removed", ">Updated", "Notes"],
             lines,
         );
     }
-    if let Some(oldest) = &found.oldest {
+    for oldest in found.oldest.iter().chain(&found.held) {
         text.heading(oldest_rows(format, oldest));
+    }
+    if let Some(unexamined) = found.unexamined_note() {
+        text.heading(unexamined);
     }
     if let Some(next) = found.next {
         text.heading(format!("Older commits were not examined. To go on, add --from {next}"));

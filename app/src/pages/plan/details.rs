@@ -80,10 +80,12 @@ fn rollback(visit: &Visit, format: Format, plan: &RollbackDetail) -> Result<(Any
     let headings = commits::headings(format);
     let any_flag = plan.leaving.iter().any(|commit| !commit.flags.is_empty());
     let leaving = |commit: &Commit| {
-        let ordinary = (any_flag && commit.flags.is_empty()).then(|| badge(Tone::Warn, "looks ordinary"));
-        commits::cells(visit, format, commit, parts![commits::operation(visit, commit), ordinary])
+        // A transaction is judged as one, on its last snapshot.
+        let ordinary = (any_flag && commit.as_change().is_some_and(|change| change.flags.is_empty()))
+            .then(|| badge(Tone::Warn, "looks ordinary"));
+        commits::cells(visit, commit, parts![commits::operation(visit, commit), ordinary])
     };
-    let returning = |commit: &Commit| commits::cells(visit, format, commit, commits::operation(visit, commit));
+    let returning = |commit: &Commit| commits::cells(visit, commit, commits::operation(visit, commit));
     let place = if plan.branch == "main" { "the table" } else { &plan.branch };
     let lists = parts![
         paged(
@@ -130,7 +132,7 @@ fn expire(visit: &Visit, format: Format, plan: &ExpireDetail) -> Result<(AnyView
         ("Files kept outside the table", (plan.outside_files > 0).then(|| text::count(plan.outside_files).into_any())),
         ("Rollbacks that lose their Undo", (!undos.is_empty()).then(|| undos.into_any())),
     ]);
-    let expiring = |commit: &Commit| commits::cells(visit, format, commit, commits::operation(visit, commit));
+    let expiring = |commit: &Commit| commits::cells(visit, commit, commits::operation(visit, commit));
     let going = how_many(&plan.expiring, "snapshot", "would expire");
     let kept_headings =
         [left("Change").class("change"), left("Snapshot").minor(), wrapping("Why it stays"), right("Age")];
@@ -199,7 +201,7 @@ fn procedure(visit: &Visit, format: Format, plan: &ProcedureDetail) -> Result<(A
 
 fn commit_lists(visit: &Visit, format: Format, url: &Url, lists: &[CommitList]) -> Result<Vec<AnyView>> {
     let show = |(index, list): (usize, &CommitList)| {
-        let cells = |commit: &Commit| commits::cells(visit, format, commit, commits::operation(visit, commit));
+        let cells = |commit: &Commit| commits::cells(visit, commit, commits::operation(visit, commit));
         let (key, title) = (format!("commits_{index}"), (list.title.clone(), ()));
         grid::paged(url, &key, title, &commits::headings(format), &list.commits, cells)
     };

@@ -59,7 +59,7 @@ fn cells(visit: &Visit, summary: &TableSummary, row: &HistoryRow) -> Vec<AnyView
         HistoryEntry::Event(event) => return views![muted(format!("{}: {}", event.kind.label(), event.summary))],
         HistoryEntry::Fold(_) => return Vec::new(),
     };
-    let mut cells = commits::cells(visit, summary.format, commit, commits::operation(visit, commit));
+    let mut cells = commits::cells(visit, commit, commits::operation(visit, commit));
     cells.push(match commit.standing {
         Standing::Main if summary.current == Some(commit.id) => {
             muted(if summary.format == Format::Iceberg { "the head" } else { "the latest" })

@@ -50,8 +50,9 @@ fn commits(visit: &Visit, format: Format, found: &FoundCommits) -> AnyView {
         let go_on = action("button", &visit.url.with("from", next), "Search older commits", None);
         notice(Tone::Accent, "", "Older commits have not been examined yet.", go_on)
     });
-    let oldest = found.oldest.as_ref().map(|rows| oldest(visit, format, rows));
-    card_with("Commits", parts![examined, restart], parts![list, next, oldest])
+    let oldest: Vec<_> = found.oldest.iter().chain(&found.held).map(|rows| oldest(visit, format, rows)).collect();
+    let unexamined = found.unexamined_note().map(|text| notice(Tone::Warn, "", text, ()));
+    card_with("Commits", parts![examined, restart], parts![list, next, oldest, unexamined])
 }
 
 fn cells(visit: &Visit, FoundCommit { commit, counts }: &FoundCommit) -> Vec<AnyView> {

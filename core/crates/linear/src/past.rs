@@ -76,7 +76,7 @@ pub struct Step {
 
 impl Step {
     /// What a log file does to the rows is known only once it is merged.
-    fn changes_log_files(&self) -> bool {
+    pub(crate) fn changes_log_files(&self) -> bool {
         self.files.iter().flatten().flatten().any(|file| !file.is_data())
     }
 

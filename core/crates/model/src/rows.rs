@@ -220,7 +220,7 @@ pub struct FindQuery {
     pub most_bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FoundCommits {
     /// Newest first.
     pub commits: Vec<FoundCommit>,
@@ -229,6 +229,33 @@ pub struct FoundCommits {
     pub next: Option<SnapshotId>,
     /// If the search reached a snapshot whose parent has expired: that one, and its matching rows.
     pub oldest: Option<OldestRows>,
+    /// Other snapshots whose parent has expired and that hold matching rows, as one that only a tag keeps.
+    #[serde(default)]
+    pub held: Vec<OldestRows>,
+    /// Commits that may have changed matching rows, in files that are gone.
+    #[serde(default)]
+    pub unexamined: Vec<UnexaminedCommit>,
+}
+
+impl FoundCommits {
+    pub fn unexamined_note(&self) -> Option<String> {
+        let commits = &self.unexamined;
+        let ids: Vec<_> = commits.iter().take(20).map(|unexamined| unexamined.commit.id.to_string()).collect();
+        Some(format!(
+            "{} may have changed matching rows, but cannot be examined: {}{}. \
+             Files that have left the table are gone, as after a vacuum. {}",
+            crate::text::counted(commits.len() as u64, "commit"),
+            ids.join(", "),
+            if commits.len() > ids.len() { " and more" } else { "" },
+            commits.first()?.reason
+        ))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UnexaminedCommit {
+    pub commit: Commit,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

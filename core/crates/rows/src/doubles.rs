@@ -11,6 +11,8 @@ use crate::{RowCodec, Sorter};
 
 /// Of the arriving rows, and of the older ones: enough to see whether a column repeats its values.
 const ROWS_SAMPLED: usize = 100_000;
+/// Up to this many arriving rows are held in memory, so that only the rows that match them need sorting.
+const ROWS_HELD: usize = 1 << 20;
 /// Among fewer rows, a first column without a telling name may be unique by chance.
 const FEWEST_FOR_UNNAMED_KEY: usize = 8;
 
@@ -24,6 +26,9 @@ pub enum RowRole {
     Older,
     /// Those that were written without the arriving ones in sight.
     Newer,
+    /// The same two, in partitions that no arriving row belongs to.
+    OlderElsewhere,
+    NewerElsewhere,
 }
 
 /// Takes rows, with the commit that wrote their file if that is known.
@@ -39,6 +44,8 @@ pub struct Likeness {
     pub identifiers: Vec<String>,
     /// A key need only be unique together with these.
     pub partition_columns: Vec<String>,
+    /// The arriving and the older rows lie in several partitions, so they can show that a key is unique across them.
+    pub spans_partitions: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -64,36 +71,64 @@ impl Likeness {
         if self.columns.is_empty() {
             return Ok(None);
         }
-        let key = if self.identifiers.is_empty() { self.find_key(read)? } else { self.identifiers.clone() };
+        let compare = |key: &[String], among: &[RowRole]| self.compare(key, among, read, memory_bytes);
+        if !self.identifiers.is_empty() {
+            return Ok(compare(&self.identifiers, &[RowRole::Newer, RowRole::NewerElsewhere])?.doubles());
+        }
+        let key = self.find_key(read)?;
+        let beside = compare(&key, &[RowRole::Newer])?.doubles();
+        let Some(column) = key.last().filter(|_| beside.is_none() && self.spans_partitions) else { return Ok(beside) };
+
+        // A table that is partitioned by the day of loading gets its rows back in another partition. One that
+        // has the same keys in each partition only looks like that.
+        let key = std::slice::from_ref(column);
+        let elsewhere = compare(key, &[RowRole::NewerElsewhere])?;
+        if elsewhere.found.rows == 0
+            || elsewhere.key_repeats
+            || compare(key, &[RowRole::OlderElsewhere])?.found.rows > 0
+        {
+            return Ok(None);
+        }
+        Ok(elsewhere.doubles())
+    }
+
+    fn compare(&self, key: &[String], among: &[RowRole], read: &ReadRows<'_>, memory_bytes: u64) -> Result<Comparison> {
         let all: Vec<String> = self.columns.iter().map(|field| field.name().clone()).collect();
-        let mut sorter = Sorter::new(memory_bytes);
-        let roles = [RowRole::Arriving, RowRole::Leaving, RowRole::Newer];
-        for (mark, role) in (0_u8..).zip(roles) {
-            read(role, if key.is_empty() { &all } else { &key }, &mut |commit, batch| {
-                let mut payload = vec![mark];
+        let (mut sorter, mut arriving) = (Sorter::new(memory_bytes), Some(HashSet::new()));
+        let sides = [(ARRIVING, RowRole::Arriving), (LEAVING, RowRole::Leaving)];
+        for (side, role) in sides.into_iter().chain(among.iter().map(|role| (PRESENT, *role))) {
+            read(role, if key.is_empty() { &all } else { key }, &mut |commit, batch| {
+                let mut payload = vec![side];
                 payload.extend(commit.into_iter().flat_map(i64::to_le_bytes));
                 for hash in hashes(batch.columns())? {
+                    match &mut arriving {
+                        Some(held) if side == ARRIVING => _ = held.insert(hash),
+                        Some(held) if !held.contains(&hash) => continue,
+                        _ => {}
+                    }
                     sorter.push(&[&hash.to_le_bytes()], &payload)?;
                 }
+                arriving.take_if(|held| held.len() > ROWS_HELD);
                 Ok(ControlFlow::Continue(()))
             })?;
         }
 
-        let mut found = Doubles { rows: 0, key, commit: None };
+        let found = Doubles { rows: 0, key: key.to_vec(), commit: None };
+        let mut comparison = Comparison { found, key_repeats: false };
         let (mut current, mut tally) = (Vec::new(), Tally::default());
         sorter.drain(|hash, payload| {
             if hash != current {
-                std::mem::take(&mut tally).add_to(&mut found);
+                comparison.add(&std::mem::take(&mut tally));
                 hash.clone_into(&mut current);
             }
             tally.counts[usize::from(payload[0])] += 1;
-            if roles[usize::from(payload[0])] == RowRole::Newer {
+            if payload[0] == PRESENT {
                 tally.commit = payload[1..].try_into().ok().map(i64::from_le_bytes);
             }
             Ok(())
         })?;
-        tally.add_to(&mut found);
-        Ok(Some(found).filter(|found| found.rows > 0))
+        comparison.add(&tally);
+        Ok(comparison)
     }
 
     /// The first column that is placed or named like a key, and that neither repeats a value nor lacks one.
@@ -134,22 +169,36 @@ impl Likeness {
     }
 }
 
-/// The occurrences of one row.
+const ARRIVING: u8 = 0;
+const LEAVING: u8 = 1;
+const PRESENT: u8 = 2;
+
+/// The occurrences of one row, on each of those three sides.
 #[derive(Default)]
 struct Tally {
-    /// Arriving, leaving and newer.
     counts: [u64; 3],
     commit: Option<i64>,
 }
 
-impl Tally {
-    fn add_to(self, found: &mut Doubles) {
-        let [arriving, leaving, newer] = self.counts;
-        let doubled = arriving.saturating_sub(leaving).min(newer);
+struct Comparison {
+    found: Doubles,
+    /// Among the arriving rows.
+    key_repeats: bool,
+}
+
+impl Comparison {
+    fn add(&mut self, tally: &Tally) {
+        let [arriving, leaving, present] = tally.counts;
+        let doubled = arriving.saturating_sub(leaving).min(present);
+        self.key_repeats |= arriving > 1;
         if doubled > 0 {
-            found.rows += doubled;
-            found.commit = found.commit.max(self.commit);
+            self.found.rows += doubled;
+            self.found.commit = self.found.commit.max(tally.commit);
         }
+    }
+
+    fn doubles(self) -> Option<Doubles> {
+        Some(self.found).filter(|found| found.rows > 0)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use lakeward_model::{
     ChangeCounts, ChangeKind, DiffQuery, Error, FindQuery, FoundCommit, FoundCommits, OldestRows, Result, RowChange,
-    RowDiff, RowsQuery, SnapshotId, Window,
+    RowDiff, RowsQuery, SnapshotId, Standing, Window,
 };
 use lakeward_rows::{Column, Differ};
 
@@ -62,18 +62,26 @@ impl Inspector {
         })
     }
 
-    /// Walks back from the shown snapshot through its ancestors.
+    /// Walks back through every retained change, or through the ancestors of a snapshot other than main that is shown.
     pub(crate) fn find(&self, query: &FindQuery) -> Result<FoundCommits> {
         if query.filter.trim().is_empty() {
             return Err(Error::invalid("Give a filter that picks the rows to look for, like order_id = 42."));
         }
         let (metadata, commits) = (&self.table.metadata, self.commits());
         let comparer = Comparer::new(&self.table, self.shown_schema(), Some(query.filter.clone()))?;
-        let start = query.from.map(|id| self.table.resolve(&id.to_string())).transpose()?.or(self.shown());
-        let mut found = FoundCommits { commits: Vec::new(), examined: 0, next: None, oldest: None };
+        let start = query.from.map(|id| self.table.resolve(&id.to_string())).transpose()?;
+        let mut found = FoundCommits::default();
         let mut bytes = 0_u64;
-        for snapshot in start.into_iter().flat_map(|start| metadata.ancestry(start.id)) {
-            let parent = metadata.parent(snapshot);
+        let is_whole_table = self.shown == metadata.head_id() && !self.is_past;
+        let changes: Vec<_> = if is_whole_table {
+            let from = start.map(|start| commits.transactions.last_id(start.id));
+            commits.changes().rev().skip_while(|last| from.is_some_and(|from| last.id != from)).collect()
+        } else {
+            let line = start.or(self.shown()).into_iter().flat_map(|start| metadata.ancestry(start.id));
+            line.filter(|s| Some(s.id) == self.shown || !commits.transactions.is_intermediate(s.id)).collect()
+        };
+        for snapshot in changes {
+            let (parent, [first, _]) = (commits.before(snapshot), commits.transactions.ends(snapshot));
             let has_enough = found.commits.len() as u64 >= query.limit.unwrap_or(FOUND_BY_DEFAULT).max(1);
             if has_enough || query.most_bytes.is_some_and(|most| bytes > most) {
                 found.next = Some(SnapshotId(snapshot.id));
@@ -81,10 +89,15 @@ impl Inspector {
             }
             let mut step = || -> Result<()> {
                 let commit = commits.describe(snapshot);
-                if parent.is_none() && !Inventory::is_first(&self.table, snapshot)? {
+                let commit = commit.as_change().unwrap_or(commit);
+                if parent.is_none() && !Inventory::is_first(&self.table, first)? {
                     let reader = Reader::without_columns(&self.table, self.shown_schema(), Some(&query.filter))?;
-                    found.oldest =
-                        Some(OldestRows { commit, rows: Scan::new(&reader, Some(snapshot))?.count(query.most_bytes)? });
+                    let rows = Scan::new(&reader, Some(snapshot))?.count(query.most_bytes)?;
+                    if commit.standing == Standing::Main || !is_whole_table {
+                        found.oldest = Some(OldestRows { commit, rows });
+                    } else if rows > 0 {
+                        found.held.push(OldestRows { commit, rows });
+                    }
                     return Ok(());
                 }
                 let delta = Delta::new(&comparer.by_value, parent, snapshot)?;
@@ -98,7 +111,7 @@ impl Inspector {
             match step() {
                 Ok(()) => {}
                 // What was found stands, and going on from here gives the error.
-                Err(_) if !found.commits.is_empty() => {
+                Err(_) if !found.commits.is_empty() || !found.held.is_empty() => {
                     found.next = Some(SnapshotId(snapshot.id));
                     break;
                 }

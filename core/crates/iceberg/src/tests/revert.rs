@@ -200,7 +200,11 @@ fn rows_that_are_back_because_their_delete_was_dropped_are_not_doubled() {
 
 #[test]
 fn a_deletion_anywhere_stands_in_the_way_until_it_is_taken_back() {
-    let deletions: [Writer; 2] = [|lake| lake.delete_where("id = 1"), |lake| lake.drop_partition("b")];
+    let deletions: [Writer; 3] = [
+        |lake| lake.delete_where("id = 1"),
+        |lake| lake.drop_partition("b"),
+        |lake| lake.delete_ids(&lake.data_in("b")[0], [1]),
+    ];
     for version in [2, 3] {
         for delete in deletions {
             let lake = Lake::in_folder(&definition(version));

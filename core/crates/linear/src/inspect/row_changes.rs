@@ -74,10 +74,9 @@ impl Views {
         self.state.ensure_readable()?;
         let rows = RowsQuery { filter: Some(query.filter.clone()), columns: Vec::new(), most_bytes: query.most_bytes };
         let reader = Reader::new(self.about(), &self.state.definition, &rows)?;
-        let (past, identity) = (self.past(), identity(&self.state.definition, &reader));
+        let past = self.past();
         let end = query.from.map_or(Ok(self.steps_shown()), |id| self.position_of(id.0).map(|at| at + 1))?;
-        let (mut found, mut bytes) =
-            (FoundCommits { commits: Vec::new(), examined: 0, next: None, oldest: None }, 0_u64);
+        let (mut found, mut bytes) = (FoundCommits::default(), 0_u64);
         for (at, step) in past.steps[..end].iter().enumerate().rev() {
             let commit = self.commits()[at].clone();
             let has_enough = found.commits.len() as u64 >= query.limit.unwrap_or(FOUND_BY_DEFAULT).max(1);
@@ -85,13 +84,25 @@ impl Views {
                 found.next = Some(commit.id);
                 break;
             }
+            let is_oldest = step.parent.is_some() && !commit.parent_retained || step.files.is_none();
             let mut examine = || -> Result<()> {
-                if step.parent.is_some() && !commit.parent_retained || step.files.is_none() {
+                if is_oldest {
                     let rows = self.count_in(&*self.line.state(Some(step.id))?, &rows)?;
                     found.oldest = Some(OldestRows { commit: commit.clone(), rows });
                     return Ok(());
                 }
-                let difference = Difference::new(&reader, &identity, self.own_changes(at));
+                if step.changes_log_files() {
+                    return Err(Error::refused("That commit changed log files, whose rows Lakeward cannot read."));
+                }
+                let sides = self.own_changes(at);
+                let holding = self.state.definition.holding(sides[0].definition).holding(sides[1].definition);
+                // A filter that does not fit the wider types keeps today's, and fails on a value that those cannot hold.
+                let wider = (holding.fields != self.state.definition.fields)
+                    .then(|| Reader::new(self.about(), &holding, &rows));
+                let wider = wider.and_then(Result::ok);
+                let reader = wider.as_ref().unwrap_or(&reader);
+                let identity = identity(&holding, reader);
+                let difference = Difference::new(reader, &identity, sides);
                 ensure_within(difference.size().1, query.most_bytes)?;
                 let (counts, _) =
                     difference.compare(self.about().context.memory_bytes, None, Window { offset: 0, limit: 0 })?;
@@ -100,9 +111,22 @@ impl Views {
                 found.commits.extend((counts.of(None) > 0).then(|| FoundCommit { commit: commit.clone(), counts }));
                 Ok(())
             };
+            // A clean-up takes only files that have left the table. The loss of a live one is an error.
+            let may_be_cleaned_up = |error: &Error| {
+                let has_left = |files: &[File]| !without(files, &self.state.files).is_empty();
+                error.kind == ErrorKind::Failed
+                    && !lakeward_storage::may_pass(error)
+                    && (is_oldest || step.files.iter().flatten().any(|files| has_left(files)))
+            };
             match examine() {
-                Ok(()) if found.oldest.is_none() => continue,
+                Ok(()) if !is_oldest => continue,
                 Ok(()) => {}
+                Err(error) if may_be_cleaned_up(&error) => {
+                    found.unexamined.push(UnexaminedCommit { commit, reason: error.message });
+                    if !is_oldest {
+                        continue;
+                    }
+                }
                 // What was found stands, and going on from here gives the error.
                 Err(_) if !found.commits.is_empty() => found.next = Some(commit.id),
                 Err(error) => {

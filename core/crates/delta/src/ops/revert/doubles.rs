@@ -24,8 +24,9 @@ pub(super) fn loaded_again(
     let returning: HashSet<String> = swap.returning.iter().map(|add| add.key().0).collect();
     let left: HashSet<String> = after.live.values().map(|add| add.key().0).collect();
     let partitions: HashSet<_> = swap.returning.iter().map(|add| typed_partition(table, add)).collect();
+    let is_beside = |add: &Add| partitions.contains(&typed_partition(table, add));
     let (mut older, mut newer) = (Vec::new(), Vec::new());
-    for add in table.head.files().into_iter().filter(|add| partitions.contains(&typed_partition(table, add))) {
+    for add in table.head.files() {
         let path = add.key().0;
         if !left.contains(&path) {
             newer.extend(compared.insert(path).then(|| add.clone()));
@@ -33,7 +34,7 @@ pub(super) fn loaded_again(
             older.push(add.clone());
         }
     }
-    if newer.is_empty() {
+    if newer.is_empty() || swap.returning.is_empty() {
         return Ok(None);
     }
     // A file that only gets its earlier vector back has the same other rows on both sides.
@@ -45,10 +46,11 @@ pub(super) fn loaded_again(
         let (files, own) = match role {
             RowRole::Arriving => (&swap.returning, &*before.definition),
             RowRole::Leaving => (&replaced, definition),
-            RowRole::Older => (&older, definition),
-            RowRole::Newer => (&newer, definition),
+            RowRole::Older | RowRole::OlderElsewhere => (&older, definition),
+            RowRole::Newer | RowRole::NewerElsewhere => (&newer, definition),
         };
-        for add in files {
+        let is_elsewhere = matches!(role, RowRole::OlderElsewhere | RowRole::NewerElsewhere);
+        for add in files.iter().filter(|add| role == RowRole::Leaving || is_beside(add) != is_elsewhere) {
             let file = add.clone() as File;
             let deleted = reader.deleted(&file)?;
             let twin = leaving.get(&add.key().0).filter(|_| role == RowRole::Arriving);
@@ -68,6 +70,7 @@ pub(super) fn loaded_again(
         columns: known.map(|field| field.arrow()).collect(),
         identifiers: Vec::new(),
         partition_columns: definition.partition_columns.clone(),
+        spans_partitions: partitions.len() > 1 || !older.iter().all(|add| is_beside(add)),
     };
     let found = likeness.doubles(&read, table.about.context.memory_bytes / 4);
     found.map_err(|error| error.then("So it is not known whether the table has those rows already."))

@@ -33,23 +33,17 @@ pub(in crate::ops) struct Arrival<'a, 'd> {
 }
 
 impl Arrival<'_, '_> {
-    pub(in crate::ops) fn doubles(mut self, table: &Table) -> Result<Option<Doubles>> {
-        let likeness = self.likeness(table, |_| true)?;
-        let partitions = self.partitions;
-        let is_beside = |entry: &&Entry| overlaps(&table.metadata, &entry.file.partition, partitions);
-        self.older.retain(is_beside);
-        // Only a declared key is known to be unique across partitions.
-        if likeness.identifiers.is_empty() {
-            self.newer.retain(is_beside);
-        }
-        self.compare(table, &likeness)
+    pub(in crate::ops) fn doubles(&self, table: &Table) -> Result<Option<Doubles>> {
+        let is_beside = |entry: &Entry| overlaps(&table.metadata, &entry.file.partition, self.partitions);
+        let spans_partitions = self.partitions.len() > 1 || !self.older.iter().all(|entry| is_beside(entry));
+        self.compare(table, &Likeness { spans_partitions, ..self.likeness(table, |_| true)? }, &is_beside)
     }
 
     /// The newer rows that differ from arriving ones only in the columns that choose their partition.
-    pub(super) fn moved(self, table: &Table) -> Result<Option<Doubles>> {
+    pub(super) fn moved(&self, table: &Table) -> Result<Option<Doubles>> {
         let specs = table.metadata.specs.iter().flat_map(|spec| &spec.fields);
         let sources: HashSet<i32> = specs.filter_map(|field| field.source_id).collect();
-        self.compare(table, &self.likeness(table, |field| !sources.contains(&field.id))?)
+        self.compare(table, &self.likeness(table, |field| !sources.contains(&field.id))?, &|_| true)
     }
 
     fn likeness(&self, table: &Table, is_compared: impl Fn(&Field) -> bool) -> Result<Likeness> {
@@ -66,10 +60,16 @@ impl Arrival<'_, '_> {
             columns: compared.iter().map(|(_, column)| (*column).clone()).collect::<Fields>(),
             identifiers: identifiers.unwrap_or_default(),
             partition_columns: by_value.filter_map(|field| name_of(field.source_id?)).collect(),
+            spans_partitions: false,
         })
     }
 
-    fn compare(&self, table: &Table, likeness: &Likeness) -> Result<Option<Doubles>> {
+    fn compare(
+        &self,
+        table: &Table,
+        likeness: &Likeness,
+        is_beside: &dyn Fn(&Entry) -> bool,
+    ) -> Result<Option<Doubles>> {
         if self.newer.is_empty() {
             return Ok(None);
         }
@@ -79,10 +79,11 @@ impl Arrival<'_, '_> {
             let files = match role {
                 RowRole::Arriving => return (self.read)(&reader, &mut |rows| take(None, rows)).map(drop),
                 RowRole::Leaving => &self.leaving,
-                RowRole::Older => &self.older,
-                RowRole::Newer => &self.newer,
+                RowRole::Older | RowRole::OlderElsewhere => &self.older,
+                RowRole::Newer | RowRole::NewerElsewhere => &self.newer,
             };
-            for entry in files {
+            let is_elsewhere = matches!(role, RowRole::OlderElsewhere | RowRole::NewerElsewhere);
+            for entry in files.iter().filter(|entry| role == RowRole::Leaving || is_beside(entry) != is_elsewhere) {
                 let flow = reader.read(entry, &self.deletes.of(entry)?, |rows| take(entry.snapshot_id, rows))?;
                 if flow == ControlFlow::Break(()) {
                     break;

@@ -4,7 +4,13 @@ use std::collections::HashSet;
 
 use lakeward_model::{FileContent, Result};
 
-use crate::{Table, deletes::probe, inventory::Inventory, manifest::DataFile, spec::snapshot::Snapshot};
+use crate::{
+    Table,
+    deletes::probe,
+    inventory::Inventory,
+    manifest::DataFile,
+    spec::{metadata::TableMetadata, snapshot::Snapshot},
+};
 
 pub(in crate::ops) struct Effect {
     pub(super) removed: Vec<DataFile>,
@@ -46,6 +52,13 @@ impl Effect {
     pub(in crate::ops) fn by_key(&self) -> impl Iterator<Item = &DataFile> + Clone {
         self.added.iter().filter(|file| file.content == FileContent::EqualityDeletes)
     }
+}
+
+/// Whether an equality delete's keys also choose its partition. If not, rows elsewhere may have the same keys, and
+/// the writer may only have left their partition out because it saw no such row there.
+pub(super) fn keys_choose_partition(metadata: &TableMetadata, delete: &DataFile) -> bool {
+    super::overlap::fields(metadata, &delete.partition)
+        .all(|(field, _)| field.source_id.is_some_and(|id| delete.equality_ids.contains(&id)))
 }
 
 /// It replaced whatever was in the partitions that it wrote to, and nothing else.

@@ -6,7 +6,7 @@ use lakeward_model::{Error, FileContent, Result};
 
 use super::{
     Arrival, Returning, differing,
-    effect::{Effect, replaces_partitions},
+    effect::{Effect, keys_choose_partition, replaces_partitions},
     overlap::overlaps,
     returning::drops_deletes,
     with_own_deletes,
@@ -259,6 +259,14 @@ impl Later {
                 return Ok(Some(
                     "deleted by key under another partition spec, which would miss the returning rows".to_owned(),
                 ));
+            }
+            let misses_some = self.partitions.iter().any(|partition| *partition != delete.partition);
+            if misses_some && !is_rewrite && !keys_choose_partition(metadata, delete) {
+                let place = metadata.partition_name(&delete.partition);
+                let reason = format!(
+                    "deleted by key only in {place}, and might have meant the rows that would come back elsewhere too"
+                );
+                self.deleting.push((commit.id, reason));
             }
             if is_global || self.partitions.contains(&delete.partition) {
                 if let Some(id) = delete.equality_ids.iter().find(|id| metadata.schema().field(**id).is_none()) {

@@ -7,7 +7,7 @@ use lakeward_model::{Error, FileContent, FlagKind, Result};
 
 use super::{
     Arrival, Returning,
-    effect::{Effect, replaces_partitions},
+    effect::{Effect, keys_choose_partition, replaces_partitions},
 };
 use crate::{
     Table,
@@ -65,7 +65,9 @@ pub(super) fn ensure_only_damage_is_undone(
                 is_chosen,
             )?;
         }
-        if damage != Some(change.id) && (deletes_inside || (damage.is_some() && effect.has_unknown_condition)) {
+        let may_reach_inside =
+            effect.has_unknown_condition || effect.by_key().any(|file| !keys_choose_partition(metadata, file));
+        if damage != Some(change.id) && (deletes_inside || (damage.is_some() && may_reach_inside)) {
             return Err(Error::refused(format!(
                 "The restore might bring back rows that {} was meant to delete or replace, as an erasure is. \
                  Revert that commit first, and run it again afterwards. {OVERRIDE}",
