@@ -1,7 +1,5 @@
 //! Plans a change, and starts the job that applies it.
 
-use std::collections::HashSet;
-
 use lakeward_format::{Annotations, Interrupted, Table, plan::Planned};
 use lakeward_model::{
     Actor, Confirmation, CreateRequest, Error, ErrorKind, Format, Job, JobId, JobState, Permission, Plan, PlanDetail,
@@ -13,7 +11,7 @@ use crate::{
     Lakeward,
     access::{loss, on_table},
     jobs::Order,
-    sources::{KnownTable, shared_files},
+    sources::KnownTable,
 };
 
 const LONGEST_REASON: usize = 2000;
@@ -53,9 +51,6 @@ impl Lakeward {
         let is_vacuum = format == Format::Delta && matches!(request, Request::Expire(_));
         let needs_others = is_vacuum || matches!(request, Request::Orphans(_) | Request::Create(_));
         let other_tables = if needs_others { self.0.sources.others(known)? } else { Vec::new() };
-        if matches!(request, Request::Expire(_)) && format == Format::Iceberg && known.is_remote() {
-            self.0.sources.look_for_twins(known)?;
-        }
         if let Request::Create(request) = request {
             let folder = known.folder.as_ref().ok_or_else(|| {
                 Error::invalid(
@@ -72,20 +67,10 @@ impl Lakeward {
         }
         let table = known.handle.load()?;
         loaded(&*table)?;
-        let shared_files = if is_vacuum { shared_files(&*known.handle, &*table)? } else { HashSet::new() };
-        let stamp = table.stamp("");
-        let annotations = Annotations { other_tables, shared_files, interrupted, ..self.annotations(&stamp)? };
+        let guard = self.guard(known, table.clone());
+        let annotations = Annotations { other_tables, guard, interrupted, ..self.annotations(&table.stamp(""))? };
         match request {
             Request::Compact(compact) => self.plan_compaction(known, table, compact, annotations, confirmation),
-            Request::Expire(_) | Request::Orphans(_) | Request::Quarantine { purge: true, .. }
-                if format == Format::Iceberg =>
-            {
-                let planned = table.plan(request, &annotations, confirmation)?;
-                if !planned.preview.nothing_to_do {
-                    self.0.sources.ensure_no_twin_elsewhere(known, &stamp)?;
-                }
-                Ok(planned)
-            }
             _ => table.plan(request, &annotations, confirmation),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{io::Write, sync::Arc};
 
-use lakeward_format::{Inspector, Table};
+use lakeward_format::{Annotations, Inspector, Table};
 use lakeward_model::{
     ActionKind, Actor, CheckReport, Comparison, DiffQuery, Error, Explanation, ExportFormat, FileGroup, FileList,
     FileView, FilesQuery, FindQuery, Finding, Format, FoundCommits, History, HistoryQuery, LogView, ManifestList,
@@ -51,6 +51,7 @@ impl TableReader {
         let mut findings = lakeward.alterations(&table.stamp("")).unwrap_or_default();
         let is_open = |key: &String| !annotations.as_ref().is_ok_and(|known| known.acknowledgements.contains_key(key));
         findings.retain(|finding| finding.history_key.as_ref().is_some_and(is_open));
+        let guard = lakeward.guard(known, table.clone());
         Ok(Self {
             findings,
             lakeward: lakeward.clone(),
@@ -60,7 +61,7 @@ impl TableReader {
                 .as_ref()
                 .err()
                 .map(|problem| format!("{problem} Acknowledgements are not shown.")),
-            inspector: table.clone().inspect(annotations.unwrap_or_default(), at)?,
+            inspector: table.clone().inspect(Annotations { guard, ..annotations.unwrap_or_default() }, at)?,
             table,
         })
     }

@@ -96,7 +96,11 @@ fn stats(totals: &FleetTotals) -> [Stat; 5] {
         Stat::new("Tables", text::count(totals.tables), unreadable).toned(alarm(totals.unreadable)),
         Stat::new("Live data", text::bytes(totals.bytes), format!("in {}", counted(totals.data_files, "file"))),
         Stat::new("Files to save", text::count(totals.files_to_save), "by compaction"),
-        Stat::new("To free", format!("≤ {}", text::bytes(totals.bytes_to_free)), "an estimate of what history holds"),
+        Stat::new(
+            "To free",
+            format!("≈ {}", text::bytes(totals.bytes_to_free)),
+            "an estimate of what expiry would free now",
+        ),
         Stat::new("Suspicious commits", text::count(totals.suspicious_commits), "not acknowledged")
             .toned(alarm(totals.suspicious_commits)),
     ]

@@ -88,7 +88,7 @@ fn outcome(job: &Job, read_only: Option<&str>) -> AnyView {
     let error = job.error.as_ref().map(|error| notice(event_tone(job.state.into()), "", error.message.clone(), ()));
     let receipt = job.receipt.as_ref().map(|receipt| {
         parts![
-            notice(Tone::Good, "", receipt.summary.clone(), ()),
+            job.error.is_none().then(|| notice(Tone::Good, "", receipt.summary.clone(), ())),
             figures(&receipt.figures),
             warnings(&receipt.warnings)
         ]

@@ -53,7 +53,7 @@ fn best_example<'a>(tables: &[&'a TableSummary], kind: FindingKind) -> Option<&'
         let fixable = found.map(|finding| (finding.fix.is_some(), finding.severity)).max();
         let extent = match kind {
             FindingKind::SmallFiles => table.small_files,
-            FindingKind::OldSnapshots => table.history_bytes_estimate,
+            FindingKind::OldSnapshots => table.bytes_to_free_estimate,
             _ => table.rows,
         };
         (fixable, extent)

@@ -128,7 +128,8 @@ impl Entry {
             bytes: summary.bytes,
             data_files: summary.data_files,
             files_to_save: table.partitions(&PartitionsQuery { paging: one, ..PartitionsQuery::default() }).files_saved,
-            bytes_to_free: summary.history_bytes_estimate,
+            bytes_to_free: summary.bytes_to_free_estimate,
+            history_bytes: summary.history_bytes_estimate,
             many_manifests: summary.findings.iter().any(|finding| finding.kind == FindingKind::ManyManifests),
             suspicious_commits: summary
                 .findings

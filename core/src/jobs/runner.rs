@@ -151,11 +151,15 @@ impl Lakeward {
         confirmation: Option<Confirmation>,
         outcome: Result<Receipt>,
     ) -> LedgerRecord {
-        let summary = outcome.as_ref().map_or_else(ToString::to_string, |receipt| receipt.summary.clone());
-        job.state = outcome.as_ref().map_or_else(JobState::after, |_| JobState::Done);
-        job.finished_ms = Some(self.now_ms());
-        job.error = outcome.as_ref().err().cloned();
+        let error = outcome.as_ref().map_or_else(|error| Some(error.clone()), Receipt::failure);
         job.receipt = outcome.ok();
+        let summary = match (&error, &job.receipt) {
+            (Some(error), _) => error.to_string(),
+            (None, receipt) => receipt.as_ref().map(|receipt| receipt.summary.clone()).unwrap_or_default(),
+        };
+        job.state = error.as_ref().map_or(JobState::Done, JobState::after);
+        job.finished_ms = Some(self.now_ms());
+        job.error = error;
         tracing::info!(job = %job.id, state = job.state.name(), "{summary}");
         self.job_record(job, summary, confirmation)
     }

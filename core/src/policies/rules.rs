@@ -84,7 +84,7 @@ impl Rules {
     pub(super) fn is_crossed_by(&self, figures: &FleetFigures) -> bool {
         self.steps.iter().any(|(request, threshold)| match request {
             Request::Compact(_) => figures.files_to_save >= *threshold,
-            Request::Expire(_) => figures.bytes_to_free >= *threshold,
+            Request::Expire(_) => figures.history_bytes >= *threshold,
             _ => figures.many_manifests,
         })
     }

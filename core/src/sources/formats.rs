@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lakeward_format::{Context, Handle, Table};
+use lakeward_format::{Context, Handle};
 use lakeward_iceberg::TableHandle;
 use lakeward_model::{Error, Format, Result};
 use lakeward_storage::{Location, Resolver, as_far_as_shown};
@@ -68,34 +68,28 @@ pub(crate) fn other_formats(handle: &dyn Handle) -> Result<Vec<Format>> {
         .collect()
 }
 
-/// What the tables of other formats in the same folder need.
-pub(crate) fn shared_files(handle: &dyn Handle, table: &dyn Table) -> Result<HashSet<Location>> {
-    let mut shared = HashSet::new();
-    for format in other_formats(handle)?.into_iter().filter(|format| !table.mirrors(*format)) {
-        let other = in_folder(handle.context(), format, handle.location()?);
-        shared.extend(other.load().and_then(|other| other.needed_files()).map_err(|cause| {
-            Error::refused(format!(
-                "{cause} So it is not known which files the {} table in the same folder needs. If that table is retired, move {} away.",
-                format.title(),
-                format.metadata_folder()
-            ))
-        })?);
+/// The table without a catalog in a real folder. Iceberg comes first here, since only it can use further folders.
+pub(super) fn table_in(context: &Context, folder: &Location) -> Result<Option<Arc<dyn Handle>>> {
+    for format in FORMATS.into_iter().rev() {
+        if as_far_as_shown(holds(context, folder, format))? {
+            return Ok(Some(in_folder(context, format, folder.clone())));
+        }
     }
-    Ok(shared)
+    Ok(None)
 }
 
-/// The tables without a catalog that lie directly in a real folder.
-pub(super) fn tables_in(context: &Context, parent: &Location) -> Result<Vec<(Location, Arc<dyn Handle>)>> {
+/// Likewise in each folder that lies directly in `parent`, other than those to skip.
+pub(super) fn tables_in(
+    context: &Context,
+    parent: &Location,
+    skip: &HashSet<Location>,
+) -> Result<Vec<(Location, Arc<dyn Handle>)>> {
     let children = as_far_as_shown(context.store.children(parent))?;
-    let table = |child: &lakeward_storage::Child| {
-        let folder = as_far_as_shown(Resolver::default().folder(&parent.join(&child.name)).map(Some))?;
-        let Some(folder) = folder else { return Ok(None) };
-        for format in FORMATS.into_iter().rev() {
-            if as_far_as_shown(holds(context, &folder, format))? {
-                return Ok(Some((folder.clone(), in_folder(context, format, folder))));
-            }
-        }
-        Ok(None)
+    let table = |child: &lakeward_storage::Child| match as_far_as_shown(
+        Resolver::default().folder(&parent.join(&child.name)).map(Some),
+    )? {
+        Some(folder) if !skip.contains(&folder) => Ok(table_in(context, &folder)?.map(|handle| (folder, handle))),
+        _ => Ok(None),
     };
     context.store.fanning_out(parent.is_remote(), || {
         children.par_iter().filter(|child| child.is_folder).map(table).filter_map(Result::transpose).collect()

@@ -3,19 +3,19 @@
 mod doctor;
 mod formats;
 mod listings;
-mod neighbours;
+mod needed_files;
 mod new_table;
+mod other_tables;
 mod recorded;
 mod source;
-mod twins;
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
-pub(crate) use formats::{claim, is_foremost, other_formats, shared_files};
+pub(crate) use formats::{claim, is_foremost, other_formats};
 use lakeward_format::{Context, Handle};
 use lakeward_iceberg::Found;
 use lakeward_model::{Error, ErrorKind, Result, TableId, TableName};
@@ -47,8 +47,6 @@ pub(crate) struct Listing {
     /// In the order of their names.
     pub(crate) tables: Vec<KnownTable>,
     pub(crate) problems: Vec<String>,
-    /// Where each table lies. A REST catalog tells that only for one table at a time, so it is asked once.
-    homes: OnceLock<Vec<Result<Location>>>,
 }
 
 #[derive(Clone)]

@@ -180,7 +180,7 @@ impl Source {
             }
             table
         };
-        Listing { tables: found.into_iter().map(known).collect(), problems, ..Listing::default() }
+        Listing { tables: found.into_iter().map(known).collect(), problems }
     }
 
     pub(super) fn known(&self, found: Found) -> KnownTable {

@@ -61,7 +61,7 @@ fn exposition(vitals: &Vitals) -> String {
         ("live_bytes", "Bytes in live files.", fleet.bytes),
         ("data_files", "Live data files.", fleet.data_files),
         ("files_to_save", "Files that compaction would save.", fleet.files_to_save),
-        ("history_bytes", "Estimated bytes that only history holds.", fleet.bytes_to_free),
+        ("history_bytes", "Estimated bytes that only history holds.", fleet.history_bytes),
         ("suspicious_commits", "Flagged changes that nobody has acknowledged.", fleet.suspicious_commits),
         (
             "watcher_problems",

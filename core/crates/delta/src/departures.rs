@@ -56,8 +56,4 @@ impl Departures {
     pub(crate) fn of_file(&self, file: &Location) -> Option<i64> {
         self.located.get(file).max(self.by_name.get(file.name())).copied()
     }
-
-    pub(crate) fn files(self) -> impl Iterator<Item = Location> {
-        self.located.into_keys()
-    }
 }

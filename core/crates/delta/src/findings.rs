@@ -1,26 +1,23 @@
 //! What deserves attention in a Delta table besides what every format is checked for.
 
-use std::collections::HashSet;
-
-use lakeward_format::findings::finding;
+use lakeward_format::{HistorySize, findings::finding};
 use lakeward_linear::State;
 use lakeward_model::{
     CleanLogRequest, CompactRequest, ExpireRequest, Finding, FindingKind, Request, Severity,
     text::{self, counted},
 };
-use rayon::prelude::*;
 
-use crate::{ops::clean_log, paths, table::Table};
+use crate::{ops::clean_log, table::Table};
 
 const FEWEST_VECTORS: u64 = 5;
 /// As a share of the data files.
 const VECTORS_PERCENT: u64 = 10;
 const REPLAYED_COMMITS: i64 = 100;
 const EXPIRED_COMMITS: usize = 100;
-const REMOVED_FILES: usize = 20;
+const REMOVED_FILES: u64 = 20;
 
-pub(crate) fn of(table: &Table, state: &State) -> Vec<Finding> {
-    [vectors(state), no_checkpoint(table), old_log(table), removed_files(table)].into_iter().flatten().collect()
+pub(crate) fn of(table: &Table, state: &State, history: &HistorySize) -> Vec<Finding> {
+    [vectors(state), no_checkpoint(table), old_log(table), removed_files(history)].into_iter().flatten().collect()
 }
 
 fn vectors(state: &State) -> Option<Finding> {
@@ -56,7 +53,7 @@ fn no_checkpoint(table: &Table) -> Option<Finding> {
 
 fn old_log(table: &Table) -> Option<Finding> {
     let cutoff =
-        clean_log::cutoff_checkpoint(table, table.now_ms().saturating_sub(table.head.log_retention_ms().ok()?))?;
+        clean_log::cutoff_checkpoint(table, table.now_ms().saturating_sub(table.head.log_retention_ms().ok()?), None)?;
     let expired = table.log.listing.commits.range(..cutoff.version).count();
     (expired >= EXPIRED_COMMITS && table.head.flag(clean_log::ENABLED) != Some(false)).then(|| {
         let measured = format!("{} are past the log's retention", counted(expired as u64, "commit"));
@@ -72,38 +69,13 @@ fn old_log(table: &Table) -> Option<Finding> {
     })
 }
 
-/// A vacuum leaves the tombstones, so the youngest of the expired ones are asked whether their files are still there.
-fn removed_files(table: &Table) -> Option<Finding> {
-    let (head, folder) = (&table.head, &table.about.folder);
-    let cutoff_ms = table.now_ms().saturating_sub(head.file_retention_ms().ok()?);
-    let live: HashSet<_> = head.live.keys().map(|(path, _)| path).collect();
-    let expired = head.tombstones.iter().filter(|((path, _), remove)| {
-        !live.contains(path) && remove.deletion_timestamp.is_some_and(|at_ms| at_ms < cutoff_ms)
-    });
-    let mut expired: Vec<_> = expired.map(|(_, remove)| remove).collect();
-    expired.sort_by_key(|remove| (remove.deletion_timestamp, &remove.path));
-    let sample = &expired[expired.len().checked_sub(REMOVED_FILES)?..];
-    let is_there = |path: &str| {
-        paths::locate(folder, path)
-            .is_ok_and(|file| file.is_within(folder) && table.log.store.head(&file).is_ok_and(|found| found.is_some()))
-    };
-    table.log.store.fanning_out(folder.is_remote(), || sample.par_iter().all(|remove| is_there(&remove.path))).then(
-        || {
-            let bytes = expired.iter().filter_map(|remove| remove.size).fold(0, u64::saturating_add);
-            let measured = format!(
-                "Up to {} ({}) were removed before the retention",
-                counted(expired.len() as u64, "file"),
-                text::bytes(bytes)
-            );
-            let fix = Some(Request::Expire(ExpireRequest::default()));
-            finding(
-                FindingKind::RemovedFiles,
-                Severity::Info,
-                "Files to vacuum",
-                measured,
-                format!("{REMOVED_FILES} files"),
-                fix,
-            )
-        },
-    )
+fn removed_files(history: &HistorySize) -> Option<Finding> {
+    let files = history.files_to_free.filter(|files| *files >= REMOVED_FILES)?;
+    let measured = format!(
+        "About {} ({}) were removed before the retention",
+        counted(files, "file"),
+        text::bytes(history.bytes_to_free)
+    );
+    let (threshold, fix) = (format!("{REMOVED_FILES} files"), Request::Expire(ExpireRequest::default()));
+    Some(finding(FindingKind::RemovedFiles, Severity::Info, "Files to vacuum", measured, threshold, Some(fix)))
 }

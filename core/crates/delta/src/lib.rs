@@ -10,6 +10,7 @@ mod departures;
 mod derived;
 mod features;
 mod findings;
+mod history_size;
 mod kernel;
 mod lenient;
 mod listing;

@@ -1,32 +1,45 @@
 //! Where a table's storage goes, for the Storage page.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
+use lakeward_format::Annotations;
 use lakeward_model::{ExpireRequest, Request, Result, ShareKind, StorageReport, StorageShare, text};
-use lakeward_storage::Location;
 
 use crate::{
-    survey::{Fate, Neighbours, References, survey},
+    survey::{Fate, References, spare_needed, survey},
     table::Table,
 };
 
-pub(crate) fn report(table: &Table, others: &[(String, Location)]) -> Result<StorageReport> {
-    let (references, now_ms, retention_ms) = (References::of(table)?, table.now_ms(), table.head.file_retention_ms()?);
-    let neighbours = Neighbours { tables: others, files: &HashSet::new() };
+pub(crate) fn report(table: &Table, annotations: &Annotations) -> Result<StorageReport> {
+    let (references, now_ms, retention_ms) = (
+        References::of(table, table.way_back(annotations)?.as_ref())?,
+        table.now_ms(),
+        table.head.file_retention_ms()?,
+    );
+    let cutoff_ms = now_ms.saturating_sub(retention_ms);
+    let mut surveyed = survey(table, &references, &annotations.other_tables, cutoff_ms, now_ms)?;
+    let mut problems: Vec<_> =
+        references.missing.iter().take(5).map(|file| format!("{file} is live, but does not exist.")).collect();
+    problems.extend(spare_needed(&mut surveyed, &annotations.guard).err().map(|cause| cause.message));
     let mut sums: BTreeMap<Fate, (u64, u64)> = BTreeMap::new();
-    for (file, fate) in survey(table, &references, &neighbours, now_ms.saturating_sub(retention_ms), now_ms)? {
-        let (files, bytes) = sums.entry(if fate == Fate::Young { Fate::Foreign } else { fate }).or_default();
+    for (file, fate) in surveyed {
+        let share = match fate {
+            Fate::Young | Fate::InSymlinkManifest => Fate::Foreign,
+            Fate::WayBack => Fate::Recent,
+            other => other,
+        };
+        let (files, bytes) = sums.entry(share).or_default();
         (*files, *bytes) = (*files + 1, *bytes + file.bytes);
     }
     let waits = format!(
-        "left the table within its retention of {}, so a vacuum keeps them for now",
+        "left the table within its retention of {}, or after a suspicious commit, so a vacuum keeps them for now",
         text::duration(retention_ms)
     );
     let kinds = [
         (Fate::Live, ShareKind::LiveData, "Live data", ""),
         (Fate::Vector, ShareKind::LiveDeletes, "Deletion vectors", ""),
         (Fate::Held, ShareKind::Refs, "Under a legal hold", "belong to a version that is under a legal hold"),
-        (Fate::Recent, ShareKind::History, "Removed within the retention", &waits),
+        (Fate::Recent, ShareKind::History, "Removed, and still kept", &waits),
         (
             Fate::Expired,
             ShareKind::Expirable,
@@ -34,17 +47,12 @@ pub(crate) fn report(table: &Table, others: &[(String, Location)]) -> Result<Sto
             "left the table before its retention, and wait for a vacuum",
         ),
         (Fate::Log, ShareKind::Metadata, "Log", "are the log"),
-        (
-            Fate::Orphan,
-            ShareKind::Orphans,
-            "Unknown to the log",
-            "are unknown to the log; a vacuum deletes those that no other format in the folder needs",
-        ),
+        (Fate::Orphan, ShareKind::Orphans, "Unknown to the log", "are unknown to the log, and wait for a vacuum"),
         (
             Fate::Foreign,
             ShareKind::Other,
             "Hidden, new or another table's",
-            "are hidden, too new to judge or another table's, so a vacuum leaves them",
+            "are hidden, too new to judge, or needed by another table or a symlink manifest, so a vacuum leaves them",
         ),
     ];
     let (mut shares, mut explanations) = (Vec::new(), Vec::new());
@@ -64,11 +72,6 @@ pub(crate) fn report(table: &Table, others: &[(String, Location)]) -> Result<Sto
         shares,
         refs: Vec::new(),
         explanations: explanations.into_iter().map(|(_, sentence)| sentence).collect(),
-        problems: references
-            .missing
-            .iter()
-            .take(5)
-            .map(|file| format!("{file} is live, but does not exist."))
-            .collect(),
+        problems,
     })
 }

@@ -2,14 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lakeward_format::holds;
+use lakeward_format::{holds, undo::WayBack};
+use lakeward_gc::{Candidates, Content, Guard, Needed};
 use lakeward_model::{Result, text};
 use lakeward_storage::{Location, Resolver, StoredEntry, can_open};
+use rayon::prelude::*;
 
-use crate::{departures::Departures, listing::LOG, replay::Snapshot, table::Table};
+use crate::{actions::Add, departures::Departures, listing::LOG, replay::Snapshot, table::Table};
 
 /// A file that the log does not know may belong to a commit that is yet to land.
 pub(crate) const LEAST_UNKNOWN_AGE_MS: i64 = text::DAY_MS;
+const SYMLINK_MANIFESTS: &str = "_symlink_format_manifest";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fate {
@@ -17,8 +20,12 @@ pub(crate) enum Fate {
     Vector,
     Log,
     Held,
+    /// It would go, but a suspicious commit cannot be taken back without it.
+    WayBack,
     /// It left the table, but after the cutoff.
     Recent,
+    /// It would go, but a manifest for readers that do not know Delta Lake still lists it.
+    InSymlinkManifest,
     /// It left the table before the cutoff.
     Expired,
     /// The log does not know it, and it is old.
@@ -41,16 +48,19 @@ pub(crate) struct References {
     /// Of the live and held files that are logged elsewhere, which may be this folder under another name.
     names: HashSet<String>,
     departures: Departures,
+    /// The names of the files that left the table after the version to which a suspicious commit may be taken back.
+    for_undo: HashSet<String>,
     /// Live files that do not exist.
     pub(crate) missing: Vec<Location>,
 }
 
 impl References {
     /// Fails if any commit cannot be read.
-    pub(crate) fn of(table: &Table) -> Result<Self> {
+    pub(crate) fn of(table: &Table, way_back: Option<&WayBack>) -> Result<Self> {
         let resolver = Resolver::over(&table.log.store, &table.about.folder);
         let departures = Departures::of(table, &resolver)?;
-        let mut found = Self { kept: HashMap::new(), names: HashSet::new(), departures, missing: Vec::new() };
+        let for_undo = way_back.map(|way| removed_after(table, way.before)).transpose()?.unwrap_or_default();
+        let mut found = Self { kept: HashMap::new(), names: HashSet::new(), departures, for_undo, missing: Vec::new() };
         for version in holds::among(&table.head.metadata.configuration).into_iter().filter_map(|hold| hold.snapshot) {
             found.keep(table, &*table.at(version.0)?, &resolver, false)?;
         }
@@ -77,10 +87,6 @@ impl References {
         Ok(())
     }
 
-    pub(crate) fn all(self) -> HashSet<Location> {
-        self.kept.into_keys().chain(self.departures.files()).collect()
-    }
-
     /// Of a file that is neither hidden nor another table's.
     pub(crate) fn fate(&self, file: &StoredEntry, cutoff_ms: i64, now_ms: i64) -> Fate {
         let is_from_before = |limit_ms: i64| file.modified_ms.is_some_and(|at_ms| at_ms <= limit_ms);
@@ -89,6 +95,7 @@ impl References {
             (Some(fate), _) => *fate,
             _ if self.names.contains(file.location.name()) => Fate::Foreign,
             (_, Some(left_ms)) if left_ms > cutoff_ms => Fate::Recent,
+            _ if self.for_undo.contains(file.location.name()) => Fate::WayBack,
             // Otherwise it may just have been copied back, to be committed again.
             (_, Some(_)) if is_from_before(cutoff_ms.max(day_ago_ms)) => Fate::Expired,
             _ if is_from_before(cutoff_ms.min(day_ago_ms)) => Fate::Orphan,
@@ -97,17 +104,23 @@ impl References {
     }
 }
 
-/// What else lies in or below the table's folder.
-pub(crate) struct Neighbours<'a> {
-    pub(crate) tables: &'a [(String, Location)],
-    pub(crate) files: &'a HashSet<Location>,
+/// The names of the data and vector files that the commits after `version` removed.
+fn removed_after(table: &Table, version: i64) -> Result<HashSet<String>> {
+    let mut names = HashSet::new();
+    for later in version + 1..=table.head.version {
+        for remove in &table.log.commit(later)?.removes {
+            let files = remove.file().locations(&table.about.folder).unwrap_or_default();
+            names.extend(files.iter().map(|file| file.name().to_owned()));
+        }
+    }
+    Ok(names)
 }
 
 /// In the order of their locations.
 pub(crate) fn survey(
     table: &Table,
     references: &References,
-    neighbours: &Neighbours<'_>,
+    other_tables: &[(String, Location)],
     cutoff_ms: i64,
     now_ms: i64,
 ) -> Result<Vec<(StoredEntry, Fate)>> {
@@ -115,7 +128,8 @@ pub(crate) fn survey(
     let listed = table.log.store.list(folder)?;
     let mut nested: HashSet<Location> =
         listed.iter().filter_map(|file| folder_of_table(&file.location, folder)).collect();
-    nested.extend(neighbours.tables.iter().map(|(_, other)| other.clone()).filter(|other| other.is_within(folder)));
+    nested.extend(other_tables.iter().map(|(_, other)| other.clone()).filter(|other| other.is_within(folder)));
+    let in_manifests = names_in_symlink_manifests(table, &listed)?;
     let partitions: Vec<String> = (definition.partition_columns.iter())
         .flat_map(|name| {
             [format!("{name}="), format!("{}=", definition.field(name).map_or(name, |field| &field.stored_name))]
@@ -132,16 +146,42 @@ pub(crate) fn survey(
             || !can_open(&file.location)
             || path.starts_with("metadata/")
             || path.split('/').any(is_hidden)
-            || neighbours.files.contains(&file.location)
             || std::iter::successors(file.location.parent(), Location::parent).any(|above| nested.contains(&above));
         let fate = match references.fate(&file, cutoff_ms, now_ms) {
             _ if path.split('/').next() == Some(LOG) => Fate::Log,
             Fate::Expired | Fate::Orphan | Fate::Young if is_foreign => Fate::Foreign,
+            fate if fate.goes() && in_manifests.contains(file.location.name()) => Fate::InSymlinkManifest,
             fate => fate,
         };
         (file, fate)
     };
     Ok(listed.into_iter().map(sort).collect())
+}
+
+/// Of the files that would go, those that another table refers to become that table's.
+pub(crate) fn spare_needed(surveyed: &mut [(StoredEntry, Fate)], guard: &Guard) -> Result<Needed> {
+    let going = surveyed.iter().filter(|(_, fate)| fate.goes()).map(|(file, _)| &file.location);
+    let needed = guard.needed(going, Content::Anything)?;
+    for (file, fate) in surveyed {
+        if needed.contains(&file.location) {
+            *fate = Fate::Foreign;
+        }
+    }
+    Ok(needed)
+}
+
+/// By name, since their writer may have known the table's folder under another.
+fn names_in_symlink_manifests(table: &Table, listed: &[StoredEntry]) -> Result<HashSet<String>> {
+    let (store, folder) = (&table.log.store, table.about.folder.join(SYMLINK_MANIFESTS));
+    let is_manifest = |file: &&StoredEntry| file.location.is_within(&folder) && file.location.name() == "manifest";
+    let manifests: Vec<_> = store.fanning_out(folder.is_remote(), || {
+        listed.par_iter().filter(is_manifest).map(|file| store.get(&file.location)).collect::<Result<_>>()
+    })?;
+    let mut names = HashSet::new();
+    for manifest in manifests {
+        names.extend(String::from_utf8_lossy(&manifest).lines().map(|path| text::file_name(path).to_owned()));
+    }
+    Ok(names)
 }
 
 /// The folder below `outer` of the table, in any format, whose metadata this file is.
@@ -151,4 +191,23 @@ fn folder_of_table(file: &Location, outer: &Location) -> Option<Location> {
     let metadata = above
         .find(|folder| [LOG, ".hoodie"].contains(&folder.name()) || (is_iceberg && folder.name() == "metadata"))?;
     metadata.parent().filter(|folder| folder.is_within(outer))
+}
+
+/// The candidates of another table's clean-up that are live here, held, or named by a tombstone, as in a shallow clone.
+pub(crate) fn needed_among(table: &Table, candidates: &Candidates) -> Result<Vec<Location>> {
+    let (folder, resolver) = (&table.about.folder, Resolver::for_many_files());
+    let mut needed = Vec::new();
+    let mut note = |add: &Add| -> Result<()> {
+        // No reader gets to a file by a path that does not parse.
+        for file in add.locations(folder).unwrap_or_default() {
+            needed.extend(resolver.with_targets(&file)?.iter().flat_map(|real| candidates.matching(real)).cloned());
+        }
+        Ok(())
+    };
+    for version in holds::among(&table.head.metadata.configuration).into_iter().filter_map(|hold| hold.snapshot) {
+        table.at(version.0)?.live.values().try_for_each(|add| note(add))?;
+    }
+    table.head.live.values().try_for_each(|add| note(add))?;
+    table.head.tombstones.values().try_for_each(|remove| note(&remove.file()))?;
+    Ok(needed)
 }

@@ -1,8 +1,12 @@
 //! A handle on a table, and one loaded state of it.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
-use lakeward_format::{Annotations, Cache, Context, Handle, holds};
+use lakeward_format::{
+    Annotations, Cache, Context, Handle, HistorySize, holds,
+    undo::{self, WayBack},
+};
+use lakeward_gc::Candidates;
 use lakeward_linear::{About, Draft, Line, Past, State};
 use lakeward_model::*;
 use lakeward_rows::Packing;
@@ -144,6 +148,15 @@ impl Table {
         )))
     }
 
+    /// The open flag whose undo needs the oldest version.
+    pub(crate) fn way_back(&self, annotations: &Annotations) -> Result<Option<WayBack>> {
+        let past = self.log.past();
+        match &past.passing {
+            Some(cause) => Err(cause.clone().then("So it is not known whether a commit is suspicious.")),
+            None => Ok(undo::oldest(past.open_flags(annotations))),
+        }
+    }
+
     pub(crate) fn now_ms(&self) -> i64 {
         self.about.context.clock.now_ms()
     }
@@ -215,8 +228,12 @@ impl Line for Table {
         Packing { min_input_files: 2, ..Packing::around(self.head.target_bytes().unwrap_or(DEFAULT_TARGET_BYTES)) }
     }
 
-    fn findings(&self, state: &State) -> Vec<Finding> {
-        findings::of(self, state)
+    fn findings(&self, state: &State, history: &HistorySize) -> Vec<Finding> {
+        findings::of(self, state, history)
+    }
+
+    fn history_size(&self, annotations: &Annotations) -> Result<HistorySize> {
+        crate::history_size::history_size(self, annotations)
     }
 
     fn log(&self, paging: Paging) -> Result<LogView> {
@@ -231,12 +248,12 @@ impl Line for Table {
         check::check(&*Self::load(&self.about.context, &self.about.folder, Arc::default())?, deep)
     }
 
-    fn storage(&self, others: &[(String, Location)]) -> Result<StorageReport> {
-        crate::storage::report(self, others)
+    fn storage(&self, annotations: &Annotations) -> Result<StorageReport> {
+        crate::storage::report(self, annotations)
     }
 
-    fn needed_files(&self) -> Result<HashSet<Location>> {
-        Ok(survey::References::of(self)?.all())
+    fn needed_among(&self, candidates: &Candidates) -> Result<Vec<Location>> {
+        survey::needed_among(self, candidates)
     }
 
     fn mirrors(&self, format: Format) -> bool {

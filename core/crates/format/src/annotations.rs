@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use lakeward_gc::Guard;
 use lakeward_model::{Acknowledgement, Flag, JobId, LayoutIds, SnapshotId};
 use lakeward_storage::Location;
 
@@ -13,8 +14,8 @@ pub struct Annotations {
     pub rollbacks: Vec<PastRollback>,
     /// The other known tables by name, each with a folder that it uses. Needed before files are removed or placed.
     pub other_tables: Vec<(String, Location)>,
-    /// The real locations of the files that tables of other formats in the same folder need. Given before a vacuum.
-    pub shared_files: HashSet<Location>,
+    /// Asks the other known tables before a file is deleted.
+    pub guard: Guard,
     /// The compaction is only an estimate for an engine, which can rewrite files that Lakeward cannot.
     pub for_engine: bool,
     /// The request is to finish this, and to do nothing more.

@@ -1,7 +1,8 @@
 //! The three things that a format implements.
 
-use std::{collections::HashSet, io::Write, sync::Arc};
+use std::{io::Write, sync::Arc};
 
+use lakeward_gc::Candidates;
 use lakeward_model::*;
 use lakeward_storage::Location;
 
@@ -30,6 +31,11 @@ pub trait Handle: Send + Sync {
         false
     }
 
+    /// False if the table certainly refers to none of them, where that is much quicker to tell than to load it.
+    fn may_need(&self, _: &Candidates) -> Result<bool> {
+        Ok(true)
+    }
+
     fn plan_create(&self, folder: &Location, _: &CreateRequest, _: &Annotations, _: &Confirmation) -> Result<Planned> {
         Err(Error::refused(format!("There is a table in {folder} already. Choose another place.")))
     }
@@ -46,8 +52,8 @@ pub trait Table: Send + Sync {
     /// The real folders that are the table's own. One that cannot be resolved is as the table writes it.
     fn own_folders(&self) -> Vec<Location>;
 
-    /// The real locations of the files that any retained state needs, or an error if they cannot all be known.
-    fn needed_files(&self) -> Result<HashSet<Location>>;
+    /// The candidates of another table's clean-up that a retained state of this one refers to.
+    fn needed_among(&self, candidates: &Candidates) -> Result<Vec<Location>>;
 
     /// Whether it writes the metadata of another format in its folder itself, so that its own clean-up need not heed that.
     fn mirrors(&self, _: Format) -> bool {

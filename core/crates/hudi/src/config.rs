@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lakeward_model::{Error, Result};
-use lakeward_storage::{Location, Store};
+use lakeward_storage::{Location, Resolver, Store};
 
 pub(crate) const METADATA_FOLDER: &str = ".hoodie";
 pub(crate) const PROPERTIES: &str = ".hoodie/hoodie.properties";
@@ -64,6 +64,14 @@ impl Config {
 
     pub(crate) fn name(&self) -> &str {
         self.get(NAME).unwrap_or_default()
+    }
+
+    /// The real folder of the files that a bootstrap adopted, which hold the columns of its first rows.
+    pub(crate) fn bootstrap_folder(&self) -> Result<Option<Location>> {
+        match self.get("hoodie.bootstrap.base.path").map(Location::parse) {
+            Some(Ok(folder)) => Resolver::default().folder_or_as_written(folder).map(Some),
+            _ => Ok(None),
+        }
     }
 
     pub(crate) fn is_merge_on_read(&self) -> bool {

@@ -27,10 +27,11 @@ use std::{
 };
 
 use lakeward_format::{Context, Handle, Table};
+use lakeward_gc::Candidates;
 use lakeward_model::{Format, Result};
 use lakeward_storage::{Location, Resolver, Store};
 
-use crate::{contents::Source, table::Hudi};
+use crate::{config::Config, contents::Source, table::Hudi};
 
 pub fn is_table_folder(store: &Store, folder: &Location) -> Result<bool> {
     Ok(store.entry(folder.join(config::PROPERTIES)).or_else(|error| absent_below_file(store, folder, error))?.is_some())
@@ -83,6 +84,15 @@ impl Handle for Folder {
             store.children(folder)?.iter().for_each(|child| child.name.hash(&mut names));
         }
         Ok(format!("{:x} {:?}", names.finish(), store.stamp(&self.folder.join(config::PROPERTIES))?))
+    }
+
+    /// Loading it would list its whole folder.
+    fn may_need(&self, candidates: &Candidates) -> Result<bool> {
+        if candidates.any_within(&self.location()?) {
+            return Ok(true);
+        }
+        let adopted = Config::read(&self.context.store, &self.folder)?.bootstrap_folder()?;
+        Ok(adopted.is_some_and(|folder| candidates.any_within(&folder)))
     }
 
     fn location(&self) -> Result<Location> {

@@ -5,8 +5,8 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
+use lakeward_format::{Annotations, HistorySize};
 use lakeward_model::{CompactRequest, ExpireRequest, Request, ShareKind, StorageReport, StorageShare, text};
-use lakeward_storage::Location;
 
 use crate::{contents::is_metadata, plan::RETAINED_COMMITS, table::Hudi};
 
@@ -20,9 +20,20 @@ const SHARES: [(ShareKind, &str); 6] = [
 ];
 
 impl Hudi {
-    pub(crate) fn storage_report(&self, others: &[(String, Location)]) -> StorageReport {
+    pub(crate) fn history_size(&self, annotations: &Annotations) -> HistorySize {
+        let report = self.storage_report(annotations);
+        let bytes = |kind| report.shares.iter().find(|share| share.kind == kind).map_or(0, |share| share.bytes);
+        let bytes_to_free = bytes(ShareKind::Expirable);
+        HistorySize {
+            held_bytes: bytes(ShareKind::History).saturating_add(bytes_to_free),
+            bytes_to_free,
+            files_to_free: None,
+        }
+    }
+
+    pub(crate) fn storage_report(&self, annotations: &Annotations) -> StorageReport {
         let (slices, folder) = (&self.contents.slices, &self.source.folder);
-        let cleanable = self.cleanable(self.first_of_last(RETAINED_COMMITS));
+        let cleanable = self.cleanable(self.first_of_last(RETAINED_COMMITS.max(self.commits_for_undo(annotations).0)));
         let cleanable: HashSet<_> = cleanable.iter().map(|life| &life.file.path).collect();
         let kinds = slices.lives.iter().map(|life| {
             let kind = match slices.is_live_now(life) {
@@ -34,8 +45,11 @@ impl Hudi {
             (life.file.path.as_str(), kind)
         });
         let kinds: HashMap<_, _> = kinds.collect();
-        let nested: Vec<_> =
-            others.iter().filter_map(|(_, other)| Some(format!("{}/", other.below(folder)?))).collect();
+        let nested: Vec<_> = annotations
+            .other_tables
+            .iter()
+            .filter_map(|(_, other)| Some(format!("{}/", other.below(folder)?)))
+            .collect();
         let mut shares =
             SHARES.map(|(kind, label)| StorageShare { kind, label: label.to_owned(), files: 0, bytes: 0, fix: None });
         for (path, bytes) in self.contents.listing.own_files() {

@@ -1,11 +1,9 @@
 //! A Hudi table as a line of states.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
-use lakeward_format::Annotations;
+use lakeward_format::{Annotations, HistorySize};
+use lakeward_gc::Candidates;
 use lakeward_linear::{About, Draft, File, Line, Past, State};
 use lakeward_model::{
     ActionKind, CheckReport, Confirmation, Error, FileGroup, Finding, Format, LogView, Paging, Request, Result,
@@ -220,8 +218,12 @@ impl Line for Hudi {
         Packing { min_bytes: SMALL_BYTES, max_group_bytes: GROUP_BYTES, ..Packing::around(TARGET_BYTES) }
     }
 
-    fn findings(&self, state: &State) -> Vec<Finding> {
+    fn findings(&self, state: &State, _: &HistorySize) -> Vec<Finding> {
         self.stuck_instants().into_iter().chain(crate::findings::log_backlog(state)).collect()
+    }
+
+    fn history_size(&self, annotations: &Annotations) -> Result<HistorySize> {
+        Ok(self.history_size(annotations))
     }
 
     fn log(&self, paging: Paging) -> Result<LogView> {
@@ -245,12 +247,12 @@ impl Line for Hudi {
         }
     }
 
-    fn storage(&self, others: &[(String, Location)]) -> Result<StorageReport> {
-        Ok(self.afresh()?.as_ref().unwrap_or(self).storage_report(others))
+    fn storage(&self, annotations: &Annotations) -> Result<StorageReport> {
+        Ok(self.afresh()?.as_ref().unwrap_or(self).storage_report(annotations))
     }
 
     /// Also uncommitted ones, since a running write may yet commit them, and those of change data capture.
-    fn needed_files(&self) -> Result<HashSet<Location>> {
+    fn needed_among(&self, candidates: &Candidates) -> Result<Vec<Location>> {
         let is_hudis = |path: &&str| {
             is_metadata(path)
                 || text::file_name(path).starts_with(".hoodie_partition_metadata")
@@ -266,7 +268,14 @@ impl Line for Hudi {
         let listing = Listing::of(&self.source)?;
         let named = self.contents.slices.lives.iter().map(|life| life.file.path.as_str());
         let listed = listing.own_files().map(|(path, _)| path).filter(is_hudis);
-        Ok(listed.chain(named).map(|path| self.source.folder.join(path)).collect())
+        let mut needed = Vec::new();
+        for path in listed.chain(named) {
+            needed.extend_from_slice(candidates.matching(&self.source.folder.join(path)));
+        }
+        if let Some(adopted) = self.contents.config.bootstrap_folder()? {
+            needed.extend(candidates.within(&adopted).cloned());
+        }
+        Ok(needed)
     }
 
     fn plan(

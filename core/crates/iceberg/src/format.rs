@@ -1,12 +1,13 @@
 //! Iceberg as core sees any format.
 
-use std::{collections::HashSet, io::Write, sync::Arc};
+use std::{io::Write, sync::Arc};
 
 use lakeward_format::{Annotations, Context, observe::Observed, plan};
+use lakeward_gc::Candidates;
 use lakeward_model::*;
 use lakeward_storage::Location;
 
-use crate::{Inspector, Planned, Table, TableHandle, references::References};
+use crate::{Inspector, Planned, Table, TableHandle};
 
 impl lakeward_format::Handle for TableHandle {
     fn format(&self) -> Format {
@@ -91,8 +92,8 @@ impl lakeward_format::Table for Table {
         self.holders(path)
     }
 
-    fn needed_files(&self) -> Result<HashSet<Location>> {
-        Ok(self.fanning_out(|| References::of(&self.with_own_cache()))?.present)
+    fn needed_among(&self, candidates: &Candidates) -> Result<Vec<Location>> {
+        self.needed_among(candidates)
     }
 
     fn inspect(

@@ -14,6 +14,7 @@ mod inspect;
 mod inventory;
 mod listing;
 mod manifest;
+mod needed;
 mod observe;
 mod ops;
 mod paths;

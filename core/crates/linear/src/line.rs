@@ -1,12 +1,13 @@
 //! What a format with a linear history tells of one state of a table.
 
-use std::{borrow::Cow, collections::HashSet, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
 use lakeward_format::{
-    Annotations, Context,
+    Annotations, Context, HistorySize,
     history::commit_at,
     plan::{Apply, Fingerprint},
 };
+use lakeward_gc::Candidates;
 use lakeward_model::*;
 use lakeward_rows::{Packing, Spread};
 use lakeward_storage::{Location, Store};
@@ -33,7 +34,9 @@ pub trait Line: Send + Sync {
     fn packing(&self) -> Packing;
 
     /// Those that only this format has.
-    fn findings(&self, state: &State) -> Vec<Finding>;
+    fn findings(&self, state: &State, history: &HistorySize) -> Vec<Finding>;
+
+    fn history_size(&self, annotations: &Annotations) -> Result<HistorySize>;
 
     fn log(&self, paging: Paging) -> Result<LogView>;
 
@@ -46,10 +49,10 @@ pub trait Line: Send + Sync {
 
     fn check(&self, deep: bool) -> Result<CheckReport>;
 
-    fn storage(&self, others: &[(String, Location)]) -> Result<StorageReport>;
+    fn storage(&self, annotations: &Annotations) -> Result<StorageReport>;
 
-    /// See [`lakeward_format::Table::needed_files`].
-    fn needed_files(&self) -> Result<HashSet<Location>>;
+    /// See [`lakeward_format::Table::needed_among`].
+    fn needed_among(&self, candidates: &Candidates) -> Result<Vec<Location>>;
 
     /// See [`lakeward_format::Table::mirrors`].
     fn mirrors(&self, _: Format) -> bool {

@@ -1,12 +1,13 @@
 //! A [`Line`] as core sees any table.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use lakeward_format::{
     Annotations, Inspector, Table,
     observe::Observed,
     plan::{Planned, parse_basis, unchanged},
 };
+use lakeward_gc::Candidates;
 use lakeward_model::{Confirmation, Format, Receipt, Request, Result, SnapshotId, TableStamp, text};
 use lakeward_storage::Location;
 
@@ -33,8 +34,8 @@ impl Table for Linear {
         vec![self.0.about().folder.clone()]
     }
 
-    fn needed_files(&self) -> Result<HashSet<Location>> {
-        self.0.needed_files()
+    fn needed_among(&self, candidates: &Candidates) -> Result<Vec<Location>> {
+        self.0.needed_among(candidates)
     }
 
     fn mirrors(&self, format: Format) -> bool {

@@ -67,8 +67,11 @@ pub struct FleetFigures {
     pub data_files: u64,
     /// What a compaction with the default options would save.
     pub files_to_save: u64,
-    /// What only history holds, estimated from the commits: the most that an expiry could free.
+    /// An estimate of what an expiry with the table's own retention would free now.
     pub bytes_to_free: u64,
+    /// An estimate of the most that any expiry could free.
+    #[serde(default)]
+    pub history_bytes: u64,
     /// It has the finding of many small manifests.
     pub many_manifests: bool,
     /// Not acknowledged, up to the ten that a table lists.
@@ -86,7 +89,11 @@ pub struct FleetTotals {
     pub bytes: u64,
     pub data_files: u64,
     pub files_to_save: u64,
+    /// An estimate of what an expiry with the table's own retention would free now.
     pub bytes_to_free: u64,
+    /// An estimate of the most that any expiry could free.
+    #[serde(default)]
+    pub history_bytes: u64,
     pub suspicious_commits: u64,
 }
 
@@ -98,6 +105,7 @@ impl FleetTotals {
         self.bytes = self.bytes.saturating_add(figures.bytes);
         self.data_files = self.data_files.saturating_add(figures.data_files);
         self.files_to_save = self.files_to_save.saturating_add(figures.files_to_save);
+        self.history_bytes = self.history_bytes.saturating_add(figures.history_bytes);
         self.bytes_to_free = self.bytes_to_free.saturating_add(figures.bytes_to_free);
         self.suspicious_commits += figures.suspicious_commits;
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Edit, Figure, SnapshotId, Warning};
+use crate::{Edit, Error, Figure, SnapshotId, Warning};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
@@ -15,6 +15,16 @@ pub struct Receipt {
     pub metadata_file: Option<String>,
     #[serde(flatten)]
     pub detail: ReceiptDetail,
+}
+
+impl Receipt {
+    /// The job's error, if part of its plan was not done.
+    pub fn failure(&self) -> Option<Error> {
+        let (ReceiptDetail::Expire { failures, .. } | ReceiptDetail::Files { failures, .. }) = &self.detail else {
+            return None;
+        };
+        Some(Error::failed(format!("{} Part of the plan was not done. {}", self.summary, failures.first()?)))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -135,8 +135,11 @@ pub struct TableSummary {
     pub other_formats: Vec<Format>,
     /// Bytes in live data and delete files.
     pub bytes: u64,
-    /// Bytes that only other snapshots hold, estimated from their summaries.
+    /// Bytes that no branch's head and no tag needs: the most that any expiry could free.
     pub history_bytes_estimate: u64,
+    /// What an expiry with the table's own retention would free now.
+    #[serde(default)]
+    pub bytes_to_free_estimate: u64,
     /// Top-level column names of the current schema.
     pub columns: Vec<String>,
     pub refs: Vec<RefView>,

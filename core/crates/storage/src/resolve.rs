@@ -56,9 +56,13 @@ impl Resolver {
         let listing = if folder.is_remote() { store.list(folder).unwrap_or_default() } else { Vec::new() };
         Self {
             listed: listing.into_iter().filter(|file| file.is_regular).map(|file| file.location).collect(),
-            regular: Some(RegularFiles::default()),
-            ..Self::default()
+            ..Self::for_many_files()
         }
+    }
+
+    /// It reads each local folder once, instead of asking whether each file in it is a link.
+    pub fn for_many_files() -> Self {
+        Self { regular: Some(RegularFiles::default()), ..Self::default() }
     }
 
     pub fn is_listed(&self, file: &Location) -> bool {
@@ -100,6 +104,21 @@ impl Resolver {
         if file.is_remote() {
             return Ok((self.is_listed(file) || store.head(file)?.is_some()).then(|| vec![file.clone()]));
         }
+        self.local_entries(file)
+    }
+
+    /// Like [`Self::needed_entries`], whether or not the file exists, and without a request to any store.
+    pub fn with_targets(&self, file: &Location) -> Result<Vec<Location>> {
+        if file.is_remote() {
+            return Ok(vec![file.clone()]);
+        }
+        match as_far_as_shown(self.local_entries(file))? {
+            Some(entries) => Ok(entries),
+            None => Ok(vec![as_far_as_shown(self.entry(file).map(Some))?.unwrap_or_else(|| file.clone())]),
+        }
+    }
+
+    fn local_entries(&self, file: &Location) -> Result<Option<Vec<Location>>> {
         let mut entry = self.entry(file)?;
         if self.regular.as_ref().is_some_and(|regular| regular.holds(&entry)) {
             return Ok(Some(vec![entry]));

@@ -2,17 +2,18 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lakeward_format::holds;
+use lakeward_format::{Annotations, holds};
+use lakeward_gc::{Deletable, Doomed, Tally};
 use lakeward_linear::{Draft, Line};
 use lakeward_model::{
-    ActionKind, CleanLogRequest, Error, Figure, Receipt, Result, Warning,
+    ActionKind, CleanLogRequest, Error, Figure, Format, Receipt, Result, Warning,
     text::{self, DAY_MS, counted},
 };
-use lakeward_storage::{Deleter, Monitor, StoredEntry};
+use lakeward_storage::{Monitor, StoredEntry};
 
 use super::{
     checkpoint::raise_hint,
-    deletion::{Deleted, Horizon, describe},
+    deletion::{Horizon, describe, stopped},
     nothing,
 };
 use crate::{kernel, listing::Checkpoint, properties::LOG_RETENTION, table::Table};
@@ -20,15 +21,20 @@ use crate::{kernel, listing::Checkpoint, properties::LOG_RETENTION, table::Table
 pub(crate) const ENABLED: &str = "delta.enableExpiredLogCleanup";
 const TITLE: &str = "Clean up the log";
 
-/// The newest complete checkpoint at or before both the last commit up to that time and any held version.
-pub(crate) fn cutoff_checkpoint(table: &Table, cutoff_ms: i64) -> Option<&Checkpoint> {
+/// The newest complete checkpoint at or before the last commit up to that time, any held version, and `kept`.
+pub(crate) fn cutoff_checkpoint(table: &Table, cutoff_ms: i64, kept: Option<i64>) -> Option<&Checkpoint> {
     let past = table.log.past();
     let commit = past.steps.iter().take_while(|step| step.at_ms <= cutoff_ms).last()?.id;
     let held = holds::among(&table.head.metadata.configuration).into_iter().filter_map(|hold| hold.snapshot);
-    table.log.listing.checkpoints_up_to(held.map(|version| version.0).fold(commit, i64::min)).next()
+    table.log.listing.checkpoints_up_to(held.map(|version| version.0).chain(kept).fold(commit, i64::min)).next()
 }
 
-pub(super) fn plan(table: &Arc<Table>, request: &CleanLogRequest, basis: Option<i64>) -> Result<Draft> {
+pub(super) fn plan(
+    table: &Arc<Table>,
+    annotations: &Annotations,
+    request: &CleanLogRequest,
+    basis: Option<i64>,
+) -> Result<Draft> {
     if table.head.flag(ENABLED) == Some(false) && !request.force {
         return Err(Error::refused(format!(
             "The table sets {ENABLED}=false, to keep its whole log. To go ahead all the same, add --force."
@@ -39,14 +45,21 @@ pub(super) fn plan(table: &Arc<Table>, request: &CleanLogRequest, basis: Option<
     let midnight = |at_ms: i64| at_ms - at_ms.rem_euclid(DAY_MS);
     let cutoff_ms = if request.older_than.is_some() { horizon.cutoff_ms } else { midnight(horizon.cutoff_ms.max(0)) };
     let (log, planned_ms, cutoff) = (&table.log, horizon.planned_ms, text::time(cutoff_ms));
-    let Some(checkpoint) = cutoff_checkpoint(table, cutoff_ms).cloned() else {
-        return Ok(nothing(
-            planned_ms,
-            TITLE,
-            format!(
+    let way_back = table.way_back(annotations)?;
+    let checkpoint = cutoff_checkpoint(table, cutoff_ms, way_back.as_ref().map(|way| way.before)).cloned();
+    let first_kept = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.version);
+    let otherwise_first = cutoff_checkpoint(table, cutoff_ms, None).map_or(0, |checkpoint| checkpoint.version);
+    let kept_for_undo = log.listing.commits.range(first_kept..otherwise_first.max(first_kept)).count() as u64;
+    let kept_for_undo =
+        way_back.filter(|_| kept_for_undo > 0).map(|way| way.warning(Format::Delta, &counted(kept_for_undo, "commit")));
+    let Some(checkpoint) = checkpoint else {
+        let why = match &kept_for_undo {
+            Some(Warning { title, detail }) => format!("{title} {detail}"),
+            None => format!(
                 "There is nothing to clean up: the log has no checkpoint from {cutoff} or before, and needs every commit since its last."
             ),
-        ));
+        };
+        return Ok(nothing(planned_ms, TITLE, why));
     };
     let version = checkpoint.version;
     ensure_stands_alone(table, &checkpoint)?;
@@ -84,7 +97,7 @@ pub(super) fn plan(table: &Arc<Table>, request: &CleanLogRequest, basis: Option<
     let commits = listing.commits.range(..version).count() as u64;
     let summary = match doomed.is_empty() {
         true => format!(
-            "There is nothing to clean up: the log starts at version {version}, its last checkpoint from {cutoff} or before."
+            "There is nothing to clean up: the log starts at version {version}, and has to keep that checkpoint."
         ),
         false => format!(
             "The log would start at the checkpoint of version {version}, and lose {} before it. The rows stay the same.",
@@ -100,18 +113,20 @@ pub(super) fn plan(table: &Arc<Table>, request: &CleanLogRequest, basis: Option<
     preview.warnings.extend((horizon.is_forced && commits > 0).then(|| {
         Warning::new("This is within the log's retention.", "A stream that has not reached that version fails, and a writer that has been running since before it could commit where nobody looks.")
     }));
+    preview.warnings.extend(kept_for_undo);
     preview.checks = vec![
         format!(
             "The checkpoint of version {version} can be read with all its sidecars; it stays, with its commit and all later ones"
         ),
         "The ledger records the commits before any is deleted".to_owned(),
     ];
-    let (table, files): (_, Vec<_>) = (table.clone(), doomed.into_iter().map(|(file, _)| file).collect());
+    let files = annotations.guard.clear_log_entries(doomed.iter().map(|(file, _)| Doomed::from(file)).collect());
+    let table = table.clone();
     Ok(Draft {
         basis: planned_ms,
         fingerprint,
         preview,
-        apply: Box::new(move |_, monitor| apply(&table, &checkpoint, &files, monitor)),
+        apply: Box::new(move |_, monitor| apply(&table, &checkpoint, files, monitor)),
     })
 }
 
@@ -154,7 +169,7 @@ fn needed_sidecars<'a>(table: &Table, checkpoints: impl Iterator<Item = &'a Chec
 }
 
 /// Oldest first and one by one, so that a stop at any point leaves a log without a gap.
-fn apply(base: &Table, checkpoint: &Checkpoint, files: &[StoredEntry], monitor: &dyn Monitor) -> Result<Receipt> {
+fn apply(base: &Table, checkpoint: &Checkpoint, mut files: Deletable, monitor: &dyn Monitor) -> Result<Receipt> {
     let table = base.reload()?;
     table.permits(ActionKind::CleanLog)?;
     let is_there = table.log.listing.checkpoints.iter().any(|own| own.files == checkpoint.files);
@@ -172,16 +187,17 @@ fn apply(base: &Table, checkpoint: &Checkpoint, files: &[StoredEntry], monitor: 
         checkpoint,
         (actions.adds.len() + actions.removes.len() + actions.transactions.len() + actions.domains.len() + 2) as u64,
     )?;
-    monitor.step("Deleting log entries", files.len() as u64);
-    let (deleter, mut deleted) = (Deleter::new(table.writable_store()), Deleted::default());
-    for file in files.iter().filter(|file| !needed.contains(file.location.name())) {
-        if let Err(error) = monitor.proceed() {
-            return deleted.stopped(error);
+    let files = files.take(|file| !needed.contains(file.name()));
+    monitor.step("Deleting log entries", files.count());
+    let (store, mut tally) = (table.writable_store(), Tally::default());
+    for file in files.batches(1) {
+        if let Err(cause) = monitor.proceed() {
+            return stopped(tally, cause);
         }
-        if !deleted.note(file, deleter.delete(&file.location)) {
+        tally.delete(&store, file, monitor);
+        if tally.has_failed() {
             break;
         }
-        monitor.advance(1);
     }
-    deleted.receipt()
+    Ok(tally.receipt("Deleted", None))
 }

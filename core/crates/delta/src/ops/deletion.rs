@@ -1,8 +1,9 @@
 //! What a vacuum and a log clean-up share: a cutoff, a list of files, and no commit.
 
 use lakeward_format::plan::Fingerprint;
+use lakeward_gc::Tally;
 use lakeward_model::{
-    ChangeDetail, Error, Figure, PlannedFile, Preview, Receipt, ReceiptDetail, Result, Warning,
+    ChangeDetail, Error, Figure, PlannedFile, Preview, Receipt, Result,
     input::Cutoff,
     text::{self, counted},
 };
@@ -71,55 +72,11 @@ pub(super) fn describe(title: &str, summary: String, files: &[(StoredEntry, &str
     (preview, fingerprint)
 }
 
-#[derive(Default)]
-pub(super) struct Deleted {
-    files: u64,
-    bytes: u64,
-    failures: Vec<String>,
-    pub(super) warnings: Vec<Warning>,
-}
-
-impl Deleted {
-    /// Whether the file is gone.
-    pub(super) fn note(&mut self, file: &StoredEntry, outcome: Result<()>) -> bool {
-        match &outcome {
-            Ok(()) => (self.files, self.bytes) = (self.files + 1, self.bytes + file.bytes),
-            Err(error) => self.failures.push(error.message.clone()),
-        }
-        outcome.is_ok()
+/// Once a file is gone, an error can no longer mean that nothing changed.
+pub(super) fn stopped(mut tally: Tally, cause: Error) -> Result<Receipt> {
+    if tally.files == 0 && !tally.has_failed() {
+        return Err(cause);
     }
-
-    /// Once a file is gone, an error can no longer mean that nothing changed.
-    pub(super) fn stopped(mut self, error: Error) -> Result<Receipt> {
-        if self.files == 0 {
-            return Err(error);
-        }
-        self.warnings.push(Warning::new(
-            "It stopped before the end.",
-            error.message.replace(" Nothing changed.", "").replace(" before its commit", ""),
-        ));
-        self.receipt()
-    }
-
-    pub(super) fn receipt(self) -> Result<Receipt> {
-        let Self { files, bytes, failures, mut warnings } = self;
-        match failures.first() {
-            Some(first) if files == 0 => return Err(Error::failed(first).then("Nothing was deleted.")),
-            Some(first) => warnings.push(Warning::new(
-                format!("{} could not be deleted.", counted(failures.len() as u64, "file")),
-                format!("{first} Run it again for the rest."),
-            )),
-            None => {}
-        }
-        Ok(Receipt {
-            summary: format!("Deleted {} ({}).", counted(files, "file"), text::bytes(bytes)),
-            figures: vec![
-                Figure::new("Files deleted", text::count(files), "for good"),
-                Figure::new("Freed", text::bytes(bytes), ""),
-            ],
-            warnings,
-            metadata_file: None,
-            detail: ReceiptDetail::Files { files, bytes, quarantine: None, failures },
-        })
-    }
+    tally.stop(&cause);
+    Ok(tally.receipt("Deleted", None))
 }

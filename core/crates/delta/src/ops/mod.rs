@@ -56,7 +56,7 @@ pub(crate) fn plan(
         Request::Expire(request) => vacuum::plan(table, annotations, request, basis),
         Request::Compact(request) => optimize::plan(table, request, basis),
         Request::Checkpoint {} => checkpoint::plan(table, basis),
-        Request::CleanLog(request) => clean_log::plan(table, request, basis),
+        Request::CleanLog(request) => clean_log::plan(table, annotations, request, basis),
         Request::Hold(request) => hold::plan(table, request),
         other => Err(Error::refused(format!("Lakeward has no `{}` for Delta Lake tables.", other.kind().name()))),
     }?;

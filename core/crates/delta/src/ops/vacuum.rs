@@ -2,19 +2,20 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lakeward_format::{Annotations, holds};
+use lakeward_format::{Annotations, holds, undo::WayBack};
+use lakeward_gc::{Content, Doomed, Tally};
 use lakeward_linear::{Draft, Line};
 use lakeward_model::{
-    ActionKind, Error, ExpireRequest, Figure, Receipt, Result, Warning,
+    ActionKind, Error, ExpireRequest, Figure, Format, Receipt, Result, Warning,
     text::{self, counted},
 };
-use lakeward_storage::{Deleter, Monitor, StoredEntry};
+use lakeward_storage::{Monitor, StoredEntry};
 
-use super::deletion::{Deleted, Horizon, describe};
+use super::deletion::{Horizon, describe, stopped};
 use crate::{
     kernel,
     properties::FILE_RETENTION,
-    survey::{Fate, Neighbours, References, survey},
+    survey::{Fate, References, spare_needed, survey},
     table::Table,
 };
 
@@ -35,8 +36,10 @@ pub(super) fn plan(
         basis,
     )?;
     ensure_no_stranger(table, annotations)?;
-    let neighbours = Neighbours { tables: &annotations.other_tables, files: &annotations.shared_files };
-    let surveyed = survey(table, &whole_references(table)?, &neighbours, horizon.cutoff_ms, horizon.planned_ms)?;
+    let way_back = table.way_back(annotations)?;
+    let references = whole_references(table, way_back.as_ref())?;
+    let mut surveyed = survey(table, &references, &annotations.other_tables, horizon.cutoff_ms, horizon.planned_ms)?;
+    let needed = spare_needed(&mut surveyed, &annotations.guard)?;
     let count = |wanted: Fate| surveyed.iter().filter(|(_, fate)| *fate == wanted).count() as u64;
     let fate = |fate: &Fate| {
         if *fate == Fate::Orphan { "deleted: unknown to the log" } else { "deleted: removed from the table" }
@@ -49,7 +52,9 @@ pub(super) fn plan(
 
     let cutoff = text::time(horizon.cutoff_ms);
     let summary = match doomed.len() as u64 {
-        0 => format!("There is nothing to vacuum: no file that is still there left the table before {cutoff}."),
+        0 => format!(
+            "There is nothing to vacuum: no file that left the table before {cutoff} is still there and unneeded."
+        ),
         files => format!(
             "{} that the table has not needed since {cutoff} would be deleted. The rows stay the same.",
             counted(files, "file")
@@ -67,10 +72,6 @@ pub(super) fn plan(
         text::count(count(Fate::Recent)),
         "files that were removed since the cutoff",
     ));
-    let shared = surveyed
-        .iter()
-        .filter(|(file, fate)| *fate == Fate::Foreign && annotations.shared_files.contains(&file.location))
-        .count() as u64;
     let warnings = [
         (horizon.is_forced && !doomed.is_empty()).then(|| {
             Warning::new(
@@ -84,26 +85,32 @@ pub(super) fn plan(
                 "A writer may be about to commit them, so they go only once they are also a day old.",
             )
         }),
-        (shared > 0).then(|| {
+        way_back
+            .filter(|_| count(Fate::WayBack) > 0)
+            .map(|way| way.warning(Format::Delta, &counted(count(Fate::WayBack), "file"))),
+        needed.warning(),
+        Some(count(Fate::InSymlinkManifest)).filter(|listed| *listed > 0).map(|listed| {
             Warning::new(
-                format!("{} would stay for another format.", counted(shared, "file")),
-                "A table of that format in the same folder needs them.",
+                format!("Kept for a symlink manifest that is out of date: {}.", counted(listed, "file")),
+                "Athena, Presto or Redshift would fail without them. Run GENERATE symlink_format_manifest, or delete \
+                 the folder _symlink_format_manifest if nothing reads it.",
             )
         }),
     ];
     preview.warnings = warnings.into_iter().flatten().collect();
     preview.checks = vec![
         "Every live file exists, and every commit in the log can be read".to_owned(),
-        "Live files and their deletion vectors, hidden files, metadata/ and other tables' files stay".to_owned(),
+        "Live files and their deletion vectors, hidden files, metadata/ and what other known tables refer to stay"
+            .to_owned(),
         "The log is read again before deleting, and a file that has come back stays".to_owned(),
     ];
-    let (table, basis) = (table.clone(), horizon.planned_ms);
+    let (table, annotations, basis) = (table.clone(), annotations.clone(), horizon.planned_ms);
     let files: Vec<_> = doomed.into_iter().map(|(file, _)| file).collect();
     Ok(Draft {
         basis,
         fingerprint,
         preview,
-        apply: Box::new(move |_, monitor| apply(&table, &files, &horizon, monitor)),
+        apply: Box::new(move |_, monitor| apply(&table, &annotations, &files, &horizon, monitor)),
     })
 }
 
@@ -119,8 +126,8 @@ fn ensure_no_stranger(table: &Table, annotations: &Annotations) -> Result<()> {
 }
 
 /// A live file that cannot be found may be there under another name, which would look unknown to the log.
-fn whole_references(table: &Table) -> Result<References> {
-    let references = References::of(table)?;
+fn whole_references(table: &Table, way_back: Option<&WayBack>) -> Result<References> {
+    let references = References::of(table, way_back)?;
     match references.missing.first() {
         Some(file) => Err(Error::refused(format!(
             "The live file {file} does not exist, so nothing is deleted. `lakeward check` shows what is damaged."
@@ -142,32 +149,41 @@ fn oldest_whole(table: &Table, doomed: &[(StoredEntry, &str)]) -> Option<i64> {
     table.log.listing.commits.keys().rev().copied().find(loses)
 }
 
-fn apply(base: &Table, files: &[StoredEntry], horizon: &Horizon, monitor: &dyn Monitor) -> Result<Receipt> {
-    monitor.step("Deleting files", files.len() as u64);
+fn apply(
+    base: &Table,
+    annotations: &Annotations,
+    files: &[StoredEntry],
+    horizon: &Horizon,
+    monitor: &dyn Monitor,
+) -> Result<Receipt> {
+    monitor.step("Checking what is still needed", 0);
+    let (mut cleared, needed) = annotations.guard.clear(files.iter().map(Doomed::from).collect(), Content::Anything)?;
     let table = base.reload()?;
     if table.head.version != base.head.version {
         kernel::confirm(&table.log, &table.head)?;
     }
-    let references = whole_references(&table)?;
-    let (deleter, mut deleted, mut spared) = (Deleter::new(base.writable_store()), Deleted::default(), 0);
+    // The log was loaded after the listing, and nothing that it retains reaches the files that still go.
+    let references = whole_references(&table, table.way_back(annotations)?.as_ref())?;
+    let stays = |file: &&StoredEntry| !references.fate(file, horizon.cutoff_ms, horizon.planned_ms).goes();
+    let staying: HashSet<_> = files.iter().filter(stays).map(|file| &file.location).collect();
+    let mut spared = cleared.take(|file| staying.contains(file)).count();
+
+    monitor.step("Deleting files", cleared.count());
+    let (store, mut tally) = (base.writable_store(), Tally::default());
+    tally.warnings.extend(needed.warning());
     let (mut seen, mut used) = (table.head.version, HashSet::new());
-    for some in files.chunks(FILES_AT_ONCE) {
-        if let Err(error) = monitor.proceed().and_then(|()| catch_up(base, &mut seen, &mut used)) {
-            return deleted.stopped(error);
+    for mut batch in cleared.batches(FILES_AT_ONCE) {
+        if let Err(cause) = monitor.proceed().and_then(|()| catch_up(base, &mut seen, &mut used)) {
+            return stopped(tally, cause);
         }
-        // The log was loaded after the listing, and nothing that it retains reaches these.
-        let goes = |file: &&StoredEntry| {
-            references.fate(file, horizon.cutoff_ms, horizon.planned_ms).goes() && !used.contains(file.location.name())
-        };
-        let certain: Vec<_> = some.iter().filter(goes).collect();
-        spared += (some.len() - certain.len()) as u64;
-        let outcomes = deleter.delete_all(&certain.iter().map(|file| &file.location).collect::<Vec<_>>(), monitor);
-        certain.into_iter().zip(outcomes).for_each(|(file, outcome)| _ = deleted.note(file, outcome));
+        spared += batch.take(|file| used.contains(file.name())).count();
+        tally.delete(&store, batch, monitor);
     }
-    deleted.warnings.extend((spared > 0).then(|| {
-        Warning::new(format!("{} stayed.", counted(spared, "file")), "A commit has used them since the plan was made.")
-    }));
-    deleted.receipt()
+    if spared > 0 {
+        let title = format!("{} stayed.", counted(spared, "file"));
+        tally.warnings.push(Warning::new(title, "A commit has used them since the plan was made."));
+    }
+    Ok(tally.receipt("Deleted", None))
 }
 
 /// Adds the names of the files that commits after `seen` have added. It is quick, so that little can happen between it and a deletion.

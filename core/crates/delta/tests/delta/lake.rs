@@ -148,7 +148,7 @@ impl Lake {
     }
 
     pub(crate) fn look(&self, at: Option<&str>) -> Result<Box<dyn Inspector>> {
-        self.handle.view()?.inspect(Annotations::default(), at)
+        self.handle.view()?.inspect(alone(), at)
     }
 
     pub(crate) fn summary(&self) -> TableSummary {
@@ -170,7 +170,7 @@ impl Lake {
     }
 
     pub(crate) fn plan(&self, request: &Request) -> Result<Planned> {
-        self.handle.load()?.plan(request, &Annotations::default(), &Confirmation::default())
+        self.handle.load()?.plan(request, &alone(), &Confirmation::default())
     }
 
     pub(crate) fn apply(&self, request: &Request) -> Result<Receipt> {
@@ -180,4 +180,9 @@ impl Lake {
 
 pub(crate) fn apply(planned: Planned) -> Result<Receipt> {
     (planned.apply)(Default::default(), &Unmonitored)
+}
+
+/// For a table that has no others around it.
+fn alone() -> Annotations {
+    Annotations { guard: lakeward_gc::Guard::alone(), ..Annotations::default() }
 }

@@ -1,8 +1,11 @@
 //! An expiry, which in Hudi is a clean: it deletes old file slices, and leaves their commits on the timeline.
 
-use lakeward_format::{Annotations, holds};
+use lakeward_format::{
+    Annotations, holds,
+    undo::{WayBack, ways_back},
+};
 use lakeward_linear::{DataFile, Line};
-use lakeward_model::{CommitList, Error, ExpireRequest, Figure, Result, Warning, text};
+use lakeward_model::{CommitList, Error, ExpireRequest, Figure, Format, Result, Warning, text};
 
 use super::{Procedure, call::Call, refuse_options};
 use crate::{slices::Life, table::Hudi};
@@ -56,14 +59,30 @@ impl Hudi {
                 )
             }
         };
+        let (needed, way_back) = self.commits_for_undo(annotations);
+        let held_back = way_back.filter(|_| first_kept.is_some_and(|first| commits.len() - first < needed));
+        let (call, rule, first_kept) = match held_back {
+            None => (call, rule, first_kept),
+            Some(_) => {
+                let call = Call::to("run_clean").text("table", &table).text("clean_policy", "KEEP_LATEST_COMMITS");
+                let rule = format!("the last {}", text::counted(needed as u64, "commit"));
+                (
+                    call.number("retain_commits", i32::try_from(needed).unwrap_or(i32::MAX)),
+                    rule,
+                    self.first_of_last(needed),
+                )
+            }
+        };
+        let kept_for_undo = held_back.map(|way| way.warning(Format::Hudi, &rule));
         let plan = Procedure {
+            warnings: Vec::from_iter(kept_for_undo.clone()),
             title: "Clean old file slices".to_owned(),
             reversibility: "deleted files cannot be brought back",
             ..Procedure::default()
         };
         let cleanable = self.cleanable(first_kept);
         if cleanable.is_empty() {
-            let why = match first_kept.is_none() && older_than.is_some() {
+            let why = match first_kept.is_none() && older_than.is_some() && kept_for_undo.is_none() {
                 true => " Hudi cleans by hours only if a commit lies within them; use `retain-last` instead.",
                 false => "",
             };
@@ -93,7 +112,7 @@ impl Hudi {
                 Figure::new("Space freed", bytes, ""),
                 Figure::new("Instants lost to time travel", text::count(ended.len() as u64), ""),
             ],
-            warnings: vec![Warning::new("Check the table's name", by_name)],
+            warnings: kept_for_undo.into_iter().chain([Warning::new("Check the table's name", by_name)]).collect(),
             checks: vec!["The latest slices, and those of savepoints, stay.".to_owned()],
             commits: vec![CommitList {
                 title: "Commits that could no longer be read or restored".to_owned(),
@@ -101,6 +120,16 @@ impl Hudi {
             }],
             ..plan
         })
+    }
+
+    /// How many of the last commits have to stay readable for the oldest open flag, with that flag.
+    pub(crate) fn commits_for_undo(&self, annotations: &Annotations) -> (usize, Option<WayBack>) {
+        let ways = ways_back(self.past().open_flags(annotations)).into_iter();
+        let placed = ways.filter_map(|way| Some((self.position(way.before).ok()?, way)));
+        match placed.min_by_key(|(position, _)| *position) {
+            Some((position, way)) => (self.contents.commits.len() - position, Some(way)),
+            None => (0, None),
+        }
     }
 
     /// The position of the oldest of the last so many commits, if there are more than those.

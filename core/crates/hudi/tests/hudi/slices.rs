@@ -66,7 +66,7 @@ fn uncommitted_files_do_not_count_but_are_spared() {
     table.commit(8, "commit", &[]);
 
     assert_eq!(table.ids(None).unwrap(), [1]);
-    let needed = table.handle.load().unwrap().needed_files().unwrap();
+    let needed = needed_files(&table).unwrap();
     let spared: Vec<_> =
         needed.iter().filter(|file| file.as_str().contains("/t/eu/")).map(|file| file.name()).collect();
     assert_eq!(spared.len(), 6, "{spared:?}");
@@ -146,7 +146,7 @@ fn files_adopted_from_another_format_are_found_under_their_own_names() {
     write["path"] = format!("eu/part-0.parquet_{}_hudiext", at(1)).into();
     table.commit(1, "replacecommit", &[write]);
     assert_eq!(table.ids(None).unwrap(), [1]);
-    assert!(table.handle.load().unwrap().needed_files().unwrap().iter().any(|file| file.name() == "part-0.parquet"));
+    assert!(needed_files(&table).unwrap().iter().any(|file| file.name() == "part-0.parquet"));
 }
 
 #[test]
@@ -154,5 +154,14 @@ fn the_needed_files_are_not_known_while_a_commit_cannot_be_read() {
     let table = Staged::copy_on_write(6);
     table.commit(1, "commit", &[table.base("eu/a", &at(1), &[1])]);
     table.complete(&at(2), "replacecommit", "{ torn");
-    assert!(table.handle.load().unwrap().needed_files().unwrap_err().message.contains(&at(2)));
+    assert!(needed_files(&table).unwrap_err().message.contains(&at(2)));
+}
+
+/// Those in its folder that the table would keep from another table's clean-up.
+fn needed_files(table: &Staged) -> lakeward_model::Result<Vec<lakeward_storage::Location>> {
+    let files = table.handle.context().store.list(&table.handle.location()?)?;
+    let candidates =
+        lakeward_gc::Candidates::new(files.iter().map(|file| &file.location), lakeward_gc::Content::Anything);
+    let needed = std::collections::BTreeSet::from_iter(table.handle.load()?.needed_among(&candidates)?);
+    Ok(Vec::from_iter(needed))
 }

@@ -32,7 +32,7 @@ impl Inspector {
             self.unreadable(statistics),
             small_files(statistics.partitions.iter().map(|(_, row)| row)),
             delete_files(statistics),
-            self.old_snapshots(),
+            self.old_snapshots(commits),
             manifests(statistics),
         ];
         findings.extend(upkeep.into_iter().flatten());
@@ -57,9 +57,9 @@ impl Inspector {
         Some(unreadable(problem))
     }
 
-    fn old_snapshots(&self) -> Option<Finding> {
+    fn old_snapshots(&self, commits: &Commits<'_>) -> Option<Finding> {
         let (metadata, request) = (&self.table.metadata, ExpireRequest::default());
-        let retention = Retention::estimate(metadata, &request, self.table.now_ms()).ok()?;
+        let retention = Retention::estimate(&self.table, commits, &request).ok()?;
         let expirable = retention.expiring.len() as u64;
         (expirable >= EXPIRABLE_SNAPSHOTS).then(|| {
             let measured = format!(

@@ -12,6 +12,7 @@ mod files;
 mod findings;
 mod heat_map;
 mod history;
+mod history_size;
 mod layouts;
 mod manifests;
 mod open_flags;

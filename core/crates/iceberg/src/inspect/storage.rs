@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use lakeward_gc::Content;
 use lakeward_model::{
     Error, ExpireRequest, RefShare, Request, Result, ShareKind, StorageReport, StorageShare,
     text::{self, counted},
@@ -9,7 +10,7 @@ use lakeward_model::{
 use lakeward_storage::Location;
 use rayon::prelude::*;
 
-use super::Inspector;
+use super::{Commits, Inspector};
 use crate::{
     Table,
     manifest::ManifestFile,
@@ -34,9 +35,10 @@ impl Inspector {
         let listing = self.table.store().list(&self.table.paths.folder)?;
         let table = &self.table.reload()?;
         let mut problems = Vec::new();
-        let retention = Retention::of(table, &ExpireRequest::default(), table.now_ms())
-            .map_err(|error| problems.push(error.message))
-            .ok();
+        let retention =
+            Retention::of(table, &Commits::new(table, &self.annotations), &ExpireRequest::default(), table.now_ms())
+                .map_err(|error| problems.push(error.message))
+                .ok();
         let mut claims = claims(table, retention.as_ref(), &mut problems);
         problems.extend(orphans::ensure_alone(table, &listing, other_tables).err().map(|error| error.message));
 
@@ -48,7 +50,7 @@ impl Inspector {
         let is_certain = problems.is_empty() && table.metadata.property("gc.enabled") != Ok(Some(false));
 
         let is_old = |at_ms: i64| at_ms < table.now_ms() - orphans::DEFAULT_AGE_MS;
-        let mut sized: Vec<(Claim, u64)> = Vec::new();
+        let mut sized: Vec<(Location, Claim, u64)> = Vec::new();
         for file in &listing {
             let is_orphan = is_certain
                 && !pending.contains(&file.location)
@@ -56,9 +58,19 @@ impl Inspector {
                 && file.modified_ms.is_some_and(is_old);
             let unclaimed =
                 Claim { kind: if is_orphan { ShareKind::Orphans } else { ShareKind::Other }, refs: BTreeSet::new() };
-            sized.push((claims.remove(&file.location).unwrap_or(unclaimed), file.bytes));
+            sized.push((file.location.clone(), claims.remove(&file.location).unwrap_or(unclaimed), file.bytes));
         }
-        let look = |(file, claim)| Ok(table.store().head(&file)?.map(|stamp| (claim, stamp.size)));
+        let going =
+            sized.iter().filter(|(_, claim, _)| matches!(claim.kind, ShareKind::Orphans | ShareKind::Expirable));
+        match self.annotations.guard.needed(going.map(|(file, ..)| file), Content::Anything) {
+            Ok(needed) => {
+                for (_, claim, _) in sized.iter_mut().filter(|(file, ..)| needed.contains(file)) {
+                    claim.kind = ShareKind::Other;
+                }
+            }
+            Err(cause) => problems.push(cause.message),
+        }
+        let look = |(file, claim)| Ok(table.store().head(&file)?.map(|stamp| (file, claim, stamp.size)));
         let elsewhere: Vec<Result<_>> = claims.into_par_iter().map(look).collect();
         let unsized_file = elsewhere.iter().find_map(|found| found.as_ref().err());
         problems.extend(unsized_file.map(|cause| format!("{cause} Such files are not counted.")));
@@ -67,8 +79,8 @@ impl Inspector {
         let sum = |is_meant: &dyn Fn(&Claim) -> bool| {
             sized
                 .iter()
-                .filter(|(claim, _)| is_meant(claim))
-                .fold((0, 0), |(files, bytes), (_, size)| (files + 1, bytes + size))
+                .filter(|(_, claim, _)| is_meant(claim))
+                .fold((0, 0), |(files, bytes), (.., size)| (files + 1, bytes + size))
         };
         let shares = SHARES.map(|(kind, label)| {
             let (files, bytes) = sum(&|claim| claim.kind == kind);
@@ -104,8 +116,8 @@ const SHARES: [(ShareKind, &str); 8] = [
     (ShareKind::LiveData, "Live data"),
     (ShareKind::LiveDeletes, "Live delete files"),
     (ShareKind::Refs, "Held by tags and other branches"),
-    (ShareKind::History, "Held by history within its retention"),
-    (ShareKind::Expirable, "Held by history past its retention"),
+    (ShareKind::History, "Data held by history within its retention"),
+    (ShareKind::Expirable, "Data held by history past its retention"),
     (ShareKind::Metadata, "Metadata"),
     (ShareKind::Orphans, "Orphans over 3 days old"),
     (ShareKind::Other, "Other unreferenced files"),
@@ -212,19 +224,19 @@ fn explanations(shares: &[StorageShare], refs: &[RefShare], retention: Option<&R
                 refs.first()?.name
             ),
             ShareKind::History => format!(
-                "{size} have left the table, but snapshots that the retention keeps still hold them: those since {}, recent heads, and what streaming writers need. \
+                "{size} have left the table, but snapshots that the retention keeps still hold them: those since {}, recent heads, the way back from suspicious changes, and what streaming writers need. \
                  A compaction or a delete frees nothing until the snapshots before it expire.",
                 text::time(retention?.cutoff_ms)
             ),
             ShareKind::Expirable => format!(
-                "{size} are held only by {} past their retention. An expiry frees them.",
+                "{size} are held only by {} past their retention. An expiry frees them, and those snapshots' share of the metadata.",
                 counted(retention?.expiring.len() as u64, "snapshot")
             ),
             ShareKind::Orphans => format!(
                 "{size} belong to no snapshot, as after failed writes or an expiry that deleted nothing. Only removing orphans frees them."
             ),
             ShareKind::Other => format!(
-                "{size} belong to no snapshot, but are under 3 days old, hidden, about to be committed by Flink, or not certainly this table's."
+                "{size} are not needed here, but are under 3 days old, hidden, about to be committed by Flink, or perhaps another table's."
             ),
             ShareKind::Metadata if share.bytes > live / 10 => format!(
                 "{size} are metadata. Each snapshot keeps its manifests, and the log keeps earlier metadata files."

@@ -1,11 +1,10 @@
 //! A table in a few figures, and its properties.
 
 use lakeward_model::{
-    ActionKind, Format, Properties, RefView, SnapshotId, Standing, TableName, TableSummary, Unavailable, difference,
-    text::DAY_MS,
+    ActionKind, Format, Properties, RefView, SnapshotId, TableName, TableSummary, Unavailable, difference, text::DAY_MS,
 };
 
-use super::{Commits, Inspector};
+use super::{Inspector, history_size::history_size};
 
 impl Inspector {
     pub(crate) fn summary(&self, name: &TableName) -> TableSummary {
@@ -15,6 +14,8 @@ impl Inspector {
             .into_iter()
             .filter(|action| action.is_on_table() && Format::Iceberg.has(*action))
             .filter_map(|action| Some(Unavailable { action, reason: table.permits(action).err()?.message }));
+        let unavailable: Vec<_> = unavailable.collect();
+        let history = history_size(table, &commits).given(&unavailable);
         TableSummary {
             table: name.clone(),
             format: Format::Iceberg,
@@ -38,12 +39,13 @@ impl Inspector {
             rows_caveat: None,
             other_formats: Vec::from_iter(table.other_format().ok().flatten()),
             bytes: statistics.totals.bytes,
-            history_bytes_estimate: self.history_bytes(&commits),
+            history_bytes_estimate: history.held_bytes,
+            bytes_to_free_estimate: history.bytes_to_free,
             columns: metadata.schema().fields.iter().map(|field| field.name.clone()).collect(),
             refs: self.refs(),
             holds: metadata.holds(),
             findings: self.findings(&commits, &statistics),
-            unavailable: unavailable.collect(),
+            unavailable,
             notices: self.notices(),
             problems: statistics.problems.clone(),
         }
@@ -86,15 +88,6 @@ impl Inspector {
         // Totals count deleted rows until a compaction leaves them out.
         let is_exact = [then, now].iter().all(|snapshot| snapshot.count("total-delete-files").unwrap_or(0) == 0);
         Some(difference(then.count("total-records")?, now.count("total-records")?)).filter(|_| is_exact)
-    }
-
-    /// What commits on main removed while their parent remains, and what commits elsewhere added.
-    fn history_bytes(&self, commits: &Commits<'_>) -> u64 {
-        let held = commits.oldest_first.iter().filter_map(|snapshot| match commits.standing(snapshot) {
-            Standing::Main => self.table.metadata.parent(snapshot).and(snapshot.count("removed-files-size")),
-            _ => snapshot.count("added-files-size"),
-        });
-        held.fold(0, u64::saturating_add)
     }
 
     fn notices(&self) -> Vec<String> {

@@ -50,7 +50,7 @@ type Apply = Box<dyn FnOnce(&Table, Provenance, &dyn Monitor) -> Result<Receipt>
 enum Action {
     Nothing,
     Rollback(rollback::Rollback),
-    Expire(expire::Expiry),
+    Expire(Box<expire::Expiry>),
     Compact(Box<compact::Compaction>),
     Other(Apply),
 }
@@ -119,11 +119,15 @@ impl Table {
                 cherry_pick::plan(&table, &commits, snapshot.as_deref(), wap_id.as_deref())
             }
             Request::Expire(request) => table.fanning_out(|| match &annotations.interrupted {
-                Some(Interrupted::AfterCommit { mark, clean_up }) => expire::plan_rest(&table, mark, clean_up),
+                Some(Interrupted::AfterCommit { mark, clean_up }) => {
+                    expire::plan_rest(&table, &annotations.guard, mark, clean_up)
+                }
                 _ => expire::plan(&table, &commits, request, basis),
             }),
             Request::Orphans(request) => table.fanning_out(|| orphans::plan(&table, annotations, request, basis)),
-            Request::Quarantine { folder, purge } => orphans::plan_quarantine(&table, folder, *purge),
+            Request::Quarantine { folder, purge } => {
+                orphans::plan_quarantine(&table, &annotations.guard, folder, *purge)
+            }
             Request::Compact(request) => compact::plan(&table, request, basis, annotations.for_engine),
             Request::RewriteManifests(request) => rewrite_manifests::plan(&table, request, basis),
             Request::RewriteDeletes(request) => rewrite_deletes::plan(&table, request, basis),

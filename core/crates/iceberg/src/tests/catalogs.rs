@@ -9,7 +9,7 @@ use super::{
     faults::{Call, Fault},
     lake::*,
 };
-use crate::{Annotations, Context, SqlCatalog, TableHandle, discover};
+use crate::{Context, SqlCatalog, TableHandle, discover};
 
 fn gzip(content: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -228,7 +228,7 @@ fn a_moved_copy_changes_only_when_allowed_and_only_itself() {
         lake.store.take(Call::Get);
         for request in [compact(), expire_all()] {
             lake.clock.advance(MINUTE_MS);
-            let planned = handle.load().unwrap().plan(&request, &Annotations::default(), &Default::default()).unwrap();
+            let planned = handle.load().unwrap().plan(&request, &super::lake::alone(), &Default::default()).unwrap();
             planned.apply(Default::default(), &Unmonitored).unwrap();
         }
         assert!(lake.store.take(Call::Get).iter().all(|path| path.starts_with(backup.as_str())));

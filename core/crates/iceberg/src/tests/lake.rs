@@ -151,7 +151,7 @@ impl Lake {
     }
 
     pub(super) fn inspect(&self) -> Inspector {
-        self.handle.view().unwrap().inspect(Annotations::default(), None).unwrap()
+        self.handle.view().unwrap().inspect(alone(), None).unwrap()
     }
 
     /// Each commit has a minute to itself. Returns the newest snapshot.
@@ -287,7 +287,7 @@ impl Lake {
     }
 
     pub(super) fn plan_confirmed(&self, request: &Request, confirmation: &Confirmation) -> Result<Planned> {
-        self.handle.load()?.plan(request, &Annotations::default(), confirmation)
+        self.handle.load()?.plan(request, &alone(), confirmation)
     }
 
     /// The plan that was shown under this id, if it still holds.
@@ -437,4 +437,9 @@ impl<F: FnOnce() + Send> Monitor for At<F> {
         self.reach(None);
         Ok(())
     }
+}
+
+/// For a table that has no others around it.
+pub(super) fn alone() -> Annotations {
+    Annotations { guard: lakeward_gc::Guard::alone(), ..Annotations::default() }
 }

@@ -195,7 +195,7 @@ fn a_sibling_with_the_same_prefix_is_neither_searched_nor_in_the_way() {
     let sibling = lake.plant("../t_2/data/f.parquet", "x");
     let plan = |other: &str| {
         let annotations =
-            Annotations { other_tables: vec![("other".into(), lake.root.join(other))], ..Annotations::default() };
+            Annotations { other_tables: vec![("other".into(), lake.root.join(other))], ..super::lake::alone() };
         lake.table().plan(&orphans(), &annotations, &Confirmation::default())
     };
     for overlapping in ["db", "db/t", "db/t/data"] {
@@ -271,7 +271,7 @@ fn neither_an_old_view_nor_a_stale_hint_hides_a_commit() {
         lake.plant("metadata/version-hint.text", hint);
         lake.age_files();
         assert!(
-            viewed.plan(&orphans(), &Annotations::default(), &Confirmation::default()).unwrap().preview.nothing_to_do
+            viewed.plan(&orphans(), &super::lake::alone(), &Confirmation::default()).unwrap().preview.nothing_to_do
         );
     }
 }

@@ -158,7 +158,7 @@ impl Inspector for Views {
     }
 
     fn storage(&self, others: &[(String, Location)]) -> Result<StorageReport> {
-        self.line.storage(others)
+        self.line.storage(&Annotations { other_tables: others.to_vec(), ..self.annotations.clone() })
     }
 
     fn properties(&self) -> Properties {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use lakeward_format::{
+    HistorySize,
     findings::{SUSPICIOUS_LISTED, small_files, suspicious, unreadable},
     flags::OpenFlag,
     holds, raw_metadata,
@@ -22,8 +23,10 @@ impl Views {
             .into_iter()
             .filter(|action| action.is_change() && about.format.has(*action))
             .filter_map(|action| Some(Unavailable { action, reason: self.line.permits(action).err()?.message }));
-        let held = steps.iter().skip(1).filter(|step| step.has_state).filter_map(|step| step.change);
+        let unavailable: Vec<_> = unavailable.collect();
         let has_log_files = self.state.files.iter().any(|file| !file.is_data());
+        // What cannot be read is a finding of its own.
+        let history = self.line.history_size(&self.annotations).unwrap_or_default().given(&unavailable);
         TableSummary {
             table: name.clone(),
             format: about.format,
@@ -48,12 +51,13 @@ impl Views {
             rows_caveat: about.rows_caveat.clone(),
             other_formats: Vec::new(),
             bytes: statistics.totals.bytes,
-            history_bytes_estimate: held.map(|change| change.removed_bytes).fold(0, u64::saturating_add),
+            history_bytes_estimate: history.held_bytes,
+            bytes_to_free_estimate: history.bytes_to_free,
             columns: current.definition.fields.iter().map(|field| field.name.clone()).collect(),
             refs: Vec::new(),
             holds: holds::among(&current.definition.properties),
-            findings: self.findings(&statistics),
-            unavailable: unavailable.collect(),
+            findings: self.findings(&statistics, &history),
+            unavailable,
             notices: about.notices.iter().chain(&self.state.unreadable).cloned().collect(),
             problems: statistics.problems.clone(),
         }
@@ -88,7 +92,7 @@ impl Views {
     }
 
     /// Worst first.
-    fn findings(&self, statistics: &Statistics) -> Vec<Finding> {
+    fn findings(&self, statistics: &Statistics, history: &HistorySize) -> Vec<Finding> {
         let mut findings: Vec<_> =
             self.past().open_flags(&self.annotations).into_iter().map(|open| self.suspicious(open)).collect();
         findings.sort_by_key(|finding| Reverse(finding.severity));
@@ -97,7 +101,7 @@ impl Views {
         let passing = self.past().passing.as_ref().map(|error| &error.message);
         findings.extend(statistics.problems.first().or(passing).map(|problem| unreadable(problem)));
         findings.extend(small_files(statistics.rows()));
-        findings.extend(self.line.findings(&self.state));
+        findings.extend(self.line.findings(&self.state, history));
         findings.sort_by_key(|finding| Reverse(finding.severity));
         findings
     }

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use lakeward_gc::{Deletable, Doomed, Guard, Needed, Tally};
 use lakeward_model::{ActionKind, Error, Result, Warning, text::counted};
-use lakeward_storage::{Deleter, Location, Monitor};
+use lakeward_storage::{Location, Monitor};
 use serde::{Deserialize, Serialize};
 
 use super::reach::{self, FileKind, Files};
 use crate::{Table, commit_mark::Mark};
-
-/// A receipt names this many files that could not be deleted, and counts the rest.
-const FAILURES_LISTED: usize = 1000;
 
 /// Fields are only ever added.
 #[derive(Serialize, Deserialize)]
@@ -24,18 +22,15 @@ pub(super) struct CleanUp {
     pub(super) outside_folders: BTreeSet<Location>,
 }
 
-/// What became of the planned files.
-#[derive(Default)]
-pub(super) struct Deleted {
-    pub(super) files: u64,
-    pub(super) bytes: u64,
-    pub(super) failures: Vec<String>,
-    pub(super) warnings: Vec<Warning>,
-}
-
 impl CleanUp {
     pub(super) fn to_json(&self) -> Result<String> {
         serde_json::to_string(self).map_err(|cause| Error::failed(format!("Cannot store the planned files: {cause}.")))
+    }
+
+    /// The planned files that no other table refers to now.
+    pub(super) fn cleared_by(&self, guard: &Guard) -> Result<(Deletable, Needed)> {
+        let doomed = self.files.iter().map(|(file, (_, bytes))| Doomed { location: file.clone(), bytes: *bytes });
+        guard.clear(doomed.collect(), reach::content(&self.files))
     }
 
     /// `latest` was loaded afresh, and has the commit of `mark`. After an error nothing may be deleted.
@@ -64,29 +59,27 @@ impl CleanUp {
         Ok(())
     }
 
-    /// Safe because the commit has landed, and `files` are those of [`Self::still_unreachable`].
-    pub(super) fn delete(&self, table: &Table, files: &Files<(FileKind, u64)>, monitor: &dyn Monitor) -> Deleted {
-        let folders = table.own_folders().into_iter().chain(self.outside_folders.iter().cloned()).collect();
-        let (deleter, mut deleted) = (Deleter::new(table.store().writable_within(folders)), Deleted::default());
-        let spared = (self.files.len() - files.len()) as u64;
-        deleted.warnings.extend((spared > 0).then(|| {
-            Warning::new(format!("{} stayed.", counted(spared, "file")), "A new commit refers to them again.")
-        }));
-        monitor.step("Deleting files", files.len() as u64);
-        for kind in files.values().map(|(kind, _)| *kind).collect::<BTreeSet<_>>() {
-            let (of_kind, sizes): (Vec<_>, Vec<_>) =
-                files.iter().filter(|(_, facts)| facts.0 == kind).map(|(file, (_, bytes))| (file, *bytes)).unzip();
-            for (result, bytes) in deleter.delete_all(&of_kind, monitor).into_iter().zip(sizes) {
-                match result {
-                    Ok(()) => (deleted.files, deleted.bytes) = (deleted.files + 1, deleted.bytes + bytes),
-                    Err(error) => deleted.failures.push(error.message),
-                }
-            }
+    /// Safe because the commit has landed, and `unreachable` are the files of [`Self::still_unreachable`].
+    pub(super) fn delete(
+        &self,
+        table: &Table,
+        (mut cleared, needed): (Deletable, Needed),
+        unreachable: &Files<(FileKind, u64)>,
+        monitor: &dyn Monitor,
+    ) -> Tally {
+        let mut tally = Tally::default();
+        tally.warnings.extend(needed.warning());
+        let reached_again = cleared.take(|file| !unreachable.contains_key(file)).count();
+        if reached_again > 0 {
+            let title = format!("{} stayed.", counted(reached_again, "file"));
+            tally.warnings.push(Warning::new(title, "A new commit refers to them again."));
         }
-        deleted.warnings.extend(deleted.failures.first().map(|first| {
-            Warning::new(format!("{} could not be deleted.", counted(deleted.failures.len() as u64, "file")), first)
-        }));
-        deleted.failures.truncate(FAILURES_LISTED);
-        deleted
+        let folders = table.own_folders().into_iter().chain(self.outside_folders.iter().cloned()).collect();
+        let store = table.store().writable_within(folders);
+        monitor.step("Deleting files", cleared.count());
+        for kind in unreachable.values().map(|(kind, _)| *kind).collect::<BTreeSet<_>>() {
+            tally.delete(&store, cleared.take(|file| unreachable[file].0 == kind), monitor);
+        }
+        tally
     }
 }

@@ -6,9 +6,10 @@ mod reach;
 mod rest;
 mod retention;
 
-use clean_up::{CleanUp, Deleted};
 use std::collections::BTreeSet;
 
+use clean_up::CleanUp;
+use lakeward_gc::{Needed, Tally};
 use lakeward_model::{
     ActionKind, Error, ExpireRequest, Figure, Receipt, ReceiptDetail, Result, SnapshotId, Warning,
     text::{self, counted},
@@ -21,7 +22,7 @@ pub(crate) use retention::Retention;
 
 use super::{Action, Draft, Fingerprint};
 use crate::{
-    Table,
+    Annotations, Table,
     commit::{commit, unknown},
     inspect::Commits,
     spec::update::Update,
@@ -35,6 +36,9 @@ pub(super) struct Expiry {
     files: Files<(FileKind, u64)>,
     /// Unreachable files outside the table's folders.
     outside: Vec<Location>,
+    /// Unreachable files that other tables refer to.
+    needed: Needed,
+    annotations: Annotations,
 }
 
 pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest, basis: Option<i64>) -> Result<Draft> {
@@ -42,17 +46,24 @@ pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest
         return Err(Error::invalid("--force is for Delta Lake tables. An Iceberg expiry takes any age without it."));
     }
     let planned_at_ms = basis.unwrap_or(i64::MAX).min(table.now_ms());
-    let retention = Retention::of(table, request, planned_at_ms)?;
+    let retention = Retention::of(table, commits, request, planned_at_ms)?;
     for id in &request.snapshot_ids {
         table.resolve(&id.to_string())?;
         if let Some(why) = retention.kept.get(&id.0) {
             let rules = "A named snapshot stays while a ref points at it, while it is a recent head (--older-than 0s ends that), \
-                         or while a streaming writer needs it (--ignore-streaming).";
+                         while a streaming writer needs it (--ignore-streaming), or while a change that it could undo is not acknowledged.";
             return Err(Error::refused(format!("Snapshot {id} has to stay: it is {why}. {rules}")));
         }
     }
-    let mut expiry =
-        Expiry { request: request.clone(), planned_at_ms, retention, files: Files::new(), outside: Vec::new() };
+    let mut expiry = Expiry {
+        request: request.clone(),
+        planned_at_ms,
+        retention,
+        files: Files::new(),
+        outside: Vec::new(),
+        needed: Needed::default(),
+        annotations: commits.annotations.clone(),
+    };
     if !expiry.retention.expiring.is_empty() {
         expiry.find_files(table).map_err(|cause| {
             let is_damage = !lakeward_storage::is_out_of_reach(&cause.message);
@@ -68,13 +79,17 @@ pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest
         if request.snapshot_ids.is_empty() {
             ensure_no_cut_is_inherited(table, &expiry.retention.expiring)?;
         }
+        expiry.needed = expiry.annotations.guard.needed(expiry.files.keys(), reach::content(&expiry.files))?;
+        expiry.files.retain(|file, _| !expiry.needed.contains(file));
+        // From that listing, a remote catalog has learnt whether it has this table under a second name.
+        table.permits(ActionKind::Expire)?;
     }
     let mut fingerprint = Fingerprint::default();
     expiry.retention.expiring.iter().for_each(|id| fingerprint.add(id));
     expiry.retention.removed_refs.keys().for_each(|name| fingerprint.add(name));
     expiry.files.keys().for_each(|file| fingerprint.add(file));
     let preview = preview::describe(table, commits, &expiry);
-    let action = if preview.nothing_to_do { Action::Nothing } else { Action::Expire(expiry) };
+    let action = if preview.nothing_to_do { Action::Nothing } else { Action::Expire(Box::new(expiry)) };
     Ok(Draft { basis: planned_at_ms, fingerprint, preview, action })
 }
 
@@ -120,7 +135,7 @@ impl Expiry {
         monitor.will_clean_up(&clean_up.to_json()?)?;
         let mut attempt = commit(base, monitor, |table, _| {
             table.permits(ActionKind::Expire)?;
-            let now = Retention::of(table, &self.request, self.planned_at_ms)?;
+            let now = Retention::of(table, &Commits::new(table, &self.annotations), &self.request, self.planned_at_ms)?;
             if let Some((id, why)) = planned.expiring.iter().find_map(|id| now.kept.get_key_value(id)) {
                 return Err(Error::stale(format!(
                     "Since the plan was made, snapshot {id} has become {why}. Nothing changed."
@@ -137,21 +152,17 @@ impl Expiry {
         })?;
 
         monitor.step("Checking what is still needed", 0);
+        let cleared = clean_up.cleared_by(&self.annotations.guard);
         let latest = base.handle.load().map_err(unknown)?;
         if latest.metadata.uuid != base.metadata.uuid || !attempt.mark.file_is_part_of(&latest).map_err(unknown)? {
             return Err(unknown(Error::failed(format!("Another writer has replaced {}.", attempt.mark.metadata_file))));
         }
-        let deleted = match clean_up.still_unreachable(&attempt.mark, &latest) {
-            Ok(files) => clean_up.delete(base, &files, monitor),
-            Err(cause) => {
-                let warning = Warning::new(
-                    "No file was deleted.",
-                    format!("{cause} The files stay where they are, unreferenced."),
-                );
-                Deleted { warnings: vec![warning], ..Deleted::default() }
-            }
-        };
-        attempt.outcome = self.receipt(deleted);
+        let mut tally = Tally::default();
+        match (cleared, clean_up.still_unreachable(&attempt.mark, &latest)) {
+            (Ok(cleared), Ok(unreachable)) => tally = clean_up.delete(base, cleared, &unreachable, monitor),
+            (_, Err(cause)) | (Err(cause), _) => tally.stop(&cause),
+        }
+        attempt.outcome = self.receipt(tally);
         Ok(attempt.receipt())
     }
 
@@ -189,7 +200,9 @@ impl Expiry {
         }
     }
 
-    fn receipt(&self, Deleted { files: deleted_files, bytes: deleted_bytes, failures, warnings }: Deleted) -> Receipt {
+    fn receipt(&self, tally: Tally) -> Receipt {
+        let (deleted_files, deleted_bytes) = (tally.files, tally.bytes);
+        let (warnings, failures) = tally.problems("deleted", "Removing orphans finds the files that are left.");
         let expired = counted(self.retention.expiring.len() as u64, "snapshot");
         let mut receipt = Receipt {
             summary: format!(

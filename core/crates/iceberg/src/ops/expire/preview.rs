@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use lakeward_model::{
-    ExpireDetail, Figure, FileTally, FlagKind, KeptSnapshot, PlanDetail, Preview, Standing, Warning,
+    ExpireDetail, Figure, FileTally, Format, KeptSnapshot, PlanDetail, Preview, Warning,
     text::{self, counted},
 };
 
 use super::{Expiry, reach::are_lists};
 use crate::{Table, inspect::Commits};
+
+const WAYS_LISTED: usize = 10;
 
 pub(super) fn describe(table: &Table, commits: &Commits<'_>, expiry: &Expiry) -> Preview {
     let detail = detail(table, commits, expiry);
@@ -55,6 +57,7 @@ pub(super) fn describe(table: &Table, commits: &Commits<'_>, expiry: &Expiry) ->
                 } else {
                     format!("Every manifest of the {remaining} was read")
                 },
+                "No other known table refers to the files that would go".to_owned(),
                 "Files are deleted only after the commit, and after a second check against fresh metadata".to_owned(),
                 "If anyone tags or rolls back to one of these snapshots first, you will see a new plan".to_owned(),
             ]
@@ -100,23 +103,9 @@ fn detail(table: &Table, commits: &Commits<'_>, expiry: &Expiry) -> ExpireDetail
 }
 
 fn warnings(table: &Table, expiry: &Expiry, detail: &ExpireDetail) -> Vec<Warning> {
-    let mut warnings = Vec::new();
-    let all = detail.expiring.iter().chain(detail.kept.iter().map(|kept| &kept.commit));
-    let standing = all.filter(|commit| commit.reverted_by.is_none() && commit.standing != Standing::Abandoned);
-    for commit in
-        standing.filter(|commit| commit.parent.is_some_and(|parent| expiry.retention.expiring.contains(&parent.0)))
-    {
-        if let Some(flag) =
-            commit.flags.iter().find(|flag| flag.acknowledged.is_none() && flag.kind != FlagKind::NewWriter)
-        {
-            warnings.push(Warning::new(
-                format!("This ends the way back from a suspicious commit that {}.", flag.label),
-                format!(
-                    "The snapshot before {} would expire. Look at that commit first, then roll back or acknowledge it.",
-                    commit.id
-                ),
-            ));
-        }
+    let mut warnings = Vec::from_iter(expiry.needed.warning());
+    for (way, kept) in expiry.retention.held_for_undo.iter().rev().take(WAYS_LISTED) {
+        warnings.push(way.warning(Format::Iceberg, &counted(*kept, "snapshot")));
     }
     let main = table.metadata.head_id().into_iter().flat_map(|head| table.metadata.ancestry(head));
     let mut beyond_gap =
@@ -161,7 +150,7 @@ fn warnings(table: &Table, expiry: &Expiry, detail: &ExpireDetail) -> Vec<Warnin
         warnings.push(if expiry.deletes_outside(table) {
             Warning::new(
                 format!("{files} outside the table's folders would be deleted."),
-                format!("Another table may use them. One is {first}."),
+                format!("A table that Lakeward does not know may use them. One is {first}."),
             )
         } else {
             let opt_in = if table.paths.moved { "" } else { " To delete them too, plan again with --delete-outside." };

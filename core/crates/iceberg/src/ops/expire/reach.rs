@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use lakeward_gc::Content;
 use lakeward_model::{Error, Result};
 use lakeward_storage::{Location, Resolver};
 use rayon::prelude::*;
@@ -92,6 +93,10 @@ pub(super) fn spare_reachable(table: &Table, doomed: &mut Files<(FileKind, u64)>
 /// No entry names a manifest list. So if nothing else is doomed, as after appends, no entry can spare a file.
 pub(super) fn are_lists<'a>(mut doomed: impl Iterator<Item = &'a FileKind>) -> bool {
     doomed.all(|kind| *kind == FileKind::ManifestList)
+}
+
+pub(super) fn content(doomed: &Files<(FileKind, u64)>) -> Content {
+    if are_lists(doomed.values().map(|(kind, _)| kind)) { Content::ManifestLists } else { Content::Anything }
 }
 
 /// A manifest that it `may_skip` is read only if it does not have its recorded length.

@@ -1,15 +1,13 @@
 //! Finishes the clean-up of an expiry whose process died after its commit.
 
-use lakeward_model::{
-    ChangeDetail, Error, PlannedFile, Preview, Receipt, ReceiptDetail, Result,
-    text::{self, counted},
-};
+use lakeward_gc::Guard;
+use lakeward_model::{ChangeDetail, Error, PlannedFile, Preview, Receipt, Result, text::counted};
 use lakeward_storage::Location;
 use rayon::prelude::*;
 
 use super::{
-    clean_up::{CleanUp, Deleted},
-    reach::{FileKind, Files},
+    clean_up::CleanUp,
+    reach::{self, FileKind, Files},
 };
 use crate::{
     Table,
@@ -20,7 +18,7 @@ use crate::{
 
 const TITLE: &str = "Finish an interrupted clean-up";
 
-pub(in crate::ops) fn plan_rest(table: &Table, mark: &str, clean_up: &str) -> Result<Draft> {
+pub(in crate::ops) fn plan_rest(table: &Table, guard: &Guard, mark: &str, clean_up: &str) -> Result<Draft> {
     let unreadable = |cause| Error::unreadable("the interrupted job's notes", cause);
     let Attempt::<Receipt> { mut mark, .. } = serde_json::from_str(mark).map_err(unreadable)?;
     let mut clean_up: CleanUp = serde_json::from_str(clean_up).map_err(unreadable)?;
@@ -33,6 +31,8 @@ pub(in crate::ops) fn plan_rest(table: &Table, mark: &str, clean_up: &str) -> Re
     clean_up.files = left.into_iter().flatten().collect();
     if !clean_up.files.is_empty() {
         clean_up.files = deletable(&clean_up, &mark, table)?;
+        let needed = guard.needed(clean_up.files.keys(), reach::content(&clean_up.files))?;
+        clean_up.files.retain(|file, _| !needed.contains(file));
     }
     if clean_up.files.is_empty() {
         return Ok(Draft::nothing(0, TITLE, "None of the planned files is left to delete.".to_owned()));
@@ -50,19 +50,14 @@ pub(in crate::ops) fn plan_rest(table: &Table, mark: &str, clean_up: &str) -> Re
         Preview { reversible: false, reversibility: "cannot be undone".to_owned(), ..preview(TITLE, summary, detail) };
     let mut fingerprint = Fingerprint::default();
     clean_up.files.keys().for_each(|file| fingerprint.add(file));
+    let guard = guard.clone();
     Ok(Draft::new(0, fingerprint, preview, move |base, _, monitor| {
         base.fanning_out(|| {
+            let cleared = clean_up.cleared_by(&guard)?;
             let latest = base.handle.load()?;
-            let files = deletable(&clean_up, &mark, &latest)?;
+            let unreachable = deletable(&clean_up, &mark, &latest)?;
             monitor.proceed()?;
-            let Deleted { files, bytes, failures, warnings } = clean_up.delete(&latest, &files, monitor);
-            Ok(Receipt {
-                summary: format!("Deleted the remaining {} ({}).", counted(files, "file"), text::bytes(bytes)),
-                figures: Vec::new(),
-                warnings,
-                metadata_file: None,
-                detail: ReceiptDetail::Files { files, bytes, quarantine: None, failures },
-            })
+            Ok(clean_up.delete(&latest, cleared, &unreachable, monitor).receipt("Deleted", None))
         })
     }))
 }

@@ -1,15 +1,17 @@
-//! Which snapshots and refs stay, and why: Java's rules, and two of our own that only ever keep more.
+//! Which snapshots and refs stay, and why: Java's rules, and some of our own that only ever keep more.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use lakeward_format::undo::{WayBack, ways_back};
 use lakeward_model::{
-    Error, ExpireRequest, RefKind, Result,
+    Error, ExpireRequest, FlagKind, Format, RefKind, Result,
     text::{self, DAY_MS},
 };
 use rayon::prelude::*;
 
 use crate::{
     Table,
+    inspect::Commits,
     spec::{
         metadata::TableMetadata,
         snapshot::{MAIN, SnapshotRef},
@@ -31,21 +33,24 @@ pub(crate) struct Retention {
     pub(crate) removed_refs: BTreeMap<String, SnapshotRef>,
     /// Snapshots that stay for a streaming writer's sake alone.
     pub(crate) held_for_streams: u64,
+    /// The open flags that hold snapshots back, each with how many stay for its sake.
+    pub(crate) held_for_undo: Vec<(WayBack, u64)>,
 }
 
 impl Retention {
     /// `now_ms` is the time of the plan. Snapshots that came later stay, and push no other one out.
-    pub(crate) fn of(table: &Table, request: &ExpireRequest, now_ms: i64) -> Result<Self> {
-        Self::with_reigns(&table.metadata, request, now_ms, |since_ms| logged_reigns(table, since_ms))
+    pub(crate) fn of(table: &Table, commits: &Commits<'_>, request: &ExpireRequest, now_ms: i64) -> Result<Self> {
+        Self::with_reigns(&table.metadata, commits, request, now_ms, |since_ms| logged_reigns(table, since_ms))
     }
 
-    /// From the current metadata alone, so it may expire a few snapshots that a plan would keep.
-    pub(crate) fn estimate(metadata: &TableMetadata, request: &ExpireRequest, now_ms: i64) -> Result<Self> {
-        Self::with_reigns(metadata, request, now_ms, |_| Ok(Vec::new()))
+    /// Without the metadata log, so it may expire a few snapshots that a plan would keep.
+    pub(crate) fn estimate(table: &Table, commits: &Commits<'_>, request: &ExpireRequest) -> Result<Self> {
+        Self::with_reigns(&table.metadata, commits, request, table.now_ms(), |_| Ok(Vec::new()))
     }
 
     fn with_reigns(
         metadata: &TableMetadata,
+        commits: &Commits<'_>,
         request: &ExpireRequest,
         now_ms: i64,
         more_reigns: impl FnOnce(i64) -> Result<Vec<Reign>>,
@@ -76,6 +81,7 @@ impl Retention {
             expiring: BTreeSet::new(),
             removed_refs,
             held_for_streams: 0,
+            held_for_undo: Vec::new(),
         };
 
         for (name, target) in refs.iter().filter(|(name, _)| *name == MAIN).chain(&refs) {
@@ -100,6 +106,9 @@ impl Retention {
             {
                 retention.keep(snapshot.id, || "not among the snapshots named".to_owned());
             }
+        }
+        if retention.kept.len() < metadata.snapshots.len() {
+            retention.keep_ways_back(metadata, ways_back(commits.open_flags()));
         }
         if !request.ignore_streaming {
             retention.keep_checkpoints(metadata, &refs, now_ms);
@@ -171,6 +180,27 @@ impl Retention {
             let between = metadata.ancestry(*head).skip(1).position(|snapshot| heads.contains(&snapshot.id));
             for snapshot in metadata.ancestry(*head).skip(1).take(between.unwrap_or(0)) {
                 self.keep(snapshot.id, || "between two recent heads, whose history has to stay connected".to_owned());
+            }
+        }
+    }
+
+    /// A revert compares a change with the snapshot before it, and with every commit since. Growth is unusual only
+    /// beside the earlier commits, so without those its flag would close, and the next expiry would keep nothing.
+    fn keep_ways_back(&mut self, metadata: &TableMetadata, mut ways: Vec<WayBack>) {
+        let main: Vec<_> = metadata.head_id().iter().flat_map(|head| metadata.ancestry(*head)).map(|s| s.id).collect();
+        let depths: HashMap<_, _> = main.iter().enumerate().map(|(depth, id)| (*id, depth)).collect();
+        ways.sort_by_key(|way| depths.get(&way.before));
+        let mut reached = 0;
+        for way in ways {
+            let Some(depth) = depths.get(&way.before) else { continue };
+            let end = if way.kind == FlagKind::RowGrowth { main.len() } else { reached.max(depth + 1) };
+            let before = self.kept.len();
+            for id in &main[reached..end] {
+                self.keep(*id, || format!("on the way back from the suspicious {}", way.change(Format::Iceberg)));
+            }
+            reached = end;
+            if self.kept.len() > before {
+                self.held_for_undo.push((way, (self.kept.len() - before) as u64));
             }
         }
     }

@@ -7,16 +7,16 @@ mod boundary;
 mod quarantine;
 mod unlisted;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 pub use boundary::enclosing_table;
 pub(crate) use boundary::{ensure_alone, ensure_outside_tables};
+use lakeward_gc::{Content, Deletable, Doomed, Guard, Tally};
 use lakeward_model::{
-    ActionKind, ChangeDetail, Error, Figure, OrphansRequest, PlannedFile, Preview, Receipt, ReceiptDetail, Result,
-    Warning,
+    ActionKind, ChangeDetail, Error, Figure, OrphansRequest, PlannedFile, Preview, Receipt, Result, Warning,
     text::{self, DAY_MS, counted},
 };
-use lakeward_storage::{Deleter, Location, Monitor, StoredEntry, can_open};
+use lakeward_storage::{Location, Monitor, StoredEntry, can_open};
 pub(super) use quarantine::plan_quarantine;
 pub(crate) use unlisted::Unlisted;
 
@@ -24,11 +24,11 @@ use super::{Draft, Fingerprint, preview};
 use crate::{Annotations, Table, references::References};
 
 pub(crate) const DEFAULT_AGE_MS: i64 = 3 * DAY_MS;
-const FAILURES_LISTED: usize = 1000;
 
 struct Removal {
     request: OrphansRequest,
     other_tables: Vec<(String, Location)>,
+    guard: Guard,
     /// Nothing beyond these is ever removed.
     files: Vec<StoredEntry>,
     quarantine: Option<Location>,
@@ -60,13 +60,16 @@ pub(super) fn plan(
     let mut removal = Removal {
         request: request.clone(),
         other_tables: annotations.other_tables.clone(),
+        guard: annotations.guard.clone(),
         files: Vec::new(),
         quarantine,
     };
     let mut unreferenced = removal.unreferenced(table)?;
     unreferenced.retain(|file| annotations.may_delete(&file.location));
-    let (old, young): (Vec<_>, Vec<_>) =
+    let (mut old, young): (Vec<_>, Vec<_>) =
         unreferenced.into_iter().partition(|file| file.modified_ms.is_some_and(|at_ms| at_ms < cutoff_ms));
+    let needed = removal.guard.needed(old.iter().map(|file| &file.location), Content::Anything)?;
+    old.retain(|file| !needed.contains(&file.location));
     let (files, uncopyable): (Vec<_>, Vec<_>) =
         old.into_iter().partition(|file| removal.quarantine.is_none() || can_open(&file.location));
     removal.files = files;
@@ -82,7 +85,8 @@ pub(super) fn plan(
         text::bytes(size(&young)),
         if young.len() == 1 { "stays" } else { "stay" }
     );
-    if let Some(Warning { title, detail }) = left_out.as_ref().filter(|_| removal.files.is_empty()) {
+    let left_out = Vec::from_iter(needed.warning().into_iter().chain(left_out));
+    if let Some(Warning { title, detail }) = left_out.first().filter(|_| removal.files.is_empty()) {
         return Ok(Draft::nothing(planned_at_ms, "Remove orphan files", format!("{title} {detail}")));
     }
     if removal.files.is_empty() {
@@ -168,7 +172,7 @@ impl Removal {
         let elsewhere = table.own_folders().into_iter().filter(|folder| !folder.overlaps(&table.paths.folder));
         let checks = [
             "No snapshot on any branch or tag, and no entry of the metadata log, refers to these files",
-            "Every file that the table refers to exists, and no other known table shares its folder",
+            "Every file that the table refers to exists, and no other known table shares its folder or refers to these files",
             "Both are checked again just before the files go; one that has changed or gained a reference stays",
         ];
         let copies = self.quarantine.iter().map(|_| "Each file is copied and read back before any is deleted");
@@ -187,7 +191,10 @@ impl Removal {
                     text::count(self.files.len() as u64),
                     format!("last changed before {}", text::time(cutoff_ms)),
                 ),
-                Figure::new("Space freed", &bytes, counted(size(&self.files), "byte")),
+                match self.quarantine {
+                    Some(_) => Figure::new("Size", &bytes, "freed only when the quarantine is purged"),
+                    None => Figure::new("Space freed", &bytes, counted(size(&self.files), "byte")),
+                },
                 Figure::new(
                     "Too young",
                     text::count(young.len() as u64),
@@ -215,65 +222,39 @@ impl Removal {
         let batch =
             self.quarantine.as_ref().map(|root| quarantine::fill(table, root, &self.files, monitor)).transpose()?;
         monitor.step("Checking what is still needed", 0);
-        let still = self.unreferenced(table).and_then(|still| monitor.proceed().map(|()| still));
-        let still: HashSet<_> = still
-            .inspect_err(|_| batch.iter().for_each(|batch| batch.discard(table)))?
-            .into_iter()
-            .map(|file| (file.location, file.bytes, file.modified_ms))
-            .collect();
-        let doomed: Vec<_> = self
-            .files
-            .iter()
-            .filter(|file| still.contains(&(file.location.clone(), file.bytes, file.modified_ms)))
-            .collect();
+        let (cleared, warnings) = self
+            .still_deletable(table)
+            .and_then(|cleared| monitor.proceed().map(|()| cleared))
+            .inspect_err(|_| batch.iter().for_each(|batch| batch.discard(table)))?;
 
-        monitor.step("Deleting files", doomed.len() as u64);
-        let deleter = Deleter::new(table.store().writable_within(vec![table.paths.folder.clone()]));
-        let locations: Vec<_> = doomed.iter().map(|file| &file.location).collect();
-        let results = deleter
-            .delete_all(&locations, monitor)
-            .into_iter()
-            .zip(&doomed)
-            .map(|(result, file)| result.map(|()| file.bytes));
-        let verb = if batch.is_some() { "Quarantined" } else { "Deleted" };
-        let mut receipt = receipt(verb, results.collect(), batch.map(|batch| batch.folder));
-        let spared = (self.files.len() - doomed.len()) as u64;
-        receipt.warnings.extend((spared > 0).then(|| {
-            Warning::new(
-                format!("{} stayed.", counted(spared, "file")),
-                "They have changed, or a new commit refers to them.",
-            )
-        }));
-        Ok(receipt)
+        monitor.step("Deleting files", cleared.count());
+        let mut tally = Tally::default();
+        tally.warnings = warnings;
+        tally.delete(&table.store().writable_within(vec![table.paths.folder.clone()]), cleared, monitor);
+        Ok(match &batch {
+            Some(batch) => tally.receipt("Quarantined", Some(&batch.folder)),
+            None => tally.receipt("Deleted", None),
+        })
+    }
+
+    /// With a warning of the planned files that have to stay after all.
+    fn still_deletable(&self, table: &Table) -> Result<(Deletable, Vec<Warning>)> {
+        let (mut cleared, needed) =
+            self.guard.clear(self.files.iter().map(Doomed::from).collect(), Content::Anything)?;
+        let unreferenced: HashMap<_, _> =
+            self.unreferenced(table)?.into_iter().map(|file| (file.location.clone(), file)).collect();
+        let is_as_planned = |file: &&StoredEntry| unreferenced.get(&file.location) == Some(file);
+        let unchanged: HashSet<_> = self.files.iter().filter(is_as_planned).map(|file| &file.location).collect();
+        let spared = cleared.take(|file| !unchanged.contains(file)).count();
+        let mut warnings = Vec::from_iter(needed.warning());
+        if spared > 0 {
+            let title = format!("{} stayed.", counted(spared, "file"));
+            warnings.push(Warning::new(title, "They have changed, or a new commit refers to them."));
+        }
+        Ok((cleared, warnings))
     }
 }
 
 fn size(files: &[StoredEntry]) -> u64 {
     files.iter().map(|file| file.bytes).sum()
-}
-
-/// `results` has each file's size, or why it stayed as it was.
-fn receipt(verb: &str, results: Vec<Result<u64>>, quarantine: Option<Location>) -> Receipt {
-    let (files, bytes) = (results.iter().flatten().count() as u64, results.iter().flatten().sum());
-    let mut failures: Vec<String> = results.into_iter().filter_map(|result| Some(result.err()?.message)).collect();
-    let warning = failures.first().map(|first| {
-        Warning::new(format!("{} could not be {}.", counted(failures.len() as u64, "file"), verb.to_lowercase()), first)
-    });
-    failures.truncate(FAILURES_LISTED);
-    let place = quarantine.as_ref().map(|folder| format!(" The copies are in {folder}.")).unwrap_or_default();
-    Receipt {
-        summary: format!("{verb} {} ({}).{place}", counted(files, "file"), text::bytes(bytes)),
-        figures: vec![
-            Figure::new("Files", text::count(files), verb.to_lowercase()),
-            Figure::new("Size", text::bytes(bytes), counted(bytes, "byte")),
-        ],
-        warnings: warning.into_iter().collect(),
-        metadata_file: None,
-        detail: ReceiptDetail::Files {
-            files,
-            bytes,
-            quarantine: quarantine.map(|folder| folder.to_string()),
-            failures,
-        },
-    }
 }

@@ -1,14 +1,14 @@
 //! A quarantine: copies of removed files in a folder of their own, with an index of their checksums.
 
+use lakeward_gc::{Content, Deletable, Doomed, Guard, Tally};
 use lakeward_model::{
-    ActionKind, ChangeDetail, Error, Figure, PlannedFile, Preview, Result, Warning,
+    ActionKind, ChangeDetail, Error, Figure, PlannedFile, Preview, Receipt, Result, Warning,
     text::{self, counted},
 };
-use lakeward_storage::{Checksum, Deleter, Location, Monitor, Resolver, Store, StoredEntry};
+use lakeward_storage::{Checksum, Deleter, Location, Monitor, Resolver, Store, StoredEntry, Unmonitored};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::receipt;
 use crate::{
     Table,
     ops::{Draft, Fingerprint, preview},
@@ -74,7 +74,7 @@ pub(super) fn fill(table: &Table, root: &Location, files: &[StoredEntry], monito
     indexed.inspect_err(|_| batch.discard(table)).map(|()| batch)
 }
 
-pub(in crate::ops) fn plan_quarantine(table: &Table, folder: &str, purge: bool) -> Result<Draft> {
+pub(in crate::ops) fn plan_quarantine(table: &Table, guard: &Guard, folder: &str, purge: bool) -> Result<Draft> {
     let batch = Batch::open(table, Location::typed(folder)?)?;
     let (store, home) = (table.store(), &table.paths.folder);
     store.ensure_allowed(home)?;
@@ -96,6 +96,7 @@ pub(in crate::ops) fn plan_quarantine(table: &Table, folder: &str, purge: bool) 
     let title = if purge { "Purge the quarantine" } else { "Restore the quarantine" };
     if purge {
         batch.ensure_unneeded(table)?;
+        batch.cleared_by(guard, table)?;
     } else if chosen.is_empty() {
         return Ok(Draft::nothing(
             0,
@@ -126,14 +127,15 @@ pub(in crate::ops) fn plan_quarantine(table: &Table, folder: &str, purge: bool) 
             .into_iter()
             .collect(),
         checks: vec![match purge {
-            true => "The table refers to none of these files, which is checked again just before they go".to_owned(),
+            true => "No known table refers to these files, which is checked again just before they go".to_owned(),
             false => "Each copy must match its checksum, and nothing is overwritten".to_owned(),
         }],
         ..preview(title, summary, ChangeDetail { files: chosen, ..ChangeDetail::default() })
     };
+    let guard = guard.clone();
     Ok(Draft::new(0, fingerprint, preview, move |base, _, monitor| {
         let chosen: Vec<&Held> = batch.index.files.iter().filter(|held| paths.contains(&held.path)).collect();
-        if purge { batch.purge(base, monitor) } else { Ok(batch.restore(base, &chosen, monitor)) }
+        if purge { batch.purge(base, &guard, monitor) } else { Ok(batch.restore(base, &chosen, monitor)) }
     }))
 }
 
@@ -221,7 +223,24 @@ impl Batch {
         }
     }
 
-    fn purge(&self, base: &Table, monitor: &dyn Monitor) -> Result<lakeward_model::Receipt> {
+    /// The copies and the index, unless another table refers to a copy or to the file that it was made from.
+    fn cleared_by(&self, guard: &Guard, table: &Table) -> Result<Deletable> {
+        let mut files = vec![Doomed { location: self.folder.join(INDEX), bytes: 0 }];
+        for held in &self.index.files {
+            files.push(Doomed { location: self.copy_of(held), bytes: held.bytes });
+            files.push(Doomed { location: table.paths.folder.join(&held.path), bytes: held.bytes });
+        }
+        let (mut cleared, needed) = guard.clear(files, Content::Anything)?;
+        match needed.first() {
+            Some((file, other)) => Err(Error::refused(format!(
+                "The table {other} refers to {file}, which only the quarantine may have. Restore the quarantine first."
+            ))),
+            None => Ok(cleared.take(|file| file.is_within(&self.folder))),
+        }
+    }
+
+    fn purge(&self, base: &Table, guard: &Guard, monitor: &dyn Monitor) -> Result<Receipt> {
+        let mut copies = self.cleared_by(guard, base)?;
         let table = base.handle.load()?;
         if table.metadata.uuid != base.metadata.uuid {
             return Err(Error::stale("The table has just been replaced. Nothing changed."));
@@ -229,16 +248,19 @@ impl Batch {
         self.ensure_unneeded(&table)?;
         monitor.proceed()?;
         monitor.step("Deleting files", self.index.files.len() as u64);
-        let deleter = Deleter::new(self.store(base));
-        let results = self.index.files.par_iter().map(|held| deleter.delete(&self.copy_of(held)).map(|()| held.bytes));
-        let mut results: Vec<_> = results.inspect(|_| monitor.advance(1)).collect();
-        if results.iter().all(Result::is_ok) {
-            results.extend(deleter.delete(&self.folder.join(INDEX)).err().map(Err));
+        let index = copies.take(|file| *file == self.folder.join(INDEX));
+        let mut tally = Tally::default();
+        tally.delete(&self.store(base), copies, monitor);
+        // While a copy is left, the index lets the purge be run again.
+        if !tally.has_failed() {
+            let purged = tally.files;
+            tally.delete(&self.store(base), index, &Unmonitored);
+            tally.files = purged;
         }
-        Ok(receipt("Purged", results, None))
+        Ok(tally.receipt("Purged", None))
     }
 
-    fn restore(&self, table: &Table, chosen: &[&Held], monitor: &dyn Monitor) -> lakeward_model::Receipt {
+    fn restore(&self, table: &Table, chosen: &[&Held], monitor: &dyn Monitor) -> Receipt {
         monitor.step("Copying files back", chosen.len() as u64);
         let store = table.source_store().writable_within(vec![table.paths.folder.clone()]);
         let restore = |held: &&Held| {
@@ -251,10 +273,9 @@ impl Batch {
             }
             store.copy(&copy, &table.paths.folder.join(&held.path)).map(|copied| copied.bytes)
         };
-        receipt(
-            "Restored",
-            chosen.par_iter().map(restore).inspect(|_| monitor.advance(1)).collect(),
-            Some(self.folder.clone()),
-        )
+        let outcomes: Vec<_> = chosen.par_iter().map(restore).inspect(|_| monitor.advance(1)).collect();
+        let mut tally = Tally::default();
+        outcomes.into_iter().for_each(|outcome| tally.note(outcome));
+        tally.receipt("Restored", Some(&self.folder))
     }
 }

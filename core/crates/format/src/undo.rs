@@ -1,0 +1,52 @@
+//! What every clean-up keeps so that a suspicious change can still be taken back.
+
+use lakeward_model::{FlagKind, Format, Warning};
+
+use crate::flags::OpenFlag;
+
+/// An open flag, and the snapshot from which on the history has to stay.
+#[derive(Clone, Debug)]
+pub struct WayBack {
+    pub before: i64,
+    pub kind: FlagKind,
+    title: String,
+    /// What `acknowledge` takes.
+    key: String,
+    commit: Option<i64>,
+}
+
+/// A new writer alone is nothing to take back, and neither is a change whose earlier state is gone already.
+pub fn ways_back(flags: Vec<OpenFlag>) -> Vec<WayBack> {
+    let mut ways = Vec::new();
+    for OpenFlag { key, flag, title, commit, before } in flags {
+        if let Some(before) = before
+            && flag.kind != FlagKind::NewWriter
+        {
+            ways.push(WayBack { before, kind: flag.kind, title, key, commit });
+        }
+    }
+    ways
+}
+
+/// For formats that number their commits in order.
+pub fn oldest(flags: Vec<OpenFlag>) -> Option<WayBack> {
+    ways_back(flags).into_iter().min_by_key(|way| way.before)
+}
+
+impl WayBack {
+    /// Like `version 7`.
+    pub fn change(&self, format: Format) -> String {
+        match self.commit {
+            Some(commit) => format!("{} {commit}", format.snapshot()),
+            None => self.key.clone(),
+        }
+    }
+
+    /// `kept` is like `3 files`.
+    pub fn warning(&self, format: Format, kept: &str) -> Warning {
+        Warning::new(
+            format!("Kept as the way back from a suspicious change: {kept}."),
+            format!("{} ({}). Take it back or acknowledge it, and then plan again.", self.title, self.change(format)),
+        )
+    }
+}
