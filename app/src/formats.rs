@@ -138,6 +138,23 @@ pub fn check_scope(format: Format, report: &CheckReport) -> String {
     )
 }
 
+/// What a check found, as one sentence or two.
+pub fn check_verdict(format: Format, report: &CheckReport) -> String {
+    let subject = if report.recorded_location.is_some() { "This copy" } else { "The table" };
+    let verdict = match (report.whole, report.damaged_snapshots.len() as u64, &report.recorded_location) {
+        (true, _, None) => "The table is whole.".to_owned(),
+        (true, _, Some(_)) => "This copy has all its files, but does not stand alone.".to_owned(),
+        (false, 0, _) => format!("{subject}'s metadata is damaged."),
+        (false, damaged, _) => format!("{subject} is damaged, in {}.", text::counted(damaged, format.snapshot())),
+    };
+    match &report.recorded_location {
+        Some(original) => {
+            format!("{verdict} Other engines would read the files in {original}, which were not checked.")
+        }
+        None => verdict,
+    }
+}
+
 /// Where a search through the history had to end, as two sentences.
 pub fn oldest_rows(format: Format, OldestRows { commit, rows }: &OldestRows) -> String {
     let (noun, fate) =

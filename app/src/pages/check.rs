@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::tables::{load_check, load_summary},
-    formats::{check_scope, words},
+    formats::{check_scope, check_verdict, words},
     layout::{
         Screen,
         table_frame::{framed, table_screen},
@@ -70,14 +70,12 @@ fn form(visit: &Visit, format: Format, class: &'static str) -> AnyView {
 }
 
 fn verdict(format: Format, report: &CheckReport) -> AnyView {
-    let (tone, title) = match (report.whole, report.damaged_snapshots.len() as u64) {
-        (true, _) => (Tone::Good, "The table is whole.".to_owned()),
-        (false, 0) => (Tone::Bad, "The table's metadata is damaged.".to_owned()),
-        (false, damaged) => {
-            (Tone::Bad, format!("The table is damaged, in {}.", text::counted(damaged, format.snapshot())))
-        }
+    let tone = match (report.whole, &report.recorded_location) {
+        (true, None) => Tone::Good,
+        (true, Some(_)) => Tone::Warn,
+        (false, _) => Tone::Bad,
     };
-    notice(tone, title, check_scope(format, report), ())
+    notice(tone, check_verdict(format, report), check_scope(format, report), ())
 }
 
 fn cells(format: Format, problem: &Problem) -> Vec<AnyView> {

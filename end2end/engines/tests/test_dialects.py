@@ -10,6 +10,7 @@ import pytest
 
 from harness.cli import APPLY, FAILED, REFUSED
 from harness.dialects import avro_field, edit_avro, edit_json, edit_manifests, without_ids
+from harness.metadata import ADDED, EXISTING
 from harness.readers import read_pyiceberg
 from harness.samples import EVENTS, events, schema_of
 from harness.table import Table
@@ -41,6 +42,26 @@ def test_entries_without_a_row_count(table):
     edit_manifests(table.metadata(), lambda _, entries: [each["data_file"].update(record_count=-1) for each in entries])
     assert table.json("scan", "--count") == 2
     assert_maintained(table, events([0, 1]))
+
+
+@pytest.mark.parametrize("shown_by", ["the summary", "the files"])
+def test_entries_that_state_the_totals_of_their_commit(lakeward, warehouse, shown_by):
+    rows = events([0], "eu") + events([1, 2], "us")
+    append(warehouse.create(EVENTS, [("identity", "region", "region")]), rows)
+    table = warehouse.table(lakeward)
+    size = sum(file["file_size_in_bytes"] for file in table.metadata().data_files())
+
+    def state_totals(_, entries):
+        for entry in entries:
+            entry["data_file"].update(record_count=3, file_size_in_bytes=size)
+            entry["status"] = ADDED if shown_by == "the files" else EXISTING
+            entry["sequence_number"] = 1
+
+    edit_manifests(table.metadata(), state_totals)
+    if shown_by == "the files":
+        edit_json(table.metadata(), lambda document: document["snapshots"][0].update(summary={"operation": "append"}))
+    assert table.json("scan", "--count") == 3
+    assert_maintained(table, rows)
 
 
 @pytest.mark.parametrize(

@@ -149,3 +149,29 @@ def test_a_creation_that_fails_midway_leaves_no_table(lakeward, warehouse, tmp_p
     assert "column at" in job["error"]["message"]
     assert warehouse.catalog.list_tables("db") == []
     assert [path for path in folder.rglob("*") if path.is_file()] == []
+
+
+def in_folders(root, *folders):
+    """One file in each folder, whose only stored column is its position as `id`."""
+    for at, folder in enumerate(folders):
+        (root / folder).mkdir(parents=True)
+        pq.write_table(pa.table({"id": [at]}), root / folder / "part.parquet")
+    return [root / folder / "part.parquet" for folder in folders]
+
+
+def test_hive_folders_become_columns(lakeward, tmp_path):
+    first = in_folders(
+        tmp_path / "a",
+        "dt=2026-01-05/shop=7/zip=007/id=9",
+        "dt=2026-01-06/shop=__HIVE_DEFAULT_PARTITION__/zip=a%2Fb%20c+",
+    )
+    lakeward.apply(lakeward.json("create", tmp_path / "t", *first, "--partition-by", "dt"))
+    table = Table.in_folder(lakeward, tmp_path / "t")
+    outcome = table.change("append", *in_folders(tmp_path / "b", "run=1/DT=2026-01-07/shop=08/zip=1"))
+
+    assert [field["type"] for field in table.metadata().schema["fields"]] == ["long", "date", "long", "string"]
+    assert "folders give run, which the table lacks" in str(outcome.plan["warnings"])
+    rows = [(0, date(2026, 1, 5), 7, "007"), (1, date(2026, 1, 6), None, "a/b c+"), (0, date(2026, 1, 7), 8, "1")]
+    table.assert_rows(dict(zip(("id", "dt", "shop", "zip"), row, strict=True)) for row in rows)
+    check_files(table)
+    assert "dt=soon is not a date" in table.refusal("append", *in_folders(tmp_path / "c", "dt=soon"))

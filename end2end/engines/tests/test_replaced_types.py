@@ -5,12 +5,13 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
+from pyiceberg.types import BinaryType
 
 from harness.cli import APPLY, REFUSED
 from harness.dialects import edit_json
 from harness.metadata import avro_header
 from harness.readers import read_pyiceberg
-from harness.samples import schema_of
+from harness.samples import parquet_file, schema_of
 from harness.warehouse import append
 
 #: The old type, a value, its literal and its label; then the new type and a value.
@@ -54,7 +55,7 @@ def test_each_snapshot_is_read_pruned_and_shown_under_its_own_types(table, chang
         assert sorted(rows, key=str) == [{"id": each, "p": old, "x": old} for each in (0, 1)]
         assert table.json("scan", "--at", "old", "--count", "--where", f"{column} > {literal}") == 0
     assert table.scan() == [{"id": 2, "p": new, "x": new}]
-    assert [each["label"] for each in table.json("partitions", "--at", "old")["partitions"]["items"]] == [f"p={label}"]
+    assert [each["label"] for each in table.json("partitions", "--at", "old")["partitions"]] == [f"p={label}"]
     assert table.json("check", "--deep")["problems"] == []
 
 
@@ -97,5 +98,29 @@ def test_a_rollback_across_the_change_needs_the_schema_of_that_time(table, chang
 
 
 def test_a_diff_across_the_change_shows_each_side_as_it_was(table, change):
-    changes = json.dumps(table.json("diff", "old", "main")["changes"])
-    assert changes.count(f'"{change[3]}"') == 4
+    label = change[3]
+    removed = [each["before"] for each in table.json("diff", "old", "main")["changes"] if each["kind"] == "removed"]
+    # A date may be promoted to a timestamp, so it is compared as one.
+    shown = f"{label}T00:00:00" if change[4] == "timestamp" else label
+    assert removed == [[str(each), shown, shown] for each in (0, 1)]
+
+
+@pytest.mark.parametrize("change", [CHANGES["text to long"]])
+def test_files_of_the_two_types_never_meet_in_one_snapshot(table, tmp_path):
+    table.json("branch", "before", "--at", "old", *APPLY)
+    file = parquet_file(tmp_path / "in.parquet", [{"id": 3}], schema_of(id="long"))
+    assert "another type" in table.refusal("append", file, "--branch", "before")
+    assert "another type" in table.refusal("restore", "--to", "old", "--partition", "p=2025")
+
+
+def test_text_that_pyiceberg_promoted_to_binary_stays_one_partition(lakeward, warehouse):
+    writer = warehouse.create(schema_of(id="long", p="string"), [("identity", "p", "p")])
+    old = append(writer, [{"id": 0, "p": "a"}])
+    writer.update_schema().update_column("p", BinaryType()).commit()
+    append(writer, [{"id": 1, "p": b"a"}])
+    table = warehouse.table(lakeward)
+
+    assert table.scan("--at", old, "--where", "p = 'a'") == [{"id": 0, "p": "a"}]
+    table.json("compact", "--rewrite-all", *APPLY)
+    assert len(table.metadata().data_files()) == 1
+    assert read_pyiceberg(table.metadata(), None, None) == [{"id": each, "p": b"a"} for each in (0, 1)]

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use lakeward_app::formats::check_scope;
+use lakeward_app::formats::{check_scope, check_verdict};
 use lakeward_model::{
     Argument, CheckReport, Format, Request, Result, Severity, StorageReport, TableId,
     text::{self, bytes, count, counted, shell_word},
@@ -65,12 +65,7 @@ pub(super) fn spell(backend: &Backend, table: &Table, id: &TableId, request: &Re
 
 fn describe_check(text: &mut Text, format: Format, report: &CheckReport, fixes: &[String]) {
     let noun = format.snapshot();
-    let verdict = match (report.whole, report.damaged_snapshots.len() as u64) {
-        (true, _) => "The table is whole".to_owned(),
-        (false, 0) => "The table's metadata is damaged".to_owned(),
-        (false, damaged) => format!("The table is damaged, in {}", counted(damaged, noun)),
-    };
-    text.line(format!("{verdict}. {}", check_scope(format, report)));
+    text.line(format!("{} {}", check_verdict(format, report), check_scope(format, report)));
     let lines = report.problems.iter().take(LISTED).map(|problem| {
         let scope = match (problem.snapshots, problem.in_current) {
             (0, _) => String::new(),

@@ -77,6 +77,7 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
     let newest_whole =
         newest_whole.filter(|_| is_damaged).map(|at| past.commits(&Annotations::default()).swap_remove(at));
     Ok(CheckReport {
+        recorded_location: None,
         whole: problems.iter().all(|problem| problem.severity < Severity::Critical),
         deep,
         snapshots: past.steps.len() as u64,

@@ -52,6 +52,7 @@ impl Hudi {
         let newest_whole = newest_whole.map(|at| self.past().commits(&Annotations::default()).swap_remove(at));
         let damaged = commits.iter().zip(damaged).rev().filter(|(_, is_damaged)| *is_damaged);
         CheckReport {
+            recorded_location: None,
             whole,
             deep,
             snapshots: commits.len() as u64,

@@ -23,6 +23,9 @@ pub struct CheckReport {
     pub newest_whole: Option<Commit>,
     /// The plans that would help.
     pub fixes: Vec<Request>,
+    /// For an Iceberg table that was copied or moved: where its metadata says that its files are, and where other engines look.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recorded_location: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,14 +9,15 @@ use std::{
 
 use arrow_array::{
     Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, FixedSizeBinaryArray, Float32Array, Float64Array,
-    Int32Array, Int64Array, NullArray, PrimitiveArray, StringArray, cast::AsArray, make_array, types::*,
+    Int32Array, Int64Array, NullArray, PrimitiveArray, RecordBatch, StringArray, cast::AsArray, make_array, types::*,
 };
 use arrow_schema::{ArrowError, DataType, Field as ArrowField, Fields, TimeUnit};
-use lakeward_rows::{JSON_EXTENSION, UUID_EXTENSION};
+use lakeward_rows::{JSON_EXTENSION, UUID_EXTENSION, cells};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet_variant_compute::{VariantArray, unshred_variant, variant_to_json};
 
 use crate::spec::{
+    retyped::MIXED,
     schema::{Field, Primitive, Type},
     value::{Encoding, MICROS_PER_DAY, Value},
 };
@@ -68,6 +69,25 @@ pub(super) fn is_variant(field: &Field) -> bool {
     matches!(field.kind.primitive(), Some(Primitive::Opaque(name)) if name.eq_ignore_ascii_case("variant"))
 }
 
+pub(super) fn is_mixed(field: &Field) -> bool {
+    matches!(field.kind.primitive(), Some(Primitive::Opaque(name)) if name == MIXED)
+}
+
+/// As a page would show them.
+pub(super) fn as_text(stored: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let shown = match stored.data_type() {
+        DataType::UInt8 | DataType::UInt16 | DataType::UInt32 | DataType::UInt64 => widen(stored, &DataType::Int64)?,
+        DataType::Float16 => widen(stored, &DataType::Float32)?,
+        DataType::Time32(_) | DataType::Time64(_) => reinterpret(stored, &DataType::Time64(TimeUnit::Microsecond))?,
+        DataType::Timestamp(TimeUnit::Second | TimeUnit::Millisecond, zone) => {
+            widen(stored, &DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))?
+        }
+        _ => stored.clone(),
+    };
+    let rows = RecordBatch::try_from_iter([("value", shown)])?;
+    Ok(Arc::new(StringArray::from_iter(cells(&rows).flatten())))
+}
+
 /// A stored variant, shredded or not, as JSON text.
 pub(super) fn variant_as_json(stored: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let decode = || variant_to_json(&unshred_variant(&VariantArray::try_new(stored)?)?.into());
@@ -96,7 +116,7 @@ pub(crate) fn arrow_type(kind: &Primitive) -> Option<DataType> {
         Primitive::Fixed(length) => DataType::FixedSizeBinary((*length).into()),
         Primitive::Binary => DataType::Binary,
         Primitive::Opaque(name) => match name.to_lowercase().split('(').next() {
-            Some("variant") => DataType::Utf8,
+            Some("variant" | MIXED) => DataType::Utf8,
             Some("geometry" | "geography") => DataType::Binary,
             Some("unknown") => DataType::Null,
             _ => return None,

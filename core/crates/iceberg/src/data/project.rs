@@ -11,8 +11,8 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::Deserialize;
 
 use super::arrays::{
-    arrow_fields, arrow_type, constant, is_variant, mismatch, parse_uuids, reinterpret, variant_as_json,
-    why_unwritable, widen,
+    arrow_fields, arrow_type, as_text, constant, is_mixed, is_variant, mismatch, parse_uuids, reinterpret,
+    variant_as_json, why_unwritable, widen,
 };
 use crate::spec::{
     metadata::TableMetadata,
@@ -289,6 +289,7 @@ impl Reading<'_> {
         };
         Ok(match (stored.data_type(), target) {
             (DataType::Null, _) => new_null_array(target, stored.len()),
+            _ if is_mixed(field) => as_text(stored)?,
             _ if is_variant(field) => variant_as_json(stored)?,
             (DataType::Struct(_), DataType::Struct(targets)) => {
                 Arc::new(self.structure(stored.as_struct(), field.kind.children(), targets, mapping)?)
@@ -323,10 +324,12 @@ impl Reading<'_> {
             Source::DeleteFile => return Err(ArrowError::SchemaError(format!("it lacks the column {}", field.name))),
         };
         let unusable = |json| ArrowError::CastError(format!("Lakeward cannot fill in its default, {json}"));
+        let fits = |value: &Value| field.kind.primitive().is_some_and(|kind| value.is_of(kind));
         let value = match (self.constants.get(&field.id), default, target) {
             (Some(Constant { value: Some(value), kind: Some(kind) }), ..) => {
-                // It has the type that the column had when the file was written.
-                let own = arrow_type(kind).filter(|_| self.projector.metadata.retyped.contains(field.id));
+                // It need not have the type that the column has in the snapshot which is read.
+                let own =
+                    arrow_type(kind).filter(|_| self.projector.metadata.retyped.contains(field.id) || !fits(value));
                 return self.column(&constant(Some(value), own.as_ref().unwrap_or(target), rows)?, field, target, None);
             }
             (Some(other), ..) => other.value.cloned(),

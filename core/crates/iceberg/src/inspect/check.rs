@@ -92,6 +92,25 @@ impl Inspector {
         }
         let counts = [manifests.len(), files.len() + metadata.statistics.len()].map(|count| count as u64);
         let mut report = report(metadata, &Commits::new(&self.table, &self.annotations), affected, counts, deep);
+        report.recorded_location = table.paths.moved.then(|| table.paths.recorded.clone());
+        let missing =
+            report.problems.iter().filter(|problem| problem.kind == ProblemKind::Missing && problem.in_current);
+        if report.fixes.iter().any(|fix| matches!(fix, Request::Repair { .. }))
+            && let Err(away) = table.ensure_storage_present(missing.map(|problem| problem.path.as_str()))
+        {
+            // Each of the fixes would give up rows that may not be lost.
+            report.fixes.clear();
+            let (severity, path) = (Severity::Critical, table.paths.folder.to_string());
+            let cause = Problem {
+                severity,
+                kind: ProblemKind::Missing,
+                path,
+                message: away.message,
+                snapshots: 0,
+                in_current: true,
+            };
+            report.problems.insert(0, cause);
+        }
         // An expiry has to read the manifests of the snapshots that it removes.
         if lists.iter().any(Result::is_err) || read.values().any(Result::is_err) {
             report.fixes.retain(|fix| !matches!(fix, Request::Expire(_)));
@@ -154,6 +173,7 @@ fn report(
         .flatten()
         .collect(),
         problems,
+        recorded_location: None,
     }
 }
 

@@ -9,7 +9,7 @@ use crate::spec::reserved::DELETED_FILE_PATH;
 use crate::spec::{
     metadata::TableMetadata,
     partition::{Partition, PartitionField, PartitionSpec},
-    schema::{Primitive, Schema},
+    schema::{Field, Primitive, Schema},
     transform::Transform,
     value::{Encoding, Value},
 };
@@ -98,7 +98,13 @@ fn written_schema(header: Option<&str>, manifest: &ManifestFile, metadata: &Tabl
     if metadata.retyped.is_empty() {
         return None;
     }
-    if let Some(Ok(schema)) = header.map(serde_json::from_str) {
+    // DuckDB has put the schema of the manifest itself there.
+    let is_tables = |field: &Field| {
+        metadata.schemas.iter().any(|schema| schema.field(field.id).is_some_and(|own| own.name == field.name))
+    };
+    if let Some(Ok(schema)) = header.map(serde_json::from_str::<Schema>)
+        && schema.fields.iter().any(is_tables)
+    {
         return Some(schema);
     }
     metadata.schema_by_id(metadata.snapshot(manifest.added_snapshot_id?)?.schema_id?).cloned()

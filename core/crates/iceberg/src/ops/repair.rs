@@ -84,34 +84,36 @@ pub(super) fn plan(table: &Table, branch: Option<&str>) -> Result<Draft> {
     }))
 }
 
-/// Refuses to take files for lost whose whole storage is away, as when a volume is not mounted.
-pub(crate) fn ensure_storage_present<'a>(table: &Table, missing: impl Iterator<Item = &'a str>) -> Result<()> {
-    let data_folder = table.paths.locate(&table.write_folder("data")).ok();
-    let mut folders = BTreeSet::new();
-    for path in missing {
-        let file = table.paths.locate(path)?;
-        if !file.is_remote()
-            && let Some(link) = file.as_path().ancestors().find(|place| place.is_symlink() && !place.exists())
-        {
-            return Err(Error::refused(format!(
-                "{} is a link that leads nowhere, as when a volume is not mounted, so its files may not be lost. \
-                 Mount it or, if they are gone for good, remove the link.",
-                link.display()
-            )));
+impl Table {
+    /// Refuses to take files for lost whose whole storage is away, as when a volume is not mounted.
+    pub(crate) fn ensure_storage_present<'a>(&self, missing: impl Iterator<Item = &'a str>) -> Result<()> {
+        let data_folder = self.paths.locate(&self.write_folder("data")).ok();
+        let mut folders = BTreeSet::new();
+        for path in missing {
+            let file = self.paths.locate(path)?;
+            if !file.is_remote()
+                && let Some(link) = file.as_path().ancestors().find(|place| place.is_symlink() && !place.exists())
+            {
+                return Err(Error::refused(format!(
+                    "{} is a link that leads nowhere, as when a volume is not mounted, so its files may not be lost. \
+                     Mount it or, if they are gone for good, remove the link.",
+                    link.display()
+                )));
+            }
+            folders.insert(
+                data_folder.clone().filter(|folder| file.is_within(folder)).unwrap_or_else(|| above_partitions(&file)),
+            );
         }
-        folders.insert(
-            data_folder.clone().filter(|folder| file.is_within(folder)).unwrap_or_else(|| above_partitions(&file)),
-        );
-    }
-    for folder in folders {
-        if table.store().children(&folder)?.is_empty() {
-            return Err(Error::refused(format!(
-                "{folder} is absent or empty, as when a volume is not mounted, so its files may not be lost. \
-                 Mount it or, if they are gone for good, put any file into that folder and plan again."
-            )));
+        for folder in folders {
+            if self.store().children(&folder)?.is_empty() {
+                return Err(Error::refused(format!(
+                    "{folder} is absent or empty, as when a volume is not mounted, so its files may not be lost. \
+                     Mount it or, if they are gone for good, put any file into that folder and then repair the table."
+                )));
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 /// The folder that an imported file lies in, without those that are named after its partition.
@@ -132,7 +134,7 @@ fn dead_entries(table: &Table, branch: &str) -> Result<(Vec<DataFile>, u64)> {
     let (data, deletes): (Vec<_>, Vec<_>) =
         absent.collect::<Result<Vec<_>>>()?.into_iter().flatten().partition(|entry| entry.file.is_data());
 
-    ensure_storage_present(table, data.iter().chain(&deletes).map(|entry| entry.file.path.as_str()))?;
+    table.ensure_storage_present(data.iter().chain(&deletes).map(|entry| entry.file.path.as_str()))?;
 
     let index = DeleteIndex::new(&inventory, &table.metadata);
     let gone: HashSet<_> = data.iter().map(|entry| &entry.file.path).collect();

@@ -89,6 +89,7 @@ impl<'a> Producer<'a> {
         };
         let sequence = if metadata.format_version > 1 { metadata.last_sequence_number + 1 } else { 0 };
 
+        let schema_id = self.schema_id(metadata, parent)?;
         let mut manifests = self.added_manifests(table)?;
         manifests.extend(self.rewritten_manifests(table, parent)?);
         let mut carried = self.carried_manifests(table, parent)?;
@@ -101,7 +102,7 @@ impl<'a> Producer<'a> {
 
         let summary = summary::of(metadata, &self.change, parent)?;
         let mut snapshot = json!({"snapshot-id": self.id, "timestamp-ms": at_ms, "summary": summary});
-        snapshot["schema-id"] = metadata.schema().schema_id.into();
+        snapshot["schema-id"] = schema_id.into();
         let parent_id = parent.map_or_else(|| "null".to_owned(), |parent| parent.id.to_string());
         let mut header = vec![("snapshot-id", self.id.to_string()), ("parent-snapshot-id", parent_id)];
         header.push(("format-version", metadata.format_version.to_string()));
@@ -150,6 +151,23 @@ impl<'a> Producer<'a> {
         let manifests = self.added_manifests.iter().flatten().chain(&self.rewritten.1).chain(&self.merged);
         self.staging
             .withdraw(table, manifests.map(|manifest| &manifest.path).chain(&self.last_list).map(String::as_str));
+    }
+
+    /// The current schema, except on a branch from before a column's type was replaced, whose files need their own.
+    fn schema_id(&self, metadata: &TableMetadata, parent: Option<&Snapshot>) -> Result<i32> {
+        let current = metadata.schema();
+        let Some(written) = parent.and_then(|parent| metadata.schema_by_id(parent.schema_id?)) else {
+            return Ok(current.schema_id);
+        };
+        match metadata.replaced_column(written, current) {
+            None => Ok(current.schema_id),
+            Some(column) if self.change.added.iter().any(DataFile::is_data) => Err(Error::refused(format!(
+                "The branch {} is from before the column {column} got another type, so no engine could read its files \
+                 together with new ones. Nothing changed. Write to a branch that started since.",
+                self.change.branch
+            ))),
+            Some(_) => Ok(written.schema_id),
+        }
     }
 
     fn added_manifests(&mut self, table: &Table) -> Result<Vec<ManifestFile>> {

@@ -135,15 +135,19 @@ impl<'a> Pruner<'a> {
                 let spec = metadata.spec_by_id(manifest.spec_id)?;
                 let summaries = manifest.partitions.as_ref().filter(|all| all.len() == spec.fields.len())?;
                 computed(Some(spec)).find_map(|(position, field)| {
-                    failing(Some(field), Some(summarised(&summaries[position], field.result_type.as_ref()?)))
+                    failing(
+                        Some(field),
+                        Some(summarised(&summaries[position], &field.transform.result_type(Some(source))?)),
+                    )
                 })
             }
             Subject::Partition(partition) => computed(metadata.spec_of(partition)).find_map(|(position, field)| {
                 if is_retyped && !partitions_alike(field, metadata.type_under(partition.former_schema, id)?, &wanted) {
                     return None;
                 }
-                let (value, kind) = (partition.values.get(position)?.as_ref(), field.result_type.as_ref()?);
-                failing(Some(field), value.is_none_or(|value| value.is_of(kind)).then(|| Spread::only(value)))
+                let (value, kind) =
+                    (partition.values.get(position)?.as_ref(), field.transform.result_type(Some(source))?);
+                failing(Some(field), value.is_none_or(|value| value.is_of(&kind)).then(|| Spread::only(value)))
             }),
             Subject::File(file) | Subject::RowGroup { file, .. } if is_constant(file) => None,
             Subject::File(file) => {

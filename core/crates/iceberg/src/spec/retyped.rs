@@ -6,9 +6,12 @@ use std::{collections::HashMap, mem::discriminant};
 use super::{
     metadata::TableMetadata,
     partition::{Partition, PartitionField, PartitionSpec},
-    schema::{Primitive, Schema, Type},
+    schema::{Field, Placed, Primitive, Schema, Type},
     transform::Transform,
 };
+
+/// The type of a column that is read under several at once, which gives its values as text.
+pub(crate) const MIXED: &str = "mixed";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Retyped {
@@ -105,6 +108,26 @@ impl TableMetadata {
         if differs { self.schema_like(written, &columns) } else { None }
     }
 
+    /// The first column whose files, as `written`, no engine could read under `wanted`.
+    pub(crate) fn replaced_column(&self, written: &Schema, wanted: &Schema) -> Option<String> {
+        if written.schema_id == wanted.schema_id {
+            return None;
+        }
+        for Placed { field: then, path, .. } in written.walk() {
+            let Some(now) = wanted.field(then.id) else { continue };
+            let mut partition_fields =
+                self.specs.iter().flat_map(|spec| &spec.fields).filter(|field| field.source_id == Some(then.id));
+            // Version 3 promotes a date to a timestamp, where that changes no partition value.
+            let is_promoted = self.format_version > 2
+                && then.kind.reads_as(&now.kind)
+                && partition_fields.all(|field| partitions_alike(field, &then.kind, &now.kind));
+            if is_wider(&then.kind, &now.kind) || !(is_promoted || are_alike(&then.kind, &now.kind)) {
+                return Some(path);
+            }
+        }
+        None
+    }
+
     fn schema_like(&self, written: &Schema, columns: &[i32]) -> Option<i32> {
         let agrees = |schema: &Schema, id: i32| match (schema.field(id), written.field(id)) {
             (Some(listed), Some(then)) => are_alike(&listed.kind, &then.kind),
@@ -113,6 +136,35 @@ impl TableMetadata {
         let schema = self.schemas_newest_first().find(|schema| columns.iter().all(|id| agrees(schema, *id)))?;
         Some(schema.schema_id)
     }
+}
+
+impl Schema {
+    /// This schema, with types under which rows of `other` can be read too.
+    pub(crate) fn also_fitting(&self, other: &Self) -> Self {
+        fn fit(field: &mut Field, other: &Schema) {
+            match other.field(field.id).map(|theirs| &theirs.kind) {
+                Some(theirs) if !theirs.reads_as(&field.kind) => {
+                    field.kind = Type::Primitive(Primitive::Opaque(MIXED.to_owned()));
+                }
+                Some(theirs) if is_wider(theirs, &field.kind) => field.kind = theirs.clone(),
+                _ => {}
+            }
+            let children = match &mut field.kind {
+                Type::Primitive(_) => &mut [],
+                Type::Struct(children) => children.as_mut_slice(),
+                Type::List(element) => std::slice::from_mut(&mut **element),
+                Type::Map(pair) => pair.as_mut_slice(),
+            };
+            children.iter_mut().for_each(|child| fit(child, other));
+        }
+        let mut fitting = self.clone();
+        fitting.fields.iter_mut().for_each(|field| fit(field, other));
+        fitting
+    }
+}
+
+fn is_wider(one: &Type, other: &Type) -> bool {
+    matches!((one.primitive(), other.primitive()), (Some(one), Some(other)) if one != other && other.promotes_to(one))
 }
 
 impl Type {
@@ -139,6 +191,10 @@ fn are_alike(one: &Type, other: &Type) -> bool {
     match (one.primitive(), other.primitive()) {
         // Such a column has only nulls, and may become anything.
         (Some(kind), _) | (_, Some(kind)) if is_unknown(kind) => true,
+        // PyIceberg promotes these into each other, and they have the same bytes.
+        (Some(Primitive::String | Primitive::Binary), Some(Primitive::String | Primitive::Binary))
+        | (Some(Primitive::Fixed(16) | Primitive::Uuid), Some(Primitive::Fixed(16) | Primitive::Uuid)) => true,
+        (Some(Primitive::Timestamp { nanos, .. }), Some(Primitive::Timestamp { nanos: same, .. })) => nanos == same,
         (Some(one), Some(other)) => one.promotes_to(other) || other.promotes_to(one),
         _ => discriminant(one) == discriminant(other),
     }

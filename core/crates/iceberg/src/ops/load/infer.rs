@@ -43,8 +43,8 @@ fn kind(field: &Field, name: &str, version: u8) -> Result<Json, String> {
         }
         D::Boolean => Primitive::Boolean,
         D::Int8 | D::Int16 | D::Int32 | D::UInt8 | D::UInt16 => Primitive::Int,
-        D::Int64 | D::UInt32 => Primitive::Long,
-        D::Float32 => Primitive::Float,
+        D::Int64 | D::UInt32 | D::UInt64 => Primitive::Long,
+        D::Float16 | D::Float32 => Primitive::Float,
         D::Float64 => Primitive::Double,
         D::Decimal128(precision, scale @ 0..) => Primitive::Decimal { precision: *precision, scale: *scale as u8 },
         D::Date32 => Primitive::Date,

@@ -9,12 +9,12 @@ use lakeward_model::{
 use lakeward_rows::{Packing, ParquetReader, UnnamedZone};
 use lakeward_storage::{Location, Monitor, Stamp};
 
-use super::zones;
+use super::{folders::Folders, zones};
 use crate::ops::{Fingerprint, compact::table_target_bytes, preview};
 use crate::{
     Table,
     commit::Staging,
-    data::{DataWriter, Gatherer, Partitioner, Projector, WriteOptions},
+    data::{DataWriter, Gatherer, Partitioner, Projector, RowOrder, WriteOptions},
     manifest::DataFile,
 };
 
@@ -22,6 +22,7 @@ pub(super) struct Input {
     file: Location,
     stamp: Stamp,
     rows: u64,
+    folders: Folders,
 }
 
 /// Files whose columns fit a table.
@@ -31,6 +32,8 @@ pub(super) struct Inputs {
     absent: Vec<String>,
     /// The timestamps that gain or lose their zone.
     rezoned: BTreeSet<String>,
+    /// The names in folders like `dt=2026-12-24` that the table has no column for.
+    unloaded: BTreeSet<String>,
 }
 
 impl Inputs {
@@ -40,8 +43,12 @@ impl Inputs {
             return Err(Error::invalid("Give the Parquet files to load."));
         }
         let (layout, _) = layout(table)?;
-        let (mut inputs, mut seen) =
-            (Self { files: Vec::new(), absent: Vec::new(), rezoned: BTreeSet::new() }, HashSet::new());
+        WriteOptions::of(table)?;
+        RowOrder::of_table(&table.metadata, layout.schema.fields())?;
+        let (mut inputs, mut seen) = (
+            Self { files: Vec::new(), absent: Vec::new(), rezoned: BTreeSet::new(), unloaded: BTreeSet::new() },
+            HashSet::new(),
+        );
         for path in paths {
             let file = real_file(path)?;
             if !seen.insert(file.clone()) {
@@ -54,6 +61,9 @@ impl Inputs {
                 .next()
                 .transpose()?;
             let first = first.unwrap_or_else(|| arrow_array::RecordBatch::new_empty(reader.schema().clone()));
+            let folders = Folders::of(path, reader.schema().fields());
+            inputs.unloaded.extend(folders.unknown(&layout).cloned());
+            let first = folders.add_to(&first, &layout).map_err(|cause| misfit(&file, cause))?;
             layout.input(&first).map_err(|cause| misfit(&file, cause))?;
             let lacking = layout
                 .fields
@@ -62,7 +72,7 @@ impl Inputs {
                 .filter(|name| first.column_by_name(name).is_none() && !inputs.absent.contains(name));
             inputs.absent.extend(lacking.cloned().collect::<Vec<_>>());
             inputs.rezoned.extend(zones::differing(reader.schema().fields(), layout.schema.fields()));
-            inputs.files.push(Input { file, stamp, rows: reader.rows() });
+            inputs.files.push(Input { file, stamp, rows: reader.rows(), folders });
         }
         Ok(inputs)
     }
@@ -104,6 +114,15 @@ impl Inputs {
                 "Times without a zone are taken as UTC. If they are local times, convert them first.",
             )
         });
+        let unloaded = (!self.unloaded.is_empty()).then(|| {
+            Warning::new(
+                format!(
+                    "The files' folders give {}, which the table lacks.",
+                    Vec::from_iter(self.unloaded.clone()).join(", ")
+                ),
+                "Those values are not loaded. To keep them, add the columns first.",
+            )
+        });
         Preview {
             figures: vec![
                 Figure::new(
@@ -118,7 +137,7 @@ impl Inputs {
                     "of the new files",
                 ),
             ],
-            warnings: absent.into_iter().chain(rezoned).collect(),
+            warnings: absent.into_iter().chain(rezoned).chain(unloaded).collect(),
             checks: vec![
                 "Columns are matched by name, and no value is rounded or cut".to_owned(),
                 "If any row does not fit, nothing is committed".to_owned(),
@@ -133,15 +152,18 @@ impl Inputs {
 
     pub(super) fn write(&self, table: &Table, staging: &Staging, monitor: &dyn Monitor) -> Result<Vec<DataFile>> {
         let ((layout, partitioner), options) = (layout(table)?, WriteOptions::of(table)?);
+        let order = RowOrder::of_table(&table.metadata, layout.schema.fields())?;
         let advance = |rows: u64| monitor.proceed().map(|()| monitor.advance(rows));
         let mut gatherer = Gatherer::new(&layout.schema, table.memory_bytes() / 3)?;
         monitor.step("Reading rows", self.rows());
-        for Input { file, stamp, rows } in &self.files {
+        for Input { file, stamp, rows, folders } in &self.files {
             let reader = ParquetReader::open(table.source_store(), file, stamp.size)?.rebased(UnnamedZone::Refuse);
             for batch in reader.batches(&Vec::from_iter(0..reader.schema().fields().len()), 0..*rows)? {
-                let batch = layout.input(&batch?).map_err(|cause| misfit(file, cause))?;
+                let batch = folders.add_to(&batch?, &layout).and_then(|batch| layout.input(&batch));
+                let batch = batch.map_err(|cause| misfit(file, cause))?;
                 let partitions = partitioner.partitions(&batch)?;
-                gatherer.push(&batch, |row| (&partitions[row], &[]))?;
+                let keys = order.as_ref().map(|order| order.keys(&batch)).transpose()?.unwrap_or_default();
+                gatherer.push(&batch, |row| (&partitions[row], keys.get(row).map_or(&[][..], Vec::as_slice)))?;
                 advance(batch.num_rows() as u64)?;
             }
             if table.source_store().stamp(file)? != *stamp {
@@ -159,6 +181,9 @@ impl Inputs {
             advance,
             &mut files,
         )?;
+        for file in &mut files {
+            file.sort_order_id = order.as_ref().and_then(|order| order.order_id);
+        }
         match files.iter().map(|file| file.rows).sum::<u64>() {
             written if written == self.rows() => Ok(files),
             written => Err(Error::failed(format!(

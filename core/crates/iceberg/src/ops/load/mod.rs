@@ -1,6 +1,7 @@
 //! Loads the rows of local Parquet files: into a table, or into one that is created with them.
 //! The rows are written anew, so the table never depends on those files.
 
+mod folders;
 mod infer;
 mod inputs;
 mod zones;
@@ -162,7 +163,8 @@ impl TableHandle {
         let format_version = request.format_version.unwrap_or(2);
         let stored = ParquetReader::open(&self.context.store, &first, u64::MAX)?.schema().clone();
         let unusable = |cause| Error::refused(format!("A table cannot be made from {first}: {cause}."));
-        let fields = infer::fields(stored.fields(), format_version).map_err(unusable)?;
+        let fields = infer::fields(&folders::with_inferred(stored.fields(), &request.files), format_version)
+            .map_err(unusable)?;
         let flat = TableDefinition {
             format_version,
             fields,

@@ -1,6 +1,7 @@
 //! Reads a table's manifest lists and manifests, through its cache.
 
 mod cut_lists;
+mod recount;
 
 use std::sync::Arc;
 
@@ -8,8 +9,7 @@ use lakeward_model::{Error, Result};
 
 use super::Table;
 use crate::{
-    data::StoredFile,
-    manifest::{self, Depth, Entry, ManifestFile, UNCOUNTED},
+    manifest::{self, Depth, Entry, ManifestFile},
     spec::snapshot::Snapshot,
 };
 
@@ -63,10 +63,7 @@ impl Table {
         let file = self.paths.locate(&manifest.path)?;
         let mut entries = manifest::decode_manifest(&self.store().get(&file)?, manifest, &self.metadata, depth)
             .map_err(|cause| Error::unreadable(&file, cause))?;
-        for entry in entries.iter_mut().filter(|entry| entry.file.rows == UNCOUNTED) {
-            // A file that has been taken out may be gone.
-            entry.file.rows = if entry.is_live() { StoredFile::count_rows(self, &entry.file)? } else { 0 };
-        }
+        self.recount(&mut entries)?;
         Ok(entries)
     }
 }
