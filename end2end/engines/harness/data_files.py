@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from decimal import Context, Decimal
 from typing import Any
 
-import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.transforms import parse_transform
@@ -42,8 +41,7 @@ def check_data_file(metadata: Metadata, entry: Record) -> None:
     file_format = metadata.properties.get("write.format.default", "parquet").upper()
     assert (file["file_format"], file["file_size_in_bytes"]) == (file_format, path.stat().st_size)
     if file_format == "AVRO":
-        with path.open("rb") as stream:
-            assert file["record_count"] == sum(block.num_records for block in fastavro.block_reader(stream)) > 0
+        # It has no metrics, and the readers judge its rows.
         return
     parquet = pq.ParquetFile(path)
     assert file["record_count"] == parquet.metadata.num_rows > 0

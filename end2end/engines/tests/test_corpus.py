@@ -8,7 +8,7 @@ import pytest
 
 from harness.cli import APPLY, REFUSED
 from harness.corpus import FIGURES, each_of, left_alone, published, writable_copy
-from harness.metadata import LINEAGE
+from harness.metadata import LINEAGE, read_avro
 from harness.readers import read_duckdb, read_files, read_pyiceberg
 from harness.table import Table
 from harness.values import assert_same_rows, multiset
@@ -107,12 +107,18 @@ def test_compaction_stores_the_lineage_that_a_scan_showed(copy):
     before = copy.scan("--columns", ",".join(LINEAGE))
     assert len({row["_row_id"] for row in before} - {None}) == len(before)
     metadata = copy.compact("--rewrite-all").after.metadata
-    files = [pq.read_table(metadata.path(file["file_path"]), columns=list(LINEAGE)) for file in metadata.data_files()]
-    assert_same_rows(multiset(row for file in files for row in file.to_pylist()), multiset(before), "lineage")
+    stored = []
+    for path in (metadata.path(file["file_path"]) for file in metadata.data_files()):
+        rows = read_avro(path) if path.suffix == ".avro" else pq.read_table(path, columns=list(LINEAGE)).to_pylist()
+        stored += [{name: row[name] for name in LINEAGE} for row in rows]
+    assert_same_rows(multiset(stored), multiset(before), "lineage")
 
 
 @tables(is_compactable)
 def test_scan_and_compaction_keep_the_values_that_other_readers_see(copy, name):
+    if copy.metadata().properties.get("write.format.default") == "orc":
+        assert "write.format.default" in copy.refusal("compact", "--rewrite-all", "--moved")
+        copy.json("evolve", "SET TBLPROPERTIES ('write.format.default' = 'parquet')", "--moved", *APPLY)
     outcome = copy.compact("--rewrite-all", "--verify")
     assert outcome.after.rows[None].total() == TABLES[name]["rows"]
     assert outcome.after.metadata.delete_files() == []
