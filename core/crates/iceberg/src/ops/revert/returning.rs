@@ -14,7 +14,7 @@ use super::{differing, doubles::Visit};
 use crate::{
     Table,
     commit::Staging,
-    data::{DataWriter, Flow, Projector, WriteOptions, is_readable, new_data_path},
+    data::{DataWriter, Flow, Projector, WriteOptions, ensure_placeable, is_readable, new_data_path},
     deletes::{Applicable, DeleteIndex, Deletes, FileDeletes},
     inventory::Inventory,
     manifest::{DataFile, Entry},
@@ -111,7 +111,11 @@ impl Returning {
         parts.sort_by(|a, b| {
             (&a.entry.file.partition, &a.entry.file.path).cmp(&(&b.entry.file.partition, &b.entry.file.path))
         });
+        if !parts.is_empty() {
+            ensure_placeable(table)?;
+        }
         if parts.iter().any(|part| part.way != Way::Copy) {
+            WriteOptions::of(table)?;
             layout(table)?;
             if let Some(part) = parts.iter().find(|part| part.way != Way::Copy && !is_readable(&part.entry.file)) {
                 return Err(Error::refused(format!(

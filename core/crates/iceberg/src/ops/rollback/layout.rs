@@ -53,6 +53,20 @@ pub(super) fn at(table: &Table, snapshot: &Snapshot) -> Result<LayoutIds> {
     Ok(LayoutIds { schema: schema.schema_id, spec, sort_order: if fits { sort_order } else { 0 } })
 }
 
+/// Refuses a target whose files no engine could read under the schema that the table would have.
+pub(super) fn ensure_readable(metadata: &TableMetadata, target: &Snapshot, restored: Option<LayoutIds>) -> Result<()> {
+    let written = target.schema_id.and_then(|id| metadata.schema_by_id(id));
+    let schema = restored.and_then(|layout| metadata.schema_by_id(layout.schema)).unwrap_or(metadata.schema());
+    match written.and_then(|written| metadata.replaced_column(written, schema)) {
+        Some(column) => Err(Error::refused(format!(
+            "The column {column} had another type in snapshot {}, so its rows could not be read. \
+             Roll main back to it and restore the schema of that time too.",
+            target.id
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// What making `wanted` current would change. Files that other branches hold must stay readable.
 pub(super) fn restore(metadata: &TableMetadata, wanted: LayoutIds) -> Result<(Vec<Update>, Vec<Edit>)> {
     let gone = || Error::refused("The table no longer lists the schema or the partition spec of that time.");

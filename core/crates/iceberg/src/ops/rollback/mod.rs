@@ -79,6 +79,7 @@ pub(super) fn plan(
     };
     let layout = layout.filter(|wanted| *wanted != metadata.layout_ids());
     let restored = layout.map(|wanted| layout::restore(metadata, wanted)).transpose()?.unwrap_or_default().1;
+    layout::ensure_readable(metadata, to, layout)?;
     if let Some(tag) = &confirmation.tag {
         new_ref(metadata, tag, RefKind::Tag, head.id)?;
     }
