@@ -104,7 +104,7 @@ impl Inspector {
         let partitions: BTreeSet<_> = added.iter().chain(&removed).map(|listed| &listed.entry.file.partition).collect();
         let pairs = partitions
             .iter()
-            .map(|p| self.table.metadata.spec_by_id(p.spec_id).map(|spec| spec.pairs(p)).unwrap_or_default());
+            .map(|p| self.table.metadata.spec_of(p).map(|spec| spec.pairs(p)).unwrap_or_default());
         let shared = pairs.reduce(|shared, pairs| shared.into_iter().filter(|pair| pairs.contains(pair)).collect());
         let [(added_totals, added), (removed_totals, removed)] = [added, removed].map(|mut files| {
             files.sort_by_key(|listed| (&listed.entry.file.partition, &listed.entry.file.path));

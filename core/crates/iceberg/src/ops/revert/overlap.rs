@@ -16,7 +16,7 @@ pub(super) fn fields<'a>(
     metadata: &'a TableMetadata,
     partition: &'a Partition,
 ) -> impl Iterator<Item = (&'a PartitionField, Pair)> {
-    let all = metadata.spec_by_id(partition.spec_id).into_iter().flat_map(|spec| &spec.fields).zip(&partition.values);
+    let all = metadata.spec_of(partition).into_iter().flat_map(|spec| &spec.fields).zip(&partition.values);
     all.filter(|(field, _)| field.transform != Transform::Void)
         .map(|(field, value)| (field, ((field.source_id, field.transform.to_string()), value.clone())))
 }
