@@ -65,7 +65,8 @@ test.describe("without the islands, which are the same for every table and slow 
   });
 
   for (const { format, title, total, files, commits, tabs } of FORMATS) {
-    test(`every page renders for each ${title} corpus table, in its own words`, async ({ page, serve }) => {
+    test(`every page renders for each ${title} corpus table, in its own words`, async ({ page, serve, expectedStatuses }) => {
+      expectedStatuses.push(409);
       test.skip(!corpus, "LAKEWARD_CORPUS is not set.");
       test.setTimeout(1_200_000);
       const tables = tablesOf(format);
@@ -76,16 +77,19 @@ test.describe("without the islands, which are the same for every table and slow 
       for (const table of tables) {
         await test.step(table.path, async () => {
           const url = `${origin}/tables/${table.path.replaceAll("/", ".")}`;
-          const visited = await visitEveryPage(page, url, async () => {
+          const check = async (): Promise<void> => {
             await expect(valueOf(page, files), page.url()).toHaveText(count(table.data_files));
             await expect(valueOf(page, commits), page.url()).toHaveText(count(table.snapshots));
             await expect(page.getByRole("alert"), page.url()).toHaveCount(0);
             await avoidsIcebergWords(page);
-          });
-          expect(visited).toEqual(expect.arrayContaining([...tabs, "file", "snapshot", "diff"]));
+          };
+          // A diff or a search is refused where it meets log files, also those that have been compacted since.
+          const readsRows = !table.features.includes("mor");
+          const visited = await visitEveryPage(page, url, check, readsRows);
+          expect(visited).toEqual(expect.arrayContaining([...tabs, "file", "snapshot", ...(readsRows ? ["diff"] : [])]));
           expect(visited).not.toContain("refs");
           await page.goto(`${url}/rows?count=1`);
-          if (table.log_files) await expect(page.locator(".notice.warn")).toContainText(/base files/i);
+          if (table.log_files) await expect(page.getByRole("alert")).toContainText("log file");
           else await expect(card(page, "Rows").locator("header")).toContainText(`· ${count(table.rows)} row`);
         });
       }

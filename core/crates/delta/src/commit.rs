@@ -196,6 +196,8 @@ fn serialise(table: &Table, mut proposal: Proposal, provenance: &Provenance) -> 
 fn assign_row_ids(table: &Table, adds: &mut [Add]) -> Result<Option<Domain>> {
     let head = &table.head;
     if !head.protocol.supports("rowTracking") || head.flag("delta.rowTrackingSuspended") == Some(true) {
+        // Ids from before the feature was dropped would collide with those given once it is enabled again.
+        adds.iter_mut().for_each(|add| (add.base_row_id, add.default_row_commit_version) = (None, None));
         return Ok(None);
     }
     let cannot = |cause: String| {

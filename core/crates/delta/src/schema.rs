@@ -54,11 +54,8 @@ impl Schema {
         let field = |json: &Json| {
             let (name, about) = (json["name"].as_str().ok_or("a column of its schema has no name")?, &json["metadata"]);
             let text = |key: &str| about[key].as_str().map(str::to_owned);
-            let stored_name = match self.is_mapped {
-                true => text("delta.columnMapping.physicalName")
-                    .ok_or_else(|| format!("its column {name} has no physical name"))?,
-                false => name.to_owned(),
-            };
+            let physical_name = text("delta.columnMapping.physicalName").filter(|_| self.is_mapped);
+            let stored_name = physical_name.unwrap_or_else(|| name.to_owned());
             let id =
                 about["delta.columnMapping.id"].as_i64().filter(|_| self.is_mapped).and_then(|id| id.try_into().ok());
             // Columns that were there before mapping was switched on keep their names as physical ones.

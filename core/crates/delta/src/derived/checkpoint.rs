@@ -28,6 +28,8 @@ pub(crate) fn ensure_writable(snapshot: &Snapshot) -> Result<()> {
     }
     snapshot.file_retention_ms()?;
     snapshot.transaction_retention_ms()?;
+    snapshot.switch("delta.checkpoint.writeStatsAsJson", true)?;
+    snapshot.switch("delta.checkpoint.writeStatsAsStruct", false)?;
     snapshot.parquet_settings(CODEC).map(drop)
 }
 

@@ -2,6 +2,7 @@
 
 mod evolution;
 mod project;
+mod promotion;
 mod prune;
 
 use std::{
@@ -13,7 +14,7 @@ use arrow_array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOp
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{ArrowError, DataType, Fields, Schema, SchemaRef};
 use arrow_select::{filter::filter_record_batch, take::take};
-use lakeward_model::{Error, Result, RowColumn, RowsQuery};
+use lakeward_model::{Error, Format, Result, RowColumn, RowsQuery};
 use lakeward_rows::{Column, Filter, ParquetReader, UnnamedZone, arrow_error};
 use lakeward_storage::Location;
 use project::{Matching, conform, position, stored_id};
@@ -115,6 +116,10 @@ impl<'a> Reader<'a> {
             tested.extend(path.map(|path| (column.clone(), path)));
         }
         Ok(Self { about, definition, all: schema_of(&fields), schema, fields, filter, tested })
+    }
+
+    fn promotes_by_text(&self) -> bool {
+        self.about.format == Format::Hudi
     }
 
     pub(crate) fn is_filtered(&self) -> bool {
@@ -254,7 +259,11 @@ impl<'a> Reader<'a> {
         own: &Definition,
     ) -> Result<RecordBatch, ArrowError> {
         let rows = stored.num_rows();
-        let matching = Matching { by_id: own.matches_by_id, converts: !std::ptr::eq(own, self.definition) };
+        let matching = Matching {
+            by_id: own.matches_by_id,
+            converts: !std::ptr::eq(own, self.definition),
+            promotes_by_text: self.promotes_by_text(),
+        };
         let column = |(at, source): (usize, &Source)| match source {
             Source::Stored(from, field) => {
                 conform(stored.column(*from), field, self.all.field(at).data_type(), matching)

@@ -8,6 +8,7 @@ use arrow_schema::{ArrowError, DataType, FieldRef, Fields};
 use lakeward_rows::unshredded;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
+use super::promotion::{by_text, is_by_text};
 use crate::{Field, Kind, values::cast};
 
 #[derive(Clone, Copy)]
@@ -15,6 +16,7 @@ pub(super) struct Matching {
     pub(super) by_id: bool,
     /// The file belongs to another version than the wanted columns, and may have had any other types there.
     pub(super) converts: bool,
+    pub(super) promotes_by_text: bool,
 }
 
 /// Where a field is among those that a file stores side by side.
@@ -73,6 +75,7 @@ pub(super) fn conform(
             let columns = fields.iter().map(column).collect::<Result<_, _>>()?;
             Arc::new(StructArray::try_new(fields.clone(), columns, array.nulls().cloned())?)
         }
+        (Kind::Primitive(..), ..) if matching.promotes_by_text && is_by_text(stored, wanted) => by_text(array, wanted)?,
         (Kind::Primitive(..), ..) if is_readable_as(stored, wanted) => cast(array, wanted)?,
         (Kind::Primitive(..), DataType::Utf8, _) if matching.converts => as_text(array)?,
         (Kind::Primitive(..), ..) if matching.converts => {

@@ -3,7 +3,7 @@
 use arrow_schema::{DataType, Fields};
 use lakeward_rows::{Condition, RowGroup, Spread, value_text};
 
-use super::{Reader, project::position};
+use super::{Reader, project::position, promotion::is_by_text};
 use crate::{Definition, Field, File, value_of};
 
 /// The condition that rules something out, and the evidence.
@@ -40,7 +40,11 @@ impl Reader<'_> {
                 names.push(found.name().clone());
                 kind = found.data_type().clone();
             }
-            Some(group.spread(&names, &kind, path.last()?.arrow().data_type()))
+            let wanted = path.last()?.arrow();
+            if self.promotes_by_text() && is_by_text(&kind, wanted.data_type()) {
+                return None;
+            }
+            Some(group.spread(&names, &kind, wanted.data_type()))
         })
     }
 
