@@ -44,6 +44,12 @@ class Lakeward:
         assert len(rows) == written
         return rows
 
+    def acknowledge_all(self, *table: object) -> None:
+        """Accepts every suspicious change, so that no clean-up keeps the way back from it."""
+        while keys := {each["history_key"] for each in self.json("show", *table)["findings"]} - {None}:
+            for key in keys:
+                self.json("acknowledge", *table, key, "--reason", "planned")
+
     def apply(self, plan: Any) -> Any:
         """Runs the command that the plan prints, which is refused unless it gives the same plan."""
         program, *arguments = shlex.split(plan["command"])

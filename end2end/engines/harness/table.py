@@ -132,7 +132,8 @@ class Table:
         return self._move_main(("--undo", rollback.job["id"]), rollback.before.metadata.head)
 
     def expire(self, *options: object) -> Outcome:
-        """Without options, expires as much as the table's refs allow."""
+        """Without options, expires as much as the table's refs allow. Suspicious changes are accepted first."""
+        self.lakeward.acknowledge_all(*self.address)
         outcome = self.apply("expire", *(options or ("--older-than", "0s")))
         before, after = outcome.before, outcome.after
         check_commit(before.metadata, after.metadata, expiry=True)

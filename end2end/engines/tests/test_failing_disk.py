@@ -77,7 +77,7 @@ def test_a_catalog_in_a_tables_folder_does_not_become_an_orphan(assert_spared, l
 def test_an_expiry_does_not_miss_the_catalog_of_a_twin(assert_spared, warehouse, writer, tmp_path):
     second, config = Warehouse(tmp_path / "second"), tmp_path / "lakeward.toml"
     second.catalog.register_table("db.twin", writer.metadata_location)
-    writer.delete()
+    append(writer, events([2]))
     config.write_text(f'[sources.old]\nuri = "{warehouse.uri}"\n[sources.new]\nuri = "{second.folder}"\n')
     command = ("expire", "old.db.t", "--config", config, "--older-than", "0s")
     for path in (second.database, second.folder):

@@ -42,17 +42,17 @@ def test_a_table_that_two_catalogs_have_is_not_cleaned_through_either(lakeward, 
 def test_nothing_expires_while_another_catalog_is_down(lakeward, warehouse, tmp_path):
     writer = warehouse.create(EVENTS)
     append(writer, events([1]))
-    writer.delete()
+    append(writer, events([2]))
     (tmp_path / "broken.db").write_text("not a database")
     options = [*sources(tmp_path, prod=warehouse.uri, other=tmp_path / "broken.db"), "--older-than", "0s"]
     error = lakeward.json("expire", "prod.db.t", *options, exit_code=REFUSED)["error"]
-    assert "whether other has this table too" in error["message"]
+    assert "whether a table of other refers" in error["message"]
 
 
 def test_a_catalog_that_is_configured_twice_is_not_taken_for_two(lakeward, warehouse, tmp_path):
     writer = warehouse.create(EVENTS)
     append(writer, events([1]))
-    writer.delete()
+    append(writer, events([2]))
     config = sources(tmp_path, named=warehouse.uri, found=warehouse.folder)
     assert lakeward.json("expire", "named.db.t", *config, "--older-than", "0s", *APPLY)["receipt"]["expire"]["expired"]
 

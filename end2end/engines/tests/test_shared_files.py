@@ -160,7 +160,8 @@ def test_a_vacuum_leaves_the_files_of_a_shallow_clone(lakeward, tmp_path, place)
 
     assert outcome.vanished == unshared
     assert "clone" in kept_for_others(outcome.plan)[0]
-    assert multiset(Writer(clone).open().to_pyarrow_table().to_pylist()) == multiset(events([1]))
+    # deltalake does not follow absolute paths.
+    assert lakeward.scan(clone, "--set", "lakeward.allowed-locations=*") == events([1])
 
 
 def test_a_vacuum_leaves_a_file_that_an_iceberg_table_imported(lakeward, warehouse, tmp_path):

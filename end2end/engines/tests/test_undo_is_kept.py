@@ -32,7 +32,7 @@ def test_a_wipe_can_be_reverted_after_an_expiry(wiped):
 
     assert outcome.after.metadata.snapshots.keys() == {commits[name] for name in ("before", "bad", "later")}
     assert str(commits["bad"]) in kept_for_undo(outcome.plan)[0]
-    assert "suspicious" in table.refusal("expire", "--snapshot-id", commits["before"])
+    assert "suspicious" in table.refusal("expire", *NOW, "--snapshot-id", commits["before"])
     table.change("revert", commits["bad"])
     table.assert_rows(events([*range(10), 20]))
     assert table.apply("expire", *NOW).after.metadata.snapshots.keys() == {table.metadata().head}

@@ -86,6 +86,7 @@ class Delta:
         return self._commit("hold", options, self.rows())
 
     def vacuum(self, *options: object) -> Outcome:
+        self.lakeward.acknowledge_all(self.folder)
         outcome = self._without_commit("expire", options)
         assert not outcome.written
         assert [path for path in outcome.vanished if self.log.folder in path.parents] == []
@@ -98,6 +99,7 @@ class Delta:
         check_checkpoint(self.log, self.log.head)
 
     def clean_log(self, *options: object) -> Outcome:
+        self.lakeward.acknowledge_all(self.folder)
         outcome = self._without_commit("clean-log", options)
         assert all(self.log.folder in path.parents for path in outcome.vanished | outcome.written)
         versions = self.log.versions

@@ -66,7 +66,7 @@ def test_a_denied_delete_is_reported(table, user):
 
     receipt = json.loads(result.stdout)["receipt"]["expire"]
     assert (receipt["deleted_files"], files <= table.files()) == (0, True)
-    assert receipt["failures"]
+    assert (result.returncode, bool(receipt["failures"])) == (FAILED, True)
     table.assert_whole()
 
 

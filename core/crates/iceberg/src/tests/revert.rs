@@ -290,14 +290,15 @@ fn a_failed_write_or_a_damaged_source_leaves_nothing_behind() {
 }
 
 #[test]
-fn an_expiry_warns_of_a_suspicious_commit_until_it_is_taken_back() {
+fn an_expiry_keeps_the_way_back_from_a_suspicious_commit_until_it_is_taken_back() {
     for is_reverted in [true, false] {
         let lake = Lake::new();
         let (good, bad) = (lake.append(0..100), lake.overwrite([1]));
-        assert!(warns(&lake.plan(&expire_all()).unwrap(), "ends the way back"));
+        let plan = || lake.table().plan(&expire_all(), &super::lake::alone(), &Default::default()).unwrap();
+        assert!(warns(&plan(), "the way back") && plan().preview.nothing_to_do);
         lake.run(&if is_reverted { revert(bad) } else { roll_back_to(good) }).unwrap();
         lake.append([100]);
-        assert!(!warns(&lake.plan(&expire_all()).unwrap(), "ends the way back"));
+        assert!(!warns(&plan(), "the way back") && !plan().preview.nothing_to_do);
     }
 }
 
