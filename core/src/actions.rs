@@ -1,9 +1,11 @@
 //! Plans a change, and starts the job that applies it.
 
+use std::time::Duration;
+
 use lakeward_format::{Annotations, Interrupted, Table, plan::Planned};
 use lakeward_model::{
-    Actor, Confirmation, CreateRequest, Error, ErrorKind, Format, Job, JobId, JobState, Permission, Plan, PlanDetail,
-    Progress, Request, Result, TableId, TableStamp, Via, secrets,
+    Actor, Confirmation, CreateRequest, Effect, Error, ErrorKind, Format, Job, JobId, JobState, Permission, Plan,
+    PlanDetail, Progress, Request, Result, TableId, TableStamp, Via, secrets,
 };
 use lakeward_storage::Location;
 
@@ -15,7 +17,6 @@ use crate::{
 };
 
 const LONGEST_REASON: usize = 2000;
-const WRITE_PATHS: [&str; 2] = ["write.data.path", "write.metadata.path"];
 
 impl Lakeward {
     /// Changes nothing. An error says why the request would be refused.
@@ -24,6 +25,7 @@ impl Lakeward {
         self.ensure_allowed(actor, request)?;
         let planned = self.plan_on(&known, request, &Confirmation::default(), None, |_| Ok(()))?;
         self.ensure_writes_allowed(actor, &planned)?;
+        ensure_may_reveal(actor, &known, &planned)?;
         let command = self.spell(&known, request, planned.table.is_moved());
         Ok(Plan {
             needs_approval: !planned.preview.nothing_to_do
@@ -103,17 +105,35 @@ impl Lakeward {
     /// Whoever is at a browser need not be allowed all that the server's own user is.
     pub(crate) fn ensure_allowed(&self, actor: &Actor, request: &Request) -> Result<()> {
         self.ensure_writable()?;
-        self.ensure_paths_allowed(actor, request.local_paths())
+        self.ensure_paths_allowed(actor, request.local_paths())?;
+        self.ensure_may_read_inputs(actor, request)
+    }
+
+    /// Whoever may load a table's file elsewhere could read its rows there.
+    fn ensure_may_read_inputs(&self, actor: &Actor, request: &Request) -> Result<()> {
+        if request.loaded_files().is_empty() || actor.may_everywhere(Permission::Rows) {
+            return Ok(());
+        }
+        let files = request.loaded_files().iter().map(|path| Location::typed(path)).collect::<Result<Vec<_>>>()?;
+        for table in &self.0.sources.whole_listing(Duration::MAX).tables {
+            if !actor.may(Permission::Rows, &table.name)
+                && let Some(folder) = table.folder.clone().or_else(|| table.handle.location().ok())
+                && let Some(file) = files.iter().find(|file| file.is_within(&folder))
+            {
+                return Err(Permission::Rows.lacking(&format!("for the table that {file} belongs to")));
+            }
+        }
+        Ok(())
     }
 
     /// A table property that sends new files to a folder names that folder too.
     pub(crate) fn ensure_writes_allowed(&self, actor: &Actor, planned: &Planned) -> Result<()> {
-        let PlanDetail::Change(detail) = &planned.preview.detail else { return Ok(()) };
-        let edits = detail
-            .edits
-            .iter()
-            .filter(|edit| edit.subject.strip_prefix("property ").is_some_and(|key| WRITE_PATHS.contains(&key)));
-        self.ensure_paths_allowed(actor, edits.filter_map(|edit| edit.after.as_ref()).collect())
+        for effect in effects(planned) {
+            if let Effect::WritesTo(folder) = effect {
+                self.ensure_paths_allowed(actor, vec![folder])?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether the actor may have the server read or write there.
@@ -191,13 +211,28 @@ impl Lakeward {
     }
 }
 
+pub(crate) fn ensure_may_reveal(actor: &Actor, known: &KnownTable, planned: &Planned) -> Result<()> {
+    if effects(planned).contains(&&Effect::RevealsValues) && !actor.may(Permission::Rows, &known.name) {
+        let place = format!("for {}, since every viewer sees the values of a partition field", known.name.full());
+        return Err(Permission::Rows.lacking(&place));
+    }
+    Ok(())
+}
+
+fn effects(planned: &Planned) -> Vec<&Effect> {
+    match &planned.preview.detail {
+        PlanDetail::Change(detail) => detail.edits.iter().filter_map(|edit| edit.effect.as_ref()).collect(),
+        _ => Vec::new(),
+    }
+}
+
 pub(crate) fn checked_reason(reason: &str) -> Result<String> {
     match reason.trim() {
         "" => Err(Error::invalid("Give a reason. It is kept in the audit log.")),
         long if long.chars().count() > LONGEST_REASON => {
             Err(Error::invalid(format!("Keep the reason within {LONGEST_REASON} characters.")))
         }
-        reason => Ok(reason.to_owned()),
+        reason => Ok(secrets::masked(reason)),
     }
 }
 

@@ -9,7 +9,11 @@ use lakeward_model::{
 };
 
 use super::{everywhere, loss::loss, somewhere};
-use crate::{Lakeward, actions::checked_reason, sources::KnownTable};
+use crate::{
+    Lakeward,
+    actions::{checked_reason, ensure_may_reveal},
+    sources::KnownTable,
+};
 
 const LIFE_MS: i64 = text::DAY_MS;
 
@@ -28,6 +32,7 @@ impl Lakeward {
         let reason = checked_reason(&confirmation.reason)?;
         let planned = self.plan_on(&known, request, confirmation, None, |_| Ok(()))?;
         self.ensure_writes_allowed(actor, &planned)?;
+        ensure_may_reveal(actor, &known, &planned)?;
         if planned.preview.nothing_to_do {
             return Err(Error::refused(format!("There is nothing to approve. {}", planned.preview.summary)));
         }
@@ -175,6 +180,7 @@ impl Lakeward {
         confirmation: &Confirmation,
     ) -> Result<()> {
         let (actor, request) = (&job.actor, &job.request);
+        ensure_may_reveal(actor, known, planned)?;
         match (&confirmation.approval, &confirmation.emergency) {
             _ if planned.preview.nothing_to_do => Ok(()),
             (Some(_), Some(_)) => Err(Error::invalid("Give either an approval or an emergency, not both.")),
