@@ -28,7 +28,7 @@ use std::{
     time::Duration,
 };
 
-pub use access::{Access, Identity};
+pub use access::{Access, Identity, local_account};
 pub use audit::verify_bundle;
 pub use jobs::Limits;
 pub use lakeward_engines::{Engine, Login};

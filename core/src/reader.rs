@@ -200,7 +200,7 @@ impl TableReader {
         let filter = filter
             .map(|filter| format!(" where {}", filter.chars().take(LONGEST_FILTER).collect::<String>()))
             .unwrap_or_default();
-        let table = self.table.stamp(&self.known.name.qualified());
+        let table = self.known.stamp(&*self.table);
         let entry = self.lakeward.noting(&self.actor, action, Some(table), format!("{what}{snapshot}{filter}."));
         self.lakeward.note_once(entry, if action == ActionKind::Export { 0 } else { SAME_VIEW_MS })
     }

@@ -41,8 +41,13 @@ pub async fn load_roles() -> Result<Vec<String>, Failure> {
 }
 
 #[server(endpoint = "issue_token", input = Json)]
-pub async fn issue_token(name: String, grants: Vec<Grant>, life_ms: i64) -> Result<(Token, String), Failure> {
-    call(move |lakeward, actor| lakeward.issue_token(actor, &name, &grants, life_ms)).await
+pub async fn issue_token(
+    form: String,
+    name: String,
+    grants: Vec<Grant>,
+    life_ms: i64,
+) -> Result<(Token, String), Failure> {
+    call(move |lakeward, actor| lakeward.issue_token_once(actor, &form, &name, &grants, life_ms)).await
 }
 
 #[server(endpoint = "revoke_token", input = Json)]

@@ -1,6 +1,6 @@
 //! Tokens, and the roles and approval rules of the configuration.
 
-use lakeward_model::{Grant, Permission, Result, Token, input, text};
+use lakeward_model::{ErrorKind, Grant, Permission, Result, Token, input, text};
 use leptos::prelude::*;
 
 use super::LONG_PAGE;
@@ -23,7 +23,10 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let mut typed = Url::new("/access");
     let outcome = match &visit.form {
         Some(form) => Some(act(form).await.unwrap_or_else(|error| {
-            typed.query = form.clone();
+            // A form that was sent twice is not offered a third time.
+            if error.kind != ErrorKind::Stale {
+                typed.query = form.clone();
+            }
             failure(&error)
         })),
         None => None,
@@ -40,7 +43,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let rows = tokens.items.iter().map(|token| cells(&visit, token));
     let tokens =
         card("Tokens", parts![grid(&headings, rows, "No token has been issued."), pager(&visit.url, "page", &tokens)]);
-    let lists = block("wide-aside", columns(parts![tokens, roles], issue_form(&typed)));
+    let lists = block("wide-aside", columns(parts![tokens, roles], issue_form(&visit, &typed)));
     Ok(Screen::new("Access", parts![page_heading("Access", (), ()), outcome, lists]))
 }
 
@@ -56,9 +59,11 @@ async fn act(form: &Fields) -> Result<AnyView> {
         .flat_map(|name| scopes.iter().map(move |scope| format!("{name}@{scope}").parse()))
         .collect::<Result<Vec<_>>>()?;
     let life_ms = input::age(form.get("expires").unwrap_or(USUAL_LIFE))?;
-    let (token, secret) = issue_token(form.text("name").unwrap_or_default(), grants, life_ms).await?;
+    let [shown_at, name] = ["shown_at", "name"].map(|field| form.text(field).unwrap_or_default());
+    let (token, secret) = issue_token(shown_at, name, grants, life_ms).await?;
     let title = format!("Copy the token of {} now. It is not shown again.", token.name);
-    Ok(notice(Tone::Good, title, paragraph("", copyable(secret)), ()))
+    let until = paragraph("", format!("It lasts until {}.", text::time(token.expires_ms)));
+    Ok(notice(Tone::Good, title, parts![paragraph("", copyable(secret)), until], ()))
 }
 
 fn cells(visit: &Visit, token: &Token) -> Vec<AnyView> {
@@ -78,20 +83,23 @@ fn cells(visit: &Visit, token: &Token) -> Vec<AnyView> {
     ]
 }
 
-fn issue_form(typed: &Url) -> AnyView {
+fn issue_form(visit: &Visit, typed: &Url) -> AnyView {
     let roles = [
         ("viewer", "sees metadata"),
         ("auditor", "also the ledger and exports"),
         ("operator", "also makes changes"),
         ("admin", "also issues tokens, releases holds"),
     ];
+    let may_grant_rows = visit.actor.may_somewhere(Permission::Rows);
     let fields = parts![
+        hidden("shown_at", &visit.now_ms().to_string()),
         required_field(typed, "name", "Person or script", "like nightly-upkeep"),
         choice_field(typed, "role", "Role", roles.map(|(role, what)| (role.to_owned(), format!("{role}: {what}")))),
-        text_field(typed, "on", "Sources or namespaces", "all, or like prod.sales, staging"),
-        flag_field(typed, "rows", "May see row values and column bounds"),
+        text_field(typed, "on", "Sources or namespaces", "* for all, or like prod.sales"),
+        may_grant_rows.then(|| flag_field(typed, "rows", "May see row values and column bounds")),
         text_field(typed, "expires", "Expires after", USUAL_LIFE),
         submit("button primary", "Issue the token"),
+        paragraph("muted small", "In approvals, the tokens that you issue count as you, since you see their secrets."),
     ];
     card("Issue a token", post_form(&Url::new("/access"), fields))
 }

@@ -36,7 +36,7 @@ pub(crate) async fn list_page(visit: Visit) -> Result<Screen> {
         views![
             state_badge(approval.state),
             link(&Url::approval(&approval.id), approval.title.clone()),
-            approval.name.qualified(),
+            approval.name.full(),
             approval.reason.clone(),
             muted(approval.author.to_string()),
             age(approval.asked_ms, visit.now_ms()),
@@ -111,10 +111,15 @@ fn about(approval: &Approval) -> AnyView {
     let is_pending = matches!(approval.state, ApprovalState::Waiting | ApprovalState::Approved);
     let targets: Vec<_> = approval.targets.iter().map(ToString::to_string).collect();
     let (request, decision) = (&approval.request, approval.decision.as_ref());
+    let withdrawal = approval.withdrawal.as_ref();
+    let ended_by = if approval.state == ApprovalState::Withdrawn { "Withdrawn by" } else { "Rejected by" };
+    let files = approval.content.iter().flat_map(|content| &content.files);
+    let files: Vec<_> = files.map(|file| paragraph("", mono(format!("{} {}", file.sha256, file.path)))).collect();
     let known = facts([
         ("Table", fact(link(&Url::table(&approval.name.id, ""), approval.name.full()))),
         ("Asks for", fact(mono(format!("{}{}", request.kind().name(), Argument::shell_words(request.arguments()))))),
         ("The plan then", fact(approval.summary.clone())),
+        ("Files, by SHA-256", (!files.is_empty()).then(|| files.into_any())),
         ("Target", (!targets.is_empty()).then(|| mono(targets.join(", ")))),
         (
             "Greatest loss",
@@ -131,6 +136,8 @@ fn about(approval: &Approval) -> AnyView {
             decision.map(|decision| format!("{}, {}", decision.by, text::time(decision.at_ms)).into_any()),
         ),
         ("Their comment", decision.map(|decision| decision.comment.clone().into_any())),
+        (ended_by, withdrawal.map(|ended| format!("{}, {}", ended.by, text::time(ended.at_ms)).into_any())),
+        ("Because", withdrawal.map(|ended| ended.comment.clone().into_any())),
         ("Valid until", is_pending.then(|| text::time(approval.expires_ms).into_any())),
         ("Job", approval.job.as_ref().map(|job| link(&Url::job(job), mono(job.to_string())))),
     ]);
@@ -158,16 +165,14 @@ fn forms(visit: &Visit, approval: &Approval, plan: Option<&Plan>) -> AnyView {
     let is_author = visit.actor.is_same_person(&approval.author);
     let rejection = if is_author { "Withdraw" } else { "Reject" };
     let reject = || folded(format!("{rejection} it"), false, form(Verdict::Reject, "button", rejection));
-    let wait = || paragraph("muted", "You are its author. Send this page's address to a colleague.");
+    let second_person = |verdict, label| match &approval.not_for_you {
+        Some(why) => paragraph("muted", why.clone()),
+        None => form(verdict, "button primary", label),
+    };
     match approval.state {
-        ApprovalState::Overridden => {
-            card("Review", if is_author { wait() } else { form(Verdict::Review, "button primary", "Mark as reviewed") })
-        }
+        ApprovalState::Overridden => card("Review", second_person(Verdict::Review, "Mark as reviewed")),
         _ if !visit.actor.may(Permission::Operator, &approval.name) => ().into_any(),
-        ApprovalState::Waiting => card(
-            "Decide",
-            parts![if is_author { wait() } else { form(Verdict::Approve, "button primary", "Approve") }, reject()],
-        ),
+        ApprovalState::Waiting => card("Decide", parts![second_person(Verdict::Approve, "Approve"), reject()]),
         ApprovalState::Approved => card("Apply", parts![plan.map(|plan| apply_form(visit, plan)), reject()]),
         _ => ().into_any(),
     }

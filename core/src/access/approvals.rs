@@ -4,11 +4,16 @@ use std::time::Duration;
 
 use lakeward_format::plan::Planned;
 use lakeward_model::{
-    ActionKind, Actor, Approval, ApprovalRule, ApprovalState, Confirmation, Decision, Error, Job, JobState,
-    LedgerRecord, Loss, Page, Paging, Permission, Request, Result, TableId, TableName, Verdict, text,
+    ActionKind, Actor, Approval, ApprovalState, ApprovedContent, Confirmation, Decision, Error, Job, JobState,
+    LedgerRecord, LoadedFile, Loss, Page, Paging, Permission, Request, Result, TableId, Verdict, text,
 };
+use lakeward_storage::Location;
 
-use super::{everywhere, loss::loss, somewhere};
+use super::{
+    content::{WatchedFiles, content, loaded_files},
+    loss::loss,
+    somewhere,
+};
 use crate::{
     Lakeward,
     actions::{checked_reason, ensure_may_reveal},
@@ -30,6 +35,7 @@ impl Lakeward {
         let known = self.find_for(actor, id, request)?;
         self.ensure_allowed(actor, request)?;
         let reason = checked_reason(&confirmation.reason)?;
+        self.keep_rules(actor)?;
         let planned = self.plan_on(&known, request, confirmation, None, |_| Ok(()))?;
         self.ensure_writes_allowed(actor, &planned)?;
         ensure_may_reveal(actor, &known, &planned)?;
@@ -37,6 +43,7 @@ impl Lakeward {
             return Err(Error::refused(format!("There is nothing to approve. {}", planned.preview.summary)));
         }
         let mut approval = self.draft(actor, &known, request, &planned, reason);
+        approval.content = Some(content(known.handle.context().store(), request, &planned)?);
         approval.on_behalf_of = self.person_behind(actor)?;
         approval.greatest_loss = match (approval.loss, greatest_loss) {
             (None, Some(_)) => {
@@ -51,22 +58,34 @@ impl Lakeward {
         };
         let limit = approval.greatest_loss.map(|limit| format!(", for at most {limit}")).unwrap_or_default();
         let summary = format!("Asked for approval {}: {}{limit}.", approval.id, approval.title);
-        self.store(None, approval.clone(), actor, &approval.reason, summary)
+        self.shown_to(actor, self.store(None, approval.clone(), actor, &approval.reason, summary)?)
     }
 
     /// Open ones first, then newest first.
     pub fn approvals(&self, actor: &Actor, paging: Paging) -> Result<Page<Approval>> {
-        let allowed = self.locations(actor, Permission::Auditor)?;
-        let all = self.0.state.approvals()?.into_iter();
-        let visible =
-            all.filter(|approval| allowed.as_ref().is_none_or(|allowed| allowed.contains(&approval.table.location)));
-        let mut approvals = visible.map(|approval| self.as_it_stands(approval)).collect::<Result<Vec<_>>>()?;
+        let (reach, mut approvals) = (self.reach(actor)?, Vec::new());
+        for approval in self.0.state.approvals()? {
+            if reach.covers(&approval.table, approval.asked_ms)? {
+                approvals.push(self.as_it_stands(approval)?);
+            }
+        }
         approvals.sort_by_key(|approval| !approval.state.is_open());
-        Ok(paging.cut(approvals))
+        let mut page = paging.cut(approvals);
+        page.items = page.items.into_iter().map(|approval| self.shown_to(actor, approval)).collect::<Result<_>>()?;
+        Ok(page)
     }
 
     pub fn approval(&self, actor: &Actor, id: &str) -> Result<Approval> {
-        self.as_it_stands(self.stored_approval(actor, id)?)
+        let mut approval = self.shown_to(actor, self.as_it_stands(self.stored_approval(actor, id)?)?)?;
+        // Another process may have asked, under another name for the table.
+        let sources = &self.0.sources;
+        if let Some(id) = sources.id_at(&approval.table.location)
+            && sources.find(&approval.name.id).is_none()
+            && let Ok(known) = self.find(actor, &id, Permission::Viewer)
+        {
+            approval.name = known.name;
+        }
+        Ok(approval)
     }
 
     /// Approving or rejecting takes an operator, and reviewing an override an auditor.
@@ -74,13 +93,19 @@ impl Lakeward {
         let needed = if verdict == Verdict::Review { Permission::Auditor } else { Permission::Operator };
         somewhere(actor, needed)?;
         let stored = self.stored_approval(actor, id)?;
-        if !self.may_at(actor, needed, &stored.table) {
+        if needed == Permission::Operator && !self.may_at(actor, needed, &stored.table) {
             return Err(needed.lacking(&format!("for {}", stored.table.name)));
         }
         self.ensure_writable()?;
         let comment = checked_reason(comment)?;
+        let not_second = self.why_not_second(actor, &stored)?;
+        // A policy has no will of its own, so whoever saved it rejects its request like anybody else.
+        let is_author = actor.is_same_person(&stored.author);
         let (state, done) = match (verdict, self.as_it_stands(stored.clone())?.state) {
             (Verdict::Approve, ApprovalState::Waiting) => (ApprovalState::Approved, "Approved"),
+            (Verdict::Reject, ApprovalState::Waiting | ApprovalState::Approved) if is_author => {
+                (ApprovalState::Withdrawn, "Withdrew")
+            }
             (Verdict::Reject, ApprovalState::Waiting | ApprovalState::Approved) => {
                 (ApprovalState::Rejected, "Rejected")
             }
@@ -93,52 +118,59 @@ impl Lakeward {
                 )));
             }
         };
-        let is_author = actor.is_same_person(&stored.author)
-            || stored.on_behalf_of.as_ref().is_some_and(|person| actor.is_same_person(person));
-        if verdict != Verdict::Reject && is_author {
-            let refusal =
-                Error::denied("This takes a second person, and you are its author. Send its address to a colleague.");
+        if let Some(why) = not_second.as_ref().filter(|_| verdict != Verdict::Reject) {
+            let refusal = Error::denied(format!("This takes a second person. {why}"));
             self.0.state.append(self.refusing(actor, ActionKind::Approval, Some(stored.table), &refusal))?;
             return Err(refusal);
         }
+        if verdict == Verdict::Approve {
+            self.ensure_files_as_asked(&stored)?;
+        }
         let summary = format!("{done} {} of {}: {}.", stored.id, stored.author.name, stored.title);
         let decision = Some(Decision { by: actor.clone(), at_ms: self.now_ms(), comment: comment.clone() });
-        self.store(Some(&stored), Approval { state, decision, ..stored.clone() }, actor, &comment, summary)
+        let decided = match not_second.is_some() || stored.decision.is_some() {
+            true => Approval { state, withdrawal: decision, ..stored.clone() },
+            false => Approval { state, decision, ..stored.clone() },
+        };
+        self.shown_to(actor, self.store(Some(&stored), decided, actor, &comment, summary)?)
+    }
+
+    /// Otherwise the second person would look at other files than those that they approve.
+    fn ensure_files_as_asked(&self, approval: &Approval) -> Result<()> {
+        let Some(asked) = approval.content.as_ref().filter(|content| !content.files.is_empty()) else { return Ok(()) };
+        let sources = &self.0.sources;
+        let known = sources.id_at(&approval.table.location).and_then(|id| sources.find(&id));
+        let store = match &known {
+            Some(known) => known.handle.context().store(),
+            None => sources.store_at(&Location::parse(&approval.table.location)?),
+        };
+        match changed_file(&asked.files, &loaded_files(store, &approval.request)?) {
+            Some(path) => Err(Error::stale(format!(
+                "{path} has changed since request {} was made. Its author has to ask again.",
+                approval.id
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn shown_to(&self, actor: &Actor, mut approval: Approval) -> Result<Approval> {
+        if approval.state.is_open() {
+            approval.not_for_you = self.why_not_second(actor, &approval)?;
+        }
+        if approval.request.filter().is_some() && !self.sees_rows_of(actor, &approval.table) {
+            approval.request.hide_values();
+        }
+        Ok(approval)
     }
 
     /// How many wait for a second person, if any could.
     pub(crate) fn open_approvals(&self, actor: &Actor) -> Option<u64> {
-        let allowed = self.locations(actor, Permission::Auditor).ok()?;
+        let reach = self.reach(actor).ok()?;
         let open = self.0.state.open_approvals().ok()?.into_iter().filter(|approval| {
-            allowed.as_ref().is_none_or(|allowed| allowed.contains(&approval.table.location))
+            reach.covers(&approval.table, approval.asked_ms).unwrap_or(false)
                 && (approval.state == ApprovalState::Overridden || self.now_ms() < approval.expires_ms)
         });
         Some(open.count() as u64).filter(|count| *count > 0 || !self.0.access.approvals.is_empty())
-    }
-
-    /// A rule applies to a table under any name that a source gives it, however it was opened.
-    pub(crate) fn needs_approval(&self, known: &KnownTable, request: &Request) -> bool {
-        let rules = self
-            .0
-            .access
-            .approvals
-            .iter()
-            .filter(|rule| rule.actions.is_empty() || rule.actions.contains(&request.kind()));
-        rules.into_iter().any(|rule| {
-            guards(rule, &known.name)
-                || self.0.sources.names_of(known, Duration::ZERO).iter().any(|name| guards(rule, name))
-                || self.0.sources.might_name(known, &rule.on.to_string())
-        })
-    }
-
-    /// A warning for each rule that covers no table, as one with a misspelt namespace does.
-    pub fn idle_rules(&self, actor: &Actor) -> Result<Vec<String>> {
-        everywhere(actor, Permission::Admin)?;
-        let is_idle = |rule: &&ApprovalRule| {
-            !self.0.sources.listing(Duration::MAX).tables.iter().any(|table| guards(rule, &table.name))
-        };
-        let idle = self.0.access.approvals.iter().filter(is_idle);
-        Ok(idle.map(|rule| format!("The approval rule for {rule} covers no table now. Check its spelling.")).collect())
     }
 
     /// Whether [`Self::admit`] would let the job through. Nothing is noted.
@@ -149,10 +181,7 @@ impl Lakeward {
         planned: &Planned,
         confirmation: &Confirmation,
     ) -> bool {
-        let covers = |id: &String| {
-            let approval = self.as_it_stands(self.stored_approval(&job.actor, id)?)?;
-            ensure_covers(&approval, &self.draft(&job.actor, known, &job.request, planned, String::new()))
-        };
+        let covers = |id: &String| self.ensure_covers(&self.stored_approval(&job.actor, id)?, job, known, planned);
         match (&confirmation.approval, &confirmation.emergency) {
             (Some(id), None) => !confirmation.drop_newer && covers(id).is_ok(),
             (Some(_), Some(_)) => false,
@@ -178,33 +207,32 @@ impl Lakeward {
         known: &KnownTable,
         planned: &Planned,
         confirmation: &Confirmation,
-    ) -> Result<()> {
+    ) -> Result<WatchedFiles> {
         let (actor, request) = (&job.actor, &job.request);
         ensure_may_reveal(actor, known, planned)?;
+        self.keep_rules(actor)?;
         match (&confirmation.approval, &confirmation.emergency) {
-            _ if planned.preview.nothing_to_do => Ok(()),
+            _ if planned.preview.nothing_to_do => Ok(WatchedFiles::default()),
             (Some(_), Some(_)) => Err(Error::invalid("Give either an approval or an emergency, not both.")),
             (Some(_), None) if confirmation.drop_newer => Err(Error::refused(
                 "An approval cannot cover commits that nobody has seen. Apply it without dropping newer ones.",
             )),
             (Some(id), None) => {
                 let stored = self.stored_approval(actor, id)?;
-                ensure_covers(
-                    &self.as_it_stands(stored.clone())?,
-                    &self.draft(actor, known, request, planned, String::new()),
-                )?;
+                let files = WatchedFiles::of(request)?;
+                self.ensure_covers(&stored, job, known, planned)?;
                 let summary = format!("Used approval {}: {}.", stored.id, planned.preview.title);
-                self.store(
-                    Some(&stored),
-                    Approval { job: Some(job.id.clone()), ..stored.clone() },
-                    actor,
-                    &job.reason,
-                    summary,
-                )
-                .map(drop)
+                let used = Approval { job: Some(job.id.clone()), ..stored.clone() };
+                self.store(Some(&stored), used, actor, &job.reason, summary)?;
+                Ok(files)
             }
-            (None, _) if !self.needs_approval(known, request) => Ok(()),
-            (None, Some(emergency)) => {
+            (None, emergency) => {
+                let Some(rule) = self.why_guarded(known, request)? else { return Ok(WatchedFiles::default()) };
+                let Some(emergency) = emergency else {
+                    return Err(Error::refused(format!(
+                        "A second person must approve this change. {rule} Ask for an approval, or declare an emergency."
+                    )));
+                };
                 let emergency = checked_reason(emergency)
                     .map_err(|_| Error::invalid("Say why this cannot wait for a second person."))?;
                 let approval = Approval {
@@ -214,12 +242,42 @@ impl Lakeward {
                     ..self.draft(actor, known, request, planned, job.reason.clone())
                 };
                 let summary = format!("Emergency override {}, to be reviewed: {}.", approval.id, approval.title);
-                self.store(None, approval, actor, &emergency, summary).map(drop)
+                self.store(None, approval, actor, &emergency, summary)?;
+                Ok(WatchedFiles::default())
             }
-            (None, None) => Err(Error::refused(
-                "A second person must approve this change. Ask for an approval, or declare an emergency.",
-            )),
         }
+    }
+
+    fn ensure_covers(&self, stored: &Approval, job: &Job, known: &KnownTable, planned: &Planned) -> Result<()> {
+        let approved = self.as_it_stands(stored.clone())?;
+        if approved.state == ApprovalState::Waiting {
+            return Err(Error::refused(format!("Nobody has approved request {} yet. Nothing changed.", approved.id)));
+        }
+        let mut cause = other_change(&approved, &self.draft(&job.actor, known, &job.request, planned, String::new()));
+        if cause.is_none() {
+            cause = self.why_void(&approved)?;
+        }
+        if cause.is_none() {
+            cause = other_content(&approved, &content(known.handle.context().store(), &job.request, planned)?);
+        }
+        match cause {
+            Some(cause) => Err(Error::refused(format!(
+                "Approval {} does not cover this: {cause}. Nothing changed. Ask again.",
+                approved.id
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// A token may be revoked because somebody else has used it.
+    fn why_void(&self, approved: &Approval) -> Result<Option<String>> {
+        for actor in approved.decision.iter().map(|decision| &decision.by).chain([&approved.author]) {
+            let token = actor.token_id().map(|id| self.0.state.token(id)).transpose()?.flatten();
+            if token.is_some_and(|(token, _)| token.revoked_ms.is_some()) {
+                return Ok(Some(format!("the token of {} has been revoked", actor.name)));
+            }
+        }
+        Ok(None)
     }
 
     fn draft(
@@ -231,7 +289,7 @@ impl Lakeward {
         reason: String,
     ) -> Approval {
         let loss = loss(request.kind(), &planned.preview.detail);
-        let mut table = planned.table.stamp(&known.name.qualified());
+        let mut table = known.stamp(&*planned.table);
         // Each plan of a new table makes up another uuid.
         table.uuid.take_if(|_| matches!(request, Request::Create(_)));
         Approval {
@@ -245,6 +303,7 @@ impl Lakeward {
             plan: Some(planned.id.clone()),
             loss,
             greatest_loss: loss,
+            content: None,
             author: actor.clone(),
             on_behalf_of: None,
             reason,
@@ -253,7 +312,9 @@ impl Lakeward {
             state: ApprovalState::Waiting,
             emergency: None,
             decision: None,
+            withdrawal: None,
             job: None,
+            not_for_you: None,
         }
     }
 
@@ -263,12 +324,18 @@ impl Lakeward {
             .0
             .state
             .approval(id.trim())?
-            .filter(|approval| self.may_at(actor, Permission::Auditor, &approval.table));
+            .filter(|approval| self.may_audit(actor, &approval.table, approval.asked_ms));
         approval.ok_or_else(|| Error::not_found(format!("There is no approval {id}.")))
     }
 
     /// A job that was refused has changed nothing, so its approval can be used again.
-    fn as_it_stands(&self, approval: Approval) -> Result<Approval> {
+    fn as_it_stands(&self, mut approval: Approval) -> Result<Approval> {
+        // The first release stored a withdrawal as its author's decision.
+        if approval.state == ApprovalState::Rejected
+            && let Some(own) = approval.decision.take_if(|decision| decision.by.name == approval.author.name)
+        {
+            (approval.state, approval.withdrawal) = (ApprovalState::Withdrawn, Some(own));
+        }
         let job = approval.job.as_ref().map(|id| self.0.state.job(id)).transpose()?.flatten();
         let state = match approval.state {
             ApprovalState::Approved if job.is_some_and(|stored| stored.job.state != JobState::Refused) => {
@@ -305,28 +372,41 @@ impl Lakeward {
     }
 }
 
-/// A rule may also name one table.
-fn guards(rule: &ApprovalRule, table: &TableName) -> bool {
-    rule.on.covers(table) || rule.on.to_string() == table.full()
+/// Why the approval is not for this change. `now` is what the job would have to ask for at this moment.
+fn other_change(approved: &Approval, now: &Approval) -> Option<String> {
+    if approved.state != ApprovalState::Approved {
+        return Some(format!("it is {}", approved.state.name()));
+    }
+    if (&approved.table.location, &approved.table.uuid) != (&now.table.location, &now.table.uuid) {
+        return Some("it is for another table".to_owned());
+    }
+    if approved.request != now.request {
+        return Some("it is for another action, or other options".to_owned());
+    }
+    if approved.targets != now.targets {
+        return Some("its target now names another snapshot".to_owned());
+    }
+    let (loss, limit) = now.loss.zip(approved.greatest_loss)?;
+    let is_within = loss.unit == limit.unit && loss.amount <= limit.amount;
+    (!is_within).then(|| format!("it allows at most {limit}, and the plan now concerns {loss}"))
 }
 
-/// `now` is what the job would have to ask for at this moment.
-fn ensure_covers(approved: &Approval, now: &Approval) -> Result<()> {
-    let is_within = |(loss, limit): (Loss, Loss)| loss.unit == limit.unit && loss.amount <= limit.amount;
-    let cause = match approved.state {
-        ApprovalState::Waiting => {
-            return Err(Error::refused(format!("Nobody has approved request {} yet. Nothing changed.", approved.id)));
-        }
-        state if state != ApprovalState::Approved => format!("it is {}", state.name()),
-        _ if (&approved.table.location, &approved.table.uuid) != (&now.table.location, &now.table.uuid) => {
-            "it is for another table".to_owned()
-        }
-        _ if approved.request != now.request => "it is for another action, or other options".to_owned(),
-        _ if approved.targets != now.targets => "its target now names another snapshot".to_owned(),
-        _ => match now.loss.zip(approved.greatest_loss).filter(|pair| !is_within(*pair)) {
-            Some((loss, limit)) => format!("it allows at most {limit}, and the plan now concerns {loss}"),
-            None => return Ok(()),
-        },
+/// Why the same change would now do something else.
+fn other_content(approved: &Approval, now: &ApprovedContent) -> Option<String> {
+    let Some(then) = &approved.content else {
+        return now.files.first().map(|file| format!("it does not say what {} held when it was asked for", file.path));
     };
-    Err(Error::refused(format!("Approval {} does not cover this: {cause}. Nothing changed. Ask again.", approved.id)))
+    if let Some(path) = changed_file(&then.files, &now.files) {
+        return Some(format!("{path} has changed since it was asked for"));
+    }
+    if then.changes != now.changes {
+        return Some("the table has changed, so that the plan would now change something else".to_owned());
+    }
+    // A limit above the plan's own loss is consent to commits and files that nobody has seen.
+    let is_exact = approved.loss.is_some() && approved.loss == approved.greatest_loss;
+    (is_exact && then.losses != now.losses).then(|| "the plan now concerns other commits or files".to_owned())
+}
+
+fn changed_file<'a>(then: &'a [LoadedFile], now: &[LoadedFile]) -> Option<&'a str> {
+    then.iter().zip(now).find(|(then, now)| then != now).map(|(then, _)| then.path.as_str())
 }

@@ -1,17 +1,26 @@
 //! Who may do what. Every public call passes one of the checks here before it reads or changes anything.
 
 mod approvals;
+mod content;
 mod loss;
+mod people;
+mod rules;
 mod sign_in;
 mod tokens;
 
 use std::{collections::BTreeMap, time::Duration};
 
+pub(crate) use content::WatchedFiles;
 use lakeward_model::{Actor, ApprovalRule, Error, Grant, Permission, Result, TableId, TableStamp};
 pub(crate) use loss::loss;
+pub use people::local_account;
+pub(crate) use rules::RuleSet;
 pub use sign_in::Identity;
 
-use crate::{Lakeward, sources::KnownTable};
+use crate::{
+    Lakeward, SourceSettings,
+    sources::{KnownTable, split_name},
+};
 
 /// What the configuration says about people.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +29,10 @@ pub struct Access {
     pub groups: BTreeMap<String, Vec<Grant>>,
     pub users: BTreeMap<String, Vec<Grant>>,
     pub approvals: Vec<ApprovalRule>,
+    /// All that the configuration has, whether or not this process was told to use them. Rules name them.
+    pub sources: Vec<SourceSettings>,
+    /// The configuration's path, under which the state folder keeps its rules.
+    pub file: Option<String>,
 }
 
 pub(crate) fn everywhere(actor: &Actor, permission: Permission) -> Result<()> {
@@ -58,6 +71,14 @@ impl Lakeward {
             let allowed = all.filter(|table| actor.may(permission, &table.name));
             allowed.filter_map(|table| table.folder).map(|folder| folder.to_string()).collect()
         }))
+    }
+
+    /// For the values in a job, an approval or an entry.
+    pub(crate) fn sees_rows_of(&self, actor: &Actor, table: &TableStamp) -> bool {
+        match &table.source {
+            Some(source) => actor.may(Permission::Rows, &split_name(source, &table.name, None)),
+            None => self.may_at(actor, Permission::Rows, table),
+        }
     }
 
     pub(crate) fn may_at(&self, actor: &Actor, permission: Permission, table: &TableStamp) -> bool {

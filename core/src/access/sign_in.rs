@@ -3,7 +3,7 @@
 use lakeward_model::{ActionKind, Actor, Error, Grant, LedgerEvent, LedgerRecord, Permission, Result, Via, text};
 use sha2::{Digest, Sha256};
 
-use super::{Access, everywhere};
+use super::{Access, everywhere, local_account};
 use crate::Lakeward;
 
 /// What an identity provider has vouched for.
@@ -44,9 +44,9 @@ impl Lakeward {
         Err(refusal)
     }
 
-    /// For whoever holds the link that the server printed.
+    /// For whoever holds the link that the server printed, and so is taken for the one who started it.
     pub fn sign_in_with_link(&self) -> Result<Actor> {
-        let actor = Actor::unrestricted("operator", Via::Browser);
+        let actor = Actor { credential: local_account(), ..Actor::unrestricted("operator", Via::Browser) };
         self.0.state.append(self.signing_in(&actor, "the server's link")).map(|()| actor)
     }
 
@@ -57,6 +57,7 @@ impl Lakeward {
     /// Records the configured roles and approval rules, if they differ from those last recorded.
     pub fn record_roles(&self, actor: &Actor) -> Result<()> {
         everywhere(actor, Permission::Admin)?;
+        self.keep_rules(actor)?;
         let last = self
             .0
             .state
@@ -69,7 +70,14 @@ impl Lakeward {
 
     /// The configured roles and approval rules, a line each.
     pub fn roles(&self, actor: &Actor) -> Result<Vec<String>> {
-        everywhere(actor, Permission::Admin).map(|()| lines(&self.0.access))
+        everywhere(actor, Permission::Admin)?;
+        let mut lines = lines(&self.0.access);
+        for set in self.other_rule_sets()? {
+            lines.extend(
+                set.rules.iter().map(|rule| format!("A second person must approve {rule}, as {} says.", set.file)),
+            );
+        }
+        Ok(lines)
     }
 
     pub(crate) fn roles_digest(&self) -> String {

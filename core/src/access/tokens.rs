@@ -1,5 +1,7 @@
 //! Named tokens, for scripts and for people who have no identity provider.
 
+use std::time::Duration;
+
 use lakeward_model::{ActionKind, Actor, Error, Grant, Permission, Result, Token, Via, text};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -11,9 +13,31 @@ const PREFIX: &str = "lwt_";
 const LONGEST_LIFE_MS: i64 = 366 * text::DAY_MS;
 
 impl Lakeward {
-    /// Returns the token with its secret, which is not kept.
+    /// Returns the token with its secret, which is not kept. It ends no later than the actor's own.
     pub fn issue_token(&self, actor: &Actor, name: &str, grants: &[Grant], life_ms: i64) -> Result<(Token, String)> {
+        self.issue(actor, rand::random(), name, grants, life_ms)
+    }
+
+    /// For a form, which a browser sends again when its answer is reloaded. `form` tells one form from another.
+    pub fn issue_token_once(
+        &self,
+        actor: &Actor,
+        form: &str,
+        name: &str,
+        grants: &[Grant],
+        life_ms: i64,
+    ) -> Result<(Token, String)> {
+        let digest = Sha256::digest(serde_json::json!([actor, form, name, grants, life_ms]).to_string());
+        self.issue(actor, std::array::from_fn(|at| digest[at]), name, grants, life_ms)
+    }
+
+    fn issue(&self, actor: &Actor, id: [u8; 6], name: &str, grants: &[Grant], life_ms: i64) -> Result<(Token, String)> {
         ensure_admin_of(actor, grants)?;
+        if let Some(grant) = grants.iter().find(|grant| !actor.may_throughout(grant.permission, &grant.scope)) {
+            return Err(Error::denied(format!(
+                "You cannot grant {grant}, which you lack yourself. Ask an admin who has it, or issue the token on the server's command line."
+            )));
+        }
         self.ensure_writable()?;
         let name = name.trim();
         if name.is_empty()
@@ -30,13 +54,16 @@ impl Lakeward {
         if !(1..=LONGEST_LIFE_MS).contains(&life_ms) {
             return Err(Error::invalid("A token must expire, and within 366 days. Give an age like 90d."));
         }
+        self.ensure_scopes_cover_tables(grants)?;
+        let own = actor.token_id().map(|id| self.0.state.token(id)).transpose()?.flatten();
         let token = Token {
-            id: hex::encode(rand::random::<[u8; 6]>()),
+            id: hex::encode(id),
             name: name.to_owned(),
             grants: grants.to_vec(),
             issued_by: actor.name.clone(),
+            issuer: Some(actor.clone()),
             issued_ms: self.now_ms(),
-            expires_ms: self.now_ms() + life_ms,
+            expires_ms: (self.now_ms() + life_ms).min(own.map_or(i64::MAX, |(own, _)| own.expires_ms)),
             revoked_ms: None,
         };
         let secret = format!("{PREFIX}{}_{}", token.id, hex::encode(rand::random::<[u8; 32]>()));
@@ -46,30 +73,69 @@ impl Lakeward {
             Grant::list(grants),
             text::time(token.expires_ms)
         );
-        self.0.state.save_token(&token, &hash(&secret), self.noting(actor, ActionKind::Token, None, summary))?;
+        if !self.0.state.add_token(&token, &hash(&secret), self.noting(actor, ActionKind::Token, None, summary))? {
+            return Err(Error::stale(format!(
+                "This form has issued the token {} to {name} already, and its secret is not shown again. If you did not copy it, revoke it and issue another.",
+                token.id
+            )));
+        }
         Ok((token, secret))
     }
 
-    /// Those that the actor could have issued, newest first.
+    /// A slip in a scope would give a token that sees nothing. Without all sources listed, only one slip is known.
+    fn ensure_scopes_cover_tables(&self, grants: &[Grant]) -> Result<()> {
+        let sources = &self.0.sources;
+        let scopes: Vec<_> = grants.iter().map(|grant| &grant.scope).filter(|scope| scope.source().is_some()).collect();
+        if scopes.is_empty() {
+            return Ok(());
+        }
+        let listing = sources.whole_listing(Duration::ZERO);
+        let is_whole = !sources.is_empty() && listing.problems.is_empty();
+        for scope in scopes {
+            let text = scope.to_string();
+            let covers_any = sources.has_named(&text) || listing.tables.iter().any(|table| scope.covers(&table.name));
+            if !covers_any && (is_whole || text.eq_ignore_ascii_case("all")) {
+                return Err(Error::invalid(format!(
+                    "No table lies in {scope}. Name a source or source.namespace, or write * for all tables."
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Those within the scopes of which the actor is an admin, newest first.
     pub fn tokens(&self, actor: &Actor) -> Result<Vec<Token>> {
         somewhere(actor, Permission::Admin)?;
         Ok(self.0.state.tokens()?.into_iter().filter(|token| ensure_admin_of(actor, &token.grants).is_ok()).collect())
     }
 
-    /// It also ends the token's browser sessions, and works on a read-only server too.
+    /// It also ends the token's browser sessions and the tokens that it issued, and works on a read-only server too.
     pub fn revoke_token(&self, actor: &Actor, id: &str) -> Result<Token> {
         somewhere(actor, Permission::Admin)?;
         // Whoever pastes the whole secret must not see it in a message.
         let id = id_in(id).unwrap_or(id.trim());
         let stored = self.0.state.token(id)?.filter(|(token, _)| ensure_admin_of(actor, &token.grants).is_ok());
-        let (mut token, hash) = stored
+        let (token, _) = stored
             .ok_or_else(|| Error::not_found("There is no token with that id. `lakeward token list` shows the ids."))?;
-        if token.revoked_ms.is_none() {
-            token.revoked_ms = Some(self.now_ms());
-            let summary = format!("Revoked the token {id} of {}.", token.name);
-            self.0.state.save_token(&token, &hash, self.noting(actor, ActionKind::Token, None, summary))?;
+        let revoked_ms = token.revoked_ms.or(Some(self.now_ms()));
+        let mut ended = vec![token.id.clone()];
+        let mut revocations = Vec::new();
+        // Oldest first, so that each comes after its issuer's.
+        for other in self.0.state.tokens()?.into_iter().rev() {
+            let parent = other.issuer.as_ref().and_then(Actor::token_id);
+            let summary = match parent.filter(|parent| ended.iter().any(|id| id == parent)) {
+                Some(parent) => format!("Revoked the token {} of {}, which {parent} had issued.", other.id, other.name),
+                None if other.id == token.id => format!("Revoked the token {id} of {}.", token.name),
+                None => continue,
+            };
+            ended.push(other.id.clone());
+            if other.revoked_ms.is_none() {
+                let entry = self.noting(actor, ActionKind::Token, None, summary);
+                revocations.push((Token { revoked_ms, ..other }, entry));
+            }
         }
-        Ok(token)
+        self.0.state.save_revocations(revocations)?;
+        Ok(Token { revoked_ms, ..token })
     }
 
     /// Whom a secret stands for, if it is that of a live token.
@@ -87,23 +153,20 @@ impl Lakeward {
 
     /// Whether the token that an actor signed in with, if any, still holds.
     pub fn is_still_signed_in(&self, actor: &Actor) -> Result<bool> {
-        match actor.credential.as_deref().and_then(|credential| credential.strip_prefix("token:")) {
+        match actor.token_id() {
             Some(id) => Ok(self.0.state.token(id)?.is_some_and(|(token, _)| token.is_live(self.now_ms()))),
             None => Ok(true),
         }
     }
 }
 
-/// An admin of a source or a namespace can grant anything within it.
+/// An admin of a source or a namespace looks after the tokens within it.
 fn ensure_admin_of(actor: &Actor, grants: &[Grant]) -> Result<()> {
     somewhere(actor, Permission::Admin)?;
-    let is_within = |grant: &&Grant| {
-        actor.grants.iter().any(|own| own.permission == Permission::Admin && own.scope.includes(&grant.scope))
-    };
-    grants
-        .iter()
-        .find(|grant| !is_within(grant))
-        .map_or(Ok(()), |grant| Err(Permission::Admin.lacking(&format!("for {}", grant.scope))))
+    match grants.iter().find(|grant| !actor.may_throughout(Permission::Admin, &grant.scope)) {
+        Some(grant) => Err(Permission::Admin.lacking(&format!("for {}", grant.scope))),
+        None => Ok(()),
+    }
 }
 
 fn id_in(secret: &str) -> Option<&str> {

@@ -7,7 +7,8 @@ use lakeward_model::{ActionKind, Actor, Error, Permission, Result, Verification}
 use crate::{Lakeward, access::everywhere, state::State};
 
 impl Lakeward {
-    /// The signing key is left out, so that a backup cannot sign.
+    /// The signing key is left out, so that a backup cannot sign. Its tokens and approvals are ended, so that they
+    /// do not hold again even if somebody copies the file into place.
     pub fn back_up(&self, actor: &Actor, file: &Path) -> Result<Verification> {
         everywhere(actor, Permission::Admin)?;
         if file.symlink_metadata().is_ok() {
@@ -20,11 +21,14 @@ impl Lakeward {
         let unwritable =
             |cause: std::io::Error| Error::failed(format!("Cannot write {}: {}.", file.display(), cause.kind()));
         let partial = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file)).map_err(unwritable)?;
-        self.0.state.copy_to(partial.path())?;
+        let (_scratch, copy) = self.0.state.scratch()?;
+        self.0.state.copy_to(&copy.file())?;
+        copy.end_all_access(self.now_ms())?;
+        copy.copy_to(partial.path())?;
         partial.as_file().sync_all().map_err(unwritable)?;
         partial.persist_noclobber(&file).map_err(|failure| unwritable(failure.error))?;
-        let (_scratch, copy) = self.opened_copy(&file)?;
-        let verification = self.verify(&copy, |_| {})?;
+        let (_scratch, written) = self.opened_copy(&file)?;
+        let verification = self.verify(&written, |_| {})?;
         self.note(
             actor,
             ActionKind::Backup,
@@ -63,6 +67,8 @@ impl Lakeward {
             }
             _ => {}
         }
+        // The backups of the first release still have theirs.
+        copy.end_all_access(self.now_ms())?;
         let whole = scratch.path().join("whole.db");
         copy.copy_to(&whole)?;
         // Unlike a rename, a link never takes the place of another file.
@@ -78,11 +84,18 @@ impl Lakeward {
             ActionKind::Backup,
             None,
             format!(
-                "Restored the first {} entries from {}. Any that followed them are lost.",
+                "Restored the first {} entries from {}. Any that followed them are lost. Its tokens are revoked, and its approvals and waiting jobs have ended.",
                 verification.entries,
                 file.display()
             ),
         )?;
+        if self.0.state.policies()?.iter().any(|stored| stored.policy.enabled) {
+            self.pause(
+                actor,
+                "*",
+                "A backup was restored. Policies may have been changed or paused since it was made.",
+            )?;
+        }
         Ok(verification)
     }
 

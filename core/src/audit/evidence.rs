@@ -45,7 +45,7 @@ impl Lakeward {
             let newest_first = reach.entries(&state, &LedgerQuery { paging: Paging::ALL, ..filter })?.items;
             Ok(newest_first.into_iter().rev().filter(|stored| stored.entry.record.sequence <= chain.entries).collect())
         };
-        let entries =
+        let mut entries =
             select(LedgerQuery { since_ms: query.since_ms, until_ms: query.until_ms, ..LedgerQuery::default() })?;
 
         let unreached = round.report.problems;
@@ -60,6 +60,7 @@ impl Lakeward {
             let only = subject.as_ref().map(|subject| &subject.name);
             gaps.extend(found.iter().filter_map(|stored| gaps::of_entry(&stored.entry, query, only)));
         }
+        gaps.extend(self.hide_in_export(actor, &mut entries));
         let commits = entries.iter().filter_map(|stored| stored.entry.record.observation.as_ref()?.change.commit());
         gaps.extend(gaps::of_commits(commits));
         let coverage = Coverage {

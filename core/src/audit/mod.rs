@@ -12,6 +12,7 @@ mod names;
 mod reach;
 mod report;
 mod segments;
+mod shown;
 mod stamps;
 mod subject;
 mod sync;
@@ -39,7 +40,7 @@ impl Lakeward {
             None => self.reach(actor)?,
         };
         self.settle_abandoned_jobs()?;
-        Ok(reach.entries(&self.0.state, query)?.map(|stored| stored.entry))
+        self.shown_entries(actor, &reach, query)
     }
 
     /// Records that somebody has looked at a flagged change and accepts it. The table is not touched.

@@ -32,7 +32,7 @@ impl Lakeward {
             .job(id)?
             .filter(|stored| is_visible(&stored.job))
             .ok_or_else(|| Error::not_found(format!("There is no job {id}.")))?;
-        Ok(self.linked(stored.job))
+        Ok(self.shown_job(actor, stored.job))
     }
 
     /// Newest first.
@@ -48,7 +48,7 @@ impl Lakeward {
                 }
             }
         }
-        Ok(self.0.state.jobs(numbers.as_deref(), paging)?.map(|stored| self.linked(stored.job)))
+        Ok(self.0.state.jobs(numbers.as_deref(), paging)?.map(|stored| self.shown_job(actor, stored.job)))
     }
 
     /// The job once it has ended, or as it stands when `patience` runs out.
@@ -117,7 +117,10 @@ impl Lakeward {
         }
     }
 
-    fn linked(&self, job: Job) -> Job {
+    fn shown_job(&self, actor: &Actor, mut job: Job) -> Job {
+        if job.request.filter().is_some() && !self.sees_rows_of(actor, &job.table) {
+            job.hide_values();
+        }
         Job { table_id: self.0.sources.id_at(&job.table.location), ..job }
     }
 }

@@ -19,7 +19,9 @@ use lakeward_storage::{Location, Monitor};
 
 use super::{Order, lease::Lease, queue::Weight};
 use crate::{
-    Lakeward, audit, lock,
+    Lakeward,
+    access::WatchedFiles,
+    audit, lock,
     sources::{Address, KnownTable},
 };
 
@@ -38,6 +40,7 @@ struct JobMonitor<'a> {
     id: JobId,
     running: &'a Running,
     deleted: Mutex<BTreeSet<String>>,
+    approved_files: Mutex<WatchedFiles>,
 }
 
 impl Lakeward {
@@ -48,8 +51,13 @@ impl Lakeward {
         lock(&self.0.queue.running).insert(job.id.clone(), running.clone());
         let lakeward = self.clone();
         std::thread::spawn(move || {
-            let monitor =
-                JobMonitor { lakeward: &lakeward, id: job.id.clone(), running: &running, deleted: Mutex::default() };
+            let monitor = JobMonitor {
+                lakeward: &lakeward,
+                id: job.id.clone(),
+                running: &running,
+                deleted: Mutex::default(),
+                approved_files: Mutex::default(),
+            };
             let outcome = monitor
                 .reporting(|| catch_unwind(AssertUnwindSafe(|| lakeward.run(&mut job, &known, &order, &monitor))));
             job.progress = lock(&running.progress).clone();
@@ -99,7 +107,7 @@ impl Lakeward {
         // An interrupted job was admitted, and no more is done than it showed.
         if job.resumes.is_none() {
             ensure_policy_may_act()?;
-            self.admit(job, known, &planned, confirmation)?;
+            *lock(&monitor.approved_files) = self.admit(job, known, &planned, confirmation)?;
         }
         // What this job deletes could never be recorded afterwards.
         if matches!(job.request, Request::Expire(_) | Request::Orphans(_) | Request::CleanLog(_))
@@ -160,8 +168,10 @@ impl Lakeward {
         job.state = error.as_ref().map_or(JobState::Done, JobState::after);
         job.finished_ms = Some(self.now_ms());
         job.error = error;
-        tracing::info!(job = %job.id, state = job.state.name(), "{summary}");
-        self.job_record(job, summary, confirmation)
+        let mut record = self.job_record(job, summary, confirmation);
+        record.hide_values();
+        tracing::info!(job = %job.id, state = job.state.name(), "{}", record.summary);
+        record
     }
 
     pub(crate) fn job_record(&self, job: &Job, summary: String, confirmation: Option<Confirmation>) -> LedgerRecord {
@@ -237,6 +247,7 @@ impl Monitor for JobMonitor<'_> {
     fn committing(&self, mark: &str) -> Result<()> {
         self.report()?;
         self.proceed()?;
+        lock(&self.approved_files).ensure_unchanged()?;
         self.lakeward.0.state.save_mark(&self.id, mark)
     }
 }

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod formats;
+mod guarded;
 mod listings;
 mod needed_files;
 mod new_table;
@@ -16,6 +17,7 @@ use std::{
 };
 
 pub(crate) use formats::{claim, is_foremost, other_formats};
+pub(crate) use guarded::Membership;
 use lakeward_format::{Context, Handle};
 use lakeward_iceberg::Found;
 use lakeward_model::{Error, ErrorKind, Result, TableId, TableName};
@@ -167,24 +169,8 @@ impl Sources {
         let listing = self.listing(max_age);
         let same = listing.tables.iter().filter(|table| table.folder.is_some() && table.folder == known.folder);
         let names: Vec<_> = same.map(|table| table.name.clone()).collect();
-        let by_place = self.sources.iter().filter_map(|source| {
-            let home = source.home()?;
-            let mut parts: Vec<_> = known.folder.as_ref()?.below(&home)?.split('/').map(str::to_owned).collect();
-            let name = parts.pop()?;
-            Some(table_name(source.name.as_deref().unwrap_or(home.name()), parts, name))
-        });
+        let by_place = self.sources.iter().filter_map(|source| source.name_by_place(known.folder.as_ref()?));
         if names.is_empty() { by_place.collect() } else { names }
-    }
-
-    /// Whether the source of a scope cannot be listed, so that it may have this table of another source too.
-    pub(crate) fn might_name(&self, known: &KnownTable, scope: &str) -> bool {
-        let is_of =
-            |name: &String| scope.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-        let mut others = self.sources.iter().filter(|source| source.address() != known.source);
-        others.find(|source| source.name.as_ref().is_some_and(is_of)).is_some_and(|source| {
-            let listing = source.listing(Instant::now(), Duration::MAX);
-            listing.tables.is_empty() && !listing.problems.is_empty()
-        })
     }
 
     /// The id of the table in a folder, if one of the sources has it.

@@ -1,16 +1,59 @@
-//! Stored tokens and approvals. Each change is written together with its ledger entry.
+//! Stored tokens, approvals and approval rules. Each change is written together with its ledger entry.
 
 use lakeward_model::{Approval, LedgerRecord, Result, Token};
 
 use super::{State, from_json, ledger, to_json};
+use crate::access::RuleSet;
 
 impl State {
-    pub(crate) fn save_token(&self, token: &Token, hash: &str, entry: LedgerRecord) -> Result<()> {
+    /// Returns false, with nothing written, if its id is taken.
+    pub(crate) fn add_token(&self, token: &Token, hash: &str, entry: LedgerRecord) -> Result<bool> {
         self.write(async |db| {
-            let upsert = sqlx::query(
-                "INSERT INTO tokens (id, hash, token) VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET token = ?3",
-            );
-            upsert.bind(&token.id).bind(hash).bind(to_json(token)?).execute(&mut *db).await?;
+            let insert = sqlx::query("INSERT OR IGNORE INTO tokens (id, hash, token) VALUES (?, ?, ?)");
+            match insert.bind(&token.id).bind(hash).bind(to_json(token)?).execute(&mut *db).await?.rows_affected() {
+                0 => Ok(false),
+                _ => ledger::append(db, entry).await.map(|_| true),
+            }
+        })
+    }
+
+    pub(crate) fn save_revocations(&self, revocations: Vec<(Token, LedgerRecord)>) -> Result<()> {
+        self.write(async |db| {
+            for (token, entry) in revocations {
+                let update = sqlx::query("UPDATE tokens SET token = ? WHERE id = ?");
+                update.bind(to_json(&token)?).bind(&token.id).execute(&mut *db).await?;
+                ledger::append(db, entry).await?;
+            }
+            Ok(())
+        })
+    }
+
+    /// For a copy of the database, which cannot know what was revoked, used or cancelled after it was made.
+    pub(crate) fn end_all_access(&self, now_ms: i64) -> Result<()> {
+        self.write(async |db| {
+            for update in [
+                "UPDATE tokens SET token = json_set(token, '$.revoked_ms', ?1)
+                 WHERE token ->> '$.revoked_ms' IS NULL AND token ->> '$.expires_ms' > ?1",
+                "UPDATE approvals SET approval = json_set(approval, '$.expires_ms', approval ->> '$.asked_ms')
+                 WHERE approval ->> '$.state' IN ('waiting', 'approved') AND approval ->> '$.expires_ms' > ?1",
+                "UPDATE jobs SET queued = NULL, job = json_set(job, '$.state', 'cancelled', '$.finished_ms', ?1, '$.error',
+                   json_object('kind', 'cancelled', 'message', 'It was still waiting when the backup was made, and may have run since. Look at the table.'))
+                 WHERE queued IS NOT NULL",
+            ] {
+                sqlx::query(update).bind(now_ms).execute(&mut *db).await?;
+            }
+            sqlx::query("DELETE FROM clean_ups").execute(db).await.map(drop)
+        })
+    }
+
+    pub(crate) fn rule_sets(&self) -> Result<Vec<RuleSet>> {
+        self.documents(sqlx::query_scalar("SELECT rules FROM approval_rules ORDER BY file"))
+    }
+
+    pub(crate) fn save_rule_set(&self, rules: &RuleSet, entry: LedgerRecord) -> Result<()> {
+        self.write(async |db| {
+            let upsert = sqlx::query("INSERT OR REPLACE INTO approval_rules VALUES (?, ?)");
+            upsert.bind(&rules.file).bind(to_json(rules)?).execute(&mut *db).await?;
             ledger::append(db, entry).await.map(drop)
         })
     }

@@ -174,7 +174,7 @@ impl State {
         let select = sqlx::query_scalar(
             "SELECT record FROM ledger WHERE sequence IN (SELECT value FROM json_each(?)) ORDER BY sequence DESC",
         );
-        let items = self.documents(select.bind(serde_json::json!(shown.items).to_string()))?;
+        let items = self.documents(select.bind(serde_json::json!(shown.items).to_string())).map(as_recorded_today)?;
         Ok(Page { items, ..paging.locate(shown.total) })
     }
 
@@ -184,7 +184,7 @@ impl State {
             "SELECT record FROM ledger WHERE record ->> '$.table.location' = ?
                AND record ->> '$.observation.change' IN (SELECT value FROM json_each(?)) ORDER BY sequence",
         );
-        self.documents(select.bind(location).bind(serde_json::json!(changes).to_string()))
+        self.documents(select.bind(location).bind(serde_json::json!(changes).to_string())).map(as_recorded_today)
     }
 
     /// Oldest first.
@@ -204,8 +204,20 @@ impl State {
     }
 }
 
+/// The first release recorded some row values and secrets.
+fn as_recorded_today(mut records: Vec<LedgerRecord>) -> Vec<LedgerRecord> {
+    for record in &mut records {
+        record.hide_values();
+        record.hide_secrets();
+    }
+    records
+}
+
 /// The caller's transaction holds the write lock, so no other process can fork the chain. Returns the entry's number.
-pub(super) async fn append(db: &mut SqliteConnection, record: LedgerRecord) -> sqlx::Result<i64> {
+pub(super) async fn append(db: &mut SqliteConnection, mut record: LedgerRecord) -> sqlx::Result<i64> {
+    // Nothing can be taken out of the chain afterwards.
+    record.hide_values();
+    record.hide_secrets();
     let head = sqlx::query_as("SELECT sequence, hash FROM ledger ORDER BY sequence DESC LIMIT 1")
         .fetch_optional(&mut *db)
         .await?;

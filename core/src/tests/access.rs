@@ -53,7 +53,7 @@ fn values_and_bounds_need_their_own_permission_and_are_recorded() {
     (0..2).for_each(|_| assert_eq!(reader.rows(&filtered, PAGE).unwrap().rows.len(), 1));
     let records = site.records();
     assert_eq!(records.iter().map(|record| record.action).collect::<Vec<_>>(), [ActionKind::ViewRows; 2]);
-    assert!(records[1].summary.ends_with("where id = 7."), "{}", records[1].summary);
+    assert!(records[1].summary.ends_with("where id = ?."), "{}", records[1].summary);
 }
 
 #[test]
@@ -102,7 +102,8 @@ fn a_token_works_until_it_expires_or_is_revoked_and_is_stored_hashed() {
 #[test]
 fn an_admin_grants_only_within_their_own_scope() {
     let site = Site::new();
-    let (lakeward, admin) = (site.open(), person("a", "admin@lake.db operator"));
+    create_table(&site.path("lake/db/eu/u"));
+    let (lakeward, admin) = (site.open(), person("a", "admin@lake.db operator rows@lake.db"));
     let issue = |actor: &Actor, grants| lakeward.issue_token(actor, "t", &person("", grants).grants, DAY_MS);
     for wider in ["viewer", "viewer@lake", "viewer@lake.dbx", "viewer@lake.db rows"] {
         assert_eq!(issue(&admin, wider).unwrap_err().kind, ErrorKind::Denied, "{wider}");

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import pytest
 
+from harness.api import served
 from harness.cli import APPLY, FAILED, REFUSED
 from harness.evidence import entry_hash, is_signed, observed, records, statement
 from harness.samples import EVENTS, events
@@ -198,16 +199,20 @@ def test_an_approval_is_asked_given_and_used_once(lakeward, warehouse, table, wr
     config = tmp_path / "lakeward.toml"
     config.write_text(f'[sources.prod]\nuri = "{warehouse.uri}"\n[[approvals]]\non = "prod.db"\n')
     monkeypatch.setenv("LAKEWARD_CONFIG", str(config))
-    monkeypatch.setenv("USER", "author")
     rollback = ("rollback", "--to", table.metadata().ancestors()[0])
     assert "second person" in table.refusal(*rollback)
     assert f"--config {config}" in table.json(*rollback)["command"]
-    approval = table.json(*rollback, "--ask", "--greatest-loss", 3, "--reason", "a bad load")["id"]
-    lakeward.json("approvals", "approve", approval, "--reason", "mine", exit_code=REFUSED)
+    with served(lakeward) as api:
 
-    monkeypatch.setenv("USER", "approver")
+        def remote(name, *arguments, exit_code=0):
+            monkeypatch.setenv("LAKEWARD_TOKEN", lakeward.json("token", "issue", name, "--grant", "operator")["secret"])
+            return lakeward.json("--server", api.origin, *arguments, exit_code=exit_code)
+
+        asking = ("rollback", "prod.db.t", *rollback[1:], "--ask", "--greatest-loss", 3, "--reason", "a bad load")
+        approval = remote("author", *asking)["id"]
+        remote("author", "approvals", "approve", approval, "--reason", "mine", exit_code=REFUSED)
+        remote("approver", "approvals", "approve", approval, "--reason", "seen")
     assert f"rollback --to {rollback[-1]}" in lakeward.run("approvals", "show", approval).stdout
-    lakeward.json("approvals", "approve", approval, "--reason", "seen")
     append(writer, events([3]))
     table.json(*rollback, "--approval", approval, *APPLY)
     table.assert_rows(events([0]))

@@ -67,7 +67,7 @@ impl Invocation {
                     [
                         one.id.as_str(),
                         one.state.name(),
-                        &one.table.name,
+                        &one.name.full(),
                         &one.title,
                         &limit,
                         &one.author.name,
@@ -89,14 +89,23 @@ impl Invocation {
 
     pub(super) fn show_approval(&self, approval: &Approval) -> Result<()> {
         self.output.answer(approval, |text| {
-            let Approval { id, table, title, state, .. } = approval;
-            text.line(format!("{}: {title} (request {id}, {})", table.name, state.name()));
+            let Approval { id, name, title, state, .. } = approval;
+            text.line(format!("{}: {title} (request {id}, {})", name.full(), state.name()));
             text.line(&approval.summary);
             let (kind, options) = (approval.request.kind().name(), Argument::shell_words(approval.request.arguments()));
             text.line(format!("Asked by {}: {kind}{options}", approval.author));
             text.line(format!("Reason: {}", approval.reason));
             approval.emergency.iter().for_each(|why| text.line(format!("Emergency: {why}")));
             approval.greatest_loss.iter().for_each(|limit| text.line(format!("It may concern at most {limit}.")));
+            for file in approval.content.iter().flat_map(|content| &content.files) {
+                text.line(format!("Binds {}, with the SHA-256 {}", file.path, file.sha256));
+            }
+            if let Some(decision) = &approval.decision {
+                text.line(format!("Second person: {}: {}", decision.by, decision.comment));
+            }
+            if let Some(ended) = &approval.withdrawal {
+                text.line(format!("Taken back by {}: {}", ended.by, ended.comment));
+            }
             if *state == ApprovalState::Waiting {
                 text.heading(format!("A colleague approves it in the dashboard, or with: lakeward approvals approve {id} --reason '...'"));
             }

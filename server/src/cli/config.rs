@@ -25,6 +25,8 @@ const VERSION: u32 = 1;
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Config {
     version: Option<u32>,
+    #[serde(skip)]
+    file: Option<String>,
     pub(super) state: Option<PathBuf>,
     #[serde(deserialize_with = "size")]
     pub(super) memory: Option<u64>,
@@ -94,7 +96,11 @@ impl Config {
         let unusable = |cause: String| Error::invalid(format!("Cannot use {}: {cause}.", file.display()));
         let content = std::fs::read(file).map_err(|cause| unusable(cause.kind().to_string()))?;
         let file = std::path::absolute(file).map_err(|cause| unusable(cause.to_string()))?;
-        Self::parse(&content, file.parent().unwrap_or(&file)).map_err(unusable)
+        let folder = file.parent().unwrap_or(&file);
+        // The file itself may be a link that is pointed elsewhere at each update, as in Kubernetes.
+        let real = folder.canonicalize().map_err(|cause| unusable(cause.kind().to_string()))?;
+        let name = real.join(file.file_name().unwrap_or_default()).display().to_string();
+        Ok(Self { file: Some(name), ..Self::parse(&content, folder).map_err(unusable)? })
     }
 
     /// Adds the catalogs of a `.pyiceberg.yaml` whose names are not taken.
@@ -112,7 +118,13 @@ impl Config {
     }
 
     pub(super) fn access(&self) -> Access {
-        Access { groups: self.roles.groups.clone(), users: self.roles.users.clone(), approvals: self.approvals.clone() }
+        Access {
+            groups: self.roles.groups.clone(),
+            users: self.roles.users.clone(),
+            approvals: self.approvals.clone(),
+            sources: self.sources.clone(),
+            file: self.file.clone(),
+        }
     }
 
     /// A rule with a slip in it would guard nothing, and nobody would notice.

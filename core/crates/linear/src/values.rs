@@ -94,7 +94,8 @@ fn cast_text(text: &str, kind: &DataType) -> Result<ArrayRef, ArrowError> {
     cast(&(Arc::new(StringArray::from(vec![text])) as ArrayRef), kind)
 }
 
-/// A value that does not fit is an error, never a null.
+/// A value that does not fit is an error, never a null. Arrow's own error would quote it, to whoever sees the job.
 pub(crate) fn cast(array: &ArrayRef, kind: &DataType) -> Result<ArrayRef, ArrowError> {
     cast_with_options(array, kind, &CastOptions { safe: false, ..CastOptions::default() })
+        .map_err(|_| ArrowError::CastError(format!("a value that is stored as {} is no {kind}", array.data_type())))
 }

@@ -12,7 +12,8 @@ use crate::{Error, Result, TableName};
 pub struct Actor {
     pub name: String,
     pub via: Via,
-    /// What vouched for the name: `token:` and a token's id, or `oidc:` and the provider's subject.
+    /// What vouched for the name: `token:` and a token's id, `oidc:` and the provider's subject, or `account:` and
+    /// the number of a user of the machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credential: Option<String>,
     /// Never stored or sent, so an actor that was read from anywhere may do nothing.
@@ -64,6 +65,9 @@ pub struct Token {
     pub name: String,
     pub grants: Vec<Grant>,
     pub issued_by: String,
+    /// Who saw its secret. Absent only for a token of the first release whose ledger entry was sealed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<Actor>,
     pub issued_ms: i64,
     pub expires_ms: i64,
     pub revoked_ms: Option<i64>,
@@ -103,10 +107,28 @@ impl Actor {
         self.scopes(permission).next().is_some()
     }
 
-    /// The same name or the same credential, through whichever front end.
+    /// The same name or the same credential, through whichever front end. `ann` may be `ann@example.com`.
     pub fn is_same_person(&self, other: &Self) -> bool {
-        self.name.to_lowercase() == other.name.to_lowercase()
+        let [own, theirs] = [self, other].map(|actor| actor.name.trim().to_lowercase());
+        let is_mailbox = |name: &str, address: &str| address.split('@').next() == Some(name);
+        // Whoever runs a command chooses its name, so without an account it could be anybody's.
+        let is_unknown_account =
+            [self.via, other.via] == [Via::CommandLine; 2] && (self.credential.is_none() || other.credential.is_none());
+        own == theirs
+            || is_mailbox(&own, &theirs)
+            || is_mailbox(&theirs, &own)
+            || is_unknown_account
             || (self.credential.is_some() && self.credential == other.credential)
+    }
+
+    /// The id of the token that it signed in with.
+    pub fn token_id(&self) -> Option<&str> {
+        self.credential.as_deref()?.strip_prefix("token:")
+    }
+
+    /// Whether it has the permission on all that a scope covers.
+    pub fn may_throughout(&self, permission: Permission, scope: &Scope) -> bool {
+        self.scopes(permission).any(|own| own.includes(scope))
     }
 
     fn scopes(&self, wanted: Permission) -> impl Iterator<Item = &Scope> {
@@ -149,6 +171,11 @@ impl Permission {
 }
 
 impl Scope {
+    /// The name of the source that it lies in, unless it covers all.
+    pub fn source(&self) -> Option<&str> {
+        self.0.as_deref()?.split('.').next()
+    }
+
     pub fn includes(&self, other: &Self) -> bool {
         let Some(own) = &self.0 else { return true };
         other

@@ -32,6 +32,9 @@ pub struct Approval {
     /// What that plan would have lost, and the most that may be lost.
     pub loss: Option<Loss>,
     pub greatest_loss: Option<Loss>,
+    /// What has to be the same when it is applied. Absent in those of the first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<ApprovedContent>,
     pub author: Actor,
     /// If the author is a policy: who had last changed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -42,9 +45,32 @@ pub struct Approval {
     pub state: ApprovalState,
     /// Why the author went ahead without a second person.
     pub emergency: Option<String>,
+    /// The second person's.
     pub decision: Option<Decision>,
+    /// By its author, or by anybody after it was approved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdrawal: Option<Decision>,
     /// The last job that used it.
     pub job: Option<JobId>,
+    /// Why whoever looks at it cannot be its second person, if they cannot. It is not stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_for_you: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ApprovedContent {
+    /// The files that it loads.
+    pub files: Vec<LoadedFile>,
+    /// A digest of the plan's changes to the table's definition and references, and of the columns that they concern.
+    pub changes: String,
+    /// A digest of the commits or files that its loss counts.
+    pub losses: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LoadedFile {
+    pub path: String,
+    pub sha256: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -58,6 +84,8 @@ pub enum ApprovalState {
     /// An emergency override, which somebody else is yet to review.
     Overridden,
     Reviewed,
+    /// Its author took it back.
+    Withdrawn,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -93,7 +121,7 @@ pub enum LossUnit {
 
 impl ApprovalState {
     pub fn name(self) -> &'static str {
-        ["waiting", "approved", "rejected", "expired", "used", "overridden", "reviewed"][self as usize]
+        ["waiting", "approved", "rejected", "expired", "used", "overridden", "reviewed", "withdrawn"][self as usize]
     }
 
     /// Whether it waits for a second person.

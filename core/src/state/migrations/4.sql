@@ -44,3 +44,15 @@ CREATE TABLE damage (
     damage   TEXT NOT NULL,
     PRIMARY KEY (location, uuid)
 ) STRICT;
+
+-- The approval rules of each configuration file that was used with this state folder.
+CREATE TABLE approval_rules (
+    file  TEXT PRIMARY KEY,
+    rules TEXT NOT NULL
+) STRICT;
+
+-- A token had only its issuer's name. How that person had signed in is in the entry that recorded it.
+UPDATE tokens SET token = json_set(token, '$.issuer', json((
+    SELECT record -> '$.actor' FROM ledger
+    WHERE record ->> '$.action' = 'token' AND record ->> '$.summary' LIKE 'Issued the token ' || tokens.id || ' %'
+)));

@@ -16,7 +16,7 @@ const ROLES: [&str; 8] = [
     "viewer rows",
     "auditor rows",
     "admin rows",
-    "admin@demo.other rows@demo.other",
+    "admin@demo.web rows@demo.web",
 ];
 
 struct Rule {
@@ -195,7 +195,7 @@ fn rules(server: &Server) -> Vec<Rule> {
     function(
         &[Admin],
         "check_sources tokens roles issue_token revoke_token",
-        json!({"name": "", "grants": ["viewer"], "life_ms": 1, "id": "none"}),
+        json!({"form": "", "name": "", "grants": ["viewer"], "life_ms": 1, "id": "none"}),
     );
     let policies = json!({
         "name": "none", "id": 1, "paging": paging, "policy": policy, "reason": "", "table": TABLE, "place": "demo.sales",
