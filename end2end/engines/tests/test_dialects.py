@@ -81,6 +81,20 @@ def test_a_partition_value_that_is_spelled_as_text(lakeward, warehouse, kind, va
     assert_maintained(table, rows)
 
 
+def test_a_partition_value_in_milliseconds(lakeward, warehouse):
+    rows = [{"id": 1, "p": INSTANT}]
+    append(warehouse.create(schema_of(id="long", p="timestamp"), [("identity", "p", "p")]), rows)
+    table = warehouse.table(lakeward)
+
+    def in_millis(schema, entries):
+        avro_field(schema, "data_file", "partition", "p")["type"][1]["logicalType"] = "timestamp-millis"
+        entries[0]["data_file"]["partition"]["p"] //= 1000
+
+    edit_manifests(table.metadata(), in_millis)
+    assert table.scan("--where", f"p = '{INSTANT}'") == rows
+    assert_maintained(table, rows)
+
+
 def listed_sources(document):
     for field in document["partition-specs"][0]["fields"]:
         field["source-ids"] = [field.pop("source-id")]

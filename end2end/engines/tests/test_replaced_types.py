@@ -97,6 +97,13 @@ def test_a_rollback_across_the_change_needs_the_schema_of_that_time(table, chang
     assert sorted(table.scan("--where", f"p = {literal}"), key=str) == rows
 
 
+def test_a_search_reads_the_commits_from_before_the_change(table):
+    first = table.metadata().ancestors("old")[0]
+    found = table.json("find", "--where", "id = 0")
+    assert [each["commit"]["id"] for each in found["commits"]] == [str(first)]
+    assert found["next"] is None
+
+
 def test_a_diff_across_the_change_shows_each_side_as_it_was(table, change):
     label = change[3]
     removed = [each["before"] for each in table.json("diff", "old", "main")["changes"] if each["kind"] == "removed"]

@@ -20,7 +20,7 @@ impl<'a> Record<'a> {
         Some(Self { fields, values: &slots[start..start + fields.len()], slots })
     }
 
-    fn position(self, id: i32) -> Option<usize> {
+    pub(crate) fn position(self, id: i32) -> Option<usize> {
         self.fields.iter().position(|field| field.id == Some(id.into()))
     }
 
@@ -31,6 +31,10 @@ impl<'a> Record<'a> {
     /// The position of the field that has this name and no id.
     pub(crate) fn unnumbered(self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.id.is_none() && field.name == name)
+    }
+
+    pub(crate) fn is_millis(self, position: usize) -> bool {
+        self.fields.get(position).is_some_and(|field| field.is_millis)
     }
 
     pub(crate) fn len(self) -> usize {

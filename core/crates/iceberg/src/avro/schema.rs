@@ -32,6 +32,8 @@ pub(crate) struct Field {
     pub(super) id: Option<i64>,
     pub(super) name: String,
     pub(super) kind: Kind,
+    /// Its logical type counts milliseconds, where Iceberg's count microseconds.
+    pub(super) is_millis: bool,
 }
 
 impl Kind {
@@ -133,7 +135,7 @@ impl<'a> Parser<'a> {
                 let field = |field: &'a Json| -> Result<Field, String> {
                     let name = field["name"].as_str().unwrap_or_default().to_owned();
                     let id = field["field-id"].as_i64().or_else(|| field["field-id"].as_str()?.parse().ok());
-                    Ok(Field { id, name, kind: self.parse(&field["type"])? })
+                    Ok(Field { id, name, kind: self.parse(&field["type"])?, is_millis: is_millis(&field["type"]) })
                 };
                 Kind::Record(schema["fields"].as_array().into_iter().flatten().map(field).collect::<Result<_, _>>()?)
             }
@@ -148,6 +150,13 @@ impl<'a> Parser<'a> {
         };
         self.defined.extend(schema["name"].as_str().map(|name| (without_namespace(name), schema)));
         Ok(kind)
+    }
+}
+
+fn is_millis(schema: &Json) -> bool {
+    match schema {
+        Json::Array(branches) => branches.iter().any(is_millis),
+        _ => schema["logicalType"].as_str().is_some_and(|name| name.ends_with("-millis")),
     }
 }
 

@@ -10,7 +10,9 @@ use super::{
 };
 
 fn fields(kinds: impl IntoIterator<Item = Kind>) -> Kind {
-    Kind::Record(kinds.into_iter().map(|kind| Field { id: None, name: String::new(), kind }).collect())
+    Kind::Record(
+        kinds.into_iter().map(|kind| Field { id: None, name: String::new(), kind, is_millis: false }).collect(),
+    )
 }
 
 fn any_record(random: &mut StdRng, depth: u32) -> Kind {

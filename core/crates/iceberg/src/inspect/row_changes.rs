@@ -11,7 +11,7 @@ use crate::{
     Table,
     inventory::Inventory,
     scan::{Delta, Reader, Scan, ensure_within},
-    spec::{reserved, schema::Schema},
+    spec::{reserved, schema::Schema, snapshot::Snapshot},
 };
 
 const FOUND_BY_DEFAULT: u64 = 20;
@@ -40,11 +40,11 @@ impl Inspector {
             }
             (None, parent) => parent,
         };
-        let schema =
-            from.into_iter().chain([to]).map(|side| self.schema_of(side)).max_by_key(|schema| schema.schema_id);
+        let mut schemas = [from.unwrap_or(to), to].map(|side| self.schema_of(side));
+        schemas.sort_by_key(|schema| schema.schema_id);
+        let schema = schemas[1].also_fitting(schemas[0]);
         let comparer = |schema| Comparer::new(&self.table, schema, query.filter.clone());
-        let comparer = comparer(schema.unwrap_or(metadata.schema()))
-            .or_else(|error| comparer(metadata.schema()).map_err(|_| error))?;
+        let comparer = comparer(&schema).or_else(|error| comparer(metadata.schema()).map_err(|_| error))?;
         let delta = Delta::new(&comparer.by_value, from, to)?;
         ensure_within(delta.bytes, query.most_bytes)?;
         let (reader, identity) = comparer.reader_for(&delta);
@@ -90,8 +90,13 @@ impl Inspector {
             let mut step = || -> Result<()> {
                 let commit = commits.describe(snapshot);
                 let commit = commit.as_change().unwrap_or(commit);
+                let former = self.former_schema(snapshot, &query.filter);
+                let own = former.as_ref().map(|schema| Comparer::new(&self.table, schema, Some(query.filter.clone())));
+                let own = own.transpose()?;
+                let (comparer, schema) =
+                    (own.as_ref().unwrap_or(&comparer), former.as_ref().unwrap_or(self.shown_schema()));
                 if parent.is_none() && !Inventory::is_first(&self.table, first)? {
-                    let reader = Reader::without_columns(&self.table, self.shown_schema(), Some(&query.filter))?;
+                    let reader = Reader::without_columns(&self.table, schema, Some(&query.filter))?;
                     let rows = Scan::new(&reader, Some(snapshot))?.count(query.most_bytes)?;
                     if commit.standing == Standing::Main || !is_whole_table {
                         found.oldest = Some(OldestRows { commit, rows });
@@ -119,6 +124,15 @@ impl Inspector {
             }
         }
         Ok(found)
+    }
+
+    /// For a snapshot from before a column's type was replaced: its own schema if the filter suits that, or else
+    /// the shown one with that column as text.
+    fn former_schema(&self, snapshot: &Snapshot, filter: &str) -> Option<Schema> {
+        let (own, shown) = (self.schema_of(snapshot), self.shown_schema());
+        self.table.metadata.replaced_column(own, shown)?;
+        let suits_own = Reader::without_columns(&self.table, own, Some(filter)).is_ok();
+        Some(if suits_own { own.clone() } else { shown.also_fitting(own) })
     }
 }
 

@@ -239,23 +239,33 @@ fn decode_detail(record: Record<'_>) -> Result<FileDetail, String> {
 }
 
 fn decode_partition(tuple: Option<Record<'_>>, spec: &PartitionSpec) -> Result<Partition, String> {
-    let decode = |(position, field): (usize, &PartitionField)| {
-        let value = match tuple {
-            Some(tuple) if tuple.has(field.field_id) => tuple.get(field.field_id),
-            Some(tuple) if tuple.unnumbered(&field.name).is_some() => {
-                tuple.unnumbered(&field.name).and_then(|position| tuple.at(position))
-            }
+    let mut values = Vec::with_capacity(spec.fields.len());
+    for (place, field) in spec.fields.iter().enumerate() {
+        let position = |tuple: Record<'_>| {
             // Version 1 did not track partition field ids, so old manifests may number them afresh.
-            Some(tuple) if tuple.len() == spec.fields.len() => tuple.at(position),
-            _ if field.transform == Transform::Void => None,
-            _ => return Err(format!("an entry has no value for the partition field {}", field.name)),
+            let by_place = (tuple.len() == spec.fields.len()).then_some(place);
+            tuple.position(field.field_id).or_else(|| tuple.unnumbered(&field.name)).or(by_place)
         };
-        let converted = value.map(|value| partition_value(value, field.result_type.as_ref()));
-        converted
-            .map(|value| value.ok_or_else(|| format!("the partition field {} has an invalid value", field.name)))
-            .transpose()
+        values.push(match tuple.zip(tuple.and_then(position)) {
+            Some((tuple, position)) => field_value(tuple, position, field)?,
+            None if field.transform == Transform::Void => None,
+            None => return Err(format!("an entry has no value for the partition field {}", field.name)),
+        });
+    }
+    Ok(Partition::new(spec.spec_id, values))
+}
+
+fn field_value(tuple: Record<'_>, position: usize, field: &PartitionField) -> Result<Option<Value>, String> {
+    let value = match (tuple.at(position), &field.result_type) {
+        (None, _) => return Ok(None),
+        (Some(Datum::Long(millis)), Some(Primitive::Time | Primitive::Timestamp { nanos: false, .. }))
+            if tuple.is_millis(position) =>
+        {
+            millis.checked_mul(1000).map(Value::Long)
+        }
+        (Some(value), kind) => partition_value(value, kind.as_ref()),
     };
-    Ok(Partition::new(spec.spec_id, spec.fields.iter().enumerate().map(decode).collect::<Result<_, _>>()?))
+    value.map(Some).ok_or_else(|| format!("the partition field {} has an invalid value", field.name))
 }
 
 fn partition_value(value: Datum<'_>, kind: Option<&Primitive>) -> Option<Value> {

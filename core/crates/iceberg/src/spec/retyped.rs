@@ -6,7 +6,7 @@ use std::{collections::HashMap, mem::discriminant};
 use super::{
     metadata::TableMetadata,
     partition::{Partition, PartitionField, PartitionSpec},
-    schema::{Placed, Primitive, Schema, Type},
+    schema::{Field, Placed, Primitive, Schema, Type},
     transform::Transform,
 };
 
@@ -135,6 +135,31 @@ impl TableMetadata {
         };
         let schema = self.schemas_newest_first().find(|schema| columns.iter().all(|id| agrees(schema, *id)))?;
         Some(schema.schema_id)
+    }
+}
+
+impl Schema {
+    /// This schema, with types under which rows of `other` can be read too.
+    pub(crate) fn also_fitting(&self, other: &Self) -> Self {
+        fn fit(field: &mut Field, other: &Schema) {
+            match other.field(field.id).map(|theirs| &theirs.kind) {
+                Some(theirs) if !theirs.reads_as(&field.kind) => {
+                    field.kind = Type::Primitive(Primitive::Opaque(MIXED.to_owned()));
+                }
+                Some(theirs) if is_wider(theirs, &field.kind) => field.kind = theirs.clone(),
+                _ => {}
+            }
+            let children = match &mut field.kind {
+                Type::Primitive(_) => &mut [],
+                Type::Struct(children) => children.as_mut_slice(),
+                Type::List(element) => std::slice::from_mut(&mut **element),
+                Type::Map(pair) => pair.as_mut_slice(),
+            };
+            children.iter_mut().for_each(|child| fit(child, other));
+        }
+        let mut fitting = self.clone();
+        fitting.fields.iter_mut().for_each(|field| fit(field, other));
+        fitting
     }
 }
 

@@ -8,7 +8,7 @@ use lakeward_model::ErrorKind;
 use lakeward_rows::ParquetReader;
 use lakeward_storage::Location;
 use parquet::{
-    data_type::{Int96, Int96Type},
+    data_type::{Int32Type, Int96, Int96Type},
     file::writer::SerializedFileWriter,
     schema::parser::parse_message_type,
 };
@@ -65,6 +65,31 @@ fn int96_keeps_its_instants_beyond_the_range_of_nanoseconds() {
     let output = Location::parse(&lake.live_files()[0].path).unwrap();
     let footer = ParquetReader::open(lake.table().store(), &output, 0).unwrap().footer();
     assert!(footer.columns.iter().all(|column| column.physical_type == "INT64"));
+}
+
+#[test]
+fn lists_in_the_forms_of_old_writers_keep_their_items() {
+    let list = |id: i32, name: &str, element: Json| {
+        field(id, name, json!({"type": "list", "element-id": id + 1, "element": element, "element-required": false}))
+    };
+    let item = json!({"type": "struct", "fields": [field(8, "n", "int")]});
+    let lake = with_fields(&[list(2, "two", "int".into()), list(4, "bag", "long".into()), list(6, "tuples", item)]);
+    let schema = parse_message_type(
+        "message m {
+            required group two (LIST) = 2 { repeated int32 array = 3; }
+            required group bag (LIST) = 4 { repeated group bag { required int32 array_element = 5; } }
+            required group tuples (LIST) = 6 { repeated group tuples_tuple = 7 { required int32 n = 8; } }
+        }",
+    );
+    let mut writer = SerializedFileWriter::new(Vec::new(), Arc::new(schema.unwrap()), Default::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    while let Some(mut column) = group.next_column().unwrap() {
+        column.typed::<Int32Type>().write_batch(&[1, 2], Some(&[1, 1, 0]), Some(&[0, 1, 0])).unwrap();
+        column.close().unwrap();
+    }
+    group.close().unwrap();
+    lake.import_bytes("PARQUET", 2, &writer.into_inner().unwrap());
+    assert_rows_through_compaction(&lake, "id IS NULL", &[r#"null [1,2] [1,2] [{"n":1},{"n":2}]"#, "null [] [] []"]);
 }
 
 #[test]
