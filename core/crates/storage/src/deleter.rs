@@ -55,7 +55,10 @@ impl Deleter {
     pub fn delete_all(&self, files: &[&Location], monitor: &dyn Monitor) -> Vec<Result<()>> {
         let delete_some = |some: &[&Location]| -> Vec<Result<()>> {
             let gone = self.in_bulk(some);
-            let one = |file: &&Location| if gone.contains(file) { Ok(()) } else { self.delete(file) };
+            let one = |file: &&Location| {
+                let outcome = if gone.contains(file) { Ok(()) } else { self.delete(file) };
+                outcome.inspect(|()| monitor.deleted(file))
+            };
             some.par_iter().map(one).inspect(|_| monitor.advance(1)).collect()
         };
         files.chunks(FILES_AT_ONCE).flat_map(delete_some).collect()
