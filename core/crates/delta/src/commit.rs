@@ -69,8 +69,7 @@ pub(crate) fn commit(
         }
         table.permits(action)?;
         let (version, proposal) = (table.head.version + 1, propose(&table)?);
-        ensure_vectors_are_read(&table, &proposal.adds)?;
-        derived::ensure_can_follow(&table.head, &proposal.adds)?;
+        ensure_can_add(&table, proposal.adds.iter())?;
         let metadata_file = Some(table.about.folder.join(&commit_name(version)).to_string());
         let receipt = Receipt { metadata_file, ..proposal.receipt.clone() };
         let content = serialise(&table, proposal, provenance)?;
@@ -97,14 +96,14 @@ fn landed(table: &Table, Mark { version, mut receipt, .. }: Mark) -> Receipt {
     receipt
 }
 
-/// Once the feature has been dropped, readers would show the rows that a returning file's vector deletes.
-fn ensure_vectors_are_read(table: &Table, adds: &[Add]) -> Result<()> {
-    match adds.iter().find(|add| add.deletion_vector.is_some()) {
+/// Refuses a commit of these files that some of the table's readers would get wrong.
+pub(crate) fn ensure_can_add<'a>(table: &Table, mut adds: impl Iterator<Item = &'a Add>) -> Result<()> {
+    match adds.find(|add| add.deletion_vector.is_some()) {
         Some(add) if !table.head.protocol.supports("deletionVectors") => Err(Error::refused(format!(
             "{} would return with a deletion vector, and the table no longer has the feature deletionVectors. Enable it again first. Nothing changed.",
             add.key().0
         ))),
-        _ => Ok(()),
+        masked => derived::ensure_can_follow(&table.head, masked),
     }
 }
 

@@ -54,6 +54,9 @@ fn no_checkpoint(table: &Table) -> Option<Finding> {
 fn old_log(table: &Table) -> Option<Finding> {
     let cutoff =
         clean_log::cutoff_checkpoint(table, table.now_ms().saturating_sub(table.head.log_retention_ms().ok()?), None)?;
+    if cutoff.version < clean_log::protected_before(table).ok()? {
+        return None;
+    }
     let expired = table.log.listing.commits.range(..cutoff.version).count();
     (expired >= EXPIRED_COMMITS && table.head.flag(clean_log::ENABLED) != Some(false)).then(|| {
         let measured = format!("{} are past the log's retention", counted(expired as u64, "commit"));

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from harness.cli import APPLY
 from harness.delta.samples import matching_ids, write_all_types
 from harness.delta.spark import SparkDelta
 from harness.delta.table import AT_ONCE, Delta
@@ -194,16 +195,94 @@ def test_files_stay_fit_for_icebergs_readers(table, writer):
     assert_spark_reads(writer, [{"id": 1, "region": "eu", "tags": [("a", [2])]}])
 
 
-@pytest.mark.parametrize(
-    ("feature", "columns", "layout"),
-    [("clustering", COLUMNS, "CLUSTER BY (id)"), ("variant", "id bigint, v variant", "")],
-    ids=["clustering", "variant"],
-)
-def test_what_lakeward_cannot_rewrite_is_refused_by_name(table, writer, feature, columns, layout):
-    writer.create(columns, {"appendOnly": "false"}, layout)
-    writer.sql("INSERT INTO {t} (id) VALUES (1)")
+def test_a_clustered_table_keeps_its_variants_and_is_clustered_again(table, writer):
+    writer.create("id bigint, n int, v variant", {"appendOnly": "false"}, "CLUSTER BY (id, n)")
+    writer.sql(
+        """INSERT INTO {t} VALUES (2, 1, parse_json('{"a": [1, "x"]}')), (3, 0, NULL)""",
+        "INSERT INTO {t} VALUES (1, 2, parse_json('null'))",
+    )
+    rows = writer.read("id, to_json(v) AS v")
 
-    assert feature in table.refusal("compact", "--rewrite-all")
+    table.apply("compact", "--verify")
+
+    assert_spark_reads(writer, rows, "id, to_json(v) AS v")
+    writer.sql("INSERT INTO {t} (id) VALUES (4)")
+    # Arrow cannot hold the metrics that it returns.
+    writer.spark.session.sql(f"OPTIMIZE delta.`{writer.folder}`").collect()
+    assert_spark_reads(writer, [*rows, {"id": 4, "v": None}], "id, to_json(v) AS v")
+
+
+def test_the_old_calendar_reads_as_in_spark_in_any_zone(table, writer, spark):
+    writer.create("id int, day date, at timestamp, nested array<struct<at: timestamp>>", {"appendOnly": "false"})
+    days = ["0001-01-02", "1000-03-01", "1582-10-04", "1582-10-15", "1850-06-01", "1899-12-31", "1905-06-01"]
+    values = ", ".join(
+        f"({at}, DATE '{day}', TIMESTAMP '{day} 12:00:00.123456', array(struct(TIMESTAMP '{day} 23:30:00')))"
+        for at, day in enumerate(days)
+    )
+    for zone, stored_as in [
+        ("America/Los_Angeles", "INT96"),
+        ("Europe/Paris", "TIMESTAMP_MICROS"),
+        ("+08:00", "INT96"),
+    ]:
+        settings = {
+            "spark.sql.session.timeZone": zone,
+            "spark.sql.parquet.outputTimestampType": stored_as,
+            "spark.sql.parquet.datetimeRebaseModeInWrite": "LEGACY",
+            "spark.sql.parquet.int96RebaseModeInWrite": "LEGACY",
+        }
+        before = {key: spark.session.conf.get(key) for key in settings}
+        try:
+            for key, value in settings.items():
+                spark.session.conf.set(key, value)
+            writer.sql(f"INSERT INTO {{t}} VALUES {values}")
+        finally:
+            for key, value in before.items():
+                spark.session.conf.set(key, value)
+    rows = writer.read()
+
+    assert_same_rows(multiset(table.scan()), multiset(rows), "Lakeward's scan")
+    for row in rows:
+        assert row in table.scan("--where", f"day = '{row['day']}' AND at = '{row['at'].isoformat()}'")
+    table.apply("compact", "--verify")
+    assert_spark_reads(writer, rows)
+
+
+def test_manifests_checksums_and_checkpoints_are_as_spark_would_leave_them(table, writer):
+    settings = {"compatibility.symlinkFormatManifest.enabled": "true", "checkpointInterval": 5}
+    writer.create(COLUMNS, settings | {"parquet.format.version": "2.12.0"}, "PARTITIONED BY (region)")
+    writer.insert([1], "eu", "a b:c=%")
+    writer.insert([2], "eu", "a b:c=%")
+    writer.insert([3], "us")
+
+    def manifests():
+        files = (table.folder / "_symlink_format_manifest").rglob("manifest")
+        return {file: sorted(file.read_text().splitlines()) for file in files}
+
+    table.json("compact", *APPLY)
+    table.json("revert", 3, *APPLY)
+
+    ours = manifests()
+    writer.read()
+    writer.sql("GENERATE symlink_format_manifest FOR TABLE {t}")
+    assert (ours, len(ours)) == (manifests(), 2)
+    assert (list(table.log.checkpoints()), table.log.file(5, "crc").exists()) == ([5], True)
+    writer.insert([4])
+    assert_spark_reads(writer, events([1, 2, 4]) + events([1, 2], "a b:c=%"))
+
+
+def test_a_table_is_maintained_after_a_feature_was_dropped(table, writer):
+    writer.create(COLUMNS, {"enableDeletionVectors": "true"})
+    writer.insert(range(3))
+    writer.sql("DELETE FROM {t} WHERE id = 1", "ALTER TABLE {t} DROP FEATURE deletionVectors")
+    writer.insert([3])
+    assert "checkpointProtection" in table.log.state().protocol["writerFeatures"]
+
+    for command in (["compact"], ["expire", *AT_ONCE], ["checkpoint"], ["clean-log", *AT_ONCE]):
+        table.apply(*command)
+
+    writer.read()
+    writer.insert([4])
+    assert_spark_reads(writer, events([0, 2, 3, 4]))
 
 
 def test_spark_reads_the_demos_payments_and_their_history(lakeward, spark, demo):

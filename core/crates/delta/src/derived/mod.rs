@@ -9,10 +9,9 @@ use lakeward_model::{Error, Result, Warning};
 
 use crate::{actions::Add, replay::Snapshot, table::Table};
 
-/// Refuses a commit that these files could not follow.
-pub(crate) fn ensure_can_follow(head: &Snapshot, adds: &[Add]) -> Result<()> {
+/// Refuses a commit that these files could not follow. `masked` is a file that it adds with a deletion vector.
+pub(crate) fn ensure_can_follow(head: &Snapshot, masked: Option<&Add>) -> Result<()> {
     checkpoint::interval(head)?;
-    let masked = adds.iter().find(|add| add.deletion_vector.is_some());
     match (symlink_manifests::are_enabled(head)?, masked) {
         (true, Some(add)) => Err(Error::refused(format!(
             "{} would return with a deletion vector, which readers of the table's symlink manifests ({}) ignore. Nothing changed.",

@@ -19,6 +19,7 @@ use super::{
 use crate::{kernel, listing::Checkpoint, properties::LOG_RETENTION, table::Table};
 
 pub(crate) const ENABLED: &str = "delta.enableExpiredLogCleanup";
+const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 const TITLE: &str = "Clean up the log";
 
 /// The newest complete checkpoint at or before the last commit up to that time, any held version, and `kept`.
@@ -62,6 +63,14 @@ pub(super) fn plan(
         return Ok(nothing(planned_ms, TITLE, why));
     };
     let version = checkpoint.version;
+    let protected_before = protected_before(table)?;
+    if version < protected_before {
+        let why = format!(
+            "There is nothing to clean up yet: a feature was dropped, so the log before version {protected_before} \
+             ({PROTECTED_BEFORE}) can only go as a whole, once a checkpoint from then on is old enough."
+        );
+        return Ok(nothing(planned_ms, TITLE, why));
+    }
     ensure_stands_alone(table, &checkpoint)?;
 
     let listing = &log.listing;
@@ -76,7 +85,9 @@ pub(super) fn plan(
             .map(|(first, _, file)| (*first, file, "deleted: log compaction")),
     );
     let (older, kept): (Vec<_>, Vec<_>) = listing.checkpoints.iter().partition(|own| own.version < version);
-    doomed.extend(older.iter().flat_map(|own| own.files.iter().map(|file| (own.version, file, "deleted: checkpoint"))));
+    // Protected ones go only after the commits that they hide from older readers.
+    let turn = |own: &Checkpoint| own.version.max(protected_before);
+    doomed.extend(older.iter().flat_map(|own| own.files.iter().map(|file| (turn(own), file, "deleted: checkpoint"))));
     doomed.sort_by_key(|(version, ..)| *version);
     let needed = needed_sidecars(table, kept.into_iter())?;
     // A younger one may belong to a checkpoint that is being written.
@@ -128,6 +139,14 @@ pub(super) fn plan(
         preview,
         apply: Box::new(move |_, monitor| apply(&table, &checkpoint, files, monitor)),
     })
+}
+
+/// Under `checkpointProtection`, the version before which the log is cleaned up whole or not at all.
+pub(crate) fn protected_before(table: &Table) -> Result<i64> {
+    match table.head.protocol.supports("checkpointProtection") {
+        true => table.head.parsed(PROTECTED_BEFORE, 0, |text| text.parse().ok()),
+        false => Ok(0),
+    }
 }
 
 /// It must give its version without any earlier file, and lead on to the newest.

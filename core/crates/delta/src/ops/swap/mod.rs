@@ -19,7 +19,7 @@ use rayon::prelude::*;
 use crate::{
     actions::{Add, Metadata},
     check,
-    commit::Proposal,
+    commit::{Proposal, ensure_can_add},
     departures::Departures,
     past,
     replay::Snapshot,
@@ -38,6 +38,7 @@ impl Swap {
 
     /// Refuses a returning file that is gone, and gives those that a vacuum anywhere may be about to delete.
     pub(super) fn ensure_available(&self, table: &Table, subject: &str) -> Result<HashSet<Location>> {
+        ensure_can_add(table, self.returning.iter().map(|add| &**add))?;
         let (head, folder) = (&table.head, &table.about.folder);
         let faults: Vec<_> = table.log.store.fanning_out(folder.is_remote(), || {
             self.returning.par_iter().map(|add| check::fault(table, add, false)).collect::<Result<_>>()
