@@ -12,6 +12,7 @@ from harness.data_files import metric
 from harness.metadata import avro_header, read_avro
 from harness.readers import duckdb_connection
 from harness.samples import EVENTS, events, parquet_file
+from harness.warehouse import Warehouse
 
 
 def set_properties(table, properties):
@@ -185,6 +186,19 @@ def test_no_metadata_file_is_deleted_that_a_second_registration_may_need(table, 
     set_properties(table, TIDY)
     load([2])
     assert Path(twin.metadata_location.removeprefix("file://")) in metadata_files(table)
+
+
+def test_nor_one_that_a_registration_in_another_catalog_points_at(lakeward, table, warehouse, tmp_path):
+    other = Warehouse(tmp_path / "other")
+    other.catalog.register_table("db.t", warehouse.metadata_location("t"))
+    config = tmp_path / "lakeward.toml"
+    config.write_text(f'version = 1\n[sources.a]\nuri = "{warehouse.uri}"\n[sources.b]\nuri = "{other.uri}"\n')
+
+    for key, value in [*TIDY.items(), ("owner", "me")]:
+        job = lakeward.json("evolve", "a.db.t", f"SET TBLPROPERTIES ('{key}' = '{value}')", "--config", config, *APPLY)
+
+    assert "Old metadata files stayed" in str(job["receipt"]["warnings"])
+    other.table(lakeward).assert_rows(events([0, 1]))
 
 
 def test_a_new_table_starts_with_its_metadata_codec(lakeward, tmp_path):

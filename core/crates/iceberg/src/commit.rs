@@ -9,13 +9,13 @@ use std::{
 };
 
 use bytes::Bytes;
-use lakeward_model::{ActionKind, Error, ErrorKind, Result, text};
+use lakeward_model::{Error, ErrorKind, Result, text};
 use lakeward_storage::{Deleter, Location, Monitor, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Table,
-    catalog::{Proposal, Swap, is_metadata_file},
+    catalog::{Proposal, Swap},
     commit_mark::Mark,
     spec::{metadata::TableMetadata, update::Update},
 };
@@ -72,7 +72,6 @@ pub(crate) fn commit<T: Serialize>(
         let proposal = Proposal { file: &attempt.mark.metadata_file, content, metadata: &next, updates: &updates };
         if let Some(file) = try_swap(&table, &proposal, &attempt.mark, &looks)? {
             attempt.mark.metadata_file = file;
-            delete_unlogged_versions(&table, &next);
             return Ok(attempt);
         }
         earlier.extend(table.handle.catalog.is_remote().then_some(attempt));
@@ -125,29 +124,6 @@ pub(crate) fn is_gzipped(metadata: &TableMetadata) -> Result<bool> {
             "The table's write.metadata.compression-codec is {other}, which Lakeward cannot write. Set it to none or gzip."
         ))),
     }
-}
-
-/// Deletes the metadata files that a commit which has landed dropped from the log, if the table asks for that.
-/// Only what an expiry could delete goes, so nothing under a hold or of a second registration. What stays is an orphan.
-fn delete_unlogged_versions(before: &Table, next: &TableMetadata) {
-    let is_asked = next.property("write.metadata.delete-after-commit.enabled") == Ok(Some(true));
-    if !is_asked || before.handle.catalog.writes_metadata() {
-        return;
-    }
-    let dropped = before.metadata.metadata_log.iter().filter(|entry| !next.metadata_log.contains(entry));
-    let mut files: Vec<Location> = dropped.filter_map(|entry| before.paths.locate(&entry.metadata_file).ok()).collect();
-    if files.is_empty() {
-        return;
-    }
-    let Ok(latest) = before.reload() else { return };
-    if latest.metadata.uuid != next.uuid || latest.permits(ActionKind::Expire).is_err() {
-        return;
-    }
-    let needed = latest.metadata_files();
-    files.retain(|file| {
-        is_metadata_file(file.name()) && !needed.iter().any(|path| text::file_name(path) == file.name())
-    });
-    Deleter::new(before.writable_store()).discard(&files);
 }
 
 fn prepare(table: &Table, next: &TableMetadata, updates: &[Update]) -> Result<(Bytes, Mark)> {

@@ -11,6 +11,7 @@ mod hold;
 mod load;
 mod merge;
 mod metadata_change;
+mod old_versions;
 pub(crate) mod orphans;
 mod refs;
 mod repair;
@@ -29,6 +30,7 @@ use lakeward_format::{
     Interrupted,
     plan::{Fingerprint, Provenance, parse_basis, unchanged},
 };
+use lakeward_gc::Guard;
 use lakeward_model::{
     ActionKind, ChangeDetail, Confirmation, Error, PlanDetail, Preview, Receipt, RefKind, Request, Result, SnapshotId,
     Warning,
@@ -43,6 +45,8 @@ pub struct Planned {
     pub preview: Preview,
     table: Table,
     action: Action,
+    guard: Guard,
+    sets_properties: bool,
 }
 
 type Apply = Box<dyn FnOnce(&Table, Provenance, &dyn Monitor) -> Result<Receipt> + Send>;
@@ -153,7 +157,7 @@ impl Table {
         }
         let is_tagging = matches!(request, Request::Rollback(_) | Request::Undo { .. }) && confirmation.tag.is_some();
         preview.warnings.extend(self.handle.catalog.warning(if is_tagging { ActionKind::Tag } else { request.kind() }));
-        Planned::of(table, request, draft, confirmation)
+        Ok(Planned { guard: annotations.guard.clone(), ..Planned::of(table, request, draft, confirmation)? })
     }
 
     /// The receipt of the attempt that [`Monitor::committing`] was told of, if that attempt landed.
@@ -172,7 +176,9 @@ impl Planned {
         fingerprint.add(request.kind().name());
         fingerprint.add(&table.paths.folder);
         fingerprint.add(table.metadata.format_version);
-        Ok(Self { id: fingerprint.plan_id(basis, confirmation)?, preview, table, action })
+        let (id, sets_properties) =
+            (fingerprint.plan_id(basis, confirmation)?, matches!(request, Request::Evolve { .. }));
+        Ok(Self { id, preview, table, action, guard: Guard::default(), sets_properties })
     }
 
     /// The state that the plan was made from; for a new table, the one that it will start with.
@@ -195,13 +201,17 @@ impl Planned {
 
     /// `provenance` goes into the summary of any snapshot that this makes.
     pub fn apply(self, provenance: BTreeMap<String, String>, monitor: &dyn Monitor) -> Result<Receipt> {
-        match self.action {
+        let mut receipt = match self.action {
             Action::Nothing => Ok(unchanged(self.preview.summary)),
             Action::Rollback(rollback) => rollback.apply(&self.table, monitor),
             Action::Expire(expiry) => self.table.fanning_out(|| expiry.apply(&self.table, monitor)),
             Action::Compact(compaction) => compaction.apply(&self.table, provenance, monitor),
             Action::Other(apply) => apply(&self.table, provenance, monitor),
+        }?;
+        if receipt.metadata_file.is_some() {
+            receipt.warnings.extend(old_versions::delete(&self.table, &self.guard, self.sets_properties));
         }
+        Ok(receipt)
     }
 }
 
