@@ -79,7 +79,7 @@ impl Lakeward {
         let mut approval = self.shown_to(actor, self.as_it_stands(self.stored_approval(actor, id)?)?)?;
         // Another process may have asked, under another name for the table.
         let sources = &self.0.sources;
-        if let Some(id) = sources.id_at(&approval.table.location)
+        if let Some(id) = self.served_id(&approval.table)
             && sources.find(&approval.name.id).is_none()
             && let Ok(known) = self.find(actor, &id, Permission::Viewer)
         {
@@ -139,7 +139,7 @@ impl Lakeward {
     fn ensure_files_as_asked(&self, approval: &Approval) -> Result<()> {
         let Some(asked) = approval.content.as_ref().filter(|content| !content.files.is_empty()) else { return Ok(()) };
         let sources = &self.0.sources;
-        let known = sources.id_at(&approval.table.location).and_then(|id| sources.find(&id));
+        let known = self.served_id(&approval.table).and_then(|id| sources.find(&id));
         let store = match &known {
             Some(known) => known.handle.context().store(),
             None => sources.store_at(&Location::parse(&approval.table.location)?),

@@ -121,6 +121,6 @@ impl Lakeward {
         if job.request.filter().is_some() && !self.sees_rows_of(actor, &job.table) {
             job.hide_values();
         }
-        Job { table_id: self.0.sources.id_at(&job.table.location), ..job }
+        Job { table_id: self.served_id(&job.table), ..job }
     }
 }

@@ -84,7 +84,7 @@ impl Lakeward {
         let actor = Actor::unrestricted("lakeward", Via::System);
         for StoredJob { job, .. } in self.0.state.interrupted_jobs()? {
             let is_this = |other: &StoredJob| other.job.table.location == job.table.location;
-            let Some(id) = self.0.sources.id_at(&job.table.location) else { continue };
+            let Some(id) = self.served_id(&job.table) else { continue };
             let is_busy = self.0.state.queued_jobs()?.iter().chain(&self.0.state.running_jobs()?).any(is_this);
             if is_busy || self.pause_on(&self.find(&actor, &id, Permission::Operator)?)?.is_some() {
                 continue;

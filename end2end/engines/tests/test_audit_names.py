@@ -121,7 +121,7 @@ def test_a_table_that_takes_over_a_folder_does_not_take_over_its_record(lakeward
     sales, hr = auditor("prod.sales"), auditor("prod.hr")
 
     assert (commits(sales), commits(hr), commits(hr, table="prod.hr.people")) == (old, new, new)
-    assert hr.get("/jobs")["items"] == []
+    assert (hr.get("/jobs")["items"], [job["table_id"] for job in sales.get("/jobs")["items"]]) == ([], [None])
     assert old[0] not in hr.get("/ledger/evidence", table="prod.hr.people", format="csv")["content"]
     hr.post("/tables/{table}/lineage", 404, table="prod.hr.people", query={"commit": old[0]})
 
