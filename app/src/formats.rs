@@ -160,7 +160,8 @@ pub fn oldest_rows(format: Format, OldestRows { commit, rows }: &OldestRows) -> 
     let (noun, fate) =
         (format.snapshot(), if format == Format::Iceberg { "has expired" } else { "can no longer be read" });
     let (time, rows) = (text::time(commit.at_ms), text::counted(*rows, "matching row"));
-    format!("The history before {noun} {} ({time}) {fate}. That {noun} holds {rows}.", commit.id)
+    let refs: String = commit.refs.iter().map(|(name, _)| format!(", {name}")).collect();
+    format!("The history before {noun} {} ({time}{refs}) {fate}. That {noun} holds {rows}.", commit.id)
 }
 
 /// A Delta Lake restore is a commit of its own, so restoring the version before that commit takes it back.

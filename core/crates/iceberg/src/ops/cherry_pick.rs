@@ -238,6 +238,7 @@ impl Pick {
                 }
                 Ok(ControlFlow::Continue(()))
             },
+            were_lost: self.was_rolled_back,
             partitions: &self.added.iter().map(|file| file.partition.clone()).collect(),
             deletes: &Deletes::new(table, DeleteIndex::new(main, metadata)),
             leaving: Vec::new(),

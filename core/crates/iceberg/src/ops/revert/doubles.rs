@@ -24,6 +24,8 @@ pub(in crate::ops) struct Arrival<'a, 'd> {
     /// A snapshot that has the arriving rows.
     pub(in crate::ops) source: &'a Snapshot,
     pub(in crate::ops) read: &'a dyn Fn(&Reader<'_>, &mut Visit<'_>) -> Flow,
+    /// They were in the table once, so they may have been loaded again, also under other partition values.
+    pub(in crate::ops) were_lost: bool,
     pub(in crate::ops) partitions: &'a HashSet<Partition>,
     /// Those of the snapshot that the files below are from.
     pub(in crate::ops) deletes: &'a Deletes<'d>,
@@ -35,7 +37,8 @@ pub(in crate::ops) struct Arrival<'a, 'd> {
 impl Arrival<'_, '_> {
     pub(in crate::ops) fn doubles(&self, table: &Table) -> Result<Option<Doubles>> {
         let is_beside = |entry: &Entry| overlaps(&table.metadata, &entry.file.partition, self.partitions);
-        let spans_partitions = self.partitions.len() > 1 || !self.older.iter().all(|entry| is_beside(entry));
+        let spans_partitions =
+            self.were_lost && (self.partitions.len() > 1 || !self.older.iter().all(|entry| is_beside(entry)));
         self.compare(table, &Likeness { spans_partitions, ..self.likeness(table, |_| true)? }, &is_beside)
     }
 

@@ -141,6 +141,7 @@ impl Later {
         let arrival = Arrival {
             source,
             read: &|reader, visit| returning.read(reader, later_keys, visit),
+            were_lost: true,
             partitions: &self.partitions,
             deletes,
             leaving,

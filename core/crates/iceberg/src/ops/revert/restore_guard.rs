@@ -106,6 +106,7 @@ fn ensure_none_moved(
     let arrival = Arrival {
         source,
         read: &|reader, visit| returning.read(reader, None, visit),
+        were_lost: true,
         partitions: &HashSet::new(),
         deletes: &Deletes::new(table, DeleteIndex::new(&delete_files, &table.metadata)),
         leaving: inside,
