@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use lakeward_gc::Guard;
-use lakeward_model::{Acknowledgement, Flag, JobId, LayoutIds, SnapshotId};
+use lakeward_model::{AcceptedLoss, Acknowledgement, Flag, JobId, LayoutIds, SnapshotId};
 use lakeward_storage::Location;
 
 /// What Lakeward knows of a table beyond its metadata.
@@ -11,6 +11,7 @@ use lakeward_storage::Location;
 pub struct Annotations {
     /// By the key of the flagged history row.
     pub acknowledgements: HashMap<String, Acknowledgement>,
+    pub accepted_losses: Vec<AcceptedLoss>,
     pub rollbacks: Vec<PastRollback>,
     /// The other known tables by name, each with a folder that it uses. Needed before files are removed or placed.
     pub other_tables: Vec<(String, Location)>,

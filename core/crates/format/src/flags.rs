@@ -8,10 +8,13 @@ use lakeward_model::{
     text::{count, counted},
 };
 
+use crate::Annotations;
+
 /// Smaller changes, as a share of the table's rows, are never flagged.
 const NOTABLE_SHARE: f64 = 0.1;
 /// A loss is routine once this many earlier commits lost at least half as great a share.
 const ROUTINE_LOSSES: usize = 3;
+const MILLION: f64 = 1e6;
 const GROWTH_FACTOR: u64 = 10;
 const FEWEST_GAINS: usize = 5;
 const GAINS_REMEMBERED: usize = 100;
@@ -34,6 +37,8 @@ pub struct OpenFlag {
 
 /// One change, as it is judged.
 pub struct Evidence<'a> {
+    /// Of its last snapshot.
+    pub id: i64,
     /// A rewrite has none.
     pub change: Option<CommitChange>,
     pub rows_estimated: bool,
@@ -53,6 +58,8 @@ impl Evidence<'_> {
 /// What is usual for a table, learnt from its commits as they are judged, oldest first.
 #[derive(Default)]
 pub struct Baseline {
+    /// The commits whose losses are among the shares from the start.
+    remembered: HashSet<i64>,
     loss_shares: Vec<f64>,
     largest_loss: u64,
     gains: VecDeque<u64>,
@@ -61,6 +68,18 @@ pub struct Baseline {
 }
 
 impl Baseline {
+    /// Starts with the acknowledged losses of commits that can no longer be measured. Otherwise each clean-up
+    /// would turn the losses that those made routine into open flags.
+    pub fn remembering(annotations: &Annotations, is_measurable: impl Fn(i64) -> bool) -> Self {
+        let mut baseline = Self::default();
+        for loss in annotations.accepted_losses.iter().filter(|loss| !is_measurable(loss.commit.0)) {
+            if baseline.remembered.insert(loss.commit.0) {
+                baseline.loss_shares.push(f64::from(loss.lost_per_million) / MILLION);
+            }
+        }
+        baseline
+    }
+
     pub fn judge(&mut self, evidence: &Evidence<'_>) -> Vec<Flag> {
         let by_rows = self.judge_rows(evidence);
         let by_writer = evidence.writer.and_then(|writer| self.judge_writer(writer));
@@ -97,11 +116,12 @@ impl Baseline {
                 counted(lost, "row")
             ),
             threshold: format!("{:.0}% of the rows, unless such losses are routine here", NOTABLE_SHARE * 100.0),
+            lost_per_million: Some((share * MILLION).round() as u32),
             acknowledged: None,
             undone: None,
         });
         self.largest_loss = self.largest_loss.max(lost);
-        if share >= NOTABLE_SHARE / 2.0 && evidence.is_precedent(flag.as_ref()) {
+        if share >= NOTABLE_SHARE / 2.0 && evidence.is_precedent(flag.as_ref()) && !self.remembered.contains(&evidence.id) {
             self.loss_shares.push(share);
         }
         flag
@@ -122,6 +142,7 @@ impl Baseline {
                     count(most)
                 ),
                 threshold: format!("{GROWTH_FACTOR}× the usual commit and {:.0}% of the rows", NOTABLE_SHARE * 100.0),
+                lost_per_million: None,
                 acknowledged: None,
                 undone: None,
             })
@@ -148,6 +169,7 @@ impl Baseline {
             label: "new writer".to_owned(),
             why: format!("The first commit in this history by this writer ({label}), after {settled} by known ones."),
             threshold: format!("a first commit after {SETTLED_COMMITS} by known writers"),
+            lost_per_million: None,
             acknowledged: None,
             undone: None,
         })
@@ -168,6 +190,7 @@ pub fn of_schema(changes: &[SchemaChange]) -> Vec<Flag> {
             dropped.join(", ")
         ),
         threshold: "any dropped column".to_owned(),
+        lost_per_million: None,
         acknowledged: None,
         undone: None,
     });

@@ -212,6 +212,8 @@ pub struct Flag {
     pub label: String,
     pub why: String,
     pub threshold: String,
+    /// For a loss: its share of the table's rows, in millionths.
+    pub lost_per_million: Option<u32>,
     pub acknowledged: Option<Acknowledgement>,
     /// How the flagged change has been taken back.
     pub undone: Option<Undoing>,
@@ -243,6 +245,13 @@ pub struct Acknowledgement {
     pub by: String,
     pub at_ms: i64,
     pub reason: String,
+}
+
+/// A loss that somebody acknowledged. It stays a precedent after its commit has expired.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AcceptedLoss {
+    pub commit: SnapshotId,
+    pub lost_per_million: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -293,6 +302,13 @@ impl HistoryRow {
 
     pub fn has_open_flag(&self) -> bool {
         self.flags().iter().any(Flag::is_open)
+    }
+
+    /// What acknowledging it would accept.
+    pub fn loss(&self) -> Option<AcceptedLoss> {
+        let HistoryEntry::Commit(commit) = &self.entry else { return None };
+        let lost_per_million = commit.flags.iter().find_map(|flag| flag.lost_per_million)?;
+        Some(AcceptedLoss { commit: commit.id, lost_per_million })
     }
 
     /// See [`Commit::as_change`].
