@@ -31,5 +31,6 @@ mod vector;
 mod write;
 mod write_settings;
 
+pub use properties::file_retention_ms;
 pub use sample::Sample;
 pub use table::{handle, is_table_folder};

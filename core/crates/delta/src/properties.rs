@@ -1,7 +1,7 @@
 //! The table properties that steer maintenance.
 
 use lakeward_model::{
-    Error, Format, Result, input,
+    Error, Format, Result, defaults, input,
     text::{DAY_MS, HOUR_MS},
 };
 
@@ -10,7 +10,7 @@ use crate::replay::Snapshot;
 pub(crate) const FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
 pub(crate) const LOG_RETENTION: &str = "delta.logRetentionDuration";
 /// Spark's.
-pub(crate) const DEFAULT_TARGET_BYTES: u64 = 1 << 30;
+pub(crate) const DEFAULT_TARGET_BYTES: u64 = defaults::delta::TARGET_FILE_BYTES;
 
 impl Snapshot {
     /// Spark reads the names of its properties in any case.
@@ -37,11 +37,11 @@ impl Snapshot {
     }
 
     pub(crate) fn file_retention_ms(&self) -> Result<i64> {
-        self.parsed(FILE_RETENTION, 7 * DAY_MS, interval_ms)
+        self.parsed(FILE_RETENTION, defaults::delta::FILE_RETENTION_MS, interval_ms)
     }
 
     pub(crate) fn log_retention_ms(&self) -> Result<i64> {
-        self.parsed(LOG_RETENTION, 30 * DAY_MS, interval_ms)
+        self.parsed(LOG_RETENTION, defaults::delta::LOG_RETENTION_MS, interval_ms)
     }
 
     pub(crate) fn target_bytes(&self) -> Result<u64> {
@@ -67,6 +67,14 @@ impl Snapshot {
                 ))
             })
         })
+    }
+}
+
+/// How long a table with these properties keeps removed files, unless that cannot be read.
+pub fn file_retention_ms(properties: &[(String, String)]) -> Option<i64> {
+    match properties.iter().find(|(key, _)| key.eq_ignore_ascii_case(FILE_RETENTION)) {
+        Some((_, text)) => interval_ms(text),
+        None => Some(defaults::delta::FILE_RETENTION_MS),
     }
 }
 

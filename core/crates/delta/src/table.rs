@@ -225,7 +225,10 @@ impl Line for Table {
 
     /// Like Spark's OPTIMIZE, it merges as few as two files.
     fn packing(&self) -> Packing {
-        Packing { min_input_files: 2, ..Packing::around(self.head.target_bytes().unwrap_or(DEFAULT_TARGET_BYTES)) }
+        Packing {
+            min_input_files: defaults::delta::MIN_INPUT_FILES,
+            ..Packing::around(self.head.target_bytes().unwrap_or(DEFAULT_TARGET_BYTES))
+        }
     }
 
     fn findings(&self, state: &State, history: &HistorySize) -> Vec<Finding> {

@@ -7,7 +7,7 @@ use lakeward_gc::Candidates;
 use lakeward_linear::{About, Draft, File, Line, Past, State};
 use lakeward_model::{
     ActionKind, CheckReport, Confirmation, Error, FileGroup, Finding, Format, LogView, Paging, Request, Result,
-    StorageReport, text,
+    StorageReport, defaults, text,
 };
 use lakeward_rows::Packing;
 use lakeward_storage::Location;
@@ -24,9 +24,9 @@ use crate::{
 };
 
 /// Hudi's defaults for a base file's size, for what counts as small, and for one group of a clustering.
-const TARGET_BYTES: u64 = 120 << 20;
-const SMALL_BYTES: u64 = 100 << 20;
-const GROUP_BYTES: u64 = 2 << 30;
+const TARGET_BYTES: u64 = defaults::hudi::TARGET_FILE_BYTES;
+const SMALL_BYTES: u64 = defaults::hudi::MIN_FILE_BYTES;
+const GROUP_BYTES: u64 = defaults::hudi::MAX_GROUP_BYTES;
 /// The commit that adopts existing files without copying their columns.
 const BOOTSTRAP_INSTANT: &str = "00000000000001";
 const BASE_FILES_ONLY: &str = "Where this merge-on-read table has log files, its row figures are estimates: they count \

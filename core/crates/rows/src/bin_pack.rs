@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lakeward_model::{CompactRequest, Error, Result, text};
+use lakeward_model::{CompactRequest, Error, Result, defaults, text};
 
 /// The size rules of Spark's bin-pack strategy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,10 +21,10 @@ impl Packing {
         let target_bytes = target_bytes.max(2);
         Self {
             target_bytes,
-            min_bytes: (target_bytes as f64 * 0.75) as u64,
-            max_bytes: (target_bytes as f64 * 1.8) as u64,
-            min_input_files: 5,
-            max_group_bytes: 100 << 30,
+            min_bytes: (target_bytes as f64 * defaults::packing::MIN_FILE_SHARE) as u64,
+            max_bytes: (target_bytes as f64 * defaults::packing::MAX_FILE_SHARE) as u64,
+            min_input_files: defaults::packing::MIN_INPUT_FILES,
+            max_group_bytes: defaults::packing::MAX_GROUP_BYTES,
             rewrite_all: false,
         }
     }

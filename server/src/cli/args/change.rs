@@ -247,7 +247,7 @@ pub(in crate::cli) struct Compact {
     filter: Option<String>,
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// Like "region, ts DESC" or "zorder(x, y)"; in Iceberg, "table" is the table's own order and "none" no order
+    /// Like "region, ts DESC" or "zorder(x, y)"; in Iceberg, for Iceberg, "table" is the table's own order, and "none" does not sort and "none" no order
     #[arg(long, alias = "sort-order", value_name = "ORDER")]
     sort: Option<String>,
     /// A file to which this many delete files apply is rewritten, whatever its size

@@ -5,13 +5,13 @@ use lakeward_format::{
     undo::{WayBack, ways_back},
 };
 use lakeward_linear::{DataFile, Line};
-use lakeward_model::{CommitList, Error, ExpireRequest, Figure, Format, Result, Warning, text};
+use lakeward_model::{CommitList, Error, ExpireRequest, Figure, Format, Result, Warning, defaults, text};
 
 use super::{Procedure, call::Call, refuse_options};
 use crate::{slices::Life, table::Hudi};
 
 /// Hudi's default.
-pub(crate) const RETAINED_COMMITS: usize = 10;
+pub(crate) const RETAINED_COMMITS: usize = defaults::hudi::RETAINED_COMMITS as usize;
 
 impl Hudi {
     pub(super) fn plan_clean(

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lakeward_model::{
-    ChangeDetail, Error, Figure, FileContent, Preview, Result, RewriteDeletesRequest,
+    ChangeDetail, Error, Figure, FileContent, Preview, Result, RewriteDeletesRequest, defaults,
     text::{self, counted},
 };
 use lakeward_storage::Monitor;
@@ -43,7 +43,8 @@ pub(super) fn plan(table: &Table, request: &RewriteDeletesRequest, basis: Option
     let snapshot = basis.filter(|id| *id != -1).map(|id| metadata.planned_on(branch, id)).transpose()?.or(head);
     let inventory = Inventory::whole(table, snapshot)?;
     let index = DeleteIndex::new(&inventory, metadata);
-    let (least, to_vectors) = (request.min_input_files.unwrap_or(5), metadata.format_version > 2);
+    let (least, to_vectors) =
+        (request.min_input_files.unwrap_or(defaults::packing::MIN_INPUT_FILES), metadata.format_version > 2);
     // Spark's default. Only a file with one target tells a compaction how many of that target's rows are deleted.
     let per_file = match metadata.property::<String>("write.delete.granularity")?.as_deref() {
         None | Some("file") => true,

@@ -312,7 +312,9 @@ impl<'a> Producer<'a> {
 }
 
 pub(crate) fn manifest_target_bytes(metadata: &TableMetadata) -> Result<u64> {
-    Ok(metadata.property("commit.manifest.target-size-bytes")?.unwrap_or(8 << 20))
+    Ok(metadata
+        .property("commit.manifest.target-size-bytes")?
+        .unwrap_or(lakeward_model::defaults::iceberg::MANIFEST_BYTES))
 }
 
 fn encode(metadata: &TableMetadata, entries: &[Entry]) -> Result<(Vec<u8>, ManifestFile)> {

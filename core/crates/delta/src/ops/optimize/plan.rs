@@ -5,7 +5,8 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 use lakeward_format::plan::Fingerprint;
 use lakeward_linear::{DataFile, Definition, Draft, Field, File, Reader, partition_key, partition_label, value_of};
 use lakeward_model::{
-    CompactDetail, CompactGroup, CompactRequest, Error, Figure, PlanDetail, Preview, Result, SnapshotId, difference,
+    CompactDetail, CompactGroup, CompactRequest, Error, Figure, PlanDetail, Preview, Result, SnapshotId, defaults,
+    difference,
     text::{self, counted},
 };
 use lakeward_rows::{Order, Packing, Value};
@@ -14,14 +15,17 @@ use super::{Group, Optimize, rewrite::hidden_columns};
 use crate::{actions::Add, ops::planned_on, replay::Snapshot, table::Table, write::Layout};
 
 /// Spark's: a file of whose rows more are deleted is rewritten, whatever its size.
-const DELETED_SHARE: f64 = 0.05;
+const DELETED_SHARE: f64 = defaults::delta::DELETE_RATIO;
 
 type Partitions = BTreeMap<Vec<Option<String>>, Vec<Arc<Add>>>;
 
 pub(in crate::ops) fn plan(table: &Arc<Table>, request: &CompactRequest, basis: Option<i64>) -> Result<Draft> {
     let snapshot = planned_on(table, basis)?;
     let definition = &snapshot.definition;
-    let with_default = CompactRequest { min_input_files: request.min_input_files.or(Some(2)), ..request.clone() };
+    let with_default = CompactRequest {
+        min_input_files: request.min_input_files.or(Some(defaults::delta::MIN_INPUT_FILES)),
+        ..request.clone()
+    };
     let mut packing = Packing::requested(&with_default, snapshot.target_bytes()?)?;
     let share = request.delete_ratio_threshold.unwrap_or(DELETED_SHARE);
     if !(share > 0.0 && share <= 1.0) || request.delete_file_threshold == Some(0) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use lakeward_model::{CompactRequest, Error, Result, SkippedGroup, text::counted};
+use lakeward_model::{CompactRequest, Error, Result, SkippedGroup, defaults, text::counted};
 use lakeward_rows::Packing;
 
 use super::{
@@ -21,8 +21,6 @@ use crate::{
     scan::{Reader, Scan, Subject},
     spec::{metadata::TableMetadata, partition::Partition},
 };
-
-const DEFAULT_MOST_COMMITS: u64 = 10;
 
 pub(in crate::ops) fn plan(
     table: &Table,
@@ -199,7 +197,9 @@ impl Compaction {
 fn most_commits(request: &CompactRequest) -> Result<usize> {
     match (request.partial_progress, request.max_commits) {
         (false, None) => Ok(1),
-        (true, most @ (None | Some(1..))) => Ok(most.unwrap_or(DEFAULT_MOST_COMMITS).try_into().unwrap_or(usize::MAX)),
+        (true, most @ (None | Some(1..))) => {
+            Ok(most.unwrap_or(defaults::iceberg::MAX_COMMITS).try_into().unwrap_or(usize::MAX))
+        }
         _ => Err(Error::invalid("The most commits must be at least 1, and can only be set with partial progress.")),
     }
 }

@@ -1,7 +1,7 @@
 //! Chooses the files of one partition that a compaction rewrites. The hotspot pages use the same
 //! rules, so that they promise what a compaction would really do.
 
-use lakeward_model::{CompactRequest, Error, Result};
+use lakeward_model::{CompactRequest, Error, Result, defaults};
 use lakeward_rows::Packing;
 
 use crate::{
@@ -11,8 +11,7 @@ use crate::{
     spec::{metadata::TableMetadata, transform::Transform},
 };
 
-pub(crate) const DEFAULT_TARGET_BYTES: u64 = 512 << 20;
-const DEFAULT_DELETE_RATIO: f64 = 0.3;
+pub(crate) const DEFAULT_TARGET_BYTES: u64 = defaults::iceberg::TARGET_FILE_BYTES;
 
 pub(crate) struct Selector<'a> {
     pub(crate) packing: Packing,
@@ -58,7 +57,7 @@ impl<'a> Selector<'a> {
             deletes,
             metadata,
             delete_files: u64::MAX,
-            delete_ratio: DEFAULT_DELETE_RATIO,
+            delete_ratio: defaults::iceberg::DELETE_RATIO,
             for_engine: false,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use lakeward_format::undo::{WayBack, ways_back};
 use lakeward_model::{
-    Error, ExpireRequest, FlagKind, Format, RefKind, Result,
+    Error, ExpireRequest, FlagKind, Format, RefKind, Result, defaults,
     text::{self, DAY_MS},
 };
 use rayon::prelude::*;
@@ -58,7 +58,8 @@ impl Retention {
         if request.retain_last == Some(0) {
             return Err(Error::invalid("The number of snapshots to retain must be at least 1."));
         }
-        let max_age_ms = metadata.property("history.expire.max-snapshot-age-ms")?.unwrap_or(5 * DAY_MS);
+        let max_age_ms =
+            metadata.property("history.expire.max-snapshot-age-ms")?.unwrap_or(defaults::iceberg::SNAPSHOT_AGE_MS);
         let max_ref_age_ms = metadata.property("history.expire.max-ref-age-ms")?.unwrap_or(i64::MAX);
         let cutoff_ms = request.older_than.map_or(now_ms.saturating_sub(max_age_ms), |cutoff| cutoff.resolve(now_ms));
         let has_aged_out = |name: &str, target: &SnapshotRef| {
@@ -76,7 +77,7 @@ impl Retention {
             min_snapshots: request
                 .retain_last
                 .or(metadata.property("history.expire.min-snapshots-to-keep")?)
-                .unwrap_or(1),
+                .unwrap_or(defaults::iceberg::SNAPSHOTS_TO_KEEP),
             kept: HashMap::new(),
             expiring: BTreeSet::new(),
             removed_refs,

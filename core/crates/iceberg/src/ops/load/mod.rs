@@ -9,7 +9,7 @@ mod zones;
 use std::collections::BTreeMap;
 
 use lakeward_model::{
-    Confirmation, CreateRequest, Edit, Error, Receipt, ReceiptDetail, Request, Result, Warning, text::counted,
+    Confirmation, CreateRequest, Edit, Error, Receipt, ReceiptDetail, Request, Result, Warning, defaults, text::counted,
 };
 use lakeward_rows::ParquetReader;
 use lakeward_storage::Location;
@@ -160,7 +160,7 @@ impl TableHandle {
             rule.map_or(Ok(()), |rule| Err(Error::invalid(format!("Cannot set the property: {rule}."))))?;
             properties.insert(key.to_owned(), value.to_owned());
         }
-        let format_version = request.format_version.unwrap_or(2);
+        let format_version = request.format_version.unwrap_or(defaults::iceberg::FORMAT_VERSION);
         let stored = ParquetReader::open(&self.context.store, &first, u64::MAX)?.schema().clone();
         let unusable = |cause| Error::refused(format!("A table cannot be made from {first}: {cause}."));
         let fields = infer::fields(&folders::with_inferred(stored.fields(), &request.files), format_version)

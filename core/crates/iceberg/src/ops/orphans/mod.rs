@@ -13,7 +13,7 @@ pub use boundary::enclosing_table;
 pub(crate) use boundary::{ensure_alone, ensure_outside_tables};
 use lakeward_gc::{Content, Deletable, Doomed, Guard, Tally};
 use lakeward_model::{
-    ActionKind, ChangeDetail, Error, Figure, OrphansRequest, PlannedFile, Preview, Receipt, Result, Warning,
+    ActionKind, ChangeDetail, Error, Figure, OrphansRequest, PlannedFile, Preview, Receipt, Result, Warning, defaults,
     text::{self, DAY_MS, counted},
 };
 use lakeward_storage::{Location, Monitor, StoredEntry, can_open};
@@ -23,7 +23,7 @@ pub(crate) use unlisted::Unlisted;
 use super::{Draft, Fingerprint, preview};
 use crate::{Annotations, Table, references::References};
 
-pub(crate) const DEFAULT_AGE_MS: i64 = 3 * DAY_MS;
+pub(crate) const DEFAULT_AGE_MS: i64 = defaults::iceberg::ORPHAN_AGE_MS;
 
 struct Removal {
     request: OrphansRequest,
