@@ -19,12 +19,11 @@ use lakeward_model::{Argument, ChangeDetail, Confirmation, Error, PlanDetail, Pr
 use crate::{kernel, replay::Snapshot, table::Table};
 
 /// The options of Iceberg's actions that mean nothing here.
-const NOT_OURS: [&str; 12] = [
+const NOT_OURS: [&str; 11] = [
     "branch",
     "restore_schema",
     "set_current",
     "undo",
-    "retain_last",
     "snapshot_id",
     "ignore_streaming",
     "delete_outside",

@@ -39,6 +39,12 @@ pub(super) fn plan(
     let way_back = table.way_back(annotations)?;
     let references = whole_references(table, way_back.as_ref())?;
     let mut surveyed = survey(table, &references, &annotations.other_tables, horizon.cutoff_ms, horizon.planned_ms)?;
+    let of_last_versions = names_in_last_versions(table, request.retain_last, horizon.planned_ms)?;
+    for (file, fate) in &mut surveyed {
+        if fate.goes() && of_last_versions.contains(file.location.name()) {
+            *fate = Fate::Recent;
+        }
+    }
     let needed = spare_needed(&mut surveyed, &annotations.guard)?;
     let count = |wanted: Fate| surveyed.iter().filter(|(_, fate)| *fate == wanted).count() as u64;
     let fate = |fate: &Fate| {
@@ -70,7 +76,10 @@ pub(super) fn plan(
     preview.figures.push(Figure::new(
         "Kept for now",
         text::count(count(Fate::Recent)),
-        "files that were removed since the cutoff",
+        match request.retain_last {
+            Some(last) => format!("files removed since the cutoff, or needed by the last {}", counted(last, "version")),
+            None => "files that were removed since the cutoff".to_owned(),
+        },
     ));
     let warnings = [
         (horizon.is_forced && !doomed.is_empty()).then(|| {
@@ -112,6 +121,22 @@ pub(super) fn plan(
         preview,
         apply: Box::new(move |_, monitor| apply(&table, &annotations, &files, &horizon, monitor)),
     })
+}
+
+/// The names of the removed files that the last so many versions need. They are counted from the plan's time, so that
+/// the plan still holds while writers go on.
+fn names_in_last_versions(table: &Table, versions: Option<u64>, planned_ms: i64) -> Result<HashSet<String>> {
+    let mut names = HashSet::new();
+    let Some(versions) = versions else { return Ok(names) };
+    let before_newest = versions.checked_sub(1).ok_or_else(|| Error::invalid("Keep at least 1 version."))?;
+    let newest = table.past().steps.iter().rfind(|step| step.at_ms <= planned_ms).map_or(0, |step| step.id);
+    let oldest_kept = newest.saturating_sub_unsigned(before_newest);
+    for version in table.log.listing.commits.keys().filter(|version| **version > oldest_kept) {
+        for remove in &table.log.commit(*version)?.removes {
+            names.extend(remove.file().locations(&table.about.folder)?.iter().map(|file| file.name().to_owned()));
+        }
+    }
+    Ok(names)
 }
 
 /// A table that writes into this folder, or into one around it, has files here that look unknown.
