@@ -1,17 +1,18 @@
 //! Downloads: evidence, a plan's files, and a table's rows.
 
 use axum::{
-    body::Body,
-    http::header,
+    http::{Version, header},
     response::{IntoResponse, Response},
 };
 use lakeward_core::Lakeward;
-use lakeward_model::{Actor, Error, EvidenceFormat, EvidenceQuery, ExportFormat, Permission, Result, TableId, text};
+use lakeward_model::{
+    Actor, CsvCells, Error, EvidenceFormat, EvidenceQuery, Export, ExportFormat, Permission, Result, TableId, text,
+};
 
 use crate::{
     api::crashed,
     pages::{plan::shown::ShownPlans, rows::rows_query},
-    streaming::stream_from,
+    streaming::{export_response, exported_in},
     url::Fields,
 };
 
@@ -27,9 +28,10 @@ pub(crate) struct Asked {
     pub(crate) table: Option<TableId>,
     pub(crate) fields: Fields,
     pub(crate) plans: ShownPlans,
+    pub(crate) version: Version,
 }
 
-pub(crate) async fn rows(Asked { lakeward, actor, table, fields, .. }: Asked) -> Result<Response> {
+pub(crate) async fn rows(Asked { lakeward, actor, table, fields, version, .. }: Asked) -> Result<Response> {
     let table = table.ok_or_else(|| Error::invalid("Name a table."))?;
     let format: ExportFormat = fields.required("format")?.parse()?;
     let (at, query) = (fields.text("at"), rows_query(&fields));
@@ -39,11 +41,17 @@ pub(crate) async fn rows(Asked { lakeward, actor, table, fields, .. }: Asked) ->
         Ok::<_, Error>((reader, summary))
     };
     let (reader, summary) = tokio::task::spawn_blocking(open).await.map_err(|_| crashed())??;
-    let body = stream_from(move |out| reader.export(&query, None, format, out).map(drop)).await?;
+    let export = Export { format, limit: None, exact: fields.flag("exact") };
+    let response = export_response(version, move |out| reader.export(&query, export, out)).await?;
+    let marks = match exported_in(response.headers()) {
+        Some(exported) => marks(exported.marked_cells),
+        None if format == ExportFormat::Csv && !export.exact => "-formulas-marked".to_owned(),
+        None => String::new(),
+    };
     let snapshot = summary.shown.map(|id| format!("-{id}")).unwrap_or_default();
-    let disposition = attachment(&summary.table.name, &format!("{snapshot}.{}", format.ending()));
+    let disposition = attachment(&summary.table.name, &format!("{snapshot}{marks}.{}", format.ending()));
     let headers = [(header::CONTENT_TYPE, media_type(format)), (header::CONTENT_DISPOSITION, &disposition)];
-    Ok((headers, Body::from_stream(body)).into_response())
+    Ok((headers, response).into_response())
 }
 
 pub(crate) async fn plan_files(Asked { actor, table, fields, plans, .. }: Asked) -> Result<Response> {
@@ -56,8 +64,13 @@ pub(crate) async fn plan_files(Asked { actor, table, fields, plans, .. }: Asked)
                 "That plan's list of files is no longer at hand. Go back, reload the plan, and download its list.",
             )
         })?;
-    let disposition = attachment(&plan.table.name, &format!("-{}-{}.csv", plan.request.kind().name(), plan.id));
-    let csv = tokio::task::spawn_blocking(move || plan.preview.detail.files_as_csv()).await.map_err(|_| crashed())?;
+    let mut cells = CsvCells::new(fields.flag("exact"));
+    let write = move || {
+        let csv = plan.preview.detail.files_as_csv(&mut cells);
+        let suffix = format!("-{}-{}{}.csv", plan.request.kind().name(), plan.id, marks(cells.marked()));
+        (csv, attachment(&plan.table.name, &suffix))
+    };
+    let (csv, disposition) = tokio::task::spawn_blocking(write).await.map_err(|_| crashed())?;
     Ok(([(header::CONTENT_TYPE, media_type(ExportFormat::Csv)), (header::CONTENT_DISPOSITION, &disposition)], csv)
         .into_response())
 }
@@ -65,20 +78,34 @@ pub(crate) async fn plan_files(Asked { actor, table, fields, plans, .. }: Asked)
 pub(crate) async fn evidence(Asked { lakeward, actor, table, fields, .. }: Asked) -> Result<Response> {
     let format: EvidenceFormat = fields.required("format")?.parse()?;
     let now_ms = lakeward.now_ms();
-    let query =
-        EvidenceQuery { table, since_ms: fields.time("since", now_ms)?, until_ms: fields.period_end("until", now_ms)? };
+    let query = EvidenceQuery {
+        table,
+        since_ms: fields.time("since", now_ms)?,
+        until_ms: fields.period_end("until", now_ms)?,
+        exact: fields.flag("exact"),
+    };
     let (coverage, content) = tokio::task::spawn_blocking(move || lakeward.evidence(&actor, &query, format))
         .await
         .map_err(|_| crashed())??;
+    let marks = marks(coverage.marked_cells.unwrap_or(0));
     let name = coverage.table.map_or_else(|| "lakeward".to_owned(), |table| table.name);
     let disposition =
-        attachment(&name, &format!("-audit-{}.{}", text::format_time(now_ms, "%Y-%m-%d"), format.ending()));
+        attachment(&name, &format!("-audit-{}{marks}.{}", text::format_time(now_ms, "%Y-%m-%d"), format.ending()));
     let media_type = match format {
         EvidenceFormat::Csv => media_type(ExportFormat::Csv),
         EvidenceFormat::Html => "text/html; charset=utf-8",
         EvidenceFormat::Json => "application/json",
     };
     Ok(([(header::CONTENT_TYPE, media_type), (header::CONTENT_DISPOSITION, &disposition)], content).into_response())
+}
+
+/// A browser shows nothing of a download but its name, so that tells of its marked cells.
+fn marks(marked_cells: u64) -> String {
+    match marked_cells {
+        0 => String::new(),
+        1 => "-1-cell-marked".to_owned(),
+        cells => format!("-{cells}-cells-marked"),
+    }
 }
 
 fn media_type(format: ExportFormat) -> &'static str {

@@ -33,7 +33,7 @@ mod widgets;
 #[cfg(feature = "ssr")]
 pub use {
     routes::{Site, router, sections},
-    streaming::stream_from,
+    streaming::{export_response, exported_in},
     visit::{cookie, status_of},
 };
 

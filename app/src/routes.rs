@@ -72,7 +72,8 @@ pub fn router(site: Site) -> axum::Router {
         get(move |table: Option<Path<String>>, mut request: Parts| async move {
             let fields = Fields::decode(request.uri.query().unwrap_or_default().as_bytes());
             let table = table.map(|Path(table)| table).or_else(|| fields.text("table")).map(TableId);
-            match start(Asked { lakeward, actor: actor_of(&request.extensions), table, fields, plans }).await {
+            let (actor, version) = (actor_of(&request.extensions), request.version);
+            match start(Asked { lakeward, actor, table, fields, plans, version }).await {
                 Ok(file) => file,
                 Err(error) => {
                     request.extensions.insert(NotExported(error));

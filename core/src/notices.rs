@@ -1,8 +1,8 @@
 //! Gathers what webhooks are to be told, and remembers how far each has been served.
 
 use lakeward_model::{
-    ActionKind, Actor, FindingKind, LedgerRecord, Notice, NoticeData, NoticeKind, Permission, Result, TableSummary,
-    text,
+    ActionKind, Actor, FindingKind, LedgerRecord, Notice, NoticeData, NoticeKind, Permission, Result, Run,
+    TableSummary, text,
 };
 use sha2::{Digest, Sha256};
 
@@ -71,6 +71,24 @@ impl Lakeward {
             (format!("change {change} {:?} {}", table.uuid, table.location), notice)
         });
         self.add_notices(&Vec::from_iter(notices))
+    }
+
+    pub(crate) fn notice_failed_run(&self, run: &Run, summary: &str) -> Result<()> {
+        let (url, summary) = (format!("/runs/{}", run.id), format!("The policy {} failed. {summary}", run.policy));
+        self.notice_without_table(url.clone(), NoticeKind::FailedRun, url, summary)
+    }
+
+    pub(crate) fn notice_unlisted_sources(&self, problems: &[String]) -> Result<()> {
+        let key = format!("sources {} {}", self.0.sources.digest(), self.now_ms());
+        self.notice_without_table(key, NoticeKind::FailedSource, "/sources".to_owned(), problems.join(" "))
+    }
+
+    fn notice_without_table(&self, key: String, kind: NoticeKind, url: String, summary: String) -> Result<()> {
+        if self.0.webhooks.is_empty() {
+            return Ok(());
+        }
+        let data = NoticeData { summary, url, ..NoticeData::default() };
+        self.add_notices(&[(key, Notice { kind, timestamp: text::iso_time(self.now_ms()), data })])
     }
 
     /// The ledger also has what other processes did, and what happened while this one was down.

@@ -4,11 +4,11 @@ use std::{io::Write, sync::Arc};
 
 use lakeward_format::{Annotations, Inspector, Table};
 use lakeward_model::{
-    ActionKind, Actor, CheckReport, Comparison, DiffQuery, Error, Explanation, ExportFormat, FileGroup, FileList,
-    FileView, FilesQuery, FindQuery, Finding, Format, FoundCommits, History, HistoryQuery, LogView, ManifestList,
-    ManifestView, Page, Paging, Partitioning, Partitions, PartitionsQuery, Permission, Properties, RawMetadata, Result,
-    RowDiff, RowsQuery, RowsView, SchemaVersion, SnapshotId, SnapshotView, StorageReport, TableSummary, TrendPoint,
-    Unavailable, Via, Window, row_values, secrets, text,
+    ActionKind, Actor, CheckReport, Comparison, DiffQuery, Error, Explanation, Export, Exported, FileGroup, FileList,
+    FileView, FilesQuery, FindQuery, Finding, Format, FoundCommits, History, HistoryQuery, LedgerEvent, LedgerRecord,
+    LogView, ManifestList, ManifestView, Page, Paging, Partitioning, Partitions, PartitionsQuery, Permission,
+    Properties, RawMetadata, Result, RowDiff, RowsQuery, RowsView, SchemaVersion, SnapshotId, SnapshotView,
+    StorageReport, TableSummary, TrendPoint, Unavailable, Via, Window, row_values, secrets, text,
 };
 use lakeward_storage::Location;
 
@@ -90,6 +90,18 @@ impl TableReader {
         }));
         summary.findings.splice(..0, self.findings.clone());
         summary.notices.extend(self.ledger_problem.clone());
+        match self.lakeward.0.state.damage(&self.table.stamp("")) {
+            Ok(Some(damage)) => {
+                let finding = damage.finding();
+                let place = summary.findings.iter().take_while(|other| other.severity > finding.severity).count();
+                summary.findings.insert(place, finding);
+            }
+            Ok(None) => {}
+            Err(problem) if self.ledger_problem.is_none() => {
+                summary.notices.push(format!("{problem} What checks have found is not shown."));
+            }
+            Err(_) => {}
+        }
         if summary.shown == summary.current {
             lock(&self.lakeward.0.severities).insert(self.known.name.id.clone(), summary.worst_finding());
         }
@@ -103,6 +115,11 @@ impl TableReader {
     /// As in the summary, which reads much more.
     pub fn rows_caveat(&self) -> Option<String> {
         self.inspector.rows_caveat()
+    }
+
+    /// The age under which nothing may be cleaned up without force, if the format has one.
+    pub(crate) fn least_retention_ms(&self) -> Option<i64> {
+        (self.format() == Format::Delta).then(|| lakeward_delta::file_retention_ms(&self.properties().properties))?
     }
 
     /// Oldest first, thinned to a few hundred points.
@@ -146,21 +163,31 @@ impl TableReader {
         self.inspector.count(query)
     }
 
-    /// Streams up to `limit` rows, and returns how many. After an error, what `out` got is incomplete.
-    pub fn export(
-        &self,
-        query: &RowsQuery,
-        limit: Option<u64>,
-        format: ExportFormat,
-        out: &mut (dyn Write + Send),
-    ) -> Result<u64> {
+    /// Streams rows. After an error, what `out` got is incomplete.
+    pub fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
         on_table(&self.actor, Permission::Auditor, &self.known)?;
         self.see_rows(
             ActionKind::Export,
-            &format!("Began a {} export", format.ending().to_uppercase()),
+            &format!("Began a {} export", export.format.ending().to_uppercase()),
             query.filter.as_deref(),
         )?;
-        self.inspector.export(query, limit, format, out)
+        let outcome = self.inspector.export(query, export, out);
+        // An answer that has begun can tell neither. A cause may quote values, so it is left out.
+        let (event, summary) = match &outcome {
+            _ if self.actor.via == Via::CommandLine => return outcome,
+            Ok(Exported { marked_cells: 0, .. }) => return outcome,
+            Ok(Exported { marked_cells, .. }) => {
+                let cells = text::counted(*marked_cells, "cell");
+                (LedgerEvent::Done, format!("The export marked {cells} that a spreadsheet would run."))
+            }
+            Err(_) => (LedgerEvent::Failed, "The export failed or was broken off.".to_owned()),
+        };
+        let table = self.known.stamp(&*self.table);
+        let entry = self.lakeward.noting(&self.actor, ActionKind::Export, Some(table), summary);
+        if let Err(error) = self.lakeward.0.state.append(LedgerRecord { event, ..entry }) {
+            tracing::warn!(%error, "the end of an export was not recorded");
+        }
+        outcome
     }
 
     pub fn explain(&self, filter: Option<&str>) -> Result<Explanation> {
@@ -267,7 +294,13 @@ impl TableReader {
 
     /// Of every snapshot, whichever is chosen, and from metadata loaded afresh. `deep` also reads footers.
     pub fn check(&self, deep: bool) -> Result<CheckReport> {
-        self.inspector.check(deep)
+        let report = self.inspector.check(deep)?;
+        if !self.known.handle.is_pinned()
+            && let Err(error) = self.lakeward.remember_check(&self.table.stamp(""), &report)
+        {
+            tracing::warn!(%error, "the check's verdict was not stored, so other pages will not show it");
+        }
+        Ok(report)
     }
 
     /// It lists the table's whole folder.

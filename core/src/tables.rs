@@ -77,6 +77,7 @@ impl Lakeward {
         {
             [only] => Ok(only.clone()),
             [] => {
+                self.ensure_source_listed(actor, name)?;
                 Err(Error::not_found(format!("The server has no table {name}. Name it like source.namespace.table.")))
             }
             several => {
@@ -87,6 +88,16 @@ impl Lakeward {
                 )))
             }
         }
+    }
+
+    /// A table of a source that is down must not be called absent. `name` begins with its source.
+    pub(crate) fn ensure_source_listed(&self, actor: &Actor, name: &str) -> Result<()> {
+        let problems = self.0.sources.problems_of(|source| name.starts_with(&format!("{source}.")));
+        if problems.is_empty() {
+            return Ok(());
+        }
+        let unknown = Error::failed(format!("{name} was not found, but may lie where tables could not be listed."));
+        Err(unknown.then(&visible_problems(actor, &problems).join(" ")))
     }
 
     pub fn places(&self, actor: &Actor) -> Result<Places> {

@@ -39,6 +39,7 @@ export default defineConfig({
       testMatch: [
         "actions.spec.ts",
         "changes.spec.ts",
+        "confirming.spec.ts",
         "jobs.spec.ts",
         "policies.spec.ts",
         "repairs.spec.ts",

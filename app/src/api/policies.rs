@@ -28,8 +28,17 @@ pub async fn preview_policy(name: String, policy: Policy, paging: Paging) -> Res
 }
 
 #[server(endpoint = "save_policy", input = Json)]
-pub async fn save_policy(name: String, policy: Policy, reason: String) -> Result<NamedPolicy, Failure> {
-    call(move |lakeward, actor| lakeward.save_policy(actor, &name, &policy, &reason)).await
+pub async fn save_policy(
+    name: String,
+    policy: Policy,
+    reason: String,
+    #[server(default)] renames: Option<String>,
+) -> Result<NamedPolicy, Failure> {
+    call(move |lakeward, actor| match &renames {
+        Some(former) => lakeward.rename_policy(actor, former, &name, &policy, &reason),
+        None => lakeward.save_policy(actor, &name, &policy, &reason),
+    })
+    .await
 }
 
 #[server(endpoint = "delete_policy", input = Json)]

@@ -32,7 +32,9 @@ pub(super) async fn read<T: Send + 'static>(
 ) -> Result<Reading<T>, Failure> {
     call(move |lakeward, actor| {
         let reader = lakeward.table(actor, &place.table, place.at.as_deref())?;
-        Ok(Reading { summary: reader.summary(), content: content(&reader) })
+        // The content comes first, since a check changes the findings.
+        let content = content(&reader);
+        Ok(Reading { summary: reader.summary(), content })
     })
     .await
 }

@@ -13,7 +13,7 @@ use crate::{
     visit::Visit,
     widgets::{
         Tone, abridged, action, badge, block, card, copyable, failure, folded,
-        forms::{choice_field, get_form, select_field, submit, text_field},
+        forms::{choice_field, flag_field, get_form, select_field, submit, text_field},
         grid::{grid, left, pager, right, wrapping},
         link, muted, notice, page_heading, paragraph, parts, section_at, span, views,
     },
@@ -201,6 +201,7 @@ fn export(visit: &Visit, table: Option<TableId>) -> AnyView {
             "Format",
             formats.map(|(value, label)| (value.to_owned(), label.to_owned()))
         ),
+        flag_field(&visit.url, "exact", "Exact CSV: do not mark formulas"),
         submit("button", "Export"),
     ];
     let note = "An export has every entry of the period, whatever the filters, and opens with its gaps. \

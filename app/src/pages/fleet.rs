@@ -1,5 +1,6 @@
 //! All tables ranked by what needs attention, with where the storage lies and how it grows.
 
+use axum::http::StatusCode;
 use lakeward_model::{
     Fleet, FleetFigures, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result,
     text::{self, counted},
@@ -12,7 +13,7 @@ use crate::{
     charts::trend::{Measure, Spot, line_chart},
     layout::{Screen, table_frame::path_before},
     url::{Url, word},
-    visit::Visit,
+    visit::{Visit, set_status_code},
     widgets::{
         Stat, Tone, abridged, action, age, badge, bar, block, card, card_with, clipped_badge, columns, figures,
         forms::{choice_field, get_form, submit, text_field},
@@ -32,7 +33,12 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
         paging: fields.paging("page", LONG_PAGE)?,
     };
     let (fleet, url) = (load_fleet(query.clone()).await?, &visit.url);
+    let is_unlisted = fleet.tables.total == 0 && fleet.unread == 0 && !fleet.problems.is_empty();
+    if is_unlisted && query.search.is_none() && query.group.is_none() {
+        set_status_code(StatusCode::SERVICE_UNAVAILABLE);
+    }
     let when_empty = match fleet.unread {
+        0 if is_unlisted => "No table could be listed.",
         0 if query.search.is_some() || query.group.is_some() => "No table matches. Try part of a name.",
         0 => "No tables were found.",
         _ => "No table has been read yet.",

@@ -58,6 +58,7 @@ fn fixes(visit: &Visit, summary: &TableSummary, finding: &Finding) -> AnyView {
     let rows = rows.map(|url| action("button small", &url, "Changed rows", None));
     let listing = match finding.kind {
         FindingKind::LongLog | FindingKind::StuckInstant => Some("log"),
+        FindingKind::Damaged => Some("check"),
         FindingKind::LogBacklog => Some("file-groups"),
         _ => None,
     };

@@ -1,5 +1,6 @@
 //! All tables, with search, namespaces and each table's size and findings.
 
+use axum::http::StatusCode;
 use lakeward_model::{Result, TableList, TableRow, TableSort, TableSummary, TablesQuery, text};
 use leptos::prelude::*;
 
@@ -10,7 +11,7 @@ use crate::{
     formats::format_name,
     layout::{Screen, table_frame::path_before},
     url::{Url, word},
-    visit::Visit,
+    visit::{Visit, set_status_code},
     widgets::{
         Tone, abridged, action, age, badge, block, clipped_badge,
         forms::{get_form, select_field, submit, text_field},
@@ -30,7 +31,13 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let list = load_tables(query.clone()).await?;
     let filtered = query.search.is_some() || query.namespace.is_some();
     let welcome = (Site::current()?.demo && !filtered).then(|| welcome::welcome(&list.tables.items));
-    let when_empty = if filtered {
+    let is_unlisted = list.tables.total == 0 && !list.problems.is_empty();
+    if is_unlisted && !filtered {
+        set_status_code(StatusCode::SERVICE_UNAVAILABLE);
+    }
+    let when_empty = if is_unlisted {
+        "No table could be listed."
+    } else if filtered {
         "No table matches. Try part of a name, or all namespaces."
     } else {
         "No tables were found. Give lakeward serve a warehouse folder, a table's folder or a catalog URI."

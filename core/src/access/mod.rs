@@ -55,8 +55,10 @@ impl Lakeward {
     pub(crate) fn find(&self, actor: &Actor, id: &TableId, permission: Permission) -> Result<KnownTable> {
         somewhere(actor, Permission::Viewer)?;
         let known = self.0.sources.find(id).filter(|known| actor.may(Permission::Viewer, &known.name));
-        let known = known
-            .ok_or_else(|| Error::not_found(format!("There is no table {id}. It may have been dropped or renamed.")))?;
+        let Some(known) = known else {
+            self.ensure_source_listed(actor, &id.0)?;
+            return Err(Error::not_found(format!("There is no table {id}. It may have been dropped or renamed.")));
+        };
         on_table(actor, permission, &known).map(|()| known)
     }
 

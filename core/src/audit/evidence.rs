@@ -1,7 +1,7 @@
 //! Exports the entries of a table and a period, with what they cover and what they lack.
 
 use lakeward_model::{
-    ActionKind, Actor, Coverage, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, Paging, Result, text,
+    ActionKind, Actor, Coverage, CsvCells, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, Paging, Result, text,
 };
 
 use super::{
@@ -63,7 +63,8 @@ impl Lakeward {
         gaps.extend(self.hide_in_export(actor, &mut entries));
         let commits = entries.iter().filter_map(|stored| stored.entry.record.observation.as_ref()?.change.commit());
         gaps.extend(gaps::of_commits(commits));
-        let coverage = Coverage {
+        let mut coverage = Coverage {
+            marked_cells: None,
             table: table.clone(),
             since_ms: query.since_ms,
             until_ms: query.until_ms,
@@ -81,7 +82,12 @@ impl Lakeward {
                 let links = entries.iter().map(|stored| link(&state, stored));
                 self.bundle(actor, &coverage, &links.collect::<Result<Vec<_>>>()?)?
             }
-            EvidenceFormat::Csv => report::csv(&coverage, &lines()?),
+            EvidenceFormat::Csv => {
+                let mut cells = CsvCells::new(query.exact);
+                let csv = report::csv(&coverage, &lines()?, &mut cells);
+                coverage.marked_cells = Some(cells.marked());
+                csv
+            }
             EvidenceFormat::Html => report::html(&coverage, &lines()?),
         };
         let summary = format!(

@@ -1,9 +1,6 @@
 //! Lays exported entries out for people: as CSV, and as a page to print.
 
-use lakeward_model::{
-    Actor, Coverage, JobId, LedgerEntry,
-    text::{self, csv_cell},
-};
+use lakeward_model::{Actor, Coverage, CsvCells, JobId, LedgerEntry, text};
 
 const HEADINGS: [&str; 13] = [
     "Entry",
@@ -42,11 +39,20 @@ pub(super) fn period(coverage: &Coverage) -> String {
 }
 
 /// The lines before the header start with `#`.
-pub(super) fn csv(coverage: &Coverage, lines: &[Line<'_>]) -> String {
-    let opening = opening(coverage).into_iter().map(|(label, value)| format!("# {label},{}\n", csv_cell(&value)));
-    let row =
-        |cells: [String; 13]| cells.map(|cell| if cell.is_empty() { cell } else { csv_cell(&cell) }).join(",") + "\n";
-    opening.chain([HEADINGS.join(",") + "\n"]).chain(lines.iter().map(|line| row(line.cells()))).collect()
+pub(super) fn csv(coverage: &Coverage, lines: &[Line<'_>], cells: &mut CsvCells) -> String {
+    let mut top = String::new();
+    for (label, value) in opening(coverage) {
+        top += &format!("# {label},{}\n", cells.cell(&value));
+    }
+    let mut rows = HEADINGS.join(",") + "\n";
+    for line in lines {
+        rows += &line.cells().map(|text| if text.is_empty() { text } else { cells.cell(&text) }).join(",");
+        rows.push('\n');
+    }
+    if cells.marked() > 0 {
+        top += &format!("# Formulas marked with a leading apostrophe,{}\n", cells.marked());
+    }
+    top + &rows
 }
 
 pub(super) fn html(coverage: &Coverage, lines: &[Line<'_>]) -> String {

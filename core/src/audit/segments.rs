@@ -45,6 +45,7 @@ impl Lakeward {
                 return Ok(sealed);
             }
             let coverage = Coverage {
+                marked_cells: None,
                 table: None,
                 since_ms: None,
                 until_ms: None,

@@ -103,7 +103,10 @@ impl Lakeward {
                     live: Some(known),
                 }
             }
-            Err(absent) if absent.kind == ErrorKind::NotFound => self.gone_subject(actor, id, &named)?.ok_or(absent)?,
+            // The record of a table whose source is down stays readable.
+            Err(absent) if matches!(absent.kind, ErrorKind::NotFound | ErrorKind::Failed) => {
+                self.gone_subject(actor, id, &named)?.ok_or(absent)?
+            }
             Err(error) => return Err(error),
         };
         for Named { naming, name, source } in named {

@@ -32,7 +32,8 @@ pub(super) struct Entry {
     pub(super) searched: String,
     /// Oldest first: its live bytes after each day's last commit.
     pub(super) sizes: Vec<(i64, u64)>,
-    location: String,
+    pub(super) location: String,
+    pub(super) uuid: Option<String>,
     /// What it was read at, and when. Absent if it has to be read again.
     read: Option<(String, i64)>,
 }
@@ -54,14 +55,42 @@ impl Lakeward {
             let read = self.0.sources.on_each(tables, |known| self.refresh(actor, known, &touched));
             read.into_iter().map(u64::from).sum::<u64>()
         });
-        // A source that could not be listed has not lost its tables.
-        if listing.problems.is_empty() {
-            let listed: HashSet<_> = listing.tables.iter().map(|known| &known.name.id).collect();
-            lock(&index.entries).retain(|id, _| listed.contains(id));
+        let listed: HashSet<_> = listing.tables.iter().map(|known| &known.name.id).collect();
+        lock(&index.entries).retain(|id, entry| {
+            if listed.contains(id) || listing.problems.is_empty() {
+                return listed.contains(id);
+            }
+            // A source that could not be listed has not lost its tables.
+            let entry = Arc::make_mut(entry);
+            entry.row.error = Some("It was not found, and not every source could be listed.".to_owned());
+            entry.read = None;
+            true
+        });
+        *heeded = Some(last);
+        let earlier_problems = lock(&index.rounds).problems;
+        lock(&index.rounds).end(began_ms, listing.problems.len());
+        if listing.problems.len() > earlier_problems {
+            self.notice_unlisted_sources(&listing.problems)?;
+        }
+        Ok(read.into_iter().sum())
+    }
+
+    /// Reads again the tables that jobs and acknowledgements have touched, unless a round is under way.
+    pub fn index_touched(&self, actor: &Actor) -> Result<()> {
+        everywhere(actor, Permission::Viewer)?;
+        let Ok(mut heeded) = self.0.index.heeded.try_lock() else { return Ok(()) };
+        let Some(earlier) = *heeded else { return Ok(()) };
+        let (last, touched) = self.0.state.acted_on_since(Some(earlier))?;
+        if !touched.is_empty() {
+            for known in &self.0.sources.listing(Duration::MAX).tables {
+                let entry = lock(&self.0.index.entries).get(&known.name.id).cloned();
+                if entry.is_some_and(|entry| touched.contains(&entry.location)) {
+                    self.refresh(actor, known, &touched);
+                }
+            }
         }
         *heeded = Some(last);
-        lock(&index.rounds).end(began_ms, listing.problems.len());
-        Ok(read.into_iter().sum())
+        Ok(())
     }
 
     /// Whether the table had to be read.
@@ -80,6 +109,7 @@ impl Lakeward {
                 searched: name.full().to_lowercase(),
                 sizes: Vec::new(),
                 location: String::new(),
+                uuid: None,
                 read: None,
             },
             Arc::unwrap_or_clone,
@@ -111,6 +141,10 @@ impl Lakeward {
 }
 
 impl Index {
+    pub(crate) fn has_begun(&self) -> bool {
+        lock(&self.rounds).first_began_ms.is_some()
+    }
+
     pub(crate) fn figures(&self, id: &TableId) -> Option<FleetFigures> {
         lock(&self.entries).get(id)?.row.figures.clone()
     }
@@ -123,7 +157,8 @@ impl Entry {
         if let Some(problem) = summary.problems.first().filter(|problem| lakeward_storage::is_out_of_reach(problem)) {
             return Err(lakeward_model::Error::failed(problem));
         }
-        let worst = summary.findings.first();
+        // A check moves no pointer, so its verdict is added when the fleet is shown.
+        let worst = summary.findings.iter().find(|finding| finding.kind != FindingKind::Damaged);
         self.row.figures = Some(FleetFigures {
             bytes: summary.bytes,
             data_files: summary.data_files,
@@ -145,7 +180,7 @@ impl Entry {
         self.sizes = daily_sizes(table.trend(), now_ms);
         let is_whole = summary.findings.iter().all(|finding| finding.kind != FindingKind::Unreadable);
         self.read = (is_whole && summary.problems.is_empty()).then_some((pointer, now_ms));
-        self.location = summary.location;
+        (self.location, self.uuid) = (summary.location, summary.uuid);
         Ok(())
     }
 }

@@ -1,13 +1,16 @@
 //! All tables together, ranked and summed from the index. Nothing here reads a table.
 
+mod damage;
 mod index;
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
+pub(crate) use damage::Damage;
 use index::Entry;
 pub(crate) use index::Index;
 use lakeward_model::{
-    Actor, Fleet, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result, TableName, Vitals, text::DAY_MS,
+    Actor, Fleet, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result, Run, TableName, Vitals,
+    text::DAY_MS,
 };
 
 use crate::{
@@ -51,12 +54,16 @@ impl Lakeward {
         let group = query.group.as_deref().unwrap_or_default();
         let is_in_scope =
             |name: &TableName| (group.is_empty() || lies_in(name, group)) && actor.may(Permission::Viewer, name);
-        let (all, unread): (Vec<Arc<Entry>>, _) = {
+        let (mut all, unread): (Vec<Arc<Entry>>, _) = {
             let all = lock(&self.0.index.entries);
             let unread =
                 listing.tables.iter().filter(|known| !all.contains_key(&known.name.id) && is_in_scope(&known.name));
             (all.values().cloned().collect(), unread.count() as u64)
         };
+        let mut problems = visible_problems(actor, &listing.problems);
+        if let Err(error) = self.add_damage(&mut all) {
+            problems.push(format!("{error} What checks have found is not shown."));
+        }
         let shown = all.iter().filter(|entry| entry.searched.contains(&search) && is_in_scope(&entry.row.table));
         let mut entries: Vec<&Entry> = shown.map(Arc::as_ref).collect();
         entries.sort_by_cached_key(|&entry| (Reverse(rank(&entry.row, query.sort)), entry.searched.as_str()));
@@ -74,20 +81,48 @@ impl Lakeward {
             unread,
             indexed_ms: rounds.last_began_ms,
             is_indexing: rounds.first_began_ms.is_some(),
-            problems: visible_problems(actor, &listing.problems),
+            problems,
             tables: query.paging.cut(entries).map(|entry| entry.row.clone()),
         })
+    }
+
+    /// Gives the entries the findings of their last checks, and returns how many are damaged.
+    fn add_damage(&self, entries: &mut [Arc<Entry>]) -> Result<u64> {
+        let (all, mut damaged) = (self.0.state.all_damage()?, 0);
+        for entry in entries.iter_mut().filter(|_| !all.is_empty()) {
+            let Some(damage) = all.get(&(entry.location.clone(), entry.uuid.clone().unwrap_or_default())) else {
+                continue;
+            };
+            damaged += 1;
+            let finding = damage.finding();
+            if let Some(figures) = &mut Arc::make_mut(entry).row.figures
+                && figures.worst_finding.as_ref().is_none_or(|(severity, _)| *severity <= finding.severity)
+            {
+                (figures.worst_finding, figures.fix) = (Some((finding.severity, finding.title)), None);
+            }
+        }
+        Ok(damaged)
     }
 
     pub fn vitals(&self, actor: &Actor) -> Result<Vitals> {
         everywhere(actor, Permission::Auditor)?;
         let (mut fleet, watching, now_ms) = (FleetTotals::default(), *lock(&self.0.watching), self.now_ms());
-        lock(&self.0.index.entries).values().for_each(|entry| fleet.add(&entry.row));
+        let mut entries: Vec<_> = lock(&self.0.index.entries).values().cloned().collect();
+        entries.iter().for_each(|entry| fleet.add(&entry.row));
+        let rounds = *lock(&self.0.index.rounds);
+        let policies = self.policies(actor)?;
+        let failed = policies
+            .iter()
+            .filter(|named| named.policy.enabled && named.last_run.as_ref().is_some_and(Run::has_failed));
         self.settle_abandoned_jobs()?;
         let (ledger_entries, state_bytes) = self.0.state.size()?;
         Ok(Vitals {
             fleet,
-            index_lag_ms: lock(&self.0.index.rounds).lag_ms(now_ms),
+            source_problems: rounds.problems as u64,
+            damaged_tables: self.add_damage(&mut entries)?,
+            failed_policies: failed.count() as u64,
+            policy_steps: self.0.state.outcomes_since(now_ms - DAY_MS)?,
+            index_lag_ms: rounds.lag_ms(now_ms),
             watcher_lag_ms: watching.lag_ms(now_ms),
             watcher_problems: watching.problems as u64,
             ledger_entries,

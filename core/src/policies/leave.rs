@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use lakeward_model::{Actor, CompactRequest, Error, Finding, FindingKind, Pause, Request, Result, Severity};
+use lakeward_model::{Actor, CompactRequest, Error, Finding, FindingKind, Request, Result, Severity};
 
-use super::{Rules, acting_as};
+use super::{Rules, acting_as, step::fitted};
 use crate::{Lakeward, TableReader, sources::KnownTable};
 
 impl Lakeward {
@@ -15,10 +15,11 @@ impl Lakeward {
             Request::Compact(part) => Request::Compact(CompactRequest { partitions: Vec::new(), ..part.clone() }),
             other => other.clone(),
         };
-        if rules.steps.iter().all(|(step, _)| *step != whole) {
+        let table = self.ensure_unpaused(&acting_as(name), &rules, known)?;
+        if rules.steps.iter().all(|(step, _)| fitted(step, &table) != whole) {
             return Err(Error::refused("The policy was changed while its job waited."));
         }
-        self.ensure_unpaused(&acting_as(name), &rules, known).map(drop)
+        Ok(())
     }
 
     /// The policy's rules, if it is on and within its window.
@@ -34,11 +35,8 @@ impl Lakeward {
 
     /// Returns the table, loaded afresh.
     pub(super) fn ensure_unpaused(&self, actor: &Actor, rules: &Rules, known: &KnownTable) -> Result<TableReader> {
-        if let Some(Pause { place, by, .. }) = self.pause_on(known)? {
-            return Err(Error::refused(format!(
-                "{by} has paused {}.",
-                if place == "*" { "all tables" } else { &place }
-            )));
+        if let Some(pause) = self.pause_on(known)? {
+            return Err(Error::refused(format!("{} has paused {}.", pause.by, pause.scope())));
         }
         if !rules.covers(&known.name) || rules.excepts(|| self.0.sources.names_of(known, Duration::MAX)) {
             return Err(Error::refused("The policy leaves this table out."));
@@ -65,6 +63,7 @@ impl Lakeward {
 fn is_destructive(finding: &Finding) -> bool {
     match finding.kind {
         FindingKind::SuspiciousCommit => finding.severity > Severity::Info,
+        FindingKind::Damaged => finding.severity == Severity::Critical,
         kind => matches!(kind, FindingKind::AlteredMetadata | FindingKind::Unreadable),
     }
 }

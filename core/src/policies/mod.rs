@@ -9,8 +9,8 @@ mod step;
 use std::time::Duration;
 
 use lakeward_model::{
-    ActionKind, Actor, Error, LedgerRecord, NamedPolicy, Page, Paging, Permission, Policy, PolicyPreview, Request,
-    Result, Run, RunView, Step, TableId, Via,
+    ActionKind, Actor, Error, LedgerRecord, NamedPolicy, Obstacle, Page, Paging, Permission, Policy, PolicyPreview,
+    Request, Result, Run, RunView, Step, TableId, Via,
 };
 use rules::Rules;
 use step::Budget;
@@ -43,20 +43,52 @@ impl Lakeward {
     /// Creates it, or replaces the one of that name.
     pub fn save_policy(&self, actor: &Actor, name: &str, policy: &Policy, reason: &str) -> Result<NamedPolicy> {
         self.ensure_editable(actor, name)?;
+        let earlier = self.known_policies()?.into_iter().find(|stored| stored.name == name).map(|stored| stored.policy);
         // One whose engine or folder the server has lost can still be switched off.
-        if !self.known_policy(name).is_ok_and(|stored| *policy == Policy { enabled: false, ..stored.policy }) {
-            self.rules(name, policy)?;
+        if earlier.clone().is_none_or(|earlier| *policy != Policy { enabled: false, ..earlier }) {
+            self.rules(name, policy)?.ensure_possible()?;
         }
-        let stored = StoredPolicy {
-            name: name.to_owned(),
-            policy: policy.clone(),
-            changed_by: Some(actor.clone()),
-            changed_ms: self.now_ms(),
-        };
+        let stored = self.changed_now(Some(actor), name, policy);
         let entry = LedgerRecord { reason: checked_reason(reason)?, ..self.setting(actor, name, policy) };
-        self.0.state.save_policy(name, Some(&stored), entry)?;
+        match earlier {
+            Some(_) => self.0.state.save_policy(name, Some(&stored), entry)?,
+            None => self.0.state.add_policy(&stored, None, entry)?,
+        }
         self.stop_jobs(actor, "its policy was changed", |job| job.actor == acting_as(name))?;
         self.named(stored)
+    }
+
+    /// Replaces the policy `former` with one of another name, which keeps its runs and what they spent of the budget.
+    pub fn rename_policy(
+        &self,
+        actor: &Actor,
+        former: &str,
+        name: &str,
+        policy: &Policy,
+        reason: &str,
+    ) -> Result<NamedPolicy> {
+        self.ensure_editable(actor, former)?;
+        self.known_policy(former)?;
+        if self.known_policies()?.iter().any(|stored| stored.name == name) {
+            return Err(Error::refused(format!("There is a policy {name} already. Choose another name.")));
+        }
+        self.rules(name, policy)?.ensure_possible()?;
+        let stored = self.changed_now(Some(actor), name, policy);
+        let setting = self.setting(actor, name, policy);
+        let summary = format!("Renamed the policy {former} to {name}. {}", setting.summary);
+        let entry = LedgerRecord { summary, reason: checked_reason(reason)?, ..setting };
+        self.0.state.add_policy(&stored, Some(former), entry)?;
+        self.stop_jobs(actor, "its policy was renamed", |job| job.actor == acting_as(former))?;
+        self.named(stored)
+    }
+
+    fn changed_now(&self, by: Option<&Actor>, name: &str, policy: &Policy) -> StoredPolicy {
+        StoredPolicy {
+            name: name.to_owned(),
+            policy: policy.clone(),
+            changed_by: by.cloned(),
+            changed_ms: self.now_ms(),
+        }
     }
 
     pub fn delete_policy(&self, actor: &Actor, name: &str, reason: &str) -> Result<()> {
@@ -71,7 +103,9 @@ impl Lakeward {
     pub fn preview_policy(&self, actor: &Actor, name: &str, policy: &Policy, paging: Paging) -> Result<PolicyPreview> {
         everywhere(actor, Permission::Operator)?;
         let rules = self.rules(name, policy)?;
-        let (tables, mut notes) = self.tables_of(&rules, Duration::from_secs(60));
+        rules.ensure_possible()?;
+        let (tables, problems) = self.tables_of(&rules, Duration::from_secs(60));
+        let mut notes = problems.clone();
         let (page, budget) =
             (Paging { size: paging.size.min(MOST_PREVIEWED), ..paging }.cut(tables), self.budget(name, &rules)?);
         notes.extend(
@@ -85,7 +119,7 @@ impl Lakeward {
         let threads = if rules.budget_bytes.is_some() { 1 } else { PLANS_AT_ONCE };
         let items =
             in_turns(&page.items, threads, |known| self.preview_table(&acting_as(name), &rules, known, &budget));
-        Ok(PolicyPreview { tables: Page { items, ..page.map(|_| Vec::new()) }, notes })
+        Ok(PolicyPreview { tables: Page { items, ..page.map(|_| Vec::new()) }, notes, problems })
     }
 
     /// The plan of one request for each of these tables. A step that would act has the id to start it with.
@@ -132,13 +166,12 @@ impl Lakeward {
                     )));
                 }
                 Some(earlier) if earlier.policy == *policy => {}
-                _ => {
-                    let now = StoredPolicy {
-                        name: name.clone(),
-                        policy: policy.clone(),
-                        changed_by: None,
-                        changed_ms: self.now_ms(),
-                    };
+                None => {
+                    let now = self.changed_now(None, name, policy);
+                    self.0.state.add_policy(&now, None, self.setting(actor, name, policy))?;
+                }
+                Some(_) => {
+                    let now = self.changed_now(None, name, policy);
                     self.0.state.save_policy(name, Some(&now), self.setting(actor, name, policy))?;
                 }
             }
@@ -179,16 +212,38 @@ impl Lakeward {
     fn named(&self, stored: StoredPolicy) -> Result<NamedPolicy> {
         let last = self.0.state.last_run(&stored.name, &self.0.sources.digest())?;
         let since_ms = last.map_or(i64::MIN, |(_, began_ms, _)| began_ms).max(stored.changed_ms);
+        let (mut next_run_ms, mut obstacle) = (None, None);
+        if let (true, Ok(rules)) = (stored.policy.enabled, Rules::of(&stored.policy)) {
+            obstacle = self.obstacle(&rules)?;
+            if matches!(obstacle, None | Some(Obstacle::WindowClosed)) {
+                next_run_ms =
+                    rules.next_after(since_ms).and_then(|due_ms| rules.opening_from(due_ms.max(self.now_ms())));
+            }
+        }
         Ok(NamedPolicy {
-            next_run_ms: Rules::of(&stored.policy)
-                .ok()
-                .filter(|_| stored.policy.enabled)
-                .and_then(|rules| rules.next_after(since_ms)),
+            next_run_ms,
+            obstacle,
             last_run: last.map(|(id, ..)| self.0.state.run(id)).transpose()?.flatten(),
             declared: stored.changed_by.is_none(),
             name: stored.name,
             policy: stored.policy,
             changed_by: stored.changed_by,
+        })
+    }
+
+    fn obstacle(&self, rules: &Rules) -> Result<Option<Obstacle>> {
+        // A command cannot tell how the server that runs the policy was started.
+        let is_server = self.0.sources.patience().is_some();
+        Ok(if self.0.read_only {
+            Some(Obstacle::ReadOnly)
+        } else if is_server && !rules.has_cron() && !self.0.index.has_begun() {
+            Some(Obstacle::IndexOff)
+        } else if self.is_all_paused(rules)? {
+            Some(Obstacle::Paused)
+        } else if !rules.is_within_window(self.now_ms()) {
+            Some(Obstacle::WindowClosed)
+        } else {
+            None
         })
     }
 
@@ -218,14 +273,14 @@ impl Lakeward {
         self.noting(actor, ActionKind::Policy, None, format!("Set the policy {name} to {}.", serde_json::json!(policy)))
     }
 
-    /// Those with the most files to save first, so that a budget goes where it helps most. With the sources' problems.
+    /// Those with the most files to save first, so that a budget goes where it helps most. With their sources' problems.
     fn tables_of(&self, rules: &Rules, max_age: Duration) -> (Vec<KnownTable>, Vec<String>) {
         let listing = self.0.sources.whole_listing(max_age);
         let mut tables: Vec<_> = listing.tables.iter().filter(|known| rules.covers(&known.name)).cloned().collect();
         tables.sort_by_cached_key(|known| {
             std::cmp::Reverse(self.0.index.figures(&known.name.id).map(|figures| figures.files_to_save))
         });
-        (tables, listing.problems.clone())
+        (tables, self.0.sources.problems_of(|source| rules.may_cover_source(source)))
     }
 
     fn budget(&self, name: &str, rules: &Rules) -> Result<Budget> {

@@ -25,7 +25,10 @@ impl Lakeward {
         policies.retain(|stored| {
             stored.policy.enabled && Rules::of(&stored.policy).is_ok_and(|rules| rules.covers(&known.name))
         });
-        Ok(Upkeep { policies: policies.into_iter().map(|stored| stored.name).collect(), pause: self.pause_on(&known)? })
+        let mut pauses = self.0.state.pauses()?;
+        pauses.retain(|pause| self.covers(pause, &known));
+        let policies = policies.into_iter().map(|stored| stored.name).collect();
+        Ok(Upkeep { policies, pause: pauses.first().cloned(), pauses })
     }
 
     /// Also stops the jobs that policies have started there. It needs no reason, since it has to be quick.
@@ -34,7 +37,12 @@ impl Lakeward {
         let pause =
             Pause { place: place.clone(), by: actor.name.clone(), at_ms: entry.at_ms, reason: entry.reason.clone() };
         let covers_any = |max_age| self.0.sources.listing(max_age).tables.iter().any(|known| pause.covers(&known.name));
-        if place != "*" && !covers_any(Duration::MAX) && !covers_any(Duration::ZERO) {
+        // A source that is down has no tables to show, and is a likely thing to pause.
+        let may_be_unlisted = || {
+            let is_its_source = |source: &str| place == source || place.starts_with(&format!("{source}."));
+            !self.0.sources.problems_of(is_its_source).is_empty()
+        };
+        if place != "*" && !covers_any(Duration::MAX) && !covers_any(Duration::ZERO) && !may_be_unlisted() {
             return Err(Error::not_found(format!(
                 "No table lies in {place}. Name a source, source.namespace or source.namespace.table, or * for all."
             )));
@@ -79,6 +87,16 @@ impl Lakeward {
 
     pub(crate) fn pause_on(&self, known: &KnownTable) -> Result<Option<Pause>> {
         Ok(self.0.state.pauses()?.into_iter().find(|pause| self.covers(pause, known)))
+    }
+
+    pub(super) fn is_all_paused(&self, rules: &Rules) -> Result<bool> {
+        let pauses = self.0.state.pauses()?;
+        if pauses.is_empty() || pauses.iter().any(|pause| pause.place == "*") {
+            return Ok(!pauses.is_empty());
+        }
+        let listing = self.0.sources.listing(Duration::MAX);
+        let mut tables = listing.tables.iter().filter(|known| rules.covers(&known.name)).peekable();
+        Ok(tables.peek().is_some() && tables.all(|known| pauses.iter().any(|pause| self.covers(pause, known))))
     }
 
     /// Under any name that a source gives the table.

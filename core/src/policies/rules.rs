@@ -57,6 +57,34 @@ impl Rules {
         is_in(&self.tables) && !is_in(&self.except)
     }
 
+    /// Whether a table of this source could match.
+    pub(super) fn may_cover_source(&self, source: &str) -> bool {
+        let start = format!("{source}.");
+        self.tables.iter().any(|pattern| {
+            let pattern = pattern.to_string();
+            let literal = pattern.split(['*', '?']).next().unwrap_or_default();
+            literal.starts_with(&start) || (literal.len() < pattern.len() && start.starts_with(literal))
+        })
+    }
+
+    /// Refuses values with which a step could never be planned.
+    pub(super) fn ensure_possible(&self) -> Result<()> {
+        for (request, _) in &self.steps {
+            let fault = match request {
+                Request::Compact(CompactRequest { target_file_size_bytes: Some(..1024), .. }) => {
+                    "Give target_size a unit, like 256MiB."
+                }
+                Request::Compact(CompactRequest { min_input_files: Some(0), .. }) => {
+                    "min_input_files must be at least 1."
+                }
+                Request::Expire(ExpireRequest { retain_last: Some(0), .. }) => "retain_last must be at least 1.",
+                _ => continue,
+            };
+            return Err(Error::invalid(fault));
+        }
+        Ok(())
+    }
+
     /// Under any of the names that the sources give it.
     pub(super) fn excepts(&self, names: impl FnOnce() -> Vec<TableName>) -> bool {
         !self.except.is_empty()
@@ -78,6 +106,15 @@ impl Rules {
             true => from <= clock && clock < until,
             false => from <= clock || clock < until,
         })
+    }
+
+    /// The first minute from then on at which the window is open.
+    pub(super) fn opening_from(&self, at_ms: i64) -> Option<i64> {
+        const MINUTE_MS: i64 = 60_000;
+        let whole_minute_ms = at_ms - at_ms.rem_euclid(MINUTE_MS);
+        // Summer time can skip a short window on one day.
+        let mut minutes = (whole_minute_ms..at_ms + 2 * DAY_MS).step_by(MINUTE_MS as usize);
+        minutes.find(|minute_ms| self.is_within_window(*minute_ms)).map(|minute_ms| minute_ms.max(at_ms))
     }
 
     /// The index's figures only nominate a table. Its plans decide.

@@ -3,14 +3,14 @@
 use std::{thread::JoinHandle, time::Duration};
 
 use lakeward_model::{
-    ActionKind, Actor, Approval, ApprovalState, Confirmation, Error, Gain, JobState, Permission, Plan, Result, Step,
-    StepOutcome, TableId,
+    ActionKind, Actor, Approval, ApprovalState, Confirmation, Error, Gain, JobState, LedgerEvent, LedgerRecord,
+    Permission, Plan, Result, Step, StepOutcome, TableId,
     text::{self, DAY_MS, HOUR_MS, counted},
 };
 
 use super::{
     Budget, Rules, acting_as,
-    step::{gain_of, planned, without_job},
+    step::{Judged, fitted, gain_of, planned, stopped, without_job},
 };
 use crate::{
     Lakeward,
@@ -80,11 +80,12 @@ impl Lakeward {
                 return Ok(None);
             }
         }
-        let (budget, id) = (self.budget(&name, &rules)?, state.begin_run(&name, &site, now_ms, now_ms - RUNS_KEPT_MS)?);
+        let budget = self.budget(&name, &rules)?;
+        let id = state.begin_run(&name, &site, &problems, now_ms, now_ms - RUNS_KEPT_MS)?;
         let (lakeward, pass) = (self.clone(), Pass { id, policy, actor: acting_as(&name), budget });
         lock(&self.0.running_policies).insert(name.clone());
         Ok(Some(std::thread::spawn(move || {
-            if let Err(error) = lakeward.run_pass(&pass, &rules, &tables, &problems) {
+            if let Err(error) = lakeward.run_pass(&pass, &rules, &tables) {
                 tracing::warn!(policy = name, %error, "a policy's run was not recorded whole");
             }
             lock(&lakeward.0.running_policies).remove(&name);
@@ -102,7 +103,7 @@ impl Lakeward {
         Ok(new.map(|approval| approval.table.location).collect())
     }
 
-    fn run_pass(&self, pass: &Pass, rules: &Rules, tables: &[KnownTable], problems: &[String]) -> Result<()> {
+    fn run_pass(&self, pass: &Pass, rules: &Rules, tables: &[KnownTable]) -> Result<()> {
         let state = &self.0.state;
         in_turns(tables, self.0.queue.concurrency(), |known| self.tend(pass, rules, known))
             .into_iter()
@@ -118,9 +119,14 @@ impl Lakeward {
             run.failed,
             counted(run.gain.files_saved, "file"),
             text::bytes(run.gain.bytes_freed),
-            problems.join(" ")
+            run.problems.join(" ")
         );
-        self.note(&pass.actor, ActionKind::Policy, None, summary.trim_end().to_owned())
+        let entry = self.noting(&pass.actor, ActionKind::Policy, None, summary.trim_end().to_owned());
+        if !run.has_failed() {
+            return state.append(entry);
+        }
+        self.notice_failed_run(&run, &entry.summary)?;
+        state.append(LedgerRecord { event: LedgerEvent::Failed, ..entry })
     }
 
     /// After a step that failed or was cancelled, the table's later steps are left out.
@@ -130,20 +136,25 @@ impl Lakeward {
             let table = match self.ensure_unchanged(pass).and_then(|()| self.ensure_unpaused(&pass.actor, rules, known))
             {
                 Ok(table) => table,
-                Err(error) => return record(&without_job(known, None, &error)),
+                Err(error) => return record(&stopped(known, None, &error)),
             };
-            let plan = self.plan_step(&pass.actor, known, &table, request, *threshold, &pass.budget);
+            let action = Some(request.kind());
+            let judged = self.plan_step(&pass.actor, known, &table, &fitted(request, &table), *threshold, &pass.budget);
             drop(table);
-            let outcome = plan.and_then(|plan| {
-                let outcome = self.carry_out(pass, known, &plan);
-                pass.budget.settle(
-                    planned(&plan).gain.bytes_read,
-                    outcome.as_ref().map_or(0, |(step, _)| step.gain.bytes_read),
-                );
-                outcome
-            });
-            let (step, state) = outcome
-                .unwrap_or_else(|error| (without_job(known, Some(request.kind()), &error), JobState::after(&error)));
+            let (step, state) = match judged {
+                Ok(Judged::Due(plan)) => {
+                    let (step, state) = self
+                        .carry_out(pass, known, &plan)
+                        .unwrap_or_else(|error| (stopped(known, action, &error), JobState::after(&error)));
+                    pass.budget.settle(planned(&plan).gain.bytes_read, step.gain.bytes_read);
+                    (step, state)
+                }
+                Ok(Judged::Skipped(why)) => (without_job(known, action, StepOutcome::Skipped, why), JobState::Refused),
+                Err(error) => {
+                    let state = JobState::after(&error);
+                    (without_job(known, action, StepOutcome::Failed, error.message), state)
+                }
+            };
             record(&step)?;
             if !matches!(state, JobState::Done | JobState::Refused) {
                 break;
@@ -176,18 +187,18 @@ impl Lakeward {
         let job = self.wait(&pass.actor, &self.order(&pass.actor, id, &plan.request, order)?, Duration::MAX)?;
         let step = Step { job: Some(job.id.clone()), plan: job.plan.clone(), ..planned(plan) };
         let step = match (&job.receipt, &job.error) {
-            (Some(receipt), _) => {
+            (Some(receipt), None) => {
                 Step { outcome: StepOutcome::Done, why: receipt.summary.clone(), gain: gain_of(receipt), ..step }
             }
+            (Some(receipt), Some(error)) => {
+                Step { outcome: StepOutcome::Failed, why: error.message.clone(), gain: gain_of(receipt), ..step }
+            }
             (None, error) => {
-                let ended = without_job(
-                    known,
-                    None,
-                    &error.clone().unwrap_or_else(|| Error::failed("The job gave no outcome.")),
-                );
+                let error = error.clone().unwrap_or_else(|| Error::failed("The job gave no outcome."));
                 // A job that failed may have read all of its files, and would do so again and again.
-                let bytes_read = if ended.outcome == StepOutcome::Failed { step.gain.bytes_read } else { 0 };
-                Step { outcome: ended.outcome, why: ended.why, gain: Gain { bytes_read, ..ended.gain }, ..step }
+                let has_read = matches!(job.state, JobState::Failed | JobState::Unknown);
+                let gain = Gain { bytes_read: if has_read { step.gain.bytes_read } else { 0 }, ..Gain::default() };
+                Step { outcome: stopped(known, None, &error).outcome, why: error.message, gain, ..step }
             }
         };
         Ok((step, job.state))

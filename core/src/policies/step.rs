@@ -3,8 +3,9 @@
 use std::sync::Mutex;
 
 use lakeward_model::{
-    ActionKind, Actor, CompactDetail, CompactRequest, Error, ErrorKind, Gain, Paging, Plan, PlanDetail, Receipt,
-    ReceiptDetail, Request, Result, Step, StepOutcome,
+    ActionKind, Actor, CompactDetail, CompactRequest, Error, ErrorKind, Format, Gain, Paging, Plan, PlanDetail,
+    Receipt, ReceiptDetail, Request, Result, Step, StepOutcome,
+    input::Cutoff,
     text::{self, counted},
 };
 
@@ -33,41 +34,55 @@ impl Budget {
     }
 }
 
+/// What a step comes to, unless it cannot be planned.
+pub(super) enum Judged {
+    /// Its bytes have been taken from the budget.
+    Due(Box<Plan>),
+    /// Why it is not worth doing, or not meant for this table.
+    Skipped(String),
+}
+
 impl Lakeward {
     pub(super) fn preview_table(&self, actor: &Actor, rules: &Rules, known: &KnownTable, budget: &Budget) -> Vec<Step> {
         let table = match self.ensure_unpaused(actor, rules, known) {
             Ok(table) => table,
-            Err(error) => return vec![without_job(known, None, &error)],
+            Err(error) => return vec![stopped(known, None, &error)],
         };
-        let preview = |(request, threshold): &(Request, u64)| match self
-            .plan_step(actor, known, &table, request, *threshold, budget)
-        {
-            Ok(plan) if plan.needs_approval => {
-                Step { why: format!("{} It would ask for an approval first.", plan.preview.summary), ..planned(&plan) }
-            }
-            Ok(plan) => planned(&plan),
-            Err(error) => without_job(known, Some(request.kind()), &error),
-        };
-        rules.steps.iter().map(preview).collect()
+        let mut steps = Vec::new();
+        for (request, threshold) in &rules.steps {
+            let action = Some(request.kind());
+            steps.push(match self.plan_step(actor, known, &table, &fitted(request, &table), *threshold, budget) {
+                Ok(Judged::Due(plan)) if plan.needs_approval => {
+                    let why = format!("{} It would ask for an approval first.", plan.preview.summary);
+                    Step { why, ..planned(&plan) }
+                }
+                Ok(Judged::Due(plan)) => planned(&plan),
+                Ok(Judged::Skipped(why)) => without_job(known, action, StepOutcome::Skipped, why),
+                Err(error) => without_job(known, action, StepOutcome::Failed, error.message),
+            });
+        }
+        steps
     }
 
     /// Nobody reads each plan's warnings, so a table that may need its history is left for its own plan screen.
     pub(super) fn preview_alone(&self, actor: &Actor, known: &KnownTable, request: &Request) -> Step {
-        let plan = self
-            .undamaged(actor, known)
-            .and_then(|table| self.plan_step(actor, known, &table, request, 0, &Budget::new(None)));
-        match plan {
-            Ok(plan) if plan.needs_approval => without_job(
-                known,
-                Some(request.kind()),
-                &Error::refused("It needs a second person. Ask on the table's own plan."),
-            ),
-            Ok(plan) => planned(&plan),
-            Err(error) => without_job(known, Some(request.kind()), &error),
+        let action = Some(request.kind());
+        let table = match self.undamaged(actor, known) {
+            Ok(table) => table,
+            Err(error) => return stopped(known, action, &error),
+        };
+        match self.plan_step(actor, known, &table, request, 0, &Budget::new(None)) {
+            Ok(Judged::Due(plan)) if plan.needs_approval => {
+                let why = "It needs a second person. Ask on the table's own plan.".to_owned();
+                without_job(known, action, StepOutcome::Skipped, why)
+            }
+            Ok(Judged::Due(plan)) => planned(&plan),
+            Ok(Judged::Skipped(why)) => without_job(known, action, StepOutcome::Skipped, why),
+            Err(error) => without_job(known, action, StepOutcome::Failed, error.message),
         }
     }
 
-    /// A refusal says why it is not worth doing. Otherwise the plan's bytes have been taken from the budget.
+    /// An error is a failure of the step, a refusal too: what was asked for does not get done.
     pub(super) fn plan_step(
         &self,
         actor: &Actor,
@@ -76,22 +91,32 @@ impl Lakeward {
         request: &Request,
         threshold: u64,
         budget: &Budget,
-    ) -> Result<Plan> {
+    ) -> Result<Judged> {
         let below = |measured: String, threshold: String| {
-            Err(Error::refused(format!("{measured}, and the threshold is {threshold}.")))
+            Ok(Judged::Skipped(format!("{measured}, and the threshold is {threshold}.")))
         };
-        table.format().ensure_has(request.kind())?;
+        if let Err(lacking) = table.format().ensure_has(request.kind()) {
+            return Ok(Judged::Skipped(lacking.message));
+        }
+        if table.format() == Format::Hudi {
+            return Ok(Judged::Skipped("Lakeward does not write Hudi tables.".to_owned()));
+        }
         if request.kind() == ActionKind::RewriteManifests {
             let manifests = table.manifests(Paging { page: 1, size: 1 })?.manifests.total as u64;
             if manifests < threshold {
                 return below(format!("It has {}", counted(manifests, "manifest")), text::count(threshold));
             }
         }
-        let plan = self.plan(actor, &known.name.id, request)?;
+        let plan = match self.plan(actor, &known.name.id, request) {
+            Ok(plan) => plan,
+            Err(error) if error.kind == ErrorKind::Refused && is_held(table, request) => {
+                return Ok(Judged::Skipped(error.message));
+            }
+            Err(error) => return Err(error),
+        };
         let gain = planned(&plan).gain;
         match (&plan.preview.detail, request) {
-            _ if plan.preview.nothing_to_do => Err(Error::refused(plan.preview.summary)),
-            (PlanDetail::Procedure(_), _) => Err(Error::refused("Lakeward does not write Hudi tables.")),
+            _ if plan.preview.nothing_to_do => Ok(Judged::Skipped(plan.preview.summary)),
             (_, Request::Compact(_)) if gain.files_saved < threshold => {
                 below(format!("It would save {}", counted(gain.files_saved, "file")), text::count(threshold))
             }
@@ -99,26 +124,49 @@ impl Lakeward {
                 below(format!("It would free {}", text::bytes(gain.bytes_freed)), text::bytes(threshold))
             }
             (PlanDetail::Compact(detail), Request::Compact(compact)) => {
-                let Err(left) = budget.take(gain.bytes_read) else { return Ok(plan) };
-                let over = Error::refused(format!(
-                    "It would read {}, and {} of the budget is left.",
-                    text::bytes(gain.bytes_read),
-                    text::bytes(left)
-                ));
+                let Err(left) = budget.take(gain.bytes_read) else { return Ok(Judged::Due(Box::new(plan))) };
                 let partitions = partitions_within(detail, left);
-                if partitions.is_empty() || detail.handover.is_some() {
-                    return Err(over);
+                if !partitions.is_empty() && detail.handover.is_none() {
+                    let part = Request::Compact(CompactRequest { partitions, ..compact.clone() });
+                    if let Ok(part) = self.plan(actor, &known.name.id, &part)
+                        && budget.take(planned(&part).gain.bytes_read).is_ok()
+                    {
+                        return Ok(Judged::Due(Box::new(part)));
+                    }
                 }
-                let part = self.plan(
-                    actor,
-                    &known.name.id,
-                    &Request::Compact(CompactRequest { partitions, ..compact.clone() }),
-                );
-                part.ok().filter(|part| budget.take(planned(part).gain.bytes_read).is_ok()).ok_or(over)
+                let (needed, left) = (text::bytes(gain.bytes_read), text::bytes(left));
+                Ok(Judged::Skipped(format!("It would read {needed}, and {left} of the budget is left.")))
             }
-            _ => Ok(plan),
+            _ => Ok(Judged::Due(Box::new(plan))),
         }
     }
+}
+
+/// A policy's request as it is meant for this table.
+pub(super) fn fitted(request: &Request, table: &TableReader) -> Request {
+    let mut request = request.clone();
+    match &mut request {
+        // A policy forces nothing, so the table's retention counts where it is the longer.
+        Request::Expire(expire) => {
+            if let (Some(Cutoff::Age { ms }), Some(retention_ms)) = (expire.older_than, table.least_retention_ms())
+                && ms < retention_ms
+            {
+                expire.older_than = None;
+            }
+        }
+        // Only Iceberg has engines, and an order of its own that can be named.
+        Request::Compact(compact) if table.format() != Format::Iceberg => {
+            compact.engine = None;
+            compact.sort.take_if(|sort| ["table", "none"].contains(&sort.trim().to_lowercase().as_str()));
+        }
+        _ => {}
+    }
+    request
+}
+
+/// Whether a legal hold is there to stop just this.
+fn is_held(table: &TableReader, request: &Request) -> bool {
+    matches!(request, Request::Expire(_) | Request::Orphans(_)) && !table.summary().holds.is_empty()
 }
 
 /// Whole partitions, those that save the most first, so that a table larger than the budget is done over several days.
@@ -137,6 +185,10 @@ pub(super) fn planned(plan: &Plan) -> Step {
             Gain { files_saved: detail.files_saved(), bytes_read: detail.input_bytes(), ..Gain::default() }
         }
         PlanDetail::Expire(detail) => Gain { bytes_freed: detail.bytes, ..Gain::default() },
+        // A quarantine keeps its files.
+        PlanDetail::Change(_) if matches!(&plan.request, Request::Orphans(orphans) if orphans.quarantine.is_some()) => {
+            Gain::default()
+        }
         PlanDetail::Change(detail)
             if matches!(plan.request.kind(), ActionKind::Expire | ActionKind::Orphans | ActionKind::CleanLog) =>
         {
@@ -160,26 +212,21 @@ pub(super) fn gain_of(receipt: &Receipt) -> Gain {
         ReceiptDetail::Compact { input_files, output_files, input_bytes, .. } => {
             Gain { files_saved: input_files.saturating_sub(output_files), bytes_read: input_bytes, ..Gain::default() }
         }
-        ReceiptDetail::Expire { deleted_bytes: Some(bytes), .. } | ReceiptDetail::Files { bytes, .. } => {
-            Gain { bytes_freed: bytes, ..Gain::default() }
-        }
+        ReceiptDetail::Expire { deleted_bytes: Some(bytes), .. }
+        | ReceiptDetail::Files { bytes, quarantine: None, .. } => Gain { bytes_freed: bytes, ..Gain::default() },
         _ => Gain::default(),
     }
 }
 
-pub(super) fn without_job(known: &KnownTable, action: Option<ActionKind>, error: &Error) -> Step {
-    let outcome = if matches!(error.kind, ErrorKind::Failed | ErrorKind::Unknown) {
-        StepOutcome::Failed
-    } else {
-        StepOutcome::Skipped
+/// A step that a pause, a flagged commit, a wait for an approval or a cancellation has stopped was skipped on purpose.
+pub(super) fn stopped(known: &KnownTable, action: Option<ActionKind>, error: &Error) -> Step {
+    let outcome = match error.kind {
+        ErrorKind::Refused | ErrorKind::Cancelled => StepOutcome::Skipped,
+        _ => StepOutcome::Failed,
     };
-    Step {
-        table: known.name.clone(),
-        action,
-        outcome,
-        why: error.message.clone(),
-        gain: Gain::default(),
-        plan: None,
-        job: None,
-    }
+    without_job(known, action, outcome, error.message.clone())
+}
+
+pub(super) fn without_job(known: &KnownTable, action: Option<ActionKind>, outcome: StepOutcome, why: String) -> Step {
+    Step { table: known.name.clone(), action, outcome, why, gain: Gain::default(), plan: None, job: None }
 }

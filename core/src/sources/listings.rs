@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Listing, source::Source};
+use super::{Listing, Sources, source::Source};
 use crate::lock;
 
 /// A page lists a local source by itself, unless that takes longer.
@@ -30,6 +30,22 @@ struct State {
 impl Listings {
     pub(super) fn forget(&self) {
         lock(&self.state).last = None;
+    }
+}
+
+impl Sources {
+    /// The problems in the last listings of the sources whose names are of concern. One without a configured name always is.
+    pub(crate) fn problems_of(&self, is_of_concern: impl Fn(&str) -> bool) -> Vec<String> {
+        let mut problems = Vec::new();
+        for source in self.sources.iter().filter(|source| source.name.as_deref().is_none_or(&is_of_concern)) {
+            let state = lock(&source.listings.state);
+            match &state.last {
+                Some((_, listing)) => problems.extend(listing.problems.iter().cloned()),
+                None if state.renewing_since.is_some() => problems.push(source.unanswered()),
+                None => {}
+            }
+        }
+        problems
     }
 }
 
@@ -73,14 +89,12 @@ impl Source {
             .renewed
             .wait_timeout_while(state, left, |state| state.renewing_since.is_some())
             .unwrap_or_else(PoisonError::into_inner);
-        let pending = || Listing {
-            problems: vec![format!(
-                "{} has not answered yet, so its tables are missing. Reload in a moment.",
-                self.label()
-            )],
-            ..Listing::default()
-        };
+        let pending = || Listing { problems: vec![self.unanswered()], ..Listing::default() };
         state.last.as_ref().map_or_else(|| Arc::new(pending()), |(_, listing)| listing.clone())
+    }
+
+    fn unanswered(&self) -> String {
+        format!("{} has not answered yet, so its tables are missing. Reload in a moment.", self.label())
     }
 
     fn recent(&self, asked: Instant, max_age: Duration) -> Option<Arc<Listing>> {

@@ -3,6 +3,7 @@
 
 mod access;
 mod chain;
+mod damage;
 mod jobs;
 mod ledger;
 mod namings;

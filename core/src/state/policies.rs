@@ -35,6 +35,22 @@ impl State {
         })
     }
 
+    /// Stores one under a name that is free. It gets the runs of the policy that it `renames`, and none of a deleted namesake.
+    pub(crate) fn add_policy(&self, policy: &StoredPolicy, renames: Option<&str>, entry: LedgerRecord) -> Result<()> {
+        let name = policy.name.as_str();
+        self.write(async |db| {
+            sqlx::query("UPDATE runs SET superseded = 1 WHERE policy = ?").bind(name).execute(&mut *db).await?;
+            if let Some(former) = renames {
+                sqlx::query("DELETE FROM policies WHERE name = ?").bind(former).execute(&mut *db).await?;
+                let rename = sqlx::query("UPDATE runs SET policy = ? WHERE policy = ? AND NOT superseded");
+                rename.bind(name).bind(former).execute(&mut *db).await?;
+            }
+            let insert = sqlx::query("INSERT OR REPLACE INTO policies VALUES (?, ?)").bind(name);
+            insert.bind(to_json(policy)?).execute(&mut *db).await?;
+            ledger::append(db, entry).await.map(drop)
+        })
+    }
+
     pub(crate) fn pauses(&self) -> Result<Vec<Pause>> {
         self.documents(sqlx::query_scalar("SELECT pause FROM pauses ORDER BY place"))
     }

@@ -9,7 +9,14 @@ use super::{State, from_json, signed, to_json};
 
 impl State {
     /// Also forgets the runs that ended before `keep_from_ms`.
-    pub(crate) fn begin_run(&self, policy: &str, site: &str, now_ms: i64, keep_from_ms: i64) -> Result<u64> {
+    pub(crate) fn begin_run(
+        &self,
+        policy: &str,
+        site: &str,
+        problems: &[String],
+        now_ms: i64,
+        keep_from_ms: i64,
+    ) -> Result<u64> {
         self.write(async |db| {
             for forget in [
                 "DELETE FROM steps WHERE run IN (SELECT id FROM runs WHERE policy = ? AND ended_ms < ?)",
@@ -17,8 +24,10 @@ impl State {
             ] {
                 sqlx::query(forget).bind(policy).bind(keep_from_ms).execute(&mut *db).await?;
             }
-            let insert = sqlx::query_scalar("INSERT INTO runs (policy, site, began_ms) VALUES (?, ?, ?) RETURNING id");
-            insert.bind(policy).bind(site).bind(now_ms).fetch_one(db).await
+            let insert = sqlx::query_scalar(
+                "INSERT INTO runs (policy, site, began_ms, problems) VALUES (?, ?, ?, ?) RETURNING id",
+            );
+            insert.bind(policy).bind(site).bind(now_ms).bind(to_json(&problems)?).fetch_one(db).await
         })
     }
 
@@ -30,7 +39,8 @@ impl State {
     /// Its id, when it began, and whether it has ended.
     pub(crate) fn last_run(&self, policy: &str, site: &str) -> Result<Option<(u64, i64, bool)>> {
         let select = sqlx::query_as(
-            "SELECT id, began_ms, ended_ms IS NOT NULL FROM runs WHERE policy = ? AND site = ? ORDER BY id DESC LIMIT 1",
+            "SELECT id, began_ms, ended_ms IS NOT NULL FROM runs
+             WHERE policy = ? AND NOT superseded AND site = ? ORDER BY id DESC LIMIT 1",
         );
         self.read(async |db| select.bind(policy).bind(site).fetch_optional(db).await).map(Option::flatten)
     }
@@ -42,7 +52,8 @@ impl State {
 
     /// Of a policy, newest first.
     pub(crate) fn run_ids(&self, policy: &str) -> Result<Vec<u64>> {
-        let select = sqlx::query_scalar("SELECT id FROM runs WHERE policy = ? ORDER BY id DESC").bind(policy);
+        let select =
+            sqlx::query_scalar("SELECT id FROM runs WHERE policy = ? AND NOT superseded ORDER BY id DESC").bind(policy);
         self.read(async |db| select.fetch_all(db).await).map(Option::unwrap_or_default)
     }
 
@@ -79,14 +90,24 @@ impl State {
 
     pub(crate) fn bytes_read_since(&self, policy: &str, since_ms: i64) -> Result<u64> {
         let select = sqlx::query_scalar(
-            "SELECT coalesce(sum(step ->> '$.gain.bytes_read'), 0) FROM steps JOIN runs ON run = id WHERE policy = ? AND at_ms > ?",
+            "SELECT coalesce(sum(step ->> '$.gain.bytes_read'), 0) FROM steps JOIN runs ON run = id
+             WHERE policy = ? AND NOT superseded AND at_ms > ?",
         );
         self.read(async |db| select.bind(policy).bind(since_ms).fetch_one(db).await).map(Option::unwrap_or_default)
     }
 
+    /// Of all policies, each outcome with its number of steps.
+    pub(crate) fn outcomes_since(&self, since_ms: i64) -> Result<Vec<(String, u64)>> {
+        let select = sqlx::query_as(
+            "SELECT step ->> 'outcome' AS outcome, count(*) FROM steps WHERE at_ms > ? GROUP BY outcome",
+        );
+        self.read(async |db| select.bind(since_ms).fetch_all(db).await).map(Option::unwrap_or_default)
+    }
+
     pub(crate) fn tables_tried_since(&self, policy: &str, since_ms: i64) -> Result<HashSet<TableId>> {
         let select = sqlx::query_scalar::<_, String>(
-            "SELECT step ->> '$.table.id' FROM steps JOIN runs ON run = id WHERE policy = ? AND at_ms > ?",
+            "SELECT step ->> '$.table.id' FROM steps JOIN runs ON run = id
+             WHERE policy = ? AND NOT superseded AND at_ms > ?",
         );
         let ids = self.read(async |db| select.bind(policy).bind(since_ms).fetch_all(db).await)?;
         Ok(ids.into_iter().flatten().map(TableId).collect())
@@ -103,6 +124,7 @@ fn run(row: &SqliteRow) -> sqlx::Result<Run> {
         acted: row.try_get("acted")?,
         skipped: row.try_get("skipped")?,
         failed: row.try_get("failed")?,
+        problems: from_json(row.try_get("problems")?)?,
         gain: Gain {
             files_saved: row.try_get("files_saved")?,
             bytes_freed: row.try_get("bytes_freed")?,

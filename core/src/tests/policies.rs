@@ -3,7 +3,8 @@
 use std::thread::JoinHandle;
 
 use lakeward_model::{
-    ActionKind, ApprovalRule, ErrorKind, HoldRequest, NoticeKind, Policy, Step, StepOutcome, Verdict, input, text,
+    ActionKind, ApprovalRule, ErrorKind, HoldRequest, NoticeKind, Obstacle, Policy, Step, StepOutcome, Verdict, input,
+    text,
 };
 use serde_json::{Value, json};
 
@@ -294,6 +295,30 @@ fn a_failed_step_ends_its_table_and_a_dead_run_is_marked() {
 }
 
 #[test]
+fn a_policy_says_what_keeps_it_from_running_and_when_it_next_will() {
+    let server = Server::new(json!({"cron": "0 20 * * *", "window": "23:00-04:00"}));
+    let standing = || {
+        let named = server.lakeward.policy(&actor(), "p").unwrap();
+        (named.obstacle, named.next_run_ms.map(text::iso_time))
+    };
+    assert_eq!(standing(), (Some(Obstacle::WindowClosed), Some("2099-03-25T23:00:00.000Z".to_owned())));
+    server.lakeward.pause(&actor(), "lake.db", "").unwrap();
+    assert_eq!(standing(), (Some(Obstacle::Paused), None));
+}
+
+#[test]
+fn runs_follow_a_renamed_policy_and_never_pass_to_a_namesake() {
+    let server = Server::new(json!({}));
+    let (lakeward, settings) = (&server.lakeward, policy(json!({})));
+    server.at("26T02:00").unwrap();
+    let runs = |name| lakeward.policy_runs(&actor(), name, Paging::ALL).unwrap().total;
+    lakeward.rename_policy(&actor(), "p", "q", &settings, "test").unwrap();
+    assert_eq!((lakeward.policies(&actor()).unwrap().len(), runs("p"), runs("q")), (1, 0, 1));
+    lakeward.delete_policy(&actor(), "q", "test").unwrap();
+    assert_eq!((lakeward.save_policy(&actor(), "q", &settings, "test").unwrap().last_run, runs("q")), (None, 0));
+}
+
+#[test]
 fn a_slip_in_a_policy_is_refused_with_its_cause() {
     let server = Server::new(json!({}));
     for (settings, cause) in [
@@ -306,6 +331,9 @@ fn a_slip_in_a_policy_is_refused_with_its_cause() {
         (json!({"tables": [" "]}), "blank"),
         (json!({"compact": null}), "at least one"),
         (json!({"compact": {"engine": "big"}}), "no engine big"),
+        (json!({"compact": {"target_size": "128"}}), "a unit"),
+        (json!({"compact": {"min_input_files": 0}}), "at least 1"),
+        (json!({"expire": {"retain_last": 0}}), "at least 1"),
         (json!({"expire": {"older_than": "7"}}), "not an age"),
         (json!({"orphans": {"older_than": "1h"}}), "under 24 hours"),
         (json!({"orphans": {"quarantine": "/elsewhere"}}), "may not use"),

@@ -39,7 +39,7 @@ test("a rollback takes two people, and survives an append within its limit", asy
   await expect(card(page, "Confirm")).toHaveCount(0);
   const limit = page.getByLabel("At most this many rows");
   await limit.fill(String(Number(await limit.inputValue()) + 10));
-  await send(card(page, "A second person must approve this"), "The backfill dropped a region", "Ask for approval");
+  await send(page.getByRole("main"), "The backfill dropped a region", "Ask for approval");
 
   await expect(card(page, "Decide")).toContainText("You are its author.");
   await expect(page.getByRole("button", { name: "Approve" })).toHaveCount(0);
@@ -77,7 +77,7 @@ test("an emergency override is flagged until somebody else reviews it", async ({
   await page.goto(`${origin}/tables/prod.sales.customers/rollback?to=${target}`);
   await page.getByText("In an emergency, go ahead alone").click();
   await page.getByLabel("Why it cannot wait").fill("Invoices go out in ten minutes");
-  await send(card(page, "A second person must approve this"), "A bad load", /^Roll back/);
+  await send(page.getByRole("main"), "A bad load", /^Roll back/);
   await receipt(page);
   expect(lakeward.show(demo.customers).current).toBe(target);
 

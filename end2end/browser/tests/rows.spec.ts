@@ -92,7 +92,7 @@ test("each export holds the chosen rows and columns of every page", async ({ pag
   expect(content.equals(readFileSync(file))).toBe(true);
 });
 
-test("an export that fails is an error page or a failed download", async ({
+test("an export that fails is an error page, whichever file is damaged", async ({
   page,
   demo,
   lakeward,
@@ -105,8 +105,8 @@ test("an export that fails is an error page or a failed download", async ({
   const url = page.url().replace(/rows$/, "export");
 
   damage(files.at(-1)!);
-  const [download] = await Promise.all([page.waitForEvent("download"), follow(page, "CSV")]);
-  expect(await download.failure()).not.toBeNull();
+  await follow(page, "CSV");
+  await expect(card(page, "These rows cannot be exported")).toContainText(path.basename(files.at(-1)!));
 
   damage(files[0]!);
   for (const [query, status, message] of [

@@ -2,14 +2,20 @@
 
 import csv
 import json
+from contextlib import closing, suppress
 from datetime import date, datetime, time
 from decimal import Decimal
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 from uuid import UUID
 
 import pyarrow.parquet as pq
 import pytest
+import requests
 
+from harness.api import served
 from harness.cli import FAILED, REFUSED
+from harness.delta.writer import Writer
 from harness.samples import ALL_TYPES, EDGE_VALUES, EVENTS, all_type_rows, events
 from harness.values import assert_same_rows, multiset
 from harness.warehouse import append
@@ -85,12 +91,77 @@ def test_csv_holds_every_value_exactly(all_types, tmp_path):
     assert_same_rows(multiset(rows), multiset(expected), "CSV")
 
 
-def test_csv_cells_stay_text_in_a_spreadsheet(lakeward, warehouse, tmp_path):
-    plain, risky = ['a,"b"', "two\r\nlines", "a=b"], ["=1+1", "+1", "-1", "@a", " =1", "\tx", "'quoted"]
-    append(warehouse.create(EVENTS), [{"id": -1, "note": note} for note in plain + risky])
-    rows = read_csv(export(warehouse.table(lakeward), tmp_path / "rows.csv"))
-    assert [row["note"] for row in rows] == plain + [f"'{note}" for note in risky]
-    assert {row["id"] for row in rows} == {"-1"}
+PLAIN = ['a,"b"', "two\r\nlines", "a=b", "-5", "+1.5", "'t Hart", "\tx", "-"]
+FORMULAS = ["=1+1", "-5+3", "+A1", "@a", " =1"]
+
+
+@pytest.fixture
+def notes(lakeward, warehouse):
+    append(warehouse.create(EVENTS), [{"id": -1, "note": note} for note in PLAIN + FORMULAS])
+    return warehouse.table(lakeward)
+
+
+@pytest.mark.parametrize("way", ["here", "server", "page"])
+@pytest.mark.parametrize("exact", [False, True], ids=["marked", "exact"])
+def test_csv_marks_only_formulas_and_counts_them(lakeward, warehouse, notes, tmp_path, monkeypatch, way, exact):
+    file, flags = tmp_path / "rows.csv", ["--exact"] * exact
+    with served(lakeward, warehouse.uri) as api:
+        monkeypatch.setenv("LAKEWARD_TOKEN", api.token)
+        if way == "page":
+            address = f"{api.origin}/tables/shared.db.t/export?format=csv&exact={int(exact)}"
+            answer = requests.get(address, headers={"Authorization": f"Bearer {api.token}"})
+            file.write_bytes(answer.content)
+            marked = int(answer.headers["Lakeward-Marked-Cells"])
+            assert ("5-cells-marked.csv" in answer.headers["Content-Disposition"]) is not exact
+        elif way == "server":
+            marked = lakeward.json("--server", api.origin, "scan", "db.t", "--output", file, *flags)["marked_cells"]
+        else:
+            marked = notes.json("scan", "--output", file, *flags)["marked_cells"]
+    rows = read_csv(file)
+    assert [row["note"] for row in rows] == PLAIN + [note if exact else f"'{note}" for note in FORMULAS]
+    assert ({row["id"] for row in rows}, marked) == ({"-1"}, 0 if exact else len(FORMULAS))
+
+
+def test_the_audit_csv_marks_and_counts_likewise(lakeward, table, tmp_path):
+    table.json("tag", "v1", "--apply", "--reason", "=1+1")
+    for name, flags, reason in [("marked.csv", [], "'=1+1"), ("exact.csv", ["--exact"], "=1+1")]:
+        marked = lakeward.json("audit", "export", "--output", tmp_path / name, *flags)["marked_cells"]
+        text = (tmp_path / name).read_text()
+        assert f'"{reason}"' in text
+        assert text.count("\"'=") == marked
+
+
+def fetch(api, path, version):
+    """The status and the body of an answer, or None if it breaks off."""
+    link = HTTPConnection(api.origin.removeprefix("http://"))
+    link._http_vsn, link._http_vsn_str = version, f"HTTP/1.{version % 10}"
+    link.request("GET", path, headers={"Authorization": f"Bearer {api.token}", "Host": f"{link.host}:{link.port}"})
+    with closing(link), suppress(OSError, HTTPException):
+        answer = link.getresponse()
+        return answer.status, answer.read()
+    return None
+
+
+def test_an_export_that_fails_late_never_looks_whole(lakeward, tmp_path, monkeypatch):
+    """Each file gives more than the server holds back before it answers."""
+    rows = [{"id": 1, "note": "x" * 10_000}] * 2000
+    writer, file = Writer(tmp_path / "lake/db/t").create(rows, rows), tmp_path / "rows.csv"
+    paths = [f"{root}/tables/lake.db.t/export?format=csv" for root in ("", "/api/v1")]
+    last = Path(lakeward.scan(writer.location, "--columns", "_file")[-1]["_file"])
+    with served(lakeward, tmp_path / "lake") as api:
+        monkeypatch.setenv("LAKEWARD_TOKEN", api.token)
+        for version in (10, 11):
+            status, body = fetch(api, paths[1], version)
+            assert (status, body.count(b"\n")) == (200, 4001)
+        (writer.location / last.name).unlink()
+        assert [fetch(api, path, 10)[0] for path in paths] == [500, 500]
+        assert [fetch(api, path, 11) for path in paths] == [None, None]
+        lakeward.json("--server", api.origin, "scan", "db.t", "--output", file, exit_code=FAILED)
+        assert not file.exists()
+        inside = writer.location / "rows.csv"
+        lakeward.json("--server", api.origin, "scan", "db.t", "--output", inside, exit_code=REFUSED)
+    entries = lakeward.json("audit", "log")["entries"]
+    assert sum((entry["action"], entry["event"]) == ("export", "failed") for entry in entries) == 5
 
 
 def test_an_export_follows_the_columns_the_filter_and_the_limit(table, tmp_path):

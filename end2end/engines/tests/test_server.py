@@ -2,11 +2,9 @@
 
 import json
 import sqlite3
-import threading
 from base64 import b64encode
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,6 +19,7 @@ from harness.delta.writer import Writer
 from harness.races import MOVE_POINTER
 from harness.samples import EVENTS, events
 from harness.warehouse import append
+from harness.webhooks import receiver
 
 NAME = "prod.db.t"
 
@@ -210,23 +209,6 @@ def test_a_declared_policy_keeps_both_formats_tidy(lakeward, warehouse, table, c
     table.assert_rows(events(range(6)))
     assert (len(writer.refresh().scan().plan_files()), len(DeltaTable(delta).file_uris())) == (1, 1)
     assert sorted(pq.read_table(DeltaTable(delta).file_uris()[0])["id"].to_pylist()) == [2, 3, 4, 5]
-
-
-@contextmanager
-def receiver(statuses):
-    """Yields its address and what it got. It answers with these statuses first, and then with 204."""
-    got = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            got.append((self.rfile.read(int(self.headers["content-length"])), dict(self.headers)))
-            self.send_response(statuses.pop(0) if statuses else 204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/hook", got
-        server.shutdown()
 
 
 def test_webhooks_are_signed_tried_again_and_not_lost_while_the_server_is_down(

@@ -2,7 +2,7 @@
 
 use std::{io::Write, time::Duration};
 
-use lakeward_model::{Error, ErrorKind, Result};
+use lakeward_model::{Error, ErrorKind, Exported, Result};
 use lakeward_storage::{block_on, http::parse_url};
 use reqwest::{Response, Url, header};
 use serde::Serialize;
@@ -57,13 +57,14 @@ impl Client {
     }
 
     /// After an error, what `out` got is incomplete.
-    pub(crate) fn export(&self, export: &ExportRows, out: &mut dyn Write) -> Result<()> {
+    pub(crate) fn export(&self, export: &ExportRows, out: &mut dyn Write) -> Result<Option<Exported>> {
         block_on(async {
             let mut response = self.send(Method::Get, ExportRows::PATH, export).await?;
+            let exported = lakeward_app::exported_in(response.headers());
             while let Some(chunk) = response.chunk().await.map_err(|cause| self.broken(Method::Get, &cause))? {
                 out.write_all(&chunk).map_err(|cause| Error::failed(format!("Cannot write the rows: {cause}.")))?;
             }
-            Ok(())
+            Ok(exported)
         })
     }
 

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use axum::{
     Extension, Json, Router,
-    body::{Body, Bytes},
+    body::Bytes,
     extract::{Path, RawQuery, State},
-    http::{Uri, header},
+    http::{Uri, Version, header},
     response::{IntoResponse, Response},
     routing::{MethodFilter, any, get, on},
 };
 use lakeward_core::Lakeward;
-use lakeward_model::{Actor, Error, Result, RowsQuery};
+use lakeward_model::{Actor, Error, Export, Result, RowsQuery};
 
 use super::{
     ExportRows, Method, Operation, ROOT, Visitor,
@@ -65,15 +65,16 @@ async fn export(
     Extension(actor): Extension<Actor>,
     path: Option<Path<Texts>>,
     query: RawQuery,
+    version: Version,
 ) -> Response {
     let answer: Result<Response> = async {
-        let ExportRows { table, at, format, filter, columns, limit } =
+        let ExportRows { table, at, format, filter, columns, limit, exact } =
             read(&fields_of::<ExportRows>(), texts(path, query), Default::default())?;
-        let rows = lakeward_app::stream_from(move |out| {
+        let rows = lakeward_app::export_response(version, move |out| {
             let query = RowsQuery { filter, columns, most_bytes: None };
-            lakeward.table(&actor, &table, at.as_deref())?.export(&query, limit, format, out).map(drop)
+            lakeward.table(&actor, &table, at.as_deref())?.export(&query, Export { format, limit, exact }, out)
         });
-        Ok(([(header::CONTENT_TYPE, "application/octet-stream")], Body::from_stream(rows.await?)).into_response())
+        Ok(([(header::CONTENT_TYPE, "application/octet-stream")], rows.await?).into_response())
     }
     .await;
     answer.unwrap_or_else(|error| failure(&error))

@@ -31,7 +31,7 @@ impl Invocation {
             Audit::Log(args) => self.log(args),
             Audit::Sync { sources, rehash } => return self.sync(sources, rehash),
             Audit::Lineage(args) => self.lineage(args),
-            Audit::Export { selection, output } => return self.export(selection, &output),
+            Audit::Export { selection, output, exact } => return self.export(selection, &output, exact),
             Audit::Verify { file: Some(file), public_key, .. } => return self.verify_file(&file, &public_key),
             Audit::Verify { file: None, public_key, checkpoints } => {
                 return self.verify_chain(checkpoints, &public_key);
@@ -92,11 +92,11 @@ impl Invocation {
             None => (self.open()?, None),
         };
         let [since_ms, until_ms] = [since, until].map(|time| time.map(|time| time.resolve(now_ms())));
-        Ok((backend, EvidenceQuery { table, since_ms, until_ms }))
+        Ok((backend, EvidenceQuery { table, since_ms, until_ms, exact: false }))
     }
 
     fn log(&self, Log { selection, actor, writer, operation }: Log) -> Result<()> {
-        let (backend, EvidenceQuery { table, since_ms, until_ms }) = self.select(selection)?;
+        let (backend, EvidenceQuery { table, since_ms, until_ms, .. }) = self.select(selection)?;
         let query = LedgerQuery {
             table,
             since_ms,
@@ -152,7 +152,7 @@ impl Invocation {
         Ok(verdict(report.problems.is_empty()))
     }
 
-    fn export(&self, selection: Selection, output: &Path) -> Result<ExitCode> {
+    fn export(&self, selection: Selection, output: &Path, exact: bool) -> Result<ExitCode> {
         let format: EvidenceFormat = output.extension().unwrap_or_default().to_string_lossy().parse()?;
         let taken = || Error::refused(format!("{} exists already. Choose another name.", output.display()));
         let failed =
@@ -163,11 +163,13 @@ impl Invocation {
         let folder = std::path::absolute(output).map_err(failed)?.parent().map_or_else(PathBuf::new, Path::to_owned);
         let mut file = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
         let (backend, query) = self.select(selection)?;
-        let Evidence { coverage, content } = backend.call(ExportEvidence { query, format })?;
+        let Evidence { coverage, content } =
+            backend.call(ExportEvidence { query: EvidenceQuery { exact, ..query }, format })?;
         file.write_all(content.as_bytes()).and_then(|()| file.as_file().sync_all()).map_err(failed)?;
         file.persist_noclobber(output).map_err(|failure| failed(failure.error))?;
         self.output.answer(&coverage, |text| {
             text.line(format!("Wrote {}.", output.display()));
+            coverage.marked_cells.and_then(super::files::marks).iter().for_each(|marks| text.line(marks));
             describe_coverage(text, &coverage);
             if !coverage.unreached.is_empty() {
                 text.line(

@@ -1,18 +1,20 @@
 //! Commands that change a table: print the plan, or follow the job and print its receipt.
 
-use std::{process::ExitCode, time::Duration};
+use std::{io::Write, process::ExitCode, time::Duration};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use lakeward_app::formats::{version_before_restore, words};
 use lakeward_model::{
-    Commit, Confirmation, Edit, Error, ErrorKind, Format, Job, Plan, PlanDetail, Request, Result, Warning,
+    Commit, Confirmation, CsvCells, Edit, Error, ErrorKind, Format, Job, Plan, PlanDetail, Request, Result, Warning,
     text::{bytes, count, shell_word, transition},
 };
 
 use super::{
     Invocation,
     args::{Order, Table},
-    exit_code, format_of,
+    exit_code,
+    files::{unwritable, write_whole},
+    format_of,
     look::commit_line,
     output::Text,
 };
@@ -39,10 +41,9 @@ impl Invocation {
                         plan.command = super::health::spell(&backend, &change.table, &table, &plan.request)?;
                     }
                     if let Some(file) = &list {
-                        let failed = |cause: std::io::Error| {
-                            Error::failed(format!("Cannot write {}: {}.", file.display(), cause.kind()))
-                        };
-                        std::fs::write(file, plan.preview.detail.files_as_csv()).map_err(failed)?;
+                        // A listing gives absolute paths, which no spreadsheet runs.
+                        let csv = plan.preview.detail.files_as_csv(&mut CsvCells::new(false));
+                        write_whole(file, |out| out.write_all(csv.as_bytes()).map_err(unwritable(file)))?;
                     }
                     self.output
                         .answer(&plan, |text| describe_plan(text, format_of(&backend, &table), &plan, &confirmation))
@@ -217,7 +218,7 @@ fn describe_plan(text: &mut Text, format: Format, plan: &Plan, confirmation: &Co
 }
 
 pub(super) fn describe_job(text: &mut Text, job: &Job) {
-    text.line(format!("{}: {} (job {}, {})", job.table.name, job.title, job.id, job.state.name()));
+    text.line(format!("{}: {} (job {}, {})", job.table.full_name(), job.title, job.id, job.state.name()));
     let Some(receipt) = &job.receipt else { return };
     text.line(&receipt.summary);
     text.figures(&receipt.figures);

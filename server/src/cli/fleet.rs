@@ -1,12 +1,14 @@
 //! The fleet command: every table, ranked by what needs attention.
 
+use std::process::ExitCode;
+
 use lakeward_model::{
     FleetQuery, FleetRow, FleetSort, Paging, Result,
     text::{self, bytes, count, counted},
 };
 use serde_json::json;
 
-use super::Invocation;
+use super::{Invocation, output::exit_status};
 use crate::api::{Backend, ShowFleet};
 
 pub(super) fn sort_order(word: &str) -> Result<FleetSort, String> {
@@ -15,12 +17,14 @@ pub(super) fn sort_order(word: &str) -> Result<FleetSort, String> {
 }
 
 impl Invocation {
-    pub(super) fn fleet(&self, backend: &Backend, sort: FleetSort) -> Result<()> {
+    pub(super) fn fleet(&self, backend: &Backend, sort: FleetSort) -> Result<ExitCode> {
         if let Backend::Local(lakeward, actor) = backend {
             lakeward.index(actor)?;
         }
         let mut fleet =
             backend.call(ShowFleet { query: FleetQuery { sort, paging: Paging::ALL, ..FleetQuery::default() } })?;
+        let is_none_readable = fleet.totals.tables > 0 && fleet.totals.unreadable == fleet.totals.tables;
+        let has_succeeded = fleet.problems.is_empty() && !is_none_readable;
         fleet.problems.extend(
             (fleet.unread > 0).then(|| format!("The index has yet to read {}.", counted(fleet.unread, "table"))),
         );
@@ -40,7 +44,8 @@ impl Invocation {
             let broken =
                 rows.iter().filter_map(|row| Some(format!("{}: {}", row.table.qualified(), row.error.as_ref()?)));
             text.paragraph("Problems", fleet.problems.iter().cloned().chain(broken));
-        })
+        })?;
+        Ok(exit_status(has_succeeded))
     }
 }
 
@@ -54,6 +59,10 @@ fn line(row: &FleetRow) -> [String; 7] {
         bytes(figures.bytes_to_free),
         bytes(figures.bytes),
         figures.last_commit_ms.map(text::time).unwrap_or_default(),
-        figures.worst_finding.as_ref().map(|(_, title)| title.clone()).unwrap_or_default(),
+        match (&row.error, &figures.worst_finding) {
+            (Some(_), _) => "cannot be read".to_owned(),
+            (None, Some((_, title))) => title.clone(),
+            (None, None) => String::new(),
+        },
     ]
 }

@@ -1,5 +1,7 @@
 //! Commands that only look: tables, show, history and partitions.
 
+use std::process::ExitCode;
+
 use lakeward_app::formats::{amendments, format_name, words};
 use lakeward_model::{
     Commit, Flag, Format, HistoryEntry, HistoryQuery, HistoryRow, Hold, Paging, PartitionsQuery, RefKind, Result,
@@ -12,16 +14,18 @@ use super::{
     Invocation,
     args::{Table, TableAt},
     lineage::past_commits,
-    output::Text,
+    output::{Text, exit_status},
 };
 use crate::api::{Backend, ListExpired, ListPartitions, ListTables, ShowHistory, ShowTable};
 
 impl Invocation {
-    pub(super) fn tables(&self, backend: &Backend) -> Result<()> {
+    pub(super) fn tables(&self, backend: &Backend) -> Result<ExitCode> {
         let list = backend.call(ListTables { query: TablesQuery { paging: Paging::ALL, ..TablesQuery::default() } })?;
         let tables = &list.tables.items;
         self.output.answer(&json!({"tables": tables, "problems": list.problems}), |text| {
-            if tables.is_empty() {
+            if tables.is_empty() && !list.problems.is_empty() {
+                text.line("No table could be listed.");
+            } else if tables.is_empty() {
                 text.line(
                     "No table was found. Name a warehouse folder, or a catalog like sqlite:////path/to/catalog.db.",
                 );
@@ -38,7 +42,9 @@ impl Invocation {
             });
             text.paragraph("Notes on the rows", caveats);
             text.paragraph("Problems", list.problems.iter().cloned().chain(broken));
-        })
+        })?;
+        let is_none_readable = !tables.is_empty() && tables.iter().all(|row| row.error.is_some());
+        Ok(exit_status(list.problems.is_empty() && !is_none_readable))
     }
 
     pub(super) fn show(&self, TableAt { table, at }: TableAt) -> Result<()> {

@@ -5,6 +5,7 @@ mod args;
 mod audit;
 mod change;
 mod config;
+mod files;
 mod fleet;
 mod fleet_config;
 mod health;
@@ -140,8 +141,8 @@ impl Invocation {
                 listen,
                 false,
             ),
-            Command::Tables { source } => self.tables(&self.open_sources(Vec::from_iter(source))?),
-            Command::Fleet { sources, sort } => self.fleet(&self.open_sources(sources)?, sort),
+            Command::Tables { source } => return self.tables(&self.open_sources(Vec::from_iter(source))?),
+            Command::Fleet { sources, sort } => return self.fleet(&self.open_sources(sources)?, sort),
             Command::Doctor { sources } => return self.doctor(&self.open_sources(sources)?),
             Command::Show(args) => self.show(args),
             Command::History(table) => self.history(&table),
@@ -159,7 +160,7 @@ impl Invocation {
             Command::Token(command) => self.tokens(command),
             Command::Approvals(command) => self.approvals(command),
             Command::Jobs(command) => self.jobs(command),
-            Command::Policies(command) => self.policies(command),
+            Command::Policies(command) => return self.policies(command),
             Command::Completions { shell } => completions(shell),
         }
         .map(|()| ExitCode::SUCCESS)

@@ -1,6 +1,9 @@
 //! Prints answers as JSON or as text. Text from tables never reaches the terminal as control codes.
 
-use std::io::{ErrorKind, Write};
+use std::{
+    io::{ErrorKind, Write},
+    process::ExitCode,
+};
 
 use comfy_table::{CellAlignment, presets::NOTHING};
 use lakeward_model::{Error, Figure, Result};
@@ -34,6 +37,11 @@ impl Output {
         self.note(&format!("error: {error}"));
         let _ = self.answer(&serde_json::json!({"error": error}), |_| {});
     }
+}
+
+/// For a command whose answer was printed, and may itself tell of a failure.
+pub(super) fn exit_status(has_succeeded: bool) -> ExitCode {
+    if has_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 pub(super) fn print(answer: &[u8]) -> Result<()> {

@@ -4,7 +4,8 @@ use std::{io::BufWriter, path::Path};
 
 use lakeward_app::formats::{oldest_rows, words};
 use lakeward_model::{
-    Cells, ChangeCounts, Error, Explanation, Format, FoundCommits, Result, RowColumn, RowDiff, RowsQuery, RowsView,
+    Cells, ChangeCounts, Error, Explanation, Export, ExportFormat, Exported, Format, FoundCommits, Result, RowColumn,
+    RowDiff, RowsQuery, RowsView,
     text::{self, bytes, count, counted},
 };
 use serde_json::json;
@@ -12,19 +13,20 @@ use serde_json::json;
 use super::{
     Invocation,
     args::{Diff, Find, Scan},
+    files::{marks, write_whole},
     look::commit_notes,
     output::Text,
 };
-use crate::api::{
-    Backend, CountRows, DiffRows, ExplainScan, ExportRows, FindCommits, ListProperties, ShowRows, Viewed,
-};
+use crate::api::{Backend, CountRows, DiffRows, ExplainScan, ExportRows, FindCommits, ShowRows, ShowTable, Viewed};
 
 const LONGEST_CELL: usize = 60;
+const UNCOUNTED_MARKS: &str = "Any cell that a spreadsheet would run as a formula got a leading apostrophe, and the \
+                               server's ledger says how many did. --exact leaves all text as it is.";
 
 impl Invocation {
     pub(super) fn scan(
         &self,
-        Scan { source, filter, columns, limit, offset, count, explain, output }: Scan,
+        Scan { source, filter, columns, limit, offset, count, explain, output, exact }: Scan,
     ) -> Result<()> {
         let ((backend, table), at) = (self.attach(&source.table)?, source.at);
         if count {
@@ -35,10 +37,19 @@ impl Invocation {
             self.output.answer(&explanation, |text| describe_explanation(text, format, &explanation))
         } else if let Some(file) = &output {
             let format = file.extension().unwrap_or_default().to_string_lossy().parse()?;
-            let rows = self.export_rows(&backend, ExportRows { table, at, format, filter, columns, limit }, file)?;
-            let answer = json!({"rows": rows, "file": file.display().to_string()});
-            let rows = rows.map_or_else(|| "the rows".to_owned(), |rows| counted(rows, "row"));
-            self.output.answer(&answer, |text| text.line(format!("Wrote {rows} to {}.", file.display())))
+            let exported =
+                self.export_rows(&backend, ExportRows { table, at, format, filter, columns, limit, exact }, file)?;
+            let (rows, marked_cells) = exported.map(|exported| (exported.rows, exported.marked_cells)).unzip();
+            let answer = json!({"rows": rows, "marked_cells": marked_cells, "file": file.display().to_string()});
+            self.output.answer(&answer, |text| {
+                let rows = rows.map_or_else(|| "the rows".to_owned(), |rows| counted(rows, "row"));
+                text.line(format!("Wrote {rows} to {}.", file.display()));
+                match marked_cells {
+                    Some(cells) => marks(cells).iter().for_each(|marks| text.line(marks)),
+                    None if format == ExportFormat::Csv && !exact => text.line(UNCOUNTED_MARKS),
+                    None => {}
+                }
+            })
         } else {
             let (_, view) = self.note_caveat(backend.call(ShowRows { table, at, filter, columns, offset, limit })?);
             self.output.answer(&view, |text| describe_rows(text, &view))
@@ -63,36 +74,32 @@ impl Invocation {
         self.output.answer(&found, |text| describe_found(text, format, &found))
     }
 
-    /// The file appears whole or not at all. A server does not say how many rows it sent.
-    fn export_rows(&self, backend: &Backend, export: ExportRows, file: &Path) -> Result<Option<u64>> {
-        let failed =
-            |cause: std::io::Error| Error::failed(format!("Cannot write {}: {}.", file.display(), cause.kind()));
-        let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let create = |path: &Path| std::fs::File::create_new(path);
-        let begin = || tempfile::Builder::new().prefix(".lakeward-export-").make_in(folder, create).map_err(failed);
-        let (draft, rows) = match backend {
+    /// A server tells what it sent only if it had all of it before it began to answer.
+    fn export_rows(&self, backend: &Backend, export: ExportRows, file: &Path) -> Result<Option<Exported>> {
+        let in_table =
+            || Error::refused(format!("{} lies in the table's own folder. Export to another place.", file.display()));
+        match backend {
             Backend::Remote(server) => {
-                self.note_caveat(backend.call(ListProperties { table: export.table.clone() })?);
-                let mut draft = begin()?;
-                server.export(&export, draft.as_file_mut())?;
-                (draft, None)
+                let summary = backend.call(ShowTable { table: export.table.clone(), at: None })?;
+                summary.rows_caveat.iter().for_each(|caveat| self.output.note(&format!("note: {caveat}")));
+                let folder = std::path::absolute(file).ok().and_then(|file| file.parent()?.canonicalize().ok());
+                if folder.is_some_and(|folder| folder.starts_with(&summary.location)) {
+                    return Err(in_table());
+                }
+                write_whole(file, |out| server.export(&export, out))
             }
             Backend::Local(lakeward, actor) => {
-                let ExportRows { table, at, format, filter, columns, limit } = export;
+                let ExportRows { table, at, format, filter, columns, limit, exact } = export;
                 let table = lakeward.table(actor, &table, at.as_deref())?;
                 self.note_caveat(Viewed { format: table.format(), rows_caveat: table.rows_caveat(), view: () });
                 if table.holds(file) {
-                    return Err(Error::refused(format!(
-                        "{} lies in the table's own folder. Export to another place.",
-                        file.display()
-                    )));
+                    return Err(in_table());
                 }
-                let (mut draft, query) = (begin()?, RowsQuery { filter, columns, most_bytes: None });
-                let rows = table.export(&query, limit, format, &mut BufWriter::new(draft.as_file_mut()))?;
-                (draft, Some(rows))
+                let query = RowsQuery { filter, columns, most_bytes: None };
+                write_whole(file, |out| table.export(&query, Export { format, limit, exact }, &mut BufWriter::new(out)))
+                    .map(Some)
             }
-        };
-        draft.persist(file).map_err(|error| failed(error.error)).map(|_| rows)
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! The commands of jobs and policies.
 
+use std::process::ExitCode;
+
 use lakeward_model::{
-    Job, JobId, NamedPolicy, Paging, Pause, Result, Run, Step,
+    Job, JobId, NamedPolicy, Paging, Pause, Result, Run, Step, StepOutcome,
     text::{self, bytes, count},
 };
 use serde_json::json;
@@ -10,7 +12,7 @@ use super::{
     Invocation,
     args::{Jobs, Policies},
     change::describe_job,
-    output::Text,
+    output::{Text, exit_status},
 };
 use crate::api::{
     CancelJob, ListJobs, ListPauses, ListPolicies, ListRuns, PausePolicies, PreviewPolicy, ResumePolicies, ShowJob,
@@ -30,7 +32,7 @@ impl Invocation {
                         &job.id.0,
                         job.state.name(),
                         &text::time(job.started_ms),
-                        &job.table.name,
+                        &job.table.full_name(),
                         &job.title,
                         &job.actor.name,
                     ]
@@ -48,21 +50,25 @@ impl Invocation {
         })
     }
 
-    pub(super) fn policies(&self, command: Policies) -> Result<()> {
+    /// A run or a preview with a failure exits with 1, so that scripts can tell.
+    pub(super) fn policies(&self, command: Policies) -> Result<ExitCode> {
         let backend = self.open()?;
         let pauses = match command {
             Policies::Pause { place, reason } => backend.call(PausePolicies { place, reason })?,
             Policies::Resume { place, reason } => backend.call(ResumePolicies { place, reason })?,
             Policies::List => {
                 let (policies, pauses) = (backend.call(ListPolicies {})?, backend.call(ListPauses {})?);
-                return self.output.answer(&json!({"policies": policies, "pauses": pauses}), |text| {
+                self.output.answer(&json!({"policies": policies, "pauses": pauses}), |text| {
                     match policies.is_empty() {
                         true => text.line("There is no policy. Add one in the dashboard, or in lakeward.toml."),
-                        false => text
-                            .table(["Policy", "State", "Tables", "When", "Next run"], policies.iter().map(policy_line)),
+                        false => text.table(
+                            ["Policy", "State", "Tables", "When", "Next run", "Last run"],
+                            policies.iter().map(policy_line),
+                        ),
                     }
                     text.paragraph("Paused", pauses.iter().map(pause_line));
-                });
+                })?;
+                return Ok(ExitCode::SUCCESS);
             }
             Policies::Preview { name } => {
                 let preview = |page| {
@@ -76,39 +82,49 @@ impl Invocation {
                 let later = (2..=first.tables.pages).map(|page| preview(page).map(|more| more.tables.items));
                 let steps =
                     [first.tables.items.concat(), later.collect::<Result<Vec<_>>>()?.concat().concat()].concat();
-                return self.output.answer(&json!({"steps": steps, "notes": first.notes}), |text| {
-                    describe_steps(text, &steps);
-                    text.paragraph("Notes", &first.notes);
-                });
+                self.output.answer(
+                    &json!({"steps": steps, "notes": first.notes, "problems": first.problems}),
+                    |text| {
+                        describe_steps(text, &steps);
+                        text.paragraph("Notes", &first.notes);
+                    },
+                )?;
+                let has_failure = steps.iter().any(|step| step.outcome == StepOutcome::Failed);
+                return Ok(exit_status(first.problems.is_empty() && !has_failure));
             }
             Policies::Runs { name } => {
                 let runs = backend.call(ListRuns { name, paging: Paging::default() })?.items;
-                return self.output.answer(&json!({"runs": runs}), |text| describe_runs(text, &runs));
+                self.output.answer(&json!({"runs": runs}), |text| describe_runs(text, &runs))?;
+                return Ok(ExitCode::SUCCESS);
             }
             Policies::Run { id } => {
                 let view = backend.call(ShowRun { id, paging: Paging::ALL })?;
-                return self.output.answer(&json!({"run": view.run, "steps": view.steps.items}), |text| {
+                self.output.answer(&json!({"run": view.run, "steps": view.steps.items}), |text| {
                     describe_runs(text, std::slice::from_ref(&view.run));
                     text.line("");
                     describe_steps(text, &view.steps.items);
-                });
+                    text.paragraph("Problems", &view.run.problems);
+                })?;
+                return Ok(exit_status(!view.run.has_failed()));
             }
         };
         self.output.answer(&json!({"pauses": pauses}), |text| match pauses.is_empty() {
             true => text.line("Nothing is paused."),
             false => text.paragraph("Paused", pauses.iter().map(pause_line)),
-        })
+        })?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-fn policy_line(NamedPolicy { name, policy, next_run_ms, .. }: &NamedPolicy) -> [String; 5] {
-    let state = if policy.enabled { "on" } else { "off" };
+fn policy_line(named: &NamedPolicy) -> [String; 6] {
+    let NamedPolicy { name, policy, next_run_ms, last_run, .. } = named;
     [
         name.clone(),
-        state.to_owned(),
+        named.state().to_owned(),
         policy.tables.join(", "),
         policy.schedule(),
         next_run_ms.map(text::time).unwrap_or_default(),
+        last_run.as_ref().map(|run| format!("{}, {}", run.id, run.state())).unwrap_or_default(),
     ]
 }
 
@@ -142,7 +158,7 @@ fn describe_steps(text: &mut Text, steps: &[Step]) {
             .map(str::to_owned)
     };
     match steps.is_empty() {
-        true => text.line("No table matches."),
+        true => text.line("No table was found that matches."),
         false => text.table(["Table", "Action", "Outcome", "Why"], steps.iter().map(line)),
     }
 }

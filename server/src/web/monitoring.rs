@@ -13,6 +13,7 @@ use lakeward_model::{Actor, Error, ErrorKind, Vitals};
 use super::blocking;
 
 const JOB_STATES: [&str; 7] = ["queued", "running", "done", "refused", "cancelled", "failed", "unknown"];
+const STEP_OUTCOMES: [&str; 3] = ["done", "skipped", "failed"];
 
 /// They tell nothing but yes or no, so they need no sign-in, and answer under any host name.
 pub(super) fn probes(lakeward: &Lakeward) -> Router {
@@ -58,6 +59,9 @@ fn exposition(vitals: &Vitals) -> String {
     let counts = [
         ("tables", "Tables in the index.", fleet.tables),
         ("unreadable_tables", "Tables that the index could not read.", fleet.unreadable),
+        ("damaged_tables", "Tables that their last check did not find whole.", vitals.damaged_tables),
+        ("source_problems", "Sources and folders that the index could not list.", vitals.source_problems),
+        ("failed_policies", "Policies that are on, and whose last run failed.", vitals.failed_policies),
         ("live_bytes", "Bytes in live files.", fleet.bytes),
         ("data_files", "Live data files.", fleet.data_files),
         ("files_to_save", "Files that compaction would save.", fleet.files_to_save),
@@ -76,13 +80,19 @@ fn exposition(vitals: &Vitals) -> String {
         ("watcher_lag_seconds", "Age of the oldest change that the ledger may lack.", vitals.watcher_lag_ms),
         ("index_lag_seconds", "Age of the oldest change that the index may lack.", vitals.index_lag_ms),
     ];
-    let jobs = JOB_STATES.map(|state| {
-        let count = vitals.jobs.iter().find(|(own, _)| own == state).map_or(0, |(_, count)| *count);
-        (format!("{{state=\"{state}\"}}"), count.to_string())
-    });
+    let labelled = |label: &str, values: &[&str], counts: &[(String, u64)]| {
+        let sample = |value: &&str| {
+            let count = counts.iter().find(|(own, _)| own == value).map_or(0, |(_, count)| *count);
+            (format!("{{{label}=\"{value}\"}}"), count.to_string())
+        };
+        values.iter().map(sample).collect()
+    };
+    let jobs = family("jobs", "Jobs by state.", labelled("state", &JOB_STATES, &vitals.jobs));
+    let steps = labelled("outcome", &STEP_OUTCOMES, &vitals.policy_steps);
+    let steps = family("policy_steps", "Steps of policies in the last 24 hours, by outcome.", steps);
     let counts = counts.map(|(name, help, count)| family(name, help, vec![(String::new(), count.to_string())]));
     let lags = lags.map(|(name, help, ms)| {
         family(name, help, Vec::from_iter(ms.map(|ms| (String::new(), (ms as f64 / 1000.0).to_string()))))
     });
-    [counts.concat(), lags.concat(), family("jobs", "Jobs by state.", jobs.into())].concat()
+    [counts.concat(), lags.concat(), jobs, steps].concat()
 }

@@ -40,6 +40,7 @@ pub(super) fn start(
     }
     if !every.is_zero() {
         repeat(lakeward, *every, |lakeward, actor| lakeward.index(actor).map(quiet));
+        repeat(lakeward, MOMENT, |lakeward, actor| lakeward.index_touched(actor).map(quiet));
         repeat(lakeward, *every, |lakeward, actor| {
             lakeward.sync(actor, None, false).map(|report| [report.warnings, report.problems].concat())
         });

@@ -1,7 +1,7 @@
 //! The lists in a plan: commits that leave, snapshots that expire or stay, files that merge.
 
 use lakeward_model::{
-    ChangeDetail, Commit, CommitList, CompactDetail, ExpireDetail, Format, Plan, PlanDetail, PlannedFile,
+    ChangeDetail, Commit, CommitList, CompactDetail, CsvCells, ExpireDetail, Format, Plan, PlanDetail, PlannedFile,
     ProcedureDetail, Result, RollbackDetail, text,
 };
 use leptos::prelude::*;
@@ -9,7 +9,7 @@ use leptos::prelude::*;
 use super::request::plan_url;
 use crate::{
     formats::words,
-    pages::schema::change_list,
+    pages::{rows::preview::exact_csv_link, schema::change_list},
     url::Url,
     visit::Visit,
     widgets::{
@@ -212,7 +212,10 @@ fn files(url: &Url, download: &Url, files: &[PlannedFile]) -> Result<AnyView> {
     let has_times = files.iter().any(|file| file.modified_ms.is_some());
     let last = right(if has_times { "Last changed" } else { "Rows" }).minor();
     let headings = [wrapping("File"), left("Fate").class("change"), right("Size"), last];
-    let download = block("actions", action("button small", download, "Download as CSV", None));
+    let mut cells = CsvCells::new(false);
+    files.iter().for_each(|file| drop(cells.cell(&file.path)));
+    let exact = (cells.marked() > 0).then(|| exact_csv_link(&download.with_flag("exact", true)));
+    let download = block("actions", parts![action("button small", download, "Download as CSV", None), exact]);
     let folder = common_folder(files.iter().map(|file| file.path.as_str()));
     let place = (!folder.is_empty()).then(|| block("muted", parts!["in ", mono(folder)]));
     let title = (text::counted(files.len() as u64, "file"), parts![place, download]);

@@ -1,8 +1,8 @@
-//! Writes a policy. The address holds it, so what is saved is what was previewed.
+//! Writes a policy. The address holds what was previewed, and only that can be saved.
 
 use lakeward_model::{
-    ActionKind, CompactStep, Error, ExpireStep, OrphansStep, Policy, PolicyPreview, Result, RewriteManifestsStep,
-    text::counted,
+    ActionKind, CompactStep, Error, ExpireStep, Format, OrphansStep, Policy, PolicyPreview, Result,
+    RewriteManifestsStep, defaults, text::counted,
 };
 use leptos::prelude::*;
 
@@ -10,12 +10,15 @@ use super::{runs, why_not_editable};
 use crate::{
     api::policies::{load_policies, preview_policy, save_policy},
     layout::Screen,
-    pages::{SHORT_PAGE, plan::options::engine},
+    pages::{
+        SHORT_PAGE,
+        plan::{options::engine, previewed},
+    },
     url::{Fields, Url},
     visit::Visit,
     widgets::{
-        Tone, block, card, columns, empty, failure,
-        forms::{checkbox, flag_field, get_form, post_form, reason_field, required_field, submit, text_field},
+        Tone, block, card, columns, empty, fact, facts, failure, folded,
+        forms::{checkbox, flag_field, get_form, hidden, reason_field, required_field, submit, text_field},
         grid::pager,
         link, notice, page_heading, paragraph, parts, problems,
     },
@@ -24,8 +27,11 @@ use crate::{
 pub(super) fn url(name: &str, policy: &Policy) -> Url {
     let (compact, expire) = (policy.compact.clone().unwrap_or_default(), policy.expire.clone().unwrap_or_default());
     let orphans = policy.orphans.clone().unwrap_or_default();
-    let url =
-        Url::new("/policy").with("name", name).with_all("tables", &policy.tables).with_all("except", &policy.except);
+    let url = Url::new("/policy")
+        .with("editing", name)
+        .with("name", name)
+        .with_all("tables", &policy.tables)
+        .with_all("except", &policy.except);
     policy
         .actions()
         .into_iter()
@@ -88,110 +94,153 @@ fn read(fields: &Fields) -> Result<Policy> {
     })
 }
 
+/// The policy that was opened for editing, if the name has been changed since.
+fn renamed(fields: &Fields) -> Option<String> {
+    fields.trimmed("editing").filter(|former| Some(former) != fields.trimmed("name").as_ref())
+}
+
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
-    let name = visit.query().trimmed("name");
-    let mut failed = None;
-    if let (Some(name), Some(form)) = (&name, &visit.form) {
-        let policy = Policy { enabled: form.flag("enabled"), ..read(visit.query())? };
-        match save_policy(name.clone(), policy, form.text("reason").unwrap_or_default()).await {
-            Ok(saved) => return Ok(Screen::redirect(&Url::policy(&saved.name))),
-            Err(error) => failed = Some(failure(&error.0)),
+    let mut outcome = previewed::changed_notice(&visit);
+    if let Some(form) = &visit.form {
+        match submitted(&visit, form).await {
+            Ok(next) => return Ok(Screen::redirect(&next)),
+            Err(error) => outcome = Some(failure(&error)),
         }
     }
-    let shown = match &name {
-        Some(name) => preview(&visit, name).await.unwrap_or_else(|error: Error| failure(&error)),
-        None => card(
-            "Preview",
-            empty("Describe the policy, and preview what it would do to each table. Nothing is saved before that."),
-        ),
+    let name = visit.query().trimmed("name");
+    let (shown, saving) = match &name {
+        Some(name) => preview(&visit, name).await.unwrap_or_else(|error: Error| (failure(&error), None)),
+        None => {
+            let hint = "Describe the policy, and preview what it would do to each table. Nothing is saved before that.";
+            (card("Preview", empty(hint)), None)
+        }
+    };
+    let editor = match saving {
+        Some(saving) => {
+            let settings = block("fields", parts![settings(&visit), previewed::update_button("Preview")]);
+            previewed::form("wide-aside", &visit.url, columns(parts![shown, saving], card("Settings", settings)))
+        }
+        None => {
+            let settings =
+                get_form("fields", &Url::new("/policy"), &[], parts![settings(&visit), submit("button", "Preview")]);
+            block("wide-aside", columns(shown, card("Settings", settings)))
+        }
     };
     let title = name.map_or_else(|| "New policy".to_owned(), |name| format!("Policy {name}"));
     let body = parts![
         paragraph("breadcrumbs", link(&Url::new("/policies"), "Policies")),
         page_heading(title.clone(), (), ()),
-        failed,
-        block("wide-aside", columns(shown, card("Settings", settings(&visit)))),
+        outcome,
+        editor,
     ];
     Ok(Screen::new(title, body))
 }
 
-async fn preview(visit: &Visit, name: &str) -> Result<AnyView> {
+/// Saves what was previewed and returns its page, or else the address of a new preview.
+async fn submitted(visit: &Visit, form: &Fields) -> Result<Url> {
+    let described = |fields: &Fields| Some((fields.trimmed("name")?, renamed(fields), read(fields).ok()?));
+    let shown = described(visit.query()).filter(|shown| Some(shown) == described(form).as_ref());
+    if let Some(url) = previewed::again(visit, form, shown.is_some()) {
+        return Ok(url);
+    }
+    let (name, renames, policy) = shown.ok_or_else(|| Error::invalid("Preview the policy first."))?;
+    let policy = Policy { enabled: form.flag("enabled"), ..policy };
+    let saved = save_policy(name, policy, previewed::reason(visit).to_owned(), renames).await?;
+    Ok(Url::policy(&saved.name))
+}
+
+/// What it would do, and the fields that save it if the visitor may.
+async fn preview(visit: &Visit, name: &str) -> Result<(AnyView, Option<AnyView>)> {
     let (policy, paging) = (read(visit.query())?, visit.query().paging("page", SHORT_PAGE)?);
-    let PolicyPreview { tables, notes } = preview_policy(name.to_owned(), policy, paging).await?;
-    let (steps, stored) =
-        (tables.items.concat(), load_policies().await?.into_iter().find(|stored| stored.name == name));
+    let PolicyPreview { tables, notes, problems: unlisted } = preview_policy(name.to_owned(), policy, paging).await?;
+    let (steps, former) = (tables.items.concat(), renamed(visit.query()));
+    let stored = load_policies().await?.into_iter().find(|stored| stored.name == former.as_deref().unwrap_or(name));
+    let when_empty = match unlisted.is_empty() {
+        true => "No table matches. A pattern is like source.namespace.*",
+        false => "No table that could be listed matches.",
+    };
     let list = parts![
         paragraph(
             "muted small",
             "Each step is planned from the table as it is now, not as the steps before it would leave it."
         ),
-        runs::steps(&steps, None, "No table matches. A pattern is like source.namespace.*"),
+        runs::steps(&steps, None, when_empty),
         pager(&visit.url, "page", &tables)
     ];
     let why_not = why_not_editable(visit).or(stored
         .as_ref()
         .filter(|stored| stored.declared)
         .map(|_| "It is declared in lakeward.toml, and is changed there."));
+    let sent = visit.form.as_ref().unwrap_or(visit.query());
     let was_on = stored.as_ref().is_some_and(|stored| stored.policy.enabled);
-    let is_on = visit.form.as_ref().map_or(was_on, |form| form.flag("enabled"));
+    let label = match (&former, &stored) {
+        (Some(former), _) => format!("Save the policy {former} as {name}"),
+        (None, Some(_)) => format!("Replace the policy {name}"),
+        (None, None) => "Save the policy".to_owned(),
+    };
     let fields = parts![
-        checkbox("enabled", "1", is_on, "Switch it on"),
-        reason_field(visit.typed_reason()),
-        submit(
-            "button primary",
-            if stored.is_some() { format!("Replace the policy {name}") } else { "Save the policy".to_owned() }
-        ),
+        // An unticked box sends nothing.
+        hidden("chosen", "1"),
+        checkbox("enabled", "1", if sent.flag("chosen") { sent.flag("enabled") } else { was_on }, "Switch it on"),
+        reason_field(previewed::reason(visit)),
+        submit("button primary", label),
     ];
-    let saving = why_not.map_or_else(
-        || card("Save", post_form(&visit.url, fields)),
-        |why| notice(Tone::Plain, "It cannot be saved here.", why, ()),
-    );
-    let note = if tables.pages > 1 { "on this page's tables" } else { "if it ran now" };
-    Ok(parts![
-        runs::expected(&steps, note),
-        problems(&notes),
+    let remarks = notes.into_iter().filter(|note| !unlisted.contains(note));
+    let shown = parts![
+        runs::expected(&steps, if tables.pages > 1 { "on this page's tables" } else { "if it ran now" }),
+        problems(&unlisted),
+        remarks.map(|note| notice(Tone::Accent, "", note, ())).collect::<Vec<_>>(),
         card(format!("It covers {}", counted(tables.total as u64, "table")), list),
-        saving
-    ])
+        why_not.map(|why| notice(Tone::Plain, "It cannot be saved here.", why, ())),
+    ];
+    Ok((shown, why_not.is_none().then(|| card("Save", block("fields", fields)))))
 }
+
+/// Each field that has a default by format: its name, its label, and the action and the option that it sets.
+const DEFAULTED: [(&str, &str, ActionKind, &str); 6] = [
+    ("target_size", "Target file size", ActionKind::Compact, "target_size"),
+    ("min_input_files", "Min input files", ActionKind::Compact, "min_input_files"),
+    ("sort", "Sort by", ActionKind::Compact, "sort"),
+    ("older_than", "Older than", ActionKind::Expire, "older_than"),
+    ("retain_last", "Keep at least", ActionKind::Expire, "retain_last"),
+    ("orphans_older_than", "Orphans older than", ActionKind::Orphans, "older_than"),
+];
 
 fn settings(visit: &Visit) -> AnyView {
     let url = &visit.url;
-    let texts = |fields: &[(&'static str, &str, &str)]| {
-        block(
-            "halves",
-            fields.iter().map(|(name, label, default)| text_field(url, name, label, *default)).collect::<Vec<_>>(),
-        )
-    };
-    let fields = parts![
+    let text = |name, label, default: &str| text_field(url, name, label, default);
+    let default = |kind, option| defaults::across(&[Format::Iceberg, Format::Delta], kind, option).unwrap_or_default();
+    let [target_size, min_input_files, sort, older_than, retain_last, orphans_older_than] =
+        DEFAULTED.map(|(name, label, kind, option)| {
+            let (iceberg, delta) =
+                (defaults::of(Format::Iceberg, kind, option), defaults::of(Format::Delta, kind, option));
+            let is_shared = delta.is_none() || delta == iceberg;
+            let shared = iceberg.filter(|_| is_shared).map(|default| default.in_short());
+            text_field(url, name, label, shared.unwrap_or_else(|| "by format: see below".to_owned()))
+        });
+    let explained = facts(DEFAULTED.map(|(_, label, kind, option)| (label, fact(default(kind, option)))));
+    let schedule = parts![
+        text("cron", "Cron", "on thresholds"),
+        text("window", "Window", "like 22:00-06:00"),
+        text("time_zone", "Time zone", "UTC"),
+        text("budget", "Bytes to read a day", "no limit"),
+    ];
+    let files_to_save = text("min_files_to_save", "If it saves this many files", "any");
+    parts![
+        url.query.get("editing").map(|name| hidden("editing", name)),
         required_field(url, "name", "Name", "like nightly"),
         required_field(url, "tables", "Tables", "like prod.sales.*, prod.web.clicks"),
-        text_field(url, "except", "Except", "none"),
-        texts(&[
-            ("cron", "Cron", "on thresholds"),
-            ("window", "Window", "like 22:00-06:00"),
-            ("time_zone", "Time zone", "UTC"),
-            ("budget", "Bytes to read a day", "no limit")
-        ]),
+        text("except", "Except", "none"),
+        block("halves", schedule),
         flag_field(url, "compact", "1. Compact"),
-        texts(&[
-            ("min_files_to_save", "If it saves this many files", "any"),
-            ("target_size", "Target file size", "the table's"),
-            ("min_input_files", "Min input files", "5"),
-            ("sort", "Sort by", "nothing")
-        ]),
+        block("halves", parts![files_to_save, target_size, min_input_files, sort]),
         engine(visit, ActionKind::Compact),
         flag_field(url, "rewrite-manifests", "2. Rewrite manifests"),
-        texts(&[("min_manifests", "If it has this many", "any")]),
+        block("halves", text("min_manifests", "If it has this many", "any")),
         flag_field(url, "expire", "3. Expire snapshots, or vacuum"),
-        texts(&[
-            ("min_bytes_to_free", "If it frees this much", "any"),
-            ("older_than", "Older than", "the table's"),
-            ("retain_last", "Keep at least", "the table's")
-        ]),
+        block("halves", parts![text("min_bytes_to_free", "If it frees this much", "any"), older_than, retain_last]),
         flag_field(url, "orphans", "4. Remove orphan files"),
-        texts(&[("orphans_older_than", "Orphans older than", "3d"), ("quarantine", "Quarantine", "none: delete")]),
-        submit("button", "Preview"),
-    ];
-    get_form("fields", &Url::new("/policy"), &[], fields)
+        block("halves", parts![orphans_older_than, text("quarantine", "Quarantine", "none: delete")]),
+        folded("What blank fields stand for", false, explained),
+    ]
 }

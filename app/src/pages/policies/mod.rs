@@ -4,7 +4,7 @@ pub(crate) mod editor;
 pub(crate) mod pauses;
 pub(crate) mod runs;
 
-use lakeward_model::{NamedPolicy, Permission, Policy, Result, text};
+use lakeward_model::{ActionKind, NamedPolicy, Obstacle, Permission, Policy, Result, text};
 use leptos::prelude::*;
 use pauses::{pause_button, pause_list};
 
@@ -54,16 +54,21 @@ pub(crate) async fn list_page(visit: Visit) -> Result<Screen> {
 fn policy_list(visit: &Visit, policies: &[NamedPolicy]) -> AnyView {
     let headings =
         [wrapping("Policy"), wrapping("Tables"), wrapping("Does").minor(), wrapping("When").minor(), right("Last run")];
-    let row = |NamedPolicy { name, policy, last_run, .. }: &NamedPolicy| {
+    let row = |named: &NamedPolicy| {
+        let NamedPolicy { name, policy, last_run, .. } = named;
         let actions: Vec<_> = policy.actions().into_iter().map(|action| action.name()).collect();
         views![
-            parts![link(&Url::policy(name), name.clone()), " ", state_badge(policy)],
+            parts![link(&Url::policy(name), name.clone()), " ", state_badge(named)],
             mono(policy.tables.join(", ")),
             actions.join(", "),
             policy.schedule(),
-            last_run
-                .as_ref()
-                .map_or_else(|| muted("never"), |run| link(&runs::url(run), age(run.began_ms, visit.now_ms()))),
+            last_run.as_ref().map_or_else(
+                || muted("never"),
+                |run| {
+                    let failed = run.has_failed().then(|| parts![badge(Tone::Bad, "failed"), " "]);
+                    parts![failed, link(&runs::url(run), age(run.began_ms, visit.now_ms()))]
+                }
+            ),
         ]
     };
     grid(
@@ -73,8 +78,50 @@ fn policy_list(visit: &Visit, policies: &[NamedPolicy]) -> AnyView {
     )
 }
 
-fn state_badge(policy: &Policy) -> AnyView {
-    if policy.enabled { badge(Tone::Good, "on") } else { badge(Tone::Plain, "off") }
+fn state_badge(named: &NamedPolicy) -> AnyView {
+    let tone = match named.obstacle {
+        _ if !named.policy.enabled => Tone::Plain,
+        None => Tone::Good,
+        Some(Obstacle::WindowClosed) => Tone::Accent,
+        Some(_) => Tone::Warn,
+    };
+    badge(tone, named.state())
+}
+
+/// Each of its steps, with every setting that it has been given.
+fn step_facts(policy: &Policy) -> Vec<(&'static str, Option<AnyView>)> {
+    let step = |kind: ActionKind, settings: &[(&str, Option<String>)]| {
+        let given = settings.iter().filter_map(|(words, value)| Some(words.replace("{}", value.as_ref()?)));
+        let given: Vec<_> = given.collect();
+        (kind.title(), fact(if given.is_empty() { "with the defaults".to_owned() } else { given.join(", ") }))
+    };
+    let mut steps = Vec::new();
+    if let Some(own) = policy.compact.clone() {
+        let settings = [
+            ("if it saves {} files", own.min_files_to_save.map(text::count)),
+            ("into files of {}", own.target_size),
+            ("from {} input files", own.min_input_files.map(text::count)),
+            ("sorted by {}", own.sort),
+            ("on {}", own.engine),
+        ];
+        steps.push(step(ActionKind::Compact, &settings));
+    }
+    if let Some(own) = &policy.rewrite_manifests {
+        steps.push(step(ActionKind::RewriteManifests, &[("if there are {}", own.min_manifests.map(text::count))]));
+    }
+    if let Some(own) = policy.expire.clone() {
+        let settings = [
+            ("if it frees {}", own.min_bytes_to_free),
+            ("older than {}", own.older_than),
+            ("keeping at least {}", own.retain_last.map(text::count)),
+        ];
+        steps.push(step(ActionKind::Expire, &settings));
+    }
+    if let Some(own) = policy.orphans.clone() {
+        let fate = own.quarantine.map_or_else(|| "deleted".to_owned(), |folder| format!("moved to {folder}"));
+        steps.push(step(ActionKind::Orphans, &[("older than {}", own.older_than), ("{}", Some(fate))]));
+    }
+    steps
 }
 
 fn why_not_editable(visit: &Visit) -> Option<&'static str> {
@@ -93,16 +140,20 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
         }
     }
     let NamedPolicy { name, policy, declared, changed_by, next_run_ms, .. } = &named;
-    let actions: Vec<_> = policy.actions().into_iter().map(|action| action.title()).collect();
-    let about = facts([
+    let rest = policy.cron.is_none().then_some(", and at most once an hour for each table, also after a skipped step");
+    let about = [
         ("Tables", fact(mono(policy.tables.join(", ")))),
         ("Except", (!policy.except.is_empty()).then(|| mono(policy.except.join(", ")))),
-        ("Does", fact(actions.join(", "))),
-        ("When", fact(policy.schedule())),
+        ("When", fact(format!("{}{}", policy.schedule(), rest.unwrap_or_default()))),
         ("Next run", next_run_ms.and_then(|at_ms| fact(text::time(at_ms)))),
         ("Budget", policy.budget.as_ref().and_then(|budget| fact(format!("{budget} in 24 hours")))),
         ("Set by", fact(changed_by.as_ref().map_or_else(|| "lakeward.toml".to_owned(), ToString::to_string))),
-    ]);
+    ];
+    let about = facts(about.into_iter().chain(step_facts(policy)));
+    let obstacle = named.obstacle.map(|obstacle| {
+        let pauses = (obstacle == Obstacle::Paused).then(|| link(&Url::new("/policies"), "Show the pauses"));
+        notice(Tone::Warn, "", obstacle.explanation(), pauses)
+    });
     let is_editable = !declared && why_not_editable(&visit).is_none();
     let form = |label: &str, key: &str| {
         folded(
@@ -121,8 +172,9 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     );
     let body = parts![
         paragraph("breadcrumbs", parts![link(&Url::new("/policies"), "Policies"), format!(" / {name}")]),
-        page_heading(name.clone(), state_badge(policy), edit),
+        page_heading(name.clone(), state_badge(&named), edit),
         failed,
+        obstacle,
         block("wide-aside", columns(runs::list(&visit, &runs), card("Settings", parts![about, ending]))),
     ];
     Ok(Screen::new(name.clone(), body))
@@ -134,5 +186,5 @@ async fn stop(named: &NamedPolicy, form: &Fields) -> Result<Url> {
     if form.flag("delete") {
         return Ok(delete_policy(name, reason).await.map(|()| Url::new("/policies"))?);
     }
-    Ok(Url::policy(&save_policy(name, Policy { enabled: false, ..named.policy.clone() }, reason).await?.name))
+    Ok(Url::policy(&save_policy(name, Policy { enabled: false, ..named.policy.clone() }, reason, None).await?.name))
 }

@@ -12,7 +12,7 @@ use crate::{
     widgets::{
         Stat, Tone, badge, block, card, figures,
         grid::{grid, left, pager, right, wrapping},
-        link, muted, page_heading, paragraph, parts, span, styled_link, views,
+        link, long_list, muted, notice, page_heading, paragraph, parts, span, styled_link, views,
     },
 };
 
@@ -40,6 +40,14 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
             ]
         ),
         page_heading(title.clone(), state_badge(run), muted(text::time(run.began_ms))),
+        (!run.problems.is_empty()).then(|| {
+            notice(
+                Tone::Bad,
+                "Not every source could be listed, so it may have missed tables.",
+                long_list(&run.problems),
+                (),
+            )
+        }),
         figures(counts.into_iter().chain(gains(run.gain))),
         block(
             "card",
@@ -52,7 +60,8 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
 fn state_badge(run: &Run) -> AnyView {
     let tone = match run.ended_ms {
         None => Tone::Accent,
-        Some(_) if run.failed > 0 || run.interrupted => Tone::Warn,
+        Some(_) if run.interrupted => Tone::Warn,
+        Some(_) if run.has_failed() => Tone::Bad,
         Some(_) => Tone::Good,
     };
     badge(tone, run.state())

@@ -100,7 +100,14 @@ fn exports(visit: &Visit) -> AnyView {
         };
         action("button small", &same_rows(visit, "export").with("format", format.ending()), label, None)
     };
-    block("actions exports", parts![muted("Export all pages"), Vec::from(ExportFormat::ALL.map(export))])
+    let [csv, others @ ..] = ExportFormat::ALL.map(export);
+    let exact = same_rows(visit, "export").with("format", ExportFormat::Csv.ending()).with_flag("exact", true);
+    block("actions exports", parts![muted("Export all pages"), csv, exact_csv_link(&exact), Vec::from(others)])
+}
+
+pub(crate) fn exact_csv_link(url: &Url) -> AnyView {
+    let title = "Without the apostrophe that keeps a spreadsheet from running text like =1+1. Use it for programs.";
+    view! { <a class="button small" href=url.to_string() title=title>"Exact CSV"</a> }.into_any()
 }
 
 /// The total is often unknown, so there is no last page to go to.

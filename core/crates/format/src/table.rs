@@ -101,13 +101,7 @@ pub trait Inspector: Send + Sync {
     fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison>;
     fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView>;
     fn count(&self, query: &RowsQuery) -> Result<u64>;
-    fn export(
-        &self,
-        query: &RowsQuery,
-        limit: Option<u64>,
-        format: ExportFormat,
-        out: &mut (dyn Write + Send),
-    ) -> Result<u64>;
+    fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported>;
     fn explain(&self, filter: Option<&str>) -> Result<Explanation>;
     fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff>;
     fn find(&self, query: &FindQuery) -> Result<FoundCommits>;

@@ -159,14 +159,8 @@ impl lakeward_format::Inspector for Inspector {
         self.count(query)
     }
 
-    fn export(
-        &self,
-        query: &RowsQuery,
-        limit: Option<u64>,
-        format: ExportFormat,
-        out: &mut (dyn Write + Send),
-    ) -> Result<u64> {
-        self.export(query, limit, format, out)
+    fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
+        self.export(query, export, out)
     }
 
     fn explain(&self, filter: Option<&str>) -> Result<Explanation> {

@@ -207,6 +207,8 @@ pub struct EvidenceQuery {
     pub table: Option<TableId>,
     pub since_ms: Option<i64>,
     pub until_ms: Option<i64>,
+    /// In CSV, leave text as it is even where a spreadsheet would run it as a formula.
+    pub exact: bool,
 }
 
 /// What an export covers, with which it opens. It is stored in bundles, so fields are only ever added.
@@ -227,6 +229,9 @@ pub struct Coverage {
     /// The sources and tables that could not be read for it, each with the cause. The gaps name them too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unreached: Vec<String>,
+    /// For CSV only: how many cells got a leading apostrophe, since a spreadsheet would run them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marked_cells: Option<u64>,
 }
 
 /// The result of checking a signed bundle.

@@ -119,6 +119,14 @@ pub struct Vitals {
     pub watcher_lag_ms: Option<i64>,
     /// Sources and tables that the watcher's last round could not read.
     pub watcher_problems: u64,
+    /// Sources and folders that the index's last round could not list.
+    pub source_problems: u64,
+    /// Tables of the index that their last check did not find whole.
+    pub damaged_tables: u64,
+    /// Policies that are on, and whose last run failed.
+    pub failed_policies: u64,
+    /// How many steps of policies had each outcome in the last 24 hours, by its name.
+    pub policy_steps: Vec<(String, u64)>,
     /// Ever written, sealed ones too.
     pub ledger_entries: u64,
     pub state_bytes: u64,

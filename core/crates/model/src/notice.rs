@@ -24,6 +24,12 @@ pub enum NoticeKind {
     /// Also an emergency override, which has to be reviewed.
     #[serde(rename = "approval.requested")]
     ApprovalRequested,
+    /// A policy's run had a failed step, or could not list a source.
+    #[serde(rename = "run.failed")]
+    FailedRun,
+    /// A source or a folder can no longer be listed.
+    #[serde(rename = "source.failed")]
+    FailedSource,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,7 +37,7 @@ pub enum NoticeKind {
 pub struct NoticeData {
     /// Absent for a table that was opened by its folder alone.
     pub source: Option<String>,
-    /// `namespace.table`.
+    /// `namespace.table`; empty if it is about no one table.
     pub table: String,
     pub table_id: Option<TableId>,
     pub summary: String,

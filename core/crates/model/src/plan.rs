@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Commit, JobId, Loss, Request, SchemaChange, SnapshotId, TableName, Totals, text};
+use crate::{Commit, CsvCells, JobId, Loss, Request, SchemaChange, SnapshotId, TableName, Totals, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
@@ -81,14 +81,14 @@ pub enum PlanDetail {
 
 impl PlanDetail {
     /// The files that it lists, with a header line.
-    pub fn files_as_csv(&self) -> String {
+    pub fn files_as_csv(&self, cells: &mut CsvCells) -> String {
         let files = if let Self::Change(detail) = self { detail.files.as_slice() } else { &[] };
         let line = |file: &PlannedFile| {
             let (rows, modified) = (file.rows.map(|rows| rows.to_string()), file.modified_ms.map(text::iso_time));
             format!(
                 "{},{},{},{},{}\n",
-                text::csv_cell(&file.path),
-                text::csv_cell(&file.fate),
+                cells.cell(&file.path),
+                cells.cell(&file.fate),
                 file.bytes,
                 rows.unwrap_or_default(),
                 modified.unwrap_or_default()

@@ -108,9 +108,49 @@ pub struct NamedPolicy {
     /// It comes from `lakeward.toml`, and can be changed only there.
     pub declared: bool,
     pub changed_by: Option<Actor>,
-    /// Absent if it is off, or has no cron.
+    /// The next time of its cron, or the opening of its window after that. Absent if it is off or paused, or has no cron.
     pub next_run_ms: Option<i64>,
     pub last_run: Option<Run>,
+    /// Why it starts no job now, though it is on.
+    #[serde(default)]
+    pub obstacle: Option<Obstacle>,
+}
+
+impl NamedPolicy {
+    pub fn state(&self) -> &'static str {
+        match self.obstacle {
+            _ if !self.policy.enabled => "off",
+            None => "on",
+            Some(Obstacle::ReadOnly | Obstacle::IndexOff) => "cannot run",
+            Some(Obstacle::Paused) => "paused",
+            Some(Obstacle::WindowClosed) => "window closed",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    ReadOnly,
+    /// It has no cron, and nothing measures the tables against its thresholds.
+    IndexOff,
+    /// Every table that it covers is.
+    Paused,
+    WindowClosed,
+}
+
+impl Obstacle {
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "This server is read-only, so it runs no policy.",
+            Self::IndexOff => {
+                "It goes by thresholds, and this server does not watch its tables. Give it a cron, or start the server \
+                 with a --watch-every above zero."
+            }
+            Self::Paused => "All of its tables are paused, so it starts no job.",
+            Self::WindowClosed => "Its window is closed, so it starts no job until that opens.",
+        }
+    }
 }
 
 /// One pass of a policy over its tables.
@@ -126,13 +166,21 @@ pub struct Run {
     pub skipped: u64,
     pub failed: u64,
     pub gain: Gain,
+    /// The sources and folders that could not be listed, so that it may have missed tables.
+    #[serde(default)]
+    pub problems: Vec<String>,
 }
 
 impl Run {
+    pub fn has_failed(&self) -> bool {
+        self.failed > 0 || !self.problems.is_empty()
+    }
+
     pub fn state(&self) -> &'static str {
         match self.ended_ms {
             None => "running",
             Some(_) if self.interrupted => "interrupted",
+            Some(_) if self.has_failed() => "failed",
             Some(_) => "ended",
         }
     }
@@ -166,7 +214,9 @@ pub enum StepOutcome {
     /// In a preview: it would act.
     Planned,
     Done,
+    /// There was nothing to do, or it was left out on purpose.
     Skipped,
+    /// It was due and could not be done, also because the table refuses it.
     Failed,
 }
 
@@ -188,6 +238,9 @@ pub struct PolicyPreview {
     /// A page of the matching tables, each with its steps.
     pub tables: Page<Vec<Step>>,
     pub notes: Vec<String>,
+    /// The sources and folders that could not be listed. They are among the notes too.
+    #[serde(default)]
+    pub problems: Vec<String>,
 }
 
 /// What looks after one table.
@@ -195,7 +248,11 @@ pub struct PolicyPreview {
 pub struct Upkeep {
     /// Those that are on, and cover it.
     pub policies: Vec<String>,
+    /// The widest of `pauses`.
     pub pause: Option<Pause>,
+    /// Every pause that covers it, widest first.
+    #[serde(default)]
+    pub pauses: Vec<Pause>,
 }
 
 /// No policy starts a job on these tables. What people ask for is not affected.
@@ -209,6 +266,11 @@ pub struct Pause {
 }
 
 impl Pause {
+    /// Like `all tables` or `prod.sales`.
+    pub fn scope(&self) -> &str {
+        if self.place == "*" { "all tables" } else { &self.place }
+    }
+
     pub fn covers(&self, table: &TableName) -> bool {
         let is_below = |rest: &str| rest.is_empty() || rest.starts_with('.');
         self.place == "*" || table.full().strip_prefix(&self.place).is_some_and(is_below)

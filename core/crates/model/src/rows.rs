@@ -73,6 +73,22 @@ impl ExportFormat {
     }
 }
 
+/// How rows are written to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Export {
+    pub format: ExportFormat,
+    pub limit: Option<u64>,
+    /// CSV: leave unmarked the text that a spreadsheet would run.
+    pub exact: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Exported {
+    pub rows: u64,
+    /// See [`crate::CsvCells`].
+    pub marked_cells: u64,
+}
+
 /// Reads a file's ending.
 impl FromStr for ExportFormat {
     type Err = Error;

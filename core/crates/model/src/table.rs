@@ -219,6 +219,8 @@ pub enum FindingKind {
     StuckInstant,
     /// Hudi: log files that wait for a compaction.
     LogBacklog,
+    /// The last check did not find it whole.
+    Damaged,
 }
 
 /// The table's size after one change of its current snapshot, as the writer reported it.

@@ -102,14 +102,6 @@ pub fn shell_word(word: &str) -> String {
     if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// Always quoted, so that an empty string differs from null. An apostrophe keeps a spreadsheet from
-/// taking it for a formula; text that starts with one gets another, so that the rule can be reversed.
-pub fn csv_cell(text: &str) -> String {
-    let is_risky = text.starts_with(['\t', '\r', '\n', '\''])
-        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    format!("\"{}{}\"", if is_risky { "'" } else { "" }, text.replace('"', "\"\""))
-}
-
 /// For an element's content or an attribute in double quotes.
 pub fn html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")

@@ -1,10 +1,10 @@
 //! Streams rows out as CSV, JSON Lines or Parquet.
 
-use std::{fmt::Display, io::Write};
+use std::{fmt::Display, io::Write, ops::ControlFlow};
 
 use arrow_array::{RecordBatch, StructArray};
 use arrow_schema::{DataType, Field, SchemaRef};
-use lakeward_model::{Error, ExportFormat, Result, text::csv_cell};
+use lakeward_model::{CsvCells, Error, Export, ExportFormat, Exported, Result};
 use parquet::{
     arrow::ArrowWriter,
     basic::{Compression, ZstdLevel},
@@ -17,7 +17,12 @@ const ROW_GROUP_BYTES: usize = 32 << 20;
 
 type Out<'a> = &'a mut (dyn Write + Send);
 
-pub struct Exporter<'a>(Target<'a>);
+pub struct Exporter<'a> {
+    target: Target<'a>,
+    cells: CsvCells,
+    rows: u64,
+    limit: u64,
+}
 
 enum Target<'a> {
     Csv(Out<'a>),
@@ -26,10 +31,11 @@ enum Target<'a> {
 }
 
 impl<'a> Exporter<'a> {
-    pub fn new(format: ExportFormat, schema: &SchemaRef, out: Out<'a>) -> Result<Self> {
-        Ok(Self(match format {
+    pub fn new(export: Export, schema: &SchemaRef, out: Out<'a>) -> Result<Self> {
+        let mut cells = CsvCells::new(export.exact);
+        let target = match export.format {
             ExportFormat::Csv => {
-                let names: Vec<_> = schema.fields().iter().map(|field| csv_cell(field.name())).collect();
+                let names: Vec<_> = schema.fields().iter().map(|field| cells.cell(field.name())).collect();
                 writeln!(out, "{}", names.join(",")).map_err(failed)?;
                 Target::Csv(out)
             }
@@ -42,19 +48,29 @@ impl<'a> Exporter<'a> {
                     ArrowWriter::try_new(out, schema.clone(), Some(properties.build())).map_err(failed)?,
                 ))
             }
-        }))
+        };
+        Ok(Self { target, cells, rows: 0, limit: export.limit.unwrap_or(u64::MAX) })
     }
 
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut lines = String::new();
-        let out = match &mut self.0 {
+    /// Breaks once the limit is reached.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<ControlFlow<()>> {
+        let rows = (batch.num_rows() as u64).min(self.limit - self.rows);
+        self.write_all(&batch.slice(0, rows as usize))?;
+        self.rows += rows;
+        Ok(if self.rows == self.limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    }
+
+    fn write_all(&mut self, batch: &RecordBatch) -> Result<()> {
+        let (mut lines, cells) = (String::new(), &mut self.cells);
+        let out = match &mut self.target {
             Target::Parquet(writer) => return writer.write(batch).map_err(failed),
             Target::Csv(out) => {
                 for row in 0..batch.num_rows() {
                     for (index, (field, array)) in batch.schema_ref().fields().iter().zip(batch.columns()).enumerate() {
                         lines.extend((index > 0).then_some(','));
                         let is_text = *field.data_type() == DataType::Utf8 || field.data_type().is_nested();
-                        lines.extend(cell(field, array, row).map(|text| if is_text { csv_cell(&text) } else { text }));
+                        lines
+                            .extend(cell(field, array, row).map(|text| if is_text { cells.cell(&text) } else { text }));
                     }
                     lines.push('\n');
                 }
@@ -72,12 +88,13 @@ impl<'a> Exporter<'a> {
         out.write_all(lines.as_bytes()).map_err(failed)
     }
 
-    pub fn finish(self) -> Result<()> {
-        let out = match self.0 {
+    pub fn finish(self) -> Result<Exported> {
+        let out = match self.target {
             Target::Csv(out) | Target::Jsonl(out) => out,
             Target::Parquet(writer) => writer.into_inner().map_err(failed)?,
         };
-        out.flush().map_err(failed)
+        out.flush().map_err(failed)?;
+        Ok(Exported { rows: self.rows, marked_cells: self.cells.marked() })
     }
 }
 
@@ -103,8 +120,9 @@ mod tests {
         ])
         .unwrap();
         let mut out = Vec::new();
-        let mut exporter = Exporter::new(format, batch.schema_ref(), &mut out).unwrap();
-        exporter.write(&batch).unwrap();
+        let mut exporter =
+            Exporter::new(Export { format, limit: None, exact: false }, batch.schema_ref(), &mut out).unwrap();
+        assert!(exporter.write(&batch).unwrap().is_continue());
         exporter.finish().unwrap();
         String::from_utf8(out).unwrap()
     }

@@ -53,7 +53,8 @@ pub(super) fn visit_all(visitor: &mut impl Visitor) {
     audit::visit(visitor);
 }
 
-/// Stream rows as a file. A failure part of the way breaks the connection.
+/// Get rows as a file. Up to 16 MiB, and over HTTP/1.0 always, it is made whole first, and the headers Lakeward-Rows and
+/// Lakeward-Marked-Cells describe it. A larger one streams, and a failure part of the way breaks the connection.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ExportRows {
     pub(crate) table: TableId,
@@ -63,6 +64,9 @@ pub(crate) struct ExportRows {
     #[serde(default)]
     pub(crate) columns: Vec<String>,
     pub(crate) limit: Option<u64>,
+    /// In CSV, leave text as it is even where a spreadsheet would run it as a formula.
+    #[serde(default)]
+    pub(crate) exact: bool,
 }
 
 impl ExportRows {

@@ -4,12 +4,24 @@ use lakeward_model::*;
 
 use super::{Viewed, limited, most_bytes, operations, viewed};
 
+/// An empty list must not pass for an empty lake. The command line prints the problems, and has its exit code.
+fn ensure_listed(actor: &Actor, is_empty: bool, problems: &[String]) -> Result<()> {
+    if is_empty && !problems.is_empty() && actor.via != Via::CommandLine {
+        return Err(Error::failed("No table could be listed.").then(&problems.join(" ")));
+    }
+    Ok(())
+}
+
 operations! {
     |lakeward, actor|
 
-    /// List the tables.
+    /// List the tables. `problems` names the sources that could not be listed; if that leaves no table, it is an error.
     Get "/tables" ListTables { #[serde(flatten)] query: TablesQuery } -> TableList =
-        lakeward.tables(actor, &query);
+        {
+            let list = lakeward.tables(actor, &query)?;
+            let is_empty = list.tables.total == 0 && query.search.is_none() && query.namespace.is_none();
+            ensure_listed(actor, is_empty, &list.problems).map(|()| list)
+        };
 
     /// Find the id of a table, by its name or its folder.
     Get "/names" ResolveName { name: String } -> TableName =
@@ -21,7 +33,11 @@ operations! {
 
     /// Rank and sum up all tables, from the index.
     Get "/fleet" ShowFleet { #[serde(flatten)] query: FleetQuery } -> Fleet =
-        lakeward.fleet(actor, &query);
+        {
+            let fleet = lakeward.fleet(actor, &query)?;
+            let is_empty = fleet.tables.total == 0 && fleet.unread == 0 && query.search.is_none() && query.group.is_none();
+            ensure_listed(actor, is_empty, &fleet.problems).map(|()| fleet)
+        };
 
     /// List where tables can be created, and the folders that requests may name.
     Get "/places" ListPlaces {} -> Places =

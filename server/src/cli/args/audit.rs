@@ -32,6 +32,9 @@ pub(in crate::cli) enum Audit {
         /// A new .json (signed bundle), .html (report) or .csv file
         #[arg(long, value_name = "FILE")]
         output: PathBuf,
+        /// In CSV, leave text as it is even where a spreadsheet would run it as a formula
+        #[arg(long)]
+        exact: bool,
     },
     /// Check the ledger's hash chain, or a signed bundle
     Verify {

@@ -210,6 +210,9 @@ pub(super) struct Scan {
     /// Write the rows to a .parquet, .csv or .jsonl file
     #[arg(long, value_name = "FILE")]
     pub(super) output: Option<PathBuf>,
+    /// In CSV, leave text as it is even where a spreadsheet would run it as a formula
+    #[arg(long, requires = "output")]
+    pub(super) exact: bool,
 }
 
 #[derive(Args)]

@@ -2,7 +2,7 @@
 
 use std::{io::Write, ops::ControlFlow};
 
-use lakeward_model::{ExportFormat, Result, RowsQuery, RowsView, SnapshotId, Window};
+use lakeward_model::{Export, Exported, Result, RowsQuery, RowsView, SnapshotId, Window};
 use lakeward_rows::{Exporter, cells};
 
 use super::Inspector;
@@ -61,25 +61,11 @@ impl Inspector {
     }
 
     /// Streams up to `limit` rows, and returns how many. After an error, what `out` got is incomplete.
-    pub(crate) fn export(
-        &self,
-        query: &RowsQuery,
-        limit: Option<u64>,
-        format: ExportFormat,
-        out: &mut (dyn Write + Send),
-    ) -> Result<u64> {
+    pub(crate) fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
         let reader = Reader::new(&self.table, self.shown_schema(), query)?;
         let scan = Scan::new(&reader, self.shown())?;
-        let (deletes, limit) = (scan.deletes(), limit.unwrap_or(u64::MAX));
-        let (mut exporter, mut written) = (Exporter::new(format, &reader.schema, out)?, 0);
-        let _ = scan.each_file(|entry| {
-            reader.read(entry, &deletes.of(entry)?, |batch| {
-                let rows = (batch.num_rows() as u64).min(limit - written);
-                exporter.write(&batch.slice(0, rows as usize))?;
-                written += rows;
-                Ok(if written == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-            })
-        })?;
-        exporter.finish().map(|()| written)
+        let (deletes, mut exporter) = (scan.deletes(), Exporter::new(export, &reader.schema, out)?);
+        let _ = scan.each_file(|entry| reader.read(entry, &deletes.of(entry)?, |batch| exporter.write(&batch)))?;
+        exporter.finish()
     }
 }

@@ -33,7 +33,8 @@ fn pages_of_any_size_join_up_to_the_live_rows() {
         }
     }
     let mut csv = Vec::new();
-    assert_eq!(inspector.export(&matching(""), Some(4), ExportFormat::Csv, &mut csv), Ok(4));
+    let export = lakeward_model::Export { format: ExportFormat::Csv, limit: Some(4), exact: false };
+    assert_eq!(inspector.export(&matching(""), export, &mut csv).unwrap().rows, 4);
     assert_eq!(String::from_utf8(csv).unwrap().split_whitespace().skip(1).collect::<Vec<_>>(), ["11", "12", "13", "5"]);
 }
 

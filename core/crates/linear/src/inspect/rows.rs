@@ -3,7 +3,7 @@
 use std::{io::Write, ops::ControlFlow};
 
 use lakeward_format::ensure_within;
-use lakeward_model::{ExportFormat, Result, RowsQuery, RowsView, SnapshotId, Window};
+use lakeward_model::{Export, Exported, Result, RowsQuery, RowsView, SnapshotId, Window};
 use lakeward_rows::{Exporter, cells};
 use rayon::prelude::*;
 
@@ -74,29 +74,17 @@ impl Views {
         files.par_iter().map(count).sum()
     }
 
-    pub(super) fn export(
-        &self,
-        query: &RowsQuery,
-        limit: Option<u64>,
-        format: ExportFormat,
-        out: &mut (dyn Write + Send),
-    ) -> Result<u64> {
-        let (definition, limit) = (&self.state.definition, limit.unwrap_or(u64::MAX));
+    pub(super) fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
+        let definition = &self.state.definition;
         let reader = Reader::new(self.about(), definition, query)?;
         let files = self.state.matching(&reader)?;
-        let (mut exporter, mut written) = (Exporter::new(format, &reader.schema, out)?, 0);
+        let mut exporter = Exporter::new(export, &reader.schema, out)?;
         for file in files {
-            let flow = reader.read(file, definition, |batch| {
-                let rows = (batch.num_rows() as u64).min(limit - written);
-                exporter.write(&batch.slice(0, rows as usize))?;
-                written += rows;
-                Ok(if written == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-            })?;
-            if flow.is_break() {
+            if reader.read(file, definition, |batch| exporter.write(&batch))?.is_break() {
                 break;
             }
         }
-        exporter.finish().map(|()| written)
+        exporter.finish()
     }
 }
 
