@@ -70,6 +70,7 @@ impl Lakeward {
             summary,
             error: outcome.as_ref().err().cloned(),
             history_key: Some(history_key.to_owned()),
+            accepted_loss: row.and_then(|row| row.loss()).filter(|_| outcome.is_ok()),
             ..record(self.now_ms(), actor, ActionKind::Acknowledge, state.into(), stamp)
         })?;
         outcome
@@ -157,6 +158,7 @@ impl Lakeward {
             let LedgerRecord { actor, reason, .. } = record;
             match (record.history_key, record.job, record.receipt.map(|receipt| receipt.detail)) {
                 (Some(key), ..) => {
+                    annotations.accepted_losses.extend(record.accepted_loss);
                     annotations.acknowledgements.entry(key).or_insert(Acknowledgement {
                         by: actor.name,
                         at_ms: record.at_ms,
@@ -208,6 +210,7 @@ pub(crate) fn record(
         receipt: None,
         error: None,
         history_key: None,
+        accepted_loss: None,
         observation: None,
         segment: None,
         deleted_files: None,

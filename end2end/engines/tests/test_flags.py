@@ -61,6 +61,25 @@ def test_three_accepted_losses_make_the_next_routine(lake):
     assert open_flags(lake) == []
 
 
+def test_accepted_losses_stay_precedents_after_their_commits_are_gone(lake):
+    for night in range(5):
+        wipe = lake.delete("id >= 0")
+        if night < 3:
+            lake.table.json("acknowledge", wipe, "--reason", "nightly reload")
+        lake.append(ROWS)
+        if night == 3 and isinstance(lake, DeltaLake):
+            lake.table.json("checkpoint", *APPLY)
+
+    if isinstance(lake, DeltaLake):
+        lake.table.json("clean-log", "--older-than", "0s", "--force", *APPLY)
+    else:
+        lake.table.json("expire", "--older-than", "0s", "--retain-last", 3, *APPLY)
+
+    commits = [entry["commit"]["id"] for entry in lake.table.json("history")["entries"] if "commit" in entry]
+    assert (len(commits), commits[1]) == (3, str(wipe))
+    assert open_flags(lake) == []
+
+
 def test_a_flag_opens_again_when_its_revert_is_taken_back(lake):
     loss = lake.delete("region = 'eu'")
     lake.table.json("revert", loss, *APPLY)

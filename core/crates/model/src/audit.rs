@@ -48,6 +48,9 @@ pub struct LedgerRecord {
     /// For an acknowledgement: the [`crate::HistoryRow::key`] of the flagged change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history_key: Option<String>,
+    /// For the acknowledgement of a loss of rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted_loss: Option<crate::AcceptedLoss>,
     /// For a change that was seen in the table. The actor is then whoever looked, not who made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observation: Option<Observation>,
