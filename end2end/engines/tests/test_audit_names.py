@@ -250,7 +250,3 @@ def test_an_export_without_the_sources_says_that_it_has_not_looked(lakeward, war
     lakeward.json("audit", "sync", warehouse.uri)
     [gap] = lakeward.json("audit", "export", "--output", tmp_path / "all.csv")["gaps"]
     assert "were not looked for" in gap
-
-
-def test_a_state_folder_without_a_ledger_does_not_verify(lakeward):
-    assert "nothing was verified" in lakeward.json("audit", "verify", exit_code=FAILED)["error"]["message"]

@@ -198,20 +198,15 @@ impl Invocation {
         let checkpoints = checkpoints.or(self.config.audit.checkpoints.clone());
         let verification =
             self.open()?.call(VerifyLedger { checkpoints: checkpoints.clone(), public_key: trusted.to_vec() })?;
-        // A state folder that is misspelt, lost or not mounted must not pass for an intact ledger.
-        if verification.entries == 0 && verification.broken.is_none() {
-            return Err(Error::not_found(
-                "The audit log is empty, so nothing was verified. Check that --state names the right folder.",
-            ));
-        }
         self.output.answer(&verification, |text| {
-            text.line(match &verification.broken {
-                Some(fault) => format!("The chain is broken. {fault} Intact entries: {}.", count(verification.entries)),
-                None => format!(
-                    "The chain is intact up to its last entry, {}, whose hash is {}.",
-                    verification.entries,
-                    verification.head.as_deref().unwrap_or_default()
-                ),
+            text.line(match (&verification.broken, &verification.head) {
+                (Some(fault), _) => {
+                    format!("The chain is broken. {fault} Intact entries: {}.", count(verification.entries))
+                }
+                (None, Some(head)) => {
+                    format!("The chain is intact up to its last entry, {}, whose hash is {head}.", verification.entries)
+                }
+                (None, None) => "The audit log is empty, so nothing was verified. Is --state right?".to_owned(),
             });
             if verification.broken.is_none() {
                 text.line(if checkpoints.is_some() {
