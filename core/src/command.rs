@@ -10,8 +10,13 @@ impl Lakeward {
         Ok(self.spell(&self.find(actor, id, Permission::Viewer)?, request, false))
     }
 
-    pub(crate) fn spell(&self, KnownTable { address, .. }: &KnownTable, request: &Request, moved: bool) -> String {
-        let catalog = address.catalog.clone().map(|uri| Argument::Named("catalog", uri));
+    pub(crate) fn spell(&self, known: &KnownTable, request: &Request, moved: bool) -> String {
+        // A warehouse that was named beside the table has to be named again, or its other tables would be unknown.
+        let (table, catalog) = match &known.address.catalog {
+            None if !self.0.sources.has(&known.source) => (known.name.qualified(), Some(known.source.clone())),
+            catalog => (known.address.table.clone(), catalog.clone()),
+        };
+        let catalog = catalog.map(|uri| Argument::Named("catalog", uri));
         let state_dir = Some(self.0.state.dir()).filter(|dir| Some(*dir) != Self::default_state_dir().as_deref());
         let arguments = catalog
             .into_iter()
@@ -19,6 +24,6 @@ impl Lakeward {
             .chain(moved.then_some(Argument::Flag("moved")))
             .chain(state_dir.map(|dir| Argument::Named("state", dir.display().to_string())))
             .chain(self.0.arguments.to_vec());
-        format!("lakeward {} {}{}", request.kind().name(), shell_word(&address.table), Argument::shell_words(arguments))
+        format!("lakeward {} {}{}", request.kind().name(), shell_word(&table), Argument::shell_words(arguments))
     }
 }

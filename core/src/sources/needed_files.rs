@@ -1,16 +1,16 @@
 //! Asks every other known table which of a clean-up's files it refers to.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use lakeward_format::Table;
 use lakeward_gc::{Candidates, Content, Guard, KnownTables};
 use lakeward_model::{Error, ErrorKind, Format, Result, TableStamp};
-use lakeward_storage::{Location, is_not_allowed, may_pass};
+use lakeward_storage::{Location, as_far_as_shown, is_not_allowed, may_pass};
 use rayon::prelude::*;
 
 use super::{
     Kind, KnownTable, Source, alone,
-    formats::{in_folder, other_formats},
+    formats::{in_folder, other_formats, table_in},
     other_tables::ensure_same_version,
 };
 use crate::Lakeward;
@@ -41,19 +41,60 @@ impl KnownTables for Around {
         };
         let mut others = sources.list_around(known, may_refer, ensure_nothing_hidden)?;
         others.retain(|other| other.address != known.address);
-        if known.handle.format() != Format::Iceberg {
-            let folder = known.handle.location()?;
-            for format in other_formats(&*known.handle)? {
-                others.push(alone(in_folder(known.handle.context(), format, folder.clone()), folder.clone()));
-            }
-        }
-        let ask = |other: &KnownTable| Ok((other.name.full(), self.needed_by(other, candidates)?));
+        others.extend(self.only_in_ledger(&others)?);
+        let ask = |other: &KnownTable| {
+            let mut needed = self.needed_by(other, candidates)?;
+            needed.extend(self.needed_by_other_formats(other, candidates)?);
+            Ok((other.name.full(), needed))
+        };
         let is_remote = others.iter().any(KnownTable::is_remote);
-        sources.store_of(known).fanning_out(is_remote, || others.par_iter().map(ask).collect())
+        let mut needed: Vec<_> =
+            sources.store_of(known).fanning_out(is_remote, || others.par_iter().map(ask).collect::<Result<_>>())?;
+        let in_own_folder = self.needed_by_other_formats(known, candidates)?;
+        needed.push((format!("{} in another format", known.name.full()), in_own_folder));
+        Ok(needed)
     }
 }
 
 impl Around {
+    /// A command that lacks the server's configuration still knows the tables that the server has seen. Each is opened
+    /// by its folder, if that lies on the same machine or in the same bucket.
+    fn only_in_ledger(&self, listed: &[KnownTable]) -> Result<Vec<KnownTable>> {
+        let own = Location::parse(&self.stamp.location)?;
+        // A catalog that gives no folders hands out keys for one table at a time.
+        if own.is_remote() && self.known.folder.is_none() {
+            return Ok(Vec::new());
+        }
+        let listed: HashSet<_> = listed.iter().filter_map(|table| table.folder.as_ref()).chain([&own]).collect();
+        let mut folders = Vec::new();
+        for location in self.lakeward.0.state.watched_locations()? {
+            let folder = Location::parse(&location).ok();
+            folders.extend(folder.filter(|folder| folder.root() == own.root() && !listed.contains(folder)));
+        }
+        let context = self.known.handle.context();
+        let open = |folder: Location| match table_in(context, &folder) {
+            Ok(handle) => handle.map(|handle| Ok(alone(handle, folder))),
+            Err(cause) => {
+                Some(Err(Error::refused(format!("{cause} So it is not known which files the table there needs."))))
+            }
+        };
+        context.store.fanning_out(own.is_remote(), || folders.into_par_iter().filter_map(open).collect())
+    }
+
+    /// A folder is listed once, in one format.
+    fn needed_by_other_formats(&self, table: &KnownTable, candidates: &Candidates) -> Result<Vec<Location>> {
+        let mut needed = Vec::new();
+        let Some(folder) = table.folder.as_ref().filter(|_| candidates.content == Content::Anything) else {
+            return Ok(needed);
+        };
+        let formats = as_far_as_shown(other_formats(&*table.handle)).map_err(|cause| not_known(table, &cause))?;
+        for format in formats {
+            let other = alone(in_folder(table.handle.context(), format, folder.clone()), folder.clone());
+            needed.extend(self.needed_by(&other, candidates)?);
+        }
+        Ok(needed)
+    }
+
     fn needed_by(&self, other: &KnownTable, candidates: &Candidates) -> Result<Vec<Location>> {
         let format = other.handle.format();
         if candidates.content == Content::ManifestLists && format != Format::Iceberg {
@@ -79,7 +120,8 @@ impl Around {
         };
         match needed {
             Err(cause) if self.may_hide_needs(other, &cause, candidates) => Err(not_known(other, &cause)),
-            Err(_) => Ok(Vec::new()),
+            Err(_) => as_far_as_shown(other.handle.needed_despite_damage(candidates))
+                .map_err(|cause| not_known(other, &cause)),
             needed => needed,
         }
     }

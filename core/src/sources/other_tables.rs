@@ -20,7 +20,7 @@ use super::{
 const COMPARISONS: usize = 5;
 
 impl Sources {
-    /// The tables of the chosen sources, of the table's own catalog, and in the folders beside its own, as
+    /// The tables of the chosen sources, of the table's own source, and in the folders beside its own, as
     /// this call lists them. `judge` hears of each problem with a source.
     pub(super) fn list_around(
         &self,
@@ -29,8 +29,8 @@ impl Sources {
         judge: impl Fn(&Source, &str) -> Result<()>,
     ) -> Result<Vec<KnownTable>> {
         let mut sources: Vec<_> = self.sources.iter().filter(|source| is_chosen(source)).cloned().collect();
-        if let Some(catalog) = &known.address.catalog {
-            let own = self.source(catalog)?;
+        if !known.source.is_empty() {
+            let own = self.source(&known.source)?;
             if !sources.iter().any(|source| Arc::ptr_eq(source, &own)) {
                 sources.push(own);
             }

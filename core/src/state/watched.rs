@@ -14,6 +14,12 @@ impl State {
         self.read(async |db| select.bind(location).fetch_all(db).await).map(Option::unwrap_or_default)
     }
 
+    /// Of the tables that the ledger follows.
+    pub(crate) fn watched_locations(&self) -> Result<Vec<String>> {
+        let select = sqlx::query_scalar("SELECT DISTINCT location FROM last_seen WHERE cursor IS NOT NULL");
+        self.read(async |db| select.fetch_all(db).await).map(Option::unwrap_or_default)
+    }
+
     /// Records what a look found, unless another process has moved the cursor from `earlier` meanwhile.
     pub(crate) fn save_look(
         &self,

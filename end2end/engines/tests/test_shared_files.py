@@ -8,6 +8,7 @@ import pytest
 
 from harness.api import served
 from harness.cli import APPLY, FAILED
+from harness.delta.log import removal
 from harness.delta.table import AT_ONCE, Delta
 from harness.delta.writer import EVENTS as ARROW_EVENTS
 from harness.delta.writer import Writer
@@ -36,9 +37,9 @@ def landed(writer, name="landed.parquet"):
     return file
 
 
-def shallow_clone(source, folder):
+def shallow_clone(source, folder, state=None):
     """A Delta table whose only commit adds the source's live files by their absolute paths."""
-    state = source.log.state()
+    state = state or source.log.state()
     (folder / "_delta_log").mkdir(parents=True)
     adds = [{"add": add | {"path": source.log.path(add).as_uri()}} for add in state.live.values()]
     metadata = state.metadata | {"id": "11111111-2222-3333-4444-555555555555"}
@@ -162,6 +163,47 @@ def test_a_vacuum_leaves_the_files_of_a_shallow_clone(lakeward, tmp_path, place)
     assert "clone" in kept_for_others(outcome.plan)[0]
     # deltalake does not follow absolute paths.
     assert lakeward.scan(clone, "--set", "lakeward.allowed-locations=*") == events([1])
+
+
+def overwritten_source(folder):
+    """Returns the table, a function that clones its first version, and that version's file."""
+    source = Writer(folder).create(events(range(10)))
+    [file] = source.log.needed()
+    state = source.log.state()
+    source.append(events(range(10, 20)), mode="overwrite")
+    return source, lambda place: shallow_clone(source, place, state), file
+
+
+def test_a_warehouse_that_is_named_beside_the_table_is_known(lakeward, tmp_path):
+    source, clone, file = overwritten_source(tmp_path / "lake/prod/source")
+    clone(tmp_path / "lake/dev/clone")
+    stray = litter(source.location, "stray.parquet")
+    source.log.age(days=30)
+
+    lakeward.apply(lakeward.json("expire", "prod.source", "--catalog", tmp_path / "lake"))
+
+    assert (file.exists(), [path.exists() for path in stray]) == (True, [False])
+
+
+def test_a_table_that_the_ledger_follows_is_known_without_the_configuration(lakeward, tmp_path):
+    source, clone, _ = overwritten_source(tmp_path / "lake/source")
+    clone(tmp_path / "elsewhere/clone")
+    lakeward.json("audit", "sync", *sources(tmp_path, other=tmp_path / "elsewhere"))
+    Delta(lakeward, source.location).assert_spared("expire", *AT_ONCE)
+
+
+@pytest.mark.parametrize("state", ["with Iceberg metadata", "damaged", "emptied long ago"])
+def test_a_clone_counts_whatever_has_become_of_it(lakeward, warehouse, tmp_path, state):
+    source, clone, _ = overwritten_source(tmp_path / "lake/source")
+    log = Writer(clone(tmp_path / "lake/clone")).log
+    if state == "with Iceberg metadata":
+        warehouse.catalog.create_table("db.t", EVENTS, location=log.table.as_uri())
+    elif state == "damaged":
+        log.file(1).write_text('{"add": {"pa')
+    else:
+        log.commit(*(removal(add, hours_ago=30 * 24) for add in log.state().live.values()))
+        lakeward.json("checkpoint", log.table, *APPLY)
+    Delta(lakeward, source.location).assert_spared("expire", *AT_ONCE)
 
 
 def test_a_vacuum_leaves_a_file_that_an_iceberg_table_imported(lakeward, warehouse, tmp_path):

@@ -115,3 +115,13 @@ def test_a_log_clean_up_keeps_the_version_before_a_wipe(lakeward, tmp_path):
     assert (delta.log.versions, len(kept_for_undo(outcome.plan))) == ([1, 2, 3], 1)
     delta.json("revert", 2, *APPLY)
     delta.assert_rows(events([*range(11), 30]))
+
+
+def test_a_log_clean_up_keeps_the_commits_beside_which_a_load_is_too_large(lakeward, tmp_path):
+    writer = Writer(tmp_path / "t").create(*[events([key]) for key in range(7)])
+    writer.open().create_checkpoint()
+    writer.append(events(range(100, 200)))
+    delta = Delta(lakeward, writer.location)
+
+    assert "way back" in delta.json("clean-log", *AT_ONCE)["summary"]
+    delta.assert_spared("clean-log", *AT_ONCE)

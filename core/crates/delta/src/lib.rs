@@ -16,6 +16,7 @@ mod lenient;
 mod listing;
 mod log;
 mod log_view;
+mod needed;
 mod ops;
 mod past;
 mod paths;

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use lakeward_format::{holds, undo::WayBack};
-use lakeward_gc::{Candidates, Content, Guard, Needed};
+use lakeward_gc::{Content, Guard, Needed};
 use lakeward_model::{Result, text};
 use lakeward_storage::{Location, Resolver, StoredEntry, can_open};
 use rayon::prelude::*;
 
-use crate::{actions::Add, departures::Departures, listing::LOG, replay::Snapshot, table::Table};
+use crate::{departures::Departures, listing::LOG, replay::Snapshot, table::Table};
 
 /// A file that the log does not know may belong to a commit that is yet to land.
 pub(crate) const LEAST_UNKNOWN_AGE_MS: i64 = text::DAY_MS;
@@ -191,23 +191,4 @@ fn folder_of_table(file: &Location, outer: &Location) -> Option<Location> {
     let metadata = above
         .find(|folder| [LOG, ".hoodie"].contains(&folder.name()) || (is_iceberg && folder.name() == "metadata"))?;
     metadata.parent().filter(|folder| folder.is_within(outer))
-}
-
-/// The candidates of another table's clean-up that are live here, held, or named by a tombstone, as in a shallow clone.
-pub(crate) fn needed_among(table: &Table, candidates: &Candidates) -> Result<Vec<Location>> {
-    let (folder, resolver) = (&table.about.folder, Resolver::for_many_files());
-    let mut needed = Vec::new();
-    let mut note = |add: &Add| -> Result<()> {
-        // No reader gets to a file by a path that does not parse.
-        for file in add.locations(folder).unwrap_or_default() {
-            needed.extend(resolver.with_targets(&file)?.iter().flat_map(|real| candidates.matching(real)).cloned());
-        }
-        Ok(())
-    };
-    for version in holds::among(&table.head.metadata.configuration).into_iter().filter_map(|hold| hold.snapshot) {
-        table.at(version.0)?.live.values().try_for_each(|add| note(add))?;
-    }
-    table.head.live.values().try_for_each(|add| note(add))?;
-    table.head.tombstones.values().try_for_each(|remove| note(&remove.file()))?;
-    Ok(needed)
 }

@@ -16,10 +16,9 @@ use crate::{
     check, commit, findings,
     listing::{LOG, Listing, commit_name, parse_name},
     log::Log,
-    log_view, ops,
+    log_view, needed, ops,
     properties::DEFAULT_TARGET_BYTES,
     replay::Snapshot,
-    survey,
 };
 
 /// Shared with Iceberg's tables that have no catalog.
@@ -68,6 +67,12 @@ impl Handle for InFolder {
 
     fn pointer(&self) -> Result<String> {
         Ok(Listing::of(&self.context.store, &self.folder)?.identity)
+    }
+
+    fn needed_despite_damage(&self, candidates: &Candidates) -> Result<Vec<Location>> {
+        let (store, folder) = (self.context.for_table_in(&self.folder)?.store, self.folder.clone());
+        let listing = Listing::of(&store, &folder)?;
+        needed::in_whole_log(&Log { store, cache: self.context.cache.clone(), folder, listing }, candidates)
     }
 
     fn location(&self) -> Result<Location> {
@@ -148,13 +153,17 @@ impl Table {
         )))
     }
 
-    /// The open flag whose undo needs the oldest version.
-    pub(crate) fn way_back(&self, annotations: &Annotations) -> Result<Option<WayBack>> {
+    pub(crate) fn ways_back(&self, annotations: &Annotations) -> Result<Vec<WayBack>> {
         let past = self.log.past();
         match &past.passing {
             Some(cause) => Err(cause.clone().then("So it is not known whether a commit is suspicious.")),
-            None => Ok(undo::oldest(past.open_flags(annotations))),
+            None => Ok(undo::ways_back(past.open_flags(annotations))),
         }
+    }
+
+    /// The one that needs the files of the oldest version.
+    pub(crate) fn way_back(&self, annotations: &Annotations) -> Result<Option<WayBack>> {
+        Ok(self.ways_back(annotations)?.into_iter().min_by_key(|way| way.before))
     }
 
     pub(crate) fn now_ms(&self) -> i64 {
@@ -256,7 +265,7 @@ impl Line for Table {
     }
 
     fn needed_among(&self, candidates: &Candidates) -> Result<Vec<Location>> {
-        survey::needed_among(self, candidates)
+        needed::among(self, candidates)
     }
 
     fn mirrors(&self, format: Format) -> bool {

@@ -36,6 +36,11 @@ pub trait Handle: Send + Sync {
         Ok(true)
     }
 
+    /// For a table that cannot be loaded: the candidates that the rest of its metadata refers to.
+    fn needed_despite_damage(&self, _: &Candidates) -> Result<Vec<Location>> {
+        Ok(Vec::new())
+    }
+
     fn plan_create(&self, folder: &Location, _: &CreateRequest, _: &Annotations, _: &Confirmation) -> Result<Planned> {
         Err(Error::refused(format!("There is a table in {folder} already. Choose another place.")))
     }

@@ -8,7 +8,7 @@ use crate::flags::OpenFlag;
 #[derive(Clone, Debug)]
 pub struct WayBack {
     pub before: i64,
-    pub kind: FlagKind,
+    kind: FlagKind,
     title: String,
     /// What `acknowledge` takes.
     key: String,
@@ -28,12 +28,13 @@ pub fn ways_back(flags: Vec<OpenFlag>) -> Vec<WayBack> {
     ways
 }
 
-/// For formats that number their commits in order.
-pub fn oldest(flags: Vec<OpenFlag>) -> Option<WayBack> {
-    ways_back(flags).into_iter().min_by_key(|way| way.before)
-}
-
 impl WayBack {
+    /// Growth is unusual only beside the earlier commits. Without them its flag would close, and the next clean-up
+    /// would keep nothing.
+    pub fn needs_earlier_commits(&self) -> bool {
+        self.kind == FlagKind::RowGrowth
+    }
+
     /// Like `version 7`.
     pub fn change(&self, format: Format) -> String {
         match self.commit {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lakeward_format::{Annotations, holds};
+use lakeward_format::{Annotations, holds, undo::WayBack};
 use lakeward_gc::{Deletable, Doomed, Tally};
 use lakeward_linear::{Draft, Line};
 use lakeward_model::{
@@ -46,8 +46,9 @@ pub(super) fn plan(
     let midnight = |at_ms: i64| at_ms - at_ms.rem_euclid(DAY_MS);
     let cutoff_ms = if request.older_than.is_some() { horizon.cutoff_ms } else { midnight(horizon.cutoff_ms.max(0)) };
     let (log, planned_ms, cutoff) = (&table.log, horizon.planned_ms, text::time(cutoff_ms));
-    let way_back = table.way_back(annotations)?;
-    let checkpoint = cutoff_checkpoint(table, cutoff_ms, way_back.as_ref().map(|way| way.before)).cloned();
+    let first_needed = |way: &WayBack| if way.needs_earlier_commits() { 0 } else { way.before };
+    let way_back = table.ways_back(annotations)?.into_iter().min_by_key(first_needed);
+    let checkpoint = cutoff_checkpoint(table, cutoff_ms, way_back.as_ref().map(first_needed)).cloned();
     let first_kept = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.version);
     let otherwise_first = cutoff_checkpoint(table, cutoff_ms, None).map_or(0, |checkpoint| checkpoint.version);
     let kept_for_undo = log.listing.commits.range(first_kept..otherwise_first.max(first_kept)).count() as u64;
@@ -55,7 +56,7 @@ pub(super) fn plan(
         way_back.filter(|_| kept_for_undo > 0).map(|way| way.warning(Format::Delta, &counted(kept_for_undo, "commit")));
     let Some(checkpoint) = checkpoint else {
         let why = match &kept_for_undo {
-            Some(Warning { title, detail }) => format!("{title} {detail}"),
+            Some(Warning { title, detail, .. }) => format!("{title} {detail}"),
             None => format!(
                 "There is nothing to clean up: the log has no checkpoint from {cutoff} or before, and needs every commit since its last."
             ),

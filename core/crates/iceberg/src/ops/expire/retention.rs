@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use lakeward_format::undo::{WayBack, ways_back};
 use lakeward_model::{
-    Error, ExpireRequest, FlagKind, Format, RefKind, Result, defaults,
+    Error, ExpireRequest, Format, RefKind, Result, defaults,
     text::{self, DAY_MS},
 };
 use rayon::prelude::*;
@@ -185,8 +185,7 @@ impl Retention {
         }
     }
 
-    /// A revert compares a change with the snapshot before it, and with every commit since. Growth is unusual only
-    /// beside the earlier commits, so without those its flag would close, and the next expiry would keep nothing.
+    /// A revert compares a change with the snapshot before it, and with every commit since.
     fn keep_ways_back(&mut self, metadata: &TableMetadata, mut ways: Vec<WayBack>) {
         let main: Vec<_> = metadata.head_id().iter().flat_map(|head| metadata.ancestry(*head)).map(|s| s.id).collect();
         let depths: HashMap<_, _> = main.iter().enumerate().map(|(depth, id)| (*id, depth)).collect();
@@ -194,7 +193,7 @@ impl Retention {
         let mut reached = 0;
         for way in ways {
             let Some(depth) = depths.get(&way.before) else { continue };
-            let end = if way.kind == FlagKind::RowGrowth { main.len() } else { reached.max(depth + 1) };
+            let end = if way.needs_earlier_commits() { main.len() } else { reached.max(depth + 1) };
             let before = self.kept.len();
             for id in &main[reached..end] {
                 self.keep(*id, || format!("on the way back from the suspicious {}", way.change(Format::Iceberg)));
