@@ -74,9 +74,11 @@ def test_every_reading_operation_answers_as_its_document_says(lakeward, table, c
         )
         head = job["receipt"]["compact"]["snapshot"]
         file = api.get("/tables/{table}/files", table=NAME)["view"]["files"]["items"][0]
+        api.post("/ledger/sync")
         known = {"table": NAME, "job": job["id"], "snapshot": head, "from": head, "to": head, "filter": "id >= 0"}
         special = {
             "/names": (200, {"name": "db.t"}),
+            "/ledger/names": (200, {"name": "db.t"}),
             "/approvals/{id}": (200, {"id": asked["id"]}),
             "/policies/{name}": (200, {"name": "prod"}),
             "/policies/{name}/runs": (200, {"name": "prod"}),
@@ -256,7 +258,7 @@ def test_the_old_name_of_a_renamed_table_does_not_open_its_ledger(lakeward, ware
         assert admin.get("/ledger", table="shared.hr.pay")["entries"]
         narrow = replace(admin, token=secret)
         name = narrow.post("/names", name="shared.db.t")
-        narrow.get("/ledger", 404, table=name)
+        assert narrow.get("/ledger", table=name)["entries"]["total"] == 0
 
 
 def test_a_taken_name_for_a_new_table_leaves_the_old_one_as_it_is(lakeward, tmp_path):
