@@ -117,7 +117,7 @@ def test_files_of_the_two_types_never_meet_in_one_snapshot(table, tmp_path):
     table.json("branch", "before", "--at", "old", *APPLY)
     file = parquet_file(tmp_path / "in.parquet", [{"id": 3}], schema_of(id="long"))
     assert "another type" in table.refusal("append", file, "--branch", "before")
-    assert "another type" in table.refusal("restore", "--to", "old", "--partition", "p=2025")
+    assert "another type" in table.refusal("restore", "--to", "old", "--partition", "p=2025", "--ignore-later-changes")
 
 
 def test_text_that_pyiceberg_promoted_to_binary_stays_one_partition(lakeward, warehouse):
