@@ -117,14 +117,13 @@ def test_a_scope_that_covers_nothing_is_refused(lakeward, api):
 def test_a_rule_binds_commands_without_its_file_until_the_file_drops_it(lakeward, warehouse, table, config, tmp_path):
     with served(lakeward, "--config", config):
         pass
-    (tmp_path / "link").symlink_to(table.folder)
+    (tmp_path / "link").symlink_to(warehouse.folder)
     (tmp_path / "other.toml").write_text(f'[sources.mine]\nuri = "{warehouse.folder}"\n')
     with served(lakeward, warehouse.uri):
         pass
     for name in [
         ["db.t", "--catalog", warehouse.uri],
-        [table.folder],
-        [tmp_path / "link"],
+        ["db.t", "--catalog", f"sqlite:///{tmp_path / 'link' / warehouse.database.name}"],
         ["mine.db.t", "--config", tmp_path / "other.toml"],
     ]:
         error = lakeward.json("tag", name[0], "x", *name[1:], *APPLY, exit_code=REFUSED)["error"]
@@ -136,7 +135,7 @@ def test_a_rule_binds_commands_without_its_file_until_the_file_drops_it(lakeward
     config.write_text(f'[sources.prod]\nuri = "{warehouse.uri}"\n')
     with served(lakeward, "--config", config):
         pass
-    lakeward.json("tag", table.folder, "x", *APPLY)
+    lakeward.json("tag", "db.t", "x", "--catalog", warehouse.uri, *APPLY)
     assert "no longer asks for any approval" in lakeward.run("audit", "log").stdout
 
 

@@ -136,7 +136,7 @@ pub(crate) fn array_of(values: &[Option<impl Borrow<Value>>], target: &DataType)
         take: impl Fn(&'a Value) -> Option<T>,
     ) -> Result<Vec<Option<T>>, ArrowError> {
         let fit = |value: &'a Value| {
-            take(value).ok_or_else(|| ArrowError::CastError(format!("{} is not a {target}", value.show(None))))
+            take(value).ok_or_else(|| ArrowError::CastError(format!("a value is not a {target}")))
         };
         values.iter().map(|value| value.as_ref().map(|value| fit(value.borrow())).transpose()).collect()
     }

@@ -34,6 +34,18 @@ impl Request {
             *filter = filter_without_values(filter);
         }
     }
+
+    /// A request that sets a property to a secret is refused, but a comment may hold one too.
+    pub fn hide_secrets(&mut self) {
+        let texts = match self {
+            Self::Evolve { changes } => changes,
+            Self::Create(request) => &mut request.properties,
+            _ => return,
+        };
+        for text in texts {
+            *text = masked(text);
+        }
+    }
 }
 
 impl Job {
@@ -75,10 +87,8 @@ impl LedgerRecord {
             texts.push(&mut confirmation.reason);
             texts.extend(&mut confirmation.emergency);
         }
-        match &mut self.request {
-            Some(Request::Evolve { changes }) => texts.extend(changes),
-            Some(Request::Create(request)) => texts.extend(&mut request.properties),
-            _ => {}
+        if let Some(request) = &mut self.request {
+            request.hide_secrets();
         }
         if let Some(ReceiptDetail::Change { edits, .. }) = self.receipt.as_mut().map(|receipt| &mut receipt.detail) {
             for edit in edits {
