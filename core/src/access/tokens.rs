@@ -54,7 +54,7 @@ impl Lakeward {
         if !(1..=LONGEST_LIFE_MS).contains(&life_ms) {
             return Err(Error::invalid("A token must expire, and within 366 days. Give an age like 90d."));
         }
-        self.ensure_scopes_cover_tables(grants)?;
+        self.ensure_scopes_cover_tables(actor, grants)?;
         let own = actor.token_id().map(|id| self.0.state.token(id)).transpose()?.flatten();
         let token = Token {
             id: hex::encode(id),
@@ -83,7 +83,7 @@ impl Lakeward {
     }
 
     /// A slip in a scope would give a token that sees nothing. Without all sources listed, only one slip is known.
-    fn ensure_scopes_cover_tables(&self, grants: &[Grant]) -> Result<()> {
+    fn ensure_scopes_cover_tables(&self, actor: &Actor, grants: &[Grant]) -> Result<()> {
         let sources = &self.0.sources;
         let scopes: Vec<_> = grants.iter().map(|grant| &grant.scope).filter(|scope| scope.source().is_some()).collect();
         if scopes.is_empty() {
@@ -91,12 +91,17 @@ impl Lakeward {
         }
         let listing = sources.whole_listing(Duration::ZERO);
         let is_whole = !sources.is_empty() && listing.problems.is_empty();
+        // An auditor keeps the record of the tables that were dropped.
+        let mut names: Vec<_> = self.0.state.namings()?.iter().map(|naming| sources.recorded_name(naming).0).collect();
+        names.extend(listing.tables.iter().map(|table| table.name.clone()));
         for scope in scopes {
-            let text = scope.to_string();
-            let covers_any = sources.has_named(&text) || listing.tables.iter().any(|table| scope.covers(&table.name));
-            if !covers_any && (is_whole || text.eq_ignore_ascii_case("all")) {
+            let (text, source) = (scope.to_string(), scope.source().unwrap_or_default());
+            let may_be_empty = text == source || actor.via == Via::CommandLine;
+            let is_known = names.iter().any(|name| scope.covers(name)) || (may_be_empty && sources.has_named(source));
+            if !is_known && (is_whole || text.eq_ignore_ascii_case("all")) {
                 return Err(Error::invalid(format!(
-                    "No table lies in {scope}. Name a source or source.namespace, or write * for all tables."
+                    "No table lies in {scope}. Name a source or source.namespace, or write * for all tables. \
+                     For a namespace that is still empty, issue the token on the server's command line."
                 )));
             }
         }
