@@ -160,6 +160,7 @@ impl Lakeward {
         if approval.request.filter().is_some() && !self.sees_rows_of(actor, &approval.table) {
             approval.request.hide_values();
         }
+        approval.request.hide_secrets();
         Ok(approval)
     }
 

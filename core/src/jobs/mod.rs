@@ -11,7 +11,7 @@ use std::{
 };
 
 use lakeward_model::{
-    Actor, Error, ErrorKind, Job, JobId, JobState, LedgerEvent, LedgerRecord, Page, Paging, Permission, Result,
+    Actor, Error, ErrorKind, Job, JobId, JobState, LedgerEvent, LedgerRecord, Page, Paging, Permission, Result, secrets,
 };
 pub(crate) use lease::Lease;
 pub use queue::Limits;
@@ -121,6 +121,8 @@ impl Lakeward {
         if job.request.filter().is_some() && !self.sees_rows_of(actor, &job.table) {
             job.hide_values();
         }
+        job.request.hide_secrets();
+        job.reason = secrets::masked(&job.reason);
         Job { table_id: self.served_id(&job.table), ..job }
     }
 }
