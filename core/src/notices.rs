@@ -98,7 +98,11 @@ impl Lakeward {
         if searched == Some(last) {
             return Ok(());
         }
-        let entries = state.alarming_entries(searched.unwrap_or(last), last)?;
+        let mut entries = state.alarming_entries(searched.unwrap_or(last), last)?;
+        for record in &mut entries {
+            record.hide_values();
+            record.hide_secrets();
+        }
         let notices = entries.iter().map(|record| self.notice_of(record)).collect::<Result<Vec<_>>>()?;
         self.add_notices(&Vec::from_iter(notices.into_iter().flatten()))?;
         state.move_cursor(LEDGER, last)

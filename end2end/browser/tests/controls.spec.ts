@@ -128,13 +128,24 @@ test("a legal hold blocks deletions until an admin releases it", async ({ page, 
   expect(lakeward.show(demo.customers).refs.map((ref) => ref.name)).toEqual(["main"]);
 });
 
-test("a token is shown once, and revoking it ends its session", async ({ page, browser, demo, serve, lakeward }) => {
+test("a token is shown once, and revoking it ends its session", async ({
+  page,
+  browser,
+  demo,
+  serve,
+  lakeward,
+  expectedStatuses,
+}) => {
   const server = await serve(...configured(lakeward, demo.warehouse));
   await follow(page, "Access");
   await page.getByLabel("Person or script").fill("viewer");
   await page.getByLabel("Sources or namespaces").fill("prod.web, prod.finance");
   await page.getByRole("button", { name: "Issue the token" }).click();
   const token = await page.locator(".notice code").innerText();
+  expectedStatuses.push(409);
+  await page.reload();
+  await expect(page.getByRole("alert")).toContainText("its secret is not shown again");
+  await expect(card(page, "Tokens").getByRole("button", { name: "Revoke" })).toHaveCount(1);
 
   const viewer = await browser.newPage();
   await viewer.goto(server.origin);

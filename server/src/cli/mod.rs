@@ -52,7 +52,10 @@ pub(crate) fn run() -> ExitCode {
 
     let name =
         ["USER", "LOGNAME", "USERNAME"].iter().find_map(|key| std::env::var(key).ok().filter(|name| !name.is_empty()));
-    let actor = Actor::unrestricted(name.as_deref().unwrap_or("local user"), Via::CommandLine);
+    let actor = Actor {
+        credential: lakeward_core::local_account(),
+        ..Actor::unrestricted(name.as_deref().unwrap_or("local user"), Via::CommandLine)
+    };
     let arguments = shared_arguments([("config", &config), ("pyiceberg", &pyiceberg)], &set);
     let server = server.filter(|url| !url.trim().is_empty());
     let config =

@@ -135,9 +135,8 @@ pub(crate) fn array_of(values: &[Option<impl Borrow<Value>>], target: &DataType)
         target: &DataType,
         take: impl Fn(&'a Value) -> Option<T>,
     ) -> Result<Vec<Option<T>>, ArrowError> {
-        let fit = |value: &'a Value| {
-            take(value).ok_or_else(|| ArrowError::CastError(format!("a value is not a {target}")))
-        };
+        let fit =
+            |value: &'a Value| take(value).ok_or_else(|| ArrowError::CastError(format!("a value is not a {target}")));
         values.iter().map(|value| value.as_ref().map(|value| fit(value.borrow())).transpose()).collect()
     }
     fn bytes(value: &Value) -> Option<&[u8]> {
