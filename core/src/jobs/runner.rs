@@ -40,6 +40,7 @@ struct JobMonitor<'a> {
     id: JobId,
     running: &'a Running,
     deleted: Mutex<BTreeSet<String>>,
+    shortfall: Mutex<Option<Error>>,
     approved_files: Mutex<WatchedFiles>,
 }
 
@@ -56,11 +57,13 @@ impl Lakeward {
                 id: job.id.clone(),
                 running: &running,
                 deleted: Mutex::default(),
+                shortfall: Mutex::default(),
                 approved_files: Mutex::default(),
             };
             let outcome = monitor
                 .reporting(|| catch_unwind(AssertUnwindSafe(|| lakeward.run(&mut job, &known, &order, &monitor))));
             job.progress = lock(&running.progress).clone();
+            job.error = lock(&monitor.shortfall).take();
             // A job left as running is settled against its table once the lease is free.
             let record = |outcome| {
                 let entry = lakeward.conclude(&mut job, Some(order.confirmation), outcome);
@@ -160,6 +163,8 @@ impl Lakeward {
         outcome: Result<Receipt>,
     ) -> LedgerRecord {
         let error = outcome.as_ref().map_or_else(|error| Some(error.clone()), Receipt::failure);
+        // What the running job has noted stands beside its receipt.
+        let error = error.or(job.error.take());
         job.receipt = outcome.ok();
         let summary = match (&error, &job.receipt) {
             (Some(error), _) => error.to_string(),
@@ -238,6 +243,10 @@ impl Monitor for JobMonitor<'_> {
 
     fn will_clean_up(&self, clean_up: &str) -> Result<()> {
         self.lakeward.0.state.save_clean_up(&self.id, clean_up)
+    }
+
+    fn fell_short(&self, cause: Error) {
+        *lock(&self.shortfall) = Some(cause);
     }
 
     fn deleted(&self, file: &Location) {

@@ -106,6 +106,11 @@ def test_history_log_and_partitions_account_for_every_instant(lakeward, folder, 
 )
 def test_plans_name_sparks_procedure_and_are_never_applied(lakeward, folder, tmp_path, command, procedure):
     copy = writable_copy(folder, tmp_path / "copy")
+    if command[0] == "expire":
+        # A clean keeps the way back from a flagged commit.
+        for entry in lakeward.json("history", copy)["entries"]:
+            if entry.get("commit", {}).get("flags"):
+                lakeward.json("acknowledge", copy, entry["commit"]["id"], "--reason", "expected")
     with left_alone(copy):
         plan = lakeward.json(*command, copy)
         assert procedure in " ".join(plan["procedure"]["statements"])

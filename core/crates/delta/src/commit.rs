@@ -7,7 +7,7 @@ use bytes::Bytes;
 use lakeward_format::plan::Provenance;
 use lakeward_linear::Line;
 use lakeward_model::{ActionKind, Error, ErrorKind, Receipt, Result};
-use lakeward_storage::{Creation, Monitor};
+use lakeward_storage::{Creation, Monitor, Unmonitored};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
@@ -77,7 +77,7 @@ pub(crate) fn commit(
         monitor.proceed()?;
         monitor.committing(&json!(mark).to_string())?;
         if put(&table, &mark, content)? {
-            return Ok(landed(&table, mark));
+            return Ok(landed(&table, mark, monitor));
         }
         tracing::debug!(table = %table.about.folder, retry, "lost a commit race");
     }
@@ -88,11 +88,11 @@ pub(crate) fn commit(
 
 pub(crate) fn settle(table: &Table, mark: &str) -> Result<Option<Receipt>> {
     let mark: Mark = serde_json::from_str(mark).map_err(|cause| Error::unreadable("the job's commit mark", cause))?;
-    Ok((mark.is_ours(table)? == Some(true)).then(|| landed(table, mark)))
+    Ok((mark.is_ours(table)? == Some(true)).then(|| landed(table, mark, &Unmonitored)))
 }
 
-fn landed(table: &Table, Mark { version, mut receipt, .. }: Mark) -> Receipt {
-    receipt.warnings.extend(derived::follow(table, version));
+fn landed(table: &Table, Mark { version, mut receipt, .. }: Mark, monitor: &dyn Monitor) -> Receipt {
+    receipt.warnings.extend(derived::follow(table, version, monitor));
     receipt
 }
 

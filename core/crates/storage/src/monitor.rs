@@ -1,6 +1,6 @@
 //! How a running operation talks to whoever started it.
 
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 
 use crate::Location;
 
@@ -22,6 +22,9 @@ pub trait Monitor: Sync {
 
     /// Called once a file is gone from storage, so that the ledger can name it.
     fn deleted(&self, _file: &Location) {}
+
+    /// Called if a commit has landed without something that readers rely on. The job then fails, with its receipt.
+    fn fell_short(&self, _cause: Error) {}
 
     /// Called before each commit attempt with an opaque mark, by which the table's format can
     /// later tell whether that attempt landed. If this fails, the attempt is not made.

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from harness.cli import APPLY
+from harness.cli import APPLY, FAILED
 from harness.delta.log import now_ms
 from harness.samples import events
 from harness.values import assert_same_rows, multiset
@@ -147,6 +147,17 @@ def test_symlink_manifests_follow_each_commit(table, writer):
         expected = multiset({"folder": folders[row["region"]], "id": row["id"]} for row in table.scan())
         assert_same_rows(through_manifests(table), expected, f"the manifests after {command}")
     assert table.log.state().properties[SYMLINKS] == "true"
+
+
+def test_a_job_fails_if_its_commit_landed_without_the_manifests(table, writer):
+    writer.create(events([0]), events([1])).set_properties({SYMLINKS: "true"})
+    (table.folder / "_symlink_format_manifest").write_text("a file where the folder should be")
+
+    job = table.json("compact", *APPLY, exit_code=FAILED)
+
+    assert (job["state"], job["receipt"]["compact"]["output_files"]) == ("failed", 1)
+    assert "GENERATE" in job["error"]["message"]
+    table.assert_rows(events([0, 1]))
 
 
 def test_a_file_does_not_return_with_a_vector_that_the_manifests_would_hide(table, writer):

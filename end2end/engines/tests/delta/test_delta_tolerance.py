@@ -179,9 +179,10 @@ def test_protected_checkpoints_go_only_with_all_the_history_that_they_protect(ta
     table.assert_spared("clean-log", *AT_ONCE)
     table.apply("rollback", "--to", 1)
     assert table.log.state().properties == protection
+    table.checkpoint()
+    table.clean_log(*AT_ONCE)
+    assert table.log.versions == [4]
     assert_maintained(table, [1])
-    table.apply("clean-log", *AT_ONCE)
-    assert table.log.versions[0] > 3
 
 
 def test_a_file_does_not_return_with_a_vector_after_that_feature_was_dropped(table, writer):

@@ -272,17 +272,18 @@ def test_manifests_checksums_and_checkpoints_are_as_spark_would_leave_them(table
 
 def test_a_table_is_maintained_after_a_feature_was_dropped(table, writer):
     writer.create(COLUMNS, {"enableDeletionVectors": "true"})
-    writer.insert(range(3))
+    # Too small a delete to be flagged, which would keep its files from the vacuum.
+    writer.insert(range(50))
     writer.sql("DELETE FROM {t} WHERE id = 1", "ALTER TABLE {t} DROP FEATURE deletionVectors")
-    writer.insert([3])
+    writer.insert([50])
     assert "checkpointProtection" in table.log.state().protocol["writerFeatures"]
 
     for command in (["compact"], ["expire", *AT_ONCE], ["checkpoint"], ["clean-log", *AT_ONCE]):
         table.apply(*command)
 
     writer.read()
-    writer.insert([4])
-    assert_spark_reads(writer, events([0, 2, 3, 4]))
+    writer.insert([51])
+    assert_spark_reads(writer, events([0, *range(2, 52)]))
 
 
 def test_spark_reads_the_demos_payments_and_their_history(lakeward, spark, demo):

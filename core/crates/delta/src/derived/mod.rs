@@ -6,6 +6,7 @@ mod checksum;
 mod symlink_manifests;
 
 use lakeward_model::{Error, Result, Warning};
+use lakeward_storage::Monitor;
 
 use crate::{actions::Add, replay::Snapshot, table::Table};
 
@@ -23,14 +24,22 @@ pub(crate) fn ensure_can_follow(head: &Snapshot, masked: Option<&Add>) -> Result
 }
 
 /// Called once `version` has landed, with a state from before or after it. The commit stands whatever fails here.
-pub(crate) fn follow(table: &Table, version: i64) -> Vec<Warning> {
+pub(crate) fn follow(table: &Table, version: i64, monitor: &dyn Monitor) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let mut note = |title: &str, outcome: Result<()>, consequence: &str| {
         warnings.extend(outcome.err().map(|error| Warning::new(title, format!("{error} {consequence}"))));
     };
     let regenerate =
         "Athena, Presto and Redshift read the earlier files until you run GENERATE symlink_format_manifest in Spark.";
-    note("The symlink manifests were not updated.", symlink_manifests::renew(table, version), regenerate);
+    let manifests = match symlink_manifests::are_enabled(&table.head) {
+        Ok(true) => symlink_manifests::renew(table).inspect_err(|error| {
+            let message =
+                format!("Version {version} was committed, but its symlink manifests were not written. {error}");
+            monitor.fell_short(Error::failed(message).then(regenerate));
+        }),
+        _ => symlink_manifests::ensure_none_outdated(table, version),
+    };
+    note("The symlink manifests were not updated.", manifests, regenerate);
     note("The version has no checksum file.", checksum::write(table, version), "Readers do without it.");
     note(
         "The checkpoint that was due was not written.",
