@@ -112,7 +112,7 @@ impl Lakeward {
         let data = NoticeData {
             source: record.table.source.clone(),
             table: record.table.name.clone(),
-            table_id: self.0.sources.id_at(&record.table.location),
+            table_id: self.served_id(&record.table),
             summary: record.summary.clone(),
             job: record.job.clone(),
             ..NoticeData::default()

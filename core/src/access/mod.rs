@@ -62,19 +62,6 @@ impl Lakeward {
         on_table(actor, permission, &known).map(|()| known)
     }
 
-    /// Where the tables lie for which the actor has a permission; `None` stands for all, known or not.
-    pub(crate) fn locations(&self, actor: &Actor, permission: Permission) -> Result<Option<Vec<String>>> {
-        somewhere(actor, permission)?;
-        Ok((!actor.may_everywhere(permission)).then(|| {
-            let listing = self.0.sources.listing(Duration::MAX);
-            // A name that somebody has typed for a new table must not open another table's record.
-            let is_new = |table: &KnownTable| listing.tables.iter().all(|listed| listed.folder != table.folder);
-            let all = listing.tables.iter().cloned().chain(self.0.sources.attached().into_iter().filter(is_new));
-            let allowed = all.filter(|table| actor.may(permission, &table.name));
-            allowed.filter_map(|table| table.folder).map(|folder| folder.to_string()).collect()
-        }))
-    }
-
     /// For the values in a job, an approval or an entry.
     pub(crate) fn sees_rows_of(&self, actor: &Actor, table: &TableStamp) -> bool {
         match &table.source {
@@ -83,8 +70,18 @@ impl Lakeward {
         }
     }
 
+    /// On a recorded table, under a name that it has now.
     pub(crate) fn may_at(&self, actor: &Actor, permission: Permission, table: &TableStamp) -> bool {
-        self.locations(actor, permission)
-            .is_ok_and(|allowed| allowed.is_none_or(|allowed| allowed.contains(&table.location)))
+        if actor.may_everywhere(permission) {
+            return true;
+        }
+        let is_there = |known: &&KnownTable| known.folder.as_ref().is_some_and(|folder| folder.as_str() == table.location);
+        let (listing, attached) = (self.0.sources.listing(Duration::MAX), self.0.sources.attached());
+        let mut there: Vec<_> = listing.tables.iter().filter(is_there).collect();
+        // A name that somebody has typed for a new table must not give a say over one that exists.
+        if there.is_empty() {
+            there.extend(attached.iter().filter(is_there));
+        }
+        there.into_iter().any(|known| actor.may(permission, &known.name) && !self.is_another(known, table))
     }
 }

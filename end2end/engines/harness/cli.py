@@ -46,7 +46,11 @@ class Lakeward:
 
     def acknowledge_all(self, *table: object) -> None:
         """Accepts every suspicious change, so that no clean-up keeps the way back from it."""
-        while keys := {each["history_key"] for each in self.json("show", *table)["findings"]} - {None}:
+        while (shown := self.run("--json", "show", *table)).returncode == 0:
+            findings = json.loads(shown.stdout)["findings"]
+            keys = {each["history_key"] for each in findings if each["kind"] == "suspicious_commit"}
+            if not keys:
+                return
             for key in keys:
                 self.json("acknowledge", *table, key, "--reason", "planned")
 

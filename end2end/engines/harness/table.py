@@ -197,6 +197,8 @@ class Table:
 
     def refusal(self, command: str, *options: object, exit_code: int = REFUSED) -> str:
         """Asks for a change that must not happen, and returns the reason given."""
+        if command == "expire":
+            self.lakeward.acknowledge_all(*self.address)
         before = (self.pointer(), self.files())
         message: str = self.json(command, *options, *APPLY, exit_code=exit_code)["error"]["message"]
         assert (self.pointer(), self.files()) == before

@@ -57,6 +57,7 @@ def test_a_file_outside_is_neither_shown_nor_copied_nor_deleted(lakeward, wareho
     assert len(lakeward.scan(*table, "--set", f"lakeward.allowed-locations={warehouse.folder}, {secret.parent}")) == 2
 
     writer.delete("id = 424242")
+    lakeward.acknowledge_all(*table)
     expiry = ["--older-than", "0s", *APPLY]
     lakeward.json("expire", *confined, *expiry, "--delete-outside", exit_code=REFUSED)
     assert secret.exists()
@@ -112,6 +113,7 @@ def test_a_server_expires_no_file_of_a_folder_that_the_table_only_claims(lakewar
     writer.add_files([f"file://{secret}"])
     writer.delete()
     writer.transaction().set_properties({"write.data.path": f"file://{secret.parent}"}).commit_transaction()
+    lakeward.acknowledge_all("db.t", "--catalog", warehouse.uri)
 
     with served(lakeward, warehouse.uri) as api:
         job = api.ended(api.start(table_id(api), "expire", older_than="0s"))

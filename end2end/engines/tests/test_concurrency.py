@@ -63,6 +63,7 @@ def test_a_snapshot_rescued_during_an_expiry_keeps_its_files(warehouse, table, w
     old = table.metadata().head
     rows = table.rows()
     writer.delete("region = 'eu'")
+    table.lakeward.acknowledge_all(*table.address)
     change = writer.manage_snapshots()
     rival = change.create_tag(old, "rescued") if rescue == "tag" else change.rollback_to_snapshot(old)
     race(warehouse, table, rival.commit, "expire", "--older-than", "0s")

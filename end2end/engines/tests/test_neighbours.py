@@ -74,7 +74,7 @@ def test_a_twin_is_found_however_its_path_is_spelt(lakeward, warehouse, spelling
     append(writer, events([1]))
     (warehouse.folder / "link").symlink_to("db")
     warehouse.catalog.register_table("db.twin", writer.metadata_location.replace("/db/t/", spelling))
-    writer.delete()
+    append(writer, events([2]))
     assert "twin" in warehouse.table(lakeward).refusal("expire", "--older-than", "0s")
 
 

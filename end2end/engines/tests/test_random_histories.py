@@ -48,6 +48,7 @@ def test_every_snapshot_keeps_the_rows_of_the_model(lakeward, warehouse, seed):
             rows = rows_at[table.metadata().head]
         elif step == "expire":
             options = ("--older-than", "0s", "--retain-last", chance.randint(1, 4))
+            table.lakeward.acknowledge_all(*table.address)
             if not table.json("expire", *options)["nothing_to_do"]:
                 table.expire(*options)
         rows_at[table.metadata().head] = rows

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.cli import APPLY
+from harness.cli import APPLY, REFUSED
 from harness.delta.table import AT_ONCE, Delta
 from harness.delta.writer import Writer
 from harness.samples import EVENTS, events
@@ -32,7 +32,8 @@ def test_a_wipe_can_be_reverted_after_an_expiry(wiped):
 
     assert outcome.after.metadata.snapshots.keys() == {commits[name] for name in ("before", "bad", "later")}
     assert str(commits["bad"]) in kept_for_undo(outcome.plan)[0]
-    assert "suspicious" in table.refusal("expire", *NOW, "--snapshot-id", commits["before"])
+    refusal = table.json("expire", *NOW, "--snapshot-id", commits["before"], exit_code=REFUSED)
+    assert "suspicious" in refusal["error"]["message"]
     table.change("revert", commits["bad"])
     table.assert_rows(events([*range(10), 20]))
     assert table.apply("expire", *NOW).after.metadata.snapshots.keys() == {table.metadata().head}
@@ -92,7 +93,7 @@ def test_a_wipe_can_be_reverted_after_a_vacuum(delta):
 
     assert outcome.vanished == delta.log.needed(0)
     assert "version 2" in kept_for_undo(outcome.plan)[0]
-    delta.assert_spared("expire", *AT_ONCE)
+    assert delta.json("expire", *AT_ONCE)["nothing_to_do"]
     delta.json("revert", 2, *APPLY)
     delta.assert_rows(events([*range(10, 20), 30]))
 
@@ -123,5 +124,6 @@ def test_a_log_clean_up_keeps_the_commits_beside_which_a_load_is_too_large(lakew
     writer.append(events(range(100, 200)))
     delta = Delta(lakeward, writer.location)
 
-    assert "way back" in delta.json("clean-log", *AT_ONCE)["summary"]
-    delta.assert_spared("clean-log", *AT_ONCE)
+    plan = delta.json("clean-log", *AT_ONCE)
+
+    assert (plan["nothing_to_do"], "way back" in plan["summary"]) == (True, True)

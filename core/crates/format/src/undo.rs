@@ -12,7 +12,8 @@ pub struct WayBack {
     title: String,
     /// What `acknowledge` takes.
     key: String,
-    commit: Option<i64>,
+    /// The last snapshot of the change, if it made one.
+    pub commit: Option<i64>,
 }
 
 /// A new writer alone is nothing to take back, and neither is a change whose earlier state is gone already.

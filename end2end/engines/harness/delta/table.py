@@ -129,7 +129,8 @@ class Delta:
         return message
 
     def assert_spared(self, command: str, *options: object) -> None:
-        """The command may be refused or find nothing to do, but it changes no file."""
+        """The command may be refused or find nothing to do, but it changes no file, and not for an open flag's sake."""
+        self.lakeward.acknowledge_all(self.folder)
         before = self.files()
         result = self.lakeward.run(command, self.folder, *options, *APPLY)
         assert result.returncode in (0, REFUSED), result.stderr

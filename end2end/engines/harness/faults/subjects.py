@@ -16,6 +16,9 @@ from harness.samples import EVENTS, events
 from harness.values import multiset
 from harness.warehouse import append
 
+#: With the last, deleting one row is no suspicious change, whose way back a clean-up would keep.
+LOADS = [events([0]), events([1]), events([2, *range(100, 120)])]
+
 
 class Folder:
     """Local or in a bucket."""
@@ -51,7 +54,7 @@ class Iceberg(Folder):
         self.catalog, self.address = catalog, address
         writer = catalog.create_table("db.t", EVENTS, location)
         writer.update_spec().add_identity("region").commit()
-        self.commits = [append(writer, events([row])) for row in range(3)]
+        self.commits = [append(writer, rows) for rows in LOADS]
         writer.delete("id = 0")
         head = writer.refs()["main"].snapshot_id
         writer.manage_snapshots().create_branch(head, "side").create_tag(head, "kept").commit()
@@ -83,7 +86,7 @@ class Delta(Folder):
     ) -> None:
         super().__init__(io, str(location))
         self.writer, self.address = Writer(location, storage), address
-        self.writer.create(events([0]), events([1]), events([2]), by=["region"]).delete("id = 0")
+        self.writer.create(*LOADS, by=["region"]).delete("id = 0")
         self.save()
 
     def meaning(self) -> object:

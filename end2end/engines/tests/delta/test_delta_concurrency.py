@@ -79,6 +79,7 @@ def test_a_planned_optimize_survives_an_append(table, writer):
 
 def test_a_planned_vacuum_spares_what_a_restore_brought_back(table, writer):
     writer.create(events([0]), events([1])).delete("id = 1")
+    table.lakeward.acknowledge_all(table.folder)
     plan = table.json("expire", *AT_ONCE)
     assert not plan["nothing_to_do"]
     writer.open().restore(1)

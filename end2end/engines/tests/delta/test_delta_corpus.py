@@ -87,11 +87,14 @@ def test_an_optimize_can_be_restored_away_from_a_checkpoint(copy):
 
 @tables(lambda table: is_maintained(table) and table["snapshots"] > 1)
 @pytest.mark.parametrize("command", ["rollback", "revert"])
-def test_the_last_change_of_files_is_undone_unless_its_tombstones_are_too_old(copy, command):
+def test_the_last_change_of_files_is_undone_however_old_its_tombstones_are(copy, command):
     log = copy.log
     last = max(version for version in log.versions if log.actions(version, "add") + log.actions(version, "remove"))
     if log.needed(last - 1) - log.needed():
-        assert "retention" in copy.refusal(command, *(["--to", last - 1] if command == "rollback" else [last])).lower()
+        # The files come back as copies, which no running vacuum can have listed.
+        rows, earlier = copy.rows(last - 1), log.needed(last - 1) - log.needed()
+        copy.apply(command, *(["--to", last - 1] if command == "rollback" else [last]))
+        assert (copy.rows(), log.needed() & earlier) == (rows, set())
     elif command == "rollback":
         copy.restore(last - 1)
     else:

@@ -21,6 +21,7 @@ use crate::{
     inventory::{Inventory, totals},
     manifest::{DataFile, Entry},
     producer::NewSnapshot,
+    spec::snapshot::REPAIR,
 };
 
 const TITLE: &str = "Drop dead entries";
@@ -72,7 +73,8 @@ pub(super) fn plan(table: &Table, branch: Option<&str>) -> Result<Draft> {
         )
     };
     let branch = branch.to_owned();
-    Ok(Draft::new(0, fingerprint, preview, move |base, summary, monitor| {
+    Ok(Draft::new(0, fingerprint, preview, move |base, mut summary, monitor| {
+        summary.insert(REPAIR.to_owned(), "true".to_owned());
         let change = NewSnapshot { removed: dead.clone(), ..NewSnapshot::new("delete", &branch, summary) };
         let validate = |latest: &Table| match dead_entries(latest, &branch)? {
             (now, _) if now == dead => Ok(()),

@@ -10,6 +10,8 @@ pub(crate) const MAIN: &str = "main";
 /// Summary keys of our own, each with the id of a snapshot.
 pub(crate) const REVERTED: &str = "lakeward.reverted-snapshot-id";
 pub(crate) const RESTORED: &str = "lakeward.restored-snapshot-id";
+/// Marks a commit that only drops entries whose files are lost.
+pub(crate) const REPAIR: &str = "lakeward.repair";
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -67,10 +67,12 @@ pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest
     if !expiry.retention.expiring.is_empty() {
         expiry.find_files(table).map_err(|cause| {
             let is_damage = !lakeward_storage::is_out_of_reach(&cause.message);
-            let advice = if is_damage {
+            let advice = if !is_damage {
+                "`lakeward doctor` tries the source."
+            } else if expiry.retention.held_for_undo.is_empty() {
                 "Restore that file, or roll back to a whole snapshot."
             } else {
-                "`lakeward doctor` tries the source."
+                "Restore that file, roll back to a whole snapshot, or acknowledge the suspicious change for which earlier snapshots stay."
             };
             Error::refused(format!(
                 "{cause} So it is not certain which files are still needed, and nothing can be expired. {advice}"

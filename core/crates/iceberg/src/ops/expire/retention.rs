@@ -14,7 +14,7 @@ use crate::{
     inspect::Commits,
     spec::{
         metadata::TableMetadata,
-        snapshot::{MAIN, SnapshotRef},
+        snapshot::{MAIN, REPAIR, SnapshotRef},
     },
 };
 
@@ -189,6 +189,9 @@ impl Retention {
     fn keep_ways_back(&mut self, metadata: &TableMetadata, mut ways: Vec<WayBack>) {
         let main: Vec<_> = metadata.head_id().iter().flat_map(|head| metadata.ancestry(*head)).map(|s| s.id).collect();
         let depths: HashMap<_, _> = main.iter().enumerate().map(|(depth, id)| (*id, depth)).collect();
+        // The snapshots before a repair lack files, so there is no way back to them.
+        let is_repair = |id: i64| metadata.snapshot(id).is_some_and(|snapshot| snapshot.text(REPAIR).is_some());
+        ways.retain(|way| !way.commit.is_some_and(is_repair));
         ways.sort_by_key(|way| depths.get(&way.before));
         let mut reached = 0;
         for way in ways {
