@@ -75,7 +75,8 @@ impl Lakeward {
         if actor.may_everywhere(permission) {
             return true;
         }
-        let is_there = |known: &&KnownTable| known.folder.as_ref().is_some_and(|folder| folder.as_str() == table.location);
+        let is_there =
+            |known: &&KnownTable| known.folder.as_ref().is_some_and(|folder| folder.as_str() == table.location);
         let (listing, attached) = (self.0.sources.listing(Duration::MAX), self.0.sources.attached());
         let mut there: Vec<_> = listing.tables.iter().filter(is_there).collect();
         // A name that somebody has typed for a new table must not give a say over one that exists.
