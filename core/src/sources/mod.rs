@@ -173,14 +173,6 @@ impl Sources {
         if names.is_empty() { by_place.collect() } else { names }
     }
 
-    /// The id of the table in a folder, if one of the sources has it.
-    pub(crate) fn id_at(&self, location: &str) -> Option<TableId> {
-        let listing = self.listing_at_hand();
-        let table =
-            listing.tables.iter().find(|table| table.folder.as_ref().is_some_and(|folder| folder.as_str() == location));
-        table.map(|table| table.name.id.clone())
-    }
-
     /// The store of the source whose folder holds a place, or else that of the shared properties.
     pub(crate) fn store_at(&self, place: &Location) -> &Store {
         self.context_at(place).store()

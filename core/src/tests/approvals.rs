@@ -120,11 +120,11 @@ fn an_approval_binds_the_request_and_the_snapshot_behind_its_target() {
 }
 
 #[test]
-fn a_rejected_or_expired_approval_allows_nothing() {
+fn a_withdrawn_or_expired_approval_allows_nothing() {
     let guarded = Guarded::new("*");
     let (withdrawn, late) = (guarded.approved(None), guarded.approved(None));
     guarded.lakeward.decide(&author(), withdrawn.approval.as_ref().unwrap(), Verdict::Reject, "not needed").unwrap();
-    assert!(guarded.refusal(&withdrawn).contains("it is rejected"));
+    assert!(guarded.refusal(&withdrawn).contains("it is withdrawn"));
     guarded.clock.advance(DAY_MS);
     assert!(guarded.refusal(&late).contains("it is expired"));
 }
@@ -154,6 +154,7 @@ fn a_table_that_is_named_by_its_folder_needs_approval_while_the_guarded_source_i
             crate::SourceSettings { name: Some("prod".into()), uri: site.text("catalog.db"), ..Default::default() };
         let access = Access {
             approvals: vec![ApprovalRule { actions: Vec::new(), on: scope.parse().unwrap() }],
+            sources: vec![prod.clone()],
             ..Access::default()
         };
         let settings = Settings { sources: Vec::new(), named_sources: vec![prod], access, ..site.settings() };

@@ -183,7 +183,7 @@ fn rules(server: &Server) -> Vec<Rule> {
         "jobs job job_progress approvals approval verify_ledger ledger",
         json!({"paging": paging, "job": job, "id": approval, "query": LedgerQuery::default()}),
     );
-    function(&[Auditor], "lineage", json!({"table": TABLE, "query": LineageQuery::Commit(head)}));
+    function(&[Auditor], "lineage audited_table", json!({"table": TABLE, "query": LineageQuery::Commit(head)}));
     function(
         &[Operator],
         "plan start_job ask_approval cancel_job acknowledge decide places name_new_table",

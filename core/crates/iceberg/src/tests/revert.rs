@@ -201,20 +201,20 @@ fn rows_that_are_back_because_their_delete_was_dropped_are_not_doubled() {
 #[test]
 fn a_deletion_anywhere_stands_in_the_way_until_it_is_taken_back() {
     let deletions: [Writer; 3] = [
-        |lake| lake.delete_where("id = 1"),
+        |lake| lake.delete_where("id = 3"),
         |lake| lake.drop_partition("b"),
-        |lake| lake.delete_ids(&lake.data_in("b")[0], [1]),
+        |lake| lake.delete_ids(&lake.data_in("b")[0], [3]),
     ];
     for version in [2, 3] {
         for delete in deletions {
             let lake = Lake::in_folder(&definition(version));
             lake.append([1]);
-            lake.write(&rows_in("b", [1, 2]));
+            lake.write(&rows_in("b", [2, 3]));
             let bad = lake.drop_partition("a");
             let erasure = delete(&lake);
             lake.assert_refuses(&revert(bad), &format!("because snapshot {erasure}"));
             let undoing = lake.commit(&revert(erasure));
-            assert!(lake.plan(&revert(bad)).is_ok());
+            assert_eq!(lake.plan(&revert(bad)).err(), None);
             lake.commit(&revert(undoing));
             lake.assert_refuses(&revert(bad), &format!("because snapshot {erasure}"));
         }

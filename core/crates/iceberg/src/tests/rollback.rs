@@ -192,7 +192,7 @@ fn undo_lists_the_newer_commits_that_it_drops_and_ends_with_expiry() {
         at_ms,
         dropped_commits: true,
     };
-    let annotations = Annotations { rollbacks: vec![past], ..Annotations::default() };
+    let annotations = Annotations { rollbacks: vec![past], ..super::lake::alone() };
     let plan = |request: &Request| lake.table().plan(request, &annotations, &Confirmation::default());
     let undo = Request::Undo { job: job.clone() };
     let newer = lake.append([3]);
