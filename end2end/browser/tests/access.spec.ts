@@ -45,13 +45,11 @@ test("read-only refuses a form from before a restart, and records that", async (
   await openTable(page, "orders");
   await page.goto(`${page.url()}/expire?older_than=0s`);
   const planUrl = page.url().replace(writable.origin, readOnly.origin);
-  const form = await card(page, "Confirm")
-    .locator("form")
-    .evaluate((element) => element.outerHTML);
+  const form = await page.locator("main form", { has: card(page, "Confirm") }).evaluate((element) => element.outerHTML);
 
   await page.goto(readOnly.origin);
   await page.locator("main").evaluate((main, html) => {
-    main.innerHTML = `<section aria-label="Confirm">${html}</section>`;
+    main.innerHTML = html;
   }, form);
   await expect(page.locator("main form")).toHaveJSProperty("action", planUrl);
   await confirm(page, "Sent to a read-only server");

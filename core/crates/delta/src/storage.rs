@@ -52,7 +52,7 @@ pub(crate) fn report(table: &Table, annotations: &Annotations) -> Result<Storage
             Fate::Foreign,
             ShareKind::Other,
             "Hidden, new or another table's",
-            "are hidden, too new to judge, or needed by another table or a symlink manifest, so a vacuum leaves them",
+            "are hidden, too new to judge, or needed by another table or reader, so a vacuum leaves them",
         ),
     ];
     let (mut shares, mut explanations) = (Vec::new(), Vec::new());

@@ -72,11 +72,19 @@ impl Likeness {
             return Ok(None);
         }
         let compare = |key: &[String], among: &[RowRole]| self.compare(key, among, read, memory_bytes);
+        // A leaving row cancels an arriving one with its key, though it may be another version of that row.
+        let by_key_or_values = |key: &[String], among: &[RowRole]| -> Result<Option<Doubles>> {
+            let by_key = compare(key, among)?;
+            if by_key.found.rows == 0 && by_key.any_leaves && !key.is_empty() {
+                return Ok(compare(&[], among)?.doubles());
+            }
+            Ok(by_key.doubles())
+        };
         if !self.identifiers.is_empty() {
-            return Ok(compare(&self.identifiers, &[RowRole::Newer, RowRole::NewerElsewhere])?.doubles());
+            return by_key_or_values(&self.identifiers, &[RowRole::Newer, RowRole::NewerElsewhere]);
         }
         let key = self.find_key(read)?;
-        let beside = compare(&key, &[RowRole::Newer])?.doubles();
+        let beside = by_key_or_values(&key, &[RowRole::Newer])?;
         let Some(column) = key.last().filter(|_| beside.is_none() && self.spans_partitions) else { return Ok(beside) };
 
         // A table that is partitioned by the day of loading gets its rows back in another partition. One that
@@ -114,7 +122,7 @@ impl Likeness {
         }
 
         let found = Doubles { rows: 0, key: key.to_vec(), commit: None };
-        let mut comparison = Comparison { found, key_repeats: false };
+        let mut comparison = Comparison { found, key_repeats: false, any_leaves: false };
         let (mut current, mut tally) = (Vec::new(), Tally::default());
         sorter.drain(|hash, payload| {
             if hash != current {
@@ -184,6 +192,8 @@ struct Comparison {
     found: Doubles,
     /// Among the arriving rows.
     key_repeats: bool,
+    /// A leaving row has the key of an arriving one.
+    any_leaves: bool,
 }
 
 impl Comparison {
@@ -191,6 +201,7 @@ impl Comparison {
         let [arriving, leaving, present] = tally.counts;
         let doubled = arriving.saturating_sub(leaving).min(present);
         self.key_repeats |= arriving > 1;
+        self.any_leaves |= arriving > 0 && leaving > 0;
         if doubled > 0 {
             self.found.rows += doubled;
             self.found.commit = self.found.commit.max(tally.commit);

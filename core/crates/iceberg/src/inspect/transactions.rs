@@ -147,6 +147,14 @@ impl<'a> Files<'a> {
         let at = self.log.partition_point(|file| file.timestamp_ms < parent.timestamp_ms);
         let written_ms = self.log.get(at).map(|file| file.timestamp_ms);
         if written_ms.is_some_and(|written_ms| written_ms < child.timestamp_ms) {
+            // Somebody else may have committed a tag or a property meanwhile. Java would have made its snapshots anew.
+            let may_be_anothers = written_ms != Some(parent.timestamp_ms)
+                && at > 0
+                && parent.text("iceberg-version").is_none()
+                && has_one_writer(parent, child);
+            if may_be_anothers && self.verdict_by_contents(at - 1, parent, child) == Committed::Together {
+                return Committed::Together;
+            }
             return Committed::Separately;
         }
         if at == 0 {

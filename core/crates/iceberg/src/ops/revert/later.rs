@@ -231,11 +231,13 @@ impl Later {
         {
             self.entangled.insert(commit.id, "and may have copied rows that it added");
         }
+        let parts = transactions.around(commit.id).unwrap_or_default();
+        let adds_data = !new_data.is_empty() || parts.iter().any(|part| part.count("added-data-files") > Some(0));
         // Rows that the commit only added may be deleted later. Once they are copied or updated, they cannot be told apart.
         if let Some((path, _)) = losing
             .iter()
             .find(|(path, _)| self.added.contains_key(path))
-            .filter(|_| returns_rows || is_rewrite || !new_data.is_empty())
+            .filter(|_| returns_rows || is_rewrite || adds_data)
         {
             return Ok(Some(format!(
                 "{} {path}, which it added",
