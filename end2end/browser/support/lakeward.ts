@@ -83,6 +83,14 @@ export class Lakeward {
     return this.run<{ secret: string }>("token", "issue", name, "--grant", grants).secret;
   }
 
+  /** So that no clean-up keeps the way back from a suspicious change. */
+  acknowledgeAll(table: string): void {
+    const { findings } = this.run<{ findings: { history_key: string | null }[] }>("show", table);
+    for (const key of new Set(findings.flatMap((finding) => finding.history_key ?? []))) {
+      this.run("acknowledge", table, key, "--reason", "Planned");
+    }
+  }
+
   show(table: string, at?: string): Summary {
     return this.run("show", table, ...(at ? ["--at", at] : []));
   }

@@ -17,10 +17,7 @@ test("an auditor traces an expired commit, and exports the evidence", async ({
   expectedStatuses.push(401);
   const commits = lakeward.commits(demo.customers);
   const first = commits.at(-1)!.id;
-  const { findings } = lakeward.run<{ findings: { history_key: string | null }[] }>("show", demo.customers);
-  for (const key of new Set(findings.flatMap((finding) => finding.history_key ?? []))) {
-    lakeward.run("acknowledge", demo.customers, key, "--reason", "Planned");
-  }
+  lakeward.acknowledgeAll(demo.customers);
   lakeward.run("expire", demo.customers, "--older-than", "0s", "--apply", "--reason", "Retention is over");
   await serve(...configured(lakeward, demo.warehouse));
   await become(page, lakeward.token("auditor", "auditor@prod.sales"));

@@ -58,6 +58,7 @@ test("optimizing keeps every row, and a forced vacuum frees the old files", asyn
   expect(after.data_files).toBeLessThan(before.data_files / 2);
   expect(sorted(lakeward.rows(demo.payments))).toEqual(rows);
 
+  lakeward.acknowledgeAll(demo.payments);
   await openTable(page, "payments");
   await follow(page.locator(".page-heading"), "Vacuum…");
   await page.getByLabel("Older than").fill("0s");

@@ -161,3 +161,18 @@ def test_a_branchs_reload_is_not_picked_without_its_delete(iceberg):
     append(iceberg.writer, EU, "side")
 
     assert "would double rows" in iceberg.table.refusal("cherry-pick", "side")
+
+
+@pytest.mark.parametrize("format_", ["iceberg", "delta"])
+def test_a_reload_stops_the_revert_of_an_update_that_kept_the_keys(lakeward, warehouse, tmp_path, format_):
+    spoiled = [row | {"note": None} for row in EU]
+    if format_ == "iceberg":
+        lake = IcebergLake(lakeward, warehouse, EU, ())
+        lake.writer.overwrite(pa.Table.from_pylist(spoiled, EVENTS.as_arrow()))
+        mistake = lake.writer.current_snapshot().snapshot_id
+    else:
+        lake = DeltaLake(lakeward, tmp_path / "delta", EU, ())
+        mistake = lake.writer.append(spoiled, mode="overwrite")
+    lake.append(EU)
+
+    assert "would double rows" in lake.table.refusal("revert", mistake)

@@ -136,3 +136,21 @@ def test_a_transaction_on_a_branch_is_picked_whole_or_not_at_all(table, writer):
     assert "transaction" in table.refusal("cherry-pick", "replaced")
     table.change("cherry-pick", "loaded")
     table.assert_rows(ROWS + events([30, 31, 99]))
+
+
+def test_a_tag_that_lands_during_an_overwrite_does_not_split_it(table, writer):
+    first = writer.current_snapshot().snapshot_id
+    with writer.transaction() as transaction:
+        transaction.delete("id >= 0")
+        table.json("tag", "nightly", "--at", first, *APPLY)
+        transaction.append(arrow(changed(ROWS)))
+
+    assert open_flags(table) == []
+    table.json("revert", writer.refresh().current_snapshot().snapshot_id, *APPLY)
+    table.assert_rows(ROWS)
+
+
+def test_an_overwrite_that_copied_the_rows_of_a_bad_load_stops_its_revert(table, writer):
+    bad = append(writer, events([50]))
+    writer.overwrite(writer.scan().to_arrow())
+    assert "which it added" in table.refusal("revert", bad)
