@@ -15,6 +15,7 @@ from harness.cli import Lakeward
 from harness.metadata import Metadata, local_path
 from harness.offline import pyiceberg_properties
 from harness.table import Table
+from harness.values import Rows, multiset
 
 #: Engines that share a catalog file must agree on its name.
 CATALOG_NAME = "shared"
@@ -64,3 +65,15 @@ def append(writer: Writer, rows: Iterable[Mapping[str, Any]], branch: str = "mai
     writer.refresh()
     writer.append(pa.Table.from_pylist(list(rows), writer.schema().as_arrow()), branch=branch)
     return writer.refs()[branch].snapshot_id
+
+
+def rows(writer: Writer) -> Rows:
+    """As PyIceberg reads the table now."""
+    return multiset(writer.refresh().scan().to_arrow().to_pylist())
+
+
+def sources(folder: Path, **uris: object) -> list[object]:
+    """Writes a configuration with these sources, and returns the options that name it."""
+    config = folder / "lakeward.toml"
+    config.write_text("".join(f'[sources.{name}]\nuri = "{uri}"\n' for name, uri in uris.items()))
+    return ["--config", config]

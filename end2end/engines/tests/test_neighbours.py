@@ -9,17 +9,7 @@ from harness.folders import backdate
 from harness.metadata import local_path
 from harness.samples import EVENTS, events
 from harness.values import multiset
-from harness.warehouse import Warehouse, append
-
-
-def rows(writer):
-    return multiset(writer.refresh().scan().to_arrow().to_pylist())
-
-
-def sources(folder, **uris):
-    config = folder / "lakeward.toml"
-    config.write_text("".join(f'[sources.{name}]\nuri = "{uri}"\n' for name, uri in uris.items()))
-    return ["--config", config]
+from harness.warehouse import Warehouse, append, rows, sources
 
 
 @pytest.mark.parametrize("command", ["expire", "orphans"])

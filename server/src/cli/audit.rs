@@ -18,7 +18,7 @@ use super::{
     Invocation,
     args::{Audit, Log, Selection, Table},
     now_ms,
-    output::Text,
+    output::{Text, exit_status},
 };
 use crate::api::{
     BackUp, Backend, Evidence, ExportEvidence, Ledger, ResolveRecordedName, RotateKey, SealLedger, ShowKey, ShowLedger,
@@ -149,7 +149,7 @@ impl Invocation {
             text.paragraph("Warnings", &report.warnings);
             text.paragraph("Problems", &report.problems);
         })?;
-        Ok(verdict(report.problems.is_empty()))
+        Ok(exit_status(report.problems.is_empty()))
     }
 
     fn export(&self, selection: Selection, output: &Path, exact: bool) -> Result<ExitCode> {
@@ -177,7 +177,7 @@ impl Invocation {
                 );
             }
         })?;
-        Ok(verdict(coverage.unreached.is_empty()))
+        Ok(exit_status(coverage.unreached.is_empty()))
     }
 
     fn verify_file(&self, file: &Path, trusted: &[String]) -> Result<ExitCode> {
@@ -191,7 +191,7 @@ impl Invocation {
             });
             result.coverage.iter().for_each(|coverage| describe_coverage(text, coverage));
         })?;
-        Ok(verdict(result.broken.is_none()))
+        Ok(exit_status(result.broken.is_none()))
     }
 
     fn verify_chain(&self, checkpoints: Option<String>, trusted: &[String]) -> Result<ExitCode> {
@@ -216,7 +216,7 @@ impl Invocation {
                 });
             }
         })?;
-        Ok(verdict(verification.broken.is_none()))
+        Ok(exit_status(verification.broken.is_none()))
     }
 
     fn copied(&self, verb: &str, verification: &Verification, note: &str) -> Result<ExitCode> {
@@ -228,12 +228,8 @@ impl Invocation {
             text.line(note);
             text.paragraph("The chain is broken", &verification.broken);
         })?;
-        Ok(verdict(verification.broken.is_none()))
+        Ok(exit_status(verification.broken.is_none()))
     }
-}
-
-fn verdict(holds: bool) -> ExitCode {
-    if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 fn describe_entry(text: &mut Text, LedgerEntry { record, table_name, .. }: &LedgerEntry) {

@@ -106,7 +106,7 @@ def iceberg_changes(commits: list[int], rows: Path) -> dict[str, list[object]]:
         "fast-forward": ["fast-forward", "main", "side"],
         "hold": ["hold", "case-1"],
         "orphans": ["orphans", "--older-than", "0s", "--force"],
-        "restore": ["restore", "--to", commits[1], "--partition", "region=eu"],
+        "restore": ["restore", "--to", commits[1], "--partition", "region=eu", "--ignore-later-changes"],
         "revert": ["revert", commits[1]],
         "rewrite-manifests": ["rewrite-manifests"],
         "rollback": ["rollback", "--to", commits[1]],

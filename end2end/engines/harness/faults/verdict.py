@@ -79,6 +79,9 @@ class Change:
         assert state in (*HAS_LANDED, "unknown")
         if exit_code == 0:
             assert (state, json.loads(self.printed)["state"]) == ("done", "done")
+        if self.old != self.new and state == "failed" and jobs[0]["receipt"]:
+            assert (meaning, exit_code == 0) == (self.new, False), "a job that fails after its commit has a receipt"
+            return
         if self.old != self.new:
             has_landed = meaning == self.new
             assert HAS_LANDED.get(state, has_landed) == has_landed, f"the job is {state}: {self.complaint}"
