@@ -70,7 +70,8 @@ impl Lakeward {
     }
 
     pub(super) fn sync_one(&self, actor: &Actor, subject: &Subject, rehash: bool) -> Result<Round> {
-        let looks = subject.live.iter().map(|known| (known.clone(), self.record_news(actor, known, rehash, None))).collect();
+        let looks =
+            subject.live.iter().map(|known| (known.clone(), self.record_news(actor, known, rehash, None))).collect();
         let mut open = self.0.state.open_namings()?;
         open.retain(|naming| subject.namings.iter().any(|own| own.address == naming.address));
         let mut round = Round::default();

@@ -65,7 +65,11 @@ test.describe("without the islands, which are the same for every table and slow 
   });
 
   for (const { format, title, total, files, commits, tabs } of FORMATS) {
-    test(`every page renders for each ${title} corpus table, in its own words`, async ({ page, serve, expectedStatuses }) => {
+    test(`every page renders for each ${title} corpus table, in its own words`, async ({
+      page,
+      serve,
+      expectedStatuses,
+    }) => {
       expectedStatuses.push(409);
       test.skip(!corpus, "LAKEWARD_CORPUS is not set.");
       test.setTimeout(1_200_000);
@@ -86,7 +90,9 @@ test.describe("without the islands, which are the same for every table and slow 
           // A diff or a search is refused where it meets log files, also those that have been compacted since.
           const readsRows = !table.features.includes("mor");
           const visited = await visitEveryPage(page, url, check, readsRows);
-          expect(visited).toEqual(expect.arrayContaining([...tabs, "file", "snapshot", ...(readsRows ? ["diff"] : [])]));
+          expect(visited).toEqual(
+            expect.arrayContaining([...tabs, "file", "snapshot", ...(readsRows ? ["diff"] : [])]),
+          );
           expect(visited).not.toContain("refs");
           await page.goto(`${url}/rows?count=1`);
           if (table.log_files) await expect(page.getByRole("alert")).toContainText("log file");

@@ -121,7 +121,10 @@ impl Baseline {
             undone: None,
         });
         self.largest_loss = self.largest_loss.max(lost);
-        if share >= NOTABLE_SHARE / 2.0 && evidence.is_precedent(flag.as_ref()) && !self.remembered.contains(&evidence.id) {
+        if share >= NOTABLE_SHARE / 2.0
+            && evidence.is_precedent(flag.as_ref())
+            && !self.remembered.contains(&evidence.id)
+        {
             self.loss_shares.push(share);
         }
         flag

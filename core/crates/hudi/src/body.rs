@@ -77,7 +77,8 @@ impl Body {
 
     /// About how many bytes it holds.
     pub(crate) fn weight(&self) -> usize {
-        (self.writes.len() + self.replaced.len() + self.deleted_paths.len() + 1) * 400 + self.extra.values().map(String::len).sum::<usize>()
+        (self.writes.len() + self.replaced.len() + self.deleted_paths.len() + 1) * 400
+            + self.extra.values().map(String::len).sum::<usize>()
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lakeward_format::{observe::*, schemas};
 use lakeward_model::{
-    Change, Column, Error, Format, Observation, RecordedColumn, RecordedCommit, RecordedRows, RefKind, Result, SnapshotId,
-    secrets::shown_pairs,
+    Change, Column, Error, Format, Observation, RecordedColumn, RecordedCommit, RecordedRows, RefKind, Result,
+    SnapshotId, secrets::shown_pairs,
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};

@@ -105,8 +105,9 @@ impl Past {
     /// One for each step.
     pub fn commits(&self, annotations: &Annotations) -> Vec<Commit> {
         let undone = self.undone();
-        let is_measurable = |id| self.position(id).and_then(|at| self.parent_of(at)).is_some_and(|parent| parent.has_state);
-let mut baseline = Baseline::remembering(annotations, is_measurable);
+        let is_measurable =
+            |id| self.position(id).and_then(|at| self.parent_of(at)).is_some_and(|parent| parent.has_state);
+        let mut baseline = Baseline::remembering(annotations, is_measurable);
         let describe = |(at, step): (usize, &Step)| {
             let (parent, writer) = (self.parent_of(at), step.writer());
             let is_remedy = step.restores.or(step.reverts).is_some();
@@ -114,7 +115,7 @@ let mut baseline = Baseline::remembering(annotations, is_measurable);
             let outsider = Some(&writer).filter(|_| !step.summary.contains_key("lakeward.actor") && !is_remedy);
             let rows_estimated = step.changes_log_files();
             let flags = baseline.judge(&Evidence {
-id: step.id,
+                id: step.id,
                 change,
                 rows_estimated,
                 rows_before: parent.and_then(|parent| parent.change?.total_rows),

@@ -102,9 +102,8 @@ impl Inspector {
 
     fn describe_changes<'a>(&self, added: Vec<Listed<'a>>, removed: Vec<Listed<'a>>, paging: Paging) -> FileChanges {
         let partitions: BTreeSet<_> = added.iter().chain(&removed).map(|listed| &listed.entry.file.partition).collect();
-        let pairs = partitions
-            .iter()
-            .map(|p| self.table.metadata.spec_of(p).map(|spec| spec.pairs(p)).unwrap_or_default());
+        let pairs =
+            partitions.iter().map(|p| self.table.metadata.spec_of(p).map(|spec| spec.pairs(p)).unwrap_or_default());
         let shared = pairs.reduce(|shared, pairs| shared.into_iter().filter(|pair| pairs.contains(pair)).collect());
         let [(added_totals, added), (removed_totals, removed)] = [added, removed].map(|mut files| {
             files.sort_by_key(|listed| (&listed.entry.file.partition, &listed.entry.file.path));

@@ -179,7 +179,7 @@ impl<'a> Commits<'a> {
 
     fn judge(&self) -> HashMap<i64, Vec<Flag>> {
         let is_measurable = |id| self.metadata.snapshot(id).is_some_and(|last| self.before(last).is_some());
-let (mut baseline, mut judged) = (Baseline::remembering(self.annotations, is_measurable), HashMap::new());
+        let (mut baseline, mut judged) = (Baseline::remembering(self.annotations, is_measurable), HashMap::new());
         for last in self.changes().filter(|snapshot| !snapshot.is_remedy()) {
             let parts = self.transactions.around(last.id).map_or_else(|| vec![last], <[_]>::to_vec);
             let acknowledged =
@@ -194,7 +194,7 @@ let (mut baseline, mut judged) = (Baseline::remembering(self.annotations, is_mea
             }
             let outsider = (!last.summary.contains_key("lakeward.actor")).then(|| writer(last));
             let flags = baseline.judge(&Evidence {
-id: last.id,
+                id: last.id,
                 change: change_of(&counted),
                 rows_estimated: self.is_estimate(&counted),
                 rows_before: self.before(last).and_then(|before| before.count("total-records")),

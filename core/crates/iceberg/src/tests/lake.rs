@@ -292,7 +292,8 @@ impl Lake {
         if matches!(request, Request::Expire(_)) {
             let snapshots = table.metadata.snapshots.iter().map(|snapshot| snapshot.id.to_string());
             let schemas = table.metadata.schemas.iter().map(|schema| format!("schema-{}", schema.schema_id));
-            let accepted = lakeward_model::Acknowledgement { by: "test".into(), at_ms: i64::MAX, reason: "planned".into() };
+            let accepted =
+                lakeward_model::Acknowledgement { by: "test".into(), at_ms: i64::MAX, reason: "planned".into() };
             annotations.acknowledgements = snapshots.chain(schemas).map(|key| (key, accepted.clone())).collect();
         }
         table.plan(request, &annotations, confirmation)
