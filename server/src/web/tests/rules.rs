@@ -78,7 +78,7 @@ fn rules(server: &Server) -> Vec<Rule> {
     let of_table = "trend history schemas partitioning partitions files manifests log file-groups properties metadata \
                     check storage snapshots/{snapshot} expired-commits upkeep";
     let of_table = of_table.split(' ').map(|name| format!("tables/{{table}}/{name}")).collect::<Vec<_>>().join(" ");
-    let reads: [(&[Permission], &str, &str); 16] = [
+    let reads: [(&[Permission], &str, &str); 18] = [
         (&[Viewer], "tables fleet pauses tables/{table}", ""),
         (&[Viewer], &of_table, ""),
         (&[Viewer], "names", "?name={table}"),
@@ -92,6 +92,8 @@ fn rules(server: &Server) -> Vec<Rule> {
         (&[Auditor], "jobs jobs/{job} approvals approvals/{id} ledger ledger/verification ledger/key", ""),
         (&[Auditor], "policies policies/{name} policies/{name}/runs runs/{id}", ""),
         (&[Auditor], "ledger/evidence", "?format=csv&table={table}"),
+        (&[Auditor], "ledger/tables/{table}", ""),
+        (&[Auditor], "ledger/names", "?name={table}"),
         (&[Operator], "places", ""),
         (&[Admin], "sources tokens roles", ""),
         (&[Admin], "ledger/verification", &format!("?checkpoints={}", encoded(&kept))),
