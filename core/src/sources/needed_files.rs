@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use lakeward_format::Table;
 use lakeward_gc::{Candidates, Content, Guard, KnownTables};
-use lakeward_model::{Error, ErrorKind, Format, Result, TableStamp};
+use lakeward_model::{Error, Format, Result, TableStamp};
 use lakeward_storage::{Location, as_far_as_shown, is_not_allowed, may_pass};
 use rayon::prelude::*;
 
@@ -146,7 +146,7 @@ impl Around {
         // A catalog's entry whose metadata file is gone is what a dropped table left.
         match other.handle.pointer() {
             Ok(_) => true,
-            Err(cause) => other.address.catalog.is_none() || (cause.kind != ErrorKind::NotFound && may_pass(&cause)),
+            Err(cause) => other.address.catalog.is_none() || may_pass(&cause),
         }
     }
 }

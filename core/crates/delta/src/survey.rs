@@ -8,11 +8,10 @@ use lakeward_model::{Result, text};
 use lakeward_storage::{Location, Resolver, StoredEntry, can_open};
 use rayon::prelude::*;
 
-use crate::{departures::Departures, listing::LOG, replay::Snapshot, table::Table};
+use crate::{departures::Departures, derived::symlink_manifests, listing::LOG, replay::Snapshot, table::Table};
 
 /// A file that the log does not know may belong to a commit that is yet to land.
 pub(crate) const LEAST_UNKNOWN_AGE_MS: i64 = text::DAY_MS;
-const SYMLINK_MANIFESTS: &str = "_symlink_format_manifest";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fate {
@@ -172,7 +171,7 @@ pub(crate) fn spare_needed(surveyed: &mut [(StoredEntry, Fate)], guard: &Guard) 
 
 /// By name, since their writer may have known the table's folder under another.
 fn names_in_symlink_manifests(table: &Table, listed: &[StoredEntry]) -> Result<HashSet<String>> {
-    let (store, folder) = (&table.log.store, table.about.folder.join(SYMLINK_MANIFESTS));
+    let (store, folder) = (&table.log.store, table.about.folder.join(symlink_manifests::FOLDER));
     let is_manifest = |file: &&StoredEntry| file.location.is_within(&folder) && file.location.name() == "manifest";
     let manifests: Vec<_> = store.fanning_out(folder.is_remote(), || {
         listed.par_iter().filter(is_manifest).map(|file| store.get(&file.location)).collect::<Result<_>>()

@@ -3,7 +3,7 @@
 pub(crate) mod checkpoint;
 mod checkpoint_rows;
 mod checksum;
-mod symlink_manifests;
+pub(crate) mod symlink_manifests;
 
 use lakeward_model::{Error, Result, Warning};
 use lakeward_storage::Monitor;

@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub(super) const ENABLED: &str = "delta.compatibility.symlinkFormatManifest.enabled";
-const FOLDER: &str = "_symlink_format_manifest";
+pub(crate) const FOLDER: &str = "_symlink_format_manifest";
 const MANIFEST: &str = "manifest";
 /// Hadoop would check a new manifest against the old one's checksum.
 const HADOOP_CHECKSUM: &str = ".manifest.crc";
