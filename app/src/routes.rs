@@ -21,9 +21,14 @@ use leptos_router::{
 };
 
 use crate::{
-    download::{self, Asked, NotExported},
+    download::{
+        Asked, NotExported, {self},
+    },
     layout::{Screen, document},
-    pages::{self, plan::shown::ShownPlans},
+    pages::{
+        plan::shown::ShownPlans,
+        {self},
+    },
     url::Fields,
     visit::{Posted, Visit, actor_of},
 };

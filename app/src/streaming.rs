@@ -1,6 +1,8 @@
 //! Sends what an export writes, so that one which breaks off never looks whole.
 
-use std::io::{self, Read, Seek, Write};
+use std::io::{
+    Read, Seek, Write, {self},
+};
 
 use axum::{
     body::{Body, Bytes},

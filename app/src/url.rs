@@ -4,7 +4,9 @@ use std::{fmt, str::FromStr};
 
 use lakeward_model::{
     Error, JobId, Paging, Result, TableId,
-    input::{self, Cutoff},
+    input::{
+        Cutoff, {self},
+    },
 };
 use serde::{Serialize, de::DeserializeOwned};
 

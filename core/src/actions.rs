@@ -1,24 +1,38 @@
 //! Plans a change, and starts the job that applies it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use lakeward_format::{Annotations, Interrupted, Table, plan::Planned};
+use lakeward_catalog::{KnownTable, Sources};
+use lakeward_engines::Engine;
 use lakeward_model::{
-    Actor, Confirmation, CreateRequest, Effect, Error, ErrorKind, Format, Job, JobId, JobState, Permission, Plan,
-    PlanDetail, Progress, Request, Result, TableId, TableStamp, Via, secrets,
+    Actor, Argument, Confirmation, CreateRequest, Effect, Error, Permission, Places, Plan, PlanDetail, Request, Result,
+    TableId, Via, secrets,
 };
 use lakeward_storage::Location;
+use lakeward_table::{Annotations, Interrupted, Table, plan::Planned};
 
 use crate::{
-    Lakeward,
-    access::{loss, on_table},
-    jobs::Order,
-    sources::KnownTable,
+    ApprovalRules, Directory, Ledger, Mode,
+    access::{loss, on_table, somewhere},
+    state::State,
 };
 
 const LONGEST_REASON: usize = 2000;
 
-impl Lakeward {
+/// Plans changes, and changes nothing.
+pub struct Planner {
+    pub(crate) mode: Mode,
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) state: Arc<State>,
+    pub(crate) arguments: Vec<Argument>,
+    pub(crate) allowed_folders: Vec<Location>,
+    pub(crate) engines: Vec<Engine>,
+    pub(crate) directory: Arc<Directory>,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) approval_rules: Arc<ApprovalRules>,
+}
+
+impl Planner {
     /// Changes nothing. An error says why the request would be refused.
     pub fn plan(&self, actor: &Actor, id: &TableId, request: &Request) -> Result<Plan> {
         let known = self.find_for(actor, id, request)?;
@@ -30,7 +44,7 @@ impl Lakeward {
         Ok(Plan {
             needs_approval: !planned.preview.nothing_to_do
                 && !matches!(planned.preview.detail, PlanDetail::Procedure(_))
-                && self.needs_approval(&known, request),
+                && self.approval_rules.needs_approval(&known, request),
             loss: loss(request.kind(), &planned.preview.detail),
             id: planned.id,
             table: known.name,
@@ -49,10 +63,7 @@ impl Lakeward {
         interrupted: Option<Interrupted>,
         loaded: impl FnOnce(&dyn Table) -> Result<()>,
     ) -> Result<Planned> {
-        let format = known.handle.format();
-        let is_vacuum = format == Format::Delta && matches!(request, Request::Expire(_));
-        let needs_others = is_vacuum || matches!(request, Request::Orphans(_) | Request::Create(_));
-        let other_tables = if needs_others { self.0.sources.others(known)? } else { Vec::new() };
+        let lake = |state| Some(self.sources.lake_around(known, state, self.state.clone()));
         if let Request::Create(request) = request {
             let folder = known.folder.as_ref().ok_or_else(|| {
                 Error::invalid(
@@ -62,15 +73,16 @@ impl Lakeward {
             let planned = known.handle.plan_create(
                 folder,
                 request,
-                &Annotations { other_tables, ..Annotations::default() },
+                &Annotations { lake: lake(None), ..Annotations::default() },
                 confirmation,
             )?;
             return loaded(&*planned.table).map(|()| planned);
         }
         let table = known.handle.load()?;
         loaded(&*table)?;
-        let guard = self.guard(known, table.clone());
-        let annotations = Annotations { other_tables, guard, interrupted, ..self.annotations(&table.stamp(""))? };
+
+        let annotations =
+            Annotations { lake: lake(Some(table.clone())), interrupted, ..self.ledger.annotations(&table.stamp(""))? };
         match request {
             Request::Compact(compact) => self.plan_compaction(known, table, compact, annotations, confirmation),
             _ => table.plan(request, &annotations, confirmation),
@@ -79,7 +91,7 @@ impl Lakeward {
 
     /// The table, if the actor may ask this of it.
     pub(crate) fn find_for(&self, actor: &Actor, id: &TableId, request: &Request) -> Result<KnownTable> {
-        let known = self.find(actor, id, Permission::Operator)?;
+        let known = self.directory.find(actor, id, Permission::Operator)?;
         match request {
             Request::Hold(hold) if hold.release => on_table(actor, Permission::Admin, &known)?,
             // Which files a filter selects tells of their bounds.
@@ -104,7 +116,7 @@ impl Lakeward {
 
     /// Whoever is at a browser need not be allowed all that the server's own user is.
     pub(crate) fn ensure_allowed(&self, actor: &Actor, request: &Request) -> Result<()> {
-        self.ensure_writable()?;
+        self.mode.ensure_writable()?;
         self.ensure_paths_allowed(actor, request.local_paths())?;
         self.ensure_may_read_inputs(actor, request)
     }
@@ -115,7 +127,7 @@ impl Lakeward {
             return Ok(());
         }
         let files = request.loaded_files().iter().map(|path| Location::typed(path)).collect::<Result<Vec<_>>>()?;
-        for table in &self.0.sources.whole_listing(Duration::MAX).tables {
+        for table in &self.sources.whole_listing(Duration::MAX).tables {
             if !actor.may(Permission::Rows, &table.name)
                 && let Some(folder) = table.folder.clone().or_else(|| table.handle.location().ok())
                 && let Some(file) = files.iter().find(|file| file.is_within(&folder))
@@ -141,7 +153,7 @@ impl Lakeward {
         if !paths.is_empty() {
             crate::access::somewhere(actor, Permission::Operator)?;
         }
-        let allowed = &self.0.allowed_folders;
+        let allowed = &self.allowed_folders;
         let is_allowed = |path: &str| {
             Location::typed(path)
                 .is_ok_and(|path| allowed.iter().any(|folder| path == *folder || path.is_within(folder)))
@@ -156,58 +168,12 @@ impl Lakeward {
         }))
     }
 
-    /// Runs the request as a job on a thread of its own. A refusal becomes the job's outcome, so
-    /// that the ledger has it; an error here means that there is no job at all.
-    pub fn start(&self, actor: &Actor, id: &TableId, request: &Request, confirmation: &Confirmation) -> Result<JobId> {
-        self.order(actor, id, request, Order { confirmation: confirmation.clone(), ..Order::default() })
-    }
-
-    pub(crate) fn order(&self, actor: &Actor, id: &TableId, request: &Request, mut order: Order) -> Result<JobId> {
-        let known =
-            self.find_for(actor, id, request).inspect_err(|error| self.record_denial(actor, id, request, error))?;
-        order.confirmation.reason = checked_reason(&order.confirmation.reason)?;
-        let confirmation = order.confirmation.clone();
-        let location = match (request, &known.folder) {
-            (Request::Create(_), Some(folder)) => Ok(folder.clone()),
-            _ => known.handle.location(),
-        };
-        let job = Job {
-            id: JobId(hex::encode(rand::random::<[u8; 6]>())),
-            table: provisional_stamp(&known, location.as_ref().ok().or(known.folder.as_ref()).map(ToString::to_string)),
-            table_id: Some(id.clone()),
-            actor: actor.clone(),
-            request: request.clone(),
-            reason: confirmation.reason.clone(),
-            title: if matches!(request, Request::Undo { .. }) { "Undo the rollback" } else { request.kind().title() }
-                .to_owned(),
-            plan: confirmation.plan.clone(),
-            plan_warnings: Vec::new(),
-            resumes: order.resumes.take(),
-            state: JobState::Running,
-            progress: Progress { step: "Planning".to_owned(), ..Progress::default() },
-            cancel_requested: false,
-            started_ms: self.now_ms(),
-            finished_ms: None,
-            receipt: None,
-            error: None,
-        };
-        let id = job.id.clone();
-        match self.ensure_allowed(actor, request).and(location) {
-            Ok(_) => self.submit(job, known, order)?,
-            Err(refusal) => self.record_outcome(job, &known.address, Some(order.confirmation), Err(refusal))?,
-        }
-        Ok(id)
-    }
-
-    fn record_denial(&self, actor: &Actor, id: &TableId, request: &Request, error: &Error) {
-        let Some(known) = self.find(actor, id, Permission::Viewer).ok().filter(|_| error.kind == ErrorKind::Denied)
-        else {
-            return;
-        };
-        let table = provisional_stamp(&known, known.folder.as_ref().map(ToString::to_string));
-        if let Err(error) = self.note_once(self.refusing(actor, request.kind(), Some(table), error), 60_000) {
-            tracing::warn!(%error, "a denial was not recorded");
-        }
+    pub fn places(&self, actor: &Actor) -> Result<Places> {
+        somewhere(actor, Permission::Operator)?;
+        Ok(Places {
+            sources: self.sources.roots(),
+            allowed_folders: self.allowed_folders.iter().map(ToString::to_string).collect(),
+        })
     }
 }
 
@@ -234,9 +200,4 @@ pub(crate) fn checked_reason(reason: &str) -> Result<String> {
         }
         reason => Ok(secrets::masked(reason)),
     }
-}
-
-/// Without the table's uuid, which the job adds once it has read the table.
-fn provisional_stamp(known: &KnownTable, location: Option<String>) -> TableStamp {
-    known.provisional_stamp(location.unwrap_or_default())
 }

@@ -1,12 +1,16 @@
 //! Gathers what webhooks are to be told, and remembers how far each has been served.
 
+use std::sync::Arc;
+
+use lakeward_catalog::Sources;
 use lakeward_model::{
     ActionKind, Actor, FindingKind, LedgerRecord, Notice, NoticeData, NoticeKind, Permission, Result, Run,
     TableSummary, text,
 };
+use lakeward_storage::Clock;
 use sha2::{Digest, Sha256};
 
-use crate::{Lakeward, access::everywhere};
+use crate::{Directory, access::everywhere, state::State};
 
 const LEDGER: &str = "ledger";
 
@@ -23,11 +27,20 @@ fn cursor_of(webhook: &str) -> String {
     format!("webhook {webhook}")
 }
 
-impl Lakeward {
+/// Keeps what each webhook is yet to be told.
+pub struct Notices {
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) state: Arc<State>,
+    pub(crate) webhooks: Vec<String>,
+    pub(crate) directory: Arc<Directory>,
+}
+
+impl Notices {
     /// The oldest notice that this webhook has not had. One that is new begins with what happens from now on.
     pub fn next_delivery(&self, actor: &Actor, webhook: &str) -> Result<Option<Delivery>> {
         everywhere(actor, Permission::Admin)?;
-        let state = &self.0.state;
+        let state = &self.state;
         let served = match state.cursor(&cursor_of(webhook))? {
             Some(number) => number,
             None => state
@@ -45,18 +58,18 @@ impl Lakeward {
 
     pub fn delivered(&self, actor: &Actor, webhook: &str, delivery: &Delivery) -> Result<()> {
         everywhere(actor, Permission::Admin)?;
-        self.0.state.move_cursor(&cursor_of(webhook), delivery.number)
+        self.state.move_cursor(&cursor_of(webhook), delivery.number)
     }
 
     pub(crate) fn undelivered(&self) -> Result<u64> {
-        let state = &self.0.state;
+        let state = &self.state;
         let left = |webhook: &String| Ok(state.notices_after(state.cursor(&cursor_of(webhook))?.unwrap_or(0))?.0);
-        self.0.webhooks.iter().map(left).sum()
+        self.webhooks.iter().map(left).sum()
     }
 
     pub(crate) fn notice_suspicions(&self, table: &TableSummary) -> Result<()> {
         let findings = table.findings.iter().filter(|finding| finding.kind == FindingKind::SuspiciousCommit);
-        let notices = findings.filter(|_| !self.0.webhooks.is_empty()).map(|finding| {
+        let notices = findings.filter(|_| !self.webhooks.is_empty()).map(|finding| {
             let change = finding.history_key.clone().unwrap_or_default();
             let data = NoticeData {
                 source: Some(table.table.source.clone()),
@@ -67,7 +80,8 @@ impl Lakeward {
                 change: Some(change.clone()),
                 ..NoticeData::default()
             };
-            let notice = Notice { kind: NoticeKind::SuspiciousCommit, timestamp: text::iso_time(self.now_ms()), data };
+            let notice =
+                Notice { kind: NoticeKind::SuspiciousCommit, timestamp: text::iso_time(self.clock.now_ms()), data };
             (format!("change {change} {:?} {}", table.uuid, table.location), notice)
         });
         self.add_notices(&Vec::from_iter(notices))
@@ -79,21 +93,21 @@ impl Lakeward {
     }
 
     pub(crate) fn notice_unlisted_sources(&self, problems: &[String]) -> Result<()> {
-        let key = format!("sources {} {}", self.0.sources.digest(), self.now_ms());
+        let key = format!("sources {} {}", self.sources.digest(), self.clock.now_ms());
         self.notice_without_table(key, NoticeKind::FailedSource, "/sources".to_owned(), problems.join(" "))
     }
 
     fn notice_without_table(&self, key: String, kind: NoticeKind, url: String, summary: String) -> Result<()> {
-        if self.0.webhooks.is_empty() {
+        if self.webhooks.is_empty() {
             return Ok(());
         }
         let data = NoticeData { summary, url, ..NoticeData::default() };
-        self.add_notices(&[(key, Notice { kind, timestamp: text::iso_time(self.now_ms()), data })])
+        self.add_notices(&[(key, Notice { kind, timestamp: text::iso_time(self.clock.now_ms()), data })])
     }
 
     /// The ledger also has what other processes did, and what happened while this one was down.
     fn search_ledger(&self) -> Result<()> {
-        let state = &self.0.state;
+        let state = &self.state;
         let (searched, (last, _)) = (state.cursor(LEDGER)?, state.size()?);
         if searched == Some(last) {
             return Ok(());
@@ -112,16 +126,16 @@ impl Lakeward {
         let data = NoticeData {
             source: record.table.source.clone(),
             table: record.table.name.clone(),
-            table_id: self.served_id(&record.table),
+            table_id: self.directory.served_id(&record.table),
             summary: record.summary.clone(),
             job: record.job.clone(),
             ..NoticeData::default()
         };
         let (kind, data) = if record.action == ActionKind::Approval {
-            let mut approvals = self.0.state.approvals_on(&record.table.location)?.into_iter();
+            let mut approvals = self.state.approvals_on(&record.table.location)?.into_iter();
+            let named = record.confirmation.as_ref().and_then(|confirmation| confirmation.approval.as_ref());
             // The first entry that names an approval is its request, and takes its key.
-            let Some(asked) =
-                approvals.find(|approval| record.summary.contains(&approval.id) && approval.author == record.actor)
+            let Some(asked) = approvals.find(|approval| Some(&approval.id) == named && approval.author == record.actor)
             else {
                 return Ok(None);
             };
@@ -137,6 +151,6 @@ impl Lakeward {
     }
 
     fn add_notices(&self, notices: &[(String, Notice)]) -> Result<()> {
-        if notices.is_empty() { Ok(()) } else { self.0.state.add_notices(self.now_ms(), notices) }
+        if notices.is_empty() { Ok(()) } else { self.state.add_notices(self.clock.now_ms(), notices) }
     }
 }

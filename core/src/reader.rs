@@ -2,7 +2,8 @@
 
 use std::{io::Write, sync::Arc};
 
-use lakeward_format::{Annotations, Inspector, Table};
+use lakeward_catalog::{KnownTable, other_formats};
+use lakeward_gc::ensure_registered_once;
 use lakeward_model::{
     ActionKind, Actor, CheckReport, Comparison, DiffQuery, Error, Explanation, Export, Exported, FileGroup, FileList,
     FileView, FilesQuery, FindQuery, Finding, Format, FoundCommits, History, HistoryQuery, LedgerEvent, LedgerRecord,
@@ -10,21 +11,17 @@ use lakeward_model::{
     Properties, RawMetadata, Result, RowDiff, RowsQuery, RowsView, SchemaVersion, SnapshotId, SnapshotView,
     StorageReport, TableSummary, TrendPoint, Unavailable, Via, Window, row_values, secrets, text,
 };
-use lakeward_storage::Location;
+use lakeward_storage::{Location, lock};
+use lakeward_table::{Annotations, CleanedTable, Inspector, Table};
 
-use crate::{
-    Lakeward,
-    access::on_table,
-    lock, raw_values,
-    sources::{KnownTable, other_formats},
-};
+use crate::{Tables, access::on_table, raw_values};
 
 /// Paging through one result is recorded once in this time.
 const SAME_VIEW_MS: i64 = 5 * 60_000;
 const LONGEST_FILTER: usize = 2000;
 
 pub struct TableReader {
-    lakeward: Lakeward,
+    tables: Tables,
     actor: Actor,
     known: KnownTable,
     table: Arc<dyn Table>,
@@ -36,32 +33,32 @@ pub struct TableReader {
 }
 
 impl TableReader {
-    pub(crate) fn open(lakeward: &Lakeward, actor: &Actor, known: &KnownTable, at: Option<&str>) -> Result<Self> {
-        Self::of(lakeward, actor, known, known.handle.view()?, at)
+    pub(crate) fn open(tables: &Tables, actor: &Actor, known: &KnownTable, at: Option<&str>) -> Result<Self> {
+        Self::of(tables, actor, known, known.handle.view()?, at)
     }
 
     pub(crate) fn of(
-        lakeward: &Lakeward,
+        tables: &Tables,
         actor: &Actor,
         known: &KnownTable,
         table: Arc<dyn Table>,
         at: Option<&str>,
     ) -> Result<Self> {
-        let annotations = lakeward.annotations(&table.stamp(&known.name.name));
-        let mut findings = lakeward.alterations(&table.stamp("")).unwrap_or_default();
+        let annotations = tables.ledger.annotations(&table.stamp(&known.name.name));
+        let mut findings = tables.ledger.alterations(&table.stamp("")).unwrap_or_default();
         let is_open = |key: &String| !annotations.as_ref().is_ok_and(|known| known.acknowledgements.contains_key(key));
         findings.retain(|finding| finding.history_key.as_ref().is_some_and(is_open));
-        let guard = lakeward.guard(known, table.clone());
+        let lake = Some(tables.sources.lake_around(known, Some(table.clone()), tables.state.clone()));
         Ok(Self {
             findings,
-            lakeward: lakeward.clone(),
+            tables: tables.clone(),
             actor: actor.clone(),
             known: known.clone(),
             ledger_problem: annotations
                 .as_ref()
                 .err()
                 .map(|problem| format!("{problem} Acknowledgements are not shown.")),
-            inspector: table.clone().inspect(Annotations { guard, ..annotations.unwrap_or_default() }, at)?,
+            inspector: table.clone().inspect(Annotations { lake, ..annotations.unwrap_or_default() }, at)?,
             table,
         })
     }
@@ -69,13 +66,19 @@ impl TableReader {
     pub fn summary(&self) -> TableSummary {
         let mut summary = self.inspector.summary(&self.known.name);
         if let Err(refusal) =
-            self.lakeward.ensure_writable().and_then(|()| on_table(&self.actor, Permission::Operator, &self.known))
+            self.tables.mode.ensure_writable().and_then(|()| on_table(&self.actor, Permission::Operator, &self.known))
         {
             summary.unavailable = ActionKind::ALL
                 .into_iter()
                 .filter(|action| action.is_on_table() && summary.format.has(*action))
                 .map(|action| Unavailable { action, reason: refusal.message.clone() })
                 .collect();
+        }
+        let own = CleanedTable { entry: self.known.entry(), state: self.table.clone() };
+        if let Err(refusal) = ensure_registered_once(&own, &self.tables.sources.sharing_folder(&self.known)) {
+            let barred = [ActionKind::Expire, ActionKind::Orphans];
+            summary.unavailable.extend(barred.map(|action| Unavailable { action, reason: refusal.message.clone() }));
+            summary.bytes_to_free_estimate = 0;
         }
         if summary.format != Format::Iceberg {
             summary.other_formats = other_formats(&*self.known.handle).unwrap_or_default();
@@ -90,7 +93,7 @@ impl TableReader {
         }));
         summary.findings.splice(..0, self.findings.clone());
         summary.notices.extend(self.ledger_problem.clone());
-        match self.lakeward.0.state.damage(&self.table.stamp("")) {
+        match self.tables.state.damage(&self.table.stamp("")) {
             Ok(Some(damage)) => {
                 let finding = damage.finding();
                 let place = summary.findings.iter().take_while(|other| other.severity > finding.severity).count();
@@ -103,7 +106,7 @@ impl TableReader {
             Err(_) => {}
         }
         if summary.shown == summary.current {
-            lock(&self.lakeward.0.severities).insert(self.known.name.id.clone(), summary.worst_finding());
+            lock(&self.tables.severities).insert(self.known.name.id.clone(), summary.worst_finding());
         }
         summary
     }
@@ -119,7 +122,7 @@ impl TableReader {
 
     /// The age under which nothing may be cleaned up without force, if the format has one.
     pub(crate) fn least_retention_ms(&self) -> Option<i64> {
-        (self.format() == Format::Delta).then(|| lakeward_delta::file_retention_ms(&self.properties().properties))?
+        self.table.least_retention_ms()
     }
 
     /// Oldest first, thinned to a few hundred points.
@@ -183,8 +186,8 @@ impl TableReader {
             Err(_) => (LedgerEvent::Failed, "The export failed or was broken off.".to_owned()),
         };
         let table = self.known.stamp(&*self.table);
-        let entry = self.lakeward.noting(&self.actor, ActionKind::Export, Some(table), summary);
-        if let Err(error) = self.lakeward.0.state.append(LedgerRecord { event, ..entry }) {
+        let entry = self.tables.ledger.noting(&self.actor, ActionKind::Export, Some(table), summary);
+        if let Err(error) = self.tables.state.append(LedgerRecord { event, ..entry }) {
             tracing::warn!(%error, "the end of an export was not recorded");
         }
         outcome
@@ -228,8 +231,8 @@ impl TableReader {
             .map(|filter| format!(" where {}", filter.chars().take(LONGEST_FILTER).collect::<String>()))
             .unwrap_or_default();
         let table = self.known.stamp(&*self.table);
-        let entry = self.lakeward.noting(&self.actor, action, Some(table), format!("{what}{snapshot}{filter}."));
-        self.lakeward.note_once(entry, if action == ActionKind::Export { 0 } else { SAME_VIEW_MS })
+        let entry = self.tables.ledger.noting(&self.actor, action, Some(table), format!("{what}{snapshot}{filter}."));
+        self.tables.ledger.note_once(entry, if action == ActionKind::Export { 0 } else { SAME_VIEW_MS })
     }
 
     /// Whether a local file lies in one of the table's folders, where no export may go.
@@ -296,7 +299,7 @@ impl TableReader {
     pub fn check(&self, deep: bool) -> Result<CheckReport> {
         let report = self.inspector.check(deep)?;
         if !self.known.handle.is_pinned()
-            && let Err(error) = self.lakeward.remember_check(&self.table.stamp(""), &report)
+            && let Err(error) = self.tables.remember_check(&self.table.stamp(""), &report)
         {
             tracing::warn!(%error, "the check's verdict was not stored, so other pages will not show it");
         }
@@ -305,10 +308,7 @@ impl TableReader {
 
     /// It lists the table's whole folder.
     pub fn storage(&self) -> Result<StorageReport> {
-        let others = self.lakeward.0.sources.others(&self.known);
-        let mut report = self.inspector.storage(others.as_deref().unwrap_or_default())?;
-        report.problems.extend(others.err().map(|error| error.message));
-        Ok(report)
+        self.inspector.storage()
     }
 
     pub fn properties(&self) -> Properties {
@@ -319,10 +319,10 @@ impl TableReader {
     pub fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata> {
         let whole = self.inspector.raw_metadata(file, Paging::ALL)?;
         let mut document =
-            serde_json::from_str(&whole.lines.items.concat()).map_err(|cause| Error::unreadable(&whole.file, cause))?;
+            serde_json::from_str(&whole.lines.items.concat()).map_err(|cause| Error::damaged(&whole.file, cause))?;
         let what = format!("Viewed {}, in the table", text::file_name(&whole.file));
         if raw_values::hide_values(&mut document) && !self.shows_values(&what) {
-            return Ok(lakeward_format::raw_metadata(&whole.file, document, paging));
+            return Ok(lakeward_table::raw_metadata(&whole.file, document, paging));
         }
         Ok(RawMetadata { file: whole.file, lines: paging.cut(whole.lines.items) })
     }

@@ -10,12 +10,12 @@ use super::call;
 #[server(endpoint = "find_tables", input = Json)]
 pub async fn find_tables(search: String) -> Result<Vec<TableName>, Failure> {
     const SUGGESTIONS: usize = 8;
-    call(move |lakeward, actor| lakeward.names_like(actor, &search, SUGGESTIONS)).await
+    call(move |lakeward, actor| lakeward.directory.names_like(actor, &search, SUGGESTIONS)).await
 }
 
 /// How far a job has come, or `None` once it has ended.
 #[server(endpoint = "job_progress", input = Json)]
 pub async fn job_progress(job: JobId) -> Result<Option<Progress>, Failure> {
-    let job = call(move |lakeward, actor| lakeward.job(actor, &job)).await?;
+    let job = call(move |lakeward, actor| lakeward.jobs.job(actor, &job)).await?;
     Ok((!job.state.has_ended()).then_some(job.progress))
 }

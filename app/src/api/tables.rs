@@ -31,7 +31,7 @@ pub(super) async fn read<T: Send + 'static>(
     content: impl FnOnce(&TableReader) -> Result<T, Error> + Send + 'static,
 ) -> Result<Reading<T>, Failure> {
     call(move |lakeward, actor| {
-        let reader = lakeward.table(actor, &place.table, place.at.as_deref())?;
+        let reader = lakeward.tables.table(actor, &place.table, place.at.as_deref())?;
         // The content comes first, since a check changes the findings.
         let content = content(&reader);
         Ok(Reading { summary: reader.summary(), content })
@@ -46,28 +46,28 @@ pub async fn load_navigation(#[server(default)] shortlist: Vec<TableId>) -> Resu
 
 #[server(endpoint = "tables", input = Json)]
 pub async fn load_tables(query: TablesQuery) -> Result<TableList, Failure> {
-    call(move |lakeward, actor| lakeward.tables(actor, &query)).await
+    call(move |lakeward, actor| lakeward.tables.tables(actor, &query)).await
 }
 
 #[server(endpoint = "fleet", input = Json)]
 pub async fn load_fleet(query: FleetQuery) -> Result<Fleet, Failure> {
-    call(move |lakeward, actor| lakeward.fleet(actor, &query)).await
+    call(move |lakeward, actor| lakeward.fleet.fleet(actor, &query)).await
 }
 
 #[server(endpoint = "places", input = Json)]
 pub async fn load_places() -> Result<Places, Failure> {
-    call(|lakeward, actor| lakeward.places(actor)).await
+    call(|lakeward, actor| lakeward.planner.places(actor)).await
 }
 
 #[server(endpoint = "check_sources", input = Json)]
 pub async fn check_sources() -> Result<Vec<SourceReport>, Failure> {
-    call(|lakeward, actor| lakeward.check_sources(actor)).await
+    call(|lakeward, actor| lakeward.directory.check_sources(actor)).await
 }
 
 /// Gives a table that is yet to be created the id that its plan needs.
 #[server(endpoint = "name_new_table", input = Json)]
 pub async fn name_new_table(source: usize, name: String) -> Result<TableId, Failure> {
-    call(move |lakeward, actor| lakeward.attach_new_in(actor, source, &name)).await
+    call(move |lakeward, actor| lakeward.directory.attach_new_in(actor, source, &name)).await
 }
 
 #[server(endpoint = "summary", input = Json)]
@@ -78,7 +78,7 @@ pub async fn load_summary(place: Place) -> Result<TableSummary, Failure> {
 /// For pages that choose their words by it, and that must also be shown for a table that cannot be opened.
 #[server(endpoint = "format", input = Json)]
 pub async fn load_format(table: TableId) -> Result<Option<Format>, Failure> {
-    call(move |lakeward, actor| Ok(lakeward.table(actor, &table, None).ok().map(|table| table.format()))).await
+    call(move |lakeward, actor| Ok(lakeward.tables.table(actor, &table, None).ok().map(|table| table.format()))).await
 }
 
 #[server(endpoint = "trend", input = Json)]

@@ -1,6 +1,8 @@
 //! Where the labels on an axis go.
 
-use lakeward_model::text::{self, DAY_MS, HOUR_MS};
+use lakeward_model::text::{
+    DAY_MS, HOUR_MS, {self},
+};
 
 const MINUTE_MS: i64 = HOUR_MS / 60;
 

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use lakeward_model::{Grant, Permission, Severity, TableId, TableName, text};
 use leptos::prelude::*;
 
-use super::shortlist::{self, PINNED, RECENT};
+use super::shortlist::{
+    PINNED, RECENT, {self},
+};
 use crate::{
     Site,
     islands::TableSearch,

@@ -2,13 +2,17 @@
 
 use lakeward_model::{
     ActionKind, FindingKind, Format, Hold, Permission, RefKind, Result, Severity, TableName, TableSummary,
-    text::{self, DAY_MS},
+    text::{
+        DAY_MS, {self},
+    },
 };
 use leptos::prelude::*;
 
 use super::{
     Screen,
-    shortlist::{self, PINNED, RECENT},
+    shortlist::{
+        PINNED, RECENT, {self},
+    },
 };
 use crate::{
     api::tables::Reading,

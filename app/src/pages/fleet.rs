@@ -3,7 +3,9 @@
 use axum::http::StatusCode;
 use lakeward_model::{
     Fleet, FleetFigures, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use leptos::prelude::*;
 

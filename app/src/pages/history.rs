@@ -18,7 +18,9 @@ use crate::{
     visit::Visit,
     widgets::{
         abridged, age, block, columns,
-        commits::{self, flag_badges, signed_rows},
+        commits::{
+            flag_badges, signed_rows, {self},
+        },
         failure, folded,
         forms::{flag_field, get_form, select_field, submit, text_field},
         grid::{Row, grid, left, pager},

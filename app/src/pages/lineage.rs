@@ -18,13 +18,13 @@ use crate::{
     url::Url,
     visit::{Visit, optional},
     widgets::{
-        self, Tone, action, badge, block, card, card_with,
+        Tone, action, badge, block, card, card_with,
         commits::snapshot_link,
         copyable, fact, facts, failure,
         files::path_link,
         forms::{get_form, submit, text_field},
         grid::{Heading, grid, left, paged, pager, pairs, right, wrapping},
-        link, mono, muted, notice, paragraph, parts, section_at, views,
+        link, mono, muted, notice, paragraph, parts, section_at, views, {self},
     },
 };
 

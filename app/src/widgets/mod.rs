@@ -25,7 +25,8 @@ macro_rules! parts {
     ($($view:expr),* $(,)?) => { leptos::prelude::IntoAny::into_any($crate::widgets::views![$($view),*]) };
 }
 
-pub(crate) use {parts, views};
+pub(crate) use parts;
+pub(crate) use views;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tone {

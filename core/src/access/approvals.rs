@@ -1,13 +1,14 @@
 //! Changes that need a second person: asking, deciding, and checking a job against the decision.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use lakeward_format::plan::Planned;
+use lakeward_catalog::{KnownTable, Sources};
 use lakeward_model::{
     ActionKind, Actor, Approval, ApprovalState, ApprovedContent, Confirmation, Decision, Error, Job, JobState,
     LedgerRecord, LoadedFile, Loss, Page, Paging, Permission, Request, Result, TableId, Verdict, text,
 };
-use lakeward_storage::Location;
+use lakeward_storage::{Clock, Location};
+use lakeward_table::plan::Planned;
 
 use super::{
     content::{WatchedFiles, content, loaded_files},
@@ -15,14 +16,27 @@ use super::{
     somewhere,
 };
 use crate::{
-    Lakeward,
+    Access, ApprovalRules, Directory, Ledger, Mode, Planner,
     actions::{checked_reason, ensure_may_reveal},
-    sources::KnownTable,
+    state::State,
 };
 
 const LIFE_MS: i64 = text::DAY_MS;
 
-impl Lakeward {
+/// Asks a second person, and admits the changes that they allow.
+pub struct Approvals {
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) mode: Mode,
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) state: Arc<State>,
+    pub(crate) access: Arc<Access>,
+    pub(crate) directory: Arc<Directory>,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) approval_rules: Arc<ApprovalRules>,
+    pub(crate) planner: Arc<Planner>,
+}
+
+impl Approvals {
     /// Without `greatest_loss`, nothing more may be lost than the plan loses now.
     pub fn ask_approval(
         &self,
@@ -32,12 +46,12 @@ impl Lakeward {
         confirmation: &Confirmation,
         greatest_loss: Option<u64>,
     ) -> Result<Approval> {
-        let known = self.find_for(actor, id, request)?;
-        self.ensure_allowed(actor, request)?;
+        let known = self.planner.find_for(actor, id, request)?;
+        self.planner.ensure_allowed(actor, request)?;
         let reason = checked_reason(&confirmation.reason)?;
-        self.keep_rules(actor)?;
-        let planned = self.plan_on(&known, request, confirmation, None, |_| Ok(()))?;
-        self.ensure_writes_allowed(actor, &planned)?;
+        self.approval_rules.keep_rules(actor)?;
+        let planned = self.planner.plan_on(&known, request, confirmation, None, |_| Ok(()))?;
+        self.planner.ensure_writes_allowed(actor, &planned)?;
         ensure_may_reveal(actor, &known, &planned)?;
         if planned.preview.nothing_to_do {
             return Err(Error::refused(format!("There is nothing to approve. {}", planned.preview.summary)));
@@ -63,8 +77,8 @@ impl Lakeward {
 
     /// Open ones first, then newest first.
     pub fn approvals(&self, actor: &Actor, paging: Paging) -> Result<Page<Approval>> {
-        let (reach, mut approvals) = (self.reach(actor)?, Vec::new());
-        for approval in self.0.state.approvals()? {
+        let (reach, mut approvals) = (self.ledger.reach(actor)?, Vec::new());
+        for approval in self.state.approvals()? {
             if reach.covers(&approval.table, approval.asked_ms)? {
                 approvals.push(self.as_it_stands(approval)?);
             }
@@ -78,10 +92,10 @@ impl Lakeward {
     pub fn approval(&self, actor: &Actor, id: &str) -> Result<Approval> {
         let mut approval = self.shown_to(actor, self.as_it_stands(self.stored_approval(actor, id)?)?)?;
         // Another process may have asked, under another name for the table.
-        let sources = &self.0.sources;
-        if let Some(id) = self.served_id(&approval.table)
+        let sources = &self.sources;
+        if let Some(id) = self.directory.served_id(&approval.table)
             && sources.find(&approval.name.id).is_none()
-            && let Ok(known) = self.find(actor, &id, Permission::Viewer)
+            && let Ok(known) = self.directory.find(actor, &id, Permission::Viewer)
         {
             approval.name = known.name;
         }
@@ -93,10 +107,10 @@ impl Lakeward {
         let needed = if verdict == Verdict::Review { Permission::Auditor } else { Permission::Operator };
         somewhere(actor, needed)?;
         let stored = self.stored_approval(actor, id)?;
-        if needed == Permission::Operator && !self.may_at(actor, needed, &stored.table) {
+        if needed == Permission::Operator && !self.directory.may_at(actor, needed, &stored.table) {
             return Err(needed.lacking(&format!("for {}", stored.table.name)));
         }
-        self.ensure_writable()?;
+        self.mode.ensure_writable()?;
         let comment = checked_reason(comment)?;
         let not_second = self.why_not_second(actor, &stored)?;
         // A policy has no will of its own, so whoever saved it rejects its request like anybody else.
@@ -120,14 +134,14 @@ impl Lakeward {
         };
         if let Some(why) = not_second.as_ref().filter(|_| verdict != Verdict::Reject) {
             let refusal = Error::denied(format!("This takes a second person. {why}"));
-            self.0.state.append(self.refusing(actor, ActionKind::Approval, Some(stored.table), &refusal))?;
+            self.state.append(self.ledger.refusing(actor, ActionKind::Approval, Some(stored.table), &refusal))?;
             return Err(refusal);
         }
         if verdict == Verdict::Approve {
             self.ensure_files_as_asked(&stored)?;
         }
         let summary = format!("{done} {} of {}: {}.", stored.id, stored.author.name, stored.title);
-        let decision = Some(Decision { by: actor.clone(), at_ms: self.now_ms(), comment: comment.clone() });
+        let decision = Some(Decision { by: actor.clone(), at_ms: self.clock.now_ms(), comment: comment.clone() });
         let decided = match not_second.is_some() || stored.decision.is_some() {
             true => Approval { state, withdrawal: decision, ..stored.clone() },
             false => Approval { state, decision, ..stored.clone() },
@@ -138,8 +152,8 @@ impl Lakeward {
     /// Otherwise the second person would look at other files than those that they approve.
     fn ensure_files_as_asked(&self, approval: &Approval) -> Result<()> {
         let Some(asked) = approval.content.as_ref().filter(|content| !content.files.is_empty()) else { return Ok(()) };
-        let sources = &self.0.sources;
-        let known = self.served_id(&approval.table).and_then(|id| sources.find(&id));
+        let sources = &self.sources;
+        let known = self.directory.served_id(&approval.table).and_then(|id| sources.find(&id));
         let store = match &known {
             Some(known) => known.handle.context().store(),
             None => sources.store_at(&Location::parse(&approval.table.location)?),
@@ -157,7 +171,7 @@ impl Lakeward {
         if approval.state.is_open() {
             approval.not_for_you = self.why_not_second(actor, &approval)?;
         }
-        if approval.request.filter().is_some() && !self.sees_rows_of(actor, &approval.table) {
+        if approval.request.filter().is_some() && !self.directory.sees_rows_of(actor, &approval.table) {
             approval.request.hide_values();
         }
         approval.request.hide_secrets();
@@ -166,12 +180,12 @@ impl Lakeward {
 
     /// How many wait for a second person, if any could.
     pub(crate) fn open_approvals(&self, actor: &Actor) -> Option<u64> {
-        let reach = self.reach(actor).ok()?;
-        let open = self.0.state.open_approvals().ok()?.into_iter().filter(|approval| {
+        let reach = self.ledger.reach(actor).ok()?;
+        let open = self.state.open_approvals().ok()?.into_iter().filter(|approval| {
             reach.covers(&approval.table, approval.asked_ms).unwrap_or(false)
-                && (approval.state == ApprovalState::Overridden || self.now_ms() < approval.expires_ms)
+                && (approval.state == ApprovalState::Overridden || self.clock.now_ms() < approval.expires_ms)
         });
-        Some(open.count() as u64).filter(|count| *count > 0 || !self.0.access.approvals.is_empty())
+        Some(open.count() as u64).filter(|count| *count > 0 || !self.access.approvals.is_empty())
     }
 
     /// Whether [`Self::admit`] would let the job through. Nothing is noted.
@@ -188,15 +202,15 @@ impl Lakeward {
             (Some(_), Some(_)) => false,
             (None, emergency) => {
                 emergency.as_ref().is_some_and(|why| checked_reason(why).is_ok())
-                    || !self.needs_approval(known, &job.request)
+                    || !self.approval_rules.needs_approval(known, &job.request)
             }
         }
     }
 
     /// This actor's newest request for the same change, unless its time is up.
     pub(crate) fn own_approval(&self, actor: &Actor, location: &str, action: ActionKind) -> Result<Option<Approval>> {
-        let stored = self.0.state.approvals_on(location)?.into_iter().find(|approval| {
-            approval.author == *actor && approval.request.kind() == action && self.now_ms() < approval.expires_ms
+        let stored = self.state.approvals_on(location)?.into_iter().find(|approval| {
+            approval.author == *actor && approval.request.kind() == action && self.clock.now_ms() < approval.expires_ms
         });
         stored.map(|approval| self.as_it_stands(approval)).transpose()
     }
@@ -211,7 +225,7 @@ impl Lakeward {
     ) -> Result<WatchedFiles> {
         let (actor, request) = (&job.actor, &job.request);
         ensure_may_reveal(actor, known, planned)?;
-        self.keep_rules(actor)?;
+        self.approval_rules.keep_rules(actor)?;
         match (&confirmation.approval, &confirmation.emergency) {
             _ if planned.preview.nothing_to_do => Ok(WatchedFiles::default()),
             (Some(_), Some(_)) => Err(Error::invalid("Give either an approval or an emergency, not both.")),
@@ -228,7 +242,9 @@ impl Lakeward {
                 Ok(files)
             }
             (None, emergency) => {
-                let Some(rule) = self.why_guarded(known, request)? else { return Ok(WatchedFiles::default()) };
+                let Some(rule) = self.approval_rules.why_guarded(known, request)? else {
+                    return Ok(WatchedFiles::default());
+                };
                 let Some(emergency) = emergency else {
                     return Err(Error::refused(format!(
                         "A second person must approve this change. {rule} Ask for an approval, or declare an emergency."
@@ -252,7 +268,7 @@ impl Lakeward {
     fn ensure_covers(&self, stored: &Approval, job: &Job, known: &KnownTable, planned: &Planned) -> Result<()> {
         let approved = self.as_it_stands(stored.clone())?;
         if approved.state == ApprovalState::Waiting {
-            return Err(Error::refused(format!("Nobody has approved request {} yet. Nothing changed.", approved.id)));
+            return Err(Error::refused(format!("Nobody has approved request {} yet.", approved.id)).unchanged());
         }
         let mut cause = other_change(&approved, &self.draft(&job.actor, known, &job.request, planned, String::new()));
         if cause.is_none() {
@@ -273,7 +289,7 @@ impl Lakeward {
     /// A token may be revoked because somebody else has used it.
     fn why_void(&self, approved: &Approval) -> Result<Option<String>> {
         for actor in approved.decision.iter().map(|decision| &decision.by).chain([&approved.author]) {
-            let token = actor.token_id().map(|id| self.0.state.token(id)).transpose()?.flatten();
+            let token = actor.token_id().map(|id| self.state.token(id)).transpose()?.flatten();
             if token.is_some_and(|(token, _)| token.revoked_ms.is_some()) {
                 return Ok(Some(format!("the token of {} has been revoked", actor.name)));
             }
@@ -295,7 +311,7 @@ impl Lakeward {
         table.uuid.take_if(|_| matches!(request, Request::Create(_)));
         Approval {
             id: hex::encode(rand::random::<[u8; 6]>()),
-            name: self.0.sources.names_of(known, Duration::MAX).pop().unwrap_or_else(|| known.name.clone()),
+            name: self.sources.names_of(known, Duration::MAX).pop().unwrap_or_else(|| known.name.clone()),
             table,
             request: request.clone(),
             targets: planned.targets.clone(),
@@ -308,8 +324,8 @@ impl Lakeward {
             author: actor.clone(),
             on_behalf_of: None,
             reason,
-            asked_ms: self.now_ms(),
-            expires_ms: self.now_ms() + LIFE_MS,
+            asked_ms: self.clock.now_ms(),
+            expires_ms: self.clock.now_ms() + LIFE_MS,
             state: ApprovalState::Waiting,
             emergency: None,
             decision: None,
@@ -322,10 +338,9 @@ impl Lakeward {
     fn stored_approval(&self, actor: &Actor, id: &str) -> Result<Approval> {
         somewhere(actor, Permission::Auditor)?;
         let approval = self
-            .0
             .state
             .approval(id.trim())?
-            .filter(|approval| self.may_audit(actor, &approval.table, approval.asked_ms));
+            .filter(|approval| self.ledger.may_audit(actor, &approval.table, approval.asked_ms));
         approval.ok_or_else(|| Error::not_found(format!("There is no approval {id}.")))
     }
 
@@ -337,12 +352,12 @@ impl Lakeward {
         {
             (approval.state, approval.withdrawal) = (ApprovalState::Withdrawn, Some(own));
         }
-        let job = approval.job.as_ref().map(|id| self.0.state.job(id)).transpose()?.flatten();
+        let job = approval.job.as_ref().map(|id| self.state.job(id)).transpose()?.flatten();
         let state = match approval.state {
             ApprovalState::Approved if job.is_some_and(|stored| stored.job.state != JobState::Refused) => {
                 ApprovalState::Used
             }
-            ApprovalState::Waiting | ApprovalState::Approved if self.now_ms() >= approval.expires_ms => {
+            ApprovalState::Waiting | ApprovalState::Approved if self.clock.now_ms() >= approval.expires_ms => {
                 ApprovalState::Expired
             }
             state => state,
@@ -362,9 +377,10 @@ impl Lakeward {
             reason: reason.to_owned(),
             request: Some(approval.request.clone()),
             job: approval.job.clone(),
-            ..self.noting(actor, ActionKind::Approval, Some(approval.table.clone()), summary)
+            confirmation: Some(Confirmation { approval: Some(approval.id.clone()), ..Confirmation::default() }),
+            ..self.ledger.noting(actor, ActionKind::Approval, Some(approval.table.clone()), summary)
         };
-        match self.0.state.save_approval(earlier, &approval, entry)? {
+        match self.state.save_approval(earlier, &approval, entry)? {
             true => Ok(approval),
             false => {
                 Err(Error::refused(format!("Somebody has just acted on request {}. Look at it again.", approval.id)))

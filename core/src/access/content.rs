@@ -1,10 +1,10 @@
 //! Works out what an approval binds beyond its request: the bytes that are loaded, and what the plan changes.
 
-use lakeward_format::{Annotations, plan::Planned};
 use lakeward_model::{
     ActionKind, ApprovedContent, ChangeDetail, Error, LoadedFile, PlanDetail, Request, Result, SchemaVersion,
 };
 use lakeward_storage::{Location, Store};
+use lakeward_table::{Annotations, plan::Planned};
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
@@ -24,7 +24,7 @@ impl WatchedFiles {
     /// For just before the commit. On an object store, the load itself compares each file's version.
     pub(crate) fn ensure_unchanged(&self) -> Result<()> {
         match self.0.iter().find(|(file, seen)| last_change(file) != *seen) {
-            Some((file, _)) => Err(Error::stale(format!("{file} changed while it was loaded. Nothing changed."))),
+            Some((file, _)) => Err(Error::stale(format!("{file} changed while it was loaded.")).unchanged()),
             None => Ok(()),
         }
     }

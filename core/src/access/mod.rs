@@ -1,26 +1,27 @@
 //! Who may do what. Every public call passes one of the checks here before it reads or changes anything.
 
 mod approvals;
+pub use approvals::Approvals;
 mod content;
 mod loss;
 mod people;
 mod rules;
+pub use rules::ApprovalRules;
 mod sign_in;
+pub use sign_in::Accounts;
 mod tokens;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 pub(crate) use content::WatchedFiles;
-use lakeward_model::{Actor, ApprovalRule, Error, Grant, Permission, Result, TableId, TableStamp};
+use lakeward_catalog::KnownTable;
+use lakeward_model::{Actor, ApprovalRule, Grant, Permission, Result};
 pub(crate) use loss::loss;
 pub use people::local_account;
 pub(crate) use rules::RuleSet;
 pub use sign_in::Identity;
 
-use crate::{
-    Lakeward, SourceSettings,
-    sources::{KnownTable, split_name},
-};
+use crate::SourceSettings;
 
 /// What the configuration says about people.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,42 +48,5 @@ pub(crate) fn on_table(actor: &Actor, permission: Permission, table: &KnownTable
     match actor.may(permission, &table.name) {
         true => Ok(()),
         false => Err(permission.lacking(&format!("for {}.{}", table.name.source, table.name.qualified()))),
-    }
-}
-
-impl Lakeward {
-    /// To somebody who may not see it, a table looks absent.
-    pub(crate) fn find(&self, actor: &Actor, id: &TableId, permission: Permission) -> Result<KnownTable> {
-        somewhere(actor, Permission::Viewer)?;
-        let known = self.0.sources.find(id).filter(|known| actor.may(Permission::Viewer, &known.name));
-        let Some(known) = known else {
-            self.ensure_source_listed(actor, &id.0)?;
-            return Err(Error::not_found(format!("There is no table {id}. It may have been dropped or renamed.")));
-        };
-        on_table(actor, permission, &known).map(|()| known)
-    }
-
-    /// For the values in a job, an approval or an entry.
-    pub(crate) fn sees_rows_of(&self, actor: &Actor, table: &TableStamp) -> bool {
-        match &table.source {
-            Some(source) => actor.may(Permission::Rows, &split_name(source, &table.name, None)),
-            None => self.may_at(actor, Permission::Rows, table),
-        }
-    }
-
-    /// On a recorded table, under a name that it has now.
-    pub(crate) fn may_at(&self, actor: &Actor, permission: Permission, table: &TableStamp) -> bool {
-        if actor.may_everywhere(permission) {
-            return true;
-        }
-        let is_there =
-            |known: &&KnownTable| known.folder.as_ref().is_some_and(|folder| folder.as_str() == table.location);
-        let (listing, attached) = (self.0.sources.listing(Duration::MAX), self.0.sources.attached());
-        let mut there: Vec<_> = listing.tables.iter().filter(is_there).collect();
-        // A name that somebody has typed for a new table must not give a say over one that exists.
-        if there.is_empty() {
-            there.extend(attached.iter().filter(is_there));
-        }
-        there.into_iter().any(|known| actor.may(permission, &known.name) && !self.is_another(known, table))
     }
 }

@@ -2,7 +2,7 @@
 
 use lakeward_model::{Actor, Approval, Result, Via};
 
-use crate::Lakeward;
+use crate::Approvals;
 
 const AUTHOR: &str = "You are its author. Send its address to a colleague.";
 const SAME_ACCOUNT: &str = "You are its author, as far as Lakeward can tell: it was asked for under the same account of \
@@ -21,7 +21,7 @@ pub fn local_account() -> Option<String> {
     None
 }
 
-impl Lakeward {
+impl Approvals {
     /// Why the actor cannot be the second person, if that is so.
     pub(super) fn why_not_second(&self, actor: &Actor, approval: &Approval) -> Result<Option<String>> {
         for author in [&approval.author].into_iter().chain(&approval.on_behalf_of) {
@@ -58,7 +58,7 @@ impl Lakeward {
     fn issuers_of(&self, actor: &Actor) -> Result<Vec<Actor>> {
         let mut issuers: Vec<Actor> = Vec::new();
         while let Some(id) = issuers.last().unwrap_or(actor).token_id()
-            && let Some((token, _)) = self.0.state.token(id)?
+            && let Some((token, _)) = self.state.token(id)?
         {
             let issuer = token.issuer.unwrap_or_else(|| Actor::nobody(&token.issued_by, Via::Browser));
             if issuers.contains(&issuer) {
@@ -67,5 +67,14 @@ impl Lakeward {
             issuers.push(issuer);
         }
         Ok(issuers)
+    }
+
+    /// Who last changed the policy that this actor stands for.
+    pub(crate) fn person_behind(&self, actor: &Actor) -> Result<Option<Actor>> {
+        let Some(name) = actor.name.strip_prefix(crate::policies::ACTOR_PREFIX).filter(|_| actor.via == Via::System)
+        else {
+            return Ok(None);
+        };
+        Ok(self.state.policies()?.into_iter().find(|stored| stored.name == name).and_then(|stored| stored.changed_by))
     }
 }

@@ -7,12 +7,12 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::somewhere;
-use crate::Lakeward;
+use crate::Accounts;
 
 const PREFIX: &str = "lwt_";
 const LONGEST_LIFE_MS: i64 = 366 * text::DAY_MS;
 
-impl Lakeward {
+impl Accounts {
     /// Returns the token with its secret, which is not kept. It ends no later than the actor's own.
     pub fn issue_token(&self, actor: &Actor, name: &str, grants: &[Grant], life_ms: i64) -> Result<(Token, String)> {
         self.issue(actor, rand::random(), name, grants, life_ms)
@@ -38,7 +38,7 @@ impl Lakeward {
                 "You cannot grant {grant}, which you lack yourself. Ask an admin who has it, or issue the token on the server's command line."
             )));
         }
-        self.ensure_writable()?;
+        self.mode.ensure_writable()?;
         let name = name.trim();
         if name.is_empty()
             || name.len() > 100
@@ -55,15 +55,15 @@ impl Lakeward {
             return Err(Error::invalid("A token must expire, and within 366 days. Give an age like 90d."));
         }
         self.ensure_scopes_cover_tables(actor, grants)?;
-        let own = actor.token_id().map(|id| self.0.state.token(id)).transpose()?.flatten();
+        let own = actor.token_id().map(|id| self.state.token(id)).transpose()?.flatten();
         let token = Token {
             id: hex::encode(id),
             name: name.to_owned(),
             grants: grants.to_vec(),
             issued_by: actor.name.clone(),
             issuer: Some(actor.clone()),
-            issued_ms: self.now_ms(),
-            expires_ms: (self.now_ms() + life_ms).min(own.map_or(i64::MAX, |(own, _)| own.expires_ms)),
+            issued_ms: self.clock.now_ms(),
+            expires_ms: (self.clock.now_ms() + life_ms).min(own.map_or(i64::MAX, |(own, _)| own.expires_ms)),
             revoked_ms: None,
         };
         let secret = format!("{PREFIX}{}_{}", token.id, hex::encode(rand::random::<[u8; 32]>()));
@@ -73,7 +73,7 @@ impl Lakeward {
             Grant::list(grants),
             text::time(token.expires_ms)
         );
-        if !self.0.state.add_token(&token, &hash(&secret), self.noting(actor, ActionKind::Token, None, summary))? {
+        if !self.state.add_token(&token, &hash(&secret), self.ledger.noting(actor, ActionKind::Token, None, summary))? {
             return Err(Error::stale(format!(
                 "This form has issued the token {} to {name} already, and its secret is not shown again. If you did not copy it, revoke it and issue another.",
                 token.id
@@ -84,7 +84,7 @@ impl Lakeward {
 
     /// A slip in a scope would give a token that sees nothing. Without all sources listed, only one slip is known.
     fn ensure_scopes_cover_tables(&self, actor: &Actor, grants: &[Grant]) -> Result<()> {
-        let sources = &self.0.sources;
+        let sources = &self.sources;
         let scopes: Vec<_> = grants.iter().map(|grant| &grant.scope).filter(|scope| scope.source().is_some()).collect();
         if scopes.is_empty() {
             return Ok(());
@@ -92,7 +92,12 @@ impl Lakeward {
         let listing = sources.whole_listing(Duration::ZERO);
         let is_whole = !sources.is_empty() && listing.problems.is_empty();
         // An auditor keeps the record of the tables that were dropped.
-        let mut names: Vec<_> = self.0.state.namings()?.iter().map(|naming| sources.recorded_name(naming).0).collect();
+        let mut names: Vec<_> = self
+            .state
+            .namings()?
+            .iter()
+            .map(|naming| sources.recorded_name(&naming.table, &naming.address, naming.own_name.as_deref()).0)
+            .collect();
         names.extend(listing.tables.iter().map(|table| table.name.clone()));
         for scope in scopes {
             let (text, source) = (scope.to_string(), scope.source().unwrap_or_default());
@@ -111,7 +116,7 @@ impl Lakeward {
     /// Those within the scopes of which the actor is an admin, newest first.
     pub fn tokens(&self, actor: &Actor) -> Result<Vec<Token>> {
         somewhere(actor, Permission::Admin)?;
-        Ok(self.0.state.tokens()?.into_iter().filter(|token| ensure_admin_of(actor, &token.grants).is_ok()).collect())
+        Ok(self.state.tokens()?.into_iter().filter(|token| ensure_admin_of(actor, &token.grants).is_ok()).collect())
     }
 
     /// It also ends the token's browser sessions and the tokens that it issued, and works on a read-only server too.
@@ -119,14 +124,14 @@ impl Lakeward {
         somewhere(actor, Permission::Admin)?;
         // Whoever pastes the whole secret must not see it in a message.
         let id = id_in(id).unwrap_or(id.trim());
-        let stored = self.0.state.token(id)?.filter(|(token, _)| ensure_admin_of(actor, &token.grants).is_ok());
+        let stored = self.state.token(id)?.filter(|(token, _)| ensure_admin_of(actor, &token.grants).is_ok());
         let (token, _) = stored
             .ok_or_else(|| Error::not_found("There is no token with that id. `lakeward token list` shows the ids."))?;
-        let revoked_ms = token.revoked_ms.or(Some(self.now_ms()));
+        let revoked_ms = token.revoked_ms.or(Some(self.clock.now_ms()));
         let mut ended = vec![token.id.clone()];
         let mut revocations = Vec::new();
         // Oldest first, so that each comes after its issuer's.
-        for other in self.0.state.tokens()?.into_iter().rev() {
+        for other in self.state.tokens()?.into_iter().rev() {
             let parent = other.issuer.as_ref().and_then(Actor::token_id);
             let summary = match parent.filter(|parent| ended.iter().any(|id| id == parent)) {
                 Some(parent) => format!("Revoked the token {} of {}, which {parent} had issued.", other.id, other.name),
@@ -135,21 +140,21 @@ impl Lakeward {
             };
             ended.push(other.id.clone());
             if other.revoked_ms.is_none() {
-                let entry = self.noting(actor, ActionKind::Token, None, summary);
+                let entry = self.ledger.noting(actor, ActionKind::Token, None, summary);
                 revocations.push((Token { revoked_ms, ..other }, entry));
             }
         }
-        self.0.state.save_revocations(revocations)?;
+        self.state.save_revocations(revocations)?;
         Ok(Token { revoked_ms, ..token })
     }
 
     /// Whom a secret stands for, if it is that of a live token.
     pub(super) fn bearer(&self, secret: &str, via: Via) -> Result<Option<Actor>> {
-        let Some((token, stored)) = id_in(secret).map(|id| self.0.state.token(id)).transpose()?.flatten() else {
+        let Some((token, stored)) = id_in(secret).map(|id| self.state.token(id)).transpose()?.flatten() else {
             return Ok(None);
         };
         let matches = bool::from(hash(secret.trim()).as_bytes().ct_eq(stored.as_bytes()));
-        Ok((matches && token.is_live(self.now_ms())).then(|| Actor {
+        Ok((matches && token.is_live(self.clock.now_ms())).then(|| Actor {
             credential: Some(format!("token:{}", token.id)),
             grants: token.grants,
             ..Actor::nobody(&token.name, via)
@@ -159,7 +164,7 @@ impl Lakeward {
     /// Whether the token that an actor signed in with, if any, still holds.
     pub fn is_still_signed_in(&self, actor: &Actor) -> Result<bool> {
         match actor.token_id() {
-            Some(id) => Ok(self.0.state.token(id)?.is_some_and(|(token, _)| token.is_live(self.now_ms()))),
+            Some(id) => Ok(self.state.token(id)?.is_some_and(|(token, _)| token.is_live(self.clock.now_ms()))),
             None => Ok(true),
         }
     }

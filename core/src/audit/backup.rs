@@ -16,20 +16,20 @@ impl Lakeward {
         }
         let file =
             std::path::absolute(file).map_err(|cause| Error::invalid(format!("Cannot use that path: {cause}.")))?;
-        self.outside_tables(&file.parent().unwrap_or(&file).to_string_lossy())?;
+        self.ledger.outside_tables(&file.parent().unwrap_or(&file).to_string_lossy())?;
         // SQLite fills an empty file, and so keeps the mode of a temporary one, which only its owner can read.
         let unwritable =
             |cause: std::io::Error| Error::failed(format!("Cannot write {}: {}.", file.display(), cause.kind()));
         let partial = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file)).map_err(unwritable)?;
-        let (_scratch, copy) = self.0.state.scratch()?;
-        self.0.state.copy_to(&copy.file())?;
-        copy.end_all_access(self.now_ms())?;
+        let (_scratch, copy) = self.state.scratch()?;
+        self.state.copy_to(&copy.file())?;
+        copy.end_all_access(self.clock.now_ms())?;
         copy.copy_to(partial.path())?;
         partial.as_file().sync_all().map_err(unwritable)?;
         partial.persist_noclobber(&file).map_err(|failure| unwritable(failure.error))?;
         let (_scratch, written) = self.opened_copy(&file)?;
-        let verification = self.verify(&written, |_| {})?;
-        self.note(
+        let verification = self.evidence.verify(&written, |_| {})?;
+        self.ledger.note(
             actor,
             ActionKind::Backup,
             None,
@@ -41,17 +41,18 @@ impl Lakeward {
     /// Refuses a backup whose chain is broken, and never replaces a database.
     pub fn restore_backup(&self, actor: &Actor, file: &Path) -> Result<Verification> {
         everywhere(actor, Permission::Admin)?;
-        self.ensure_writable()?;
-        let target = self.0.state.file();
+        self.mode.ensure_writable()?;
+        let target = self.state.file();
         let taken =
             || Error::refused(format!("{} exists already. Restore into an empty --state folder.", target.display()));
         if target.symlink_metadata().is_ok() {
             return Err(taken());
         }
         let (scratch, copy) = self.opened_copy(file)?;
-        let verification = self.verify(&copy, |_| {}).map_err(|_| {
-            Error::unreadable(file.display(), "it is damaged, from a later Lakeward, or no backup at all")
-        })?;
+        let verification = self
+            .evidence
+            .verify(&copy, |_| {})
+            .map_err(|_| Error::damaged(file.display(), "it is damaged, from a later Lakeward, or no backup at all"))?;
         match (&verification.broken, verification.entries) {
             (Some(fault), _) => {
                 return Err(Error::refused(format!(
@@ -68,7 +69,7 @@ impl Lakeward {
             _ => {}
         }
         // The backups of the first release still have theirs.
-        copy.end_all_access(self.now_ms())?;
+        copy.end_all_access(self.clock.now_ms())?;
         let whole = scratch.path().join("whole.db");
         copy.copy_to(&whole)?;
         // Unlike a rename, a link never takes the place of another file.
@@ -79,7 +80,7 @@ impl Lakeward {
                 std::io::ErrorKind::AlreadyExists => taken(),
                 _ => Error::failed(format!("Cannot write {}: {cause}.", target.display())),
             })?;
-        self.note(
+        self.ledger.note(
             actor,
             ActionKind::Backup,
             None,
@@ -89,8 +90,8 @@ impl Lakeward {
                 file.display()
             ),
         )?;
-        if self.0.state.policies()?.iter().any(|stored| stored.policy.enabled) {
-            self.pause(
+        if self.state.policies()?.iter().any(|stored| stored.policy.enabled) {
+            self.policies.pause(
                 actor,
                 "*",
                 "A backup was restored. Policies may have been changed or paused since it was made.",
@@ -101,10 +102,10 @@ impl Lakeward {
 
     /// Opening a database migrates it, which must not happen to the backup itself.
     fn opened_copy(&self, file: &Path) -> Result<(tempfile::TempDir, State)> {
-        let (scratch, copy) = self.0.state.scratch()?;
+        let (scratch, copy) = self.state.scratch()?;
         let written = std::fs::File::open(file)
             .and_then(|mut from| std::io::copy(&mut from, &mut std::fs::File::create(copy.file())?));
-        written.map_err(|cause| Error::unreadable(file.display(), cause.kind()))?;
+        written.map_err(|cause| lakeward_storage::io_error(file.display(), &cause))?;
         Ok((scratch, copy))
     }
 }

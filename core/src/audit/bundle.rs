@@ -1,7 +1,7 @@
 //! A signed bundle of ledger entries, which can be checked without the ledger.
 
-use lakeward_format::observe::FileEvent;
 use lakeward_model::{Actor, BundleVerification, Coverage, Error, Result};
+use lakeward_table::observe::FileEvent;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,7 +10,7 @@ use super::{
     verify::has_its_files,
 };
 use crate::{
-    Lakeward,
+    Evidence,
     state::{Link, chain},
 };
 
@@ -70,7 +70,7 @@ pub(super) fn links_in(content: &[u8]) -> Result<Vec<Link>, String> {
     Ok(bundle.entries.iter().zip(statement.entries).map(|(entry, (sequence, _))| entry.link(sequence)).collect())
 }
 
-impl Lakeward {
+impl Evidence {
     pub(super) fn bundle(&self, actor: &Actor, coverage: &Coverage, entries: &[Link]) -> Result<String> {
         let covers = serde_json::json!(coverage);
         let statement = Statement {
@@ -91,7 +91,7 @@ pub fn verify_bundle(name: &str, content: &[u8], trusted: &[String]) -> Result<B
     let bundle = from_json::<Signed>(content)
         .and_then(|signed| signed.ensure_format(FORMAT))
         .and_then(|()| from_json::<Bundle>(content));
-    let bundle = bundle.map_err(|cause| Error::unreadable(name, cause))?;
+    let bundle = bundle.map_err(|cause| Error::damaged(name, cause))?;
     let statement = match unsigned::in_bundle(content) {
         Some(addition) => Err(addition),
         None => bundle.signed.open::<Statement>(trusted),

@@ -10,7 +10,7 @@ use super::{
     keys::{Signed, ensure_keys, from_json},
     unsigned,
 };
-use crate::{Lakeward, access::everywhere};
+use crate::{Evidence, access::everywhere};
 
 const FORMAT: &str = "lakeward-checkpoint";
 
@@ -24,12 +24,12 @@ struct Checkpoint {
 /// A file's name, with what it signs, or else with what was added to it.
 type Found = (String, Result<Signed, String>);
 
-impl Lakeward {
+impl Evidence {
     /// Returns the file, which may have been there already. A broken chain is never vouched for.
     pub fn checkpoint(&self, actor: &Actor, folder: &str) -> Result<String> {
         everywhere(actor, Permission::Admin)?;
-        let folder = self.outside_tables(folder)?;
-        let store = self.store_at(&folder)?;
+        let folder = self.ledger.outside_tables(folder)?;
+        let store = self.ledger.store_at(&folder)?;
         self.public_key(actor)?;
         let verification = self.verify_against(&folder, &read_all(&store, &folder)?, &[])?;
         let (None, Some(hash)) = (&verification.broken, verification.head) else {
@@ -40,7 +40,7 @@ impl Lakeward {
         };
         let file = folder.join(&format!("checkpoint-{:012}.json", verification.entries));
         let signed =
-            self.sign(actor, FORMAT, &Checkpoint { sequence: verification.entries, hash, at_ms: self.now_ms() })?;
+            self.sign(actor, FORMAT, &Checkpoint { sequence: verification.entries, hash, at_ms: self.clock.now_ms() })?;
         let _ = store
             .writable_within(vec![folder])
             .create_if_absent(&file, format!("{:#}\n", serde_json::json!(signed)).into())?;
@@ -52,7 +52,7 @@ impl Lakeward {
         everywhere(actor, Permission::Admin)?;
         ensure_keys(trusted)?;
         let folder = Location::typed(folder)?;
-        match read_all(&self.store_at(&folder)?, &folder)? {
+        match read_all(&self.ledger.store_at(&folder)?, &folder)? {
             none if none.is_empty() => {
                 Err(Error::not_found(format!("{folder} holds no checkpoint. `lakeward audit checkpoint` writes one.")))
             }
@@ -65,7 +65,7 @@ impl Lakeward {
         let opened: Vec<_> = checkpoints.iter().map(|(name, signed)| (name, open(signed))).collect();
         let mut hashes: HashMap<_, _> =
             opened.iter().filter_map(|(_, checkpoint)| Some((checkpoint.as_ref().ok()?.sequence, None))).collect();
-        let chain = self.verify(&self.0.state, |link| {
+        let chain = self.verify(&self.state, |link| {
             _ = hashes.entry(link.sequence).and_modify(|hash| *hash = Some(link.hash.clone()))
         })?;
         // The last entry that a checkpoint has confirmed.
@@ -109,7 +109,7 @@ fn read_all(store: &Store, folder: &Location) -> Result<Vec<Found>> {
         let file = folder.join(&name);
         let content = store.get(&file)?;
         let signed = from_json::<Signed>(&content).and_then(|signed| signed.ensure_format(FORMAT).map(|()| signed));
-        let signed = signed.map_err(|cause| Error::unreadable(&file, cause))?;
+        let signed = signed.map_err(|cause| Error::damaged(&file, cause))?;
         Ok((name, unsigned::in_checkpoint(&content).map_or(Ok(signed), Err)))
     };
     store

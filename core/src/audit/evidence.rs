@@ -1,45 +1,61 @@
 //! Exports the entries of a table and a period, with what they cover and what they lack.
 
+use std::sync::Arc;
+
 use lakeward_model::{
     ActionKind, Actor, Coverage, CsvCells, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, Paging, Result, text,
 };
+use lakeward_storage::Clock;
 
 use super::{
     gaps,
     lineage::signed_in_as,
     names::seen,
-    report::{self, Line},
+    report::{
+        Line, {self},
+    },
 };
 use crate::{
-    Lakeward,
+    Directory, Ledger, Mode, Outcomes, Watcher,
     state::{Link, State, StoredEntry},
 };
 
-impl Lakeward {
+/// Verifies, signs, seals and exports the ledger.
+pub struct Evidence {
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) mode: Mode,
+    pub(crate) state: Arc<State>,
+    pub(crate) outcomes: Arc<Outcomes>,
+    pub(crate) directory: Arc<Directory>,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) watcher: Arc<Watcher>,
+}
+
+impl Evidence {
     /// It first records whatever is new, and is then recorded itself. A broken chain is never exported.
     pub fn evidence(&self, actor: &Actor, query: &EvidenceQuery, format: EvidenceFormat) -> Result<(Coverage, String)> {
         if query.since_ms.zip(query.until_ms).is_some_and(|(since, until)| since >= until) {
             return Err(Error::invalid("The period ends before it starts."));
         }
-        let subject = query.table.as_ref().map(|id| self.subject(actor, id)).transpose()?;
+        let subject = query.table.as_ref().map(|id| self.ledger.subject(actor, id)).transpose()?;
         let round = match &subject {
-            Some(subject) => self.sync_one(actor, subject, true)?,
-            None => self.sync_all(actor, true)?,
+            Some(subject) => self.watcher.sync_one(actor, subject, true)?,
+            None => self.watcher.sync_all(actor, true)?,
         };
-        self.settle_abandoned_jobs()?;
+        self.outcomes.settle_abandoned_jobs()?;
         let live = subject.as_ref().and_then(|subject| subject.live.as_ref());
         let table = subject.as_ref().map(|subject| match live.map(seen) {
             Some(Ok((_, stamp))) => stamp,
             _ => subject.stamp.clone(),
         });
-        let chain = self.verify(&self.0.state, |_| {})?;
+        let chain = self.verify(&self.state, |_| {})?;
         if let Some(fault) = chain.broken {
             return Err(Error::failed(format!("The chain is broken, so nothing was exported. {fault}")));
         }
         let state = self.whole_record(subject.as_ref().map(|subject| subject.locations.as_slice()))?;
         let reach = match &subject {
-            Some(subject) => self.reach_of(subject),
-            None => self.reach(actor)?,
+            Some(subject) => self.ledger.reach_of(subject),
+            None => self.ledger.reach(actor)?,
         };
         let select = |filter: LedgerQuery| -> Result<Vec<StoredEntry>> {
             let newest_first = reach.entries(&state, &LedgerQuery { paging: Paging::ALL, ..filter })?.items;
@@ -60,7 +76,7 @@ impl Lakeward {
             let only = subject.as_ref().map(|subject| &subject.name);
             gaps.extend(found.iter().filter_map(|stored| gaps::of_entry(&stored.entry, query, only)));
         }
-        gaps.extend(self.hide_in_export(actor, &mut entries));
+        gaps.extend(self.ledger.hide_in_export(actor, &mut entries));
         let commits = entries.iter().filter_map(|stored| stored.entry.record.observation.as_ref()?.change.commit());
         gaps.extend(gaps::of_commits(commits));
         let mut coverage = Coverage {
@@ -68,7 +84,7 @@ impl Lakeward {
             table: table.clone(),
             since_ms: query.since_ms,
             until_ms: query.until_ms,
-            exported_ms: self.now_ms(),
+            exported_ms: self.clock.now_ms(),
             exported_by: actor.clone(),
             entries: entries.len() as u64,
             ledger_entries: chain.entries,
@@ -96,7 +112,7 @@ impl Lakeward {
             format.ending().to_uppercase(),
             report::period(&coverage)
         );
-        self.note(actor, ActionKind::Export, table, summary)?;
+        self.ledger.note(actor, ActionKind::Export, table, summary)?;
         Ok((coverage, content))
     }
 }

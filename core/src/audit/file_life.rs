@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use lakeward_format::{Table, observe::FileEvent};
+use lakeward_catalog::KnownTable;
 use lakeward_model::{
     ActionKind, Change, Error, FileDeletion, FileLife, FilePresence, Format, LedgerEntry, LedgerEvent, LedgerQuery,
     LedgerRecord, Paging, PastCommit, Result, text,
 };
 use lakeward_storage::Location;
+use lakeward_table::{Table, observe::FileEvent};
 
 use super::{lineage::Past, reach::Reach};
-use crate::{sources::KnownTable, state::State};
+use crate::state::State;
 
 /// What Delta Lake's writers call the commit that follows a vacuum.
 const VACUUM_OPERATIONS: [&str; 2] = ["VACUUM END", "VACUUM"];

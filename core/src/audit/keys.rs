@@ -10,7 +10,7 @@ use lakeward_model::{ActionKind, Actor, Error, Permission, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Lakeward,
+    Evidence,
     access::{everywhere, somewhere},
 };
 
@@ -28,7 +28,7 @@ pub(super) struct Signed {
     statement: String,
 }
 
-impl Lakeward {
+impl Evidence {
     /// In hexadecimal. The key is made when it is first needed.
     pub fn public_key(&self, actor: &Actor) -> Result<String> {
         somewhere(actor, Permission::Auditor)?;
@@ -38,8 +38,8 @@ impl Lakeward {
     /// Returns the new public key. What the old one signed still verifies against it.
     pub fn rotate_key(&self, actor: &Actor) -> Result<String> {
         everywhere(actor, Permission::Admin)?;
-        self.ensure_writable()?;
-        let _turn = self.0.state.turn("signing")?;
+        self.mode.ensure_writable()?;
+        let _turn = self.state.turn("signing")?;
         let old = read_key(&self.key_file())?;
         self.new_key(actor, old.as_ref()).map(|key| public(&key))
     }
@@ -51,7 +51,7 @@ impl Lakeward {
     }
 
     fn signing_key(&self, actor: &Actor) -> Result<SigningKey> {
-        let _turn = self.0.state.turn("signing")?;
+        let _turn = self.state.turn("signing")?;
         read_key(&self.key_file())?.map_or_else(|| self.new_key(actor, None), Ok)
     }
 
@@ -62,14 +62,14 @@ impl Lakeward {
             let signature = old.sign(format!("lakeward-key\n{}", public(&key)).as_bytes());
             format!(" It replaces {}, whose signature on it is {}.", public(old), hex::encode(signature.to_bytes()))
         });
-        self.note(
+        self.ledger.note(
             actor,
             ActionKind::RotateKey,
             None,
             format!("The signing key is now {}.{}", public(&key), succession.unwrap_or_default()),
         )?;
         // A temporary file can be read by its owner alone.
-        let written = tempfile::NamedTempFile::new_in(self.0.state.dir()).and_then(|mut file| {
+        let written = tempfile::NamedTempFile::new_in(self.state.dir()).and_then(|mut file| {
             writeln!(file, "lakeward-signing-key {VERSION} {}", hex::encode(key.to_bytes()))?;
             file.as_file().sync_all()?;
             file.persist(self.key_file()).map(drop).map_err(|failure| failure.error)
@@ -80,7 +80,7 @@ impl Lakeward {
     }
 
     fn key_file(&self) -> PathBuf {
-        self.0.state.dir().join("signing.key")
+        self.state.dir().join("signing.key")
     }
 }
 
@@ -130,11 +130,11 @@ pub(super) fn from_json<T: DeserializeOwned>(content: &[u8]) -> Result<T, String
 fn read_key(file: &Path) -> Result<Option<SigningKey>> {
     let text = match std::fs::read_to_string(file) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
-        text => text.map_err(|cause| Error::unreadable(file.display(), cause))?,
+        text => text.map_err(|cause| lakeward_storage::io_error(file.display(), &cause))?,
     };
     let seed = text.trim().strip_prefix(&format!("lakeward-signing-key {VERSION} ")).and_then(bytes);
     seed.map(|seed| Some(SigningKey::from_bytes(&seed))).ok_or_else(|| {
-        Error::unreadable(file.display(), "it is not a signing key")
+        Error::damaged(file.display(), "it is not a signing key")
             .then("Restore it, or move it away to start a new one.")
     })
 }

@@ -14,7 +14,7 @@ use super::{
     reach::Reach,
     subject::Subject,
 };
-use crate::{Lakeward, state::State};
+use crate::{Evidence, state::State};
 
 /// The recorded changes of one table, oldest first, each with its entry's number.
 pub(super) struct Past<'a> {
@@ -25,15 +25,15 @@ pub(super) struct Past<'a> {
     pub(super) gone_ms: Option<i64>,
 }
 
-impl Lakeward {
+impl Evidence {
     /// It first records whatever is new. Of the tables that have had the name, the latest that has an answer gives it.
     pub fn lineage(&self, actor: &Actor, id: &TableId, query: &LineageQuery) -> Result<Lineage> {
-        let subject = self.subject(actor, id)?;
-        if let Some(problem) = self.sync_one(actor, &subject, false)?.report.problems.into_iter().next() {
+        let subject = self.ledger.subject(actor, id)?;
+        if let Some(problem) = self.watcher.sync_one(actor, &subject, false)?.report.problems.into_iter().next() {
             return Err(Error::failed(problem));
         }
         let live = subject.live.as_ref().and_then(|known| Some((known, seen(known).ok()?)));
-        let (state, reach) = (self.whole_record(Some(&subject.locations))?, self.reach_of(&subject));
+        let (state, reach) = (self.whole_record(Some(&subject.locations))?, self.ledger.reach_of(&subject));
         let pasts = Past::all(&state, &reach, &subject, live.as_ref().map(|(_, (_, stamp))| stamp))?;
         Ok(match query {
             LineageQuery::Commit(id) => Lineage::Commit(Box::new(first_answer(&pasts, |past| past.commit(*id))?)),
@@ -51,10 +51,10 @@ impl Lakeward {
 
     /// The recorded commits that the table no longer has and that are not sealed, newest first.
     pub fn expired_commits(&self, actor: &Actor, id: &TableId, paging: Paging) -> Result<Page<PastCommit>> {
-        let known = self.find(actor, id, Permission::Viewer)?;
+        let known = self.directory.find(actor, id, Permission::Viewer)?;
         let table = known.handle.view()?;
-        let mut past = Past::of(&self.0.state, table.stamp(""), &["expired"])?;
-        let gone = self.0.state.commits_but(&past.table, &table.snapshot_ids(), paging)?;
+        let mut past = Past::of(&self.state, table.stamp(""), &["expired"])?;
+        let gone = self.state.commits_but(&past.table, &table.snapshot_ids(), paging)?;
         past.changes.extend(gone.items.into_iter().filter_map(|record| Some((record.sequence, record.observation?))));
         let items =
             if actor.may(Permission::Auditor, &known.name) { past.vouched(past.commits())? } else { past.commits() };

@@ -4,6 +4,7 @@ mod backup;
 mod bundle;
 mod checkpoint;
 mod evidence;
+pub use evidence::Evidence;
 mod file_life;
 mod gaps;
 mod keys;
@@ -13,25 +14,47 @@ mod reach;
 mod report;
 mod segments;
 mod shown;
-mod stamps;
+
 mod subject;
 mod sync;
+pub use sync::Watcher;
 mod unsigned;
 mod verify;
 
-use std::{collections::hash_map::Entry, time::Duration};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 pub use bundle::verify_bundle;
-use lakeward_format::{Annotations, PastRollback};
+use lakeward_catalog::Sources;
 use lakeward_model::{
     Acknowledgement, ActionKind, Actor, Error, Finding, FindingKind, HistoryQuery, JobState, LedgerEntry, LedgerEvent,
     LedgerQuery, LedgerRecord, Page, Permission, ReceiptDetail, Result, Severity, TableId, TableStamp,
 };
-use lakeward_storage::{Location, Store};
+use lakeward_storage::{Clock, Location, Store, lock};
+use lakeward_table::{Annotations, PastRollback};
 
-use crate::{Lakeward, actions::checked_reason, lock, state::RECORD_VERSION};
+use crate::{
+    Directory, Mode, Outcomes,
+    actions::checked_reason,
+    state::{RECORD_VERSION, State},
+};
 
-impl Lakeward {
+/// Writes entries, and shows each reader those that they may see.
+pub struct Ledger {
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) mode: Mode,
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) state: Arc<State>,
+    /// Entries that need not be repeated yet, and until when.
+    pub(crate) noted_lately: Mutex<HashMap<String, i64>>,
+    pub(crate) outcomes: Arc<Outcomes>,
+    pub(crate) directory: Arc<Directory>,
+}
+
+impl Ledger {
     /// Newest first.
     pub fn ledger(&self, actor: &Actor, query: &LedgerQuery) -> Result<Page<LedgerEntry>> {
         let subject = query.table.as_ref().map(|id| self.subject(actor, id)).transpose()?;
@@ -39,13 +62,13 @@ impl Lakeward {
             Some(subject) => self.reach_of(subject),
             None => self.reach(actor)?,
         };
-        self.settle_abandoned_jobs()?;
+        self.outcomes.settle_abandoned_jobs()?;
         self.shown_entries(actor, &reach, query)
     }
 
     /// Records that somebody has looked at a flagged change and accepts it. The table is not touched.
     pub fn acknowledge(&self, actor: &Actor, id: &TableId, history_key: &str, reason: &str) -> Result<()> {
-        let known = self.find(actor, id, Permission::Operator)?;
+        let known = self.directory.find(actor, id, Permission::Operator)?;
         let reason = checked_reason(reason)?;
         let table = known.handle.load()?;
         let stamp = known.stamp(&*table);
@@ -57,7 +80,7 @@ impl Lakeward {
         {
             labels = vec![finding.measured];
         }
-        let outcome = self.ensure_writable().and_then(|()| match labels.is_empty() {
+        let outcome = self.mode.ensure_writable().and_then(|()| match labels.is_empty() {
             true => Err(Error::not_found(format!("The table's history has no flagged change {history_key}."))),
             false => Ok(()),
         });
@@ -65,13 +88,13 @@ impl Lakeward {
             Ok(()) => (JobState::Done, format!("Acknowledged {history_key}: {}.", labels.join(", "))),
             Err(refusal) => (JobState::after(refusal), refusal.message.clone()),
         };
-        self.0.state.append(LedgerRecord {
+        self.state.append(LedgerRecord {
             reason,
             summary,
             error: outcome.as_ref().err().cloned(),
             history_key: Some(history_key.to_owned()),
             accepted_loss: row.and_then(|row| row.loss()).filter(|_| outcome.is_ok()),
-            ..record(self.now_ms(), actor, ActionKind::Acknowledge, state.into(), stamp)
+            ..record(self.clock.now_ms(), actor, ActionKind::Acknowledge, state.into(), stamp)
         })?;
         outcome
     }
@@ -79,7 +102,6 @@ impl Lakeward {
     /// A finding for each metadata file that changed after it was recorded, whether or not it is acknowledged.
     pub(crate) fn alterations(&self, table: &TableStamp) -> Result<Vec<Finding>> {
         let records = self
-            .0
             .state
             .observed(&table.location, &["altered"])?
             .into_iter()
@@ -104,7 +126,7 @@ impl Lakeward {
         table: Option<TableStamp>,
         summary: String,
     ) -> Result<()> {
-        self.0.state.append(self.noting(actor, action, table, summary))
+        self.state.append(self.noting(actor, action, table, summary))
     }
 
     pub(crate) fn noting(
@@ -115,28 +137,27 @@ impl Lakeward {
         summary: String,
     ) -> LedgerRecord {
         let table = table.unwrap_or_default();
-        LedgerRecord { summary, ..record(self.now_ms(), actor, action, LedgerEvent::Done, table) }
+        LedgerRecord { summary, ..record(self.clock.now_ms(), actor, action, LedgerEvent::Done, table) }
     }
 
     /// Appends an entry, unless this process has appended the same within that time.
     pub(crate) fn note_once(&self, entry: LedgerRecord, within_ms: i64) -> Result<()> {
         let key = serde_json::json!([entry.actor, entry.table, entry.summary]).to_string();
-        let mut lately = lock(&self.0.noted_lately);
+        let mut lately = lock(&self.noted_lately);
         lately.retain(|_, until_ms| *until_ms > entry.at_ms);
         if let Entry::Vacant(first) = lately.entry(key) {
             let until_ms = entry.at_ms + within_ms;
-            self.0.state.append(entry)?;
+            self.state.append(entry)?;
             first.insert(until_ms);
         }
         Ok(())
     }
 
     /// A folder for the ledger's own files. Inside a table they would be orphans.
-    fn outside_tables(&self, folder: &str) -> Result<Location> {
+    pub(super) fn outside_tables(&self, folder: &str) -> Result<Location> {
         let folder = Location::typed(folder)?;
-        let watched =
-            self.0.state.present()?.into_iter().filter_map(|(table, _)| Location::parse(&table.location).ok());
-        let listing = self.0.sources.listing(Duration::MAX);
+        let watched = self.state.present()?.into_iter().filter_map(|(table, _)| Location::parse(&table.location).ok());
+        let listing = self.sources.listing(Duration::MAX);
         let mut tables = watched.chain(listing.tables.iter().filter_map(|table| table.folder.clone()));
         match tables.find(|table| folder == *table || folder.is_within(table)) {
             Some(table) => Err(Error::refused(format!(
@@ -146,14 +167,14 @@ impl Lakeward {
         }
     }
 
-    fn store_at(&self, place: &Location) -> Result<Store> {
-        Ok(self.0.sources.store_at(place).clone())
+    pub(super) fn store_at(&self, place: &Location) -> Result<Store> {
+        Ok(self.sources.store_at(place).clone())
     }
 
     /// Only what was recorded for this very table, and not for an earlier one in the same place.
     pub(crate) fn annotations(&self, table: &TableStamp) -> Result<Annotations> {
         let mut annotations = Annotations::default();
-        let records = self.0.state.rollbacks_and_acknowledgements(&table.location)?;
+        let records = self.state.rollbacks_and_acknowledgements(&table.location)?;
         for record in records.into_iter().filter(|record| record.table.uuid == table.uuid) {
             let LedgerRecord { actor, reason, .. } = record;
             match (record.history_key, record.job, record.receipt.map(|receipt| receipt.detail)) {
@@ -183,6 +204,20 @@ impl Lakeward {
             }
         }
         Ok(annotations)
+    }
+
+    pub(crate) fn refusing(
+        &self,
+        actor: &Actor,
+        action: ActionKind,
+        table: Option<lakeward_model::TableStamp>,
+        refusal: &Error,
+    ) -> LedgerRecord {
+        LedgerRecord {
+            event: LedgerEvent::Refused,
+            error: Some(refusal.clone()),
+            ..self.noting(actor, action, table, refusal.message.clone())
+        }
     }
 }
 

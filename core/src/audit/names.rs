@@ -1,11 +1,11 @@
 //! Follows tables from name to name, and records when one is renamed, moved, dropped or replaced.
 
-use lakeward_format::Table;
+use lakeward_catalog::{KnownTable, Listing};
 use lakeward_model::{Actor, Change, ErrorKind, Format, LedgerRecord, Observation, Result, TableStamp};
+use lakeward_table::Table;
 
 use crate::{
-    Lakeward,
-    sources::{KnownTable, Listing},
+    Watcher,
     state::{Ending, Naming},
 };
 
@@ -18,7 +18,7 @@ pub(super) enum Standing {
     Lost(Change),
 }
 
-impl Lakeward {
+impl Watcher {
     /// Notes that an address leads to a table, and ends what that contradicts. Returns what it recorded.
     /// `listing` is a new one of the table's source, if there is one at hand.
     pub(super) fn note_name(
@@ -28,11 +28,11 @@ impl Lakeward {
         (table, stamp): (&dyn Table, &TableStamp),
         listing: Option<&Listing>,
     ) -> Result<Vec<Observation>> {
-        let mut open = self.0.state.open_namings_like(stamp, &known.address)?;
+        let mut open = self.state.open_namings_like(stamp, &known.address)?;
         let lacked_uuid = |naming: &Naming| naming.table.location == stamp.location && naming.table.uuid.is_none();
         if stamp.uuid.is_some() && open.iter().any(lacked_uuid) {
-            self.0.state.adopt_uuid(stamp)?;
-            open = self.0.state.open_namings_like(stamp, &known.address)?;
+            self.state.adopt_uuid(stamp)?;
+            open = self.state.open_namings_like(stamp, &known.address)?;
         }
         let mut recorded = Vec::new();
         for displaced in open.iter().filter(|naming| naming.address == known.address) {
@@ -47,10 +47,10 @@ impl Lakeward {
 
     /// A table counts as gone only if its own catalog, or the folder above it, is there and lacks it.
     pub(super) fn standing_of(&self, naming: &Naming) -> Result<Standing> {
-        if !self.0.sources.covers(&naming.address) {
+        if !self.sources.covers(&naming.address) {
             return Ok(Standing::Unknown);
         }
-        match self.0.sources.open(&naming.address).and_then(|known| seen(&known)) {
+        match self.sources.open(&naming.address).and_then(|known| seen(&known)) {
             Ok((_, now)) if is_same_table(&now, &naming.table) => Ok(Standing::Holds),
             Ok((_, now)) => Ok(Standing::Lost(Change::Replaced { by_uuid: now.uuid })),
             Err(error) if error.kind == ErrorKind::NotFound => Ok(Standing::Lost(Change::Dropped {})),
@@ -66,8 +66,8 @@ impl Lakeward {
         change: Change,
         listing: Option<&Listing>,
     ) -> Result<Vec<Observation>> {
-        let relisted = if listing.is_none() { self.0.sources.relist_for(&lost.address) } else { None };
-        let open = self.0.state.open_namings()?;
+        let relisted = if listing.is_none() { self.sources.relist_for(&lost.address) } else { None };
+        let open = self.state.open_namings()?;
         let named: std::collections::HashSet<_> = open.iter().map(|naming| &naming.address.table).collect();
         let could_be_it = |other: &&KnownTable| {
             let is_there = other.folder.as_ref().is_some_and(|folder| folder.as_str() == lost.table.location);
@@ -77,7 +77,7 @@ impl Lakeward {
         for other in listing.or(relisted.as_deref()).iter().flat_map(|listing| &listing.tables).filter(could_be_it) {
             let Ok((table, stamp)) = seen(other) else { continue };
             if stamp.uuid == lost.table.uuid {
-                let open = self.0.state.open_namings_like(&stamp, &other.address)?;
+                let open = self.state.open_namings_like(&stamp, &other.address)?;
                 recorded.extend(self.note_arrival(actor, other, (&*table, &stamp), &open)?);
             }
         }
@@ -101,7 +101,7 @@ impl Lakeward {
             table: stamp.clone(),
             address: known.address.clone(),
             own_name: Some(known.name.name.clone()),
-            since_ms: self.now_ms(),
+            since_ms: self.clock.now_ms(),
             until_ms: None,
         };
         let mut recorded = Vec::new();
@@ -114,11 +114,11 @@ impl Lakeward {
             let is_lost =
                 || earlier.address == known.address || matches!(self.standing_of(earlier), Ok(Standing::Lost(_)));
             if is_same_kind && is_it && is_lost() {
-                let change = Change::Renamed { from: self.stamp_of(earlier), to: stamp.clone() };
+                let change = Change::Renamed { from: self.directory.stamp_of(earlier), to: stamp.clone() };
                 recorded.extend(self.record_end(actor, earlier, change, Some(naming()))?);
             }
         }
-        self.0.state.begin_naming(&naming())?;
+        self.state.begin_naming(&naming())?;
         Ok(recorded)
     }
 
@@ -136,7 +136,7 @@ impl Lakeward {
             return Ok(true);
         }
         // Hudi's tables have no uuid but their name.
-        let (records, present) = (self.0.state.observed(&earlier.location, &["commit"])?, table.snapshot_ids());
+        let (records, present) = (self.state.observed(&earlier.location, &["commit"])?, table.snapshot_ids());
         let mut commits = records.iter().filter_map(|record| record.observation.as_ref()?.change.commit());
         Ok(commits.any(|commit| present.contains(&commit.id)))
     }
@@ -149,7 +149,7 @@ impl Lakeward {
         change: Change,
         successor: Option<Naming>,
     ) -> Result<Option<Observation>> {
-        let mut others = self.0.state.namings_at(&naming.table.location)?;
+        let mut others = self.state.namings_at(&naming.table.location)?;
         others.retain(|other| {
             other.until_ms.is_none() && other.address != naming.address && is_same_table(&other.table, &naming.table)
         });
@@ -159,7 +159,7 @@ impl Lakeward {
             || others.iter().all(|other| other.address.catalog.is_none());
         let is_alias = |other: &Naming| match other.address.catalog {
             None => other.table.source.is_none(),
-            Some(_) => other.table.name == naming.table.name && !self.0.sources.covers(&other.address),
+            Some(_) => other.table.name == naming.table.name && !self.sources.covers(&other.address),
         };
         others.retain(is_alias);
 
@@ -169,19 +169,11 @@ impl Lakeward {
         // A table that has moved begins a record in its new place, which has to say where it came from.
         let elsewhere =
             successor.iter().map(|new| new.table.clone()).filter(|new| new.location != naming.table.location);
-        let tables = std::iter::once(self.stamp_of(naming)).chain(elsewhere).filter(|_| is_news);
+        let tables = std::iter::once(self.directory.stamp_of(naming)).chain(elsewhere).filter(|_| is_news);
         let entries =
             tables.map(|table| LedgerRecord { at_ms, ..self.observed(actor, &table, observation.clone()) }).collect();
         let ending = Ending { naming, at_ms, aliases: others, successor: successor.as_ref(), entries };
-        Ok((self.0.state.end_naming(ending)? && is_news).then_some(observation))
-    }
-
-    /// Under the name that this process would give it.
-    pub(super) fn stamp_of(&self, naming: &Naming) -> TableStamp {
-        match self.0.sources.recorded_name(naming) {
-            (name, Some(_)) => TableStamp { name: name.qualified(), source: Some(name.source), ..naming.table.clone() },
-            (_, None) => naming.table.clone(),
-        }
+        Ok((self.state.end_naming(ending)? && is_news).then_some(observation))
     }
 }
 

@@ -10,18 +10,18 @@ use std::{
     sync::Arc,
 };
 
+use lakeward_catalog::{KnownTable, Listing, split_name};
 use lakeward_model::{Actor, LedgerEntry, LedgerQuery, Page, Permission, Result, TableName, TableStamp};
 
 use super::{names::is_same_table, subject::Subject};
 use crate::{
-    Lakeward,
+    Ledger,
     access::somewhere,
-    sources::{KnownTable, Listing, split_name},
     state::{EntryFilter, Naming, State, StoredEntry},
 };
 
 pub(crate) struct Reach<'a> {
-    lakeward: &'a Lakeward,
+    ledger: &'a Ledger,
     wanted: Wanted<'a>,
     listing: OnceCell<Arc<Listing>>,
     /// By location, each read when it is first asked for.
@@ -48,7 +48,7 @@ pub(super) struct Named {
     pub(super) source: Option<String>,
 }
 
-impl Lakeward {
+impl Ledger {
     pub(crate) fn reach<'a>(&'a self, actor: &'a Actor) -> Result<Reach<'a>> {
         somewhere(actor, Permission::Auditor)?;
         Ok(Reach::new(self, Wanted::AuditedBy(actor)))
@@ -72,7 +72,8 @@ impl Lakeward {
         for naming in namings {
             if naming.address.catalog.is_some() || naming.table.source.is_some() || !in_catalogs.contains(&key(&naming))
             {
-                let (name, source) = self.0.sources.recorded_name(&naming);
+                let (name, source) =
+                    self.sources.recorded_name(&naming.table, &naming.address, naming.own_name.as_deref());
                 named.push(Named { naming, name, source });
             }
         }
@@ -81,8 +82,8 @@ impl Lakeward {
 }
 
 impl<'a> Reach<'a> {
-    fn new(lakeward: &'a Lakeward, wanted: Wanted<'a>) -> Self {
-        Self { lakeward, wanted, listing: OnceCell::new(), places: RefCell::default() }
+    fn new(ledger: &'a Ledger, wanted: Wanted<'a>) -> Self {
+        Self { ledger, wanted, listing: OnceCell::new(), places: RefCell::default() }
     }
 
     /// Nothing that is selected needs to be asked about.
@@ -98,7 +99,7 @@ impl<'a> Reach<'a> {
         self.covers_entry(table, at_ms, false)
     }
 
-    pub(super) fn covers_entry(&self, table: &TableStamp, at_ms: i64, is_observed: bool) -> Result<bool> {
+    pub(crate) fn covers_entry(&self, table: &TableStamp, at_ms: i64, is_observed: bool) -> Result<bool> {
         if self.is_unlimited() || name_in(table).is_some_and(|name| self.wants(&name, None)) {
             return Ok(true);
         }
@@ -186,7 +187,7 @@ impl<'a> Reach<'a> {
     fn found_by_name(&self, search: Option<&str>) -> Result<Vec<(String, String)>> {
         let Some(search) = search.map(|search| search.trim().to_lowercase()) else { return Ok(Vec::new()) };
         let mut found = Vec::new();
-        for Named { naming, name, .. } in self.lakeward.name_all(self.lakeward.0.state.namings()?) {
+        for Named { naming, name, .. } in self.ledger.name_all(self.ledger.state.namings()?) {
             if name.full().to_lowercase().contains(&search) {
                 let by_folder = lakeward_model::text::file_name(&naming.table.location).to_owned();
                 found.extend([name.qualified(), by_folder].map(|called| (naming.table.location.clone(), called)));
@@ -213,7 +214,7 @@ impl<'a> Reach<'a> {
         let is_there = |known: &&KnownTable| known.folder.as_ref().is_some_and(|folder| folder.as_str() == location);
         let listed: Vec<_> = match self.wanted {
             Wanted::AuditedBy(actor) => {
-                let listing = self.listing.get_or_init(|| self.lakeward.0.sources.listing_at_hand());
+                let listing = self.listing.get_or_init(|| self.ledger.sources.listing_at_hand());
                 listing
                     .tables
                     .iter()
@@ -225,7 +226,7 @@ impl<'a> Reach<'a> {
         };
         let place = Rc::new(Place {
             listed: listed.into_iter().map(|known| (known.clone(), OnceCell::new())).collect(),
-            namings: self.lakeward.name_all(self.lakeward.0.state.namings_at(location)?),
+            namings: self.ledger.name_all(self.ledger.state.namings_at(location)?),
         });
         self.places.borrow_mut().insert(location.to_owned(), place.clone());
         Ok(place)

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::bundle::links_in;
 use crate::{
-    Lakeward,
+    Evidence,
     access::everywhere,
     state::{Link, State},
 };
@@ -21,12 +21,12 @@ pub(super) enum Whole<'a> {
     Thawed { state: Box<State>, _folder: tempfile::TempDir },
 }
 
-impl Lakeward {
+impl Evidence {
     /// Seals the entries that were written before a time. Each segment is read back before its entries leave the database.
     pub fn seal(&self, actor: &Actor, folder: &str, before_ms: i64) -> Result<Vec<Segment>> {
         everywhere(actor, Permission::Admin)?;
-        self.ensure_writable()?;
-        let (folder, state) = (self.outside_tables(folder)?, &self.0.state);
+        self.mode.ensure_writable()?;
+        let (folder, state) = (self.ledger.outside_tables(folder)?, &self.state);
         self.public_key(actor)?;
         let _turn = state.turn("sealing")?;
         let chain = self.verify_in_turn(state, |_| {})?;
@@ -49,7 +49,7 @@ impl Lakeward {
                 table: None,
                 since_ms: None,
                 until_ms: None,
-                exported_ms: self.now_ms(),
+                exported_ms: self.clock.now_ms(),
                 exported_by: actor.clone(),
                 entries: links.len() as u64,
                 ledger_entries: chain.entries,
@@ -67,8 +67,10 @@ impl Lakeward {
                 text::count(segment.last),
                 segment.file
             );
-            let entry =
-                LedgerRecord { segment: Some(segment.clone()), ..self.noting(actor, ActionKind::Seal, None, summary) };
+            let entry = LedgerRecord {
+                segment: Some(segment.clone()),
+                ..self.ledger.noting(actor, ActionKind::Seal, None, summary)
+            };
             state.save_seal(entry, &links)?;
             next = segment.last + 1;
             sealed.push(segment);
@@ -78,7 +80,7 @@ impl Lakeward {
     /// The number of the last entry that was sealed, or 0.
     pub fn sealed_through(&self, actor: &Actor) -> Result<u64> {
         crate::access::somewhere(actor, Permission::Viewer)?;
-        Ok(segments_of(&self.0.state)?.last().map_or(0, |segment| segment.last))
+        Ok(segments_of(&self.state)?.last().map_or(0, |segment| segment.last))
     }
 
     /// The digest in the name keeps a file that a crashed run left from standing in the way.
@@ -86,8 +88,11 @@ impl Lakeward {
         let (first, last) = (links[0].sequence, links[links.len() - 1].sequence);
         let sha256 = hex::encode(Sha256::digest(&content));
         let file = folder.join(&format!("segment-{first:012}-{last:012}-{}.json", &sha256[..8]));
-        let (Creation::Created | Creation::AlreadyExists) =
-            self.store_at(folder)?.writable_within(vec![folder.clone()]).create_if_absent(&file, content.into())?;
+        let (Creation::Created | Creation::AlreadyExists) = self
+            .ledger
+            .store_at(folder)?
+            .writable_within(vec![folder.clone()])
+            .create_if_absent(&file, content.into())?;
         let segment = Segment { first, last, file: file.to_string(), sha256 };
         if self.read_segment(&segment)? != links {
             return Err(Error::failed(format!(
@@ -99,16 +104,16 @@ impl Lakeward {
 
     pub(super) fn read_segment(&self, segment: &Segment) -> Result<Vec<Link>> {
         let file = Location::parse(&segment.file)?;
-        let content = self.store_at(&file)?.get(&file)?;
+        let content = self.ledger.store_at(&file)?.get(&file)?;
         if hex::encode(Sha256::digest(&content)) != segment.sha256 {
-            return Err(Error::unreadable(&file, "it has changed since it was sealed"));
+            return Err(Error::damaged(&file, "it has changed since it was sealed"));
         }
-        links_in(&content).map_err(|cause| Error::unreadable(&file, cause))
+        links_in(&content).map_err(|cause| Error::damaged(&file, cause))
     }
 
     /// Every entry of the tables in these locations, or of all, wherever it lies now.
     pub(super) fn whole_record(&self, locations: Option<&[String]>) -> Result<Whole<'_>> {
-        let live = &self.0.state;
+        let live = &self.state;
         let _no_sealing = live.turn("sealing")?;
         if segments_of(live)?.is_empty() {
             return Ok(Whole::Live { state: live, _no_sealing });

@@ -4,11 +4,11 @@ use lakeward_model::{Actor, LedgerEntry, LedgerQuery, Page, Paging, Permission, 
 
 use super::reach::Reach;
 use crate::{
-    Lakeward,
+    Ledger,
     state::{StoredEntry, chain},
 };
 
-impl Lakeward {
+impl Ledger {
     /// Newest first.
     pub(super) fn shown_entries(
         &self,
@@ -17,7 +17,7 @@ impl Lakeward {
         query: &LedgerQuery,
     ) -> Result<Page<LedgerEntry>> {
         let Some(search) = query.search.as_ref().filter(|_| !actor.may_everywhere(Permission::Rows)) else {
-            let mut page = reach.entries(&self.0.state, query)?.map(|stored| stored.entry);
+            let mut page = reach.entries(&self.state, query)?.map(|stored| stored.entry);
             for entry in &mut page.items {
                 self.hide_in(actor, entry);
             }
@@ -27,7 +27,7 @@ impl Lakeward {
         let search = search.trim().to_lowercase();
         let mut found = Vec::new();
         for StoredEntry { mut entry, .. } in
-            reach.entries(&self.0.state, &LedgerQuery { paging: Paging::ALL, ..query.clone() })?.items
+            reach.entries(&self.state, &LedgerQuery { paging: Paging::ALL, ..query.clone() })?.items
         {
             if !self.hide_in(actor, &mut entry) || serde_json::json!(entry).to_string().to_lowercase().contains(&search)
             {
@@ -59,7 +59,7 @@ impl Lakeward {
     fn hide_in(&self, actor: &Actor, entry: &mut LedgerEntry) -> bool {
         let recorded = entry.record.clone();
         entry.record.hide_values();
-        if entry.record != recorded && self.sees_rows_of(actor, &recorded.table) {
+        if entry.record != recorded && self.directory.sees_rows_of(actor, &recorded.table) {
             entry.record = recorded.clone();
         }
         entry.record.hide_secrets();

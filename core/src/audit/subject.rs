@@ -1,12 +1,13 @@
 //! Finds the record of one table's name, whether or not a table still has that name.
 
+use lakeward_catalog::KnownTable;
 use lakeward_model::{
     Actor, AuditedTable, Error, ErrorKind, Format, Permission, Result, TableId, TableName, TableStamp,
 };
 use lakeward_storage::Location;
 
 use super::reach::{Named, name_in};
-use crate::{Lakeward, access::somewhere, sources::KnownTable, state::Naming};
+use crate::{Ledger, access::somewhere, state::Naming};
 
 pub(super) struct Subject {
     pub(super) name: TableName,
@@ -31,11 +32,11 @@ impl Subject {
     }
 }
 
-impl Lakeward {
+impl Ledger {
     /// What the pages of a table's record need where the table itself cannot be read.
     pub fn audited_table(&self, actor: &Actor, id: &TableId) -> Result<AuditedTable> {
         let Subject { name, namings, stamp, live, .. } = self.subject(actor, id)?;
-        let began = self.0.state.observed(&stamp.location, &["began"])?.pop().and_then(|record| record.observation);
+        let began = self.state.observed(&stamp.location, &["began"])?.pop().and_then(|record| record.observation);
         let endings = namings.iter().map(|naming| naming.until_ms).collect::<Option<Vec<_>>>();
         Ok(AuditedTable {
             name,
@@ -50,12 +51,12 @@ impl Lakeward {
     /// A table that the ledger knows, by its last full name, `namespace.table` or folder, and in one catalog or in any.
     pub fn recorded_table(&self, actor: &Actor, name: &str, catalog: Option<&str>) -> Result<Option<TableId>> {
         somewhere(actor, Permission::Auditor)?;
-        let source = catalog.map(|catalog| self.0.sources.address_of(catalog)).transpose()?;
+        let source = catalog.map(|catalog| self.sources.address_of(catalog)).transpose()?;
         let folder = match actor.may_everywhere(Permission::Admin) {
             true => Location::typed(name).map_or_else(|_| name.to_owned(), |folder| folder.to_string()),
             false => name.to_owned(),
         };
-        let mut found = self.name_all(self.0.state.namings()?);
+        let mut found = self.name_all(self.state.namings()?);
         found.retain(|named| {
             let spellings =
                 [&named.name.id.0, &named.name.full(), &named.name.qualified(), &named.naming.address.table];
@@ -74,9 +75,9 @@ impl Lakeward {
             None => Ok(Some(last.name.id.clone())),
             Some(other) => Err(Error::invalid(format!(
                 "The ledger has several tables {name}, like {} in {} and {} in {}. Name one with its source, or by its folder.",
-                self.stamp_of(&other.naming).full_name(),
+                self.directory.stamp_of(&other.naming).full_name(),
                 other.naming.table.location,
-                self.stamp_of(&last.naming).full_name(),
+                self.directory.stamp_of(&last.naming).full_name(),
                 last.naming.table.location
             ))),
         }
@@ -84,8 +85,8 @@ impl Lakeward {
 
     /// To somebody who may not audit its name, a table that is gone looks as if it had never been.
     pub(super) fn subject(&self, actor: &Actor, id: &TableId) -> Result<Subject> {
-        let found = self.find(actor, id, Permission::Auditor);
-        let named = self.name_all(self.0.state.namings()?);
+        let found = self.directory.find(actor, id, Permission::Auditor);
+        let named = self.name_all(self.state.namings()?);
         let mut subject = match found {
             Ok(known) => {
                 let known = match known.location() {
@@ -137,7 +138,12 @@ impl Lakeward {
         if let Some(last) =
             named.iter().rfind(|named| named.name.id == *id && actor.may(Permission::Auditor, &named.name))
         {
-            return Ok(Some(gone(last.name.clone(), last.source.clone(), self.stamp_of(&last.naming), Vec::new())));
+            return Ok(Some(gone(
+                last.name.clone(),
+                last.source.clone(),
+                self.directory.stamp_of(&last.naming),
+                Vec::new(),
+            )));
         }
         let mut stamps = self.unwatched(actor, |name| name.id == *id)?;
         let locations = stamps.iter().map(|stamp| stamp.location.clone()).collect();
@@ -146,7 +152,7 @@ impl Lakeward {
 
     /// A table may have had jobs and approvals without ever being looked at.
     fn unwatched(&self, actor: &Actor, is_meant: impl Fn(&TableName) -> bool) -> Result<Vec<TableStamp>> {
-        let mut stamps = self.0.state.tables_acted_on()?;
+        let mut stamps = self.state.tables_acted_on()?;
         stamps.retain(|stamp| {
             name_in(stamp).is_some_and(|name| is_meant(&name) && actor.may(Permission::Auditor, &name))
         });

@@ -1,19 +1,23 @@
 //! Writes to the ledger what has happened to tables, whoever did it.
 
-use std::collections::HashSet;
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+};
 
+use lakeward_catalog::{KnownTable, Listing, Sources};
 use lakeward_model::{
     ActionKind, Actor, Change, Error, LedgerEvent, LedgerRecord, Observation, Permission, Result, SyncReport, TableId,
     TableStamp,
 };
+use lakeward_storage::{Clock, lock};
 
 use super::{names::Standing, record, subject::Subject};
 use crate::{
-    Lakeward,
+    Directory, Ledger,
     access::everywhere,
-    lock,
-    sources::{KnownTable, Listing},
-    state::Naming,
+    fleet::Rounds,
+    state::{Naming, State},
 };
 
 /// Two processes that look at a busy table can each keep getting in before the other.
@@ -33,12 +37,23 @@ struct Look {
     recorded: Vec<Observation>,
 }
 
-impl Lakeward {
+/// Records what other writers have done to the tables.
+pub struct Watcher {
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) state: Arc<State>,
+    /// The looks at all tables that this process has made.
+    pub(crate) watching: Mutex<Rounds>,
+    pub(crate) directory: Arc<Directory>,
+    pub(crate) ledger: Arc<Ledger>,
+}
+
+impl Watcher {
     /// Of one table, or else of every table of the sources. `rehash` reads recorded metadata files
     /// again, to find an alteration that kept their size and time.
     pub fn sync(&self, actor: &Actor, table: Option<&TableId>, rehash: bool) -> Result<SyncReport> {
         let round = match table {
-            Some(id) => self.sync_one(actor, &self.subject(actor, id)?, rehash)?,
+            Some(id) => self.sync_one(actor, &self.ledger.subject(actor, id)?, rehash)?,
             None => return Ok(self.sync_all(actor, rehash)?.report),
         };
         let mut report = round.report;
@@ -50,11 +65,11 @@ impl Lakeward {
 
     pub(super) fn sync_all(&self, actor: &Actor, rehash: bool) -> Result<Round> {
         everywhere(actor, Permission::Auditor)?;
-        let began_ms = self.now_ms();
-        lock(&self.0.watching).begin(began_ms);
-        let sources = self.0.sources.with_each(|listing| {
+        let began_ms = self.clock.now_ms();
+        lock(&self.watching).begin(began_ms);
+        let sources = self.sources.with_each(|listing| {
             let look = |known: &KnownTable| (known.clone(), self.record_news(actor, known, rehash, Some(listing)));
-            (listing.problems.clone(), self.0.sources.on_each(&Vec::from_iter(&listing.tables), look))
+            (listing.problem_messages(), self.sources.on_each(&Vec::from_iter(&listing.tables), look))
         });
         let mut round = Round::default();
         let mut looks = Vec::new();
@@ -64,15 +79,15 @@ impl Lakeward {
         }
         // Every table that has a new name has been found under it by now.
         let end = |naming: &Naming, change| self.record_end(actor, naming, change, None).map(Vec::from_iter);
-        self.conclude_round(&mut round, looks, self.0.state.open_namings()?, end)?;
-        lock(&self.0.watching).end(began_ms, round.report.problems.len());
+        self.conclude_round(&mut round, looks, self.state.open_namings()?, end)?;
+        lock(&self.watching).end(began_ms, round.report.problems.len());
         Ok(round)
     }
 
     pub(super) fn sync_one(&self, actor: &Actor, subject: &Subject, rehash: bool) -> Result<Round> {
         let looks =
             subject.live.iter().map(|known| (known.clone(), self.record_news(actor, known, rehash, None))).collect();
-        let mut open = self.0.state.open_namings()?;
+        let mut open = self.state.open_namings()?;
         open.retain(|naming| subject.namings.iter().any(|own| own.address == naming.address));
         let mut round = Round::default();
         self.conclude_round(&mut round, looks, open, |naming, change| self.follow_table(actor, naming, change, None))?;
@@ -108,7 +123,7 @@ impl Lakeward {
                 continue;
             }
             let has_failed = failures.iter().any(|(known, _)| known.address == naming.address);
-            let stamp = self.stamp_of(&naming);
+            let stamp = self.directory.stamp_of(&naming);
             match self.standing_of(&naming) {
                 Ok(Standing::Unknown | Standing::Holds) if !has_failed => {
                     unknown.push(stamp);
@@ -151,7 +166,7 @@ impl Lakeward {
         let (mut recorded, mut attempts) = (Vec::new(), 0);
         while attempts < MOST_ATTEMPTS {
             // In this order, the table is never older than its cursor.
-            let cursors = self.0.state.cursors_at(location.as_str())?;
+            let cursors = self.state.cursors_at(location.as_str())?;
             let table = known.handle.view()?;
             let stamp = TableStamp { location: location.to_string(), ..known.stamp(&*table) };
             // First, so that nothing is recorded for the former name that happened under the new one.
@@ -166,7 +181,7 @@ impl Lakeward {
                 .changes
                 .into_iter()
                 .map(|(observation, files)| (self.observed(actor, &stamp, observation), files));
-            if self.0.state.save_look(&stamp, cursor, &observed.cursor, entries.collect())? {
+            if self.state.save_look(&stamp, cursor, &observed.cursor, entries.collect())? {
                 recorded.extend(found);
                 if !observed.is_partial {
                     return Ok(Look { table: Some(stamp), recorded });
@@ -181,14 +196,14 @@ impl Lakeward {
 
     /// A change whose own time is not known.
     pub(super) fn noticed(&self, change: Change) -> Observation {
-        Observation { at_ms: self.now_ms(), metadata_file: String::new(), sha256: None, change }
+        Observation { at_ms: self.clock.now_ms(), metadata_file: String::new(), sha256: None, change }
     }
 
     pub(super) fn observed(&self, actor: &Actor, table: &TableStamp, observation: Observation) -> LedgerRecord {
         LedgerRecord {
             summary: observation.to_string(),
             observation: Some(observation),
-            ..record(self.now_ms(), actor, ActionKind::Observe, LedgerEvent::Observed, table.clone())
+            ..record(self.clock.now_ms(), actor, ActionKind::Observe, LedgerEvent::Observed, table.clone())
         }
     }
 }

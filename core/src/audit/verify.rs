@@ -1,27 +1,27 @@
 //! Recomputes the hash chain, through the sealed segments and then the database.
 
-use lakeward_format::observe::recorded_files;
 use lakeward_model::{Actor, Permission, RecordedFiles, Result, Verification};
+use lakeward_table::observe::recorded_files;
 use serde::Deserialize;
 
 use super::segments::segments_of;
 use crate::{
-    Lakeward,
+    Evidence,
     access::somewhere,
     state::{GENESIS, Link, State, chain, stays_when_sealed},
 };
 
 const READ_AT_ONCE: u64 = 1000;
 
-impl Lakeward {
+impl Evidence {
     /// Recomputes every hash in the chain.
     pub fn verify_ledger(&self, actor: &Actor) -> Result<Verification> {
         somewhere(actor, Permission::Auditor)?;
-        self.verify(&self.0.state, |_| {})
+        self.verify(&self.state, |_| {})
     }
 
     /// `intact` hears of each entry that holds, in order.
-    pub(super) fn verify(&self, state: &State, intact: impl FnMut(&Link)) -> Result<Verification> {
+    pub(crate) fn verify(&self, state: &State, intact: impl FnMut(&Link)) -> Result<Verification> {
         let _no_sealing = state.file().exists().then(|| state.turn("sealing")).transpose()?;
         self.verify_in_turn(state, intact)
     }
@@ -80,7 +80,7 @@ fn fault(before: &Verification, link: &Link) -> Option<&'static str> {
     }
 }
 
-pub(super) fn has_its_files(record: &serde_json::Value, files: &[lakeward_format::observe::FileEvent]) -> bool {
+pub(super) fn has_its_files(record: &serde_json::Value, files: &[lakeward_table::observe::FileEvent]) -> bool {
     let stated =
         if record["observation"].is_null() { &record["deleted_files"] } else { &record["observation"]["files"] };
     // The counts too, since a line feed within a path would pass the digest for two lines.

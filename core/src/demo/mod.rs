@@ -8,17 +8,15 @@ mod stories;
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use arrow_array::RecordBatch;
-use lakeward_format::{Annotations, Context};
+use lakeward_catalog::DEMO_MARKER;
 use lakeward_iceberg::{Alteration, Table, TableDefinition, TableHandle, Write};
 use lakeward_model::{Confirmation, Error, Request, Result};
 use lakeward_storage::{Clock, Location, ManualClock, Store, SystemClock, Unmonitored};
-
-/// Written last, so that it vouches for a whole warehouse.
-const MARKER: &str = ".lakeward-demo";
+use lakeward_table::{Annotations, Context};
 
 /// Writes the sample warehouse into `dir`, unless it is there already.
 pub fn build(dir: &Path) -> Result<()> {
-    if is_in(dir) {
+    if dir.join(DEMO_MARKER).exists() {
         return Ok(());
     }
     std::fs::create_dir_all(dir)
@@ -27,10 +25,9 @@ pub fn build(dir: &Path) -> Result<()> {
     let store = Store::local().writable_within(vec![warehouse.clone()]);
     // The demo is served without sign-in, so it must never take in somebody's real tables.
     let context = Context::new(store.clone(), Arc::new(SystemClock), false);
-    let found = lakeward_iceberg::discover(&context, &warehouse, &|folder| crate::sources::claim(&context, folder));
-    if let Some(name) =
-        found.tables.iter().map(|table| &table.name).chain(found.foreign.iter().map(|table| &table.name)).next()
-    {
+    let source = crate::SourceSettings { uri: warehouse.to_string(), ..Default::default() };
+    let listing = lakeward_catalog::Sources::new(context, &[source], None)?.whole_listing(std::time::Duration::ZERO);
+    if let Some(name) = listing.tables.first().map(|table| &table.name.name) {
         return Err(Error::refused(format!(
             "{warehouse} holds a table, {name}, and is not a finished demo. Give the demo an empty folder, or use `lakeward serve` for your own tables."
         )));
@@ -51,11 +48,8 @@ pub fn build(dir: &Path) -> Result<()> {
         });
         stories.into_iter().try_for_each(|story| story.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })?;
-    store.create(&warehouse.join(MARKER), "Sample tables written by `lakeward demo`.\n".into())
-}
-
-pub(crate) fn is_in(dir: &Path) -> bool {
-    dir.join(MARKER).exists()
+    // Written last, so that it vouches for a whole warehouse.
+    store.create(&warehouse.join(DEMO_MARKER), "Sample tables written by `lakeward demo`.\n".into())
 }
 
 struct Stage {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use lakeward_delta::Sample;
-use lakeward_format::Context;
 use lakeward_model::{
     Result,
     text::{DAY_MS, HOUR_MS},
 };
 use lakeward_storage::{ManualClock, Store};
+use lakeward_table::Context;
 use serde_json::{Value as Json, json};
 
 use super::{Stage, rows::Rows};

@@ -4,7 +4,9 @@ use arrow_array::RecordBatch;
 use lakeward_iceberg::{Alteration, TableDefinition, Write};
 use lakeward_model::{
     CompactRequest, RefKind, Request, Result,
-    text::{self, DAY_MS, HOUR_MS},
+    text::{
+        DAY_MS, HOUR_MS, {self},
+    },
 };
 use serde_json::{Value as Json, json};
 

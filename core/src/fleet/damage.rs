@@ -2,11 +2,13 @@
 
 use lakeward_model::{
     CheckReport, Finding, FindingKind, ProblemKind, Result, Severity, TableStamp,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use serde::{Deserialize, Serialize};
 
-use crate::Lakeward;
+use crate::Tables;
 
 /// It is stored, so fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,19 +45,15 @@ impl Damage {
     }
 }
 
-impl Lakeward {
+impl Tables {
     pub(crate) fn remember_check(&self, table: &TableStamp, report: &CheckReport) -> Result<()> {
-        let earlier = self.0.state.damage(table)?;
+        let earlier = self.state.damage(table)?;
         let may_have_missed_it = !report.deep && earlier.as_ref().is_some_and(|damage| damage.needs_deep_check);
         let critical: Vec<_> =
             report.problems.iter().filter(|problem| problem.severity == Severity::Critical).collect();
         let Some(first) = critical.first().filter(|_| !report.whole) else {
             // Looking at a table that is whole creates no state.
-            return if earlier.is_none() || may_have_missed_it {
-                Ok(())
-            } else {
-                self.0.state.save_damage(table, None)
-            };
+            return if earlier.is_none() || may_have_missed_it { Ok(()) } else { self.state.save_damage(table, None) };
         };
         let is_inside_files =
             critical.iter().any(|problem| !matches!(problem.kind, ProblemKind::Missing | ProblemKind::WrongSize));
@@ -63,12 +61,12 @@ impl Lakeward {
         let is_only_in_history = critical.iter().all(|problem| !problem.in_current && problem.snapshots > 0);
         let was_in_current = may_have_missed_it && earlier.is_some_and(|damage| !damage.is_only_in_history);
         let damage = Damage {
-            checked_ms: self.now_ms(),
+            checked_ms: self.clock.now_ms(),
             problems: critical.len() as u64,
             first_problem: first.message.clone(),
             is_only_in_history: is_only_in_history && !was_in_current,
             needs_deep_check: may_have_missed_it || (report.deep && is_inside_files),
         };
-        self.0.state.save_damage(table, Some(&damage))
+        self.state.save_damage(table, Some(&damage))
     }
 }

@@ -6,13 +6,15 @@ use std::{
     time::Duration,
 };
 
+use lakeward_catalog::KnownTable;
 use lakeward_model::{
     Actor, FindingKind, FleetFigures, FleetRow, Paging, PartitionsQuery, Permission, Result, TableId, TableSummary,
     TrendPoint, text::DAY_MS,
 };
+use lakeward_storage::{Workers, lock};
 
 use super::{Rounds, TREND_DAYS};
-use crate::{Lakeward, TableReader, access::everywhere, lock, side_by_side, sources::KnownTable};
+use crate::{FleetIndex, TableReader, access::everywhere};
 
 /// Snapshots outlive their retention without any commit.
 const READ_AGAIN_MS: i64 = DAY_MS;
@@ -38,21 +40,21 @@ pub(super) struct Entry {
     read: Option<(String, i64)>,
 }
 
-impl Lakeward {
+impl FleetIndex {
     /// One round over every table of the sources. Returns how many it had to read.
     pub fn index(&self, actor: &Actor) -> Result<u64> {
         everywhere(actor, Permission::Viewer)?;
-        let index = &self.0.index;
+        let index = &self.index;
         let mut heeded = lock(&index.heeded);
-        let began_ms = self.now_ms();
+        let began_ms = self.clock.now_ms();
         lock(&index.rounds).begin(began_ms);
         // An acknowledgement or a vacuum changes a table's findings without moving its pointer.
-        let (last, touched) = self.0.state.acted_on_since(*heeded).unwrap_or((heeded.unwrap_or(0), HashSet::new()));
-        let listing = self.0.sources.whole_listing(Duration::ZERO);
+        let (last, touched) = self.state.acted_on_since(*heeded).unwrap_or((heeded.unwrap_or(0), HashSet::new()));
+        let listing = self.sources.whole_listing(Duration::ZERO);
         let mut by_source: HashMap<&str, Vec<&KnownTable>> = HashMap::new();
         listing.tables.iter().for_each(|known| by_source.entry(&known.source).or_default().push(known));
-        let read = side_by_side(&Vec::from_iter(by_source.into_values()), |tables| {
-            let read = self.0.sources.on_each(tables, |known| self.refresh(actor, known, &touched));
+        let read = Workers::new(by_source.len()).map(by_source.values(), |tables| {
+            let read = self.sources.on_each(tables, |known| self.refresh(actor, known, &touched));
             read.into_iter().map(u64::from).sum::<u64>()
         });
         let listed: HashSet<_> = listing.tables.iter().map(|known| &known.name.id).collect();
@@ -70,7 +72,7 @@ impl Lakeward {
         let earlier_problems = lock(&index.rounds).problems;
         lock(&index.rounds).end(began_ms, listing.problems.len());
         if listing.problems.len() > earlier_problems {
-            self.notice_unlisted_sources(&listing.problems)?;
+            self.notices.notice_unlisted_sources(&listing.problem_messages())?;
         }
         Ok(read.into_iter().sum())
     }
@@ -78,12 +80,12 @@ impl Lakeward {
     /// Reads again the tables that jobs and acknowledgements have touched, unless a round is under way.
     pub fn index_touched(&self, actor: &Actor) -> Result<()> {
         everywhere(actor, Permission::Viewer)?;
-        let Ok(mut heeded) = self.0.index.heeded.try_lock() else { return Ok(()) };
+        let Ok(mut heeded) = self.index.heeded.try_lock() else { return Ok(()) };
         let Some(earlier) = *heeded else { return Ok(()) };
-        let (last, touched) = self.0.state.acted_on_since(Some(earlier))?;
+        let (last, touched) = self.state.acted_on_since(Some(earlier))?;
         if !touched.is_empty() {
-            for known in &self.0.sources.listing(Duration::MAX).tables {
-                let entry = lock(&self.0.index.entries).get(&known.name.id).cloned();
+            for known in &self.sources.listing(Duration::MAX).tables {
+                let entry = lock(&self.index.entries).get(&known.name.id).cloned();
                 if entry.is_some_and(|entry| touched.contains(&entry.location)) {
                     self.refresh(actor, known, &touched);
                 }
@@ -95,7 +97,7 @@ impl Lakeward {
 
     /// Whether the table had to be read.
     fn refresh(&self, actor: &Actor, known: &KnownTable, touched: &HashSet<String>) -> bool {
-        let (entries, now_ms, name) = (&self.0.index.entries, self.now_ms(), &known.name);
+        let (entries, now_ms, name) = (&self.index.entries, self.clock.now_ms(), &known.name);
         let earlier = lock(entries).get(&name.id).cloned();
         let mut entry = earlier.map_or_else(
             || Entry {
@@ -122,9 +124,9 @@ impl Lakeward {
         let must_read = !entry.read.as_ref().is_some_and(is_current);
         let outcome = match must_read {
             true => pointer.and_then(|pointer| {
-                let table = TableReader::open(self, actor, known, None)?;
+                let table = TableReader::open(&self.tables, actor, known, None)?;
                 let summary = table.summary();
-                self.notice_suspicions(&summary)?;
+                self.notices.notice_suspicions(&summary)?;
                 entry.read_from(&table, summary, pointer, now_ms)
             }),
             false => Ok(()),
@@ -154,8 +156,8 @@ impl Entry {
     fn read_from(&mut self, table: &TableReader, summary: TableSummary, pointer: String, now_ms: i64) -> Result<()> {
         let one = Paging { page: 1, size: 1 };
         // A figure that leaves out an unreadable manifest would look like a table that has shrunk.
-        if let Some(problem) = summary.problems.first().filter(|problem| lakeward_storage::is_out_of_reach(problem)) {
-            return Err(lakeward_model::Error::failed(problem));
+        if let Some(failure) = summary.access_failure {
+            return Err(failure);
         }
         // A check moves no pointer, so its verdict is added when the fleet is shown.
         let worst = summary.findings.iter().find(|finding| finding.kind != FindingKind::Damaged);

@@ -8,17 +8,13 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 pub(crate) use damage::Damage;
 use index::Entry;
 pub(crate) use index::Index;
+use lakeward_catalog::Sources;
 use lakeward_model::{
-    Actor, Fleet, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result, Run, TableName, Vitals,
-    text::DAY_MS,
+    Actor, Fleet, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result, TableName, text::DAY_MS,
 };
+use lakeward_storage::{Clock, lock};
 
-use crate::{
-    Lakeward,
-    access::{everywhere, somewhere},
-    lock,
-    tables::visible_problems,
-};
+use crate::{Notices, Tables, access::somewhere, state::State, tables::visible_problems};
 
 const TREND_DAYS: i64 = 30;
 
@@ -28,7 +24,7 @@ pub(crate) struct Rounds {
     first_began_ms: Option<i64>,
     /// Of the last that ended.
     last_began_ms: Option<i64>,
-    problems: usize,
+    pub(crate) problems: usize,
 }
 
 impl Rounds {
@@ -41,26 +37,36 @@ impl Rounds {
     }
 
     /// The age of the oldest change that it may not have seen. It grows while a round hangs.
-    fn lag_ms(self, now_ms: i64) -> Option<i64> {
+    pub(crate) fn lag_ms(self, now_ms: i64) -> Option<i64> {
         self.last_began_ms.or(self.first_began_ms).map(|began_ms| (now_ms - began_ms).max(0))
     }
 }
 
-impl Lakeward {
+/// Keeps the figures of all tables at hand.
+pub struct FleetIndex {
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) state: Arc<State>,
+    pub(crate) index: Arc<Index>,
+    pub(crate) tables: Arc<Tables>,
+    pub(crate) notices: Arc<Notices>,
+}
+
+impl FleetIndex {
     pub fn fleet(&self, actor: &Actor, query: &FleetQuery) -> Result<Fleet> {
         somewhere(actor, Permission::Viewer)?;
-        let (listing, rounds) = (self.0.sources.listing(Duration::MAX), *lock(&self.0.index.rounds));
+        let (listing, rounds) = (self.sources.listing(Duration::MAX), *lock(&self.index.rounds));
         let search = query.search.as_deref().unwrap_or_default().trim().to_lowercase();
         let group = query.group.as_deref().unwrap_or_default();
         let is_in_scope =
             |name: &TableName| (group.is_empty() || lies_in(name, group)) && actor.may(Permission::Viewer, name);
         let (mut all, unread): (Vec<Arc<Entry>>, _) = {
-            let all = lock(&self.0.index.entries);
+            let all = lock(&self.index.entries);
             let unread =
                 listing.tables.iter().filter(|known| !all.contains_key(&known.name.id) && is_in_scope(&known.name));
             (all.values().cloned().collect(), unread.count() as u64)
         };
-        let mut problems = visible_problems(actor, &listing.problems);
+        let mut problems = visible_problems(actor, &listing.problem_messages());
         if let Err(error) = self.add_damage(&mut all) {
             problems.push(format!("{error} What checks have found is not shown."));
         }
@@ -77,7 +83,7 @@ impl Lakeward {
         Ok(Fleet {
             totals,
             groups: groups(&entries, only_source.filter(|_| group.is_empty()).map_or(group, String::as_str)),
-            trend: trend(&entries, self.now_ms()),
+            trend: trend(&entries, self.clock.now_ms()),
             unread,
             indexed_ms: rounds.last_began_ms,
             is_indexing: rounds.first_began_ms.is_some(),
@@ -86,9 +92,17 @@ impl Lakeward {
         })
     }
 
+    /// Of all tables, with how many are damaged and how the index keeps up.
+    pub(crate) fn totals(&self) -> Result<(FleetTotals, u64, Rounds)> {
+        let (mut totals, mut entries) =
+            (FleetTotals::default(), Vec::from_iter(lock(&self.index.entries).values().cloned()));
+        entries.iter().for_each(|entry| totals.add(&entry.row));
+        Ok((totals, self.add_damage(&mut entries)?, *lock(&self.index.rounds)))
+    }
+
     /// Gives the entries the findings of their last checks, and returns how many are damaged.
     fn add_damage(&self, entries: &mut [Arc<Entry>]) -> Result<u64> {
-        let (all, mut damaged) = (self.0.state.all_damage()?, 0);
+        let (all, mut damaged) = (self.state.all_damage()?, 0);
         for entry in entries.iter_mut().filter(|_| !all.is_empty()) {
             let Some(damage) = all.get(&(entry.location.clone(), entry.uuid.clone().unwrap_or_default())) else {
                 continue;
@@ -102,39 +116,6 @@ impl Lakeward {
             }
         }
         Ok(damaged)
-    }
-
-    pub fn vitals(&self, actor: &Actor) -> Result<Vitals> {
-        everywhere(actor, Permission::Auditor)?;
-        let (mut fleet, watching, now_ms) = (FleetTotals::default(), *lock(&self.0.watching), self.now_ms());
-        let mut entries: Vec<_> = lock(&self.0.index.entries).values().cloned().collect();
-        entries.iter().for_each(|entry| fleet.add(&entry.row));
-        let rounds = *lock(&self.0.index.rounds);
-        let policies = self.policies(actor)?;
-        let failed = policies
-            .iter()
-            .filter(|named| named.policy.enabled && named.last_run.as_ref().is_some_and(Run::has_failed));
-        self.settle_abandoned_jobs()?;
-        let (ledger_entries, state_bytes) = self.0.state.size()?;
-        Ok(Vitals {
-            fleet,
-            source_problems: rounds.problems as u64,
-            damaged_tables: self.add_damage(&mut entries)?,
-            failed_policies: failed.count() as u64,
-            policy_steps: self.0.state.outcomes_since(now_ms - DAY_MS)?,
-            index_lag_ms: rounds.lag_ms(now_ms),
-            watcher_lag_ms: watching.lag_ms(now_ms),
-            watcher_problems: watching.problems as u64,
-            ledger_entries,
-            state_bytes,
-            undelivered_notices: self.undelivered()?,
-            jobs: self.0.state.jobs_by_state()?,
-        })
-    }
-
-    /// Whether the ledger can be written, without which nothing can be changed and no row be shown.
-    pub fn ensure_ready(&self) -> Result<()> {
-        self.0.state.ensure_writable()
     }
 }
 

@@ -1,33 +1,62 @@
 //! Jobs: looking at them, waiting for them and cancelling them.
 
 mod lease;
+mod order;
+mod outcomes;
+pub(crate) use outcomes::Outcomes;
 mod queue;
 mod recovery;
 mod runner;
 
 use std::{
-    sync::atomic::Ordering,
+    collections::HashSet,
+    sync::{Arc, Mutex, atomic::Ordering},
     time::{Duration, Instant},
 };
 
+use lakeward_catalog::Sources;
 use lakeward_model::{
     Actor, Error, ErrorKind, Job, JobId, JobState, LedgerEvent, LedgerRecord, Page, Paging, Permission, Result, secrets,
 };
+use lakeward_storage::{Clock, lock};
 pub(crate) use lease::Lease;
 pub use queue::Limits;
 pub(crate) use queue::{Order, Queue};
 
-use crate::{Lakeward, access::somewhere, lock, state::StoredJob};
+use crate::{
+    Accounts, Approvals, Directory, Ledger, Mode, Planner, PolicyGate, Watcher,
+    access::somewhere,
+    state::{State, StoredJob},
+};
 
 const POLL_EVERY: Duration = Duration::from_millis(10);
 
-impl Lakeward {
+/// Queues and runs the jobs that apply plans.
+#[derive(Clone)]
+pub struct Jobs {
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) mode: Mode,
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) state: Arc<State>,
+    pub(crate) queue: Arc<Queue>,
+    /// The policies that this process is running.
+    pub(crate) running_policies: Arc<Mutex<HashSet<String>>>,
+    pub(crate) outcomes: Arc<Outcomes>,
+    pub(crate) directory: Arc<Directory>,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) watcher: Arc<Watcher>,
+    pub(crate) accounts: Arc<Accounts>,
+    pub(crate) planner: Arc<Planner>,
+    pub(crate) approvals: Arc<Approvals>,
+    pub(crate) policy_gate: Arc<PolicyGate>,
+}
+
+impl Jobs {
     pub fn job(&self, actor: &Actor, id: &JobId) -> Result<Job> {
         somewhere(actor, Permission::Auditor)?;
-        self.settle_abandoned_jobs()?;
-        let is_visible = |job: &Job| job.actor == *actor || self.may_audit(actor, &job.table, job.started_ms);
+        self.outcomes.settle_abandoned_jobs()?;
+        let is_visible = |job: &Job| job.actor == *actor || self.ledger.may_audit(actor, &job.table, job.started_ms);
         let stored = self
-            .0
             .state
             .job(id)?
             .filter(|stored| is_visible(&stored.job))
@@ -37,25 +66,25 @@ impl Lakeward {
 
     /// Newest first.
     pub fn jobs(&self, actor: &Actor, paging: Paging) -> Result<Page<Job>> {
-        let reach = self.reach(actor)?;
-        self.settle_abandoned_jobs()?;
+        let reach = self.ledger.reach(actor)?;
+        self.outcomes.settle_abandoned_jobs()?;
         let mut numbers = None;
         if !reach.is_unlimited() {
             let visible = numbers.insert(Vec::new());
-            for (number, table, started_ms) in self.0.state.job_heads()? {
+            for (number, table, started_ms) in self.state.job_heads()? {
                 if reach.covers(&table, started_ms)? {
                     visible.push(number);
                 }
             }
         }
-        Ok(self.0.state.jobs(numbers.as_deref(), paging)?.map(|stored| self.shown_job(actor, stored.job)))
+        Ok(self.state.jobs(numbers.as_deref(), paging)?.map(|stored| self.shown_job(actor, stored.job)))
     }
 
     /// The job once it has ended, or as it stands when `patience` runs out.
     pub fn wait(&self, actor: &Actor, id: &JobId, patience: Duration) -> Result<Job> {
         let start = Instant::now();
         loop {
-            let is_ours = lock(&self.0.queue.running).contains_key(id);
+            let is_ours = lock(&self.queue.running).contains_key(id);
             let out_of_patience = start.elapsed() >= patience;
             if !is_ours || out_of_patience {
                 let job = self.job(actor, id)?;
@@ -71,34 +100,34 @@ impl Lakeward {
     pub fn cancel(&self, actor: &Actor, id: &JobId) -> Result<()> {
         somewhere(actor, Permission::Operator)?;
         let job = self.job(actor, id)?;
-        if job.actor != *actor && !self.may_at(actor, Permission::Operator, &job.table) {
+        if job.actor != *actor && !self.directory.may_at(actor, Permission::Operator, &job.table) {
             return Err(Permission::Operator.lacking(&format!("for {}", job.table.name)));
         }
-        self.ensure_writable()?;
+        self.mode.ensure_writable()?;
         self.stop(actor, id, "Asked the job to stop.")
     }
 
     /// Whoever calls has checked that the actor may.
     pub(crate) fn stop(&self, actor: &Actor, id: &JobId, why: &str) -> Result<()> {
-        let Some(StoredJob { job, address, .. }) = self.0.state.job(id)? else { return Ok(()) };
+        let Some(StoredJob { job, address, .. }) = self.state.job(id)? else { return Ok(()) };
         if job.state.has_ended() || job.cancel_requested {
             return Ok(());
         }
         if job.state == JobState::Queued {
             let (mut ended, outcome) =
                 (job.clone(), Error::new(ErrorKind::Cancelled, format!("{why} It had not started.")));
-            let entry = LedgerRecord { actor: actor.clone(), ..self.conclude(&mut ended, None, Err(outcome)) };
-            if self.0.state.dequeue(&ended, &address, Some(entry))? {
+            let entry = LedgerRecord { actor: actor.clone(), ..self.outcomes.conclude(&mut ended, None, Err(outcome)) };
+            if self.state.dequeue(&ended, &address, Some(entry))? {
                 // Otherwise it would be ordered again.
-                return job.resumes.iter().try_for_each(|earlier| self.0.state.forget_clean_up(earlier));
+                return job.resumes.iter().try_for_each(|earlier| self.state.forget_clean_up(earlier));
             }
         }
-        let request = self.job_record(&job, why.to_owned(), None);
-        self.0.state.request_cancel(
+        let request = self.outcomes.job_record(&job, why.to_owned(), None);
+        self.state.request_cancel(
             id,
             LedgerRecord { actor: actor.clone(), event: LedgerEvent::CancelRequested, ..request },
         )?;
-        if let Some(running) = lock(&self.0.queue.running).get(id) {
+        if let Some(running) = lock(&self.queue.running).get(id) {
             running.cancelled.store(true, Ordering::SeqCst);
         }
         Ok(())
@@ -106,9 +135,9 @@ impl Lakeward {
 
     /// Cancels this process's running jobs and waits for them to end. Those that wait stay for the next start.
     pub fn shut_down(&self) {
-        self.0.queue.close();
+        self.queue.close();
         loop {
-            let running: Vec<_> = lock(&self.0.queue.running).values().cloned().collect();
+            let running: Vec<_> = lock(&self.queue.running).values().cloned().collect();
             if running.is_empty() {
                 return;
             }
@@ -118,11 +147,11 @@ impl Lakeward {
     }
 
     fn shown_job(&self, actor: &Actor, mut job: Job) -> Job {
-        if job.request.filter().is_some() && !self.sees_rows_of(actor, &job.table) {
+        if job.request.filter().is_some() && !self.directory.sees_rows_of(actor, &job.table) {
             job.hide_values();
         }
         job.request.hide_secrets();
         job.reason = secrets::masked(&job.reason);
-        Job { table_id: self.served_id(&job.table), ..job }
+        Job { table_id: self.directory.served_id(&job.table), ..job }
     }
 }

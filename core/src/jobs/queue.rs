@@ -6,13 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
+use lakeward_catalog::KnownTable;
 use lakeward_model::{
     Actor, Confirmation, Error, Grant, Job, JobId, JobState, Permission, Progress, Request, Result, text::DAY_MS,
 };
+use lakeward_storage::lock;
 use serde::{Deserialize, Serialize};
 
 use super::{Lease, runner::Running};
-use crate::{Lakeward, access::everywhere, handover, lock, sources::KnownTable, state::StoredJob};
+use crate::{Jobs, access::everywhere, engine_jobs, state::StoredJob};
 
 /// What was confirmed longer ago may no longer be wanted.
 const LONGEST_WAIT_MS: i64 = DAY_MS;
@@ -62,7 +64,7 @@ impl Weight {
     pub(super) fn of(request: &Request) -> Self {
         match request {
             _ if request.is_urgent() => Self::Urgent,
-            Request::Compact(compact) if compact.engine.as_deref().is_some_and(|name| name != handover::LOCAL) => {
+            Request::Compact(compact) if compact.engine.as_deref().is_some_and(|name| name != engine_jobs::LOCAL) => {
                 Self::Light
             }
             Request::Compact(_)
@@ -111,28 +113,29 @@ impl Queue {
     }
 }
 
-impl Lakeward {
+impl Jobs {
     /// A server calls this every moment: it settles dead jobs, resumes their clean-ups, and starts the jobs whose turn has come.
     pub fn tend_jobs(&self, actor: &Actor) -> Result<()> {
         everywhere(actor, Permission::Admin)?;
-        self.settle_abandoned_jobs()?;
+        self.outcomes.settle_abandoned_jobs()?;
         self.dispatch()?;
-        if self.0.read_only { Ok(()) } else { self.resume_clean_ups() }
+        if self.mode.read_only { Ok(()) } else { self.resume_clean_ups() }
     }
 
     /// Starts the job, lets it wait, or records its refusal.
     pub(crate) fn submit(&self, mut job: Job, known: KnownTable, order: Order) -> Result<()> {
-        let refuse =
-            |job, refusal| self.record_outcome(job, &known.address, Some(order.confirmation.clone()), Err(refusal));
+        let refuse = |job, refusal| {
+            self.outcomes.record_outcome(job, &known.address, Some(order.confirmation.clone()), Err(refusal))
+        };
         let goes_first = match self.goes_first(&job, &known, &order) {
             Ok(goes_first) => goes_first,
             Err(refusal) => return refuse(job, refusal),
         };
-        let is_open = lock(&self.0.queue.is_open);
+        let is_open = lock(&self.queue.is_open);
         if goes_first {
             self.make_way_for(&job)?;
         }
-        let lease = match self.0.queue.limits {
+        let lease = match self.queue.limits {
             None => self.lease_or_refuse(&job, goes_first).map(Some),
             Some(_) if !*is_open => Ok(None),
             Some(_) => {
@@ -140,24 +143,27 @@ impl Lakeward {
                     other.job.table.location == job.table.location
                         && other.job.request.is_urgent() >= job.request.is_urgent()
                 };
-                if self.0.state.queued_jobs()?.iter().any(is_before) { Ok(None) } else { self.take_turn(&job) }
+                if self.state.queued_jobs()?.iter().any(is_before) { Ok(None) } else { self.take_turn(&job) }
             }
         };
         match lease {
             Ok(Some(lease)) => {
-                self.0.state.save_job(&job, &known.address, None).map(|()| self.spawn(job, known, order, lease))
+                self.state.save_job(&job, &known.address, None).map(|()| self.spawn(job, known, order, lease))
             }
             Ok(None) => {
                 (job.state, job.progress.step) = (JobState::Queued, "Waiting for its turn".to_owned());
-                let entry =
-                    self.job_record(&job, "The job waits for its turn.".to_owned(), Some(order.confirmation.clone()));
+                let entry = self.outcomes.job_record(
+                    &job,
+                    "The job waits for its turn.".to_owned(),
+                    Some(order.confirmation.clone()),
+                );
                 let order = Order {
                     grants: job.actor.grants.clone(),
-                    roles: self.roles_digest(),
+                    roles: self.accounts.roles_digest(),
                     source: known.source.clone(),
                     ..order
                 };
-                self.0.state.enqueue(&job, &known.address, &order, entry)
+                self.state.enqueue(&job, &known.address, &order, entry)
             }
             Err(refusal) => refuse(job, refusal),
         }
@@ -165,19 +171,19 @@ impl Lakeward {
 
     /// Starts the waiting jobs that can start.
     pub(super) fn dispatch(&self) -> Result<()> {
-        if self.0.queue.limits.is_none() || self.0.read_only {
+        if self.queue.limits.is_none() || self.mode.read_only {
             return Ok(());
         }
-        let is_open = lock(&self.0.queue.is_open);
+        let is_open = lock(&self.queue.is_open);
         let (mut waiting, mut blocked) =
-            (if *is_open { self.0.state.queued_jobs()? } else { Vec::new() }, HashSet::new());
+            (if *is_open { self.state.queued_jobs()? } else { Vec::new() }, HashSet::new());
         waiting.sort_by_key(|stored| !stored.job.request.is_urgent());
         for StoredJob { mut job, address, order, .. } in waiting {
             let order = order.unwrap_or_default();
             job.actor.grants = order.grants.clone();
-            let started = if self.now_ms() - job.started_ms > LONGEST_WAIT_MS {
-                Err(Error::stale("The job waited for over a day. Nothing changed."))
-            } else if self.0.sources.has(&order.source) && blocked.insert(job.table.location.clone()) {
+            let started = if self.clock.now_ms() - job.started_ms > LONGEST_WAIT_MS {
+                Err(Error::stale("The job waited for over a day.").unchanged())
+            } else if self.sources.has(&order.source) && blocked.insert(job.table.location.clone()) {
                 let Some(lease) = self.take_turn(&job)? else { continue };
                 let Some(known) = self.still_wanted(&job, &order).transpose() else { continue };
                 known.map(|known| (known, lease))
@@ -186,16 +192,16 @@ impl Lakeward {
             };
             match started {
                 Ok((known, lease)) => {
-                    (job.state, job.started_ms) = (JobState::Running, self.now_ms());
+                    (job.state, job.started_ms) = (JobState::Running, self.clock.now_ms());
                     job.progress = Progress { step: "Planning".to_owned(), ..Progress::default() };
-                    if self.0.state.dequeue(&job, &address, None)? {
+                    if self.state.dequeue(&job, &address, None)? {
                         self.spawn(job, known, order, lease);
                     }
                 }
                 Err(refusal) => {
                     blocked.remove(&job.table.location);
-                    let entry = self.conclude(&mut job, Some(order.confirmation), Err(refusal));
-                    self.0.state.dequeue(&job, &address, Some(entry))?;
+                    let entry = self.outcomes.conclude(&mut job, Some(order.confirmation), Err(refusal));
+                    self.state.dequeue(&job, &address, Some(entry))?;
                 }
             }
         }
@@ -204,31 +210,31 @@ impl Lakeward {
 
     /// `None` if the job has to go on waiting.
     fn still_wanted(&self, job: &Job, order: &Order) -> Result<Option<KnownTable>> {
-        if !self.is_still_signed_in(&job.actor)? {
-            return Err(Error::denied("The job's token expired or was revoked while the job waited. Nothing changed."));
+        if !self.accounts.is_still_signed_in(&job.actor)? {
+            return Err(Error::denied("The job's token expired or was revoked while the job waited.").unchanged());
         }
         if job.actor.credential.as_ref().is_some_and(|own| own.starts_with("oidc:"))
-            && order.roles != self.roles_digest()
+            && order.roles != self.accounts.roles_digest()
         {
-            return Err(Error::denied("The configured roles changed while the job waited. Nothing changed."));
+            return Err(Error::denied("The configured roles changed while the job waited.").unchanged());
         }
-        if let Some(policy) = order.policy.as_ref().filter(|policy| !lock(&self.0.running_policies).contains(*policy)) {
-            return match self.policy_lease(policy)? {
-                Some(_) => Err(Error::stale("The policy's run was interrupted while the job waited. Nothing changed.")),
+        if let Some(policy) = order.policy.as_ref().filter(|policy| !lock(&self.running_policies).contains(*policy)) {
+            return match self.policy_gate.policy_lease(policy)? {
+                Some(_) => Err(Error::stale("The policy's run was interrupted while the job waited.").unchanged()),
                 None => Ok(None),
             };
         }
         let id = job.table_id.as_ref().ok_or_else(|| Error::not_found("The job does not name its table."))?;
-        self.ensure_allowed(&job.actor, &job.request)?;
+        self.planner.ensure_allowed(&job.actor, &job.request)?;
         // A source that is slow or down has not lost its tables.
-        let listing = self.0.sources.listing(LISTING_AGE);
+        let listing = self.sources.listing(LISTING_AGE);
         if !listing.problems.is_empty()
             && listing.tables.iter().all(|known| known.name.id != *id)
             && !matches!(job.request, Request::Create(_))
         {
             return Ok(None);
         }
-        self.find_for(&job.actor, id, &job.request).map(Some)
+        self.planner.find_for(&job.actor, id, &job.request).map(Some)
     }
 
     /// Whether it is a repair that has to stop upkeep. One that would be refused or do nothing stops none.
@@ -236,17 +242,17 @@ impl Lakeward {
         if !job.request.is_urgent() {
             return Ok(false);
         }
-        self.settle_abandoned_jobs()?;
+        self.outcomes.settle_abandoned_jobs()?;
         if self.holder(job)?.is_none_or(|holder| !holder.request.kind().is_upkeep()) {
             return Ok(false);
         }
-        let planned = self.plan_on(known, &job.request, &order.confirmation, None, |_| Ok(()))?;
-        Ok(!planned.preview.nothing_to_do && self.would_admit(job, known, &planned, &order.confirmation))
+        let planned = self.planner.plan_on(known, &job.request, &order.confirmation, None, |_| Ok(()))?;
+        Ok(!planned.preview.nothing_to_do && self.approvals.would_admit(job, known, &planned, &order.confirmation))
     }
 
     /// The job that is stored as running on the same table.
     fn holder(&self, job: &Job) -> Result<Option<Job>> {
-        let running = self.0.state.running_jobs()?.into_iter().map(|stored| stored.job);
+        let running = self.state.running_jobs()?.into_iter().map(|stored| stored.job);
         Ok(running.into_iter().rfind(|other| other.table.location == job.table.location))
     }
 
@@ -258,13 +264,13 @@ impl Lakeward {
 
     /// With the lease in hand, any job that is still stored as running on this table is dead.
     fn take_turn(&self, job: &Job) -> Result<Option<Lease>> {
-        if self.0.queue.limits.is_some() && !self.0.queue.has_room_for(Weight::of(&job.request)) {
+        if self.queue.limits.is_some() && !self.queue.has_room_for(Weight::of(&job.request)) {
             return Ok(None);
         }
-        let Some(lease) = Lease::try_acquire(self.0.state.dir(), &job.table.location)? else { return Ok(None) };
+        let Some(lease) = Lease::try_acquire(self.state.dir(), &job.table.location)? else { return Ok(None) };
         let mut dead =
-            self.0.state.running_jobs()?.into_iter().filter(|stored| stored.job.table.location == job.table.location);
-        dead.try_for_each(|stored| self.settle(stored)).map(|()| Some(lease))
+            self.state.running_jobs()?.into_iter().filter(|stored| stored.job.table.location == job.table.location);
+        dead.try_for_each(|stored| self.outcomes.settle(stored)).map(|()| Some(lease))
     }
 
     /// It always waits a moment, since a process that only checks for dead jobs holds the lease briefly.

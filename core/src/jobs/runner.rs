@@ -6,23 +6,22 @@ use std::{
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
-        mpsc::{self, RecvTimeoutError},
+        mpsc::{
+            RecvTimeoutError, {self},
+        },
     },
     time::Duration,
 };
 
-use lakeward_model::{
-    Confirmation, Error, ErrorKind, Job, JobId, JobState, LedgerEvent, LedgerRecord, PlanDetail, Progress, Receipt,
-    Request, Result,
-};
-use lakeward_storage::{Location, Monitor};
+use lakeward_catalog::KnownTable;
+use lakeward_model::{Confirmation, Error, ErrorKind, Job, JobId, PlanDetail, Progress, Receipt, Request, Result};
+use lakeward_storage::{Location, Monitor, lock};
 
 use super::{Order, lease::Lease, queue::Weight};
 use crate::{
-    Lakeward,
+    Jobs,
     access::WatchedFiles,
-    audit, lock,
-    sources::{Address, KnownTable},
+    state::{CleanUp, State},
 };
 
 /// How often progress is stored, and a cancellation from another process is looked for.
@@ -36,7 +35,7 @@ pub(super) struct Running {
 }
 
 struct JobMonitor<'a> {
-    lakeward: &'a Lakeward,
+    state: &'a State,
     id: JobId,
     running: &'a Running,
     deleted: Mutex<BTreeSet<String>>,
@@ -44,30 +43,30 @@ struct JobMonitor<'a> {
     approved_files: Mutex<WatchedFiles>,
 }
 
-impl Lakeward {
+impl Jobs {
     /// The job is stored as running.
     pub(super) fn spawn(&self, mut job: Job, known: KnownTable, order: Order, lease: Lease) {
         let (weight, progress) = (Weight::of(&job.request), Mutex::new(job.progress.clone()));
         let running = Arc::new(Running { cancelled: AtomicBool::new(false), weight, progress });
-        lock(&self.0.queue.running).insert(job.id.clone(), running.clone());
-        let lakeward = self.clone();
+        lock(&self.queue.running).insert(job.id.clone(), running.clone());
+        let jobs = self.clone();
         std::thread::spawn(move || {
             let monitor = JobMonitor {
-                lakeward: &lakeward,
+                state: &jobs.state,
                 id: job.id.clone(),
                 running: &running,
                 deleted: Mutex::default(),
                 shortfall: Mutex::default(),
                 approved_files: Mutex::default(),
             };
-            let outcome = monitor
-                .reporting(|| catch_unwind(AssertUnwindSafe(|| lakeward.run(&mut job, &known, &order, &monitor))));
+            let outcome =
+                monitor.reporting(|| catch_unwind(AssertUnwindSafe(|| jobs.run(&mut job, &known, &order, &monitor))));
             job.progress = lock(&running.progress).clone();
             job.error = lock(&monitor.shortfall).take();
             // A job left as running is settled against its table once the lease is free.
             let record = |outcome| {
-                let entry = lakeward.conclude(&mut job, Some(order.confirmation), outcome);
-                lakeward.0.state.save_outcome(&job, &known.address, entry, std::mem::take(&mut *lock(&monitor.deleted)))
+                let entry = jobs.outcomes.conclude(&mut job, Some(order.confirmation), outcome);
+                jobs.state.save_outcome(&job, &known.address, entry, std::mem::take(&mut *lock(&monitor.deleted)))
             };
             match outcome.map(record) {
                 Ok(Ok(())) => {}
@@ -75,8 +74,8 @@ impl Lakeward {
                 Err(_) => tracing::error!(job = %monitor.id, "the job panicked"),
             }
             drop(lease);
-            lock(&lakeward.0.queue.running).remove(&monitor.id);
-            if let Err(error) = lakeward.dispatch() {
+            lock(&jobs.queue.running).remove(&monitor.id);
+            if let Err(error) = jobs.dispatch() {
                 tracing::warn!(%error, "the next job was not started");
             }
         });
@@ -86,38 +85,40 @@ impl Lakeward {
         let confirmation = &order.confirmation;
         let (resumed, interrupted) =
             job.resumes.as_ref().map(|id| self.take_interrupted(id, known)).transpose()?.unzip();
-        let planned = self.plan_on(known, &job.request, confirmation, interrupted, |table| {
+        let planned = self.planner.plan_on(known, &job.request, confirmation, interrupted, |table| {
             let stamp = known.stamp(table);
             if stamp.location != job.table.location {
-                return Err(Error::stale("The table's location has just changed. Nothing changed."));
+                return Err(Error::stale("The table's location has just changed.").unchanged());
             }
             if resumed.is_some_and(|earlier| earlier.uuid != stamp.uuid) {
-                return Err(Error::stale(
-                    "Another table has taken the place of the interrupted job's. Nothing changed.",
-                ));
+                return Err(Error::stale("Another table has taken the place of the interrupted job's.").unchanged());
             }
             job.table = stamp;
             Ok(())
         })?;
-        self.ensure_writes_allowed(&job.actor, &planned)?;
+        self.planner.ensure_writes_allowed(&job.actor, &planned)?;
         if matches!(planned.preview.detail, PlanDetail::Procedure(_)) && !planned.preview.nothing_to_do {
-            return Err(Error::refused(
-                "Lakeward does not write Hudi tables. Run the plan's statements in Spark. Nothing changed.",
-            ));
+            return Err(
+                Error::refused("Lakeward does not write Hudi tables. Run the plan's statements in Spark.").unchanged()
+            );
         }
-        let ensure_policy_may_act =
-            || order.policy.iter().try_for_each(|policy| self.ensure_policy_may_act(policy, known, &job.request));
+        let ensure_policy_may_act = || {
+            order
+                .policy
+                .iter()
+                .try_for_each(|policy| self.policy_gate.ensure_policy_may_act(policy, known, &job.request))
+        };
         // An interrupted job was admitted, and no more is done than it showed.
         if job.resumes.is_none() {
             ensure_policy_may_act()?;
-            *lock(&monitor.approved_files) = self.admit(job, known, &planned, confirmation)?;
+            *lock(&monitor.approved_files) = self.approvals.admit(job, known, &planned, confirmation)?;
         }
         // What this job deletes could never be recorded afterwards.
         if matches!(job.request, Request::Expire(_) | Request::Orphans(_) | Request::CleanLog(_))
             && !planned.preview.nothing_to_do
         {
             monitor.step("Recording the table's history", 0);
-            if !self.look_at(&job.actor, known, false)?.is_empty() {
+            if !self.watcher.look_at(&job.actor, known, false)?.is_empty() {
                 ensure_policy_may_act()?;
             }
         }
@@ -126,76 +127,22 @@ impl Lakeward {
         job.plan_warnings = planned.preview.warnings.clone();
 
         let confirmation = Confirmation { plan: job.plan.clone(), ..confirmation.clone() };
-        let intent = self.job_record(job, planned.preview.summary.clone(), Some(confirmation));
-        self.0.state.save_job(job, &known.address, Some(intent))?;
+        let intent = self.outcomes.job_record(job, planned.preview.summary.clone(), Some(confirmation));
+        self.state.save_job(job, &known.address, Some(intent))?;
         tracing::info!(job = %job.id, table = job.table.location, actor = %job.actor, "{}", job.title);
         if let PlanDetail::Change(detail) = &planned.preview.detail
             && matches!(job.request, Request::Expire(_) | Request::Orphans(_))
             && job.resumes.is_none()
         {
-            let paths: Vec<_> = detail.files.iter().map(|file| &file.path).collect();
-            monitor.will_clean_up(&serde_json::json!(paths).to_string())?;
+            self.state
+                .save_clean_up(&job.id, &CleanUp::Files(detail.files.iter().map(|file| file.path.clone()).collect()))?;
         }
         let provenance = [("lakeward.job", job.id.to_string()), ("lakeward.actor", job.actor.name.clone())];
-        let outcome = (planned.apply)(BTreeMap::from(provenance.map(|(key, value)| (key.to_owned(), value))), monitor);
+        let outcome = planned.apply(BTreeMap::from(provenance.map(|(key, value)| (key.to_owned(), value))), monitor);
         if matches!(job.request, Request::Create(_)) {
-            self.0.sources.forget_listing();
+            self.sources.forget_listing();
         }
         outcome
-    }
-
-    pub(crate) fn record_outcome(
-        &self,
-        mut job: Job,
-        address: &Address,
-        confirmation: Option<Confirmation>,
-        outcome: Result<Receipt>,
-    ) -> Result<()> {
-        let entry = self.conclude(&mut job, confirmation, outcome);
-        self.0.state.save_job(&job, address, Some(entry))
-    }
-
-    /// Gives the job its outcome, and returns the ledger's entry for it.
-    pub(super) fn conclude(
-        &self,
-        job: &mut Job,
-        confirmation: Option<Confirmation>,
-        outcome: Result<Receipt>,
-    ) -> LedgerRecord {
-        let error = outcome.as_ref().map_or_else(|error| Some(error.clone()), Receipt::failure);
-        // What the running job has noted stands beside its receipt.
-        let error = error.or(job.error.take());
-        job.receipt = outcome.ok();
-        let summary = match (&error, &job.receipt) {
-            (Some(error), _) => error.to_string(),
-            (None, receipt) => receipt.as_ref().map(|receipt| receipt.summary.clone()).unwrap_or_default(),
-        };
-        job.state = error.as_ref().map_or(JobState::Done, JobState::after);
-        job.finished_ms = Some(self.now_ms());
-        job.error = error;
-        let mut record = self.job_record(job, summary, confirmation);
-        record.hide_values();
-        tracing::info!(job = %job.id, state = job.state.name(), "{}", record.summary);
-        record
-    }
-
-    pub(crate) fn job_record(&self, job: &Job, summary: String, confirmation: Option<Confirmation>) -> LedgerRecord {
-        LedgerRecord {
-            job: Some(job.id.clone()),
-            request: Some(job.request.clone()),
-            confirmation,
-            receipt: job.receipt.clone(),
-            error: job.error.clone(),
-            reason: job.reason.clone(),
-            summary,
-            ..audit::record(
-                self.now_ms(),
-                &job.actor,
-                job.request.kind(),
-                LedgerEvent::from(job.state),
-                job.table.clone(),
-            )
-        }
     }
 }
 
@@ -219,7 +166,7 @@ impl JobMonitor<'_> {
 
     fn report(&self) -> Result<()> {
         let progress = lock(&self.running.progress).clone();
-        let cancel_requested = self.lakeward.0.state.save_progress(&self.id, &progress)?;
+        let cancel_requested = self.state.save_progress(&self.id, &progress)?;
         self.running.cancelled.fetch_or(cancel_requested, Ordering::SeqCst);
         Ok(())
     }
@@ -236,13 +183,14 @@ impl Monitor for JobMonitor<'_> {
 
     fn proceed(&self) -> Result<()> {
         if self.running.cancelled.load(Ordering::SeqCst) {
-            return Err(Error::new(ErrorKind::Cancelled, "The job was cancelled before its commit. Nothing changed."));
+            return Err(Error::new(ErrorKind::Cancelled, "The job was cancelled before its commit.").unchanged());
         }
         Ok(())
     }
 
     fn will_clean_up(&self, clean_up: &str) -> Result<()> {
-        self.lakeward.0.state.save_clean_up(&self.id, clean_up)
+        let notes = serde_json::from_str(clean_up).map_err(|cause| Error::damaged("the job's clean-up", cause))?;
+        self.state.save_clean_up(&self.id, &CleanUp::AfterCommit(notes))
     }
 
     fn fell_short(&self, cause: Error) {
@@ -257,6 +205,6 @@ impl Monitor for JobMonitor<'_> {
         self.report()?;
         self.proceed()?;
         lock(&self.approved_files).ensure_unchanged()?;
-        self.lakeward.0.state.save_mark(&self.id, mark)
+        self.state.save_mark(&self.id, mark)
     }
 }

@@ -5,7 +5,9 @@ use chrono_tz::Tz;
 use croner::Cron;
 use lakeward_model::{
     CompactRequest, Error, ExpireRequest, FleetFigures, OrphansRequest, Policy, Request, Result, TableName,
-    input::{self, Cutoff},
+    input::{
+        Cutoff, {self},
+    },
     text::DAY_MS,
 };
 use wildmatch::WildMatch;

@@ -2,25 +2,21 @@
 
 use std::{thread::JoinHandle, time::Duration};
 
+use lakeward_catalog::KnownTable;
 use lakeward_model::{
     ActionKind, Actor, Approval, ApprovalState, Confirmation, Error, Gain, JobState, LedgerEvent, LedgerRecord,
     Permission, Plan, Result, Step, StepOutcome, TableId,
-    text::{self, DAY_MS, HOUR_MS, counted},
+    text::{
+        DAY_MS, HOUR_MS, counted, {self},
+    },
 };
+use lakeward_storage::{Workers, lock};
 
 use super::{
     Budget, Rules, acting_as,
     step::{Judged, fitted, gain_of, planned, stopped, without_job},
 };
-use crate::{
-    Lakeward,
-    access::everywhere,
-    in_turns,
-    jobs::{Lease, Order},
-    lock,
-    sources::KnownTable,
-    state::StoredPolicy,
-};
+use crate::{Policies, access::everywhere, jobs::Order, state::StoredPolicy};
 
 const RUNS_KEPT_MS: i64 = 30 * DAY_MS;
 /// A policy without a cron comes back to a table no sooner than this.
@@ -33,23 +29,19 @@ struct Pass {
     budget: Budget,
 }
 
-impl Lakeward {
+impl Policies {
     /// A server calls this every moment. Each policy that is due runs on a thread of its own, which ends with the run.
     pub fn run_due_policies(&self, actor: &Actor) -> Result<Vec<JoinHandle<()>>> {
         everywhere(actor, Permission::Admin)?;
-        let policies = if self.0.read_only { Vec::new() } else { self.known_policies()? };
+        let policies = if self.mode.read_only { Vec::new() } else { self.policy_gate.known_policies()? };
         let begun: Vec<_> = policies.into_iter().map(|policy| self.begin_if_due(policy)).collect();
         begun.into_iter().filter_map(Result::transpose).collect()
     }
 
-    /// Held during a run. `None` if somebody else has it.
-    pub(crate) fn policy_lease(&self, name: &str) -> Result<Option<Lease>> {
-        Lease::try_acquire(self.0.state.dir(), &format!("policy {name} {}", self.0.sources.digest()))
-    }
-
     fn begin_if_due(&self, policy: StoredPolicy) -> Result<Option<JoinHandle<()>>> {
-        let (state, site, now_ms, name) = (&self.0.state, self.0.sources.digest(), self.now_ms(), policy.name.clone());
-        let Some(lease) = self.policy_lease(&name)? else { return Ok(None) };
+        let (state, site, now_ms, name) =
+            (&self.state, self.sources.digest(), self.clock.now_ms(), policy.name.clone());
+        let Some(lease) = self.policy_gate.policy_lease(&name)? else { return Ok(None) };
         let last = state.last_run(&name, &site)?;
         if let Some((id, _, false)) = last {
             state.end_run(id, now_ms, true)?;
@@ -57,7 +49,7 @@ impl Lakeward {
         let rules = Rules::of(&policy.policy)?;
         let since_ms = last.map_or(i64::MIN, |(_, began_ms, _)| began_ms).max(policy.changed_ms);
         let is_early = rules.has_cron() && rules.next_after(since_ms).is_none_or(|due_ms| now_ms < due_ms);
-        if !policy.policy.enabled || !rules.is_within_window(now_ms) || !self.0.queue.is_open() {
+        if !policy.policy.enabled || !rules.is_within_window(now_ms) || !self.queue.is_open() {
             return Ok(None);
         }
         let approved = self.newly_approved(&name)?;
@@ -71,7 +63,7 @@ impl Lakeward {
             let has_crossed = |id: &TableId| {
                 !rules.has_cron()
                     && !tried.contains(id)
-                    && self.0.index.figures(id).is_some_and(|figures| rules.is_crossed_by(&figures))
+                    && self.index.figures(id).is_some_and(|figures| rules.is_crossed_by(&figures))
             };
             let is_approved =
                 |known: &KnownTable| known.folder.as_ref().is_some_and(|folder| approved.contains(&folder.to_string()));
@@ -82,21 +74,21 @@ impl Lakeward {
         }
         let budget = self.budget(&name, &rules)?;
         let id = state.begin_run(&name, &site, &problems, now_ms, now_ms - RUNS_KEPT_MS)?;
-        let (lakeward, pass) = (self.clone(), Pass { id, policy, actor: acting_as(&name), budget });
-        lock(&self.0.running_policies).insert(name.clone());
+        let (policies, pass) = (self.clone(), Pass { id, policy, actor: acting_as(&name), budget });
+        lock(&self.running_policies).insert(name.clone());
         Ok(Some(std::thread::spawn(move || {
-            if let Err(error) = lakeward.run_pass(&pass, &rules, &tables) {
+            if let Err(error) = policies.run_pass(&pass, &rules, &tables) {
                 tracing::warn!(policy = name, %error, "a policy's run was not recorded whole");
             }
-            lock(&lakeward.0.running_policies).remove(&name);
+            lock(&policies.running_policies).remove(&name);
             drop(lease);
         })))
     }
 
     /// The tables on which a request of the policy has been approved since its last run began. It would lapse before most crons come round.
     fn newly_approved(&self, name: &str) -> Result<Vec<String>> {
-        let last_ms = self.0.state.last_run(name, &self.0.sources.digest())?.map(|(_, began_ms, _)| began_ms);
-        let unused = self.0.state.unused_approvals(self.now_ms())?.into_iter();
+        let last_ms = self.state.last_run(name, &self.sources.digest())?.map(|(_, began_ms, _)| began_ms);
+        let unused = self.state.unused_approvals(self.clock.now_ms())?.into_iter();
         let new = unused.filter(|approval| {
             approval.author == acting_as(name) && approval.decision.as_ref().map(|decision| decision.at_ms) > last_ms
         });
@@ -104,11 +96,12 @@ impl Lakeward {
     }
 
     fn run_pass(&self, pass: &Pass, rules: &Rules, tables: &[KnownTable]) -> Result<()> {
-        let state = &self.0.state;
-        in_turns(tables, self.0.queue.concurrency(), |known| self.tend(pass, rules, known))
+        let state = &self.state;
+        Workers::new(self.queue.concurrency())
+            .map(tables, |known| self.tend(pass, rules, known))
             .into_iter()
             .collect::<Result<()>>()?;
-        state.end_run(pass.id, self.now_ms(), !self.0.queue.is_open())?;
+        state.end_run(pass.id, self.clock.now_ms(), !self.queue.is_open())?;
         let Some(run) = state.run(pass.id)? else { return Ok(()) };
         let summary = format!(
             "Run {} over {}: {} done, {} skipped, {} failed. It saved {} and freed {}. {}",
@@ -121,19 +114,21 @@ impl Lakeward {
             text::bytes(run.gain.bytes_freed),
             run.problems.join(" ")
         );
-        let entry = self.noting(&pass.actor, ActionKind::Policy, None, summary.trim_end().to_owned());
+        let entry = self.ledger.noting(&pass.actor, ActionKind::Policy, None, summary.trim_end().to_owned());
         if !run.has_failed() {
             return state.append(entry);
         }
-        self.notice_failed_run(&run, &entry.summary)?;
+        self.notices.notice_failed_run(&run, &entry.summary)?;
         state.append(LedgerRecord { event: LedgerEvent::Failed, ..entry })
     }
 
     /// After a step that failed or was cancelled, the table's later steps are left out.
     fn tend(&self, pass: &Pass, rules: &Rules, known: &KnownTable) -> Result<()> {
-        let record = |step: &Step| self.0.state.add_step(pass.id, self.now_ms(), step);
-        for (request, threshold) in rules.steps.iter().take_while(|_| self.0.queue.is_open()) {
-            let table = match self.ensure_unchanged(pass).and_then(|()| self.ensure_unpaused(&pass.actor, rules, known))
+        let record = |step: &Step| self.state.add_step(pass.id, self.clock.now_ms(), step);
+        for (request, threshold) in rules.steps.iter().take_while(|_| self.queue.is_open()) {
+            let table = match self
+                .ensure_unchanged(pass)
+                .and_then(|()| self.policy_gate.ensure_unpaused(&pass.actor, rules, known))
             {
                 Ok(table) => table,
                 Err(error) => return record(&stopped(known, None, &error)),
@@ -164,8 +159,8 @@ impl Lakeward {
     }
 
     fn ensure_unchanged(&self, pass: &Pass) -> Result<()> {
-        self.still_running(&pass.policy.name)?;
-        match self.known_policy(&pass.policy.name)?.policy == pass.policy.policy {
+        self.policy_gate.still_running(&pass.policy.name)?;
+        match self.policy_gate.known_policy(&pass.policy.name)?.policy == pass.policy.policy {
             true => Ok(()),
             false => Err(Error::refused("The policy was changed during this run.")),
         }
@@ -184,7 +179,8 @@ impl Lakeward {
             (confirmation.approval, confirmation.plan) = (Some(approval.id), approval.plan);
         }
         let order = Order { confirmation, policy: Some(name.clone()), ..Order::default() };
-        let job = self.wait(&pass.actor, &self.order(&pass.actor, id, &plan.request, order)?, Duration::MAX)?;
+        let job =
+            self.jobs.wait(&pass.actor, &self.jobs.order(&pass.actor, id, &plan.request, order)?, Duration::MAX)?;
         let step = Step { job: Some(job.id.clone()), plan: job.plan.clone(), ..planned(plan) };
         let step = match (&job.receipt, &job.error) {
             (Some(receipt), None) => {
@@ -212,7 +208,7 @@ impl Lakeward {
         plan: &Plan,
         confirmation: &Confirmation,
     ) -> Result<Approval> {
-        let earlier = self.own_approval(actor, known.location()?.as_str(), plan.request.kind())?;
+        let earlier = self.approvals.own_approval(actor, known.location()?.as_str(), plan.request.kind())?;
         let waiting = match earlier {
             Some(approval)
                 if approval.state == ApprovalState::Approved
@@ -222,7 +218,7 @@ impl Lakeward {
                 return Ok(approval);
             }
             Some(approval) if matches!(approval.state, ApprovalState::Waiting | ApprovalState::Rejected) => approval,
-            _ => self.ask_approval(actor, &known.name.id, &plan.request, confirmation, None)?,
+            _ => self.approvals.ask_approval(actor, &known.name.id, &plan.request, confirmation, None)?,
         };
         Err(Error::refused(format!(
             "It needs a second person, and request {} is {}.",

@@ -2,15 +2,19 @@
 
 use std::sync::Mutex;
 
+use lakeward_catalog::KnownTable;
 use lakeward_model::{
     ActionKind, Actor, CompactDetail, CompactRequest, Error, ErrorKind, Format, Gain, Paging, Plan, PlanDetail,
     Receipt, ReceiptDetail, Request, Result, Step, StepOutcome,
     input::Cutoff,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
+use lakeward_storage::lock;
 
 use super::Rules;
-use crate::{Lakeward, TableReader, lock, sources::KnownTable};
+use crate::{Policies, TableReader};
 
 /// The bytes that compactions may still read, if there is a limit.
 pub(super) struct Budget(Mutex<Option<u64>>);
@@ -42,9 +46,9 @@ pub(super) enum Judged {
     Skipped(String),
 }
 
-impl Lakeward {
+impl Policies {
     pub(super) fn preview_table(&self, actor: &Actor, rules: &Rules, known: &KnownTable, budget: &Budget) -> Vec<Step> {
-        let table = match self.ensure_unpaused(actor, rules, known) {
+        let table = match self.policy_gate.ensure_unpaused(actor, rules, known) {
             Ok(table) => table,
             Err(error) => return vec![stopped(known, None, &error)],
         };
@@ -67,7 +71,7 @@ impl Lakeward {
     /// Nobody reads each plan's warnings, so a table that may need its history is left for its own plan screen.
     pub(super) fn preview_alone(&self, actor: &Actor, known: &KnownTable, request: &Request) -> Step {
         let action = Some(request.kind());
-        let table = match self.undamaged(actor, known) {
+        let table = match self.policy_gate.undamaged(actor, known) {
             Ok(table) => table,
             Err(error) => return stopped(known, action, &error),
         };
@@ -107,7 +111,7 @@ impl Lakeward {
                 return below(format!("It has {}", counted(manifests, "manifest")), text::count(threshold));
             }
         }
-        let plan = match self.plan(actor, &known.name.id, request) {
+        let plan = match self.planner.plan(actor, &known.name.id, request) {
             Ok(plan) => plan,
             Err(error) if error.kind == ErrorKind::Refused && is_held(table, request) => {
                 return Ok(Judged::Skipped(error.message));
@@ -128,7 +132,7 @@ impl Lakeward {
                 let partitions = partitions_within(detail, left);
                 if !partitions.is_empty() && detail.handover.is_none() {
                     let part = Request::Compact(CompactRequest { partitions, ..compact.clone() });
-                    if let Ok(part) = self.plan(actor, &known.name.id, &part)
+                    if let Ok(part) = self.planner.plan(actor, &known.name.id, &part)
                         && budget.take(planned(&part).gain.bytes_read).is_ok()
                     {
                         return Ok(Judged::Due(Box::new(part)));

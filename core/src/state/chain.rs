@@ -1,7 +1,7 @@
 //! The ledger's rows as they are stored, for verifying them and moving them in and out of segments.
 
-use lakeward_format::observe::FileEvent;
 use lakeward_model::{LedgerRecord, Result};
+use lakeward_table::observe::FileEvent;
 
 use super::{State, ledger, to_json, watched::insert_files};
 

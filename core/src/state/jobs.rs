@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use lakeward_format::observe::{FileEvent, recorded_files};
-use lakeward_model::{Job, JobId, JobState, LedgerRecord, Page, Paging, Progress, Result, TableStamp};
+use lakeward_catalog::Address;
+use lakeward_model::{Error, Job, JobId, JobState, LedgerRecord, Page, Paging, Progress, Result, TableStamp};
+use lakeward_table::observe::{FileEvent, recorded_files};
 use sqlx::{
     Row, Sqlite, SqliteConnection,
     query::Query,
@@ -11,7 +12,7 @@ use sqlx::{
 };
 
 use super::{State, from_json, ledger, signed, to_json, watched::insert_files};
-use crate::{jobs::Order, sources::Address};
+use crate::jobs::Order;
 
 pub(crate) struct StoredJob {
     pub(crate) job: Job,
@@ -20,6 +21,16 @@ pub(crate) struct StoredJob {
     pub(crate) mark: Option<String>,
     /// Present while it waits.
     pub(crate) order: Option<Order>,
+}
+
+/// What a job is about to delete, so that another can finish it.
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(untagged)]
+pub(crate) enum CleanUp {
+    /// Those of a plan that has no commit.
+    Files(Vec<String>),
+    /// What the table's format has noted of the deletions that follow its commit.
+    AfterCommit(serde_json::Map<String, serde_json::Value>),
 }
 
 impl State {
@@ -75,8 +86,10 @@ impl State {
         self.read(async |db| fetch(db, select).await).map(Option::unwrap_or_default)
     }
 
-    pub(crate) fn save_clean_up(&self, id: &JobId, clean_up: &str) -> Result<()> {
-        let insert = sqlx::query("INSERT OR REPLACE INTO clean_ups VALUES (?, ?)").bind(&id.0).bind(clean_up);
+    pub(crate) fn save_clean_up(&self, id: &JobId, clean_up: &CleanUp) -> Result<()> {
+        let insert = sqlx::query("INSERT OR REPLACE INTO clean_ups VALUES (?, ?)")
+            .bind(&id.0)
+            .bind(serde_json::json!(clean_up).to_string());
         self.write(async |db| insert.execute(db).await.map(drop))
     }
 
@@ -87,9 +100,12 @@ impl State {
         self.read(async |db| fetch(db, select).await).map(Option::unwrap_or_default)
     }
 
-    pub(crate) fn clean_up(&self, id: &JobId) -> Result<Option<String>> {
+    pub(crate) fn clean_up(&self, id: &JobId) -> Result<Option<CleanUp>> {
         let select = sqlx::query_scalar("SELECT clean_up FROM clean_ups WHERE job = ?").bind(&id.0);
-        self.read(async |db| select.fetch_optional(db).await).map(Option::flatten)
+        let stored: Option<String> = self.read(async |db| select.fetch_optional(db).await)?.flatten();
+        stored
+            .map(|json| serde_json::from_str(&json).map_err(|cause| Error::damaged("the job's clean-up", cause)))
+            .transpose()
     }
 
     pub(crate) fn forget_clean_up(&self, id: &JobId) -> Result<()> {

@@ -20,9 +20,9 @@ use std::{
 };
 
 pub(crate) use chain::{Link, stays_when_sealed};
-pub(crate) use jobs::StoredJob;
+pub(crate) use jobs::{CleanUp, StoredJob};
 use lakeward_model::{Error, Result};
-use lakeward_storage::block_on;
+use lakeward_storage::{block_on, lock};
 pub(crate) use ledger::{EntryFilter, GENESIS, RECORD_VERSION, StoredEntry, chain};
 pub(crate) use namings::{Ending, Naming};
 pub(crate) use policies::StoredPolicy;
@@ -32,8 +32,6 @@ use sqlx::{
     query::QueryScalar,
     sqlite::{SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
-
-use crate::lock;
 
 /// Migration `n` takes the database from version `n` to `n + 1`. A released one never changes.
 const MIGRATIONS: &[&str] = &[

@@ -1,5 +1,6 @@
 //! The addresses under which tables were seen, and when each stopped leading to its table.
 
+use lakeward_catalog::Address;
 use lakeward_model::{LedgerRecord, Result, TableStamp};
 use sqlx::{
     Row, Sqlite, SqliteConnection,
@@ -8,7 +9,6 @@ use sqlx::{
 };
 
 use super::{State, from_json, ledger, to_json, watched::uuid_of};
-use crate::sources::Address;
 
 /// A time during which one address led to one table.
 #[derive(Clone)]

@@ -1,7 +1,8 @@
 //! What was last seen of each table, and the files of its observed commits.
 
-use lakeward_format::observe::FileEvent;
+use lakeward_catalog::{Address, SeenTables};
 use lakeward_model::{LedgerRecord, Result, TableStamp, text};
+use lakeward_table::observe::FileEvent;
 use sqlx::SqliteConnection;
 
 use super::{State, ledger, to_json};
@@ -12,12 +13,6 @@ impl State {
         let select =
             sqlx::query_as("SELECT nullif(uuid, ''), cursor FROM last_seen WHERE location = ? AND cursor IS NOT NULL");
         self.read(async |db| select.bind(location).fetch_all(db).await).map(Option::unwrap_or_default)
-    }
-
-    /// Of the tables that the ledger follows.
-    pub(crate) fn watched_locations(&self) -> Result<Vec<String>> {
-        let select = sqlx::query_scalar("SELECT DISTINCT location FROM last_seen WHERE cursor IS NOT NULL");
-        self.read(async |db| select.fetch_all(db).await).map(Option::unwrap_or_default)
     }
 
     /// Records what a look found, unless another process has moved the cursor from `earlier` meanwhile.
@@ -75,4 +70,15 @@ pub(super) async fn insert_files(db: &mut SqliteConnection, sequence: i64, files
 /// As a key has it.
 pub(super) fn uuid_of(table: &TableStamp) -> &str {
     table.uuid.as_deref().unwrap_or_default()
+}
+
+impl SeenTables for State {
+    fn locations(&self) -> Result<Vec<String>> {
+        let select = sqlx::query_scalar("SELECT DISTINCT location FROM last_seen WHERE cursor IS NOT NULL");
+        self.read(async |db| select.fetch_all(db).await).map(Option::unwrap_or_default)
+    }
+
+    fn addresses(&self) -> Result<Vec<(TableStamp, Address)>> {
+        self.present()
+    }
 }

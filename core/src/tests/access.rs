@@ -13,38 +13,38 @@ fn a_role_in_one_namespace_shows_nothing_of_another() {
     create_table(&site.dir.path().join("lake/other/u")).append(&rows(0..1)).unwrap();
     let (lakeward, outsider) = (site.open(), person("outsider", "admin@lake.other rows"));
     let job = site.done(&compact());
-    lakeward.sync(&actor(), None, false).unwrap();
+    lakeward.watcher.sync(&actor(), None, false).unwrap();
 
-    let list = lakeward.tables(&outsider, &TablesQuery::default()).unwrap();
+    let list = lakeward.tables.tables(&outsider, &TablesQuery::default()).unwrap();
     assert_eq!((list.tables.total, list.namespaces), (1, vec![("other".to_owned(), 1)]));
     assert_eq!(lakeward.navigation(&outsider, &[]).unwrap().tables.len(), 1);
-    let absent = lakeward.table(&outsider, &TableId("lake.db.x".into()), None).err().unwrap();
+    let absent = lakeward.tables.table(&outsider, &TableId("lake.db.x".into()), None).err().unwrap();
     assert_eq!(
-        lakeward.table(&outsider, &site.id, None).err().unwrap().message,
+        lakeward.tables.table(&outsider, &site.id, None).err().unwrap().message,
         absent.message.replace("db.x", "db.t")
     );
-    assert_eq!(lakeward.jobs(&outsider, Paging::ALL).unwrap().total, 0);
-    assert_eq!(lakeward.job(&outsider, &job.id).unwrap_err().kind, ErrorKind::NotFound);
-    let entries = lakeward.ledger(&outsider, &LedgerQuery::default()).unwrap().items;
+    assert_eq!(lakeward.jobs.jobs(&outsider, Paging::ALL).unwrap().total, 0);
+    assert_eq!(lakeward.jobs.job(&outsider, &job.id).unwrap_err().kind, ErrorKind::NotFound);
+    let entries = lakeward.ledger.ledger(&outsider, &LedgerQuery::default()).unwrap().items;
     assert!(!entries.is_empty() && entries.iter().all(|entry| entry.record.table.name == "other.u"));
-    let everything = lakeward.evidence(&outsider, &Default::default(), lakeward_model::EvidenceFormat::Csv);
+    let everything = lakeward.evidence.evidence(&outsider, &Default::default(), lakeward_model::EvidenceFormat::Csv);
     assert_eq!(everything.unwrap_err().kind, ErrorKind::Denied);
-    assert_eq!(lakeward.attach_new_in(&outsider, 0, "db.new").unwrap_err().kind, ErrorKind::Denied);
-    assert!(lakeward.attach_new_in(&outsider, 0, "other.new").is_ok());
+    assert_eq!(lakeward.directory.attach_new_in(&outsider, 0, "db.new").unwrap_err().kind, ErrorKind::Denied);
+    assert!(lakeward.directory.attach_new_in(&outsider, 0, "other.new").is_ok());
 }
 
 #[test]
 fn values_and_bounds_need_their_own_permission_and_are_recorded() {
     let site = Site::new();
     let lakeward = site.open();
-    let [admin, reader] =
-        ["admin", "viewer rows@lake.db"].map(|grants| lakeward.table(&person("a", grants), &site.id, None).unwrap());
+    let [admin, reader] = ["admin", "viewer rows@lake.db"]
+        .map(|grants| lakeward.tables.table(&person("a", grants), &site.id, None).unwrap());
     let filtered = RowsQuery { filter: Some("id = 7".into()), ..RowsQuery::default() };
     assert_eq!(admin.rows(&filtered, PAGE).unwrap_err().kind, ErrorKind::Denied);
     assert_eq!(admin.count(&filtered).unwrap_err().kind, ErrorKind::Denied);
     assert_eq!(admin.count(&RowsQuery::default()), Ok(20));
     let probing = Request::Compact(CompactRequest { filter: filtered.filter.clone(), ..CompactRequest::default() });
-    assert_eq!(lakeward.plan(&person("a", "admin"), &site.id, &probing).unwrap_err().kind, ErrorKind::Denied);
+    assert_eq!(lakeward.planner.plan(&person("a", "admin"), &site.id, &probing).unwrap_err().kind, ErrorKind::Denied);
     let file = admin.files(&FilesQuery::default()).files.items.remove(0);
     let bounds =
         [&admin, &reader].map(|table| table.file(&file.manifest, &file.path).unwrap().columns[0].upper.is_some());
@@ -60,37 +60,42 @@ fn values_and_bounds_need_their_own_permission_and_are_recorded() {
 fn no_row_is_shown_if_the_ledger_cannot_be_written() {
     let site = Site::new();
     site.sql("PRAGMA user_version = 99");
-    let table = site.open().table(&person("a", "viewer rows"), &site.id, None).unwrap();
+    let table = site.open().tables.table(&person("a", "viewer rows"), &site.id, None).unwrap();
     assert!(table.rows(&RowsQuery::default(), PAGE).unwrap_err().message.contains("state database"));
 }
 
 #[test]
 fn a_denied_change_makes_no_job_and_is_recorded() {
     let site = Site::new();
-    let error = site.open().start(&person("a", "auditor"), &site.id, &compact(), &because("try")).unwrap_err();
+    let error = site.open().jobs.start(&person("a", "auditor"), &site.id, &compact(), &because("try")).unwrap_err();
     assert_eq!((error.kind, site.events(), site.summary().data_files), (ErrorKind::Denied, vec!["refused"], 2));
-    assert_eq!(site.open().jobs(&actor(), Paging::ALL).unwrap().total, 0);
+    assert_eq!(site.open().jobs.jobs(&actor(), Paging::ALL).unwrap().total, 0);
 }
 
 #[test]
 fn a_token_works_until_it_expires_or_is_revoked_and_is_stored_hashed() {
     let site = Site::new();
     let (lakeward, clock) = site.open_timed(site.settings());
-    let issue = |name| lakeward.issue_token(&actor(), name, &person("", "auditor@lake").grants, DAY_MS).unwrap();
+    let issue =
+        |name| lakeward.accounts.issue_token(&actor(), name, &person("", "auditor@lake").grants, DAY_MS).unwrap();
     let ((first, revoked), (_, expiring)) = (issue("one"), issue("two"));
-    let signed_in = lakeward.sign_in_with_token(&revoked, Via::Browser).unwrap();
+    let signed_in = lakeward.accounts.sign_in_with_token(&revoked, Via::Browser).unwrap();
     assert_eq!((signed_in.name.as_str(), &signed_in.grants), ("one", &first.grants));
     let other_ending = format!("{}{}", &revoked[..17], &expiring[17..]);
     for wrong in ["", "lwt_", &revoked[..revoked.len() - 1], &other_ending] {
-        assert_eq!(lakeward.sign_in_with_token(wrong, Via::Api).unwrap_err().kind, ErrorKind::Denied, "{wrong}");
+        assert_eq!(
+            lakeward.accounts.sign_in_with_token(wrong, Via::Api).unwrap_err().kind,
+            ErrorKind::Denied,
+            "{wrong}"
+        );
     }
-    site.open().revoke_token(&actor(), &first.id).unwrap();
-    assert!(lakeward.sign_in_with_token(&revoked, Via::Api).is_err());
-    assert_eq!(lakeward.is_still_signed_in(&signed_in), Ok(false));
+    site.open().accounts.revoke_token(&actor(), &first.id).unwrap();
+    assert!(lakeward.accounts.sign_in_with_token(&revoked, Via::Api).is_err());
+    assert_eq!(lakeward.accounts.is_still_signed_in(&signed_in), Ok(false));
     clock.advance(DAY_MS - 1);
-    (0..3).for_each(|_| assert!(lakeward.sign_in_with_token(&expiring, Via::Api).is_ok()));
+    (0..3).for_each(|_| assert!(lakeward.accounts.sign_in_with_token(&expiring, Via::Api).is_ok()));
     clock.advance(1);
-    assert!(lakeward.sign_in_with_token(&expiring, Via::Api).is_err());
+    assert!(lakeward.accounts.sign_in_with_token(&expiring, Via::Api).is_err());
 
     let actions: Vec<_> = site.records().iter().map(|record| record.action.name()).collect();
     assert_eq!(actions, ["token", "token", "sign-in", "token", "sign-in"]);
@@ -104,14 +109,14 @@ fn an_admin_grants_only_within_their_own_scope() {
     let site = Site::new();
     create_table(&site.path("lake/db/eu/u"));
     let (lakeward, admin) = (site.open(), person("a", "admin@lake.db operator rows@lake.db"));
-    let issue = |actor: &Actor, grants| lakeward.issue_token(actor, "t", &person("", grants).grants, DAY_MS);
+    let issue = |actor: &Actor, grants| lakeward.accounts.issue_token(actor, "t", &person("", grants).grants, DAY_MS);
     for wider in ["viewer", "viewer@lake", "viewer@lake.dbx", "viewer@lake.db rows"] {
         assert_eq!(issue(&admin, wider).unwrap_err().kind, ErrorKind::Denied, "{wider}");
     }
     let (own, global) =
         (issue(&admin, "admin@lake.db.eu rows@lake.db").unwrap().0, issue(&actor(), "admin").unwrap().0);
-    assert_eq!(lakeward.tokens(&admin).unwrap(), [own]);
-    assert_eq!(lakeward.revoke_token(&admin, &global.id).unwrap_err().kind, ErrorKind::NotFound);
+    assert_eq!(lakeward.accounts.tokens(&admin).unwrap(), [own]);
+    assert_eq!(lakeward.accounts.revoke_token(&admin, &global.id).unwrap_err().kind, ErrorKind::NotFound);
 }
 
 #[test]
@@ -120,13 +125,17 @@ fn groups_give_roles_and_a_change_of_them_is_recorded_once() {
     let groups = [("ops".to_owned(), person("", "operator@lake").grants)].into();
     let lakeward =
         Lakeward::open(Settings { access: Access { groups, ..Access::default() }, ..site.settings() }).unwrap();
-    (0..2).for_each(|_| lakeward.record_roles(&actor()).unwrap());
+    (0..2).for_each(|_| lakeward.accounts.record_roles(&actor()).unwrap());
     let sign_in = |group: &str| {
-        lakeward.sign_in_with_provider(Identity { subject: "7".into(), name: "a".into(), groups: vec![group.into()] })
+        lakeward.accounts.sign_in_with_provider(Identity {
+            subject: "7".into(),
+            name: "a".into(),
+            groups: vec![group.into()],
+        })
     };
     assert_eq!(sign_in("ops").unwrap().grants, person("", "operator@lake").grants);
     assert_eq!(sign_in("OPS").unwrap_err().kind, ErrorKind::Denied);
-    site.open().record_roles(&actor()).unwrap();
+    site.open().accounts.record_roles(&actor()).unwrap();
     let records: Vec<_> =
         site.records().iter().map(|record| format!("{} {}", record.action.name(), record.event.name())).collect();
     assert_eq!(records, ["roles done", "sign-in done", "sign-in refused", "roles done"]);
@@ -137,22 +146,25 @@ fn a_secret_property_reaches_no_view_plan_or_record() {
     let site = Site::new();
     let lakeward = site.open();
     for value in ["hunter2-a", "hunter2-b"] {
-        lakeward.sync(&actor(), None, false).unwrap();
+        lakeward.watcher.sync(&actor(), None, false).unwrap();
         let change = lakeward_iceberg::Alteration::Property { key: "s3.secret-access-key".into(), value: value.into() };
         site.table.reload().unwrap().alter(&change).unwrap();
     }
     let refusal = lakeward
+        .jobs
         .start(&actor(), &site.id, &evolve("SET TBLPROPERTIES ('db.password' = 'hunter2')"), &because("x"))
         .unwrap_err();
-    let (table, unset) =
-        (lakeward.table(&actor(), &site.id, None).unwrap(), evolve("UNSET TBLPROPERTIES ('s3.secret-access-key')"));
+    let (table, unset) = (
+        lakeward.tables.table(&actor(), &site.id, None).unwrap(),
+        evolve("UNSET TBLPROPERTIES ('s3.secret-access-key')"),
+    );
     let shown = [
         format!("{:?}", table.properties()),
         format!("{:?}", table.history(&HistoryQuery::default())),
         format!("{:?}", table.raw_metadata(None, Paging::ALL)),
-        format!("{:?}", lakeward.plan(&actor(), &site.id, &unset)),
+        format!("{:?}", lakeward.planner.plan(&actor(), &site.id, &unset)),
         format!("{refusal:?} {:?}", site.done(&unset)),
-        lakeward.evidence(&actor(), &Default::default(), lakeward_model::EvidenceFormat::Json).unwrap().1,
+        lakeward.evidence.evidence(&actor(), &Default::default(), lakeward_model::EvidenceFormat::Json).unwrap().1,
     ];
     for text in shown {
         assert!(text.contains("s3.secret-access-key") && !text.contains("hunter2"), "{text}");

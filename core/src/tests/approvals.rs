@@ -30,11 +30,15 @@ impl Guarded {
     }
 
     fn ask(&self, limit: Option<u64>) -> Approval {
-        self.lakeward.ask_approval(&author(), &self.site.id, &self.rollback, &because("bad load"), limit).unwrap()
+        self.lakeward
+            .approvals
+            .ask_approval(&author(), &self.site.id, &self.rollback, &because("bad load"), limit)
+            .unwrap()
     }
 
     fn approved(&self, limit: Option<u64>) -> Confirmation {
-        let approval = self.lakeward.decide(&colleague(), &self.ask(limit).id, Verdict::Approve, "seen").unwrap();
+        let approval =
+            self.lakeward.approvals.decide(&colleague(), &self.ask(limit).id, Verdict::Approve, "seen").unwrap();
         Confirmation { approval: Some(approval.id), ..because("bad load") }
     }
 
@@ -56,8 +60,8 @@ impl Guarded {
 fn only_the_chosen_actions_and_namespaces_need_one() {
     let guarded = Guarded::new("lake.db");
     assert!(guarded.refusal(&because("alone")).contains("A second person must approve"));
-    let by_folder = guarded.lakeward.attach(&guarded.site.text("lake/db/t"), None).unwrap();
-    let needs = |id, request| guarded.lakeward.plan(&actor(), id, request).unwrap().needs_approval;
+    let by_folder = guarded.lakeward.directory.attach(&guarded.site.text("lake/db/t"), None).unwrap();
+    let needs = |id, request| guarded.lakeward.planner.plan(&actor(), id, request).unwrap().needs_approval;
     assert_eq!([needs(&by_folder, &guarded.rollback), needs(&guarded.site.id, &compact())], [true, false]);
     assert_eq!(Guarded::new("lake.other").refusal(&because("alone")), "");
 }
@@ -66,7 +70,10 @@ fn only_the_chosen_actions_and_namespaces_need_one() {
 fn a_rule_may_name_one_table_and_is_reported_if_it_covers_none() {
     let (exact, misspelt) = (Guarded::new("lake.db.t"), Guarded::new("lake.bd"));
     assert!(exact.refusal(&because("alone")).contains("A second person must approve"));
-    assert_eq!([exact, misspelt].map(|guarded| guarded.lakeward.idle_rules(&actor()).unwrap().len()), [0, 1]);
+    assert_eq!(
+        [exact, misspelt].map(|guarded| guarded.lakeward.approval_rules.idle_rules(&actor()).unwrap().len()),
+        [0, 1]
+    );
 }
 
 #[test]
@@ -77,10 +84,13 @@ fn the_author_cannot_approve_and_an_approval_works_once() {
     for actor in
         [author(), Actor::unrestricted("AUTHOR", Via::CommandLine), person("colleague", "auditor operator@lake.other")]
     {
-        assert_eq!(guarded.lakeward.decide(&actor, &id, Verdict::Approve, "fine").unwrap_err().kind, ErrorKind::Denied);
+        assert_eq!(
+            guarded.lakeward.approvals.decide(&actor, &id, Verdict::Approve, "fine").unwrap_err().kind,
+            ErrorKind::Denied
+        );
     }
     assert!(guarded.refusal(&confirmation).contains("Nobody has approved"));
-    guarded.lakeward.decide(&colleague(), &id, Verdict::Approve, "seen").unwrap();
+    guarded.lakeward.approvals.decide(&colleague(), &id, Verdict::Approve, "seen").unwrap();
     assert_eq!((guarded.refusal(&confirmation).as_str(), guarded.site.summary().rows), ("", 10));
     guarded.append(20..21);
     assert!(guarded.refusal(&confirmation).contains("it is used"));
@@ -123,7 +133,11 @@ fn an_approval_binds_the_request_and_the_snapshot_behind_its_target() {
 fn a_withdrawn_or_expired_approval_allows_nothing() {
     let guarded = Guarded::new("*");
     let (withdrawn, late) = (guarded.approved(None), guarded.approved(None));
-    guarded.lakeward.decide(&author(), withdrawn.approval.as_ref().unwrap(), Verdict::Reject, "not needed").unwrap();
+    guarded
+        .lakeward
+        .approvals
+        .decide(&author(), withdrawn.approval.as_ref().unwrap(), Verdict::Reject, "not needed")
+        .unwrap();
     assert!(guarded.refusal(&withdrawn).contains("it is withdrawn"));
     guarded.clock.advance(DAY_MS);
     assert!(guarded.refusal(&late).contains("it is expired"));
@@ -137,10 +151,10 @@ fn an_emergency_needs_a_reason_and_stays_flagged_until_somebody_else_reviews_it(
     assert_eq!(guarded.refusal(&emergency("nobody is awake")), "");
     let open = || guarded.lakeward.navigation(&actor(), &[]).unwrap().open_approvals;
     guarded.clock.advance(30 * DAY_MS);
-    let flagged = guarded.lakeward.approvals(&actor(), Paging::ALL).unwrap().items.remove(0);
+    let flagged = guarded.lakeward.approvals.approvals(&actor(), Paging::ALL).unwrap().items.remove(0);
     assert_eq!((flagged.state, open()), (ApprovalState::Overridden, Some(1)));
-    assert!(guarded.lakeward.decide(&author(), &flagged.id, Verdict::Review, "fine").is_err());
-    guarded.lakeward.decide(&person("third", "auditor"), &flagged.id, Verdict::Review, "justified").unwrap();
+    assert!(guarded.lakeward.approvals.decide(&author(), &flagged.id, Verdict::Review, "fine").is_err());
+    guarded.lakeward.approvals.decide(&person("third", "auditor"), &flagged.id, Verdict::Review, "justified").unwrap();
     assert_eq!(open(), Some(0));
     assert!(guarded.site.records().iter().any(|record| record.reason == "nobody is awake"));
 }
@@ -159,8 +173,8 @@ fn a_table_that_is_named_by_its_folder_needs_approval_while_the_guarded_source_i
         };
         let settings = Settings { sources: Vec::new(), named_sources: vec![prod], access, ..site.settings() };
         let lakeward = Lakeward::open(settings).unwrap();
-        let id = lakeward.attach(&site.text("lake/db/t"), None).unwrap();
-        lakeward.plan(&actor(), &id, &compact()).unwrap().needs_approval
+        let id = lakeward.directory.attach(&site.text("lake/db/t"), None).unwrap();
+        lakeward.planner.plan(&actor(), &id, &compact()).unwrap().needs_approval
     };
     assert_eq!(["prod.sales", "production"].map(needs_approval), [true, false]);
 }

@@ -9,17 +9,18 @@ use crate::verify_bundle;
 impl Site {
     fn export(&self, format: EvidenceFormat) -> String {
         self.open()
+            .evidence
             .evidence(&actor(), &EvidenceQuery { table: Some(self.id.clone()), ..EvidenceQuery::default() }, format)
             .unwrap()
             .1
     }
 
     fn fault(&self) -> String {
-        self.open().verify_ledger(&actor()).unwrap().broken.unwrap_or_default()
+        self.open().evidence.verify_ledger(&actor()).unwrap().broken.unwrap_or_default()
     }
 
     fn seal(&self) -> Vec<lakeward_model::Segment> {
-        self.open().seal(&actor(), &self.text("sealed"), i64::MAX).unwrap()
+        self.open().evidence.seal(&actor(), &self.text("sealed"), i64::MAX).unwrap()
     }
 }
 
@@ -50,7 +51,7 @@ fn each_kind_of_tampering_with_a_bundle_is_named() {
 fn nothing_unsigned_passes_in_a_bundle_a_segment_or_a_checkpoint() {
     let site = Site::new();
     let bundle = site.export(EvidenceFormat::Json);
-    let checkpoint = site.open().checkpoint(&actor(), &site.text("kept")).unwrap();
+    let checkpoint = site.open().evidence.checkpoint(&actor(), &site.text("kept")).unwrap();
     let segment = std::fs::read_to_string(site.seal().remove(0).file).unwrap();
     for (place, addition, fault) in [
         ("\"format\":", "\"approved_by\": \"ceo\",", "it has the field \"approved_by\", which is not signed"),
@@ -68,15 +69,15 @@ fn nothing_unsigned_passes_in_a_bundle_a_segment_or_a_checkpoint() {
     }
     let forged = std::fs::read_to_string(&checkpoint).unwrap().replacen('{', "{\"witness\": \"ceo\",", 1);
     std::fs::write(&checkpoint, forged).unwrap();
-    let verdict = site.open().verify_with_checkpoints(&actor(), &site.text("kept"), &[]).unwrap().broken;
+    let verdict = site.open().evidence.verify_with_checkpoints(&actor(), &site.text("kept"), &[]).unwrap().broken;
     assert!(verdict.unwrap().contains("\"witness\", which is not signed"));
 }
 
 #[test]
 fn a_pinned_key_accepts_what_it_signed_also_after_a_rotation() {
     let site = Site::new();
-    let (before, old) = (site.export(EvidenceFormat::Json), site.open().public_key(&actor()).unwrap());
-    let new = site.open().rotate_key(&actor()).unwrap();
+    let (before, old) = (site.export(EvidenceFormat::Json), site.open().evidence.public_key(&actor()).unwrap());
+    let new = site.open().evidence.rotate_key(&actor()).unwrap();
     let after = site.export(EvidenceFormat::Json);
     let holds = |bundle: &str, key: &String| {
         verify_bundle("bundle", bundle.as_bytes(), std::slice::from_ref(key)).unwrap().broken.is_none()
@@ -92,14 +93,15 @@ fn a_checkpoint_shows_a_ledger_that_was_cut_short_or_rebuilt() {
     let site = Site::new();
     site.done(&compact());
     let folder = site.text("checkpoints");
-    site.open().checkpoint(&actor(), &folder).unwrap();
-    let fault = || site.open().verify_with_checkpoints(&actor(), &folder, &[]).unwrap().broken.unwrap_or_default();
+    site.open().evidence.checkpoint(&actor(), &folder).unwrap();
+    let fault =
+        || site.open().evidence.verify_with_checkpoints(&actor(), &folder, &[]).unwrap().broken.unwrap_or_default();
     assert_eq!(fault(), "");
     site.sql("DELETE FROM ledger WHERE sequence > 1");
     assert!(site.fault().is_empty() && fault().starts_with("Entry 2 is missing"), "{}", fault());
     site.done(&evolve("ADD COLUMN note string"));
     assert!(site.fault().is_empty() && fault().contains("was rebuilt from entry 1 or a later one"), "{}", fault());
-    assert!(site.open().checkpoint(&actor(), &folder).is_err());
+    assert!(site.open().evidence.checkpoint(&actor(), &folder).is_err());
 }
 
 #[test]
@@ -107,8 +109,8 @@ fn sealed_entries_leave_the_database_and_stay_in_the_chain_the_lineage_and_the_e
     let site = Site::new();
     let first = site.snapshots()[0];
     let rollback = site.done(&Request::rollback(first));
-    site.open().sync(&actor(), None, false).unwrap();
-    site.open().checkpoint(&actor(), &site.text("checkpoints")).unwrap();
+    site.open().watcher.sync(&actor(), None, false).unwrap();
+    site.open().evidence.checkpoint(&actor(), &site.text("checkpoints")).unwrap();
     let (count, lineage) = (site.records().len() as u64, site.lineage(LineageQuery::Commit(first)));
 
     let [segment] = site.seal().try_into().unwrap();
@@ -120,7 +122,10 @@ fn sealed_entries_leave_the_database_and_stay_in_the_chain_the_lineage_and_the_e
     site.done(&rollback.undo().unwrap());
     assert_eq!(site.seal()[0].first, count + 1);
     assert!(site.export(EvidenceFormat::Csv).contains(&format!("Snapshot {first} (append)")));
-    assert_eq!(site.open().verify_with_checkpoints(&actor(), &site.text("checkpoints"), &[]).unwrap().broken, None);
+    assert_eq!(
+        site.open().evidence.verify_with_checkpoints(&actor(), &site.text("checkpoints"), &[]).unwrap().broken,
+        None
+    );
 }
 
 #[test]
@@ -145,6 +150,7 @@ fn tampering_after_a_sealing_is_caught() {
     assert!(site.fault().contains("changed since it was sealed"));
     assert!(
         site.open()
+            .evidence
             .seal(&actor(), &site.text("lake/db/t/data"), i64::MAX)
             .unwrap_err()
             .message
@@ -161,9 +167,9 @@ fn a_backup_restores_whole_and_never_over_a_database() {
     assert!(site.open().restore_backup(&actor(), &file).unwrap_err().message.contains("exists already"));
     let elsewhere = Lakeward::open(Settings { state_dir: site.dir.path().join("new"), ..site.settings() }).unwrap();
     elsewhere.restore_backup(&actor(), &file).unwrap();
-    let restored = elsewhere.ledger(&actor(), &LedgerQuery::default()).unwrap().items;
+    let restored = elsewhere.ledger.ledger(&actor(), &LedgerQuery::default()).unwrap().items;
     assert_eq!(restored.into_iter().skip(1).rev().map(|entry| entry.record).collect::<Vec<_>>(), before);
-    assert_eq!(elsewhere.jobs(&actor(), Paging::ALL).unwrap().total, 1);
+    assert_eq!(elsewhere.jobs.jobs(&actor(), Paging::ALL).unwrap().total, 1);
 }
 
 #[test]

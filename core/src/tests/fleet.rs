@@ -5,7 +5,7 @@ use lakeward_model::{ErrorKind, Fleet, FleetQuery, FleetSort, text::DAY_MS};
 use super::*;
 
 fn fleet(lakeward: &Lakeward, query: FleetQuery) -> Fleet {
-    lakeward.fleet(&actor(), &query).unwrap()
+    lakeward.fleet.fleet(&actor(), &query).unwrap()
 }
 
 fn names(fleet: &Fleet) -> Vec<&str> {
@@ -21,7 +21,7 @@ fn a_table_is_read_again_only_for_a_reason() {
         (fleet(&lakeward, FleetQuery::default()).unread, fleet(&lakeward, FleetQuery::default()).indexed_ms),
         (2, None)
     );
-    let read = || lakeward.index(&actor()).unwrap();
+    let read = || lakeward.fleet.index(&actor()).unwrap();
     assert_eq!([read(), read()], [2, 0]);
 
     other.append(&rows(0..5)).unwrap();
@@ -42,11 +42,11 @@ fn a_broken_table_comes_first_and_keeps_its_last_figures_with_their_age() {
     let site = Site::new();
     create_table(&site.path("lake/db/a"));
     let (lakeward, clock) = site.open_timed(site.settings());
-    lakeward.index(&actor()).unwrap();
+    lakeward.fleet.index(&actor()).unwrap();
     let read_ms = clock.now_ms();
     std::fs::write(site.path("lake/db/t/metadata/v4.metadata.json"), "{").unwrap();
     clock.advance(60_000);
-    lakeward.index(&actor()).unwrap();
+    lakeward.fleet.index(&actor()).unwrap();
     let now = fleet(&lakeward, FleetQuery::default());
     let broken = &now.tables.items[0];
     assert_eq!((names(&now), now.totals.unreadable, broken.as_of_ms), (vec!["t", "a"], 1, Some(read_ms)));
@@ -63,7 +63,7 @@ fn a_table_that_was_found_unreadable_in_part_is_read_at_every_pass() {
     metadata["last-sequence-number"] = 0.into();
     std::fs::write(file(4), metadata.to_string()).unwrap();
     let (lakeward, _) = site.open_timed(site.settings());
-    assert_eq!([(); 2].map(|()| lakeward.index(&actor()).unwrap()), [1, 1]);
+    assert_eq!([(); 2].map(|()| lakeward.fleet.index(&actor()).unwrap()), [1, 1]);
     assert_eq!(fleet(&lakeward, FleetQuery::default()).tables.items[0].error, None);
 }
 
@@ -73,16 +73,16 @@ fn the_sample_tables_are_ranked_and_summed_as_their_own_pages_say() {
     crate::demo::build(&site.path("demo")).unwrap();
     let lakeward =
         Lakeward::open(Settings { sources: vec![site.text("demo"), site.text("lake")], ..site.settings() }).unwrap();
-    lakeward.index(&actor()).unwrap();
+    lakeward.fleet.index(&actor()).unwrap();
     let by = |sort| fleet(&lakeward, FleetQuery { sort, ..FleetQuery::default() });
     let (all, summary) =
-        (by(FleetSort::Attention), |id: &TableId| lakeward.table(&actor(), id, None).unwrap().summary());
+        (by(FleetSort::Attention), |id: &TableId| lakeward.tables.table(&actor(), id, None).unwrap().summary());
     let summaries: Vec<_> = all.tables.items.iter().map(|row| summary(&row.table.id)).collect();
     assert!(summaries.is_sorted_by(|a, b| a.worst_finding() >= b.worst_finding()));
     let bytes: u64 = summaries.iter().map(|summary| summary.bytes).sum();
     assert_eq!((all.totals.tables, all.totals.bytes, all.trend[30].1), (7, bytes, bytes));
     let in_order = |sort| by(sort).tables.items.into_iter().map(|row| row.table.id);
-    let saved = |id| lakeward.table(&actor(), &id, None).unwrap().partitions(&Default::default()).files_saved;
+    let saved = |id| lakeward.tables.table(&actor(), &id, None).unwrap().partitions(&Default::default()).files_saved;
     assert!(in_order(FleetSort::FilesToSave).rev().map(saved).is_sorted() && all.totals.files_to_save > 0);
     assert!(in_order(FleetSort::Stale).map(|id| summary(&id).last_commit_ms).is_sorted());
 
@@ -100,12 +100,13 @@ fn the_sample_tables_are_ranked_and_summed_as_their_own_pages_say() {
     );
     let two_days_ago = payments.trend[28];
     let then = lakeward
+        .tables
         .table(&actor(), &payments.tables.items[0].table.id, Some(&lakeward_model::text::iso_time(two_days_ago.0 - 1)))
         .unwrap();
     assert_eq!((names(&payments), two_days_ago.1), (vec!["payments"], then.summary().bytes));
 
     let clerk = person("clerk", "auditor@demo.sales");
-    let own = lakeward.fleet(&clerk, &FleetQuery::default()).unwrap();
+    let own = lakeward.fleet.fleet(&clerk, &FleetQuery::default()).unwrap();
     assert_eq!((groups(&own), own.totals.tables), ([("demo.sales".into(), 2)].into(), 2));
     assert_eq!(lakeward.vitals(&clerk).unwrap_err().kind, ErrorKind::Denied);
 }
@@ -116,16 +117,16 @@ fn the_watchers_lag_grows_until_its_next_round() {
     let (lakeward, clock) = site.open_timed(site.settings());
     let vitals = || lakeward.vitals(&actor()).unwrap();
     assert_eq!(vitals().watcher_lag_ms, None);
-    lakeward.sync(&actor(), None, false).unwrap();
+    lakeward.watcher.sync(&actor(), None, false).unwrap();
     clock.advance(90_000);
-    lakeward.sync(&actor(), Some(&site.id), false).unwrap();
+    lakeward.watcher.sync(&actor(), Some(&site.id), false).unwrap();
     site.done(&compact());
     let now = vitals();
     assert_eq!(
         (now.watcher_lag_ms, now.ledger_entries, now.jobs),
         (Some(90_000), site.records().len() as u64, vec![("done".into(), 1)])
     );
-    lakeward.sync(&actor(), None, false).unwrap();
+    lakeward.watcher.sync(&actor(), None, false).unwrap();
     assert_eq!(vitals().watcher_lag_ms, Some(0));
 }
 
@@ -140,7 +141,7 @@ fn of_many_tables_a_page_gets_only_the_names_that_it_asks_for() {
     assert_eq!(listed(&[]).1.len(), 30);
     create_table(&site.path("lake/hr/u30"));
     assert_eq!(listed(&[site.id.clone(), TableId("gone".into())]), (31, vec!["t".into()]));
-    let found = Lakeward::open(site.settings()).unwrap().names_like(&actor(), " HR.U3", 8).unwrap();
+    let found = Lakeward::open(site.settings()).unwrap().directory.names_like(&actor(), " HR.U3", 8).unwrap();
     assert_eq!(Vec::from_iter(found.iter().map(|table| table.name.as_str())), ["u3", "u30"]);
 }
 
@@ -151,7 +152,7 @@ fn a_group_holds_the_levels_below_it_and_no_longer_name() {
         create_table(&site.path(folder));
     }
     let lakeward = Lakeward::open(site.settings()).unwrap();
-    lakeward.index(&actor()).unwrap();
+    lakeward.fleet.index(&actor()).unwrap();
     let within = |group: &str| {
         let mut groups = fleet(&lakeward, FleetQuery { group: Some(group.into()), ..FleetQuery::default() }).groups;
         groups.sort_by(|a, b| a.0.cmp(&b.0));

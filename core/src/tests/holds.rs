@@ -26,7 +26,7 @@ fn a_hold_on_the_table_blocks_each_deletion_until_an_admin_releases_it() {
     };
     site.run(&site.open_timed(site.settings()).0, &orphans(Some(site.text("held"))), &because("test"));
     let folder = std::fs::read_dir(site.text("held")).unwrap().next().unwrap().unwrap().path().display().to_string();
-    let planned = site.open().plan(&actor(), &site.id, &expire_all()).unwrap().id;
+    let planned = site.open().planner.plan(&actor(), &site.id, &expire_all()).unwrap().id;
     site.done(&hold(HoldRequest::default()));
 
     let unset = evolve("UNSET TBLPROPERTIES ('lakeward.hold.case')");
@@ -37,7 +37,10 @@ fn a_hold_on_the_table_blocks_each_deletion_until_an_admin_releases_it() {
     assert!(
         site.run(&site.open(), &expire_all(), &Confirmation { plan: Some(planned), ..because("try") }).error.is_some()
     );
-    assert_eq!(site.open().plan(&person("a", "operator"), &site.id, &release()).unwrap_err().kind, ErrorKind::Denied);
+    assert_eq!(
+        site.open().planner.plan(&person("a", "operator"), &site.id, &release()).unwrap_err().kind,
+        ErrorKind::Denied
+    );
     site.done(&release());
     site.done(&expire_all());
     assert_eq!(site.snapshots().len(), 1);
@@ -52,11 +55,18 @@ fn a_held_snapshot_keeps_its_rows_through_a_compaction_and_an_expiry() {
         site.done(&compact());
         site.done(&expire_all());
         assert_eq!(site.snapshots().len(), 2);
-        let held = site.open().table(&actor(), &site.id, Some(&first)).unwrap();
+        let held = site.open().tables.table(&actor(), &site.id, Some(&first)).unwrap();
         assert_eq!(held.count(&RowsQuery { filter: Some("id <> 3".into()), ..RowsQuery::default() }), Ok(9));
         if tag {
             let drop = Request::Tag(RefRequest { name: "hold-case".into(), drop: true, ..RefRequest::default() });
-            assert!(site.open().plan(&actor(), &site.id, &drop).unwrap_err().message.contains("backs the legal hold"));
+            assert!(
+                site.open()
+                    .planner
+                    .plan(&actor(), &site.id, &drop)
+                    .unwrap_err()
+                    .message
+                    .contains("backs the legal hold")
+            );
             assert!(site.summary().refs.iter().any(|known| known.max_ref_age_ms == Some(i64::MAX)));
         }
     }

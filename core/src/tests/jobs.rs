@@ -35,18 +35,18 @@ fn during_a_job(site: &Site, meanwhile: impl FnOnce(&JobId)) -> Job {
     let barrier = Arc::new(Barrier::new(2));
     let gate = Gate { starter: std::thread::current().id(), barrier: Mutex::new(Some(barrier.clone())) };
     let lakeward = Lakeward::open_with(site.settings(), Store::local(), Arc::new(gate)).unwrap();
-    let job = lakeward.start(&actor(), &site.id, &compact(), &because("first")).unwrap();
+    let job = lakeward.jobs.start(&actor(), &site.id, &compact(), &because("first")).unwrap();
     barrier.wait();
     meanwhile(&job);
     barrier.wait();
-    lakeward.wait(&actor(), &job, Duration::MAX).unwrap()
+    lakeward.jobs.wait(&actor(), &job, Duration::MAX).unwrap()
 }
 
 #[test]
 fn a_job_records_its_intent_and_then_its_receipt() {
     let site = Site::new();
     let lakeward = site.open();
-    let plan = lakeward.plan(&actor(), &site.id, &compact()).unwrap();
+    let plan = lakeward.planner.plan(&actor(), &site.id, &compact()).unwrap();
     assert!(!site.state_dir().exists(), "planning stores nothing");
     let job =
         site.run(&lakeward, &compact(), &Confirmation { plan: Some(plan.id.clone()), ..because(" too many files ") });
@@ -60,6 +60,7 @@ fn a_job_records_its_intent_and_then_its_receipt() {
         (actor(), "too many files", job.receipt, site.summary().uuid)
     );
     let head = lakeward
+        .tables
         .table(&actor(), &site.id, None)
         .unwrap()
         .snapshot(site.summary().current.unwrap(), Paging::ALL)
@@ -73,7 +74,8 @@ fn refusals_and_failures_are_jobs_in_the_ledger_too() {
     let lakeward = site.open();
     let stale = site.run(&lakeward, &compact(), &Confirmation { plan: Some("1-abc".into()), ..because("stale") });
     let unknown_target = site.run(&lakeward, &Request::rollback("nowhere"), &because("typo"));
-    let file = lakeward.table(&actor(), &site.id, None).unwrap().files(&Default::default()).files.items.remove(0);
+    let file =
+        lakeward.tables.table(&actor(), &site.id, None).unwrap().files(&Default::default()).files.items.remove(0);
     std::fs::write(&file.path, "not Parquet").unwrap();
     let failed = site.run(&lakeward, &compact(), &because("damaged"));
 
@@ -81,7 +83,10 @@ fn refusals_and_failures_are_jobs_in_the_ledger_too() {
     assert_eq!(kinds, [ErrorKind::Stale, ErrorKind::NotFound, ErrorKind::Failed]);
     assert_eq!(site.events(), ["refused", "refused", "intent", "failed"]);
     assert!(site.records()[3].summary.contains(&file.path));
-    assert_eq!(lakeward.start(&actor(), &site.id, &compact(), &because("  ")).unwrap_err().kind, ErrorKind::Invalid);
+    assert_eq!(
+        lakeward.jobs.start(&actor(), &site.id, &compact(), &because("  ")).unwrap_err().kind,
+        ErrorKind::Invalid
+    );
 }
 
 #[test]
@@ -90,7 +95,7 @@ fn read_only_is_enforced_here_whatever_the_front_end_offers() {
     site.table.overwrite(&[], &rows(0..1)).unwrap();
     let flagged = site.summary().current.unwrap().to_string();
     let lakeward = Lakeward::open(Settings { read_only: true, ..site.settings() }).unwrap();
-    let summary = lakeward.table(&actor(), &site.id, None).unwrap().summary();
+    let summary = lakeward.tables.table(&actor(), &site.id, None).unwrap().summary();
     assert!(
         ActionKind::ALL
             .into_iter()
@@ -99,7 +104,7 @@ fn read_only_is_enforced_here_whatever_the_front_end_offers() {
     );
 
     assert_eq!(site.run(&lakeward, &Request::Expire(Default::default()), &because("try")).state, JobState::Refused);
-    assert_eq!(lakeward.acknowledge(&actor(), &site.id, &flagged, "try").unwrap_err().kind, ErrorKind::Refused);
+    assert_eq!(lakeward.ledger.acknowledge(&actor(), &site.id, &flagged, "try").unwrap_err().kind, ErrorKind::Refused);
     assert_eq!(site.events(), ["refused", "refused"]);
     assert_eq!((site.summary().metadata_file, site.summary().findings.len()), (summary.metadata_file, 1));
 }
@@ -108,15 +113,18 @@ fn read_only_is_enforced_here_whatever_the_front_end_offers() {
 fn without_a_ledger_nothing_changes_but_looking_works() {
     let site = Site::new();
     std::fs::write(site.state_dir(), "a file in the folder's place").unwrap();
-    assert_eq!(site.open().start(&actor(), &site.id, &compact(), &because("try")).unwrap_err().kind, ErrorKind::Failed);
+    assert_eq!(
+        site.open().jobs.start(&actor(), &site.id, &compact(), &because("try")).unwrap_err().kind,
+        ErrorKind::Failed
+    );
     assert_eq!(site.summary().data_files, 2);
 
     let site = Site::new();
     site.run(&site.open(), &Request::Expire(Default::default()), &because("creates the database"));
     site.sql("CREATE TRIGGER full BEFORE INSERT ON ledger BEGIN SELECT raise(FAIL, 'disk full'); END");
     let lakeward = site.open();
-    let job = lakeward.start(&actor(), &site.id, &compact(), &because("try")).unwrap();
-    assert!(lakeward.wait(&actor(), &job, Duration::MAX).unwrap_err().message.contains("disk full"));
+    let job = lakeward.jobs.start(&actor(), &site.id, &compact(), &because("try")).unwrap();
+    assert!(lakeward.jobs.wait(&actor(), &job, Duration::MAX).unwrap_err().message.contains("disk full"));
     assert_eq!(site.summary().data_files, 2);
 }
 
@@ -135,7 +143,7 @@ fn changes_to_one_table_exclude_each_other_across_processes() {
 #[test]
 fn a_job_can_be_cancelled_from_another_process() {
     let site = Site::new();
-    let job = during_a_job(&site, |job| site.open().cancel(&actor(), job).unwrap());
+    let job = during_a_job(&site, |job| site.open().jobs.cancel(&actor(), job).unwrap());
     assert_eq!((job.state, site.summary().snapshots), (JobState::Cancelled, 2));
     assert_eq!(site.events(), ["cancel_requested", "intent", "cancelled"]);
     assert_eq!(std::fs::read_dir(site.dir.path().join("lake/db/t/data")).unwrap().count(), 2);
@@ -148,14 +156,15 @@ fn a_job_that_died_after_its_commit_is_found_done_by_the_next_process() {
     site.run(&lakeward, &Request::Expire(Default::default()), &because("creates the database"));
     // The commit lands, but the bookkeeping after it does not.
     site.sql("CREATE TRIGGER crash BEFORE UPDATE OF running ON jobs WHEN NOT new.running BEGIN SELECT raise(FAIL, 'crash'); END");
-    let by_file = lakeward.attach(&site.summary().metadata_file, None).unwrap();
-    let id = lakeward.start(&actor(), &by_file, &compact(), &because("dies")).unwrap();
-    assert!(lakeward.wait(&actor(), &id, Duration::MAX).is_err());
+    let by_file = lakeward.directory.attach(&site.summary().metadata_file, None).unwrap();
+    let id = lakeward.jobs.start(&actor(), &by_file, &compact(), &because("dies")).unwrap();
+    assert!(lakeward.jobs.wait(&actor(), &id, Duration::MAX).is_err());
     site.sql("DROP TRIGGER crash");
     let committed = site.summary().current.unwrap();
     site.table.append(&rows(20..30)).unwrap();
 
-    let job = Lakeward::open(Settings { sources: Vec::new(), ..site.settings() }).unwrap().job(&actor(), &id).unwrap();
+    let job =
+        Lakeward::open(Settings { sources: Vec::new(), ..site.settings() }).unwrap().jobs.job(&actor(), &id).unwrap();
     assert_eq!(job.state, JobState::Done);
     assert!(matches!(job.receipt.unwrap().detail, ReceiptDetail::Compact { snapshot, .. } if snapshot == committed));
     assert_eq!(site.events()[2..], ["intent", "done"]);
@@ -168,7 +177,7 @@ fn a_job_that_died_before_its_commit_is_found_failed() {
     let site = Site::new();
     let id = site.run(&site.open(), &Request::Expire(Default::default()), &because("nothing to do")).id;
     site.sql("UPDATE jobs SET running = 1, job = json_set(job, '$.state', 'running', '$.receipt', null)");
-    let job = site.open().job(&actor(), &id).unwrap();
+    let job = site.open().jobs.job(&actor(), &id).unwrap();
     assert!(job.state == JobState::Failed && job.error.unwrap().message.contains("before it committed"));
 }
 
@@ -176,12 +185,12 @@ fn a_job_that_died_before_its_commit_is_found_failed() {
 fn a_rollback_is_attributed_in_history_and_undone_by_its_job() {
     let site = Site::new();
     let (lakeward, before) = (site.open(), site.summary());
-    let reader = lakeward.table(&actor(), &site.id, None).unwrap();
+    let reader = lakeward.tables.table(&actor(), &site.id, None).unwrap();
     let parent = reader.snapshot(before.current.unwrap(), Paging::ALL).unwrap().commit.parent.unwrap();
     let rollback = site.run(&lakeward, &Request::rollback(parent.to_string()), &because("bad load"));
     assert_eq!(site.summary().rows, 10);
     let newest =
-        lakeward.table(&actor(), &site.id, None).unwrap().history(&HistoryQuery::default()).rows.items.remove(0);
+        lakeward.tables.table(&actor(), &site.id, None).unwrap().history(&HistoryQuery::default()).rows.items.remove(0);
     assert!(matches!(newest.entry, HistoryEntry::Event(event) if event.summary == "by operator in Lakeward"));
 
     assert_eq!(site.run(&site.open(), &rollback.undo().unwrap(), &because("it was fine")).state, JobState::Done);
@@ -195,12 +204,12 @@ fn an_acknowledged_commit_is_no_longer_a_finding() {
     site.table.overwrite(&[], &rows(0..1)).unwrap();
     let key = site.summary().findings[0].history_key.clone().unwrap();
     assert_eq!(
-        site.open().acknowledge(&actor(), &site.id, &ordinary, "no flag").unwrap_err().kind,
+        site.open().ledger.acknowledge(&actor(), &site.id, &ordinary, "no flag").unwrap_err().kind,
         ErrorKind::NotFound
     );
-    site.open().acknowledge(&actor(), &site.id, &key, "planned purge").unwrap();
+    site.open().ledger.acknowledge(&actor(), &site.id, &key, "planned purge").unwrap();
 
     assert_eq!(site.summary().findings, []);
-    let history = site.open().table(&actor(), &site.id, None).unwrap().history(&HistoryQuery::default());
+    let history = site.open().tables.table(&actor(), &site.id, None).unwrap().history(&HistoryQuery::default());
     assert_eq!(history.rows.items[0].flags()[0].acknowledged.as_ref().unwrap().reason, "planned purge");
 }

@@ -8,7 +8,7 @@ use crate::audit;
 fn note(lakeward: &Lakeward, reason: &str) {
     let table = lakeward_model::TableStamp { source: None, name: "t".into(), location: "/t".into(), uuid: None };
     let record = audit::record(0, &actor(), ActionKind::Acknowledge, LedgerEvent::Done, table);
-    lakeward.0.state.append(LedgerRecord { reason: reason.into(), ..record }).unwrap();
+    lakeward.state.append(LedgerRecord { reason: reason.into(), ..record }).unwrap();
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn processes_that_start_together_write_one_chain() {
             });
         }
     });
-    let verification = site.open().verify_ledger(&actor()).unwrap();
+    let verification = site.open().evidence.verify_ledger(&actor()).unwrap();
     assert_eq!((verification.entries, verification.broken), (20, None));
 }
 
@@ -43,7 +43,7 @@ fn verification_names_the_first_entry_that_was_tampered_with() {
         let site = Site::new();
         ["one", "two", "three"].into_iter().for_each(|reason| note(&site.open(), reason));
         site.sql(tampering);
-        let verification = site.open().verify_ledger(&actor()).unwrap();
+        let verification = site.open().evidence.verify_ledger(&actor()).unwrap();
         assert!(verification.entries == 1 && verification.broken.unwrap().starts_with(verdict), "{tampering}");
     }
 }
@@ -54,7 +54,7 @@ fn filters_treat_their_input_as_text() {
     let lakeward = site.open();
     ["100% sure", "it's '; DROP TABLE ledger; --", "日本語"].into_iter().for_each(|reason| note(&lakeward, reason));
     site.run(&lakeward, &compact(), &because("Small files"));
-    let total = |query: LedgerQuery| lakeward.ledger(&actor(), &query).unwrap().total;
+    let total = |query: LedgerQuery| lakeward.ledger.ledger(&actor(), &query).unwrap().total;
     let search = |text: &str| total(LedgerQuery { search: Some(text.into()), ..LedgerQuery::default() });
     assert_eq!(["%", "'; drop", "本", "small", "_"].map(search), [1, 1, 1, 2, 0]);
     assert_eq!(
@@ -68,7 +68,7 @@ fn filters_treat_their_input_as_text() {
 fn a_database_from_a_later_release_is_left_as_it_is() {
     let site = Site::new();
     site.sql("PRAGMA user_version = 99");
-    let error = site.open().start(&actor(), &site.id, &compact(), &because("try")).unwrap_err();
+    let error = site.open().jobs.start(&actor(), &site.id, &compact(), &because("try")).unwrap_err();
     assert!(error.message.contains("format version 99") && error.message.contains("Upgrade Lakeward"), "{error}");
     assert_eq!(site.summary().data_files, 2);
 }
@@ -79,7 +79,7 @@ fn a_version_1_database_opens_whole() {
     let site = Site::new();
     site.sql(include_str!("state-version-1.sql"));
     let lakeward = site.open();
-    let verification = lakeward.verify_ledger(&actor()).unwrap();
+    let verification = lakeward.evidence.verify_ledger(&actor()).unwrap();
     assert_eq!((verification.entries, verification.broken), (10, None));
     let actions: Vec<_> = site
         .records()
@@ -88,7 +88,7 @@ fn a_version_1_database_opens_whole() {
         .map(|record| record.action.name())
         .collect();
     assert_eq!(actions, ["acknowledge", "rollback", "rollback", "compact", "expire", "rollback"]);
-    let jobs = lakeward.jobs(&actor(), Paging::ALL).unwrap().items;
+    let jobs = lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().items;
     assert_eq!(
         jobs.iter().map(|job| job.state).collect::<Vec<_>>(),
         [JobState::Refused, JobState::Done, JobState::Done, JobState::Done, JobState::Done]
@@ -96,7 +96,7 @@ fn a_version_1_database_opens_whole() {
     assert_eq!(jobs[3].request, Request::Undo { job: JobId(jobs[4].id.0.clone()) });
 
     site.run(&lakeward, &compact(), &because("the chain goes on"));
-    assert_eq!(lakeward.verify_ledger(&actor()).unwrap().entries, 12);
+    assert_eq!(lakeward.evidence.verify_ledger(&actor()).unwrap().entries, 12);
 }
 
 #[test]

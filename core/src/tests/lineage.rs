@@ -8,7 +8,7 @@ impl Site {
     /// The names of the changes that one look records.
     fn look(&self) -> Vec<&'static str> {
         let before = self.records().len();
-        assert_eq!(self.open().sync(&actor(), None, false).unwrap().problems, [""; 0]);
+        assert_eq!(self.open().watcher.sync(&actor(), None, false).unwrap().problems, [""; 0]);
         self.records()[before..]
             .iter()
             .filter_map(|record| record.observation.as_ref())
@@ -17,7 +17,7 @@ impl Site {
     }
 
     pub(super) fn lineage(&self, query: LineageQuery) -> Lineage {
-        self.open().lineage(&actor(), &self.id, &query).unwrap()
+        self.open().evidence.lineage(&actor(), &self.id, &query).unwrap()
     }
 
     fn metadata_file(&self, version: u32) -> String {
@@ -42,7 +42,7 @@ fn a_look_catches_up_version_by_version_and_records_nothing_twice() {
 fn processes_that_look_together_record_each_commit_once() {
     let site = Site::new();
     std::thread::scope(|scope| {
-        (0..4).for_each(|_| drop(scope.spawn(|| site.open().sync(&actor(), None, false).unwrap())))
+        (0..4).for_each(|_| drop(scope.spawn(|| site.open().watcher.sync(&actor(), None, false).unwrap())))
     });
     assert_eq!(site.records().iter().filter(|record| record.summary.starts_with("Snapshot")).count(), 2);
 }
@@ -64,10 +64,10 @@ fn a_lost_version_is_a_gap_and_a_vanished_or_replaced_table_is_noted() {
 
     let lakeward = site.open();
     let query = lakeward_model::EvidenceQuery {
-        table: lakeward.recorded_table(&actor(), "db.t", None).unwrap(),
+        table: lakeward.ledger.recorded_table(&actor(), "db.t", None).unwrap(),
         ..Default::default()
     };
-    let (coverage, csv) = lakeward.evidence(&actor(), &query, lakeward_model::EvidenceFormat::Csv).unwrap();
+    let (coverage, csv) = lakeward.evidence.evidence(&actor(), &query, lakeward_model::EvidenceFormat::Csv).unwrap();
     assert!(coverage.table.is_some() && csv.contains("The table is gone") && csv.contains("10 rows added"), "{csv}");
 }
 
@@ -80,19 +80,23 @@ fn an_edited_metadata_file_is_a_finding_until_it_is_acknowledged() {
     assert_eq!(site.look(), ["altered"]);
     let finding = site.summary().findings.remove(0);
     assert_eq!(finding.kind, FindingKind::AlteredMetadata);
-    site.open().acknowledge(&actor(), &site.id, &finding.history_key.unwrap(), "restored from a backup").unwrap();
+    site.open()
+        .ledger
+        .acknowledge(&actor(), &site.id, &finding.history_key.unwrap(), "restored from a backup")
+        .unwrap();
     assert!(site.summary().findings.iter().all(|finding| finding.kind != FindingKind::AlteredMetadata));
 }
 
 #[test]
 fn commits_and_files_are_traced_after_an_expiry_that_nobody_watched() {
     let site = Site::new();
-    let files = || site.open().table(&actor(), &site.id, None).unwrap().files(&FilesQuery::default()).files.items;
+    let files =
+        || site.open().tables.table(&actor(), &site.id, None).unwrap().files(&FilesQuery::default()).files.items;
     let (old, file) = (site.snapshots(), files().remove(0));
     let job = site.done(&compact());
     site.done(&expire_all());
 
-    let expired = site.open().expired_commits(&actor(), &site.id, Paging::ALL).unwrap().items;
+    let expired = site.open().evidence.expired_commits(&actor(), &site.id, Paging::ALL).unwrap().items;
     assert_eq!(expired.iter().map(|past| past.commit.id).collect::<Vec<_>>(), [old[1], old[0]]);
     let Lineage::Commit(line) = site.lineage(LineageQuery::Commit(old[1])) else { panic!() };
     assert_eq!(

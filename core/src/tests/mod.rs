@@ -19,12 +19,12 @@ mod upkeep;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
-use lakeward_format::Context;
 use lakeward_iceberg::{Table, TableDefinition, TableHandle, Write};
 use lakeward_model::{
     Actor, CompactRequest, Confirmation, Job, LedgerQuery, LedgerRecord, Paging, Request, TableId, TableSummary, Via,
 };
 use lakeward_storage::{Clock, Location, ManualClock, Store, SystemClock, block_on};
+use lakeward_table::Context;
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
 use crate::{Lakeward, Settings};
@@ -109,8 +109,8 @@ impl Site {
     }
 
     fn run_as(&self, lakeward: &Lakeward, actor: &Actor, request: &Request, confirmation: &Confirmation) -> Job {
-        let job = lakeward.start(actor, &self.id, request, confirmation).unwrap();
-        lakeward.wait(actor, &job, Duration::MAX).unwrap()
+        let job = lakeward.jobs.start(actor, &self.id, request, confirmation).unwrap();
+        lakeward.jobs.wait(actor, &job, Duration::MAX).unwrap()
     }
 
     #[track_caller]
@@ -140,13 +140,16 @@ impl Site {
     }
 
     fn summary(&self) -> TableSummary {
-        self.open().table(&actor(), &self.id, None).unwrap().summary()
+        self.open().tables.table(&actor(), &self.id, None).unwrap().summary()
     }
 
     /// Oldest first.
     fn records(&self) -> Vec<LedgerRecord> {
-        let entries =
-            self.open().ledger(&actor(), &LedgerQuery { paging: Paging::ALL, ..LedgerQuery::default() }).unwrap();
+        let entries = self
+            .open()
+            .ledger
+            .ledger(&actor(), &LedgerQuery { paging: Paging::ALL, ..LedgerQuery::default() })
+            .unwrap();
         entries.items.into_iter().rev().map(|entry| entry.record).collect()
     }
 

@@ -28,15 +28,15 @@ fn while_compacting(settings: Settings, meanwhile: impl FnOnce(&Lakeward)) -> (L
 }
 
 fn start(lakeward: &Lakeward, table: &str, request: &Request) -> JobId {
-    lakeward.start(&actor(), &TableId(format!("lake.db.{table}")), request, &because("test")).unwrap()
+    lakeward.jobs.start(&actor(), &TableId(format!("lake.db.{table}")), request, &because("test")).unwrap()
 }
 
 fn state(lakeward: &Lakeward, job: &JobId) -> JobState {
-    lakeward.job(&actor(), job).unwrap().state
+    lakeward.jobs.job(&actor(), job).unwrap().state
 }
 
 fn ended(lakeward: &Lakeward, job: &JobId) -> Job {
-    lakeward.wait(&actor(), job, Duration::MAX).unwrap()
+    lakeward.jobs.wait(&actor(), job, Duration::MAX).unwrap()
 }
 
 fn second_table(site: &Site) -> Table {
@@ -105,7 +105,7 @@ fn a_rollback_cancels_upkeep_even_behind_one_that_does_nothing() {
     let (lakeward, compaction) = while_compacting(server(&site, 1), |lakeward| {
         site.snapshots().into_iter().rev().for_each(|target| drop(start(lakeward, "t", &Request::rollback(target))));
     });
-    let last = ended(&lakeward, &lakeward.jobs(&actor(), Paging::ALL).unwrap().items[0].id);
+    let last = ended(&lakeward, &lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().items[0].id);
     assert_eq!((compaction.state, last.state, site.summary().rows), (JobState::Cancelled, JobState::Done, 10));
 }
 
@@ -113,20 +113,21 @@ fn a_rollback_cancels_upkeep_even_behind_one_that_does_nothing() {
 fn a_waiting_job_outlives_its_server_unless_it_is_no_longer_wanted() {
     let site = Site::new();
     let stopped = Lakeward::open(server(&site, 1)).unwrap();
-    stopped.shut_down();
-    let (token, secret) = stopped.issue_token(&actor(), "script", &["operator".parse().unwrap()], 1 << 30).unwrap();
-    let script = stopped.sign_in_with_token(&secret, Via::Api).unwrap();
-    let revoked = stopped.start(&script, &site.id, &expire_all(), &because("test")).unwrap();
+    stopped.jobs.shut_down();
+    let (token, secret) =
+        stopped.accounts.issue_token(&actor(), "script", &["operator".parse().unwrap()], 1 << 30).unwrap();
+    let script = stopped.accounts.sign_in_with_token(&secret, Via::Api).unwrap();
+    let revoked = stopped.jobs.start(&script, &site.id, &expire_all(), &because("test")).unwrap();
     let [cancelled, wanted] = [expire_all(), compact()].map(|request| start(&stopped, "t", &request));
-    stopped.revoke_token(&actor(), &token.id).unwrap();
-    site.open().cancel(&actor(), &cancelled).unwrap();
+    stopped.accounts.revoke_token(&actor(), &token.id).unwrap();
+    site.open().jobs.cancel(&actor(), &cancelled).unwrap();
 
     let others =
         [Settings { read_only: true, ..server(&site, 1) }, Settings { sources: Vec::new(), ..server(&site, 1) }];
-    others.map(Lakeward::open).iter().flatten().for_each(|other| other.tend_jobs(&actor()).unwrap());
+    others.map(Lakeward::open).iter().flatten().for_each(|other| other.jobs.tend_jobs(&actor()).unwrap());
     assert_eq!(state(&stopped, &wanted), JobState::Queued);
     let lakeward = Lakeward::open(server(&site, 1)).unwrap();
-    lakeward.tend_jobs(&actor()).unwrap();
+    lakeward.jobs.tend_jobs(&actor()).unwrap();
     assert_eq!(
         [revoked, cancelled, wanted].map(|job| ended(&lakeward, &job).state),
         [JobState::Refused, JobState::Cancelled, JobState::Done]
@@ -136,7 +137,7 @@ fn a_waiting_job_outlives_its_server_unless_it_is_no_longer_wanted() {
     let late = start(&stopped, "t", &expire_all());
     let (lakeward, clock) = site.open_timed(server(&site, 1));
     clock.advance(25 * lakeward_model::text::HOUR_MS);
-    lakeward.tend_jobs(&actor()).unwrap();
+    lakeward.jobs.tend_jobs(&actor()).unwrap();
     assert_eq!(ended(&lakeward, &late).error.unwrap().kind, ErrorKind::Stale);
 }
 
@@ -150,13 +151,13 @@ fn a_waiting_job_of_a_person_is_refused_if_the_roles_have_changed() {
             Lakeward::open(settings).unwrap()
         };
         let stopped = open_with("operator");
-        stopped.shut_down();
+        stopped.jobs.shut_down();
         let identity = crate::Identity { subject: "7".into(), name: "a".into(), groups: vec!["team".into()] };
-        let member = stopped.sign_in_with_provider(identity).unwrap();
-        let job = stopped.start(&member, &site.id, &compact(), &because("test")).unwrap();
+        let member = stopped.accounts.sign_in_with_provider(identity).unwrap();
+        let job = stopped.jobs.start(&member, &site.id, &compact(), &because("test")).unwrap();
 
         let lakeward = open_with(role);
-        lakeward.tend_jobs(&actor()).unwrap();
+        lakeward.jobs.tend_jobs(&actor()).unwrap();
         assert_eq!(ended(&lakeward, &job).state, outcome);
     }
 }
@@ -165,13 +166,13 @@ fn a_waiting_job_of_a_person_is_refused_if_the_roles_have_changed() {
 fn a_waiting_job_waits_on_while_its_source_is_down() {
     let site = Site::new();
     let stopped = Lakeward::open(server(&site, 1)).unwrap();
-    stopped.shut_down();
+    stopped.jobs.shut_down();
     let job = start(&stopped, "t", &compact());
 
     let cut_off = Lakeward::open(server(&site, 1)).unwrap();
     std::fs::rename(site.path("lake"), site.path("away")).unwrap();
     std::fs::write(site.path("lake"), "not a folder").unwrap();
-    cut_off.tend_jobs(&actor()).unwrap();
+    cut_off.jobs.tend_jobs(&actor()).unwrap();
     assert_eq!(state(&cut_off, &job), JobState::Queued);
 
     std::fs::remove_file(site.path("lake")).unwrap();
@@ -189,7 +190,7 @@ fn die_while_deleting(site: &Site, request: &Request) -> Vec<PathBuf> {
     let lakeward = site.open();
     lakeward.ensure_ready().unwrap();
     site.sql("CREATE TRIGGER crash BEFORE UPDATE OF running ON jobs WHEN NOT new.running BEGIN SELECT raise(FAIL, 'crash'); END");
-    assert!(lakeward.wait(&actor(), &start(&lakeward, "t", request), Duration::MAX).is_err());
+    assert!(lakeward.jobs.wait(&actor(), &start(&lakeward, "t", request), Duration::MAX).is_err());
     site.sql("DROP TRIGGER crash");
     let deleted: Vec<_> = before.into_iter().filter(|(.., file)| !file.exists()).collect();
     for (content, modified, file) in &deleted {
@@ -202,8 +203,8 @@ fn die_while_deleting(site: &Site, request: &Request) -> Vec<PathBuf> {
 /// The newest job, after a server has started.
 fn restart(site: &Site) -> Job {
     let (lakeward, _) = site.open_timed(server(site, 1));
-    lakeward.tend_jobs(&actor()).unwrap();
-    ended(&lakeward, &lakeward.jobs(&actor(), Paging::ALL).unwrap().items[0].id)
+    lakeward.jobs.tend_jobs(&actor()).unwrap();
+    ended(&lakeward, &lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().items[0].id)
 }
 
 #[test]
@@ -211,10 +212,10 @@ fn an_expiry_that_died_is_finished_once_its_table_is_not_paused() {
     let site = Site::new();
     site.done(&compact());
     let left = die_while_deleting(&site, &expire_all());
-    site.open().pause(&actor(), "lake.db", "").unwrap();
+    site.open().policies.pause(&actor(), "lake.db", "").unwrap();
     assert!(restart(&site).actor == actor() && left.len() > 2 && left.iter().all(|file| file.exists()));
 
-    site.open().resume(&actor(), "lake.db", "").unwrap();
+    site.open().policies.resume(&actor(), "lake.db", "").unwrap();
     site.table.append(&rows(20..30)).unwrap();
     let job = restart(&site);
     assert!(matches!(job.receipt.unwrap().detail, ReceiptDetail::Files { files, .. } if files == left.len() as u64));
@@ -224,14 +225,14 @@ fn an_expiry_that_died_is_finished_once_its_table_is_not_paused() {
         (2, job.id),
         "nothing newer expires, and it is done once"
     );
-    assert!(site.open().table(&actor(), &site.id, None).unwrap().check(true).unwrap().whole);
+    assert!(site.open().tables.table(&actor(), &site.id, None).unwrap().check(true).unwrap().whole);
 }
 
 #[test]
 fn a_resumed_expiry_deletes_nothing_under_a_hold_or_after_its_commit_was_taken_back() {
     let hold = |site: &Site| drop(site.done(&Request::Hold(HoldRequest { name: "case".into(), ..Default::default() })));
     let take_back = |site: &Site| {
-        site.open().jobs(&actor(), Paging::ALL).unwrap();
+        site.open().jobs.jobs(&actor(), Paging::ALL).unwrap();
         std::fs::copy(
             site.path("lake/db/t/metadata/v4.metadata.json"),
             site.path("lake/db/t/metadata/v6.metadata.json"),
@@ -256,11 +257,11 @@ fn a_resumed_clean_up_that_is_cancelled_while_it_waits_is_not_ordered_again() {
     site.done(&compact());
     let left = die_while_deleting(&site, &expire_all());
     let stopped = Lakeward::open(server(&site, 1)).unwrap();
-    stopped.shut_down();
-    stopped.tend_jobs(&actor()).unwrap();
-    let waiting = stopped.jobs(&actor(), Paging::ALL).unwrap().items.remove(0);
+    stopped.jobs.shut_down();
+    stopped.jobs.tend_jobs(&actor()).unwrap();
+    let waiting = stopped.jobs.jobs(&actor(), Paging::ALL).unwrap().items.remove(0);
     assert!(waiting.resumes.is_some() && waiting.state == JobState::Queued);
-    stopped.cancel(&actor(), &waiting.id).unwrap();
+    stopped.jobs.cancel(&actor(), &waiting.id).unwrap();
     assert!(restart(&site).id == waiting.id && left.iter().all(|file| file.exists()));
 }
 
@@ -290,7 +291,7 @@ fn a_dead_vacuum_is_resumed_though_its_table_was_away_when_it_was_settled() {
     die_while_deleting(&site, &Request::Expire(Default::default()));
     let lakeward = site.open();
     std::fs::rename(site.path("lake/db"), site.path("away")).unwrap();
-    let dead = lakeward.jobs(&actor(), Paging::ALL).unwrap().items.remove(0);
+    let dead = lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().items.remove(0);
     assert!(dead.error.unwrap().message.contains("some of the files done"));
 
     std::fs::rename(site.path("away"), site.path("lake/db")).unwrap();

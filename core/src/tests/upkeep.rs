@@ -34,7 +34,7 @@ impl Site {
     }
 
     fn count(&self, reference: &str) -> u64 {
-        self.open().table(&actor(), &self.id, Some(reference)).unwrap().count(&RowsQuery::default()).unwrap()
+        self.open().tables.table(&actor(), &self.id, Some(reference)).unwrap().count(&RowsQuery::default()).unwrap()
     }
 }
 
@@ -61,7 +61,7 @@ fn each_action_leaves_an_intent_and_an_outcome_in_the_ledger() {
         requests
     );
     assert_eq!(
-        (site.count("side"), orphan.exists(), site.open().verify_ledger(&actor()).unwrap().broken),
+        (site.count("side"), orphan.exists(), site.open().evidence.verify_ledger(&actor()).unwrap().broken),
         (10, true, None)
     );
 }
@@ -86,7 +86,7 @@ fn undo_moves_the_branch_that_was_rolled_back_and_brings_the_schema_back() {
 
     site.done(&evolve("ADD COLUMN note string"));
     site.table.reload().unwrap().append(&rows(25..27)).unwrap();
-    let has_note = || site.open().plan(&actor(), &site.id, &evolve("DROP COLUMN note")).is_ok();
+    let has_note = || site.open().planner.plan(&actor(), &site.id, &evolve("DROP COLUMN note")).is_ok();
     let job = site.done(&Request::Rollback(RollbackRequest { restore_schema: true, ..early })).id;
     assert_eq!((site.count("main"), has_note()), (20, false));
     site.done(&Request::Undo { job });
@@ -109,7 +109,7 @@ fn read_only_mode_refuses_every_action() {
         Request::Repair { branch: None },
         branch("side"),
     ] {
-        assert!(lakeward.plan(&actor(), &site.id, &request).unwrap_err().message.contains("--read-only"));
+        assert!(lakeward.planner.plan(&actor(), &site.id, &request).unwrap_err().message.contains("--read-only"));
         assert!(site.run(&lakeward, &request, &because("try")).error.unwrap().message.contains("--read-only"));
     }
     assert_eq!((site.head(), orphan.exists()), (head, true));
@@ -126,8 +126,8 @@ fn a_browser_names_only_paths_within_the_allowed_folders() {
     let lakeward = Lakeward::open(Settings { allowed_folders, ..site.settings() }).unwrap();
     let browser = Actor { via: Via::Browser, ..actor() };
     let run = |request: &Request| {
-        let job = lakeward.start(&browser, &site.id, request, &because("try")).unwrap();
-        lakeward.wait(&browser, &job, Duration::MAX).unwrap()
+        let job = lakeward.jobs.start(&browser, &site.id, request, &because("try")).unwrap();
+        lakeward.jobs.wait(&browser, &job, Duration::MAX).unwrap()
     };
     for relative in [
         "outside",
@@ -147,7 +147,7 @@ fn a_browser_names_only_paths_within_the_allowed_folders() {
             evolve(&format!("SET TBLPROPERTIES ('write.data.path'='{path}')")),
             evolve(&format!("SET TBLPROPERTIES ('write.metadata.path'='file://{path}')")),
         ] {
-            for error in [lakeward.plan(&browser, &site.id, &request).err(), run(&request).error] {
+            for error in [lakeward.planner.plan(&browser, &site.id, &request).err(), run(&request).error] {
                 assert!(
                     error.as_ref().is_some_and(|error| error.message.contains("may not use")),
                     "{request:?}: {error:?}"
@@ -159,7 +159,7 @@ fn a_browser_names_only_paths_within_the_allowed_folders() {
     assert_eq!((fs::read_dir(site.path("outside")).unwrap().count(), orphan.exists()), (0, true));
 
     let inside = orphans(Some(&site.path("allowed/new")));
-    assert!(site.open().plan(&browser, &site.id, &inside).unwrap_err().message.contains("--allow-folder"));
+    assert!(site.open().planner.plan(&browser, &site.id, &inside).unwrap_err().message.contains("--allow-folder"));
     assert_eq!((run(&inside).state, orphan.exists()), (JobState::Done, false));
 }
 
@@ -173,13 +173,13 @@ fn orphans_stay_while_a_known_table_writes_into_the_folder() {
         } else {
             Lakeward::open(Settings { sources: Vec::new(), ..site.settings() }).unwrap()
         };
-        let id = lakeward.attach(&site.path("lake/db/t").display().to_string(), None).unwrap();
-        assert!(!lakeward.plan(&actor(), &id, &orphans(None)).unwrap().preview.nothing_to_do);
+        let id = lakeward.directory.attach(&site.path("lake/db/t").display().to_string(), None).unwrap();
+        assert!(!lakeward.planner.plan(&actor(), &id, &orphans(None)).unwrap().preview.nothing_to_do);
 
         let value = site.path("lake/db/t/data").display().to_string();
         other.alter(&Alteration::Property { key: "write.data.path".into(), value }).unwrap();
-        let job = lakeward.start(&actor(), &id, &orphans(None), &because("try")).unwrap();
-        let error = lakeward.wait(&actor(), &job, Duration::MAX).unwrap().error.unwrap();
+        let job = lakeward.jobs.start(&actor(), &id, &orphans(None), &because("try")).unwrap();
+        let error = lakeward.jobs.wait(&actor(), &job, Duration::MAX).unwrap().error.unwrap();
         assert!(error.message.contains("overlaps this table's folder") && orphan.exists(), "{error}");
     }
 }
@@ -189,9 +189,9 @@ fn a_table_is_listed_as_soon_as_it_is_created() {
     let site = Site::new();
     let (lakeward, file) = (site.open(), fs::read_dir(site.path("lake/db/t/data")).unwrap().next().unwrap().unwrap());
     lakeward.navigation(&actor(), &[]).unwrap();
-    let id = lakeward.attach_new_in(&actor(), 0, "db.new").unwrap();
+    let id = lakeward.directory.attach_new_in(&actor(), 0, "db.new").unwrap();
     let request =
         Request::Create(CreateRequest { files: vec![file.path().display().to_string()], ..Default::default() });
-    let job = lakeward.start(&actor(), &id, &request, &because("new")).unwrap();
-    assert_eq!(lakeward.wait(&actor(), &job, Duration::MAX).unwrap().table_id, Some(id));
+    let job = lakeward.jobs.start(&actor(), &id, &request, &because("new")).unwrap();
+    assert_eq!(lakeward.jobs.wait(&actor(), &job, Duration::MAX).unwrap().table_id, Some(id));
 }

@@ -92,4 +92,4 @@ def test_a_uniform_table_is_not_vacuumed_while_a_stranger_writes_into_it(lakewar
     result = lakeward.run("expire", delta.location, *sources(tmp_path, prod=warehouse.uri), *AT_ONCE, *APPLY)
 
     assert rows(stranger) == multiset(events([2]))
-    assert (result.returncode, "db.t keeps files" in result.stderr) == (REFUSED, True)
+    assert (result.returncode, "db.t uses" in result.stderr) == (REFUSED, True)

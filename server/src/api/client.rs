@@ -113,8 +113,9 @@ impl Client {
         let error = Error::failed(format!("Cannot use the server {}: {cause}.", self.origin));
         match method {
             Method::Get => error,
-            Method::Post => Error { kind: ErrorKind::Unknown, ..error }
-                .then("It may have acted. Look at its jobs before trying again."),
+            Method::Post => {
+                error.with_kind(ErrorKind::Unknown).then("It may have acted. Look at its jobs before trying again.")
+            }
         }
     }
 }

@@ -72,7 +72,7 @@ async fn export(
             read(&fields_of::<ExportRows>(), texts(path, query), Default::default())?;
         let rows = lakeward_app::export_response(version, move |out| {
             let query = RowsQuery { filter, columns, most_bytes: None };
-            lakeward.table(&actor, &table, at.as_deref())?.export(&query, Export { format, limit, exact }, out)
+            lakeward.tables.table(&actor, &table, at.as_deref())?.export(&query, Export { format, limit, exact }, out)
         });
         Ok(([(header::CONTENT_TYPE, "application/octet-stream")], rows.await?).into_response())
     }

@@ -10,7 +10,9 @@ use lakeward_core::verify_bundle;
 use lakeward_model::{
     Coverage, Error, ErrorKind, EvidenceFormat, EvidenceQuery, LedgerEntry, LedgerQuery, Paging, Result, SyncReport,
     TableId, TableStamp, Verification,
-    text::{self, count, counted},
+    text::{
+        count, counted, {self},
+    },
 };
 use serde_json::json;
 
@@ -77,7 +79,7 @@ impl Invocation {
         };
         let backend = self.open()?;
         let id = match &backend {
-            Backend::Local(lakeward, actor) => lakeward.recorded_table(actor, table, self.catalog.as_deref())?,
+            Backend::Local(lakeward, actor) => lakeward.ledger.recorded_table(actor, table, self.catalog.as_deref())?,
             Backend::Remote(_) => match backend.call(ResolveRecordedName { name: table.to_owned() }) {
                 Err(error) if error.kind == ErrorKind::NotFound => None,
                 outcome => Some(outcome?),
@@ -181,7 +183,7 @@ impl Invocation {
     }
 
     fn verify_file(&self, file: &Path, trusted: &[String]) -> Result<ExitCode> {
-        let content = std::fs::read(file).map_err(|cause| Error::unreadable(file.display(), cause.kind()))?;
+        let content = std::fs::read(file).map_err(|cause| lakeward_storage::io_error(file.display(), &cause))?;
         let result = verify_bundle(&file.display().to_string(), &content, trusted)?;
         self.output.answer(&result, |text| {
             text.line(match &result.broken {

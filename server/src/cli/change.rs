@@ -81,7 +81,7 @@ impl Invocation {
         }
         let stop_here = || {
             if let Backend::Local(lakeward, _) = backend {
-                lakeward.shut_down();
+                lakeward.jobs.shut_down();
             }
         };
         let (id, mut misses) = (backend.call(start)?.job, 0);
@@ -105,7 +105,8 @@ impl Invocation {
                 }
                 Err(cause) => {
                     stop_here();
-                    return Err(Error { kind: ErrorKind::Unknown, ..cause }
+                    return Err(cause
+                        .with_kind(ErrorKind::Unknown)
                         .then(&format!("Look at job {id}, or at the table's history, before trying again.")));
                 }
             };

@@ -4,7 +4,9 @@ use std::process::ExitCode;
 
 use lakeward_model::{
     FleetQuery, FleetRow, FleetSort, Paging, Result,
-    text::{self, bytes, count, counted},
+    text::{
+        bytes, count, counted, {self},
+    },
 };
 use serde_json::json;
 
@@ -19,7 +21,7 @@ pub(super) fn sort_order(word: &str) -> Result<FleetSort, String> {
 impl Invocation {
     pub(super) fn fleet(&self, backend: &Backend, sort: FleetSort) -> Result<ExitCode> {
         if let Backend::Local(lakeward, actor) = backend {
-            lakeward.index(actor)?;
+            lakeward.fleet.index(actor)?;
         }
         let mut fleet =
             backend.call(ShowFleet { query: FleetQuery { sort, paging: Paging::ALL, ..FleetQuery::default() } })?;

@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use lakeward_app::formats::{check_scope, check_verdict};
 use lakeward_model::{
     Argument, CheckReport, Format, Request, Result, Severity, StorageReport, TableId,
-    text::{self, bytes, count, counted, shell_word},
+    text::{
+        bytes, count, counted, shell_word, {self},
+    },
 };
 
 use super::{Invocation, args::Table, output::Text};
@@ -50,7 +52,7 @@ impl Invocation {
 /// The command that plans a request by the same way as this one went.
 pub(super) fn spell(backend: &Backend, table: &Table, id: &TableId, request: &Request) -> Result<String> {
     match backend {
-        Backend::Local(lakeward, actor) => lakeward.command(actor, id, request),
+        Backend::Local(lakeward, actor) => lakeward.planner.command(actor, id, request),
         Backend::Remote(server) => {
             let arguments = request.arguments().into_iter().chain([Argument::Named("server", server.origin.clone())]);
             Ok(format!(

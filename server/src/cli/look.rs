@@ -6,7 +6,9 @@ use lakeward_app::formats::{amendments, format_name, words};
 use lakeward_model::{
     Commit, Flag, Format, HistoryEntry, HistoryQuery, HistoryRow, Hold, Paging, PartitionsQuery, RefKind, Result,
     Standing, TableRow, TableSummary, TablesQuery, Undoing, UndoingKind,
-    text::{self, bytes, count, counted, signed},
+    text::{
+        bytes, count, counted, signed, {self},
+    },
 };
 use serde_json::json;
 

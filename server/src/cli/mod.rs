@@ -22,7 +22,7 @@ use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 use args::{Cli, Command, Listen, Order, Table};
 use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
 use config::Config;
-use lakeward_core::{Lakeward, Settings, SourceSettings, demo};
+use lakeward_core::{Directory, Lakeward, Settings, SourceSettings, demo};
 use lakeward_model::{Actor, Argument, Error, ErrorKind, Format, Result, TableId, Via, secrets};
 use lakeward_storage::{Clock, SystemClock};
 use output::Output;
@@ -252,10 +252,10 @@ impl Invocation {
             return Ok((server, id));
         }
         let (lakeward, attach) =
-            (self.open_here(allow_moved)?, if is_new { Lakeward::attach_new } else { Lakeward::attach });
+            (self.open_here(allow_moved)?, if is_new { Directory::attach_new } else { Directory::attach });
         let id = match self.config.split(table).filter(|_| self.catalog.is_none() && !table.contains('/')) {
-            Some((source, name)) => attach(&lakeward, name, Some(source))?,
-            None => attach(&lakeward, table, self.catalog.as_deref())?,
+            Some((source, name)) => attach(&lakeward.directory, name, Some(source))?,
+            None => attach(&lakeward.directory, table, self.catalog.as_deref())?,
         };
         Ok((self.here(lakeward), id))
     }

@@ -6,7 +6,9 @@ use lakeward_app::formats::{oldest_rows, words};
 use lakeward_model::{
     Cells, ChangeCounts, Error, Explanation, Export, ExportFormat, Exported, Format, FoundCommits, Result, RowColumn,
     RowDiff, RowsQuery, RowsView,
-    text::{self, bytes, count, counted},
+    text::{
+        bytes, count, counted, {self},
+    },
 };
 use serde_json::json;
 
@@ -90,7 +92,7 @@ impl Invocation {
             }
             Backend::Local(lakeward, actor) => {
                 let ExportRows { table, at, format, filter, columns, limit, exact } = export;
-                let table = lakeward.table(actor, &table, at.as_deref())?;
+                let table = lakeward.tables.table(actor, &table, at.as_deref())?;
                 self.note_caveat(Viewed { format: table.format(), rows_caveat: table.rows_caveat(), view: () });
                 if table.holds(file) {
                     return Err(in_table());

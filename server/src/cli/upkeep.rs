@@ -4,7 +4,9 @@ use std::process::ExitCode;
 
 use lakeward_model::{
     Job, JobId, NamedPolicy, Paging, Pause, Result, Run, Step, StepOutcome,
-    text::{self, bytes, count},
+    text::{
+        bytes, count, {self},
+    },
 };
 use serde_json::json;
 

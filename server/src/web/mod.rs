@@ -14,7 +14,9 @@ mod watcher;
 mod webhooks;
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
     time::Duration,
@@ -103,7 +105,7 @@ fn sign_in(lakeward: &Lakeward, options: &Options, address: SocketAddr) -> Resul
     let has_link = options.provider.is_none() && (options.is_private() || options.demo);
     if !has_link
         && options.provider.is_none()
-        && !lakeward.tokens(&system)?.iter().any(|token| token.is_live(lakeward.now_ms()))
+        && !lakeward.accounts.tokens(&system)?.iter().any(|token| token.is_live(lakeward.now_ms()))
     {
         return Err(Error::invalid(
             "Other machines could reach this server, and nobody can sign in yet. Configure [oidc], or issue a first token \
@@ -117,8 +119,8 @@ fn sign_in(lakeward: &Lakeward, options: &Options, address: SocketAddr) -> Resul
     }
     let callback = format!("{}{}", options.base_url(address), sign_in::CALLBACK);
     let provider = options.provider.as_ref().map(|settings| Provider::new(settings, callback)).transpose()?;
-    lakeward.record_roles(&system)?;
-    lakeward.idle_rules(&system)?.iter().for_each(|warning| tracing::warn!("{warning}"));
+    lakeward.accounts.record_roles(&system)?;
+    lakeward.approval_rules.idle_rules(&system)?.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok((!options.is_open()).then(|| SignIn {
         lakeward: lakeward.clone(),
         link: has_link.then(sessions::secret),
@@ -133,7 +135,7 @@ pub(crate) fn serve(lakeward: Lakeward, options: &Options) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().map_err(failed("start the server's threads"))?;
     let outcome = runtime.block_on(run(lakeward.clone(), options));
     runtime.shutdown_background();
-    lakeward.shut_down();
+    lakeward.jobs.shut_down();
     outcome
 }
 

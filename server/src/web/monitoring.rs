@@ -43,7 +43,7 @@ async fn scrape(State(lakeward): State<Lakeward>, Extension(actor): Extension<Ac
         Ok(vitals) => {
             ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], exposition(&vitals)).into_response()
         }
-        Err(Error { kind: ErrorKind::Denied, message }) => (StatusCode::FORBIDDEN, message).into_response(),
+        Err(Error { kind: ErrorKind::Denied, message, .. }) => (StatusCode::FORBIDDEN, message).into_response(),
         Err(error) => (StatusCode::SERVICE_UNAVAILABLE, error.message).into_response(),
     }
 }

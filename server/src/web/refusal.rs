@@ -4,7 +4,6 @@ use axum::{
     http::StatusCode,
     response::{Html, IntoResponse, Response},
 };
-
 use lakeward_model::text;
 
 use super::assets;

@@ -63,12 +63,12 @@ impl SignIn {
 
     async fn actor(&self, headers: &HeaderMap) -> Result<Option<Actor>> {
         if let Some(secret) = bearer(headers).map(str::to_owned) {
-            return self.call(move |lakeward| lakeward.sign_in_with_token(&secret, Via::Api)).await.map(Some);
+            return self.call(move |lakeward| lakeward.accounts.sign_in_with_token(&secret, Via::Api)).await.map(Some);
         }
         let session =
             self.cookies.read(headers, SESSION).and_then(|secret| self.sessions.actor(secret, self.lakeward.now_ms()));
         let Some(actor) = session else { return Ok(None) };
-        self.call(move |lakeward| Ok(lakeward.is_still_signed_in(&actor)?.then_some(actor))).await
+        self.call(move |lakeward| Ok(lakeward.accounts.is_still_signed_in(&actor)?.then_some(actor))).await
     }
 
     /// The redirect takes any secret out of the address bar.
@@ -89,7 +89,7 @@ impl SignIn {
         error.iter().for_each(|error| tracing::warn!("A sign-in failed: {error}"));
         // The cause of a fault may name paths and hosts, which are not for strangers.
         let (status, message) = match error {
-            Some(Error { kind: ErrorKind::Denied, message }) => (StatusCode::UNAUTHORIZED, Some(message)),
+            Some(Error { kind: ErrorKind::Denied, message, .. }) => (StatusCode::UNAUTHORIZED, Some(message)),
             Some(_) => (
                 StatusCode::SERVICE_UNAVAILABLE,
                 Some("Signing in failed. Try again; the server's log has the cause.".to_owned()),
@@ -153,7 +153,7 @@ async fn identify(State(sign_in): Shared, mut request: Request, next: Next) -> R
 async fn with_link(State(sign_in): Shared, RawQuery(query): RawQuery, headers: HeaderMap) -> Response {
     let Some(query) = query else { return sign_in.page(None, "/") };
     let outcome = match sign_in.link.as_ref().filter(|secret| is_secret(&field(&query, "token"), secret)) {
-        Some(_) => sign_in.call(Lakeward::sign_in_with_link).await,
+        Some(_) => sign_in.call(|lakeward| lakeward.accounts.sign_in_with_link()).await,
         None => Err(Error::denied("This sign-in link does not work. Lakeward makes a new one each time it starts.")),
     };
     sign_in.conclude(outcome, &headers, "/")
@@ -161,7 +161,7 @@ async fn with_link(State(sign_in): Shared, RawQuery(query): RawQuery, headers: H
 
 async fn with_token(State(sign_in): Shared, headers: HeaderMap, form: Bytes) -> Response {
     let secret = field(&form, "token");
-    let outcome = sign_in.call(move |lakeward| lakeward.sign_in_with_token(&secret, Via::Browser)).await;
+    let outcome = sign_in.call(move |lakeward| lakeward.accounts.sign_in_with_token(&secret, Via::Browser)).await;
     sign_in.conclude(outcome, &headers, &field(&form, "next"))
 }
 
@@ -198,14 +198,14 @@ async fn from_provider(State(sign_in): Shared, RawQuery(query): RawQuery, header
             Error::denied("The identity provider did not sign you in.")
         })?;
         let identity = provider.finish(attempt, code).await?;
-        sign_in.call(move |lakeward| lakeward.sign_in_with_provider(identity)).await
+        sign_in.call(move |lakeward| lakeward.accounts.sign_in_with_provider(identity)).await
     };
     sign_in.conclude(outcome.await, &headers, &field(kept, "next"))
 }
 
 async fn sign_out(State(sign_in): Shared, headers: HeaderMap) -> Response {
     if let Some(actor) = sign_in.cookies.read(&headers, SESSION).and_then(|secret| sign_in.sessions.end(secret))
-        && let Err(error) = sign_in.call(move |lakeward| lakeward.sign_out(&actor)).await
+        && let Err(error) = sign_in.call(move |lakeward| lakeward.accounts.sign_out(&actor)).await
     {
         tracing::warn!(%error, "a sign-out was not recorded");
     }

@@ -29,28 +29,30 @@ pub(super) fn start(
     base_url: &str,
 ) -> Result<()> {
     let actor = Actor::unrestricted("lakeward", Via::System);
-    lakeward.record_policies(&actor)?;
+    lakeward.policies.record_policies(&actor)?;
     for webhook in webhooks.iter().cloned() {
         // A new webhook has to be known before the index finds anything.
-        lakeward.next_delivery(&actor, &webhook.name)?;
+        lakeward.notices.next_delivery(&actor, &webhook.name)?;
         let (base_url, mut failures) = (base_url.to_owned(), 0);
         repeat(lakeward, MOMENT, move |lakeward, actor| {
             webhook.deliver(lakeward, actor, &base_url, &mut failures).map(quiet)
         });
     }
     if !every.is_zero() {
-        repeat(lakeward, *every, |lakeward, actor| lakeward.index(actor).map(quiet));
-        repeat(lakeward, MOMENT, |lakeward, actor| lakeward.index_touched(actor).map(quiet));
+        repeat(lakeward, *every, |lakeward, actor| lakeward.fleet.index(actor).map(quiet));
+        repeat(lakeward, MOMENT, |lakeward, actor| lakeward.fleet.index_touched(actor).map(quiet));
         repeat(lakeward, *every, |lakeward, actor| {
-            lakeward.sync(actor, None, false).map(|report| [report.warnings, report.problems].concat())
+            lakeward.watcher.sync(actor, None, false).map(|report| [report.warnings, report.problems].concat())
         });
     }
-    repeat(lakeward, MOMENT, |lakeward, actor| lakeward.tend_jobs(actor).map(quiet));
+    repeat(lakeward, MOMENT, |lakeward, actor| lakeward.jobs.tend_jobs(actor).map(quiet));
     let policies_every =
         Some(*every).filter(|every| !every.is_zero()).map_or(POLICIES_EVERY, |every| every.min(POLICIES_EVERY));
-    repeat(lakeward, policies_every, |lakeward, actor| lakeward.run_due_policies(actor).map(quiet));
+    repeat(lakeward, policies_every, |lakeward, actor| lakeward.policies.run_due_policies(actor).map(quiet));
     if let Some(folder) = checkpoints.clone() {
-        repeat(lakeward, CHECKPOINT_EVERY, move |lakeward, actor| lakeward.checkpoint(actor, &folder).map(quiet));
+        repeat(lakeward, CHECKPOINT_EVERY, move |lakeward, actor| {
+            lakeward.evidence.checkpoint(actor, &folder).map(quiet)
+        });
     }
     Ok(())
 }

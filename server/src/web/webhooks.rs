@@ -40,7 +40,7 @@ impl Webhook {
     /// Sends all that is pending. After a failure, the next call waits first, and longer each time.
     pub(super) fn deliver(&self, lakeward: &Lakeward, actor: &Actor, base_url: &str, failures: &mut u32) -> Result<()> {
         std::thread::sleep(Duration::from_secs((1 << (*failures).min(9)) - 1).min(LONGEST_PAUSE));
-        while let Some(mut delivery) = lakeward.next_delivery(actor, &self.name)? {
+        while let Some(mut delivery) = lakeward.notices.next_delivery(actor, &self.name)? {
             delivery.notice.data.url.insert_str(0, base_url);
             let is_wanted = self.events.is_empty() || self.events.contains(&delivery.notice.kind);
             match is_wanted.then(|| self.post(&delivery, lakeward.now_ms())) {
@@ -53,7 +53,7 @@ impl Webhook {
                 }
                 _ => *failures = 0,
             }
-            lakeward.delivered(actor, &self.name, &delivery)?;
+            lakeward.notices.delivered(actor, &self.name, &delivery)?;
         }
         Ok(())
     }

@@ -14,12 +14,16 @@ use crate::{
     visit::Visit,
     widgets::{
         Tone, action, age, badge, block, card, card_with,
-        commits::{self, diff_url, full_snapshot_link, snapshot_link},
+        commits::{
+            diff_url, full_snapshot_link, snapshot_link, {self},
+        },
         copyable,
         edits::edit_list,
         fact, facts,
         files::{common_folder, partition_label},
-        grid::{self, Heading, grid, left, right, wrapping},
+        grid::{
+            Heading, grid, left, right, wrapping, {self},
+        },
         link, mono, muted, notice, paragraph, parts, views,
     },
 };

@@ -14,7 +14,9 @@ use crate::{
     visit::Visit,
     widgets::{
         Tone, action, block, card, columns,
-        commits::{self, rollback_url, set_current_url},
+        commits::{
+            rollback_url, set_current_url, {self},
+        },
         forms::{get_form, submit},
         grid::{grid, pager, right, wrapping},
         muted, notice, page_heading, paragraph, parts, views,

@@ -3,9 +3,9 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use arrow_schema::DataType;
-use lakeward_linear::{DataFile, Definition, Field, Kind, Measured};
 use lakeward_model::{Result, text};
 use lakeward_storage::{Location, Store};
+use lakeward_table::linear::{DataFile, Definition, Field, Kind, Measured};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, value::RawValue};

@@ -6,11 +6,8 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_format::{Annotations, holds};
-use lakeward_linear::File;
-use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Request, Result, Severity, SnapshotId};
-use lakeward_storage::{is_out_of_reach, may_pass, unless_damaged};
-use rayon::prelude::*;
+use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Request, Result, Severity, SnapshotId, Tolerant};
+use lakeward_table::{Annotations, holds, linear::File};
 use serde_json::Value as Json;
 
 use crate::{
@@ -33,10 +30,8 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
     let judge = |(add, is_live): &(Arc<Add>, bool)| {
         Ok(fault(table, add, deep && *is_live)?.map(|fault| (add.key(), (fault, *is_live))))
     };
-    let faults: Vec<_> = table
-        .log
-        .store
-        .fanning_out(table.about.folder.is_remote() && !deep, || files.par_iter().map(judge).collect::<Result<_>>())?;
+    let workers = if deep { table.info.workers().one_per_core() } else { table.info.workers() };
+    let faults = workers.try_map(&files, judge)?;
     let faults: HashMap<Key, ((ProblemKind, String), bool)> = faults.into_iter().flatten().collect();
 
     // A vacuum leaves the tombstones of what it deletes, and may have been told to go within the retention.
@@ -94,7 +89,7 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
 fn held_files(table: &Table) -> Result<HashMap<Key, Arc<Add>>> {
     let mut files = HashMap::new();
     for version in holds::among(&table.head.metadata.configuration).into_iter().filter_map(|hold| hold.snapshot) {
-        if let Some(held) = unless_damaged(table.at(version.0))? {
+        if let Some(held) = table.at(version.0).none_if_lost()? {
             files.extend(held.live.clone().into_iter().filter(|(key, _)| !table.head.live.contains_key(key)));
         }
     }
@@ -103,11 +98,11 @@ fn held_files(table: &Table) -> Result<HashMap<Key, Arc<Add>>> {
 
 /// What is wrong with a file or its vector. A store that does not answer is an error, and no verdict.
 pub(crate) fn fault(table: &Table, add: &Arc<Add>, deep: bool) -> Result<Option<(ProblemKind, String)>> {
-    let (about, store) = (&table.about, &table.log.store);
+    let (info, store) = (&table.info, &table.log.store);
     let unreadable = |error: Error| {
-        if is_out_of_reach(&error.message) { Err(error) } else { Ok(Some((ProblemKind::Unreadable, error.message))) }
+        if error.is_access_failure() { Err(error) } else { Ok(Some((ProblemKind::Unreadable, error.message))) }
     };
-    let locations = match add.locations(&about.folder) {
+    let locations = match add.locations(&info.folder) {
         Ok(locations) => locations,
         Err(error) => return unreadable(error),
     };
@@ -126,7 +121,7 @@ pub(crate) fn fault(table: &Table, add: &Arc<Add>, deep: bool) -> Result<Option<
     }
     let file: File = add.clone();
     let look_inside = || -> Result<Option<String>> {
-        let (rows, deleted) = (about.open(&file, true)?.rows(), file.deleted(store, &about.folder)?);
+        let (rows, deleted) = (info.open(&file, true)?.rows(), file.deleted(store, &info.folder)?);
         let miscounted =
             add.rows.filter(|recorded| *recorded != rows).map(|recorded| format!("the log says {recorded}"));
         let beyond =
@@ -153,7 +148,7 @@ fn of_log(table: &Table, deep: bool) -> Result<Vec<Problem>> {
         });
     };
     let disagreement = head.protocol.why_unreadable().is_none().then(|| kernel::confirm(log, head).err()).flatten();
-    if let Some(error) = disagreement.as_ref().filter(|error| is_out_of_reach(&error.message)) {
+    if let Some(error) = disagreement.as_ref().filter(|error| error.is_access_failure()) {
         return Err(error.clone());
     }
     for message in head.state().problems.iter().cloned().chain(disagreement.map(|error| error.message)) {
@@ -179,7 +174,7 @@ fn of_log(table: &Table, deep: bool) -> Result<Vec<Problem>> {
         .chain(versions.iter().filter_map(|version| log.commit(*version).err()))
     {
         // The table no longer needs these, so one that is archived or private is only a warning.
-        if is_out_of_reach(&error.message) && may_pass(&error) {
+        if error.is_transient() {
             return Err(error);
         }
         note(Severity::Warning, ProblemKind::Unreadable, LOG, error.message);

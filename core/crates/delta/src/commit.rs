@@ -4,10 +4,9 @@
 use std::{collections::HashMap, time::Duration};
 
 use bytes::Bytes;
-use lakeward_format::plan::Provenance;
-use lakeward_linear::Line;
 use lakeward_model::{ActionKind, Error, ErrorKind, Receipt, Result};
 use lakeward_storage::{Creation, Monitor, Unmonitored};
+use lakeward_table::{linear::LinearTable, plan::Provenance};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
@@ -57,20 +56,20 @@ pub(crate) fn commit(
     for retry in 0..ATTEMPTS {
         if retry > 0 {
             let longest = (10_u64 << retry.min(10)).min(LONGEST_WAIT_MS);
-            base.about.context.clock.sleep(Duration::from_millis(rand::random_range(0..=longest)));
+            base.info.context.clock.sleep(Duration::from_millis(rand::random_range(0..=longest)));
         }
         monitor.proceed()?;
         let table = base.reload()?;
         if table.head.protocol != base.head.protocol {
             let protocol = table.head.protocol.describe();
-            return Err(Error::stale(format!(
-                "The table's protocol became {protocol} after the plan was made. Nothing changed."
-            )));
+            return Err(
+                Error::stale(format!("The table's protocol became {protocol} after the plan was made.")).unchanged()
+            );
         }
         table.permits(action)?;
         let (version, proposal) = (table.head.version + 1, propose(&table)?);
         ensure_can_add(&table, proposal.adds.iter())?;
-        let metadata_file = Some(table.about.folder.join(&commit_name(version)).to_string());
+        let metadata_file = Some(table.info.folder.join(&commit_name(version)).to_string());
         let receipt = Receipt { metadata_file, ..proposal.receipt.clone() };
         let content = serialise(&table, proposal, provenance)?;
         let mark = Mark { version, sha256: hex::encode(Sha256::digest(&content)), receipt };
@@ -79,7 +78,7 @@ pub(crate) fn commit(
         if put(&table, &mark, content)? {
             return Ok(landed(&table, mark, monitor));
         }
-        tracing::debug!(table = %table.about.folder, retry, "lost a commit race");
+        tracing::debug!(table = %table.info.folder, retry, "lost a commit race");
     }
     Err(Error::refused(format!(
         "Another writer committed first, {ATTEMPTS} times in a row. Nothing changed. Try again."
@@ -87,7 +86,7 @@ pub(crate) fn commit(
 }
 
 pub(crate) fn settle(table: &Table, mark: &str) -> Result<Option<Receipt>> {
-    let mark: Mark = serde_json::from_str(mark).map_err(|cause| Error::unreadable("the job's commit mark", cause))?;
+    let mark: Mark = serde_json::from_str(mark).map_err(|cause| Error::damaged("the job's commit mark", cause))?;
     Ok((mark.is_ours(table)? == Some(true)).then(|| landed(table, mark, &Unmonitored)))
 }
 
@@ -100,9 +99,9 @@ fn landed(table: &Table, Mark { version, mut receipt, .. }: Mark, monitor: &dyn 
 pub(crate) fn ensure_can_add<'a>(table: &Table, mut adds: impl Iterator<Item = &'a Add>) -> Result<()> {
     match adds.find(|add| add.deletion_vector.is_some()) {
         Some(add) if !table.head.protocol.supports("deletionVectors") => Err(Error::refused(format!(
-            "{} would return with a deletion vector, and the table no longer has the feature deletionVectors. Enable it again first. Nothing changed.",
+            "{} would return with a deletion vector, and the table no longer has the feature deletionVectors. Enable it again first.",
             add.key().0
-        ))),
+        )).unchanged()),
         masked => derived::ensure_can_follow(&table.head, masked),
     }
 }
@@ -110,7 +109,7 @@ pub(crate) fn ensure_can_add<'a>(table: &Table, mut adds: impl Iterator<Item = &
 /// Whether it landed; if not, another commit has that version for good.
 fn put(table: &Table, mark: &Mark, content: Bytes) -> Result<bool> {
     let cause =
-        match table.writable_store().create_if_absent(&table.about.folder.join(&commit_name(mark.version)), content) {
+        match table.writable_store().create_if_absent(&table.info.folder.join(&commit_name(mark.version)), content) {
             Ok(Creation::Created) => return Ok(true),
             // It may be our own first request, if that was sent twice; or one that is still on its way.
             Ok(Creation::AlreadyExists) => {
@@ -127,7 +126,7 @@ fn put(table: &Table, mark: &Mark, content: Bytes) -> Result<bool> {
             }
         };
     let found = (0..LOOKS_FOR_COMMIT).find_map(|look| {
-        table.about.context.clock.sleep(Duration::from_millis(500) * look);
+        table.info.context.clock.sleep(Duration::from_millis(500) * look);
         mark.is_ours(table).ok().flatten()
     });
     found.ok_or_else(|| unknown(cause))
@@ -136,13 +135,13 @@ fn put(table: &Table, mark: &Mark, content: Bytes) -> Result<bool> {
 impl Mark {
     /// `None` if nobody has committed that version.
     fn is_ours(&self, table: &Table) -> Result<Option<bool>> {
-        let (store, file) = (&table.log.store, table.about.folder.join(&commit_name(self.version)));
+        let (store, file) = (&table.log.store, table.info.folder.join(&commit_name(self.version)));
         store.head(&file)?.map(|_| Ok(hex::encode(Sha256::digest(store.get(&file)?)) == self.sha256)).transpose()
     }
 }
 
 fn unknown(cause: Error) -> Error {
-    Error { kind: ErrorKind::Unknown, ..cause }
+    cause.with_kind(ErrorKind::Unknown)
         .then("It is not known whether the commit landed, so no file was deleted. Look at the table's history before trying again.")
 }
 
@@ -152,10 +151,8 @@ fn serialise(table: &Table, mut proposal: Proposal, provenance: &Provenance) -> 
     if head.uses("inCommitTimestamp", "delta.enableInCommitTimestamps") {
         let last_ms = table.log.commit(head.version)?.info["inCommitTimestamp"].as_i64();
         let last_ms = last_ms.ok_or_else(|| {
-            Error::refused(format!(
-                "The table has in-commit timestamps, but version {} lacks its own. Nothing changed.",
-                head.version
-            ))
+            Error::refused(format!("The table has in-commit timestamps, but version {} lacks its own.", head.version))
+                .unchanged()
         })?;
         info.insert("inCommitTimestamp".to_owned(), now_ms.max(last_ms.saturating_add(1)).into());
     }
@@ -200,7 +197,7 @@ fn assign_row_ids(table: &Table, adds: &mut [Add]) -> Result<Option<Domain>> {
         return Ok(None);
     }
     let cannot = |cause: String| {
-        Error::refused(format!("The table has rowTracking, but {cause}, so no row ids can be given. Nothing changed."))
+        Error::refused(format!("The table has rowTracking, but {cause}, so no row ids can be given.")).unchanged()
     };
     let mark =
         |domain: &Domain| serde_json::from_str::<Json>(&domain.configuration).ok()?["rowIdHighWaterMark"].as_i64();

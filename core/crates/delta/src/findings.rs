@@ -1,11 +1,12 @@
 //! What deserves attention in a Delta table besides what every format is checked for.
 
-use lakeward_format::{HistorySize, findings::finding};
-use lakeward_linear::State;
 use lakeward_model::{
     CleanLogRequest, CompactRequest, ExpireRequest, Finding, FindingKind, Request, Severity,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
+use lakeward_table::{HistorySize, findings::finding, linear::State};
 
 use crate::{ops::clean_log, table::Table};
 

@@ -8,10 +8,9 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_format::{Annotations, HistorySize, Key, holds};
 use lakeward_model::Result;
 use lakeward_storage::{Location, Stamp};
-use rayon::prelude::*;
+use lakeward_table::{Annotations, HistorySize, Key, holds};
 
 use crate::{actions::Remove, paths, replay::Snapshot, table::Table};
 
@@ -30,7 +29,7 @@ struct Removed {
 
 pub(crate) fn history_size(table: &Table, annotations: &Annotations) -> Result<HistorySize> {
     let cutoff_ms = table.now_ms().saturating_sub(table.head.file_retention_ms()?);
-    let kept_from = table.way_back(annotations)?.map_or(i64::MAX, |way| way.before);
+    let kept_from = table.undo_point(annotations)?.map_or(i64::MAX, |way| way.before);
     let mut held = HashSet::new();
     for version in holds::among(&table.head.metadata.configuration).into_iter().filter_map(|hold| hold.snapshot) {
         held.extend(live_locations(table, &*table.at(version.0)?));
@@ -46,20 +45,20 @@ pub(crate) fn history_size(table: &Table, annotations: &Annotations) -> Result<H
 
 /// Their number and their bytes.
 fn still_there(table: &Table, files: &[&Removed]) -> (u64, u64) {
-    let (store, is_remote) = (&table.log.store, table.about.folder.is_remote());
+    let (store, is_remote) = (&table.log.store, table.info.folder.is_remote());
     let looks = if is_remote { REMOTE_LOOKS } else { LOCAL_LOOKS };
     let measure = |group: &[&Removed]| {
         let Ok(Some(found)) = store.head(&group[group.len() / 2].location) else { return (0, 0) };
         (group.len() as u64, group.iter().map(|file| file.bytes.unwrap_or(found.size)).fold(0, u64::saturating_add))
     };
-    let groups = files.par_chunks(files.len().div_ceil(looks).max(1));
-    store.fanning_out(is_remote, || groups.map(measure).reduce(|| (0, 0), |a, b| (a.0 + b.0, a.1.saturating_add(b.1))))
+    let groups = files.chunks(files.len().div_ceil(looks).max(1));
+    table.info.workers().map(groups, measure).into_iter().fold((0, 0), |a, b| (a.0 + b.0, a.1.saturating_add(b.1)))
 }
 
 /// In the order in which they left.
 fn removed_files(table: &Table) -> Result<Arc<Vec<Removed>>> {
-    let (log, folder) = (&table.log, &table.about.folder);
-    let key = Key { file: folder.clone(), stamp: Stamp::default(), variant: table.about.identity.clone() };
+    let (log, folder) = (&table.log, &table.info.folder);
+    let key = Key { file: folder.clone(), stamp: Stamp::default(), variant: table.info.identity.clone() };
     log.cache.get_or(key, || {
         let mut all = Vec::new();
         for remove in table.head.tombstones.values() {
@@ -95,5 +94,5 @@ fn of_remove(folder: &Location, remove: &Remove, version: Option<i64>) -> Vec<Re
 }
 
 fn live_locations(table: &Table, snapshot: &Snapshot) -> HashSet<Location> {
-    snapshot.live.values().flat_map(|add| add.locations(&table.about.folder).unwrap_or_default()).collect()
+    snapshot.live.values().flat_map(|add| add.locations(&table.info.folder).unwrap_or_default()).collect()
 }

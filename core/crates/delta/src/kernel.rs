@@ -8,7 +8,6 @@ use delta_kernel_default_engine::DefaultEngineBuilder;
 use lakeward_model::{Error, Result};
 use lakeward_storage::{Location, block_on};
 use object_store::{ObjectStoreExt, memory::InMemory, path::Path};
-use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use url::Url;
@@ -54,8 +53,7 @@ pub(crate) fn confirm(log: &Log, snapshot: &Snapshot) -> Result<()> {
         }
     }
     let fetch = |(name, file): (String, Location)| Ok((name, log.store.get(&file)?));
-    let copies: Files =
-        log.store.fanning_out(log.folder.is_remote(), || files.into_par_iter().map(fetch).collect::<Result<_>>())?;
+    let copies: Files = log.store.workers(&log.folder).try_map(files, fetch)?;
     ensure_same(live_files(copies, snapshot.version), snapshot)
 }
 

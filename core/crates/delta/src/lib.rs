@@ -6,7 +6,6 @@
 mod actions;
 mod check;
 mod commit;
-mod departures;
 mod derived;
 mod features;
 mod findings;
@@ -21,6 +20,7 @@ mod ops;
 mod past;
 mod paths;
 mod properties;
+mod removals;
 mod replay;
 mod sample;
 mod schema;
@@ -32,6 +32,5 @@ mod vector;
 mod write;
 mod write_settings;
 
-pub use properties::file_retention_ms;
 pub use sample::Sample;
 pub use table::{handle, is_table_folder};

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use arrow_array::{Array, RecordBatch, StructArray, cast::AsArray};
 use arrow_json::{WriterBuilder, writer::LineDelimited};
 use arrow_schema::ArrowError;
-use lakeward_format::{Cache, Key};
-use lakeward_model::{Error, Result};
+use lakeward_model::{Cause, Error, Result};
 use lakeward_rows::ParquetReader;
 use lakeward_storage::{Location, Stamp, Store, StoredEntry};
-use rayon::prelude::*;
+use lakeward_table::{Cache, Key};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
@@ -57,8 +56,7 @@ impl Log {
 
     /// In the order given.
     pub(crate) fn commits(&self, versions: &[i64]) -> Vec<Result<Arc<Actions>>> {
-        self.store
-            .fanning_out(self.folder.is_remote(), || versions.par_iter().map(|version| self.commit(*version)).collect())
+        self.store.workers(&self.folder).map(versions, |version| self.commit(*version))
     }
 
     /// With all its parts and sidecars, or else an error: a part of a state would look like a smaller table.
@@ -68,17 +66,11 @@ impl Log {
             checkpoint.files.iter().try_for_each(|file| self.read_into(&mut actions, file, None))?;
             for sidecar in actions.sidecars.clone() {
                 let location = self.sidecar(&sidecar)?;
-                let file = self
-                    .store
-                    .entry(location.clone())?
-                    .ok_or_else(|| Error::unreadable(location, "the file does not exist"))?;
+                let file = self.store.entry(location.clone())?.ok_or_else(|| Error::missing(location))?;
                 self.read_into(&mut actions, &file, None)?;
             }
             if actions.metadata.is_none() || actions.protocol.is_none() {
-                return Err(Error::unreadable(
-                    &checkpoint.files[0].location,
-                    "it lacks the table's metadata or protocol",
-                ));
+                return Err(Error::damaged(&checkpoint.files[0].location, "it lacks the table's metadata or protocol"));
             }
             Ok(actions)
         })
@@ -108,7 +100,7 @@ impl Log {
     fn read_into(&self, actions: &mut Actions, file: &StoredEntry, version: Option<i64>) -> Result<()> {
         let (location, written_ms) = (&file.location, file.modified_ms);
         if location.name().ends_with(".json") {
-            let lines = parse_lines(&self.store.get(location)?).map_err(|cause| Error::unreadable(location, cause))?;
+            let lines = parse_lines(&self.store.get(location)?).map_err(|cause| Error::damaged(location, cause))?;
             lines.into_iter().for_each(|action| actions.push(action, version, written_ms));
             return Ok(());
         }
@@ -118,9 +110,7 @@ impl Log {
             .collect();
         for batch in reader.batches(&columns, 0..reader.rows())? {
             let rows = batch.and_then(|batch| {
-                without_copies(&batch)
-                    .and_then(|batch| decode(&batch))
-                    .map_err(|cause| Error::unreadable(location, cause))
+                without_copies(&batch).and_then(|batch| decode(&batch)).map_err(|cause| Error::damaged(location, cause))
             })?;
             rows.into_iter().for_each(|action| actions.push(action, None, written_ms));
         }
@@ -166,10 +156,9 @@ pub(crate) fn weight(add: &Add) -> usize {
 }
 
 pub(crate) fn missing_commit(folder: &Location, version: i64) -> Error {
-    Error::unreadable(
-        folder.join(LOG),
-        format!("it has a gap: the commit of version {version} is missing, and no complete checkpoint makes up for it"),
-    )
+    let reason =
+        format!("it has a gap: the commit of version {version} is missing, and no complete checkpoint makes up for it");
+    Error::unreadable(folder.join(LOG), reason, Cause::Missing)
 }
 
 pub(crate) fn parse_lines<T: DeserializeOwned>(content: &[u8]) -> Result<Vec<T>, String> {

@@ -86,10 +86,9 @@ fn describe(table: &Table, checkpoint: &Checkpoint, is_in_use: bool) -> (&'stati
 /// Statistics hold values of rows, which only a file's own page shows, to those who may see them.
 pub(crate) fn raw(table: &Table, name: &str) -> Result<Json> {
     let mut commits = table.log.listing.commits.values().map(|file| &file.location);
-    let file = commits.find(|file| file.as_str() == name || file.below(&table.about.folder) == Some(name));
+    let file = commits.find(|file| file.as_str() == name || file.below(&table.info.folder) == Some(name));
     let file = file.ok_or_else(|| Error::not_found(format!("{name} is not a commit in this table's log.")))?;
-    let mut lines: Vec<Json> =
-        parse_lines(&table.log.store.get(file)?).map_err(|cause| Error::unreadable(file, cause))?;
+    let mut lines: Vec<Json> = parse_lines(&table.log.store.get(file)?).map_err(|cause| Error::damaged(file, cause))?;
     for action in lines.iter_mut().filter_map(Json::as_object_mut).flat_map(|line| line.values_mut()) {
         *action = readable(action.take());
         if let Some(statistics) = action.get_mut("stats") {

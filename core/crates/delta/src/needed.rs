@@ -1,8 +1,8 @@
 //! Which of the files that another table's clean-up wants to delete this table refers to, as a shallow clone does.
 
-use lakeward_gc::Candidates;
-use lakeward_model::Result;
-use lakeward_storage::{Location, Resolver, unless_damaged};
+use lakeward_model::{Result, Tolerant};
+use lakeward_storage::{Location, Resolver};
+use lakeward_table::Candidates;
 
 use crate::{
     actions::Add,
@@ -26,9 +26,9 @@ pub(crate) fn among(table: &Table, candidates: &Candidates) -> Result<Vec<Locati
     table.head.live.values().try_for_each(|add| search.note(add))?;
     table.head.tombstones.values().try_for_each(|remove| search.note(&remove.file()))?;
     if log.listing.commits.contains_key(&0) {
-        search.note_all(unless_damaged(log.commit(0))?.as_deref())?;
+        search.note_all(log.commit(0).none_if_lost()?.as_deref())?;
     } else if let Some(oldest) = log.listing.checkpoints.iter().find(|checkpoint| checkpoint.is_complete()) {
-        search.note_all(unless_damaged(log.checkpoint(oldest))?.as_deref())?;
+        search.note_all(log.checkpoint(oldest).none_if_lost()?.as_deref())?;
     }
     if search.has_absolute_path || candidates.any_within(&log.folder) {
         search.needed.extend(in_whole_log(log, candidates)?);
@@ -41,14 +41,14 @@ pub(crate) fn in_whole_log(log: &Log, candidates: &Candidates) -> Result<Vec<Loc
     let mut search = Search::new(log, candidates);
     for versions in Vec::from_iter(log.listing.commits.keys().copied()).chunks(COMMITS_AT_ONCE) {
         for commit in log.commits(versions) {
-            search.note_all(unless_damaged(commit)?.as_deref())?;
+            search.note_all(commit.none_if_lost()?.as_deref())?;
         }
     }
     for checkpoint in log.listing.checkpoints.iter().filter(|checkpoint| checkpoint.is_complete()) {
         // The commits that lead to it have named all its files.
         let earlier = log.listing.checkpoints_up_to(checkpoint.version - 1).next();
         if log.listing.gap(earlier.map_or(0, |earlier| earlier.version + 1), checkpoint.version).is_some() {
-            search.note_all(unless_damaged(log.checkpoint(checkpoint))?.as_deref())?;
+            search.note_all(log.checkpoint(checkpoint).none_if_lost()?.as_deref())?;
         }
     }
     Ok(search.needed)

@@ -5,10 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_format::Key;
-use lakeward_linear::{Definition, File, Past, Step};
 use lakeward_model::{Attribution, CommitChange, Totals, text};
 use lakeward_storage::Stamp;
+use lakeward_table::{
+    Key,
+    linear::{Definition, File, Past, Step},
+};
 use serde_json::Value as Json;
 
 use crate::{
@@ -95,7 +97,7 @@ impl Log {
         if is_touched {
             past.gaps.push("A commit's time is that of its file, as in a query AS OF a time. Some of these files were copied or touched since; each commit's own timestamp is on its page.".to_owned());
         }
-        let bytes = bytes.filter(|_| past.passing.is_none());
+        let bytes = bytes.filter(|_| past.transient_failure.is_none());
         (past, bytes)
     }
 

@@ -31,13 +31,13 @@ pub(crate) fn plain(logged: &str) -> Cow<'_, str> {
 
 pub(crate) fn locate(folder: &Location, logged: &str) -> Result<Location> {
     let decoded =
-        percent_decode_str(logged).decode_utf8().map_err(|_| Error::unreadable(logged, "its path is not UTF-8"))?;
+        percent_decode_str(logged).decode_utf8().map_err(|_| Error::damaged(logged, "its path is not UTF-8"))?;
     match folder.root() {
         // As a URI, it keeps the table's scheme and bucket.
         Some(root) if logged.starts_with('/') => Location::parse(&format!("{root}{decoded}")),
         _ if is_absolute(logged) => Location::parse(&decoded),
         _ if decoded.split('/').any(|segment| segment == "..") => {
-            Err(Error::unreadable(logged, "its path leads out of the table's folder"))
+            Err(Error::damaged(logged, "its path leads out of the table's folder"))
         }
         _ => Ok(folder.join(&decoded)),
     }

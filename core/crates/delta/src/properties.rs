@@ -70,14 +70,6 @@ impl Snapshot {
     }
 }
 
-/// How long a table with these properties keeps removed files, unless that cannot be read.
-pub fn file_retention_ms(properties: &[(String, String)]) -> Option<i64> {
-    match properties.iter().find(|(key, _)| key.eq_ignore_ascii_case(FILE_RETENTION)) {
-        Some((_, text)) => interval_ms(text),
-        None => Some(defaults::delta::FILE_RETENTION_MS),
-    }
-}
-
 /// Like `interval 1 week 2 days`.
 fn interval_ms(text: &str) -> Option<i64> {
     let text = text.to_lowercase();

@@ -6,9 +6,9 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use lakeward_linear::{Definition, File, State};
-use lakeward_model::{Error, Result};
-use lakeward_storage::{Stamp, is_out_of_reach, unless_damaged};
+use lakeward_model::{Error, Result, Tolerant};
+use lakeward_storage::Stamp;
+use lakeward_table::linear::{Definition, File, State};
 use serde_json::Value as Json;
 
 use crate::{
@@ -75,7 +75,7 @@ impl Replay {
 impl Log {
     pub(crate) fn snapshot(&self, version: i64) -> Result<Arc<Snapshot>> {
         let variant = format!("{} {version}", self.listing.identity);
-        self.cache.get_or(lakeward_format::Key { file: self.folder.clone(), stamp: Stamp::default(), variant }, || {
+        self.cache.get_or(lakeward_table::Key { file: self.folder.clone(), stamp: Stamp::default(), variant }, || {
             let snapshot = self.replay(version)?;
             let bytes =
                 snapshot.live.values().map(|add| weight(add) + 200).sum::<usize>() + snapshot.tombstones.len() * 800;
@@ -93,7 +93,7 @@ impl Log {
                     start = Some(checkpoint.clone());
                     break;
                 }
-                Err(error) if is_out_of_reach(&error.message) => return Err(error),
+                Err(error) if error.is_access_failure() => return Err(error),
                 Err(error) => passed_over.push(error.message),
             }
         }
@@ -109,7 +109,7 @@ impl Log {
             }
         }
         let Replay { protocol, metadata, live, tombstones, transactions, domains } = replay;
-        let unreadable = |cause| Error::unreadable(format!("version {version} in {}", self.folder.join(LOG)), cause);
+        let unreadable = |cause| Error::damaged(format!("version {version} in {}", self.folder.join(LOG)), cause);
         let (protocol, metadata) =
             protocol.zip(metadata).ok_or_else(|| unreadable("it has no metadata or no protocol".to_owned()))?;
         let definition = Arc::new(schema::definition(&metadata, &protocol).map_err(unreadable)?);
@@ -171,7 +171,7 @@ impl Log {
         for (version, actions) in
             Vec::from_iter(unbroken).chunks(COMMITS_AT_ONCE).flat_map(|some| some.iter().zip(self.commits(some)))
         {
-            let Some(actions) = unless_damaged(actions)? else { break };
+            let Some(actions) = actions.none_if_lost()? else { break };
             let named = actions
                 .adds
                 .iter()

@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use lakeward_format::Context;
 use lakeward_model::{Error, Result};
 use lakeward_storage::{Creation, Location};
+use lakeward_table::Context;
 use serde_json::{Value as Json, json};
 
 use crate::{
@@ -47,7 +47,7 @@ impl Sample {
     pub fn append(&self, batches: &[(Pairs<'_>, RecordBatch)], info: Json) -> Result<Self> {
         let (table, layout) = (&self.0, Layout::of(&self.0.head, Vec::new())?);
         let write = |(partition, rows): &(Pairs<'_>, RecordBatch)| {
-            let (file, add) = layout.name(&table.about.folder, &texts(partition))?;
+            let (file, add) = layout.name(&table.info.folder, &texts(partition))?;
             let mut writer = layout.create(&table.writable_store(), &file, add)?;
             writer.write(rows)?;
             Ok(json!({"add": Add { data_change: true, ..writer.finish(table.now_ms())? }}))
@@ -61,7 +61,7 @@ impl Sample {
     }
 
     fn next(&self, info: Json, actions: Vec<Json>) -> Result<Self> {
-        Self::commit(&self.0.about.context, &self.0.about.folder, self.0.head.version + 1, info, actions)
+        Self::commit(&self.0.info.context, &self.0.info.folder, self.0.head.version + 1, info, actions)
     }
 
     fn commit(context: &Context, folder: &Location, version: i64, mut info: Json, actions: Vec<Json>) -> Result<Self> {

@@ -1,7 +1,7 @@
 //! Reads a table's definition from its metadata action.
 
 use arrow_schema::{DataType, Field as ArrowField, TimeUnit};
-use lakeward_linear::{Definition, Field, Kind, path_id};
+use lakeward_table::linear::{Definition, Field, Kind, path_id};
 use serde_json::Value as Json;
 
 use crate::actions::{Metadata, Protocol};
@@ -52,15 +52,15 @@ struct Schema {
 impl Schema {
     fn fields(&self, holder: &Json, parent: i32) -> Result<Vec<Field>, String> {
         let field = |json: &Json| {
-            let (name, about) = (json["name"].as_str().ok_or("a column of its schema has no name")?, &json["metadata"]);
-            let text = |key: &str| about[key].as_str().map(str::to_owned);
+            let (name, info) = (json["name"].as_str().ok_or("a column of its schema has no name")?, &json["metadata"]);
+            let text = |key: &str| info[key].as_str().map(str::to_owned);
             let physical_name = text("delta.columnMapping.physicalName").filter(|_| self.is_mapped);
             let stored_name = physical_name.unwrap_or_else(|| name.to_owned());
             let id =
-                about["delta.columnMapping.id"].as_i64().filter(|_| self.is_mapped).and_then(|id| id.try_into().ok());
+                info["delta.columnMapping.id"].as_i64().filter(|_| self.is_mapped).and_then(|id| id.try_into().ok());
             // Columns that were there before mapping was switched on keep their names as physical ones.
             let id = id.unwrap_or_else(|| path_id(parent, &stored_name));
-            let nested_ids = [&about["delta.columnMapping.nested.ids"], &about["parquet.field.nested.ids"]];
+            let nested_ids = [&info["delta.columnMapping.nested.ids"], &info["parquet.field.nested.ids"]];
             let kind = self.kind(&json["type"], id, &stored_name, &nested_ids)?;
             let (required, doc, default) = (json["nullable"] == false, text("comment"), text("CURRENT_DEFAULT"));
             Ok(Field { stored_name, required, doc, default, ..Field::new(id, name, kind) })

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use arrow_schema::{DataType, TimeUnit};
-use lakeward_linear::{Field, Kind, Measured, value_of};
 use lakeward_rows::{FIRST_COMMON_DAY, FIRST_COMMON_SECOND, Spread, Value};
+use lakeward_table::linear::{Field, Kind, Measured, value_of};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_format::Annotations;
 use lakeward_model::{ExpireRequest, Request, Result, ShareKind, StorageReport, StorageShare, text};
+use lakeward_table::Annotations;
 
 use crate::{
     survey::{Fate, References, spare_needed, survey},
@@ -12,20 +12,22 @@ use crate::{
 
 pub(crate) fn report(table: &Table, annotations: &Annotations) -> Result<StorageReport> {
     let (references, now_ms, retention_ms) = (
-        References::of(table, table.way_back(annotations)?.as_ref())?,
+        References::of(table, table.undo_point(annotations)?.as_ref())?,
         table.now_ms(),
         table.head.file_retention_ms()?,
     );
     let cutoff_ms = now_ms.saturating_sub(retention_ms);
-    let mut surveyed = survey(table, &references, &annotations.other_tables, cutoff_ms, now_ms)?;
+    let guard = lakeward_gc::Guard::new(annotations);
+    let others = guard.other_folders(&table.info.folder);
+    let mut surveyed = survey(table, &references, others.as_deref().unwrap_or_default(), cutoff_ms, now_ms)?;
     let mut problems: Vec<_> =
         references.missing.iter().take(5).map(|file| format!("{file} is live, but does not exist.")).collect();
-    problems.extend(spare_needed(&mut surveyed, &annotations.guard).err().map(|cause| cause.message));
+    problems.extend(spare_needed(&mut surveyed, &guard).err().or(others.err()).map(|cause| cause.message));
     let mut sums: BTreeMap<Fate, (u64, u64)> = BTreeMap::new();
     for (file, fate) in surveyed {
         let share = match fate {
             Fate::Young | Fate::InSymlinkManifest => Fate::Foreign,
-            Fate::WayBack => Fate::Recent,
+            Fate::ForUndo => Fate::Recent,
             other => other,
         };
         let (files, bytes) = sums.entry(share).or_default();

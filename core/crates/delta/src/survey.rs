@@ -2,16 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lakeward_format::{holds, undo::WayBack};
-use lakeward_gc::{Content, Guard, Needed};
+use lakeward_gc::{Guard, Needed, UndoPoint};
 use lakeward_model::{Result, text};
 use lakeward_storage::{Location, Resolver, StoredEntry, can_open};
-use rayon::prelude::*;
+use lakeward_table::{Content, holds};
 
-use crate::{departures::Departures, derived::symlink_manifests, listing::LOG, replay::Snapshot, table::Table};
-
-/// A file that the log does not know may belong to a commit that is yet to land.
-pub(crate) const LEAST_UNKNOWN_AGE_MS: i64 = text::DAY_MS;
+use crate::{derived::symlink_manifests, listing::LOG, removals::Removals, replay::Snapshot, table::Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fate {
@@ -20,7 +16,7 @@ pub(crate) enum Fate {
     Log,
     Held,
     /// It would go, but a suspicious commit cannot be taken back without it.
-    WayBack,
+    ForUndo,
     /// It left the table, but after the cutoff.
     Recent,
     /// It would go, but a manifest for readers that do not know Delta Lake still lists it.
@@ -46,7 +42,7 @@ pub(crate) struct References {
     kept: HashMap<Location, Fate>,
     /// Of the live and held files that are logged elsewhere, which may be this folder under another name.
     names: HashSet<String>,
-    departures: Departures,
+    removals: Removals,
     /// The names of the files that left the table after the version to which a suspicious commit may be taken back.
     for_undo: HashSet<String>,
     /// Live files that do not exist.
@@ -55,11 +51,11 @@ pub(crate) struct References {
 
 impl References {
     /// Fails if any commit cannot be read.
-    pub(crate) fn of(table: &Table, way_back: Option<&WayBack>) -> Result<Self> {
-        let resolver = Resolver::over(&table.log.store, &table.about.folder);
-        let departures = Departures::of(table, &resolver)?;
-        let for_undo = way_back.map(|way| removed_after(table, way.before)).transpose()?.unwrap_or_default();
-        let mut found = Self { kept: HashMap::new(), names: HashSet::new(), departures, for_undo, missing: Vec::new() };
+    pub(crate) fn of(table: &Table, undo_point: Option<&UndoPoint>) -> Result<Self> {
+        let resolver = Resolver::over(&table.log.store, &table.info.folder);
+        let removals = Removals::of(table, &resolver)?;
+        let for_undo = undo_point.map(|way| removed_after(table, way.before)).transpose()?.unwrap_or_default();
+        let mut found = Self { kept: HashMap::new(), names: HashSet::new(), removals, for_undo, missing: Vec::new() };
         for version in holds::among(&table.head.metadata.configuration).into_iter().filter_map(|hold| hold.snapshot) {
             found.keep(table, &*table.at(version.0)?, &resolver, false)?;
         }
@@ -67,7 +63,7 @@ impl References {
     }
 
     fn keep(&mut self, table: &Table, snapshot: &Snapshot, resolver: &Resolver, is_head: bool) -> Result<()> {
-        let folder = &table.about.folder;
+        let folder = &table.info.folder;
         for add in snapshot.files() {
             for (file, fate) in add.locations(folder)?.into_iter().zip([Fate::Live, Fate::Vector]) {
                 self.names.extend((!file.is_within(folder)).then(|| file.name().to_owned()));
@@ -89,12 +85,12 @@ impl References {
     /// Of a file that is neither hidden nor another table's.
     pub(crate) fn fate(&self, file: &StoredEntry, cutoff_ms: i64, now_ms: i64) -> Fate {
         let is_from_before = |limit_ms: i64| file.modified_ms.is_some_and(|at_ms| at_ms <= limit_ms);
-        let day_ago_ms = now_ms.saturating_sub(LEAST_UNKNOWN_AGE_MS);
-        match (self.kept.get(&file.location), self.departures.of_file(&file.location)) {
+        let day_ago_ms = now_ms.saturating_sub(lakeward_gc::IN_FLIGHT_MS);
+        match (self.kept.get(&file.location), self.removals.of_file(&file.location)) {
             (Some(fate), _) => *fate,
             _ if self.names.contains(file.location.name()) => Fate::Foreign,
             (_, Some(left_ms)) if left_ms > cutoff_ms => Fate::Recent,
-            _ if self.for_undo.contains(file.location.name()) => Fate::WayBack,
+            _ if self.for_undo.contains(file.location.name()) => Fate::ForUndo,
             // Otherwise it may just have been copied back, to be committed again.
             (_, Some(_)) if is_from_before(cutoff_ms.max(day_ago_ms)) => Fate::Expired,
             _ if is_from_before(cutoff_ms.min(day_ago_ms)) => Fate::Orphan,
@@ -108,7 +104,7 @@ fn removed_after(table: &Table, version: i64) -> Result<HashSet<String>> {
     let mut names = HashSet::new();
     for later in version + 1..=table.head.version {
         for remove in &table.log.commit(later)?.removes {
-            let files = remove.file().locations(&table.about.folder).unwrap_or_default();
+            let files = remove.file().locations(&table.info.folder).unwrap_or_default();
             names.extend(files.iter().map(|file| file.name().to_owned()));
         }
     }
@@ -123,10 +119,11 @@ pub(crate) fn survey(
     cutoff_ms: i64,
     now_ms: i64,
 ) -> Result<Vec<(StoredEntry, Fate)>> {
-    let (folder, definition) = (&table.about.folder, &table.head.definition);
+    let (folder, definition) = (&table.info.folder, &table.head.definition);
     let listed = table.log.store.list(folder)?;
     let mut nested: HashSet<Location> =
-        listed.iter().filter_map(|file| folder_of_table(&file.location, folder)).collect();
+        listed.iter().filter_map(|file| Some(lakeward_gc::table_of_metadata(&file.location, folder)?.1)).collect();
+    nested.remove(folder);
     nested.extend(other_tables.iter().map(|(_, other)| other.clone()).filter(|other| other.is_within(folder)));
     let in_manifests = names_in_symlink_manifests(table, &listed)?;
     let partitions: Vec<String> = (definition.partition_columns.iter())
@@ -171,23 +168,13 @@ pub(crate) fn spare_needed(surveyed: &mut [(StoredEntry, Fate)], guard: &Guard) 
 
 /// By name, since their writer may have known the table's folder under another.
 fn names_in_symlink_manifests(table: &Table, listed: &[StoredEntry]) -> Result<HashSet<String>> {
-    let (store, folder) = (&table.log.store, table.about.folder.join(symlink_manifests::FOLDER));
+    let (store, folder) = (&table.log.store, table.info.folder.join(symlink_manifests::FOLDER));
     let is_manifest = |file: &&StoredEntry| file.location.is_within(&folder) && file.location.name() == "manifest";
-    let manifests: Vec<_> = store.fanning_out(folder.is_remote(), || {
-        listed.par_iter().filter(is_manifest).map(|file| store.get(&file.location)).collect::<Result<_>>()
-    })?;
+    let manifests =
+        table.info.workers().try_map(listed.iter().filter(is_manifest), |file| store.get(&file.location))?;
     let mut names = HashSet::new();
     for manifest in manifests {
         names.extend(String::from_utf8_lossy(&manifest).lines().map(|path| text::file_name(path).to_owned()));
     }
     Ok(names)
-}
-
-/// The folder below `outer` of the table, in any format, whose metadata this file is.
-fn folder_of_table(file: &Location, outer: &Location) -> Option<Location> {
-    let is_iceberg = file.name().contains(".metadata.json");
-    let mut above = std::iter::successors(file.parent(), Location::parent).take_while(|folder| folder.is_within(outer));
-    let metadata = above
-        .find(|folder| [LOG, ".hoodie"].contains(&folder.name()) || (is_iceberg && folder.name() == "metadata"))?;
-    metadata.parent().filter(|folder| folder.is_within(outer))
 }

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use lakeward_format::{
-    Annotations, Cache, Context, Handle, HistorySize, holds,
-    undo::{self, WayBack},
+use lakeward_gc::{
+    UndoPoint, {self},
 };
-use lakeward_gc::Candidates;
-use lakeward_linear::{About, Draft, Line, Past, State};
 use lakeward_model::*;
 use lakeward_rows::Packing;
 use lakeward_storage::{Location, Store};
+use lakeward_table::{
+    Annotations, Cache, Candidates, Context, Handle, HistorySize,
+    linear::{LinearTable, Past, State, TableInfo},
+    plan::Draft,
+};
 
 use crate::{
     check, commit, findings,
@@ -31,7 +33,7 @@ struct InFolder {
 
 /// The latest version that one listing showed. It never changes.
 pub(crate) struct Table {
-    pub(crate) about: About,
+    pub(crate) info: TableInfo,
     pub(crate) log: Log,
     pub(crate) head: Arc<Snapshot>,
 }
@@ -57,12 +59,12 @@ impl Handle for InFolder {
         &self.context
     }
 
-    fn load(&self) -> Result<Arc<dyn lakeward_format::Table>> {
-        Ok(lakeward_linear::table(Table::load(&self.context, &self.folder, Arc::default())?))
+    fn load(&self) -> Result<Arc<dyn lakeward_table::Table>> {
+        Ok(lakeward_table::linear::table(Table::load(&self.context, &self.folder, Arc::default())?))
     }
 
-    fn view(&self) -> Result<Arc<dyn lakeward_format::Table>> {
-        Ok(lakeward_linear::table(Table::load(&self.context, &self.folder, self.context.cache.clone())?))
+    fn view(&self) -> Result<Arc<dyn lakeward_table::Table>> {
+        Ok(lakeward_table::linear::table(Table::load(&self.context, &self.folder, self.context.cache.clone())?))
     }
 
     fn pointer(&self) -> Result<String> {
@@ -95,16 +97,13 @@ impl Table {
             Ok((log, head))
         };
         // A listing can miss a commit that lands, or name one that is cleaned up, while it runs.
-        let (log, head) = read().or_else(|error| {
-            if error.message.contains("does not exist") || error.message.contains("a gap") {
-                read()
-            } else {
-                Err(error)
-            }
-        })?;
+        let (log, head) = match read() {
+            Err(error) if error.cause == Some(Cause::Missing) => read()?,
+            other => other?,
+        };
         let newest = log.listing.commits.contains_key(&head.version).then(|| commit_name(head.version));
         let checkpoint = || Some(head.checkpoint.as_ref()?.files[0].location.below(folder)?.to_owned());
-        let about = About {
+        let info = TableInfo {
             context: context.clone(),
             folder: folder.clone(),
             format: Format::Delta,
@@ -117,16 +116,14 @@ impl Table {
             notices: head.passed_over.iter().map(|cause| format!("{cause} That checkpoint is passed over.")).collect(),
             rows_caveat: None,
         };
-        Ok(Arc::new(Self { about, log, head }))
+        Ok(Arc::new(Self { info, log, head }))
     }
 
     /// Listed afresh. What was read of files that are unchanged is kept.
     pub(crate) fn reload(&self) -> Result<Arc<Self>> {
-        let latest = Self::load(&self.about.context, &self.about.folder, self.log.cache.clone())?;
-        if latest.about.uuid != self.about.uuid || latest.head.version < self.head.version {
-            return Err(Error::refused(
-                "The table was dropped and created again after the plan was made. Nothing changed.",
-            ));
+        let latest = Self::load(&self.info.context, &self.info.folder, self.log.cache.clone())?;
+        if latest.info.uuid != self.info.uuid || latest.head.version < self.head.version {
+            return Err(Error::refused("The table was dropped and created again after the plan was made.").unchanged());
         }
         Ok(latest)
     }
@@ -153,29 +150,29 @@ impl Table {
         )))
     }
 
-    pub(crate) fn ways_back(&self, annotations: &Annotations) -> Result<Vec<WayBack>> {
+    pub(crate) fn undo_points(&self, annotations: &Annotations) -> Result<Vec<UndoPoint>> {
         let past = self.log.past();
-        match &past.passing {
+        match &past.transient_failure {
             Some(cause) => Err(cause.clone().then("So it is not known whether a commit is suspicious.")),
-            None => Ok(undo::ways_back(past.open_flags(annotations))),
+            None => Ok(lakeward_gc::undo_points(past.open_flags(annotations))),
         }
     }
 
     /// The one that needs the files of the oldest version.
-    pub(crate) fn way_back(&self, annotations: &Annotations) -> Result<Option<WayBack>> {
-        Ok(self.ways_back(annotations)?.into_iter().min_by_key(|way| way.before))
+    pub(crate) fn undo_point(&self, annotations: &Annotations) -> Result<Option<UndoPoint>> {
+        Ok(self.undo_points(annotations)?.into_iter().min_by_key(|way| way.before))
     }
 
     pub(crate) fn now_ms(&self) -> i64 {
-        self.about.context.clock.now_ms()
+        self.info.context.clock.now_ms()
     }
 
     pub(crate) fn writable_store(&self) -> Store {
-        self.log.store.writable_within(vec![self.about.folder.clone()])
+        self.log.store.writable_within(vec![self.info.folder.clone()])
     }
 
     fn why_no_commits(&self) -> Option<String> {
-        let is_guarded = !self.about.folder.as_str().starts_with("s3://")
+        let is_guarded = !self.info.folder.as_str().starts_with("s3://")
             || self.log.store.properties().flag(UNSAFE_COMMITS) == Some(true);
         match [Format::Iceberg, Format::Hudi].into_iter().find(|format| self.head.mirrors(*format)) {
             Some(format) => Some(format!(
@@ -191,9 +188,9 @@ impl Table {
     }
 }
 
-impl Line for Table {
-    fn about(&self) -> &About {
-        &self.about
+impl LinearTable for Table {
+    fn info(&self) -> &TableInfo {
+        &self.info
     }
 
     fn past(&self) -> Arc<Past> {
@@ -227,7 +224,7 @@ impl Line for Table {
             .or(append_only);
         match reason {
             Some(reason) => Err(Error::refused(reason)),
-            None if deletes => holds::ensure_not_held(&head.metadata.configuration),
+            None if deletes => lakeward_gc::ensure_not_held(&head.metadata.configuration),
             None => Ok(()),
         }
     }
@@ -257,7 +254,7 @@ impl Line for Table {
     }
 
     fn check(&self, deep: bool) -> Result<CheckReport> {
-        check::check(&*Self::load(&self.about.context, &self.about.folder, Arc::default())?, deep)
+        check::check(&*Self::load(&self.info.context, &self.info.folder, Arc::default())?, deep)
     }
 
     fn storage(&self, annotations: &Annotations) -> Result<StorageReport> {
@@ -266,6 +263,10 @@ impl Line for Table {
 
     fn needed_among(&self, candidates: &Candidates) -> Result<Vec<Location>> {
         needed::among(self, candidates)
+    }
+
+    fn least_retention_ms(&self) -> Option<i64> {
+        self.head.file_retention_ms().ok()
     }
 
     fn mirrors(&self, format: Format) -> bool {

@@ -61,23 +61,22 @@ impl Vector {
 
     pub(crate) fn read(&self, store: &Store, folder: &Location) -> Result<RoaringTreemap> {
         let size = self.size_in_bytes as usize;
-        let positions =
-            match self.location(folder)? {
-                None => z85::decode(&self.path_or_inline_dv).ok().and_then(|bytes| decode(bytes.get(..size)?)),
-                Some(file) => {
-                    // The file's first byte is its version.
-                    let start = u64::from(self.offset.unwrap_or(0).max(1));
-                    let framed = store.get_range(&file, start..start + size as u64 + 8)?;
-                    let is_whole = |bytes: &&[u8]| {
-                        framed.starts_with(&self.size_in_bytes.to_be_bytes())
-                            && framed[size + 4..] == crc32fast::hash(bytes).to_be_bytes()
-                    };
-                    let bytes = framed.get(4..size + 4).filter(is_whole);
-                    decode(bytes.ok_or_else(|| {
-                        Error::unreadable(&file, "a deletion vector in it fails its size or checksum")
-                    })?)
-                }
-            };
+        let positions = match self.location(folder)? {
+            None => z85::decode(&self.path_or_inline_dv).ok().and_then(|bytes| decode(bytes.get(..size)?)),
+            Some(file) => {
+                // The file's first byte is its version.
+                let start = u64::from(self.offset.unwrap_or(0).max(1));
+                let framed = store.get_range(&file, start..start + size as u64 + 8)?;
+                let is_whole = |bytes: &&[u8]| {
+                    framed.starts_with(&self.size_in_bytes.to_be_bytes())
+                        && framed[size + 4..] == crc32fast::hash(bytes).to_be_bytes()
+                };
+                let bytes = framed.get(4..size + 4).filter(is_whole);
+                decode(
+                    bytes.ok_or_else(|| Error::damaged(&file, "a deletion vector in it fails its size or checksum"))?,
+                )
+            }
+        };
         match positions {
             Some(positions) if positions.len() == self.cardinality => Ok(positions),
             Some(_) => Err(self.unreadable("it does not hold as many rows as the log says")),
@@ -86,7 +85,7 @@ impl Vector {
     }
 
     fn unreadable(&self, cause: &str) -> Error {
-        Error::unreadable(format!("the deletion vector {}", self.id().chars().take(80).collect::<String>()), cause)
+        Error::damaged(format!("the deletion vector {}", self.id().chars().take(80).collect::<String>()), cause)
     }
 }
 

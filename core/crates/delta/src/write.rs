@@ -5,10 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use arrow_array::{ArrayRef, RecordBatch, make_array};
 use arrow_schema::{ArrowError, DataType, Field as ArrowField, Schema, SchemaRef, TimeUnit};
 use chrono::{DateTime, Datelike, NaiveDate};
-use lakeward_linear::{Definition, Field, Kind};
 use lakeward_model::{Error, Result};
 use lakeward_rows::{ParquetWriter, RowGroup, Value, arrow_error, value_text};
 use lakeward_storage::{Location, Store};
+use lakeward_table::linear::{Definition, Field, Kind};
 use parquet::{
     arrow::PARQUET_FIELD_ID_META_KEY,
     file::{
@@ -95,7 +95,7 @@ impl Layout {
     pub(crate) fn name(&self, folder: &Location, partition_values: &Texts) -> Result<(Location, Add)> {
         let definition = &self.definition;
         let mut add = Add { partition_values: partition_values.clone(), ..Add::default() };
-        let values = lakeward_linear::DataFile::partition(&add, definition);
+        let values = lakeward_table::linear::DataFile::partition(&add, definition);
         let names =
             definition.partition_columns.iter().filter_map(|name| Some(definition.field(name)?.stored_name.as_str()));
         let below = match self.random_prefix_length {

@@ -1,7 +1,7 @@
 //! The table properties that shape new Parquet files and their statistics.
 
-use lakeward_linear::Field;
 use lakeward_model::{Error, Result};
+use lakeward_table::linear::Field;
 use parquet::{
     basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel},
     file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion},

@@ -95,7 +95,7 @@ impl Engine {
         match error.kind {
             ErrorKind::Cancelled => error,
             _ => Error::refused(error.message).then(&format!(
-                "It has to be running, and to see this table's snapshot in its catalog {}. Nothing changed.",
+                "It has to be running, and to see this table's snapshot in its catalog {}.",
                 self.catalog
             )),
         }

@@ -1,19 +1,45 @@
-//! Deletes the files that a clean-up has found unneeded, unless another table refers to them.
+//! The only code in Lakeward that deletes files. Clippy keeps every other crate from the calls that do.
 //!
-//! No needed file is lost, for three reasons:
+//! # Why no needed file is lost
 //!
-//! 1. The table's format names a file only if metadata that it loaded afresh, after its commit or its
-//!    listing, does not reach that file.
-//! 2. The [`Guard`] then lists every source anew and asks each [`KnownTables`] entry about those files.
-//!    What any of them refers to is spared. If that cannot be found out, nothing is deletable.
-//! 3. Only the guard makes a [`Deletable`], and [`Tally::delete`] takes nothing else.
+//! A file goes in one of three ways.
 //!
-//! A file that cannot be deleted is a failure in the receipt, which fails the job.
+//! **A clean-up's files** go through [`Tally::delete`], which takes nothing but a [`Deletable`]. Only a [`Guard`] makes
+//! one, and it does so just before the files go:
+//!
+//! 1. The table's format names a file only if metadata that it loaded afresh, after its commit or its listing, does not
+//!    reach that file. On that same metadata it calls [`ensure_not_held`] and, for Iceberg, [`ensure_gc_enabled`]. It
+//!    keeps what each [`UndoPoint`] needs, and any unknown file younger than [`IN_FLIGHT_MS`].
+//! 2. The guard lists every source anew, and spares each file that any known table refers to (`references`).
+//! 3. It refuses a table that a catalog has twice, since the second entry would lose its files (`registrations`).
+//! 4. A clean-up that goes by a listing of the folder also needs that folder to be the table's alone (`folders`).
+//! 5. Not knowing is a refusal, never an empty list. A source that cannot be listed stops the clean-up, unless its
+//!    tables lie on other storage (`sources`).
+//!
+//! **A job's own new files** go through [`Staging`] or [`discard`], and only if no commit can have named them: after an
+//! unknown outcome they stay.
+//!
+//! **Derived files**, which no version of any table refers to, go through [`delete_derived`], which checks their names.
+//!
+//! Every deletion is confined to the folders that its store may write to, after symbolic links are resolved. A file
+//! that cannot be deleted is a failure in the receipt, which fails the job.
 
-mod candidates;
+mod deletable;
+mod delete;
+mod folders;
 mod guard;
-mod tally;
+mod protection;
+mod references;
+mod registrations;
+mod sources;
+mod staging;
+mod undo;
 
-pub use candidates::{Candidates, Content};
-pub use guard::{Deletable, Doomed, Guard, KnownTables, Needed};
-pub use tally::Tally;
+pub use deletable::{Deletable, Garbage, Needed};
+pub use delete::{Batches, Tally};
+pub use folders::{enclosing_table, other_log, table_of_metadata};
+pub use guard::Guard;
+pub use protection::{IN_FLIGHT_MS, ensure_gc_enabled, ensure_not_held};
+pub use registrations::ensure_registered_once;
+pub use staging::{Staging, delete_derived, discard, verified_copy};
+pub use undo::{UndoPoint, undo_points};

@@ -49,7 +49,7 @@ impl Body {
         let document = document(store, file)?;
         let is_empty = document.is_null();
         if is_commit && !is_empty && document.get("partitionToWriteStats").is_none() {
-            return Err(Error::unreadable(file, "it is not the metadata of a commit"));
+            return Err(Error::damaged(file, "it is not the metadata of a commit"));
         }
         let lists =
             |key: &str| pairs(&document[key]).flat_map(|(name, list)| items(list).map(move |item| (name, item)));
@@ -120,7 +120,7 @@ pub(crate) fn document(store: &Store, file: &Location) -> Result<Json> {
         return Ok(Json::Null);
     }
     if !bytes.starts_with(AVRO_MAGIC) {
-        let neither = |cause| Error::unreadable(file, format!("it is neither Avro nor JSON ({cause})"));
+        let neither = |cause| Error::damaged(file, format!("it is neither Avro nor JSON ({cause})"));
         return serde_json::from_slice::<serde_json::Map<_, _>>(&bytes).map(Json::Object).map_err(neither);
     }
     let mut bytes = bytes.to_vec();
@@ -129,8 +129,8 @@ pub(crate) fn document(store: &Store, file: &Location) -> Result<Json> {
     let header = bytes.windows(AVRO_MARKER_BYTES).position(|window| window == marker).unwrap_or(0);
     hide_defaults(&mut bytes[..header]);
     let first = apache_avro::Reader::new(bytes.as_slice()).and_then(|mut records| records.next().transpose());
-    let record = first.map_err(|cause| Error::unreadable(file, cause))?;
-    record.map(json).ok_or_else(|| Error::unreadable(file, "it ends before its record"))
+    let record = first.map_err(|cause| Error::damaged(file, cause))?;
+    record.map(json).ok_or_else(|| Error::damaged(file, "it ends before its record"))
 }
 
 /// Java lets a schema have defaults that do not fit their types, and this Avro reader does not. Reading with the

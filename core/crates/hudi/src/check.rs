@@ -2,11 +2,9 @@
 
 use std::cmp::Reverse;
 
-use lakeward_format::Annotations;
-use lakeward_linear::Line;
-use lakeward_model::{CheckReport, Problem, ProblemKind, Request, Severity, SnapshotId, text};
+use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Request, Result, Severity, SnapshotId, text};
 use lakeward_rows::ParquetReader;
-use rayon::prelude::*;
+use lakeward_table::{Annotations, linear::LinearTable};
 
 use crate::{
     contents::Contents,
@@ -17,7 +15,7 @@ use crate::{
 };
 
 impl Hudi {
-    pub(crate) fn check_files(&self, deep: bool) -> CheckReport {
+    pub(crate) fn check_files(&self, deep: bool) -> Result<CheckReport> {
         let Contents { commits, slices, timeline, config, .. } = &*self.contents;
         // Each with the states that it spoils.
         let mut found = Vec::new();
@@ -27,17 +25,20 @@ impl Hudi {
             found.push((ProblemKind::Unreadable, entry.instant.file().to_owned(), message, states));
         }
         let archived = if deep { self.archive().read().problems } else { Vec::new() };
-        found.extend(
-            archived.into_iter().map(|message| (ProblemKind::Unreadable, config.archive_folder(), message, 0..0)),
-        );
+        for error in archived {
+            let (kind, message) = unreadable(error)?;
+            found.push((kind, config.archive_folder(), message, 0..0));
+        }
         let expected: Vec<_> =
             slices.lives.iter().filter(|life| !life.states.is_empty() && !self.is_cleaned(life)).collect();
         let inspect = |life: &&Life| {
-            let (kind, message) = flaw(&life.file).or_else(|| if deep { self.inner_flaw(&life.file) } else { None })?;
-            Some((kind, life.file.path.clone(), message, life.states.clone()))
+            let flaw = match flaw(&life.file) {
+                None if deep => self.inner_flaw(&life.file).or_else(|error| unreadable(error).map(Some))?,
+                flaw => flaw,
+            };
+            Ok(flaw.map(|(kind, message)| (kind, life.file.path.clone(), message, life.states.clone())))
         };
-        let inspect_all = || expected.par_iter().filter_map(inspect).collect::<Vec<_>>();
-        found.extend(self.source.store().fanning_out(self.source.folder.is_remote(), inspect_all));
+        found.extend(self.source.workers().try_map(&expected, inspect)?.into_iter().flatten());
 
         let (mut damaged, mut problems) = (vec![false; commits.len()], Vec::new());
         for (kind, path, message, states) in found {
@@ -51,7 +52,7 @@ impl Hudi {
         let newest_whole = (0..commits.len()).rfind(|at| !whole && kept[*at] && !damaged[*at]);
         let newest_whole = newest_whole.map(|at| self.past().commits(&Annotations::default()).swap_remove(at));
         let damaged = commits.iter().zip(damaged).rev().filter(|(_, is_damaged)| *is_damaged);
-        CheckReport {
+        Ok(CheckReport {
             recorded_location: None,
             whole,
             deep,
@@ -62,7 +63,7 @@ impl Hudi {
             damaged_snapshots: damaged.map(|(commit, _)| SnapshotId(id_of(&commit.instant.time))).collect(),
             fixes: newest_whole.iter().map(|commit| Request::rollback(commit.id)).collect(),
             newest_whole,
-        }
+        })
     }
 
     /// Whether it is gone, and a clean began after it had left the table.
@@ -74,24 +75,23 @@ impl Hudi {
         later.any(|entry| entry.instant.action == "clean")
     }
 
-    fn inner_flaw(&self, file: &SliceFile) -> Option<(ProblemKind, String)> {
+    fn inner_flaw(&self, file: &SliceFile) -> Result<Option<(ProblemKind, String)>> {
         let (store, location) = (self.source.store(), self.source.folder.join(&file.path));
-        if file.is_log() {
-            // A writer that failed early leaves an empty log, which readers skip.
-            file.stored_bytes.filter(|bytes| *bytes > 0)?;
-            return match store.get_range(&location, 0..LOG_MAGIC.len() as u64) {
-                Ok(start) => (start != LOG_MAGIC)
-                    .then(|| (ProblemKind::Unreadable, "It does not start with a log block.".to_owned())),
-                Err(error) => Some((ProblemKind::Unreadable, error.message)),
-            };
+        // A writer that failed early leaves an empty log, which readers skip.
+        if file.is_log()
+            && file.stored_bytes > Some(0)
+            && store.get_range(&location, 0..LOG_MAGIC.len() as u64)? != LOG_MAGIC
+        {
+            return Ok(Some((ProblemKind::Unreadable, "It does not start with a log block.".to_owned())));
         }
-        match file.path.ends_with(".parquet").then(|| ParquetReader::open(store, &location, u64::MAX))? {
-            Ok(parquet) => file.rows.filter(|rows| *rows != parquet.rows()).map(|rows| {
-                let (own, recorded) = (text::counted(parquet.rows(), "row"), text::count(rows));
-                (ProblemKind::Inconsistent, format!("It has {own}, and its commit recorded {recorded}."))
-            }),
-            Err(error) => Some((ProblemKind::Unreadable, error.message)),
+        if file.is_log() || !file.path.ends_with(".parquet") {
+            return Ok(None);
         }
+        let own = ParquetReader::open(store, &location, u64::MAX)?.rows();
+        Ok(file.rows.filter(|recorded| *recorded != own).map(|recorded| {
+            let (own, recorded) = (text::counted(own, "row"), text::count(recorded));
+            (ProblemKind::Inconsistent, format!("It has {own}, and its commit recorded {recorded}."))
+        }))
     }
 }
 
@@ -105,4 +105,9 @@ fn flaw(file: &SliceFile) -> Option<(ProblemKind, String)> {
     let message =
         format!("It has {}, and its commit recorded {}.", text::counted(stored, "byte"), text::count(recorded));
     Some((ProblemKind::WrongSize, message))
+}
+
+/// A store that does not answer is an error, and no verdict.
+fn unreadable(error: Error) -> Result<(ProblemKind, String)> {
+    if error.is_access_failure() { Err(error) } else { Ok((ProblemKind::Unreadable, error.message)) }
 }

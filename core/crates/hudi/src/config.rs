@@ -37,7 +37,7 @@ impl Config {
 
     fn read_file(store: &Store, file: &Location) -> Result<Self> {
         let (properties, comments) = parse(&String::from_utf8_lossy(&store.get(file)?));
-        let damaged = |cause: &str| Error::unreadable(file, cause).then("Restore it from a copy.");
+        let damaged = |cause: &str| Error::damaged(file, cause).then("Restore it from a copy.");
         if !properties.contains_key(NAME) {
             return Err(damaged(&format!("it has no {NAME}")));
         }

@@ -7,10 +7,9 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_format::{Context, Key};
 use lakeward_model::{Error, Result};
-use lakeward_storage::{Location, Stamp, Store, is_out_of_reach, may_pass};
-use rayon::prelude::*;
+use lakeward_storage::{Location, Stamp, Store};
+use lakeward_table::{Context, Key};
 
 use crate::{
     archive::Archive,
@@ -84,17 +83,20 @@ impl Source {
         let files: Vec<_> = instants.iter().map(Instant::file).collect();
         let variant = format!("{:x} {}", digest((&config, files)), self.context.clock.now_ms() / LISTING_LIFE_MS);
         self.cached(PROPERTIES, Some(variant), || {
-            let contents = self.store().fanning_out(self.folder.is_remote(), || self.read(config, instants))?;
+            let contents = self.read(config, instants)?;
             let is_whole = contents.timeline.iter().all(|entry| entry.damage.is_none());
             let weight = contents.listing.0.len() * 200 + contents.slices.lives.len() * 600;
             Ok((contents, is_whole.then_some(weight)))
         })
     }
 
+    pub(crate) fn workers(&self) -> lakeward_storage::Workers {
+        self.store().workers(&self.folder)
+    }
+
     fn read(&self, config: Config, instants: Vec<Instant>) -> Result<Contents> {
         let (listing, zone) = (Listing::of(self)?, Zone::of(&config));
-        let mut timeline: Vec<_> =
-            instants.into_par_iter().map(|instant| self.entry(&listing, zone, instant)).collect::<Result<_>>()?;
+        let mut timeline: Vec<_> = self.workers().try_map(instants, |instant| self.entry(&listing, zone, instant))?;
         // The order is that of the names, also where a time is no date or the clocks went back.
         let mut latest_ms = timeline.iter().map(|entry| entry.at_ms).find(|at_ms| *at_ms != 0).unwrap_or(0);
         for entry in &mut timeline {
@@ -114,7 +116,7 @@ impl Source {
             let file = self.folder.join(instant.file());
             let body = Body::read(self.store(), &file, instant.is_commit())?;
             if body.is_empty && instant.action == "replacecommit" {
-                return Err(Error::unreadable(file, "it is empty, so the file groups that it replaced are not known"));
+                return Err(Error::damaged(file, "it is empty, so the file groups that it replaced are not known"));
             }
             let weight = body.weight();
             Ok((body, weight))
@@ -123,7 +125,7 @@ impl Source {
             instant.is_commit() || ["rollback", "restore", "clean"].iter().any(|action| instant.is_completed(action));
         let body = if is_used { self.derive(listing, instant.file(), read) } else { Ok(Arc::default()) };
         // A store that does not answer says nothing of the table, and must not make a commit look damaged.
-        if let Some(error) = body.as_ref().err().filter(|error| is_out_of_reach(&error.message) || may_pass(error)) {
+        if let Some(error) = body.as_ref().err().filter(|error| error.is_access_failure()) {
             return Err(error.clone());
         }
         let has_own_time = instant.action != "savepoint";

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use lakeward_linear::{DataFile, Definition};
 use lakeward_model::FileContent;
+use lakeward_table::linear::{DataFile, Definition};
 
 use crate::timeline::is_time;
 

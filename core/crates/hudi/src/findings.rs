@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use lakeward_format::findings::finding;
-use lakeward_linear::State;
 use lakeward_model::{CompactRequest, FileContent, Finding, FindingKind, Request, Severity, text};
+use lakeward_table::{findings::finding, linear::State};
 
 use crate::{contents::Entry, file::SliceFile, table::Hudi};
 

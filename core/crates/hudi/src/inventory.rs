@@ -6,7 +6,6 @@ use std::{
 };
 
 use lakeward_rows::ParquetReader;
-use rayon::prelude::*;
 
 use crate::{
     archive::Archive,
@@ -161,7 +160,7 @@ fn count_rows(archive: &Archive<'_>, files: &mut [SliceFile]) {
         return;
     }
     let source = archive.source;
-    files.par_iter_mut().filter(|file| is_parquet(file)).for_each(|file| {
+    source.workers().map(files.iter_mut().filter(|file| is_parquet(file)), |file| {
         let read = || Ok((ParquetReader::open(source.store(), &source.folder.join(&file.path), u64::MAX)?.rows(), 8));
         file.rows = source.derive(archive.listing, &file.path, read).ok().map(|rows| *rows);
     });

@@ -26,10 +26,9 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_format::{Context, Handle, Table};
-use lakeward_gc::Candidates;
 use lakeward_model::{Format, Result};
 use lakeward_storage::{Location, Resolver, Store};
+use lakeward_table::{Candidates, Context, Handle, Table};
 
 use crate::{config::Config, contents::Source, table::Hudi};
 
@@ -55,7 +54,7 @@ impl Folder {
     fn open(&self, is_cached: bool) -> Result<Arc<dyn Table>> {
         let folder = self.location()?;
         let source = Source { context: self.context.for_table_in(&folder)?, folder, is_cached };
-        Ok(lakeward_linear::table(Arc::new(Hudi::open(source)?)))
+        Ok(lakeward_table::linear::table(Arc::new(Hudi::open(source)?)))
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_format::history::{event, row};
-use lakeward_linear::{CleanUp, DataFile, File, Past, Step};
 use lakeward_model::{Attribution, CommitChange, Event, EventKind, HistoryRow, SnapshotId, Totals, text};
+use lakeward_table::{
+    history::{event, row},
+    linear::{CleanUp, DataFile, File, Past, Step},
+};
 
 use crate::{
     body::Write,
@@ -63,7 +65,7 @@ impl Hudi {
             events: timeline.iter().filter_map(|entry| undoing(&self.contents, entry)).collect(),
             clean_ups: timeline.iter().filter_map(clean_up).collect(),
             gaps,
-            passing: None,
+            transient_failure: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use arrow_schema::{DataType, TimeUnit};
-use lakeward_linear::{Definition, Field, Kind, path_id};
+use lakeward_table::linear::{Definition, Field, Kind, path_id};
 use serde_json::Value as Json;
 
 use crate::{

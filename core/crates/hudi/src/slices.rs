@@ -6,8 +6,8 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_linear::DataFile;
 use lakeward_model::{FileGroup, FileSlice};
+use lakeward_table::linear::DataFile;
 
 use crate::{contents::Entry, file::SliceFile, inventory::Inventory};
 

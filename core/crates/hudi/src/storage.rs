@@ -5,8 +5,8 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use lakeward_format::{Annotations, HistorySize};
 use lakeward_model::{CompactRequest, ExpireRequest, Request, ShareKind, StorageReport, StorageShare, text};
+use lakeward_table::{Annotations, HistorySize};
 
 use crate::{contents::is_metadata, plan::RETAINED_COMMITS, table::Hudi};
 
@@ -45,11 +45,9 @@ impl Hudi {
             (life.file.path.as_str(), kind)
         });
         let kinds: HashMap<_, _> = kinds.collect();
-        let nested: Vec<_> = annotations
-            .other_tables
-            .iter()
-            .filter_map(|(_, other)| Some(format!("{}/", other.below(folder)?)))
-            .collect();
+        let others = lakeward_gc::Guard::new(annotations).other_folders(folder);
+        let nested: Vec<_> =
+            others.iter().flatten().filter_map(|(_, other)| Some(format!("{}/", other.below(folder)?))).collect();
         let mut shares =
             SHARES.map(|(kind, label)| StorageShare { kind, label: label.to_owned(), files: 0, bytes: 0, fix: None });
         for (path, bytes) in self.contents.listing.own_files() {
@@ -82,7 +80,13 @@ impl Hudi {
             explanations: causes.into_iter().map(explain).collect(),
             shares: shares.into(),
             refs: Vec::new(),
-            problems: self.contents.commits.iter().filter_map(|commit| commit.damage.clone()).collect(),
+            problems: self
+                .contents
+                .commits
+                .iter()
+                .filter_map(|commit| commit.damage.clone())
+                .chain(others.err().map(|error| error.message))
+                .collect(),
         }
     }
 }

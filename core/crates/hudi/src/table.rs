@@ -2,15 +2,17 @@
 
 use std::sync::{Arc, OnceLock};
 
-use lakeward_format::{Annotations, HistorySize};
-use lakeward_gc::Candidates;
-use lakeward_linear::{About, Draft, File, Line, Past, State};
 use lakeward_model::{
-    ActionKind, CheckReport, Confirmation, Error, FileGroup, Finding, Format, LogView, Paging, Request, Result,
+    ActionKind, Cause, CheckReport, Confirmation, Error, FileGroup, Finding, Format, LogView, Paging, Request, Result,
     StorageReport, defaults, text,
 };
 use lakeward_rows::Packing;
 use lakeward_storage::Location;
+use lakeward_table::{
+    Annotations, Candidates, HistorySize,
+    linear::{File, LinearTable, Past, State, TableInfo},
+    plan::Draft,
+};
 
 use crate::{
     archive::Archive,
@@ -37,7 +39,7 @@ pub(crate) struct Hudi {
     pub(crate) contents: Arc<Contents>,
     /// That of the empty table, and then one for each commit.
     pub(crate) definitions: Vec<Defined>,
-    about: About,
+    info: TableInfo,
     past: OnceLock<Arc<Past>>,
     current: OnceLock<Arc<State>>,
 }
@@ -50,7 +52,7 @@ impl Hudi {
             format!("The restore {} has not completed, so the table may be between two states.", entry.instant.time)
         });
         let has_logs = contents.slices.lives.iter().any(|life| life.file.is_log() && !life.states.is_empty());
-        let about = About {
+        let info = TableInfo {
             context: source.context.clone(),
             folder: source.folder.clone(),
             format: Format::Hudi,
@@ -64,7 +66,7 @@ impl Hudi {
             rows_caveat: has_logs.then(|| BASE_FILES_ONLY.to_owned()),
         };
         let definitions = definitions(&contents);
-        Ok(Self { source, contents, definitions, about, past: OnceLock::new(), current: OnceLock::new() })
+        Ok(Self { source, contents, definitions, info, past: OnceLock::new(), current: OnceLock::new() })
     }
 
     pub(crate) fn archive(&self) -> Archive<'_> {
@@ -166,9 +168,9 @@ impl Hudi {
     }
 }
 
-impl Line for Hudi {
-    fn about(&self) -> &About {
-        &self.about
+impl LinearTable for Hudi {
+    fn info(&self) -> &TableInfo {
+        &self.info
     }
 
     fn past(&self) -> Arc<Past> {
@@ -177,7 +179,7 @@ impl Line for Hudi {
 
     fn state(&self, id: Option<i64>) -> Result<Arc<State>> {
         let last = self.contents.commits.len().saturating_sub(1);
-        match id.filter(|_| id != self.about.current) {
+        match id.filter(|_| id != self.info.current) {
             Some(id) => Ok(Arc::new(self.state_at(self.position(id)?))),
             None => Ok(self.current.get_or_init(|| Arc::new(self.state_at(last))).clone()),
         }
@@ -240,11 +242,7 @@ impl Line for Hudi {
     }
 
     fn check(&self, deep: bool) -> Result<CheckReport> {
-        let report = self.afresh()?.as_ref().unwrap_or(self).check_files(deep);
-        match report.problems.iter().find(|problem| lakeward_storage::is_out_of_reach(&problem.message)) {
-            Some(problem) => Err(Error::failed(&problem.message)),
-            None => Ok(report),
-        }
+        self.afresh()?.as_ref().unwrap_or(self).check_files(deep)
     }
 
     fn storage(&self, annotations: &Annotations) -> Result<StorageReport> {
@@ -263,7 +261,7 @@ impl Line for Hudi {
         }
         // Only its commit names a file that was adopted from another format.
         if let Some(damage) = self.contents.commits.iter().find_map(|commit| commit.damage.as_ref()) {
-            return Err(Error::failed(damage));
+            return Err(Error::failed(damage).caused_by(Cause::Damaged));
         }
         let listing = Listing::of(&self.source)?;
         let named = self.contents.slices.lives.iter().map(|life| life.file.path.as_str());

@@ -1,7 +1,9 @@
 //! The moments that instant times stand for. Hudi writes them in the writer's zone unless told to use UTC.
 
 use chrono::{DateTime, NaiveDateTime};
-use lakeward_model::text::{self, HOUR_MS};
+use lakeward_model::text::{
+    HOUR_MS, {self},
+};
 
 use crate::config::Config;
 

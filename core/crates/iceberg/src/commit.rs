@@ -1,16 +1,12 @@
 //! The one commit loop. An attempt ends committed, in conflict (validate again and retry), or
 //! unknown (delete nothing, look for the commit, and say so).
 
-use std::{
-    collections::HashSet,
-    io::Write,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{io::Write, time::Duration};
 
 use bytes::Bytes;
+use lakeward_gc::Staging;
 use lakeward_model::{Error, ErrorKind, Result, text};
-use lakeward_storage::{Deleter, Location, Monitor, Store};
+use lakeward_storage::{Location, Monitor};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -51,7 +47,7 @@ pub(crate) fn commit<T: Serialize>(
             break;
         }
         let table = base.reload().map_err(|error| if earlier.is_empty() { error } else { unknown(error) })?;
-        // A stray copy of a request can land after its twin was turned down, and a new attempt would discard its files.
+        // A stray copy of a request can land after the request itself was turned down, and a new attempt would discard its files.
         for index in 0..earlier.len() {
             if let Some(file) = earlier[index].mark.landed_in(&table).map_err(unknown)? {
                 let mut landed = earlier.swap_remove(index);
@@ -179,9 +175,7 @@ fn swap_or_lose(table: &Table, next: &Proposal<'_>) -> Result<Swap> {
         match catalog.swap(table, next) {
             Ok(Swap::Conflict)
                 if catalog.is_remote()
-                    && catalog
-                        .pointer(table.store())
-                        .map_err(|error| Error { kind: ErrorKind::Unknown, ..error })?
+                    && catalog.pointer(table.store()).map_err(|error| error.with_kind(ErrorKind::Unknown))?
                         == table.pointer =>
             {
                 table.handle.context.clock.sleep(Duration::from_millis(200 << resend));
@@ -194,7 +188,7 @@ fn swap_or_lose(table: &Table, next: &Proposal<'_>) -> Result<Swap> {
 }
 
 pub(crate) fn unknown(cause: Error) -> Error {
-    Error { kind: ErrorKind::Unknown, ..cause }
+    cause.with_kind(ErrorKind::Unknown)
         .then("It is not known whether the commit landed, so no file was deleted. Look at the table's history before trying again.")
 }
 
@@ -204,7 +198,7 @@ fn ensure_same_table(planned: &Table, latest: &Table) -> Result<()> {
     let is_back = |id| before.schema().field(id).is_none() && before.schemas.iter().any(|old| old.field(id).is_some());
     let is_new_schema = before.schema().schema_id != now.schema().schema_id;
     if before.uuid != now.uuid {
-        Err(Error::refused("The table was dropped and created again after the plan was made. Nothing changed."))
+        Err(Error::refused("The table was dropped and created again after the plan was made.").unchanged())
     } else if before.format_version != now.format_version {
         Err(Error::stale(format!(
             "The table was upgraded to format version {} after the plan was made.",
@@ -213,7 +207,7 @@ fn ensure_same_table(planned: &Table, latest: &Table) -> Result<()> {
     } else if planned.paths.folder != latest.paths.folder || planned.paths.moved != latest.paths.moved {
         Err(Error::stale("The table's location changed after the plan was made."))
     } else if is_new_schema && now.schema().walk().iter().any(|placed| is_back(placed.field.id)) {
-        Err(Error::stale("A dropped column has come back since the plan was made. Nothing changed."))
+        Err(Error::stale("A dropped column has come back since the plan was made.").unchanged())
     } else {
         Ok(())
     }
@@ -230,37 +224,15 @@ pub(crate) fn serialise(metadata: &TableMetadata, gzip: bool) -> Result<Bytes> {
     encoded.map(Bytes::from).map_err(|cause| Error::failed(format!("Cannot encode the table metadata: {cause}.")))
 }
 
-/// The files that an operation has written and that no commit refers to yet.
-pub(crate) struct Staging {
-    pub(crate) store: Store,
-    files: Mutex<Vec<Location>>,
-}
-
-impl Staging {
-    /// Runs an operation that ends in at most one commit, and removes what it staged if it
-    /// certainly did not commit. `operation` must not fail after [`commit`] has succeeded.
-    pub(crate) fn run<T>(table: &Table, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let staging = Self { store: table.writable_store(), files: Mutex::default() };
-        let result = operation(&staging);
-        if result.as_ref().is_err_and(|error| error.kind != ErrorKind::Unknown) {
-            Deleter::new(staging.store).discard(&staging.files.into_inner().unwrap_or_else(PoisonError::into_inner));
-        }
-        result
-    }
-
+impl Table {
     /// Takes note of a new file before it is written, and says where it lies.
-    pub(crate) fn stage(&self, table: &Table, path: &str) -> Result<Location> {
-        let file = table.paths.locate(path)?;
-        self.store.ensure_writable(&file)?;
-        self.files.lock().unwrap_or_else(PoisonError::into_inner).push(file.clone());
+    pub(crate) fn stage(&self, staging: &Staging, path: &str) -> Result<Location> {
+        let file = self.paths.locate(path)?;
+        staging.stage(&file)?;
         Ok(file)
     }
 
-    /// Removes staged files that the operation has decided not to commit.
-    pub(crate) fn withdraw<'a>(&self, table: &Table, paths: impl IntoIterator<Item = &'a str>) {
-        let unwanted: HashSet<Location> = paths.into_iter().filter_map(|path| table.paths.locate(path).ok()).collect();
-        let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
-        let withdrawn: Vec<Location> = files.extract_if(.., |file| unwanted.contains(file)).collect();
-        Deleter::new(self.store.clone()).discard(&withdrawn);
+    pub(crate) fn withdraw<'a>(&self, staging: &Staging, paths: impl IntoIterator<Item = &'a str>) {
+        staging.withdraw(&paths.into_iter().filter_map(|path| self.paths.locate(path).ok()).collect());
     }
 }

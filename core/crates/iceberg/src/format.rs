@@ -2,23 +2,22 @@
 
 use std::{io::Write, sync::Arc};
 
-use lakeward_format::{Annotations, Context, observe::Observed, plan};
-use lakeward_gc::Candidates;
 use lakeward_model::*;
 use lakeward_storage::Location;
+use lakeward_table::{Annotations, Candidates, Context, observe::Observed, plan::Planned};
 
-use crate::{Inspector, Planned, Table, TableHandle};
+use crate::{Inspector, Table, TableHandle};
 
-impl lakeward_format::Handle for TableHandle {
+impl lakeward_table::Handle for TableHandle {
     fn format(&self) -> Format {
         Format::Iceberg
     }
 
-    fn load(&self) -> Result<Arc<dyn lakeward_format::Table>> {
+    fn load(&self) -> Result<Arc<dyn lakeward_table::Table>> {
         Ok(Arc::new(self.load()?))
     }
 
-    fn view(&self) -> Result<Arc<dyn lakeward_format::Table>> {
+    fn view(&self) -> Result<Arc<dyn lakeward_table::Table>> {
         Ok(Arc::new(self.view()?))
     }
 
@@ -35,6 +34,10 @@ impl lakeward_format::Handle for TableHandle {
         Ok(format!("{} {stamp:?}", pointer.file))
     }
 
+    fn has_catalog_pointer(&self) -> bool {
+        self.catalog.folder().is_none() && !self.is_pinned()
+    }
+
     fn is_pinned(&self) -> bool {
         self.is_pinned()
     }
@@ -45,12 +48,12 @@ impl lakeward_format::Handle for TableHandle {
         request: &CreateRequest,
         annotations: &Annotations,
         confirmation: &Confirmation,
-    ) -> Result<plan::Planned> {
-        Ok(for_core(self.plan_create(folder, request, annotations, confirmation)?, Vec::new()))
+    ) -> Result<Planned> {
+        self.plan_create(folder, request, annotations, confirmation)
     }
 }
 
-impl lakeward_format::Table for Table {
+impl lakeward_table::Table for Table {
     fn stamp(&self, name: &str) -> TableStamp {
         self.stamp(name)
     }
@@ -100,7 +103,7 @@ impl lakeward_format::Table for Table {
         self: Arc<Self>,
         annotations: Annotations,
         at: Option<&str>,
-    ) -> Result<Box<dyn lakeward_format::Inspector>> {
+    ) -> Result<Box<dyn lakeward_table::Inspector>> {
         Ok(Box::new(Table::inspect(Arc::unwrap_or_clone(self), annotations, at)?))
     }
 
@@ -109,24 +112,12 @@ impl lakeward_format::Table for Table {
         request: &Request,
         annotations: &Annotations,
         confirmation: &Confirmation,
-    ) -> Result<plan::Planned> {
-        let planned = Table::plan(&self, request, annotations, confirmation)?;
-        let targets = planned.targets(request);
-        Ok(for_core(planned, targets))
+    ) -> Result<Planned> {
+        Table::plan(&self, request, annotations, confirmation)
     }
 }
 
-fn for_core(planned: Planned, targets: Vec<SnapshotId>) -> plan::Planned {
-    plan::Planned {
-        id: planned.id.clone(),
-        preview: planned.preview.clone(),
-        table: Arc::new(planned.table().clone()),
-        targets,
-        apply: Box::new(|provenance, monitor| planned.apply(provenance, monitor)),
-    }
-}
-
-impl lakeward_format::Inspector for Inspector {
+impl lakeward_table::Inspector for Inspector {
     fn shown_id(&self) -> Option<SnapshotId> {
         self.shown_id()
     }
@@ -199,8 +190,8 @@ impl lakeward_format::Inspector for Inspector {
         self.check(deep)
     }
 
-    fn storage(&self, others: &[(String, Location)]) -> Result<StorageReport> {
-        self.storage(others)
+    fn storage(&self) -> Result<StorageReport> {
+        self.storage()
     }
 
     fn properties(&self) -> Properties {

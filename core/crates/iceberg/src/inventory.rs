@@ -7,7 +7,7 @@ use std::{
 
 use lakeward_model::{Error, FileContent, Result, Totals};
 use lakeward_storage::Location;
-use rayon::prelude::*;
+use lakeward_table::statistics::problem_messages;
 
 use crate::{
     Table,
@@ -43,10 +43,8 @@ impl Inventory {
         let mut inventory = Self::default();
         let listed = snapshot.map(|snapshot| table.manifests(snapshot)).transpose();
         let listed = listed.map_err(|problem| inventory.problems.push(problem)).ok().flatten().unwrap_or_default();
-        let wanted = listed.par_iter().filter(|manifest| is_wanted(manifest));
-        let read: Vec<_> =
-            table.fanning_out(|| wanted.map(|manifest| Ok((manifest.clone(), table.outline(manifest)?))).collect());
-        for result in read {
+        let wanted = listed.iter().filter(|manifest| is_wanted(manifest));
+        for result in table.workers().map(wanted, |manifest| Ok((manifest.clone(), table.outline(manifest)?))) {
             match result {
                 Ok(manifest) => inventory.manifests.push(manifest),
                 Err(problem) => inventory.problems.push(problem),
@@ -82,15 +80,21 @@ impl Inventory {
             let listing = table.resolver();
             let exists =
                 |file: Location| if listing.is_listed(&file) { Ok(()) } else { table.store().stamp(&file).map(drop) };
-            table.fanning_out(|| paths.par_iter().try_for_each(|path| exists(table.paths.locate(path)?)))?;
+            table.workers().try_map(paths, |path| exists(table.paths.locate(path)?))?;
             Ok(inventory)
         });
         inventory.map_err(|cause| {
-            if lakeward_storage::is_out_of_reach(&cause.message) {
+            if cause.is_access_failure() {
                 return cause;
             }
-            Error::refused(format!("Snapshot {} is not whole. {cause} Choose another target.", snapshot.id))
+            Error::refused(format!("Snapshot {} is not whole. {cause} ", snapshot.id))
         })
+    }
+
+    /// Likewise, for a snapshot that a ref is to point at.
+    pub(crate) fn of_target(table: &Table, snapshot: &Snapshot) -> Result<Self> {
+        Self::existing(table, snapshot)
+            .map_err(|error| if error.is_access_failure() { error } else { error.then("Choose another target.") })
     }
 
     /// Whether a snapshot started from an empty table. That it names no parent does not prove it,
@@ -178,29 +182,14 @@ impl Inventory {
     }
 }
 
-pub(crate) fn problem_messages(problems: &[Error]) -> Vec<String> {
-    const SHOWN: usize = 10;
-    let more = (problems.len() > SHOWN).then(|| format!("{} more cannot be read.", problems.len() - SHOWN));
-    problems.iter().take(SHOWN).map(ToString::to_string).chain(more).collect()
-}
-
 pub(crate) fn totals<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> Totals {
     let each = files.into_iter().map(|file| of_one(file.content, file.rows, file.content_bytes()));
-    each.fold(Totals::default(), sum)
+    each.sum()
 }
 
 pub(crate) fn of_one(content: FileContent, rows: u64, bytes: u64) -> Totals {
     match content {
         FileContent::Data => Totals { data_files: 1, delete_files: 0, rows, bytes },
         _ => Totals { data_files: 0, delete_files: 1, rows: 0, bytes },
-    }
-}
-
-pub(crate) fn sum(a: Totals, b: Totals) -> Totals {
-    Totals {
-        data_files: a.data_files + b.data_files,
-        delete_files: a.delete_files + b.delete_files,
-        rows: a.rows.saturating_add(b.rows),
-        bytes: a.bytes.saturating_add(b.bytes),
     }
 }

@@ -28,10 +28,10 @@ mod table;
 mod tests;
 
 pub use catalog::{
-    Discovery, Foreign, Found, Service, SqlCatalog, catalog_in, discover, glue, hive, is_table_folder, postgres, rest,
+    Found, Key, MetastoreColumn, MetastoreEdit, Outcome, Proposal, Registry, Rest, SqlCatalog, folder_of,
+    is_table_folder, metastore_pointer,
 };
 use inspect::Inspector;
-use lakeward_format::{Annotations, Context, PastRollback};
-use ops::Planned;
-pub use ops::{Alteration, TableDefinition, Write, orphans::enclosing_table};
+use lakeward_table::{Annotations, Context, PastRollback};
+pub use ops::{Alteration, TableDefinition, Write};
 pub use table::{Table, TableHandle};

@@ -9,7 +9,6 @@ use std::{
 };
 
 use lakeward_model::{EntryStatus, Error, FileContent, Result};
-use rayon::prelude::*;
 
 use crate::{
     Table,
@@ -68,21 +67,22 @@ impl Table {
         };
         let is_huge = snapshot.and_then(|snapshot| snapshot.count("total-data-files")) > Some(MOST_CACHED_FILES);
         let table = if is_huge { self.without_cache() } else { self.clone() };
-        let (classes, empty) = (Mutex::default(), || (T::default(), Vec::new()));
-        let parts = manifests.par_iter().fold(empty, |(mut sum, mut problems), manifest| {
-            match table.listing(manifest, &classes) {
-                Ok(listing) => add(&mut sum, &listing),
-                Err(problem) => problems.push(problem),
+        let classes = Mutex::default();
+        let parts = self.workers().map_runs(&manifests, |run| {
+            let (mut sum, mut problems) = (T::default(), Vec::new());
+            for manifest in run {
+                match table.listing(manifest, &classes) {
+                    Ok(listing) => add(&mut sum, &listing),
+                    Err(problem) => problems.push(problem),
+                }
             }
             (sum, problems)
         });
-        let (sum, mut problems) = self.fanning_out(|| {
-            parts.reduce(empty, |(mut sum, mut problems), (later, more)| {
-                sum.merge(later);
-                problems.extend(more);
-                (sum, problems)
-            })
-        });
+        let (mut sum, mut problems) = (T::default(), Vec::new());
+        for (later, more) in parts {
+            sum.merge(later);
+            problems.extend(more);
+        }
         problems.extend(snapshot.and_then(|snapshot| self.ensure_list_complete(snapshot).err()));
         (sum, problems)
     }

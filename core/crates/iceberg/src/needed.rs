@@ -11,10 +11,9 @@ use std::{
     },
 };
 
-use lakeward_gc::{Candidates, Content};
-use lakeward_model::Result;
-use lakeward_storage::{Location, Resolver, is_not_allowed, may_pass};
-use rayon::prelude::*;
+use lakeward_model::{Cause, Format, Result};
+use lakeward_storage::{Location, Resolver};
+use lakeward_table::{Candidates, Content};
 
 use crate::{
     Table,
@@ -48,7 +47,7 @@ impl Table {
                 shares_folder: table.own_folders().iter().any(|folder| candidates.any_within(folder)),
                 skipped_a_part: AtomicBool::new(false),
             };
-            needed.extend(table.fanning_out(|| search.run())?);
+            needed.extend(search.run()?);
             if !search.skipped_a_part.into_inner() {
                 break;
             }
@@ -69,12 +68,12 @@ impl Search<'_> {
         for path in lists.chain(self.table.metadata_files()) {
             needed.extend(self.matching(&path)?);
         }
-        if self.candidates.content == Content::ManifestLists {
+        if self.candidates.content == Content::Metadata(Format::Iceberg) {
             return Ok(needed);
         }
         if self.shares_folder || self.holds_candidate(&*self.all_folders()?) {
-            let in_manifests: Vec<_> =
-                self.manifests()?.par_iter().map(|manifest| self.in_manifest(manifest)).collect::<Result<_>>()?;
+            let in_manifests =
+                self.table.workers().try_map(self.manifests()?, |manifest| self.in_manifest(&manifest))?;
             needed.extend(in_manifests.concat());
         }
         Ok(needed)
@@ -95,8 +94,7 @@ impl Search<'_> {
         self.table.derive(&self.table.pointer.file, &variant, || {
             let mut all = Folders::default();
             let manifests = self.manifests()?;
-            let parts: Vec<_> =
-                manifests.par_iter().map(|manifest| self.folders_of(manifest)).collect::<Result<_>>()?;
+            let parts = self.table.workers().try_map(&manifests, |manifest| self.folders_of(manifest))?;
             for (manifest, folders) in manifests.iter().zip(parts) {
                 self.add_folders(&mut all, &manifest.path)?;
                 all.0.extend(folders.0.iter().cloned());
@@ -124,8 +122,7 @@ impl Search<'_> {
     fn manifests(&self) -> Result<Vec<ManifestFile>> {
         let mut distinct = HashMap::new();
         for snapshots in self.table.metadata.snapshots.chunks(256) {
-            let lists: Vec<_> = snapshots.par_iter().map(|snapshot| self.table.manifests(snapshot)).collect();
-            for list in lists {
+            for list in self.table.workers().map(snapshots, |snapshot| self.table.manifests(snapshot)) {
                 for manifest in self.unless_lost(list)?.iter() {
                     if !distinct.contains_key(&manifest.path) {
                         distinct.insert(manifest.path.clone(), manifest.clone());
@@ -145,7 +142,7 @@ impl Search<'_> {
     /// the clean-up of all others.
     fn unless_lost<T: Default>(&self, read: Result<T>) -> Result<T> {
         match read {
-            Err(cause) if !self.shares_folder && !may_pass(&cause) && !is_not_allowed(&cause) => {
+            Err(cause) if !self.shares_folder && !cause.is_transient() && cause.cause != Some(Cause::NotAllowed) => {
                 self.skipped_a_part.store(true, Ordering::SeqCst);
                 Ok(T::default())
             }

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use lakeward_model::{RefKind, Result, SnapshotId};
 use lakeward_storage::Location;
-use rayon::prelude::*;
 
 use crate::{
     Table,
@@ -24,7 +23,7 @@ impl References {
     /// Fails if any manifest list or manifest cannot be read in full.
     pub(crate) fn of(table: &Table) -> Result<Self> {
         let snapshots: Vec<_> = table.metadata.snapshots.iter().collect();
-        snapshots.par_iter().try_for_each(|snapshot| table.ensure_list_complete(snapshot))?;
+        table.workers().try_map(&snapshots, |snapshot| table.ensure_list_complete(snapshot))?;
         let resolver = table.resolver();
         let gather = |paths: &mut dyn Iterator<Item = &str>| -> Result<Self> {
             let mut found = Self::default();
@@ -37,7 +36,7 @@ impl References {
             }
             Ok(found)
         };
-        let in_manifests = distinct_manifests(table, &snapshots)?.into_par_iter().map(|(path, manifest)| {
+        let in_manifest = |(path, manifest): (String, ManifestFile)| {
             let entries = table.entries(&manifest, Depth::Outline)?;
             gather(
                 &mut entries
@@ -46,8 +45,8 @@ impl References {
                     .map(|entry| entry.file.path.as_str())
                     .chain([path.as_str()]),
             )
-        });
-        let all = in_manifests.try_reduce(Self::default, |a, b| Ok(a.and(b)))?;
+        };
+        let mut all = table.workers().try_sum(distinct_manifests(table, &snapshots)?, in_manifest, Self::add)?;
         let lists = gather(&mut snapshots.iter().filter_map(|snapshot| snapshot.manifest_list.as_deref()))?;
         // What may not be opened cannot be deleted either. A local file may be a link to one that can.
         let is_beyond_reach = |file: &Location| file.is_remote() && table.store().ensure_allowed(file).is_err();
@@ -59,13 +58,14 @@ impl References {
             .filter(|path| !table.paths.locate(path).is_ok_and(|file| is_beyond_reach(&file)))
             .collect::<Vec<_>>();
         let optional = Self { missing: BTreeSet::new(), ..gather(&mut optional.iter().map(String::as_str))? };
-        Ok(all.and(lists).and(optional))
+        all.add(lists);
+        all.add(optional);
+        Ok(all)
     }
 
-    fn and(mut self, other: Self) -> Self {
+    fn add(&mut self, other: Self) {
         self.present.extend(other.present);
         self.missing.extend(other.missing);
-        self
     }
 }
 
@@ -87,21 +87,15 @@ pub(crate) fn distinct_manifests(table: &Table, snapshots: &[&Snapshot]) -> Resu
 
 /// Each with how often the snapshots list it.
 pub(crate) fn counted_manifests(table: &Table, snapshots: &[&Snapshot]) -> Result<Counted> {
-    let gather = |mut all: Counted, snapshot: &&Snapshot| {
-        for manifest in table.manifests(snapshot)?.iter() {
+    let add = |all: &mut Counted, list: std::sync::Arc<Vec<ManifestFile>>| {
+        for manifest in list.iter() {
             match all.get_mut(&manifest.path) {
                 Some((_, count)) => *count += 1,
                 None => _ = all.insert(manifest.path.clone(), (manifest.clone(), 1)),
             }
         }
-        Ok(all)
     };
-    snapshots.par_iter().try_fold(Counted::new, gather).try_reduce(Counted::new, |mut all, more| {
-        for (path, (manifest, count)) in more {
-            all.entry(path).or_insert((manifest, 0)).1 += count;
-        }
-        Ok(all)
-    })
+    table.workers().try_sum(snapshots, |snapshot| table.manifests(snapshot), add)
 }
 
 type Counted = HashMap<String, (ManifestFile, usize)>;
@@ -111,11 +105,10 @@ impl Table {
     pub(crate) fn holders(&self, path: &str) -> Result<(Vec<SnapshotId>, Vec<String>)> {
         let mut snapshots: Vec<_> = self.metadata.snapshots.iter().collect();
         snapshots.sort_by_key(|snapshot| std::cmp::Reverse((snapshot.sequence_number, snapshot.timestamp_ms)));
-        let has_it =
-            self.fanning_out(|| distinct_manifests(self, &snapshots))?.into_par_iter().map(|(name, manifest)| {
-                Ok((name, self.outline(&manifest)?.iter().any(|entry| entry.is_live() && entry.file.path == path)))
-            });
-        let has_it: HashMap<String, bool> = has_it.collect::<Result<_>>()?;
+        let has_it = self.workers().try_map(distinct_manifests(self, &snapshots)?, |(name, manifest)| {
+            Ok((name, self.outline(&manifest)?.iter().any(|entry| entry.is_live() && entry.file.path == path)))
+        });
+        let has_it: HashMap<String, bool> = has_it?.into_iter().collect();
         let mut holders = Vec::new();
         for snapshot in snapshots {
             holders.extend(

@@ -143,3 +143,9 @@ impl ActionKind {
         }
     }
 }
+
+impl ActionKind {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter()
+    }
+}

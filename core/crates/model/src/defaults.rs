@@ -3,7 +3,9 @@
 
 use crate::{
     ActionKind, Format,
-    text::{self, DAY_MS},
+    text::{
+        DAY_MS, {self},
+    },
 };
 
 /// The size rules of Spark's bin packing, which a format's own constants override.

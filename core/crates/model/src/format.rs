@@ -14,6 +14,9 @@ pub enum Format {
 }
 
 impl Format {
+    /// A folder with several is opened in the first: Iceberg metadata beside another log is usually derived from it.
+    pub const ALL: [Self; 3] = [Self::Delta, Self::Hudi, Self::Iceberg];
+
     pub fn title(self) -> &'static str {
         match self {
             Self::Iceberg => "Iceberg",
@@ -28,6 +31,24 @@ impl Format {
             Self::Iceberg => "snapshot",
             Self::Delta => "version",
             Self::Hudi => "instant",
+        }
+    }
+
+    /// What marks rows of a data file as deleted.
+    pub fn delete_file(self) -> &'static str {
+        match self {
+            Self::Iceberg => "delete file",
+            Self::Delta => "deletion vector",
+            Self::Hudi => "log file",
+        }
+    }
+
+    /// What deletes the files that have left a table.
+    pub fn clean_up(self) -> &'static str {
+        match self {
+            Self::Iceberg => "an expiry",
+            Self::Delta => "a vacuum",
+            Self::Hudi => "a clean",
         }
     }
 
@@ -66,5 +87,11 @@ impl Format {
             _ => "",
         };
         Err(Error::refused(format!("Lakeward has no `{}` for {} tables.{instead}", action.name(), self.title())))
+    }
+}
+
+impl Format {
+    pub fn ensure_accepts(self, request: &crate::Request, _: &crate::Confirmation) -> Result<()> {
+        self.ensure_has(request.kind())
     }
 }

@@ -459,3 +459,22 @@ pub struct Comparison {
     pub files: FileChanges,
     pub problems: Vec<String>,
 }
+
+impl std::ops::Add for Totals {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            data_files: self.data_files + other.data_files,
+            delete_files: self.delete_files + other.delete_files,
+            rows: self.rows.saturating_add(other.rows),
+            bytes: self.bytes.saturating_add(other.bytes),
+        }
+    }
+}
+
+impl std::iter::Sum for Totals {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), std::ops::Add::add)
+    }
+}

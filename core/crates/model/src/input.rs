@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Result,
-    text::{self, DAY_MS, HOUR_MS},
+    text::{
+        DAY_MS, HOUR_MS, {self},
+    },
 };
 
 /// A point in the past, given as an age or as a time. Its text form reads back exactly.

@@ -3,9 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, SnapshotId, input::Cutoff};
-
-use crate::ActionKind;
+use crate::{ActionKind, JobId, SnapshotId, input::Cutoff};
 
 /// A reference is a snapshot id, a branch, a tag or a time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -303,4 +301,10 @@ pub struct Confirmation {
     /// Why it cannot wait for the approval that it needs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub emergency: Option<String>,
+}
+
+impl Request {
+    pub fn revert(snapshot: impl ToString) -> Self {
+        Self::Revert { snapshot: snapshot.to_string(), branch: None }
+    }
 }

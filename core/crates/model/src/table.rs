@@ -133,6 +133,9 @@ pub struct TableSummary {
     /// The other formats that keep a table in the same folder.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_formats: Vec<Format>,
+    /// Set if one of the problems is a file that could not be got at, so that the figures are too low for now.
+    #[serde(skip)]
+    pub access_failure: Option<crate::Error>,
     /// Bytes in live data and delete files.
     pub bytes: u64,
     /// Bytes that no branch's head and no tag needs: the most that any expiry could free.

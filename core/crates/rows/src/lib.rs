@@ -50,3 +50,9 @@ pub use z_order::ZOrder;
 pub fn arrow_error(cause: arrow_schema::ArrowError) -> lakeward_model::Error {
     lakeward_model::Error::failed(format!("Cannot process the rows: {cause}."))
 }
+
+/// Runs work that waits for nothing in the one CPU pool, which also sorts rows and encodes columns.
+pub fn on_all_cores<I: Send, T: Send>(items: Vec<I>, work: impl Fn(I) -> T + Send + Sync) -> Vec<T> {
+    use rayon::prelude::*;
+    items.into_par_iter().map(work).collect()
+}

@@ -1,6 +1,7 @@
 //! Decodes a Parquet footer as Java's reader does, which skips a Thrift field that has another type than
 //! the format gives it. Some writers used ids for fields of their own before the format assigned them.
 
+use Shape::{Any, Binary, Boolean, Integer, List, Offset, Struct};
 use parquet::{
     errors::ParquetError,
     file::{
@@ -9,8 +10,6 @@ use parquet::{
         reader::ChunkReader,
     },
 };
-
-use Shape::{Any, Binary, Boolean, Integer, List, Offset, Struct};
 
 /// The type codes of Thrift's compact protocol.
 mod code {

@@ -1,7 +1,9 @@
 //! Reads a Parquet file from a store: its footer, and its rows as a stream of Arrow batches.
 
 use std::{
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
@@ -11,7 +13,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use bytes::{Buf, Bytes};
 use lakeward_model::{Error, ParquetColumn, ParquetFooter, Result};
-use lakeward_storage::{Location, Store};
+use lakeward_storage::{Location, ReadFailure, Store};
 use parquet::{
     arrow::{
         ProjectionMask,
@@ -52,10 +54,17 @@ impl ParquetReader {
             Some(bytes) => bytes.len() as u64,
             None => store.stamp(file)?.size,
         };
-        let source = Source { store: store.clone(), file: file.clone(), size, whole, ahead: Arc::default() };
+        let source = Source {
+            store: store.clone(),
+            file: file.clone(),
+            size,
+            whole,
+            ahead: Arc::default(),
+            failure: ReadFailure::default(),
+        };
         // An embedded Arrow schema describes the writer's memory, not the table's types.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let metadata = guarded(file, || {
+        let metadata = guarded(file, &source.failure, || {
             int96_as_microseconds(ArrowReaderMetadata::try_new(Arc::new(parquet_footer::read(&source)?), options)?)
         })?;
         Ok(Self { source, metadata, calendar: None })
@@ -118,7 +127,9 @@ impl ParquetReader {
             .filter(|(at, _)| self.calendar.is_some() && mask.leaf_included(*at))
             .map(|(_, leaf)| leaf.physical_type() == PhysicalType::INT96)
             .collect();
-        let source = Source { ahead: Arc::new(ReadAhead::new(chunks)), ..self.source.clone() };
+        let failure = ReadFailure::default();
+        let source =
+            Source { ahead: Arc::new(ReadAhead::new(chunks)), failure: failure.clone(), ..self.source.clone() };
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(source, self.metadata.clone())
             .with_projection(mask)
             .with_row_groups(indexes)
@@ -128,8 +139,8 @@ impl ParquetReader {
                 builder.with_offset((rows.start - covered.start) as usize).with_limit((rows.end - rows.start) as usize);
         }
         let (file, calendar) = (self.source.file.clone(), self.calendar);
-        let mut reader = guarded(&file, || builder.build())?;
-        let mut next = move || match (guarded(&file, || reader.next().transpose())?, calendar) {
+        let mut reader = guarded(&file, &failure, || builder.build())?;
+        let mut next = move || match (guarded(&file, &failure, || reader.next().transpose())?, calendar) {
             (Some(batch), Some(old)) => old.rebase(&batch, &is_int96).map(Some).map_err(|why| unrebased(&file, why)),
             (batch, _) => Ok(batch),
         };
@@ -185,12 +196,16 @@ fn decoded_bytes(group: &RowGroupMetaData) -> i64 {
 }
 
 /// The decoder panics on some damaged pages; that is a bad file like any other.
-fn guarded<T, E: std::fmt::Display>(file: &Location, read: impl FnOnce() -> Result<T, E>) -> Result<T> {
+fn guarded<T, E: std::fmt::Display>(
+    file: &Location,
+    failure: &ReadFailure,
+    read: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(read)) {
         Ok(result) => {
-            result.map_err(|cause| Error::unreadable(file, format!("it is damaged or not Parquet ({cause})")))
+            result.map_err(|cause| failure.or_damaged(file, format!("it is damaged or not Parquet ({cause})")))
         }
-        Err(_) => Err(Error::unreadable(file, "its Parquet encoding is damaged")),
+        Err(_) => Err(failure.or_damaged(file, "its Parquet encoding is damaged")),
     }
 }
 
@@ -225,6 +240,7 @@ struct Source {
     size: u64,
     whole: Option<Bytes>,
     ahead: Arc<ReadAhead>,
+    failure: ReadFailure,
 }
 
 impl Length for Source {
@@ -249,6 +265,7 @@ impl ChunkReader for Source {
             None => self
                 .ahead
                 .get(start..end, |range| self.store.get_range(&self.file, range))
+                .inspect_err(|error| self.failure.note(error))
                 .map_err(|error| ParquetError::External(error.into())),
         }
     }

@@ -4,7 +4,9 @@ use std::{
     cmp::Reverse,
     collections::BinaryHeap,
     fs::File,
-    io::{self, BufReader, Read, Seek, Write},
+    io::{
+        BufReader, Read, Seek, Write, {self},
+    },
 };
 
 use lakeward_model::{Error, Result};

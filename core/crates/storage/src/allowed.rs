@@ -1,18 +1,12 @@
 //! Keeps a store to the places that the operator allows, whatever a table's metadata names.
 
-use lakeward_model::{Error, Result};
+use lakeward_model::{Cause, Error, Result};
 
-use crate::{Location, Properties, Resolver, Store, store::out_of_reach};
+use crate::{Location, Properties, Resolver, Store, errors::inaccessible};
 
 const PROPERTY: &str = "lakeward.allowed-locations";
 const ANYWHERE: &str = "*";
 const OWN_FOLDER: &str = "table";
-const OUTSIDE: &str = "It lies outside the allowed locations.";
-
-/// Whether a file was not even looked for. A check that tolerates damage must not take that for damage.
-pub fn is_not_allowed(error: &Error) -> bool {
-    error.message.contains(OUTSIDE)
-}
 
 impl Properties {
     /// The same, with each table kept to its own folder unless they allow other places.
@@ -32,9 +26,17 @@ impl Store {
         Ok(store)
     }
 
+    /// The same, for places that no table's metadata has named, such as the folders above a table's.
+    #[must_use]
+    pub fn beyond_table(&self) -> Self {
+        let mut store = self.clone();
+        store.table_folder = None;
+        store
+    }
+
     /// Links are followed first.
     pub fn ensure_allowed(&self, place: &Location) -> Result<()> {
-        self.judge(place).map_err(|error| out_of_reach(place, error))
+        self.judge(place).map_err(|error| inaccessible(place, error))
     }
 
     fn judge(&self, place: &Location) -> Result<()> {
@@ -60,8 +62,8 @@ impl Store {
         let allowed = self.allowed().collect::<Vec<_>>().join(",");
         let folder = real.parent().unwrap_or(real);
         Err(Error::refused(format!(
-            "{OUTSIDE} If the table may use that place, set {PROPERTY}={allowed},{folder} for its source."
-        )))
+            "It lies outside the allowed locations. If the table may use that place, set {PROPERTY}={allowed},{folder} for its source."
+)).caused_by(Cause::NotAllowed))
     }
 
     fn allowed(&self) -> impl Iterator<Item = &str> {

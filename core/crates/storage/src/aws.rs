@@ -14,8 +14,8 @@ use object_store::{
 
 use crate::{
     Clock, Properties, SystemClock, block_on,
+    errors::root_cause,
     http::{Request, element, parse_url},
-    store::root_cause,
 };
 
 pub(crate) const INSTANCE_SETTING: &str = "lakeward.instance-credentials";
@@ -200,7 +200,7 @@ impl Credentials {
     }
 
     fn web_identity(&self, role: &str, file: &str) -> Result<Fresh> {
-        let token = std::fs::read_to_string(file).map_err(|cause| Error::unreadable(file, cause.kind()))?;
+        let token = std::fs::read_to_string(file).map_err(|cause| Error::damaged(file, cause.kind()))?;
         self.ask_sts(None, role, &[("Action", "AssumeRoleWithWebIdentity"), ("WebIdentityToken", token.trim())])
     }
 

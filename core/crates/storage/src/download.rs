@@ -1,11 +1,13 @@
 //! Reads a file from start to end, a part at a time.
 
-use std::io::{self, BufRead, Read};
+use std::io::{
+    BufRead, Read, {self},
+};
 
 use bytes::{Buf, Bytes};
 use lakeward_model::Result;
 
-use crate::{Location, Store};
+use crate::{Location, ReadFailure, Store};
 
 const PART_BYTES: u64 = 4 << 20;
 
@@ -15,6 +17,7 @@ pub struct Download {
     next: u64,
     size: u64,
     part: Bytes,
+    pub failure: ReadFailure,
 }
 
 impl Store {
@@ -25,6 +28,7 @@ impl Store {
             next: 0,
             size: self.stamp(file)?.size,
             part: Bytes::new(),
+            failure: ReadFailure::default(),
         })
     }
 }
@@ -33,7 +37,11 @@ impl BufRead for Download {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.part.is_empty() && self.next < self.size {
             let end = self.size.min(self.next + PART_BYTES);
-            self.part = self.store.get_range(&self.file, self.next..end).map_err(io::Error::other)?;
+            self.part = self
+                .store
+                .get_range(&self.file, self.next..end)
+                .inspect_err(|error| self.failure.note(error))
+                .map_err(io::Error::other)?;
             self.next = end;
         }
         Ok(&self.part)

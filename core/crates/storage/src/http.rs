@@ -10,7 +10,7 @@ use bytes::Bytes;
 use lakeward_model::{Error, Result};
 pub use reqwest::{Method, Url};
 
-use crate::{block_on, store::root_cause};
+use crate::{block_on, errors::root_cause};
 
 const RESENDS: u32 = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);

@@ -1,4 +1,4 @@
-//! The outside world as table formats see it: locations, files, deletion, time and progress.
+//! The outside world as table formats see it: locations, files, time and progress.
 //!
 //! Every call blocks. Callers run on their own threads, never on an async runtime.
 
@@ -7,31 +7,32 @@ pub mod aws;
 mod clock;
 mod cloud;
 mod copy;
-mod deleter;
+mod delete;
 mod download;
+mod errors;
 pub mod http;
 mod listing;
 mod location;
 mod monitor;
-mod passing;
+
 mod properties;
 mod resolve;
 mod runtime;
 mod store;
 mod upload;
+mod workers;
 
-pub use allowed::is_not_allowed;
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use cloud::{Vended, Vendor};
 pub use copy::Checksum;
-pub use deleter::Deleter;
 pub use download::Download;
+pub use errors::{ReadFailure, io_error};
 pub use listing::StoredEntry;
 pub use location::Location;
 pub use monitor::{Monitor, Unmonitored};
-pub use passing::{as_far_as_shown, is_out_of_reach, may_pass, unless_damaged};
 pub use properties::Properties;
 pub use resolve::Resolver;
 pub use runtime::block_on;
 pub use store::{Child, Creation, Stamp, Store, can_open};
 pub use upload::Upload;
+pub use workers::{Workers, lock};

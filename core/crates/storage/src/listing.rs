@@ -3,10 +3,10 @@
 use std::{path::Path, time::UNIX_EPOCH};
 
 use futures::{StreamExt, TryStreamExt};
-use lakeward_model::{Error, Result};
+use lakeward_model::{Error, Result, Tolerant};
 use object_store::ObjectMeta;
 
-use crate::{Child, Location, Store, as_far_as_shown, passing::UNLISTABLE, store::cause_of};
+use crate::{Child, Location, Store, errors::store_error, io_error};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredEntry {
@@ -26,14 +26,16 @@ impl Store {
         if folder.is_remote() {
             let listed =
                 self.ask(folder, async |objects, prefix| objects.list(Some(prefix)).try_collect::<Vec<_>>().await)?;
-            let listed =
-                listed.map_err(|cause| unlistable(folder, &cause))?.into_iter().map(|meta| remote_entry(folder, &meta));
+            let listed = listed
+                .map_err(|cause| store_error("list", folder, &cause))?
+                .into_iter()
+                .map(|meta| remote_entry(folder, &meta));
             (pending, entries) = (Vec::new(), listed.filter(|entry| entry.location.is_within(folder)).collect());
         }
         while let Some(folder) = pending.pop() {
             for child in self.children(&folder)? {
                 if child.name.contains(char::REPLACEMENT_CHARACTER) {
-                    return Err(Error::unreadable(&folder, format!("the name {} is not UTF-8", child.name)));
+                    return Err(Error::damaged(&folder, format!("the name {} is not UTF-8", child.name)));
                 }
                 let location = folder.join(&child.name);
                 if child.is_folder && !self.is_link(&location)? {
@@ -53,7 +55,7 @@ impl Store {
             return is_local_folder(folder.as_path());
         }
         let first = self.ask(folder, async |objects, prefix| objects.list(Some(prefix)).next().await.transpose())?;
-        first.map(|first| first.is_some()).map_err(|cause| unlistable(folder, &cause))
+        first.map(|first| first.is_some()).map_err(|cause| store_error("list", folder, &cause))
     }
 
     pub fn is_link(&self, location: &Location) -> Result<bool> {
@@ -62,13 +64,13 @@ impl Store {
         }
         match location.as_path().symlink_metadata() {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(false),
-            facts => facts.map(|facts| facts.is_symlink()).map_err(|cause| Error::unreadable(location, cause)),
+            facts => facts.map(|facts| facts.is_symlink()).map_err(|cause| io_error(location, &cause)),
         }
     }
 
     pub(crate) fn remote_children(&self, folder: &Location) -> Result<Vec<Child>> {
         let listed = self.ask(folder, async |objects, prefix| objects.list_with_delimiter(Some(prefix)).await)?;
-        let listed = listed.map_err(|cause| unlistable(folder, &cause))?;
+        let listed = listed.map_err(|cause| store_error("list", folder, &cause))?;
         let all = listed
             .common_prefixes
             .into_iter()
@@ -95,16 +97,18 @@ impl Store {
                 Ok(Some(StoredEntry { location, bytes: facts.len(), modified_ms, is_regular: facts.is_file() }))
             }
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
-            Err(cause) => Err(Error::unreadable(location, cause)),
+            Err(cause) => Err(io_error(location, &cause)),
         }
     }
 }
 
 /// `Path::is_dir` would say no when the disk fails.
 pub(crate) fn is_local_folder(path: &Path) -> Result<bool> {
-    as_far_as_shown(
-        path.metadata().map(|facts| facts.is_dir()).map_err(|cause| Error::unreadable(path.display(), cause)),
-    )
+    path.metadata()
+        .map(|facts| facts.is_dir())
+        .map_err(|cause| io_error(path.display(), &cause))
+        .none_if_permanent()
+        .map(Option::unwrap_or_default)
 }
 
 fn remote_entry(beside: &Location, meta: &ObjectMeta) -> StoredEntry {
@@ -115,8 +119,4 @@ fn remote_entry(beside: &Location, meta: &ObjectMeta) -> StoredEntry {
         modified_ms: Some(meta.last_modified.timestamp_millis()).filter(|ms| *ms > 0),
         is_regular: meta.size > 0,
     }
-}
-
-fn unlistable(folder: &Location, cause: &object_store::Error) -> Error {
-    Error::failed(format!("{UNLISTABLE} {folder}: {}.", cause_of(folder, cause)))
 }

@@ -81,13 +81,13 @@ impl Location {
     pub fn existing(path: &Path) -> Result<Self> {
         let real = path.canonicalize().map_err(|cause| match cause.kind() {
             std::io::ErrorKind::NotFound => Error::not_found(format!("{} does not exist.", path.display())),
-            _ => Error::unreadable(path.display(), cause),
+            _ => crate::io_error(path.display(), &cause),
         })?;
         Self::from_real(&real)
     }
 
     pub(crate) fn from_real(path: &Path) -> Result<Self> {
-        let text = path.to_str().ok_or_else(|| Error::unreadable(path.display(), "its name is not UTF-8"))?;
+        let text = path.to_str().ok_or_else(|| Error::damaged(path.display(), "its name is not UTF-8"))?;
         Ok(Self(String::new()).join(text))
     }
 

@@ -7,9 +7,9 @@ use std::{
     sync::{Arc, OnceLock, PoisonError, RwLock},
 };
 
-use lakeward_model::{Error, Result};
+use lakeward_model::{Result, Tolerant};
 
-use crate::{Location, Store, as_far_as_shown};
+use crate::{Location, Store, io_error};
 
 /// More links in a row than any kernel follows.
 const LONGEST_LINK_CHAIN: usize = 64;
@@ -80,7 +80,7 @@ impl Resolver {
         let real = match folder.as_path().canonicalize() {
             Ok(real) => Location::from_real(&real)?,
             Err(cause) if cause.kind() == ErrorKind::NotFound => self.entry(folder)?,
-            Err(cause) => return Err(Error::unreadable(folder, cause)),
+            Err(cause) => return Err(io_error(folder, &cause)),
         };
         self.folders.write().unwrap_or_else(PoisonError::into_inner).insert(folder.clone(), real.clone());
         Ok(real)
@@ -88,7 +88,7 @@ impl Resolver {
 
     /// The folder as it is written, if a later look could not resolve it either.
     pub fn folder_or_as_written(&self, folder: Location) -> Result<Location> {
-        Ok(as_far_as_shown(self.folder(&folder).map(Some))?.unwrap_or(folder))
+        Ok(self.folder(&folder).none_if_permanent()?.unwrap_or(folder))
     }
 
     /// The folder entry that deleting `file` would remove.
@@ -112,9 +112,9 @@ impl Resolver {
         if file.is_remote() {
             return Ok(vec![file.clone()]);
         }
-        match as_far_as_shown(self.local_entries(file))? {
+        match self.local_entries(file).none_if_permanent()?.unwrap_or_default() {
             Some(entries) => Ok(entries),
-            None => Ok(vec![as_far_as_shown(self.entry(file).map(Some))?.unwrap_or_else(|| file.clone())]),
+            None => Ok(vec![self.entry(file).none_if_permanent()?.unwrap_or_else(|| file.clone())]),
         }
     }
 
@@ -132,7 +132,7 @@ impl Resolver {
                 Ok(target) => entry = self.entry(&Location::parse(&target.to_string_lossy())?)?,
                 Err(cause) if cause.kind() == ErrorKind::InvalidInput => break,
                 Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
-                Err(cause) => return Err(Error::unreadable(file, cause)),
+                Err(cause) => return Err(io_error(file, &cause)),
             }
         }
         Ok(Some(entries))

@@ -7,10 +7,13 @@ use lakeward_model::{Error, ErrorKind, Result};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, local::LocalFileSystem, path::Path};
 
 use crate::{
-    Location, Properties, Resolver, Upload, Vendor, block_on,
-    cloud::{self, Cloud},
+    Location, Properties, Resolver, Upload, Vendor, Workers, block_on,
+    cloud::{
+        Cloud, {self},
+    },
+    errors::{inaccessible, read_error, root_cause, store_error},
+    io_error,
     listing::is_local_folder,
-    passing::OUT_OF_REACH,
 };
 
 #[derive(Clone)]
@@ -67,29 +70,33 @@ impl Store {
         &self.cloud.properties
     }
 
-    /// Parallel iterators within `work` get enough threads to hide a remote store's latency.
-    /// It is for small files: memory grows with the threads.
-    pub fn fanning_out<T: Send>(&self, is_remote: bool, work: impl FnOnce() -> T + Send) -> T {
-        match is_remote.then(|| self.cloud.waiters()).flatten() {
-            Some(waiters) => waiters.install(work),
-            None => work(),
-        }
+    /// For reading or writing many files at or near a place: many at once in a bucket, one for each core on a disk.
+    pub fn workers(&self, place: &Location) -> Workers {
+        if place.is_remote() { self.network_workers() } else { Workers::for_disk() }
     }
 
-    /// Starts `work` on those same threads, without waiting for it.
-    pub fn in_background(&self, work: impl FnOnce() + Send + 'static) {
-        // The pool would end the process on a panic.
-        let work = || drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)));
-        match self.cloud.waiters() {
-            Some(waiters) => waiters.spawn(work),
-            None => work(),
+    /// For many requests to this store's source.
+    pub fn network_workers(&self) -> Workers {
+        self.cloud.limiter.workers.clone()
+    }
+
+    /// Runs one request, once the source has room for it.
+    pub(crate) fn send<F: Future>(&self, file: &Location, request: F) -> F::Output {
+        if file.is_remote() {
+            return block_on(self.cloud.limiter.admit(request));
+        }
+        // Outside a runtime the local store does its work on the calling thread, which spares two switches.
+        // Within a server's, it would wait for a thread of the pool that its caller has taken one from.
+        match tokio::runtime::Handle::try_current() {
+            Ok(_) => block_on(request),
+            Err(_) => futures::executor::block_on(request),
         }
     }
 
     pub(crate) fn client(&self, file: &Location) -> Result<Arc<dyn ObjectStore>> {
         self.ensure_allowed(file)?;
         if file.is_remote() {
-            return self.cloud.client(file, false).map_err(|error| out_of_reach(file, error));
+            return self.cloud.client(file, false).map_err(|error| inaccessible(file, error));
         }
         Ok(self.local.clone())
     }
@@ -101,16 +108,15 @@ impl Store {
         request: impl AsyncFn(&dyn ObjectStore, &Path) -> object_store::Result<T>,
     ) -> Result<object_store::Result<T>> {
         let (key, client) = (key(file)?, self.client(file)?);
-        // Outside a runtime the local store does its work on the calling thread, which spares two hand-overs.
-        // Within a server's, it would wait for a thread of the pool that its caller has taken one from.
-        let is_inline = !file.is_remote() && tokio::runtime::Handle::try_current().is_err();
-        let wait = if is_inline { futures::executor::block_on } else { block_on };
-        let answer = wait(request(&*client, &key));
-        let renewed = answer
-            .as_ref()
-            .is_err_and(|error| file.is_remote() && cloud::is_about_credentials(error))
-            .then(|| self.cloud.client(file, true));
-        Ok(renewed.and_then(Result::ok).map_or(answer, |client| block_on(request(&*client, &key))))
+        let answer = self.send(file, request(&*client, &key));
+        if let Err(error) = &answer
+            && file.is_remote()
+            && cloud::is_about_credentials(error)
+            && let Ok(renewed) = self.cloud.client(file, true)
+        {
+            return Ok(self.send(file, request(&*renewed, &key)));
+        }
+        Ok(answer)
     }
 
     /// The same store, able to write below these real folders and nowhere else.
@@ -148,7 +154,7 @@ impl Store {
 
     /// Like [`Self::head`], for a file that has to exist.
     pub fn stamp(&self, file: &Location) -> Result<Stamp> {
-        self.head(file)?.ok_or_else(|| Error::unreadable(file, MISSING))
+        self.head(file)?.ok_or_else(|| Error::missing(file))
     }
 
     /// A folder's entries by name; none if it is absent. Unlike an object listing, this does not
@@ -157,7 +163,7 @@ impl Store {
         if folder.is_remote() {
             return self.remote_children(folder);
         }
-        let unreadable = |cause| Error::unreadable(folder, cause);
+        let unreadable = |cause| io_error(folder, &cause);
         let entries = match std::fs::read_dir(folder.as_path()) {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
             listing => listing.map_err(unreadable)?,
@@ -186,11 +192,13 @@ impl Store {
         })? {
             Ok(_) => Ok(Creation::Created),
             Err(object_store::Error::AlreadyExists { .. }) => Ok(Creation::AlreadyExists),
-            Err(cause) if file.is_remote() && cloud::is_about_credentials(&cause) => Err(write_error(file, &cause)),
-            Err(cause) if !file.is_remote() && root_cause(&cause).is::<std::io::Error>() => {
-                Err(write_error(file, &cause))
+            Err(cause) if file.is_remote() && cloud::is_about_credentials(&cause) => {
+                Err(store_error("write", file, &cause))
             }
-            Err(cause) => Err(Error { kind: ErrorKind::Unknown, ..write_error(file, &cause) }),
+            Err(cause) if !file.is_remote() && root_cause(&cause).is::<std::io::Error>() => {
+                Err(store_error("write", file, &cause))
+            }
+            Err(cause) => Err(Error { kind: ErrorKind::Unknown, ..store_error("write", file, &cause) }),
         }
     }
 
@@ -200,7 +208,7 @@ impl Store {
         if file.is_remote() {
             return self.overwrite(file, content);
         }
-        match self.create_if_absent(file, content).map_err(|error| Error::failed(error.message))? {
+        match self.create_if_absent(file, content).map_err(|error| error.with_kind(ErrorKind::Failed))? {
             Creation::Created => Ok(()),
             Creation::AlreadyExists => Err(Error::failed(format!("Cannot write {file}: it exists already."))),
         }
@@ -210,7 +218,7 @@ impl Store {
     pub fn overwrite(&self, file: &Location, content: Bytes) -> Result<()> {
         self.ensure_writable(file)?;
         let put = self.ask(file, async |objects, key| objects.put(key, content.clone().into()).await)?;
-        put.map(drop).map_err(|cause| write_error(file, &cause))
+        put.map(drop).map_err(|cause| store_error("write", file, &cause))
     }
 
     /// Starts a file of unknown length, under a name that nobody else can have chosen.
@@ -239,12 +247,6 @@ impl Store {
     }
 }
 
-const MISSING: &str = "the file does not exist";
-
-pub(crate) fn out_of_reach(file: &Location, error: Error) -> Error {
-    Error { message: format!("{OUT_OF_REACH} {file}. {error}"), ..error }
-}
-
 /// Whether a store can read a file of this name, and write one.
 pub fn can_open(file: &Location) -> bool {
     key(file).is_ok() && !is_unfinished_upload(file)
@@ -262,32 +264,7 @@ pub(crate) fn is_unfinished_upload(file: &Location) -> bool {
 /// `Path::parse` keeps the key as it is; `Path::from` would encode it again.
 pub(crate) fn key(file: &Location) -> Result<Path> {
     if file.key().contains("//") {
-        return Err(Error::unreadable(file, "its key has an empty segment, which Lakeward cannot address"));
+        return Err(Error::damaged(file, "its key has an empty segment, which Lakeward cannot address"));
     }
-    Path::parse(file.key()).map_err(|cause| Error::unreadable(file, cause))
-}
-
-pub(crate) fn read_error(file: &Location, error: &object_store::Error) -> Error {
-    match error {
-        object_store::Error::NotFound { .. } => Error::unreadable(file, MISSING),
-        other if file.is_remote() => Error::failed(format!("{OUT_OF_REACH} {file}: {}.", cloud::explain(other))),
-        other => Error::unreadable(file, root_cause(other)),
-    }
-}
-
-pub(crate) fn write_error(file: &Location, error: &object_store::Error) -> Error {
-    Error::failed(format!("Cannot write {file}: {}.", cause_of(file, error)))
-}
-
-pub(crate) fn cause_of(file: &Location, error: &object_store::Error) -> String {
-    if file.is_remote() { cloud::explain(error) } else { root_cause(error).to_string() }
-}
-
-pub(crate) fn root_cause<'a>(
-    mut error: &'a (dyn std::error::Error + 'static),
-) -> &'a (dyn std::error::Error + 'static) {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error
+    Path::parse(file.key()).map_err(|cause| Error::damaged(file, cause))
 }

@@ -5,10 +5,7 @@ use std::io;
 use lakeward_model::Result;
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use crate::{
-    Location, Store, block_on,
-    store::{cause_of, write_error},
-};
+use crate::{Location, Store, block_on, errors::store_error};
 
 const PART_BYTES: usize = 8 << 20;
 
@@ -36,14 +33,14 @@ impl Upload {
         }
         if let Some(parts) = &mut self.parts {
             self.store.client(&self.file)?;
-            block_on(parts.complete()).map_err(|cause| write_error(&self.file, &cause))?;
+            block_on(parts.complete()).map_err(|cause| store_error("write", &self.file, &cause))?;
         }
         self.parts = None;
         Ok(self.written)
     }
 
     fn send_part(&mut self) -> Result<()> {
-        let failed = |cause| write_error(&self.file, &cause);
+        let failed = |cause| store_error("write", &self.file, &cause);
         // This also renews the credentials of an upload that has begun.
         let client = self.store.client(&self.file)?;
         let parts = match &mut self.parts {
@@ -54,7 +51,7 @@ impl Upload {
             }
         };
         let part = std::mem::take(&mut self.buffer);
-        block_on(async { parts.put_part(part.into()).await }).map_err(failed)
+        self.store.send(&self.file, async { parts.put_part(part.into()).await }).map_err(failed)
     }
 }
 
@@ -79,7 +76,7 @@ impl Drop for Upload {
         if let Some(mut parts) = self.parts.take()
             && let Err(cause) = block_on(parts.abort())
         {
-            tracing::warn!(file = %self.file, cause = cause_of(&self.file, &cause), "an unfinished upload was left behind");
+            tracing::warn!(error = %store_error("abort", &self.file, &cause), "an unfinished upload was left behind");
         }
     }
 }

@@ -1,10 +1,11 @@
-//! The store and the deleter on a real file system.
+//! The store on a real file system.
+#![expect(clippy::disallowed_methods, reason = "it tests the request that deletes")]
 #![cfg(test)]
 
 use std::{io::Write, os::unix::fs::symlink};
 
 use lakeward_model::ErrorKind;
-use lakeward_storage::{Creation, Deleter, Location, Resolver, Store};
+use lakeward_storage::{Creation, Location, Resolver, Store};
 
 fn table_folder() -> (tempfile::TempDir, Location, Store) {
     let dir = tempfile::tempdir().unwrap();
@@ -43,7 +44,7 @@ fn nothing_outside_is_written_or_deleted_even_through_a_link() {
     symlink(&outside, table.join("data").as_path()).unwrap();
 
     for file in [table.join("data/f"), table.join("../table_2/f"), Location::existing(&outside).unwrap().join("f")] {
-        assert_eq!(Deleter::new(store.clone()).delete(&file).unwrap_err().kind, ErrorKind::Refused);
+        assert_eq!(store.delete(&file).unwrap_err().kind, ErrorKind::Refused);
         assert_eq!(store.overwrite(&file, "lost".into()).unwrap_err().kind, ErrorKind::Refused);
     }
     assert_eq!(std::fs::read_to_string(outside.join("f")).unwrap(), "precious");

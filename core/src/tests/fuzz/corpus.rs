@@ -6,10 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_format::{Context, Handle};
 use lakeward_iceberg::TableHandle;
 use lakeward_model::{Error, Result};
 use lakeward_storage::{Location, Store, SystemClock, Vended, Vendor};
+use lakeward_table::{Context, Handle};
 
 pub(super) struct Corpus {
     _dir: tempfile::TempDir,

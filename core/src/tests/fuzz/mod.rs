@@ -10,8 +10,8 @@ use std::{
     path::Path,
 };
 
-use lakeward_format::{Annotations, Handle, Inspector};
 use lakeward_model::*;
+use lakeward_table::{Annotations, Handle, Inspector};
 use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use self::corpus::{Corpus, Target};
@@ -41,7 +41,7 @@ fn fuzz(name: &str, tries: u64, mut attempt: impl FnMut(&mut StdRng) -> bool) {
 fn bundles() {
     let site = Site::new();
     let query = EvidenceQuery { table: Some(site.id.clone()), ..EvidenceQuery::default() };
-    let (_, bundle) = site.open().evidence(&actor(), &query, EvidenceFormat::Json).unwrap();
+    let (_, bundle) = site.open().evidence.evidence(&actor(), &query, EvidenceFormat::Json).unwrap();
     let verify = |content: &[u8]| crate::verify_bundle("bundle", content, &[]);
     let signed = verify(bundle.as_bytes()).unwrap().coverage;
     fuzz("bundles", 200, |random| {
@@ -54,7 +54,7 @@ fn bundles() {
 #[test]
 fn filters() {
     let site = Site::new();
-    let inspector = site.table.inspect(Annotations::default(), None).unwrap();
+    let inspector = site.table.inspect(alone(), None).unwrap();
     let seeds = [
         "id = 1 OR NOT (id BETWEEN -5 AND 7.5e3)",
         "id IN (1, '2', 3.0) AND \"id\" IS NOT NULL",
@@ -126,7 +126,7 @@ fn assert_no_byte_changes_the_rows(table: &Target, file: &Path) {
 }
 
 fn all_rows(handle: &dyn Handle) -> Result<RowsView> {
-    let views = handle.view()?.inspect(Annotations::default(), None)?;
+    let views = handle.view()?.inspect(alone(), None)?;
     views.rows(&RowsQuery::default(), Window { offset: 0, limit: 100_000 })
 }
 
@@ -138,10 +138,10 @@ fn look_and_plan(handle: &dyn Handle) -> Result<RowsView> {
     requests.extend(snapshots.first().map(Request::rollback));
     requests.extend(snapshots.last().map(|last| Request::Revert { snapshot: last.to_string(), branch: None }));
     for request in requests {
-        drop(table.clone().plan(&request, &Annotations::default(), &Confirmation::default()));
+        drop(table.clone().plan(&request, &alone(), &Confirmation::default()));
     }
     drop(table.observe(None, false));
-    let views: Box<dyn Inspector> = table.inspect(Annotations::default(), None)?;
+    let views: Box<dyn Inspector> = table.inspect(alone(), None)?;
     let name = TableName { id: TableId("t".into()), source: String::new(), namespace: Vec::new(), name: "t".into() };
     drop((views.summary(&name), views.trend(), views.history(&HistoryQuery::default()), views.schemas()));
     drop((views.partitioning(), views.partitions(&PartitionsQuery::default()), views.properties()));
@@ -149,4 +149,8 @@ fn look_and_plan(handle: &dyn Handle) -> Result<RowsView> {
     drop((views.check(false), views.shown_id().map(|id| views.snapshot(id, Paging::ALL))));
     drop(views.files(&FilesQuery::default()).files.items.first().map(|file| views.file(&file.manifest, &file.path)));
     views.rows(&RowsQuery::default(), WINDOW)
+}
+
+fn alone() -> Annotations {
+    Annotations { lake: Some(std::sync::Arc::new(lakeward_table::LakeListing::default())), ..Annotations::default() }
 }

@@ -9,30 +9,30 @@ operations! {
 
     /// List the ledger's entries, newest first.
     Get "/ledger" ShowLedger { #[serde(flatten)] query: LedgerQuery } -> Ledger =
-        Ok(Ledger { entries: lakeward.ledger(actor, &query)?, sealed_through: lakeward.sealed_through(actor)? });
+        Ok(Ledger { entries: lakeward.ledger.ledger(actor, &query)?, sealed_through: lakeward.evidence.sealed_through(actor)? });
 
     /// Record what has happened to one table, or to all, since the last look.
     Post "/ledger/sync" SyncLedger { table: Option<TableId>, #[serde(default)] rehash: bool } -> SyncReport =
-        lakeward.sync(actor, table.as_ref(), rehash);
+        lakeward.watcher.sync(actor, table.as_ref(), rehash);
 
     /// Find the id of a table that the ledger knows, by its name or its folder, also after a drop or a rename.
     Get "/ledger/names" ResolveRecordedName { name: String } -> TableId =
-        lakeward.recorded_table(actor, &name, None)?
+        lakeward.ledger.recorded_table(actor, &name, None)?
             .ok_or_else(|| Error::not_found(format!("The ledger has no table {name}.")));
 
     /// Show a table's name and format as the ledger has them, and whether it is gone.
     Get "/ledger/tables/{table}" ShowAuditedTable { table: TableId } -> AuditedTable =
-        lakeward.audited_table(actor, &table);
+        lakeward.ledger.audited_table(actor, &table);
 
     /// Check the hash chain, and compare it with the checkpoints in a folder.
     Get "/ledger/verification" VerifyLedger {
         checkpoints: Option<String>, #[serde(default)] public_key: Vec<String> } -> Verification =
         match &checkpoints {
             Some(folder) => {
-                lakeward.ensure_paths_allowed(actor, vec![folder])?;
-                lakeward.verify_with_checkpoints(actor, folder, &public_key)
+                lakeward.planner.ensure_paths_allowed(actor, vec![folder])?;
+                lakeward.evidence.verify_with_checkpoints(actor, folder, &public_key)
             }
-            None if public_key.is_empty() => lakeward.verify_ledger(actor),
+            None if public_key.is_empty() => lakeward.evidence.verify_ledger(actor),
             None => Err(Error::invalid(
                 "The chain itself is not signed. Give --public-key with a bundle, or with --checkpoints.",
             )),
@@ -41,53 +41,53 @@ operations! {
     /// Export a period as evidence.
     Get "/ledger/evidence" ExportEvidence {
         #[serde(flatten)] query: EvidenceQuery, format: EvidenceFormat } -> Evidence =
-        lakeward.evidence(actor, &query, format).map(|(coverage, content)| Evidence { coverage, content });
+        lakeward.evidence.evidence(actor, &query, format).map(|(coverage, content)| Evidence { coverage, content });
 
     /// Write the chain's last hash, signed, into a folder. The answer is its file.
     Post "/ledger/checkpoints" WriteCheckpoint { folder: String } -> String =
-        lakeward.ensure_paths_allowed(actor, vec![&folder]).and_then(|()| lakeward.checkpoint(actor, &folder));
+        lakeward.planner.ensure_paths_allowed(actor, vec![&folder]).and_then(|()| lakeward.evidence.checkpoint(actor, &folder));
 
     /// Move old entries into signed segments.
     Post "/ledger/segments" SealLedger { folder: String, older_than: input::Cutoff } -> Vec<Segment> =
         {
-            lakeward.ensure_paths_allowed(actor, vec![&folder])?;
-            lakeward.seal(actor, &folder, older_than.resolve(lakeward.now_ms()))
+            lakeward.planner.ensure_paths_allowed(actor, vec![&folder])?;
+            lakeward.evidence.seal(actor, &folder, older_than.resolve(lakeward.now_ms()))
         };
 
     /// Copy the state database to a new file.
     Post "/ledger/backups" BackUp { file: String } -> Verification =
-        lakeward.ensure_paths_allowed(actor, vec![&file]).and_then(|()| lakeward.back_up(actor, file.as_ref()));
+        lakeward.planner.ensure_paths_allowed(actor, vec![&file]).and_then(|()| lakeward.back_up(actor, file.as_ref()));
 
     /// Show the public key.
     Get "/ledger/key" ShowKey {} -> String =
-        lakeward.public_key(actor);
+        lakeward.evidence.public_key(actor);
 
     /// Replace the signing key. The answer is the new public key.
     Post "/ledger/key" RotateKey {} -> String =
-        lakeward.rotate_key(actor);
+        lakeward.evidence.rotate_key(actor);
 
     /// Trace a commit, a file or a column, or show the table as it stood.
     Post "/tables/{table}/lineage" TraceLineage { table: TableId, query: LineageQuery } -> Lineage =
-        lakeward.lineage(actor, &table, &query);
+        lakeward.evidence.lineage(actor, &table, &query);
 
     /// List the commits that only the ledger still knows.
     Get "/tables/{table}/expired-commits" ListExpired {
         table: TableId, #[serde(default)] paging: Paging } -> Page<PastCommit> =
-        lakeward.expired_commits(actor, &table, paging);
+        lakeward.evidence.expired_commits(actor, &table, paging);
 
     /// List the tokens.
     Get "/tokens" ListTokens {} -> Vec<Token> =
-        lakeward.tokens(actor);
+        lakeward.accounts.tokens(actor);
 
     /// Issue a token. Its secret is shown only in this answer.
     Post "/tokens" IssueToken { name: String, grants: Vec<Grant>, life_ms: i64 } -> IssuedToken =
-        lakeward.issue_token(actor, &name, &grants, life_ms).map(|(token, secret)| IssuedToken { token, secret });
+        lakeward.accounts.issue_token(actor, &name, &grants, life_ms).map(|(token, secret)| IssuedToken { token, secret });
 
     /// Revoke a token.
     Post "/tokens/revoke" RevokeToken { id: String } -> Token =
-        lakeward.revoke_token(actor, &id);
+        lakeward.accounts.revoke_token(actor, &id);
 
     /// List the configured roles and approval rules.
     Get "/roles" ListRoles {} -> Vec<String> =
-        lakeward.roles(actor);
+        lakeward.accounts.roles(actor);
 }

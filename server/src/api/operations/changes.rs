@@ -11,94 +11,94 @@ operations! {
 
     /// Plan a change. Nothing changes.
     Post "/tables/{table}/plans" MakePlan { table: TableId, request: Request } -> Plan =
-        lakeward.plan(actor, &table, &request);
+        lakeward.planner.plan(actor, &table, &request);
 
     /// Start a job. A refusal is the outcome of the job.
     Post "/tables/{table}/jobs" StartJob { table: TableId, request: Request, confirmation: Confirmation } -> Started =
-        lakeward.start(actor, &table, &request, &confirmation).map(|job| Started { job });
+        lakeward.jobs.start(actor, &table, &request, &confirmation).map(|job| Started { job });
 
     /// Plan the same upkeep on up to 200 tables. Each plan is then started as a job of its own.
     Post "/bulk-plans" PlanMany { tables: Vec<TableId>, request: Request } -> Vec<Step> =
-        lakeward.preview_many(actor, &tables, &request);
+        lakeward.policies.preview_many(actor, &tables, &request);
 
     /// List the jobs, newest first.
     Get "/jobs" ListJobs { #[serde(default)] paging: Paging } -> Page<Job> =
-        lakeward.jobs(actor, paging);
+        lakeward.jobs.jobs(actor, paging);
 
     /// Show a job, after waiting up to `wait_ms`, at most 30,000, for it to end.
     Get "/jobs/{job}" ShowJob { job: JobId, #[serde(default)] wait_ms: u64 } -> Job =
-        lakeward.wait(actor, &job, Duration::from_millis(wait_ms.min(30_000)));
+        lakeward.jobs.wait(actor, &job, Duration::from_millis(wait_ms.min(30_000)));
 
     /// Ask a job to stop. One that has committed runs to its end.
     Post "/jobs/{job}/cancel" CancelJob { job: JobId } -> Job =
-        lakeward.cancel(actor, &job).and_then(|()| lakeward.job(actor, &job));
+        lakeward.jobs.cancel(actor, &job).and_then(|()| lakeward.jobs.job(actor, &job));
 
     /// Accept a flagged change.
     Post "/tables/{table}/acknowledgements" Acknowledge { table: TableId, key: String, reason: String } -> Done =
-        lakeward.acknowledge(actor, &table, &key, &reason).map(|()| Done {});
+        lakeward.ledger.acknowledge(actor, &table, &key, &reason).map(|()| Done {});
 
     /// Ask a second person to approve a change.
     Post "/tables/{table}/approvals" AskApproval { table: TableId, request: Request, confirmation: Confirmation,
         greatest_loss: Option<u64> } -> Approval =
-        lakeward.ask_approval(actor, &table, &request, &confirmation, greatest_loss);
+        lakeward.approvals.ask_approval(actor, &table, &request, &confirmation, greatest_loss);
 
     /// List the requests for approval, open ones first.
     Get "/approvals" ListApprovals { #[serde(default)] paging: Paging } -> Page<Approval> =
-        lakeward.approvals(actor, paging);
+        lakeward.approvals.approvals(actor, paging);
 
     /// Show a request for approval.
     Get "/approvals/{id}" ShowApproval { id: String } -> Approval =
-        lakeward.approval(actor, &id);
+        lakeward.approvals.approval(actor, &id);
 
     /// Approve or reject a request, or review an override.
     Post "/approvals/{id}/decision" Decide { id: String, verdict: Verdict, reason: String } -> Approval =
-        lakeward.decide(actor, &id, verdict, &reason);
+        lakeward.approvals.decide(actor, &id, verdict, &reason);
 
     /// List the policies.
     Get "/policies" ListPolicies {} -> Vec<NamedPolicy> =
-        lakeward.policies(actor);
+        lakeward.policies.policies(actor);
 
     /// Show a policy.
     Get "/policies/{name}" ShowPolicy { name: String } -> NamedPolicy =
-        lakeward.policy(actor, &name);
+        lakeward.policies.policy(actor, &name);
 
     /// Create or replace a policy.
     Post "/policies/{name}" SavePolicy { name: String, policy: Policy, reason: String } -> NamedPolicy =
-        lakeward.save_policy(actor, &name, &policy, &reason);
+        lakeward.policies.save_policy(actor, &name, &policy, &reason);
 
     /// Delete a policy.
     Post "/policies/{name}/delete" DeletePolicy { name: String, reason: String } -> Done =
-        lakeward.delete_policy(actor, &name, &reason).map(|()| Done {});
+        lakeward.policies.delete_policy(actor, &name, &reason).map(|()| Done {});
 
     /// Show what a policy would do now: the one given, or else the stored one. Nothing changes.
     Post "/policies/{name}/preview" PreviewPolicy {
         name: String, policy: Option<Policy>, #[serde(default)] paging: Paging } -> PolicyPreview =
         {
-            let policy = policy.map_or_else(|| lakeward.policy(actor, &name).map(|named| named.policy), Ok)?;
-            lakeward.preview_policy(actor, &name, &policy, paging)
+            let policy = policy.map_or_else(|| lakeward.policies.policy(actor, &name).map(|named| named.policy), Ok)?;
+            lakeward.policies.preview_policy(actor, &name, &policy, paging)
         };
 
     /// List a policy's runs, newest first.
     Get "/policies/{name}/runs" ListRuns { name: String, #[serde(default)] paging: Paging } -> Page<Run> =
-        lakeward.policy_runs(actor, &name, paging);
+        lakeward.policies.policy_runs(actor, &name, paging);
 
     /// Show why a run acted on each table or skipped it.
     Get "/runs/{id}" ShowRun { id: u64, #[serde(default)] paging: Paging } -> RunView =
-        lakeward.policy_run(actor, id, paging);
+        lakeward.policies.policy_run(actor, id, paging);
 
     /// Show which policies cover a table, and whether it is paused.
     Get "/tables/{table}/upkeep" ShowUpkeep { table: TableId } -> Upkeep =
-        lakeward.upkeep(actor, &table);
+        lakeward.policies.upkeep(actor, &table);
 
     /// List the pauses.
     Get "/pauses" ListPauses {} -> Vec<Pause> =
-        lakeward.pauses(actor);
+        lakeward.policies.pauses(actor);
 
     /// Pause the policies on `*`, a source, a namespace or a table.
     Post "/pauses" PausePolicies { place: String, #[serde(default)] reason: String } -> Vec<Pause> =
-        lakeward.pause(actor, &place, &reason).and_then(|()| lakeward.pauses(actor));
+        lakeward.policies.pause(actor, &place, &reason).and_then(|()| lakeward.policies.pauses(actor));
 
     /// End a pause.
     Post "/pauses/end" ResumePolicies { place: String, #[serde(default)] reason: String } -> Vec<Pause> =
-        lakeward.resume(actor, &place, &reason).and_then(|()| lakeward.pauses(actor));
+        lakeward.policies.resume(actor, &place, &reason).and_then(|()| lakeward.policies.pauses(actor));
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Subcommand};
 use lakeward_model::{
     Grant, SnapshotId,
-    input::{self, Cutoff},
+    input::{
+        Cutoff, {self},
+    },
 };
 
 use super::Table;

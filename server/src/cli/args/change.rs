@@ -6,7 +6,9 @@ use clap::{Args, Subcommand};
 use lakeward_model::{
     CleanLogRequest, CompactRequest, Confirmation, ExpireRequest, HoldRequest, JobId, RefKind, Request,
     RollbackRequest, SnapshotId,
-    input::{self, Cutoff},
+    input::{
+        Cutoff, {self},
+    },
 };
 
 use super::{Table, at_least_one, repair::*};

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use lakeward_model::{
     CreateRequest, OrphansRequest, RefKind, RefRequest, Request, RewriteDeletesRequest, RewriteManifestsRequest,
-    input::{self, Cutoff},
+    input::{
+        Cutoff, {self},
+    },
 };
 
 use super::{

@@ -98,7 +98,7 @@ fn system() -> Actor {
 
 fn token(lakeward: &Lakeward, grants: &str) -> String {
     let grants: Vec<_> = grants.split(' ').map(|grant| grant.parse().unwrap()).collect();
-    lakeward.issue_token(&system(), "tester", &grants, 3_600_000).unwrap().1
+    lakeward.accounts.issue_token(&system(), "tester", &grants, 3_600_000).unwrap().1
 }
 
 fn cookie_in(response: &Response<String>) -> String {
@@ -188,7 +188,7 @@ fn a_token_serves_a_script_and_its_revocation_ends_its_sessions() {
         [server.send(script, "{}").status(), server.send(visit("/").header("cookie", &session), ()).status()]
     };
     assert_eq!(statuses(), [StatusCode::OK; 2]);
-    server.lakeward.revoke_token(&system(), &secret).unwrap();
+    server.lakeward.accounts.revoke_token(&system(), &secret).unwrap();
     assert_eq!(statuses(), [StatusCode::UNAUTHORIZED; 2]);
 
     // A made-up token skips the Origin check, so it must not let a cookie through.

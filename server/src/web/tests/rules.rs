@@ -32,17 +32,17 @@ struct Rule {
 fn rules(server: &Server) -> Vec<Rule> {
     use Permission::*;
     let (lakeward, table) = (&server.lakeward, TableId(TABLE.into()));
-    let reader = lakeward.table(&system(), &table, None).unwrap();
+    let reader = lakeward.tables.table(&system(), &table, None).unwrap();
     let (head, file) = (reader.summary().current.unwrap(), reader.files(&FilesQuery::default()).files.items.remove(0));
     let (because, tag) = (
         Confirmation { reason: "test".into(), ..Default::default() },
         Change::Tag(RefRequest { name: "t".into(), ..Default::default() }),
     );
-    let approval = lakeward.ask_approval(&system(), &table, &tag, &because, None).unwrap().id;
+    let approval = lakeward.approvals.ask_approval(&system(), &table, &tag, &because, None).unwrap().id;
     // Neither of these changes anything when it is allowed.
     let refused = Change::rollback("1");
-    let job = lakeward.start(&system(), &table, &refused, &because).unwrap();
-    lakeward.wait(&system(), &job, std::time::Duration::MAX).unwrap();
+    let job = lakeward.jobs.start(&system(), &table, &refused, &because).unwrap();
+    lakeward.jobs.wait(&system(), &job, std::time::Duration::MAX).unwrap();
 
     let mut rules = Vec::new();
     let mut page = |needs, route: &str, query: &str, body: Option<&str>| {
@@ -227,11 +227,11 @@ fn routes(server: &Server) -> BTreeSet<String> {
 #[test]
 fn every_route_has_a_rule_and_keeps_it_under_every_role() {
     let server = Server::with(&options(HOST, false, &[]), |warehouse| lakeward_core::demo::build(warehouse).unwrap());
-    server.lakeward.index(&system()).unwrap();
+    server.lakeward.fleet.index(&system()).unwrap();
     let rules = rules(&server);
     assert_eq!(routes(&server), rules.iter().map(|rule| rule.route.clone()).collect());
 
-    let name = server.lakeward.table(&system(), &TableId(TABLE.into()), None).unwrap().summary().table;
+    let name = server.lakeward.tables.table(&system(), &TableId(TABLE.into()), None).unwrap().summary().table;
     let send = |rule: &Rule, secret: Option<&str>| {
         let request =
             if rule.body.is_some() { post(&rule.address).header("origin", ORIGIN) } else { visit(&rule.address) };
@@ -246,7 +246,7 @@ fn every_route_has_a_rule_and_keeps_it_under_every_role() {
         .collect();
     for role in ROLES {
         let secret = token(&server.lakeward, role);
-        let actor = server.lakeward.sign_in_with_token(&secret, Via::Api).unwrap();
+        let actor = server.lakeward.accounts.sign_in_with_token(&secret, Via::Api).unwrap();
         for rule in guarded() {
             let response = send(rule, Some(&secret));
             let (status, body) = (response.status(), response.body());

@@ -1,8 +1,8 @@
 //! Writes a version's state as a classic checkpoint: one Parquet file, which every reader knows.
 
-use lakeward_linear::Line;
 use lakeward_model::{ActionKind, Error, Result};
-use lakeward_storage::{Creation, Deleter, Location};
+use lakeward_storage::{Creation, Location};
+use lakeward_table::linear::LinearTable;
 use serde_json::{Value as Json, json};
 
 use super::checkpoint_rows::{Cutoffs, encode};
@@ -52,7 +52,7 @@ pub(crate) fn write(base: &Table, snapshot: &Snapshot, proceed: impl FnOnce() ->
     let table = base.reload()?;
     table.permits(ActionKind::Checkpoint)?;
     proceed()?;
-    let file = table.about.folder.join(LOG).join(&name);
+    let file = table.info.folder.join(LOG).join(&name);
     if table.writable_store().create_if_absent(&file, content.clone())? == Creation::AlreadyExists
         && table.log.store.get(&file)? != content
     {
@@ -90,7 +90,7 @@ pub(super) fn write_if_due(table: &Table, version: i64) -> Result<()> {
 
 /// Points `_last_checkpoint` at a checkpoint, unless it names that one or a later one.
 pub(crate) fn raise_hint(table: &Table, checkpoint: &Checkpoint, actions: u64) -> Result<()> {
-    let (store, log) = (table.writable_store(), table.about.folder.join(LOG));
+    let (store, log) = (table.writable_store(), table.info.folder.join(LOG));
     let (hint, beside) = (log.join(HINT), log.join(&format!(".{HINT}.crc")));
     let stated = store
         .head(&hint)?
@@ -102,7 +102,7 @@ pub(crate) fn raise_hint(table: &Table, checkpoint: &Checkpoint, actions: u64) -
     }
     // Hadoop would check the new hint against the old one's checksum, which nothing else refers to.
     if table.log.listing.side_files.contains_key(&beside) {
-        Deleter::new(store.clone()).delete(&beside)?;
+        lakeward_gc::delete_derived(&store, &beside)?;
     }
     let mut content = json!({"version": checkpoint.version, "size": actions, "sizeInBytes": checkpoint.files.iter().map(|file| file.bytes).sum::<u64>()});
     if checkpoint.parts > 1 {

@@ -5,9 +5,9 @@ use std::{error::Error as AnyError, sync::Arc};
 use arrow_json::ReaderBuilder;
 use arrow_schema::{DataType, Field, Fields, Schema};
 use bytes::Bytes;
-use lakeward_linear::{DataFile, Kind, value_of};
 use lakeward_model::Result;
 use lakeward_rows::Value;
+use lakeward_table::linear::{DataFile, Kind, value_of};
 use parquet::{
     arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
     file::properties::WriterProperties,
@@ -97,7 +97,7 @@ pub(super) fn encode(
 }
 
 /// A partition value as Arrow's JSON reader takes it for its column's type.
-fn typed(field: &lakeward_linear::Field, text: Option<String>) -> Result<Json, String> {
+fn typed(field: &lakeward_table::linear::Field, text: Option<String>) -> Result<Json, String> {
     let Some(text) = text else { return Ok(Json::Null) };
     Ok(match value_of(&text, field.arrow().data_type()) {
         Some(Value::Boolean(flag)) => json!(flag),
@@ -202,8 +202,8 @@ fn columns(snapshot: &Snapshot, as_json: bool, as_struct: bool, is_v2: bool) -> 
 }
 
 /// The columns that can have bounds, or with `counts` all of them as numbers. Parquet has no empty struct.
-fn statistics(name: &str, fields: &[lakeward_linear::Field], counts: bool) -> Option<Field> {
-    let column = |own: &lakeward_linear::Field| match &own.kind {
+fn statistics(name: &str, fields: &[lakeward_table::linear::Field], counts: bool) -> Option<Field> {
+    let column = |own: &lakeward_table::linear::Field| match &own.kind {
         Kind::Struct(children) => statistics(&own.stored_name, children, counts),
         _ if counts => Some(Field::new(&own.stored_name, DataType::Int64, true)),
         Kind::Primitive(_, kind) if kind.is_primitive() || *kind == DataType::Utf8 => {

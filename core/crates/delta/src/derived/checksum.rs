@@ -41,6 +41,6 @@ pub(super) fn write(table: &Table, version: i64) -> Result<()> {
         checksum["numDeletionVectorsOpt"] = vectors.clone().count().into();
         checksum["numDeletedRecordsOpt"] = vectors.map(|vector| vector.cardinality).fold(0, u64::saturating_add).into();
     }
-    let file = table.about.folder.join(LOG).join(&format!("{version:020}.crc"));
+    let file = table.info.folder.join(LOG).join(&format!("{version:020}.crc"));
     table.writable_store().create_if_absent(&file, format!("{checksum}\n").into()).map(drop)
 }

@@ -15,10 +15,11 @@ pub(crate) fn ensure_can_follow(head: &Snapshot, masked: Option<&Add>) -> Result
     checkpoint::interval(head)?;
     match (symlink_manifests::are_enabled(head)?, masked) {
         (true, Some(add)) => Err(Error::refused(format!(
-            "{} would return with a deletion vector, which readers of the table's symlink manifests ({}) ignore. Nothing changed.",
+            "{} would return with a deletion vector, which readers of the table's symlink manifests ({}) ignore.",
             add.key().0,
             symlink_manifests::ENABLED
-        ))),
+        ))
+        .unchanged()),
         _ => Ok(()),
     }
 }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use lakeward_format::plan::Fingerprint;
-use lakeward_linear::Draft;
 use lakeward_model::{ChangeDetail, Edit, Figure, Preview, Receipt, ReceiptDetail, Result, Warning, text};
 use lakeward_storage::Monitor;
+use lakeward_table::plan::{Draft, Fingerprint};
 
-use super::{nothing, planned_on, preview};
+use super::{planned_on, preview};
 pub(super) use crate::derived::checkpoint::raise_hint;
 use crate::{derived::checkpoint, listing::HINT, replay::Snapshot, table::Table};
 
@@ -17,7 +16,7 @@ pub(super) fn plan(table: &Arc<Table>, basis: Option<i64>) -> Result<Draft> {
     let snapshot = planned_on(table, basis)?;
     let (version, last) = (snapshot.version, snapshot.checkpoint.as_ref().map(|checkpoint| checkpoint.version));
     if last == Some(version) {
-        return Ok(nothing(version, TITLE, format!("Version {version} has a checkpoint already.")));
+        return Ok(Draft::nothing(version, TITLE, format!("Version {version} has a checkpoint already.")));
     }
     checkpoint::ensure_writable(&snapshot)?;
     let replayed = version.abs_diff(last.unwrap_or(-1));

@@ -2,19 +2,19 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lakeward_format::{Annotations, holds, undo::WayBack};
-use lakeward_gc::{Deletable, Doomed, Tally};
-use lakeward_linear::{Draft, Line};
+use lakeward_gc::{Batches, Deletable, Garbage, Guard, Tally, UndoPoint};
 use lakeward_model::{
-    ActionKind, CleanLogRequest, Error, Figure, Format, Receipt, Result, Warning,
-    text::{self, DAY_MS, counted},
+    ActionKind, CleanLogRequest, Error, Figure, Format, Receipt, Result, Tolerant, Warning,
+    text::{
+        DAY_MS, counted, {self},
+    },
 };
 use lakeward_storage::{Monitor, StoredEntry};
+use lakeward_table::{Annotations, holds, linear::LinearTable, plan::Draft};
 
 use super::{
     checkpoint::raise_hint,
-    deletion::{Horizon, describe, stopped},
-    nothing,
+    deletion::{Horizon, describe},
 };
 use crate::{kernel, listing::Checkpoint, properties::LOG_RETENTION, table::Table};
 
@@ -46,14 +46,15 @@ pub(super) fn plan(
     let midnight = |at_ms: i64| at_ms - at_ms.rem_euclid(DAY_MS);
     let cutoff_ms = if request.older_than.is_some() { horizon.cutoff_ms } else { midnight(horizon.cutoff_ms.max(0)) };
     let (log, planned_ms, cutoff) = (&table.log, horizon.planned_ms, text::time(cutoff_ms));
-    let first_needed = |way: &WayBack| if way.needs_earlier_commits() { 0 } else { way.before };
-    let way_back = table.ways_back(annotations)?.into_iter().min_by_key(first_needed);
-    let checkpoint = cutoff_checkpoint(table, cutoff_ms, way_back.as_ref().map(first_needed)).cloned();
+    let first_needed = |way: &UndoPoint| if way.needs_earlier_commits() { 0 } else { way.before };
+    let undo_point = table.undo_points(annotations)?.into_iter().min_by_key(first_needed);
+    let checkpoint = cutoff_checkpoint(table, cutoff_ms, undo_point.as_ref().map(first_needed)).cloned();
     let first_kept = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.version);
     let otherwise_first = cutoff_checkpoint(table, cutoff_ms, None).map_or(0, |checkpoint| checkpoint.version);
     let kept_for_undo = log.listing.commits.range(first_kept..otherwise_first.max(first_kept)).count() as u64;
-    let kept_for_undo =
-        way_back.filter(|_| kept_for_undo > 0).map(|way| way.warning(Format::Delta, &counted(kept_for_undo, "commit")));
+    let kept_for_undo = undo_point
+        .filter(|_| kept_for_undo > 0)
+        .map(|way| way.warning(Format::Delta, &counted(kept_for_undo, "commit")));
     let Some(checkpoint) = checkpoint else {
         let why = match &kept_for_undo {
             Some(Warning { title, detail, .. }) => format!("{title} {detail}"),
@@ -61,7 +62,7 @@ pub(super) fn plan(
                 "There is nothing to clean up: the log has no checkpoint from {cutoff} or before, and needs every commit since its last."
             ),
         };
-        return Ok(nothing(planned_ms, TITLE, why));
+        return Ok(Draft::nothing(planned_ms, TITLE, why));
     };
     let version = checkpoint.version;
     let protected_before = protected_before(table)?;
@@ -70,7 +71,7 @@ pub(super) fn plan(
             "There is nothing to clean up yet: a feature was dropped, so the log before version {protected_before} \
              ({PROTECTED_BEFORE}) can only go as a whole, once a checkpoint from then on is old enough."
         );
-        return Ok(nothing(planned_ms, TITLE, why));
+        return Ok(Draft::nothing(planned_ms, TITLE, why));
     }
     ensure_stands_alone(table, &checkpoint)?;
 
@@ -132,7 +133,10 @@ pub(super) fn plan(
         ),
         "The ledger records the commits before any is deleted".to_owned(),
     ];
-    let files = annotations.guard.clear_log_entries(doomed.iter().map(|(file, _)| Doomed::from(file)).collect());
+    let files = Guard::clear_log_entries(
+        &log.folder.join(crate::listing::LOG),
+        doomed.iter().map(|(file, _)| Garbage::from(file)).collect(),
+    )?;
     let table = table.clone();
     Ok(Draft {
         basis: planned_ms,
@@ -153,14 +157,14 @@ pub(crate) fn protected_before(table: &Table) -> Result<i64> {
 /// It must give its version without any earlier file, and lead on to the newest.
 fn ensure_stands_alone(table: &Table, checkpoint: &Checkpoint) -> Result<()> {
     let (log, version) = (&table.log, checkpoint.version);
-    let refused = |error: Error| Error::refused(error.message).then("So nothing before that checkpoint is deleted.");
+    let refused = |error: Error| error.so_refused("So nothing before that checkpoint is deleted.");
     let actions = log.checkpoint(checkpoint).map_err(refused)?;
     kernel::confirm(log, &*log.snapshot(version).map_err(refused)?)?;
     if let Some(missing) = log.listing.gap(version + 1, table.head.version) {
         return Err(refused(crate::log::missing_commit(&log.folder, missing)));
     }
     // The commits that are about to go are the only other witness of that state.
-    let Some(before) = lakeward_storage::unless_damaged(table.at(version - 1)).map_err(refused)? else { return Ok(()) };
+    let Some(before) = table.at(version - 1).none_if_lost().map_err(refused)? else { return Ok(()) };
     let own = log.commit(version).map_err(refused)?;
     let mut expected: HashSet<_> = before.live.keys().cloned().collect();
     own.removes.iter().for_each(|remove| _ = expected.remove(&remove.key()));
@@ -179,7 +183,7 @@ fn needed_sidecars<'a>(table: &Table, checkpoints: impl Iterator<Item = &'a Chec
         for logged in &table
             .log
             .checkpoint(checkpoint)
-            .map_err(|error| Error::refused(error.message).then("So it is not known which sidecars it needs."))?
+            .map_err(|error| error.so_refused("So it is not known which sidecars it needs."))?
             .sidecars
         {
             needed.insert(table.log.sidecar(logged)?.name().to_owned());
@@ -194,9 +198,9 @@ fn apply(base: &Table, checkpoint: &Checkpoint, mut files: Deletable, monitor: &
     table.permits(ActionKind::CleanLog)?;
     let is_there = table.log.listing.checkpoints.iter().any(|own| own.files == checkpoint.files);
     if !is_there || table.head.metadata.configuration != base.head.metadata.configuration {
-        return Err(Error::stale(
-            "The checkpoint or the table's properties changed after the plan was made. Nothing changed.",
-        ));
+        return Err(
+            Error::stale("The checkpoint or the table's properties changed after the plan was made.").unchanged()
+        );
     }
     let needed =
         needed_sidecars(&table, table.log.listing.checkpoints.iter().filter(|own| own.version >= checkpoint.version))?;
@@ -210,14 +214,6 @@ fn apply(base: &Table, checkpoint: &Checkpoint, mut files: Deletable, monitor: &
     let files = files.take(|file| !needed.contains(file.name()));
     monitor.step("Deleting log entries", files.count());
     let (store, mut tally) = (table.writable_store(), Tally::default());
-    for file in files.batches(1) {
-        if let Err(cause) = monitor.proceed() {
-            return stopped(tally, cause);
-        }
-        tally.delete(&store, file, monitor);
-        if tally.has_failed() {
-            break;
-        }
-    }
+    tally.delete_checking(&store, files, Batches::InOrder, monitor, |_| monitor.proceed())?;
     Ok(tally.receipt("Deleted", None))
 }

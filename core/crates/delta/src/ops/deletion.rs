@@ -1,13 +1,14 @@
 //! What a vacuum and a log clean-up share: a cutoff, a list of files, and no commit.
 
-use lakeward_format::plan::Fingerprint;
-use lakeward_gc::Tally;
 use lakeward_model::{
-    ChangeDetail, Error, Figure, PlannedFile, Preview, Receipt, Result,
+    ChangeDetail, Error, Figure, PlannedFile, Preview, Result,
     input::Cutoff,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::StoredEntry;
+use lakeward_table::plan::Fingerprint;
 
 use crate::table::Table;
 
@@ -70,13 +71,4 @@ pub(super) fn describe(title: &str, summary: String, files: &[(StoredEntry, &str
         )
     };
     (preview, fingerprint)
-}
-
-/// Once a file is gone, an error can no longer mean that nothing changed.
-pub(super) fn stopped(mut tally: Tally, cause: Error) -> Result<Receipt> {
-    if tally.files == 0 && !tally.has_failed() {
-        return Err(cause);
-    }
-    tally.stop(&cause);
-    Ok(tally.receipt("Deleted", None))
 }

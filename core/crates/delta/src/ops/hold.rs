@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use lakeward_format::{
-    holds::{self, PROPERTY, WHOLE_TABLE},
-    plan::Fingerprint,
-};
-use lakeward_linear::{Draft, resolve};
 use lakeward_model::{
     ActionKind, ChangeDetail, Edit, HoldRequest, Preview, Receipt, ReceiptDetail, Result, SnapshotId, Warning,
+};
+use lakeward_table::{
+    holds::{
+        PROPERTY, WHOLE_TABLE, {self},
+    },
+    linear::resolve,
+    plan::{Draft, Fingerprint},
 };
 use serde_json::json;
 

@@ -12,26 +12,10 @@ mod vacuum;
 
 use std::sync::Arc;
 
-use lakeward_format::{Annotations, plan::Fingerprint};
-use lakeward_linear::Draft;
-use lakeward_model::{Argument, ChangeDetail, Confirmation, Error, PlanDetail, Preview, Request, Result};
+use lakeward_model::{ChangeDetail, Confirmation, Error, Preview, Request, Result};
+use lakeward_table::{Annotations, plan::Draft};
 
 use crate::{kernel, replay::Snapshot, table::Table};
-
-/// The options of Iceberg's actions that mean nothing here.
-const NOT_OURS: [&str; 11] = [
-    "branch",
-    "restore_schema",
-    "set_current",
-    "undo",
-    "snapshot_id",
-    "ignore_streaming",
-    "delete_outside",
-    "to_current_spec",
-    "partial_progress",
-    "max_commits",
-    "with_tag",
-];
 
 pub(crate) fn plan(
     table: &Arc<Table>,
@@ -40,14 +24,6 @@ pub(crate) fn plan(
     confirmation: &Confirmation,
     basis: Option<i64>,
 ) -> Result<Draft> {
-    let name = |argument: Argument| match argument {
-        Argument::Named("branch", name) if name == "main" => None,
-        Argument::Positional(name, _) | Argument::Named(name, _) | Argument::Flag(name) => Some(name),
-    };
-    let given = request.arguments().into_iter().filter_map(name).find(|name| NOT_OURS.contains(name));
-    if let Some(option) = given.or(confirmation.tag.as_ref().map(|_| "tag")) {
-        return Err(Error::refused(format!("A Delta Lake table has no --{}. Leave it out.", option.replace('_', "-"))));
-    }
     kernel::confirm(&table.log, &table.head)?;
     let mut draft = match request {
         Request::Rollback(request) => restore::plan(table, annotations, &request.to, basis, confirmation.drop_newer),
@@ -71,31 +47,15 @@ fn planned_on(table: &Table, basis: Option<i64>) -> Result<Arc<Snapshot>> {
     let version = basis.unwrap_or(table.head.version);
     table
         .at(version)
-        .map_err(|error| Error::stale(format!("The plan was made at version {version}. {error} Nothing changed.")))
+        .map_err(|error| Error::stale(format!("The plan was made at version {version}. {error}")).unchanged())
 }
 
 /// Of a change that adds a version, and whose button repeats its title.
 fn preview(title: &str, summary: String, detail: ChangeDetail) -> Preview {
-    Preview {
-        title: title.to_owned(),
+    lakeward_table::plan::preview(
+        title,
         summary,
-        nothing_to_do: false,
-        reversible: true,
-        reversibility: "can be undone by a restore, until a vacuum deletes the files that it removes".to_owned(),
-        confirm_label: title.to_owned(),
-        figures: Vec::new(),
-        warnings: Vec::new(),
-        checks: Vec::new(),
-        detail: PlanDetail::Change(detail),
-    }
-}
-
-fn nothing(basis: i64, title: &str, why: String) -> Draft {
-    let preview = Preview { nothing_to_do: true, ..preview(title, why.clone(), ChangeDetail::default()) };
-    Draft {
-        basis,
-        fingerprint: Fingerprint::default(),
-        preview,
-        apply: Box::new(|_, _| Ok(lakeward_format::plan::unchanged(why))),
-    }
+        "can be undone by a restore, until a vacuum deletes the files that it removes",
+        detail,
+    )
 }

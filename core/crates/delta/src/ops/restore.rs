@@ -2,16 +2,17 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use lakeward_format::{Annotations, holds, observe::differences, schemas};
-use lakeward_linear::{Draft, resolve};
 use lakeward_model::{
     ActionKind, ChangeDetail, CommitList, Edit, Error, Preview, Result, Warning, secrets,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
+use lakeward_table::{Annotations, holds, linear::resolve, observe::differences, plan::Draft, schemas};
 use serde_json::Value as Json;
 
 use super::{
-    nothing, planned_on, preview,
+    planned_on, preview,
     swap::{Copies, Swap},
 };
 use crate::{
@@ -65,7 +66,7 @@ pub(super) fn plan(
     ensure_nothing_newer(table, basis, drop_newer)?;
     let restore = Restore::between(&from, &target)?;
     if restore.swap.is_empty() && restore.metadata.is_none() {
-        return Ok(nothing(
+        return Ok(Draft::nothing(
             basis,
             &title,
             format!("The table has the files and the metadata of version {version} already."),
@@ -140,8 +141,8 @@ fn ensure_nothing_newer(table: &Table, basis: i64, drop_newer: bool) -> Result<(
         let actions = table.log.commit(version)?;
         if actions.changes_data() || actions.metadata.is_some() {
             return Err(Error::stale(format!(
-                "Version {version} was committed after the plan was made, and would be taken back too. Plan again, or allow that with --drop-newer. Nothing changed."
-            )));
+                "Version {version} was committed after the plan was made, and would be taken back too. Plan again, or allow that with --drop-newer."
+            )).unchanged());
         }
     }
     Ok(())
@@ -160,8 +161,9 @@ impl Restore {
         let mapped = (schema::mapping_mode(&target.metadata, &target.protocol) != "none").then_some("columnMapping");
         if let Some(feature) = listed.chain(mapped).find(|feature| !head.protocol.supports(feature)) {
             return Err(Error::refused(format!(
-                "Version {version} has the feature {feature}, which has been dropped from the table since. Nothing changed."
-            )));
+                "Version {version} has the feature {feature}, which has been dropped from the table since."
+            ))
+            .unchanged());
         }
         if head.domains.get("delta.clustering") != target.domains.get("delta.clustering") {
             return Err(Error::refused(format!(
@@ -174,7 +176,7 @@ impl Restore {
         let swap = Swap { returning: only_in(target, head), leaving: only_in(head, target) };
         let metadata = restored_metadata(head, target);
         let definition = schema::definition(&metadata, &head.protocol)
-            .map_err(|cause| Error::unreadable(format!("version {version}"), cause))?;
+            .map_err(|cause| Error::damaged(format!("version {version}"), cause))?;
         let before = &head.definition;
         if definition.fields != target.definition.fields || definition.matches_by_id != target.definition.matches_by_id
         {
@@ -228,9 +230,9 @@ fn restored_metadata(head: &Snapshot, target: &Snapshot) -> Metadata {
         .collect();
     let mut is_raised = false;
     for field in then.get_mut("fields").and_then(Json::as_array_mut).into_iter().flatten() {
-        let (about, mark) = (&field["metadata"], marks.get(&stored_name(field)));
-        let Some((step, mark)) = about["delta.identity.step"].as_i64().zip(mark) else { continue };
-        if about[HIGH_WATER_MARK].as_i64().is_none_or(|own| if step < 0 { *mark < own } else { *mark > own }) {
+        let (info, mark) = (&field["metadata"], marks.get(&stored_name(field)));
+        let Some((step, mark)) = info["delta.identity.step"].as_i64().zip(mark) else { continue };
+        if info[HIGH_WATER_MARK].as_i64().is_none_or(|own| if step < 0 { *mark < own } else { *mark > own }) {
             field["metadata"][HIGH_WATER_MARK] = (*mark).into();
             is_raised = true;
         }

@@ -2,25 +2,23 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lakeward_format::{Annotations, holds, undo::WayBack};
-use lakeward_gc::{Content, Doomed, Tally};
-use lakeward_linear::{Draft, Line};
+use lakeward_gc::{Batches, Garbage, Guard, Tally, UndoPoint};
 use lakeward_model::{
     ActionKind, Error, ExpireRequest, Figure, Format, Receipt, Result, Warning,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::{Monitor, StoredEntry};
+use lakeward_table::{Annotations, Content, holds, linear::LinearTable, plan::Draft};
 
-use super::deletion::{Horizon, describe, stopped};
+use super::deletion::{Horizon, describe};
 use crate::{
     kernel,
     properties::FILE_RETENTION,
     survey::{Fate, References, spare_needed, survey},
     table::Table,
 };
-
-/// The log is looked at again after this many.
-const FILES_AT_ONCE: usize = 1000;
 
 pub(super) fn plan(
     table: &Arc<Table>,
@@ -35,17 +33,18 @@ pub(super) fn plan(
         (FILE_RETENTION, table.head.file_retention_ms()?),
         basis,
     )?;
-    ensure_no_stranger(table, annotations)?;
-    let way_back = table.way_back(annotations)?;
-    let references = whole_references(table, way_back.as_ref())?;
-    let mut surveyed = survey(table, &references, &annotations.other_tables, horizon.cutoff_ms, horizon.planned_ms)?;
+    let guard = Guard::new(annotations);
+    let nested = guard.tables_within(&table.log.store, &table.info.folder)?;
+    let undo_point = table.undo_point(annotations)?;
+    let references = whole_references(table, undo_point.as_ref())?;
+    let mut surveyed = survey(table, &references, &nested, horizon.cutoff_ms, horizon.planned_ms)?;
     let of_last_versions = names_in_last_versions(table, request.retain_last, horizon.planned_ms)?;
     for (file, fate) in &mut surveyed {
         if fate.goes() && of_last_versions.contains(file.location.name()) {
             *fate = Fate::Recent;
         }
     }
-    let needed = spare_needed(&mut surveyed, &annotations.guard)?;
+    let needed = spare_needed(&mut surveyed, &guard)?;
     let count = |wanted: Fate| surveyed.iter().filter(|(_, fate)| *fate == wanted).count() as u64;
     let fate = |fate: &Fate| {
         if *fate == Fate::Orphan { "deleted: unknown to the log" } else { "deleted: removed from the table" }
@@ -94,9 +93,9 @@ pub(super) fn plan(
                 "A writer may be about to commit them, so they go only once they are also a day old.",
             )
         }),
-        way_back
-            .filter(|_| count(Fate::WayBack) > 0)
-            .map(|way| way.warning(Format::Delta, &counted(count(Fate::WayBack), "file"))),
+        undo_point
+            .filter(|_| count(Fate::ForUndo) > 0)
+            .map(|way| way.warning(Format::Delta, &counted(count(Fate::ForUndo), "file"))),
         needed.warning(),
         Some(count(Fate::InSymlinkManifest)).filter(|listed| *listed > 0).map(|listed| {
             Warning::new(
@@ -133,26 +132,15 @@ fn names_in_last_versions(table: &Table, versions: Option<u64>, planned_ms: i64)
     let oldest_kept = newest.saturating_sub_unsigned(before_newest);
     for version in table.log.listing.commits.keys().filter(|version| **version > oldest_kept) {
         for remove in &table.log.commit(*version)?.removes {
-            names.extend(remove.file().locations(&table.about.folder)?.iter().map(|file| file.name().to_owned()));
+            names.extend(remove.file().locations(&table.info.folder)?.iter().map(|file| file.name().to_owned()));
         }
     }
     Ok(names)
 }
 
-/// A table that writes into this folder, or into one around it, has files here that look unknown.
-fn ensure_no_stranger(table: &Table, annotations: &Annotations) -> Result<()> {
-    let own = &table.about.folder;
-    let cause = match annotations.other_tables.iter().find(|(_, other)| own == other || own.is_within(other)) {
-        Some((name, other)) if own == other => format!("The table {name} keeps files in this folder too"),
-        Some((name, other)) => format!("This table lies inside {other}, where the table {name} keeps files"),
-        None => return Ok(()),
-    };
-    Err(Error::refused(format!("{cause}, and a vacuum could not tell them from orphans. Move one of the two.")))
-}
-
 /// A live file that cannot be found may be there under another name, which would look unknown to the log.
-fn whole_references(table: &Table, way_back: Option<&WayBack>) -> Result<References> {
-    let references = References::of(table, way_back)?;
+fn whole_references(table: &Table, undo_point: Option<&UndoPoint>) -> Result<References> {
+    let references = References::of(table, undo_point)?;
     match references.missing.first() {
         Some(file) => Err(Error::refused(format!(
             "The live file {file} does not exist, so nothing is deleted. `lakeward check` shows what is damaged."
@@ -164,7 +152,7 @@ fn whole_references(table: &Table, way_back: Option<&WayBack>) -> Result<Referen
 /// The first version after every one that needs a doomed file.
 fn oldest_whole(table: &Table, doomed: &[(StoredEntry, &str)]) -> Option<i64> {
     let (folder, doomed): (_, HashSet<_>) =
-        (&table.about.folder, doomed.iter().map(|(file, _)| &file.location).collect());
+        (&table.info.folder, doomed.iter().map(|(file, _)| &file.location).collect());
     let loses = |version: &i64| {
         let files = |remove: &crate::actions::Remove| remove.file().locations(folder).unwrap_or_default();
         table.log.commit(*version).is_ok_and(|actions| {
@@ -182,14 +170,19 @@ fn apply(
     monitor: &dyn Monitor,
 ) -> Result<Receipt> {
     monitor.step("Checking what is still needed", 0);
-    let (mut cleared, needed) = annotations.guard.clear(files.iter().map(Doomed::from).collect(), Content::Anything)?;
+    let guard = Guard::new(annotations);
+    let (mut cleared, needed) = guard.clear(files.iter().map(Garbage::from).collect(), Content::Anything)?;
+    let nested = guard.tables_within(&base.log.store, &base.info.folder)?;
     let table = base.reload()?;
     if table.head.version != base.head.version {
         kernel::confirm(&table.log, &table.head)?;
     }
     // The log was loaded after the listing, and nothing that it retains reaches the files that still go.
-    let references = whole_references(&table, table.way_back(annotations)?.as_ref())?;
-    let stays = |file: &&StoredEntry| !references.fate(file, horizon.cutoff_ms, horizon.planned_ms).goes();
+    let references = whole_references(&table, table.undo_point(annotations)?.as_ref())?;
+    let stays = |file: &&StoredEntry| {
+        !references.fate(file, horizon.cutoff_ms, horizon.planned_ms).goes()
+            || nested.iter().any(|(_, other)| file.location.is_within(other))
+    };
     let staying: HashSet<_> = files.iter().filter(stays).map(|file| &file.location).collect();
     let mut spared = cleared.take(|file| staying.contains(file)).count();
 
@@ -197,13 +190,12 @@ fn apply(
     let (store, mut tally) = (base.writable_store(), Tally::default());
     tally.warnings.extend(needed.warning());
     let (mut seen, mut used) = (table.head.version, HashSet::new());
-    for mut batch in cleared.batches(FILES_AT_ONCE) {
-        if let Err(cause) = monitor.proceed().and_then(|()| catch_up(base, &mut seen, &mut used)) {
-            return stopped(tally, cause);
-        }
+    tally.delete_checking(&store, cleared, Batches::Large, monitor, |batch| {
+        monitor.proceed()?;
+        catch_up(base, &mut seen, &mut used)?;
         spared += batch.take(|file| used.contains(file.name())).count();
-        tally.delete(&store, batch, monitor);
-    }
+        Ok(())
+    })?;
     if spared > 0 {
         let title = format!("{} stayed.", counted(spared, "file"));
         tally.warnings.push(Warning::new(title, "A commit has used them since the plan was made."));
@@ -217,13 +209,11 @@ fn catch_up(base: &Table, seen: &mut i64, used: &mut HashSet<String>) -> Result<
     table.permits(ActionKind::Expire)?;
     let holds = |table: &Table| holds::among(&table.head.metadata.configuration);
     if table.head.file_retention_ms()? > base.head.file_retention_ms()? || holds(&table) != holds(base) {
-        return Err(Error::stale(
-            "The table's retention or its holds changed after the plan was made. Nothing changed.",
-        ));
+        return Err(Error::stale("The table's retention or its holds changed after the plan was made.").unchanged());
     }
     for version in *seen + 1..=table.head.version {
         for add in &table.log.commit(version)?.adds {
-            used.extend(add.locations(&table.about.folder)?.iter().map(|file| file.name().to_owned()));
+            used.extend(add.locations(&table.info.folder)?.iter().map(|file| file.name().to_owned()));
         }
     }
     *seen = table.head.version;

@@ -89,7 +89,7 @@ fn a_mark_tells_our_commit_from_another_with_its_version() {
     }
     let ((lake, _), marks) = (Lake::with_two_files(), Marks::default());
     race(&lake, vec![lake.file("c", &[7])]);
-    let receipt = (lake.plan(&compact()).unwrap().apply)(Default::default(), &marks).unwrap();
+    let receipt = lake.plan(&compact()).unwrap().apply(Default::default(), &marks).unwrap();
     let settled: Vec<_> =
         marks.0.lock().unwrap().iter().map(|mark| lake.handle.load().unwrap().settle(mark).unwrap()).collect();
     assert_eq!(settled, [None, Some(receipt)]);

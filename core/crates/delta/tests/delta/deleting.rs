@@ -1,6 +1,7 @@
 //! Vacuum, checkpoints and log clean-up.
 
 use lakeward_model::{text::DAY_MS, *};
+use lakeward_table::{LakeListing, OtherTable};
 use serde_json::json;
 
 use crate::{
@@ -47,10 +48,12 @@ fn even_a_forced_vacuum_leaves_what_a_writer_may_be_about_to_commit() {
 #[test]
 fn a_folder_that_another_table_writes_into_is_not_vacuumed() {
     let (lake, _) = Lake::with_two_files();
-    let other_tables = vec![("sales.orders".to_owned(), lake.handle.location().unwrap())];
-    let annotations = lakeward_format::Annotations { other_tables, ..Default::default() };
+    let (handle, folder) = (lake.handle.clone(), lake.handle.location().ok());
+    let others = vec![OtherTable { name: "sales.orders".to_owned(), handle, folder, catalog: None }];
+    let listing = std::sync::Arc::new(LakeListing { others, ..LakeListing::default() });
+    let annotations = lakeward_table::Annotations { lake: Some(listing), ..Default::default() };
     let planned = lake.handle.load().unwrap().plan(&vacuum(None), &annotations, &Confirmation::default());
-    assert_fails(planned, ErrorKind::Refused, "sales.orders keeps files in this folder");
+    assert_fails(planned, ErrorKind::Refused, "The table sales.orders uses");
 }
 
 #[test]

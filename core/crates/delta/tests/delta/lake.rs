@@ -3,9 +3,9 @@
 use std::{path::PathBuf, sync::Arc};
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
-use lakeward_format::{Annotations, Context, Handle, Inspector, plan::Planned};
 use lakeward_model::*;
 use lakeward_storage::{Clock, Location, ManualClock, Store, SystemClock, Unmonitored};
+use lakeward_table::{Annotations, Context, Handle, Inspector, plan::Planned};
 use parquet::arrow::ArrowWriter;
 use roaring::RoaringTreemap;
 use serde_json::{Value as Json, json};
@@ -186,10 +186,10 @@ impl Lake {
 }
 
 pub(crate) fn apply(planned: Planned) -> Result<Receipt> {
-    (planned.apply)(Default::default(), &Unmonitored)
+    planned.apply(Default::default(), &Unmonitored)
 }
 
 /// For a table that has no others around it.
 fn alone() -> Annotations {
-    Annotations { guard: lakeward_gc::Guard::alone(), ..Annotations::default() }
+    Annotations { lake: Some(std::sync::Arc::new(lakeward_table::LakeListing::default())), ..Annotations::default() }
 }

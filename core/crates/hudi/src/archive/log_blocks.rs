@@ -31,7 +31,7 @@ pub(super) fn read(file: &Location, bytes: &[u8]) -> Archived {
             }
             Err(cause) => {
                 if archived.problems.is_empty() {
-                    archived.problems.push(Error::unreadable(file, format!("at byte {start}, {cause}")).message);
+                    archived.problems.push(Error::damaged(file, format!("at byte {start}, {cause}")));
                 }
                 start = (start + 1..bytes.len()).find(|at| bytes[*at..].starts_with(LOG_MAGIC)).unwrap_or(bytes.len());
             }

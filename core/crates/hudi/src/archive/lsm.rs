@@ -25,13 +25,13 @@ pub(super) fn current_files(store: &Store, folder: &Location, names: &[String]) 
     let stated = || String::from_utf8_lossy(&store.get(&folder.join(VERSION_FILE)).ok()?).trim().parse().ok();
     let Some(newest) = newest else {
         return match names.iter().any(|name| is_part(name)) {
-            true => Err(Error::unreadable(folder, "it has no manifest")),
+            true => Err(Error::damaged(folder, "it has no manifest")),
             false => Ok(Vec::new()),
         };
     };
     let file = folder.join(&format!("{MANIFEST_PREFIX}{}", stated().unwrap_or(newest)));
     let manifest = document(store, &file)?;
-    let listed = manifest.get("files").ok_or_else(|| Error::unreadable(&file, "it lists no files"))?;
+    let listed = manifest.get("files").ok_or_else(|| Error::damaged(&file, "it lists no files"))?;
     let mut files: Vec<String> = items(listed).filter_map(|entry| text(&entry["fileName"])).collect();
     // Each is named `<first instant>_<last instant>_<level>.parquet`.
     files.sort_by_cached_key(|name| name.split('_').nth(1).map(str::to_owned));
@@ -41,7 +41,7 @@ pub(super) fn current_files(store: &Store, folder: &Location, names: &[String]) 
 pub(super) fn read(store: &Store, file: &Location) -> Result<Vec<Instant>> {
     let parquet = ParquetReader::open(store, file, u64::MAX)?;
     let position = |name: &&str| {
-        parquet.schema().index_of(name).map_err(|_| Error::unreadable(file, format!("it has no column {name}")))
+        parquet.schema().index_of(name).map_err(|_| Error::damaged(file, format!("it has no column {name}")))
     };
     let columns = COLUMNS.iter().map(position).collect::<Result<Vec<_>>>()?;
     let mut instants = Vec::new();
@@ -49,7 +49,7 @@ pub(super) fn read(store: &Store, file: &Location) -> Result<Vec<Instant>> {
         let batch = batch?;
         for row in 0..batch.num_rows() {
             let [Some(time), completion, Some(action)] = COLUMNS.map(|column| cell(&batch, column, row)) else {
-                return Err(Error::unreadable(file, "one of its instants has no time or no action"));
+                return Err(Error::damaged(file, "one of its instants has no time or no action"));
             };
             instants.push(Instant { time, completion, action, stage: Stage::Completed, files: Vec::new() });
         }

@@ -5,8 +5,7 @@ mod lsm;
 
 use std::sync::Arc;
 
-use lakeward_model::Result;
-use rayon::prelude::*;
+use lakeward_model::{Error, Result};
 
 use crate::{
     config::Config,
@@ -24,7 +23,7 @@ pub(crate) struct Archive<'a> {
 #[derive(Default)]
 pub(crate) struct Archived {
     pub(crate) instants: Vec<Instant>,
-    pub(crate) problems: Vec<String>,
+    pub(crate) problems: Vec<Error>,
 }
 
 impl Archive<'_> {
@@ -38,9 +37,9 @@ impl Archive<'_> {
     pub(crate) fn read(&self) -> Archived {
         let files = match self.files() {
             Ok(files) => files,
-            Err(error) => return Archived { instants: Vec::new(), problems: vec![error.message] },
+            Err(error) => return Archived { instants: Vec::new(), problems: vec![error] },
         };
-        let parts: Vec<_> = files.par_iter().map(|file| self.read_file(file)).collect();
+        let parts = self.source.workers().map(&files, |file| self.read_file(file));
         Archived {
             instants: merge(parts.iter().flat_map(|part| part.instants.iter().cloned())),
             problems: parts.iter().flat_map(|part| part.problems.iter().cloned()).collect(),
@@ -52,7 +51,7 @@ impl Archive<'_> {
         for file in self.files()? {
             let part = self.read_file(&file);
             if let Some(problem) = part.problems.first() {
-                return Err(lakeward_model::Error::failed(problem));
+                return Err(problem.clone());
             }
             let earlier = part.instants.iter().filter(|instant| instant.is_commit() && instant.time.as_str() < time);
             if let Some(last) = earlier.map(|instant| &instant.time).max() {
@@ -86,6 +85,6 @@ impl Archive<'_> {
             Ok((part, weight))
         };
         let part = self.source.derive(self.listing, path, read);
-        part.unwrap_or_else(|error| Arc::new(Archived { instants: Vec::new(), problems: vec![error.message] }))
+        part.unwrap_or_else(|error| Arc::new(Archived { instants: Vec::new(), problems: vec![error] }))
     }
 }

@@ -1,11 +1,11 @@
 //! An expiry, which in Hudi is a clean: it deletes old file slices, and leaves their commits on the timeline.
 
-use lakeward_format::{
-    Annotations, holds,
-    undo::{WayBack, ways_back},
-};
-use lakeward_linear::{DataFile, Line};
+use lakeward_gc::{UndoPoint, undo_points};
 use lakeward_model::{CommitList, Error, ExpireRequest, Figure, Format, Result, Warning, defaults, text};
+use lakeward_table::{
+    Annotations,
+    linear::{DataFile, LinearTable},
+};
 
 use super::{Procedure, call::Call, refuse_options};
 use crate::{slices::Life, table::Hudi};
@@ -29,7 +29,7 @@ impl Hudi {
         ];
         refuse_options("run_clean", &options)?;
         let (config, commits) = (&self.contents.config, &self.contents.commits);
-        holds::ensure_not_held(&config.properties)?;
+        lakeward_gc::ensure_not_held(&config.properties)?;
         let table = config.get("hoodie.database.name").into_iter().chain([config.name()]).collect::<Vec<_>>().join(".");
         let call = Call::to("run_clean").text("table", &table);
         let (call, rule, first_kept) = match (older_than, retain_last) {
@@ -59,8 +59,8 @@ impl Hudi {
                 )
             }
         };
-        let (needed, way_back) = self.commits_for_undo(annotations);
-        let held_back = way_back.filter(|_| first_kept.is_some_and(|first| commits.len() - first < needed));
+        let (needed, undo_point) = self.commits_for_undo(annotations);
+        let held_back = undo_point.filter(|_| first_kept.is_some_and(|first| commits.len() - first < needed));
         let (call, rule, first_kept) = match held_back {
             None => (call, rule, first_kept),
             Some(_) => {
@@ -123,8 +123,8 @@ impl Hudi {
     }
 
     /// How many of the last commits have to stay readable for the oldest open flag, with that flag.
-    pub(crate) fn commits_for_undo(&self, annotations: &Annotations) -> (usize, Option<WayBack>) {
-        let ways = ways_back(self.past().open_flags(annotations)).into_iter();
+    pub(crate) fn commits_for_undo(&self, annotations: &Annotations) -> (usize, Option<UndoPoint>) {
+        let ways = undo_points(self.past().open_flags(annotations)).into_iter();
         let placed = ways.filter_map(|way| Some((self.position(way.before).ok()?, way)));
         match placed.min_by_key(|(position, _)| *position) {
             Some((position, way)) => (self.contents.commits.len() - position, Some(way)),

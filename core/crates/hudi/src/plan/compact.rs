@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use lakeward_linear::{DataFile, Definition, Line, partition_key, partition_label};
 use lakeward_model::{CompactRequest, Error, Figure, Result, Warning, text};
 use lakeward_rows::Packing;
+use lakeward_table::linear::{DataFile, Definition, LinearTable, partition_key, partition_label};
 
 use super::{Procedure, call::Call, is_other_branch, refuse_options};
 use crate::{file::SliceFile, table::Hudi};

@@ -6,10 +6,13 @@ mod compact;
 mod restore;
 
 pub(crate) use clean::RETAINED_COMMITS;
-use lakeward_format::{Annotations, plan::Fingerprint};
-use lakeward_linear::{Draft, Line};
 use lakeward_model::{
     CommitList, Confirmation, Error, Figure, PlanDetail, Preview, ProcedureDetail, Request, Result, Warning,
+};
+use lakeward_table::{
+    Annotations,
+    linear::LinearTable,
+    plan::{Draft, Fingerprint},
 };
 
 use crate::table::Hudi;
@@ -51,7 +54,7 @@ impl Hudi {
         let Procedure { title, summary, reversible, reversibility, statements, commits, figures, warnings, checks } =
             procedure;
         let mut fingerprint = Fingerprint::default();
-        statements.iter().chain([&self.about().metadata_file]).for_each(|part| fingerprint.add(part));
+        statements.iter().chain([&self.info().metadata_file]).for_each(|part| fingerprint.add(part));
         let preview = Preview {
             title,
             summary,
@@ -65,7 +68,7 @@ impl Hudi {
             detail: PlanDetail::Procedure(ProcedureDetail { statements, commits }),
         };
         let refusal =
-            Error::refused("Lakeward does not write Hudi tables. Run the plan's statements in Spark. Nothing changed.");
+            Error::refused("Lakeward does not write Hudi tables. Run the plan's statements in Spark.").unchanged();
         Ok(Draft { basis, fingerprint, preview, apply: Box::new(|_, _| Err(refusal)) })
     }
 

@@ -1,8 +1,11 @@
 //! A rollback, which in Hudi is a restore to a savepoint.
 
-use lakeward_format::{Annotations, holds, schemas};
-use lakeward_linear::{Line, resolve};
 use lakeward_model::{CommitList, Confirmation, Error, Figure, Result, RollbackRequest, Warning, text};
+use lakeward_table::{
+    Annotations,
+    linear::{LinearTable, resolve},
+    schemas,
+};
 
 use super::{Procedure, call::Call, is_other_branch, refuse_options};
 use crate::table::Hudi;
@@ -32,7 +35,7 @@ impl Hudi {
         if leaving.is_empty() {
             return Ok(Procedure { summary: format!("The table is at instant {time} already."), ..plan });
         }
-        holds::ensure_not_held(&contents.config.properties)?;
+        lakeward_gc::ensure_not_held(&contents.config.properties)?;
         let has_savepoint = contents.savepoints().contains(&target);
         self.ensure_restorable(target, has_savepoint)?;
 

@@ -2,9 +2,9 @@
 
 use std::{io::Write, path::Path};
 
-use lakeward_format::Annotations;
 use lakeward_model::*;
 use lakeward_storage::Location;
+use lakeward_table::Annotations;
 use serde_json::{Value as Json, json};
 
 use crate::staged::{context, summary};

@@ -1,7 +1,7 @@
 //! `check` and `storage`.
 
-use lakeward_format::Annotations;
 use lakeward_model::*;
+use lakeward_table::Annotations;
 use serde_json::json;
 
 use crate::staged::{Staged, at, avro, id};
@@ -56,7 +56,7 @@ fn storage_puts_each_file_in_one_share() {
     (1..=12).for_each(|minute| drop(table.commit(minute, "commit", &[table.base("eu/a", &at(minute), &[1])])));
     table.commit(13, "deltacommit", &[table.log("eu/a", &at(12), 1)]);
     table.base("eu/b", &at(14), &[2]);
-    let report = table.views(None).storage(&[]).unwrap();
+    let report = table.views(None).storage().unwrap();
     let shares: Vec<_> = report.shares.iter().map(|share| (share.kind, share.files)).collect();
     use ShareKind::*;
     assert_eq!(shares, [(LiveData, 1), (LiveDeletes, 1), (History, 9), (Expirable, 2), (Metadata, 14), (Other, 1)]);

@@ -1,8 +1,8 @@
 //! The Spark calls that plans give, and the requests that they refuse.
 
-use lakeward_format::{Annotations, plan::Planned};
 use lakeward_model::{input::Cutoff, *};
 use lakeward_storage::Unmonitored;
+use lakeward_table::{Annotations, plan::Planned};
 use serde_json::json;
 
 use crate::staged::{NOW_MS, Staged, at, avro, id};
@@ -41,7 +41,7 @@ fn a_rollback_is_a_restore_that_cannot_be_undone_or_applied() {
     assert_eq!(calls(&table, &request), (statements.to_vec(), vec![id(5), id(4)]));
     let planned = plan(&table, &request).unwrap();
     assert!(!planned.preview.reversible && planned.preview.summary.contains("cannot be undone"));
-    assert_eq!((planned.apply)(Default::default(), &Unmonitored).unwrap_err().kind, ErrorKind::Refused);
+    assert_eq!(planned.apply(Default::default(), &Unmonitored).unwrap_err().kind, ErrorKind::Refused);
     assert_eq!(calls(&table, &Request::rollback(id(5))).0, [""; 0]);
 
     table.complete(&at(6), "clean", avro(&json!({"earliestCommitToRetain": at(4)})));

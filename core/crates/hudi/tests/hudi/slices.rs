@@ -161,7 +161,7 @@ fn the_needed_files_are_not_known_while_a_commit_cannot_be_read() {
 fn needed_files(table: &Staged) -> lakeward_model::Result<Vec<lakeward_storage::Location>> {
     let files = table.handle.context().store.list(&table.handle.location()?)?;
     let candidates =
-        lakeward_gc::Candidates::new(files.iter().map(|file| &file.location), lakeward_gc::Content::Anything);
+        lakeward_table::Candidates::new(files.iter().map(|file| &file.location), lakeward_table::Content::Anything);
     let needed = std::collections::BTreeSet::from_iter(table.handle.load()?.needed_among(&candidates)?);
     Ok(Vec::from_iter(needed))
 }

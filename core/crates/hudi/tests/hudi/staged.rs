@@ -4,9 +4,9 @@ use std::{path::PathBuf, sync::Arc};
 
 use apache_avro::{Schema, types::Value as Avro};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use lakeward_format::{Annotations, Context, Handle, Inspector};
 use lakeward_model::*;
 use lakeward_storage::{Location, ManualClock, Store};
+use lakeward_table::{Annotations, Context, Handle, Inspector};
 use parquet::arrow::ArrowWriter;
 use serde_json::{Value as Json, json};
 
@@ -159,7 +159,17 @@ impl Staged {
     }
 
     pub(crate) fn views(&self, minute: Option<u32>) -> Box<dyn Inspector> {
-        self.handle.load().unwrap().inspect(Annotations::default(), minute.map(at).as_deref()).unwrap()
+        self.handle
+            .load()
+            .unwrap()
+            .inspect(
+                Annotations {
+                    lake: Some(std::sync::Arc::new(lakeward_table::LakeListing::default())),
+                    ..Annotations::default()
+                },
+                minute.map(at).as_deref(),
+            )
+            .unwrap()
     }
 
     pub(crate) fn summary(&self) -> TableSummary {

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use lakeward_format::Annotations;
 use lakeward_model::*;
 use lakeward_storage::{Location, Store};
+use lakeward_table::Annotations;
 use serde_json::json;
 
 use crate::staged::{Staged, at, avro, commit_body, id, summary};

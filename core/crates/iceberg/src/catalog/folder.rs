@@ -4,13 +4,12 @@
 use std::sync::Arc;
 
 use lakeward_model::{Error, ErrorKind, Result};
-use lakeward_storage::{Child, Creation, Deleter, Location, Store};
+use lakeward_storage::{Child, Creation, Location, Store};
 use sha2::{Digest, Sha256};
 
 use super::{
     Catalog, FolderState, Pointer, Proposal, Swap,
     file_names::{MetadataName, catalog_name, folder_name, stem},
-    other_format,
 };
 use crate::{Context, Table, TableDefinition, TableHandle, spec::metadata::TableMetadata};
 
@@ -189,9 +188,9 @@ impl Catalog for FolderCatalog {
             Err(error) if error.kind == ErrorKind::Unknown => Some(error),
             Err(error) if store.head(&file) == Ok(None) => return Err(error),
             // The file is there, but may not be on disk.
-            Err(error) => return Err(Error { kind: ErrorKind::Unknown, ..error }),
+            Err(error) => return Err(error.with_kind(ErrorKind::Unknown)),
         };
-        self.ensure_no_twin(&store, &file).map_err(|error| Error { kind: ErrorKind::Unknown, ..error })?;
+        self.ensure_no_rival(&store, &file).map_err(|error| error.with_kind(ErrorKind::Unknown))?;
         Ok(unsure.map_or(Swap::Done, Swap::Unsure))
     }
 
@@ -228,8 +227,8 @@ impl FolderCatalog {
 
     fn no_table(&self, store: &Store) -> Error {
         let folder = &self.folder;
-        let advice = if other_format(store, folder).is_ok_and(|log| log.is_some()) {
-            "It is a Delta Lake or Hudi table."
+        let advice = if let Ok(Some(other)) = lakeward_gc::other_log(store, folder, lakeward_model::Format::Iceberg) {
+            &format!("It is a {} table.", other.title())
         } else if folder.name() == "metadata" {
             "Name the folder above it."
         } else {
@@ -240,14 +239,14 @@ impl FolderCatalog {
         ))
     }
 
-    fn ensure_no_twin(&self, store: &Store, file: &Location) -> Result<()> {
+    fn ensure_no_rival(&self, store: &Store, file: &Location) -> Result<()> {
         let children = store.children(&self.folder.join("metadata"))?;
         let names = versions(&children);
         let Some(ours) = MetadataName::parse(file.name()) else { return Ok(()) };
         match same_version(&names, &ours).find(|name| name.name != ours.name) {
-            Some(twin) => Err(Error::failed(format!(
+            Some(rival) => Err(Error::failed(format!(
                 "Another writer created {} while Lakeward created {file}, and readers may take either.",
-                twin.name
+                rival.name
             ))),
             None => Ok(()),
         }
@@ -263,7 +262,7 @@ fn write_hint(store: &Store, file: &Location) {
     }
     let content = if name.catalog_style { name.stem.to_owned() } else { name.version.to_string() };
     // Hadoop keeps a checksum beside the hint, and rejects a hint that does not match it.
-    let unchecked = Deleter::new(store.clone()).delete(&folder.join(&format!(".{HINT}.crc")));
+    let unchecked = lakeward_gc::delete_derived(store, &folder.join(&format!(".{HINT}.crc")));
     if let Err(error) = unchecked.and_then(|()| store.overwrite(&hint, content.into())) {
         tracing::warn!(%error, "the version hint is stale");
     }

@@ -1,18 +1,10 @@
 //! Iceberg tables in Glue and Hive: an entry's parameters hold the pointer, and its columns mirror the schema.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
-use lakeward_metastore::{Column, Edit, Entry, Glue, Hive, Metastore, Outcome};
-use lakeward_model::{Error, Result};
-use lakeward_storage::{Location, Resolver, Store};
-use rayon::prelude::*;
-
-use super::{
-    Discovery, Foreign, Proposal, Service,
-    registry::{Key, Listed, Registry, service},
-};
+use super::Proposal;
 use crate::{
-    Context, Table,
+    Table,
     spec::{
         metadata::TableMetadata,
         schema::{Field, Primitive, Type},
@@ -24,78 +16,40 @@ const POINTER: &str = "metadata_location";
 const LONGEST_PARAMETER: usize = 4000;
 const RESERVED: [&str; 5] = [POINTER, "previous_metadata_location", "table_type", "EXTERNAL", "storage_handler"];
 
-struct InMetastore<M> {
-    metastore: M,
-    store: Store,
+#[derive(Default)]
+pub struct MetastoreEdit {
+    /// The parameter that holds the pointer, with the value that it must still have. A new table has none.
+    pub expected: Option<(&'static str, String)>,
+    /// `None` removes one.
+    pub parameters: BTreeMap<String, Option<String>>,
+    /// Those that only Hive's own engines read, and that Glue's entries do without.
+    pub hive_parameters: BTreeMap<String, Option<String>>,
+    /// Absent if they stay as they are.
+    pub columns: Option<Vec<MetastoreColumn>>,
+    /// For a new table.
+    pub location: String,
+    /// Hive: rely on the server's own check of the expected value, which old servers skip silently.
+    pub lock_free: bool,
 }
 
-pub fn glue(context: &Context) -> Result<Arc<dyn Service>> {
-    Ok(service(
-        context,
-        InMetastore { metastore: Glue::new(context.store.properties())?, store: context.store.clone() },
-    ))
+pub struct MetastoreColumn {
+    pub name: String,
+    /// In Hive's words.
+    pub kind: String,
+    pub comment: Option<String>,
+    /// Only Glue keeps these.
+    pub parameters: BTreeMap<String, String>,
 }
 
-pub fn hive(context: &Context, uri: &str) -> Result<Arc<dyn Service>> {
-    Ok(service(
-        context,
-        InMetastore { metastore: Hive::new(uri, context.store.properties())?, store: context.store.clone() },
-    ))
+/// The current metadata file of an entry with these parameters, if it is an Iceberg table.
+pub fn metastore_pointer(parameters: &BTreeMap<String, String>) -> Option<String> {
+    let is_iceberg = parameters.get("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"));
+    parameters.get(POINTER).filter(|_| is_iceberg).cloned()
 }
 
-fn pointer_in(entry: &Entry) -> Option<String> {
-    let is_iceberg = entry.parameters.get("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"));
-    entry.parameters.get(POINTER).filter(|_| is_iceberg).cloned()
-}
-
-/// One on storage that Lakeward cannot open is left out, like Hive's own tables.
-fn foreign(database: &str, entry: &Entry) -> Option<Foreign> {
-    let (format, folder) = entry.folder_table().filter(|_| pointer_in(entry).is_none())?;
-    let folder = Resolver::default().folder(&Location::parse(folder).ok()?).ok()?;
-    Some(Foreign { format, namespace: vec![database.to_owned()], name: entry.name.clone(), folder })
-}
-
-impl<M: Metastore + 'static> Registry for InMetastore<M> {
-    fn list(&self) -> Result<(Vec<Listed>, Discovery)> {
-        let databases = self.metastore.databases()?;
-        let read: Vec<_> = self
-            .store
-            .fanning_out(true, || databases.par_iter().map(|database| self.metastore.tables(database)).collect());
-        let (mut listed, mut others) = (Vec::new(), Discovery::default());
-        for (database, entries) in databases.iter().zip(read) {
-            for entry in entries.map_err(|problem| others.problems.push(problem)).unwrap_or_default() {
-                others.foreign.extend(foreign(database, &entry));
-                let key = Key { catalog: None, namespace: database.clone(), name: entry.name.clone() };
-                listed.extend(pointer_in(&entry).map(|metadata_file| Listed {
-                    key,
-                    metadata_file,
-                    location: entry.location,
-                }));
-            }
-        }
-        Ok((listed, others))
-    }
-
-    /// Both fold names to lower case, and Hive's locks only meet under one spelling.
-    fn key(&self, namespace: &[String], name: &str) -> Result<Key> {
-        match namespace {
-            [database] => Ok(Key { catalog: None, namespace: database.to_lowercase(), name: name.to_lowercase() }),
-            _ => Err(Error::invalid("Write a table of this catalog as database.table.")),
-        }
-    }
-
-    fn home(&self, key: &Key) -> Result<Option<String>> {
-        let usual = || {
-            Some(format!("{}/{}.db", self.store.properties().get("warehouse")?.trim_end_matches('/'), key.namespace))
-        };
-        Ok(self.metastore.location(&key.namespace)?.or_else(usual))
-    }
-
-    fn pointer(&self, key: &Key) -> Result<Option<String>> {
-        Ok(self.metastore.table(&key.namespace, &key.name)?.as_ref().and_then(pointer_in))
-    }
-
-    fn swap(&self, key: &Key, base: Option<&Table>, next: &Proposal<'_>) -> Result<Outcome> {
+impl MetastoreEdit {
+    /// What an entry has to become for a commit. Without a base, the table is new.
+    pub fn of(base: Option<&Table>, next: &Proposal<'_>) -> Self {
         let (before, after, previous) =
             (base.map(|base| &*base.metadata), next.metadata, base.map(Table::metadata_file));
         let own = [
@@ -103,7 +57,8 @@ impl<M: Metastore + 'static> Registry for InMetastore<M> {
             ("previous_metadata_location", previous.clone()),
             ("table_type", Some("ICEBERG".to_owned())),
         ];
-        let edit = Edit {
+        Self {
+            expected: previous.map(|previous| (POINTER, previous)),
             parameters: own.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
             hive_parameters: mirrored(before, after),
             columns: before
@@ -111,10 +66,6 @@ impl<M: Metastore + 'static> Registry for InMetastore<M> {
                 .then(|| after.schema().fields.iter().map(column).collect()),
             location: after.location.clone(),
             lock_free: before.is_some_and(|before| before.property("engine.hive.lock-enabled") == Ok(Some(false))),
-        };
-        match &previous {
-            Some(previous) => self.metastore.swap(&key.namespace, &key.name, (POINTER, previous), &edit),
-            None => self.metastore.create(&key.namespace, &key.name, &edit),
         }
     }
 }
@@ -150,10 +101,10 @@ fn mirrored(before: Option<&TableMetadata>, after: &TableMetadata) -> BTreeMap<S
     properties.chain(facts.into_iter().chain(layout).map(|(key, value)| (key.to_owned(), value))).collect()
 }
 
-fn column(field: &Field) -> Column {
+fn column(field: &Field) -> MetastoreColumn {
     let parameters =
         [("id", field.id.to_string()), ("optional", (!field.required).to_string()), ("current", true.to_string())];
-    Column {
+    MetastoreColumn {
         name: field.name.clone(),
         kind: hive_type(&field.kind),
         comment: field.doc.clone(),

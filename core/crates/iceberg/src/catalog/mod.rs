@@ -1,48 +1,31 @@
-//! Catalogs. Each does two things for a table: load its pointer, and swap it atomically.
+//! Iceberg's catalogs. Each does two things for a table: load its pointer, and swap it atomically.
 
-mod discover;
 mod file_names;
 mod folder;
 mod metastore;
-mod postgres;
 mod registry;
 mod rest;
 mod sql;
-
-use std::sync::Arc;
+mod sql_files;
 
 use bytes::Bytes;
-pub(crate) use discover::holds_catalog;
-pub use discover::{Discovery, Foreign, Found, catalog_in, discover};
 pub use folder::is_table_folder;
-use lakeward_model::{ActionKind, Error, Format, Result, Warning};
+use lakeward_model::{ActionKind, Error, Result, Warning};
 use lakeward_storage::{Location, Store};
-pub use metastore::{glue, hive};
-pub use postgres::postgres;
-pub use rest::rest;
+pub use metastore::{MetastoreColumn, MetastoreEdit, metastore_pointer};
+pub use registry::{Key, Outcome, Registry};
+pub use rest::Rest;
 pub use sql::SqlCatalog;
+pub(crate) use sql_files::holds_catalog;
 
 use crate::{
     Table, TableHandle,
     spec::{metadata::TableMetadata, update::Update},
 };
 
-pub(crate) const OTHER_FORMATS: [Format; 2] = [Format::Delta, Format::Hudi];
-
-/// A catalog that is reached over the network. Making one contacts nothing.
-pub trait Service: Send + Sync {
-    fn tables(self: Arc<Self>) -> Result<Discovery>;
-
-    /// The table of this name, whether or not it exists.
-    fn handle(self: Arc<Self>, namespace: &[String], name: &str) -> Result<TableHandle>;
-
-    /// Where the catalog would have a new table of this name lie, if it says.
-    fn place(&self, namespace: &[String], name: &str) -> Result<Option<Location>>;
-}
-
 /// A table's next version.
-pub(crate) struct Proposal<'a> {
-    pub(crate) file: &'a str,
+pub struct Proposal<'a> {
+    pub file: &'a str,
     pub(crate) content: Bytes,
     pub(crate) metadata: &'a TableMetadata,
     /// What led to it.
@@ -58,11 +41,6 @@ pub(crate) trait Catalog: Send + Sync {
     /// Whether the pointer is one fixed file, which no commit moves.
     fn is_pinned(&self) -> bool {
         false
-    }
-
-    /// The other tables of this catalog with their metadata in the same folder: name and metadata file.
-    fn neighbours(&self, _pointer: &Pointer) -> Result<Vec<(String, String)>> {
-        Ok(Vec::new())
     }
 
     fn why_read_only(&self, pointer: &Pointer, moved: bool) -> Option<String>;
@@ -131,21 +109,6 @@ impl Pointer {
         let folder = self.file.parent().unwrap_or_else(|| self.file.clone());
         folder.parent().filter(|_| folder.name() == "metadata").unwrap_or(folder)
     }
-
-    /// Those of a catalog's entries, each a name and a metadata file, whose file lies in the same folder as this one.
-    fn entries_beside(&self, entries: Vec<(String, String)>) -> Result<Vec<(String, String)>> {
-        let resolver = lakeward_storage::Resolver::default();
-        let real = |file: &Location| file.parent().map(|folder| resolver.folder_or_as_written(folder)).transpose();
-        let (own, mut beside) = (real(&self.file)?, Vec::new());
-        for (name, recorded) in entries {
-            if let Ok(file) = Location::parse(&recorded)
-                && real(&file)? == own
-            {
-                beside.push((name, recorded));
-            }
-        }
-        Ok(beside)
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -184,16 +147,8 @@ pub(crate) fn is_metadata_file(name: &str) -> bool {
     file_names::stem(name).is_some()
 }
 
-/// The log of another format in a table's folder.
-pub(crate) fn other_format(store: &Store, folder: &Location) -> Result<Option<Format>> {
-    let found = OTHER_FORMATS
-        .into_iter()
-        .map(|format| Ok(store.is_folder(&folder.join(format.metadata_folder()))?.then_some(format)));
-    found.filter_map(Result::transpose).next().transpose()
-}
-
 /// The real folder of the table whose metadata file this is, going by where tables keep those.
-fn folder_of(metadata_file: &str) -> Option<Location> {
+pub fn folder_of(metadata_file: &str) -> Option<Location> {
     lakeward_storage::Resolver::default().folder(&Location::parse(metadata_file).ok()?.parent()?.parent()?).ok()
 }
 
@@ -204,7 +159,12 @@ impl Table {
     }
 }
 
-/// No lock here guards anything that a panic could leave half done.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+pub struct Found {
+    /// The name that a SQL catalog files it under.
+    pub catalog: Option<String>,
+    pub namespace: Vec<String>,
+    pub name: String,
+    pub handle: TableHandle,
+    /// Its real folder, going by where its metadata lies.
+    pub folder: Option<Location>,
 }

@@ -1,38 +1,22 @@
 //! What PostgreSQL, Glue and Hive have in common: we write the metadata file, and they swap a pointer to it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use lakeward_metastore::Outcome;
 use lakeward_model::{Error, Result};
-use lakeward_storage::{Deleter, Location, Resolver, Store};
+use lakeward_storage::{Location, Store};
 
-use super::{Catalog, Discovery, Found, Pointer, Proposal, Service, Swap, folder_of, lock};
+use super::{Catalog, Pointer, Proposal, Swap};
 use crate::{Context, Table, TableHandle, commit::unknown};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Key {
+pub struct Key {
     /// Where one database holds several catalogs.
-    pub(super) catalog: Option<String>,
-    pub(super) namespace: String,
-    pub(super) name: String,
+    pub catalog: Option<String>,
+    pub namespace: String,
+    pub name: String,
 }
 
-#[derive(Clone)]
-pub(super) struct Listed {
-    pub(super) key: Key,
-    pub(super) metadata_file: String,
-    pub(super) location: Option<String>,
-}
-
-pub(super) trait Registry: Send + Sync + 'static {
-    /// Its Iceberg tables, and all else that was found.
-    fn list(&self) -> Result<(Vec<Listed>, Discovery)>;
-
-    fn key(&self, namespace: &[String], name: &str) -> Result<Key>;
-
-    /// The folder for a namespace's new tables.
-    fn home(&self, key: &Key) -> Result<Option<String>>;
-
+pub trait Registry: Send + Sync + 'static {
     /// `None` only if there certainly is no such Iceberg table.
     fn pointer(&self, key: &Key) -> Result<Option<String>>;
 
@@ -40,60 +24,30 @@ pub(super) trait Registry: Send + Sync + 'static {
     fn swap(&self, key: &Key, base: Option<&Table>, next: &Proposal<'_>) -> Result<Outcome>;
 }
 
-struct Registered<R> {
-    context: Context,
-    registry: R,
-    last_listing: Mutex<Vec<Listed>>,
+#[must_use]
+pub enum Outcome {
+    Done,
+    Conflict,
+    /// The request may have taken effect, or may yet.
+    Unsure(Error),
 }
 
-struct RegisteredTable<R> {
-    service: Arc<Registered<R>>,
+struct RegisteredTable {
+    registry: Arc<dyn Registry>,
     key: Key,
 }
 
-pub(super) fn service(context: &Context, registry: impl Registry) -> Arc<dyn Service> {
-    Arc::new(Registered { context: context.clone(), registry, last_listing: Mutex::default() })
-}
-
-impl<R: Registry> Registered<R> {
-    fn handle_of(self: &Arc<Self>, key: Key) -> TableHandle {
-        TableHandle { context: self.context.clone(), catalog: Arc::new(RegisteredTable { service: self.clone(), key }) }
+impl TableHandle {
+    /// The table under a key, whether or not it exists.
+    pub fn in_registry(context: &Context, registry: Arc<dyn Registry>, key: Key) -> Self {
+        Self { context: context.clone(), catalog: Arc::new(RegisteredTable { registry, key }) }
     }
 }
 
-impl<R: Registry> Service for Registered<R> {
-    fn tables(self: Arc<Self>) -> Result<Discovery> {
-        let (listed, others) = self.registry.list()?;
-        lock(&self.last_listing).clone_from(&listed);
-        let found = |Listed { key, metadata_file, location }| Found {
-            catalog: key.catalog.clone(),
-            namespace: key.namespace.split('.').filter(|level| !level.is_empty()).map(str::to_owned).collect(),
-            name: key.name.clone(),
-            folder: location
-                .and_then(|folder| Resolver::default().folder(&Location::parse(&folder).ok()?).ok())
-                .or_else(|| folder_of(&metadata_file)),
-            handle: self.handle_of(key),
-        };
-        Ok(Discovery { tables: listed.into_iter().map(found).collect(), ..others })
-    }
-
-    fn handle(self: Arc<Self>, namespace: &[String], name: &str) -> Result<TableHandle> {
-        Ok(self.handle_of(self.registry.key(namespace, name)?))
-    }
-
-    fn place(&self, namespace: &[String], name: &str) -> Result<Option<Location>> {
-        let key = self.registry.key(namespace, name)?;
-        self.registry
-            .home(&key)?
-            .map(|home| Location::typed(&format!("{}/{}", home.trim_end_matches('/'), key.name)))
-            .transpose()
-    }
-}
-
-impl<R: Registry> Catalog for RegisteredTable<R> {
+impl Catalog for RegisteredTable {
     fn pointer(&self, _: &Store) -> Result<Pointer> {
         let Key { namespace, name, .. } = &self.key;
-        let recorded = self.service.registry.pointer(&self.key)?;
+        let recorded = self.registry.pointer(&self.key)?;
         Pointer::recorded(
             recorded
                 .ok_or_else(|| Error::not_found(format!("The catalog has no Iceberg table {namespace}.{name}.")))?,
@@ -102,14 +56,6 @@ impl<R: Registry> Catalog for RegisteredTable<R> {
 
     fn folder(&self) -> Option<&Location> {
         None
-    }
-
-    /// From the last listing, since every page asks.
-    fn neighbours(&self, pointer: &Pointer) -> Result<Vec<(String, String)>> {
-        let entry =
-            |other: &Listed| (format!("{}.{}", other.key.namespace, other.key.name), other.metadata_file.clone());
-        let others = lock(&self.service.last_listing).iter().filter(|other| other.key != self.key).map(entry).collect();
-        pointer.entries_beside(others)
     }
 
     fn is_remote(&self) -> bool {
@@ -126,7 +72,7 @@ impl<R: Registry> Catalog for RegisteredTable<R> {
         if file.is_remote() || store.head(&file)?.is_none() {
             store.create(&file, next.content.clone())?;
         }
-        Ok(match self.service.registry.swap(&self.key, Some(base), next)? {
+        Ok(match self.registry.swap(&self.key, Some(base), next)? {
             Outcome::Done => Swap::Done,
             Outcome::Conflict => Swap::Conflict,
             Outcome::Unsure(cause) => Swap::Unsure(cause),
@@ -135,7 +81,7 @@ impl<R: Registry> Catalog for RegisteredTable<R> {
 
     fn create(&self, draft: &Table, next: &Proposal<'_>) -> Result<()> {
         draft.writable_store().create(&draft.paths.locate(next.file)?, next.content.clone())?;
-        match self.service.registry.swap(&self.key, None, next)? {
+        match self.registry.swap(&self.key, None, next)? {
             Outcome::Done => Ok(()),
             Outcome::Conflict => Err(Error::refused(format!(
                 "The catalog has a table {}.{} already. Choose another name.",
@@ -146,13 +92,13 @@ impl<R: Registry> Catalog for RegisteredTable<R> {
     }
 
     fn not_created(&self, draft: &Table, file: &Location) {
-        Deleter::new(draft.writable_store()).discard([file]);
+        lakeward_gc::discard(&draft.writable_store(), [file]);
     }
 
     /// While the pointer is still at `base`, a stray copy of the request could yet land.
     fn lost(&self, base: &Table, file: &Location) {
         if self.pointer(base.store()).is_ok_and(|now| now != base.pointer && now.file != *file) {
-            Deleter::new(base.writable_store()).discard([file]);
+            lakeward_gc::discard(&base.writable_store(), [file]);
         }
     }
 }

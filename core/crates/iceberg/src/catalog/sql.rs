@@ -3,8 +3,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use lakeward_model::{Error, Result};
-use lakeward_storage::{Deleter, Location, Resolver, Store, block_on};
+use lakeward_model::{Cause, Error, Result};
+use lakeward_storage::{Location, Resolver, Store, block_on};
 use sqlx::{
     Connection, Row, SqliteConnection,
     sqlite::{SqliteConnectOptions, SqliteRow},
@@ -102,7 +102,7 @@ impl SqlCatalog {
     }
 
     fn unreadable(&self, cause: &sqlx::Error) -> Error {
-        Error::unreadable(format!("the catalog {}", self.database), plain(cause))
+        Error::unreadable(format!("the catalog {}", self.database), plain(cause), Cause::Unavailable)
     }
 
     fn unwritable(&self, cause: &sqlx::Error) -> Error {
@@ -138,19 +138,6 @@ impl Catalog for SqlTable {
 
     fn folder(&self) -> Option<&Location> {
         None
-    }
-
-    fn neighbours(&self, pointer: &Pointer) -> Result<Vec<(String, String)>> {
-        let query = sqlx::query_as(
-            "SELECT catalog_name || '.' || table_namespace || '.' || table_name, metadata_location FROM iceberg_tables \
-             WHERE instr(metadata_location, ?) AND (catalog_name, table_namespace, table_name) <> (?, ?, ?)",
-        );
-        // Writers spell one folder in several ways, but not its last name.
-        let home = pointer.home();
-        let name = home.parent().map_or("", |_| home.name());
-        let query = self.key.iter().fold(query.bind(name), |query, part| query.bind(part));
-        let rows = self.catalog.with_connection(async |db| query.fetch_all(db).await);
-        pointer.entries_beside(rows.map_err(|cause| self.catalog.unreadable(&cause))?)
     }
 
     /// In a copy of a warehouse the catalog is a copy too, but still points at the original's files.
@@ -195,7 +182,7 @@ impl Catalog for SqlTable {
             }
             Err(cause) => return Err(crate::commit::unknown(self.catalog.unwritable(&cause))),
         };
-        Deleter::new(store).discard([&location]);
+        lakeward_gc::discard(&store, [&location]);
         Err(error)
     }
 
@@ -218,7 +205,7 @@ impl Catalog for SqlTable {
             },
         };
         // SQLite runs in this process and nothing resends a statement, so this loss is certain.
-        Deleter::new(store).discard([&location]);
+        lakeward_gc::discard(&store, [&location]);
         lost
     }
 }

@@ -3,7 +3,7 @@
 mod arrays;
 mod avro_in;
 mod avro_out;
-mod gather;
+
 mod location;
 mod metrics;
 mod options;
@@ -13,10 +13,11 @@ mod project;
 mod stored;
 mod write;
 
-pub(crate) use arrays::constant;
 #[cfg(test)]
-pub(crate) use arrays::{array_of, arrow_type};
-pub(crate) use gather::Gatherer;
+pub(crate) use arrays::array_of;
+#[cfg(test)]
+pub(crate) use arrays::arrow_type;
+pub(crate) use arrays::constant;
 pub(crate) use location::{ensure_placeable, new_data_path, new_puffin_path};
 pub(crate) use options::{WriteOptions, avro_compression};
 pub(crate) use order::RowOrder;

@@ -10,13 +10,15 @@ use parquet::{
 };
 
 use super::{ensure_placeable, metrics::MetricsMode};
-use crate::spec::{
-    metadata::TableMetadata,
-    reserved,
-    schema::{Field, Placed, Type},
-    transform::Transform,
+use crate::{
+    Table, avro,
+    spec::{
+        metadata::TableMetadata,
+        reserved,
+        schema::{Field, Placed, Type},
+        transform::Transform,
+    },
 };
-use crate::{Table, avro};
 
 /// Where the settings of each kind of file are, the first that is set winning.
 const DATA: &[&str] = &["write"];

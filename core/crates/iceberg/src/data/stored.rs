@@ -6,7 +6,8 @@ use arrow_array::RecordBatch;
 use arrow_schema::Fields;
 use lakeward_model::{Error, Result};
 use lakeward_rows::ParquetReader;
-use lakeward_storage::{Download, Location};
+use lakeward_storage::{Download, Location, ReadFailure};
+pub(crate) use lakeward_table::scan::Flow;
 
 use super::avro_in;
 use crate::{
@@ -14,9 +15,6 @@ use crate::{
     avro::Container,
     manifest::{DataFile, UNCOUNTED},
 };
-
-/// Whether a consumer of rows wants more.
-pub(crate) type Flow = Result<ControlFlow<()>>;
 
 pub(crate) struct StoredFile {
     pub(crate) location: Location,
@@ -28,7 +26,7 @@ pub(crate) struct StoredFile {
 
 enum Format {
     Parquet(ParquetReader),
-    Avro(Box<Container<Download>>),
+    Avro(Box<Container<Download>>, ReadFailure),
 }
 
 pub(crate) fn is_readable(file: &DataFile) -> bool {
@@ -38,7 +36,7 @@ pub(crate) fn is_readable(file: &DataFile) -> bool {
 impl StoredFile {
     pub(crate) fn open(table: &Table, file: &DataFile) -> Result<Self> {
         let location = table.paths.locate(&file.path)?;
-        let unreadable = |cause| Error::unreadable(&location, cause);
+
         let (fields, format) = match file.format.as_str() {
             "PARQUET" => {
                 let reader = ParquetReader::open(table.store(), &location, file.bytes)?;
@@ -48,8 +46,14 @@ impl StoredFile {
                 (reader.schema().fields().clone(), Format::Parquet(reader))
             }
             "AVRO" => {
-                let container = Container::open(table.store().download(&location)?).map_err(unreadable)?;
-                (avro_in::fields(&container.written_schema).map_err(unreadable)?, Format::Avro(Box::new(container)))
+                let download = table.store().download(&location)?;
+                let failure = download.failure.clone();
+                let unreadable = |cause| failure.or_damaged(&location, cause);
+                let container = Container::open(download).map_err(unreadable)?;
+                (
+                    avro_in::fields(&container.written_schema).map_err(unreadable)?,
+                    Format::Avro(Box::new(container), failure),
+                )
             }
             other => {
                 return Err(Error::refused(format!(
@@ -65,10 +69,10 @@ impl StoredFile {
         let stored = Self::open(table, file)?;
         match stored.format {
             Format::Parquet(reader) => Ok(reader.rows()),
-            Format::Avro(mut container) => {
+            Format::Avro(mut container, failure) => {
                 let mut rows = 0_u64;
                 while let Some(block) =
-                    container.next_block().map_err(|cause| Error::unreadable(&stored.location, cause))?
+                    container.next_block().map_err(|cause| failure.or_damaged(&stored.location, cause))?
                 {
                     rows = rows.saturating_add(block.records as u64);
                 }
@@ -112,8 +116,8 @@ impl StoredFile {
                     }
                 }
             }
-            Format::Avro(mut container) => {
-                let unreadable = |cause| Error::unreadable(&self.location, cause);
+            Format::Avro(mut container, failure) => {
+                let unreadable = |cause| failure.or_damaged(&self.location, cause);
                 let mut end = 0_u64;
                 while let Some(block) = container.next_block().map_err(unreadable)? {
                     let start = end;
@@ -152,5 +156,5 @@ impl StoredFile {
 }
 
 fn miscounted(file: &Location, rows: u64) -> Error {
-    Error::unreadable(file, format!("it does not hold the {rows} rows that its manifest records"))
+    Error::damaged(file, format!("it does not hold the {rows} rows that its manifest records"))
 }

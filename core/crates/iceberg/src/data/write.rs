@@ -1,14 +1,15 @@
 //! Writes one data or delete file for one partition, and describes it for a manifest.
 
 use arrow_array::RecordBatch;
+use lakeward_gc::Staging;
 use lakeward_model::{Error, FileContent, Result};
 use lakeward_rows::ParquetWriter;
 use lakeward_storage::Upload;
+use lakeward_table::rewrite::FileWriter;
 
 use super::{Projector, WriteOptions, avro_out, metrics, new_data_path, options::FileFormat};
 use crate::{
     Table, avro,
-    commit::Staging,
     manifest::{DataFile, FileDetail},
     spec::partition::Partition,
 };
@@ -37,7 +38,7 @@ impl<'a> DataWriter<'a> {
         partition: Partition,
     ) -> Result<Self> {
         let path = new_data_path(table, &partition, &options.format.name().to_lowercase());
-        let file = staging.stage(table, &path)?;
+        let file = table.stage(staging, &path)?;
         let encoder = match &options.format {
             FileFormat::Parquet { properties, tracks_uncompressed } => {
                 let writer =
@@ -52,8 +53,12 @@ impl<'a> DataWriter<'a> {
         };
         Ok(Self { layout, options, path, partition, rows: 0, encoder })
     }
+}
 
-    pub(crate) fn write(&mut self, batch: RecordBatch) -> Result<()> {
+impl FileWriter for DataWriter<'_> {
+    type File = DataFile;
+
+    fn write(&mut self, batch: RecordBatch) -> Result<()> {
         match &mut self.encoder {
             Encoder::Parquet(writer) => writer.write(batch),
             Encoder::Avro(writer) => {
@@ -67,7 +72,7 @@ impl<'a> DataWriter<'a> {
         }
     }
 
-    pub(crate) fn finish(self) -> Result<DataFile> {
+    fn finish(self) -> Result<DataFile> {
         let (rows, bytes, detail) = match self.encoder {
             Encoder::Parquet(writer) => {
                 let written = writer.finish()?;

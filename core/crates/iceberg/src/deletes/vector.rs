@@ -32,11 +32,11 @@ pub(super) fn read_only_one(table: &Table, vectors: &[&Entry], data: &DataFile) 
     });
     let range = range
         .filter(|range| !range.is_empty())
-        .ok_or_else(|| Error::unreadable(&file, "its manifest does not say where the vector lies"))?;
-    let positions = decode(&table.store().get_range(&file, range)?).map_err(|cause| Error::unreadable(&file, cause))?;
+        .ok_or_else(|| Error::damaged(&file, "its manifest does not say where the vector lies"))?;
+    let positions = decode(&table.store().get_range(&file, range)?).map_err(|cause| Error::damaged(&file, cause))?;
     if positions.len() != vector.rows {
         let cause = format!("its vector deletes {} rows, but its manifest records {}", positions.len(), vector.rows);
-        return Err(Error::unreadable(&file, cause));
+        return Err(Error::damaged(&file, cause));
     }
     Ok(positions)
 }

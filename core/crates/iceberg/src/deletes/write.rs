@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow_array::{Int64Array, RecordBatch, StringArray};
+use lakeward_gc::Staging;
 use lakeward_model::{Error, FileContent, Result};
 use lakeward_rows::arrow_error;
+use lakeward_table::rewrite::FileWriter;
 use roaring::RoaringTreemap;
 
 use super::vector;
 use crate::{
     Table,
-    commit::Staging,
     data::{DataWriter, Projector, WriteOptions, new_puffin_path},
     manifest::{DataFile, FileDetail},
     spec::{partition::Partition, reserved},
@@ -78,7 +79,7 @@ pub(crate) fn vectors(table: &Table, staging: &Staging, targets: Targets<'_>) ->
     let (content, places) =
         vector::encode_puffin(&by_path).map_err(|cause| Error::failed(format!("Cannot write {path}: {cause}.")))?;
     let bytes = content.len() as u64;
-    staging.store.create(&staging.stage(table, &path)?, content.into())?;
+    staging.store.create(&table.stage(staging, &path)?, content.into())?;
     let describe = |((data, positions), place): (&(&DataFile, RoaringTreemap), (i64, i64))| DataFile {
         content: FileContent::DeletionVector,
         path: path.clone(),

@@ -2,11 +2,17 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use lakeward_model::{Comparison, EntryStatus, Error, FileChanges, Paging, Result, SnapshotId, SnapshotView, Totals};
+use lakeward_model::{
+    Comparison, EntryStatus, Error, FileChanges, FileRow, Paging, Result, SnapshotId, SnapshotView, Totals,
+};
+use lakeward_table::{
+    changes::{self, ChangedFile},
+    statistics::problem_messages,
+};
 
 use super::{Inspector, only_in, schema_changes};
 use crate::{
-    inventory::{Inventory, Listed, of_one, problem_messages, sum, totals},
+    inventory::{Inventory, Listed, of_one, totals},
     listing::Summed,
     observe::is_change_by,
     spec::snapshot::Snapshot,
@@ -101,35 +107,38 @@ impl Inspector {
     }
 
     fn describe_changes<'a>(&self, added: Vec<Listed<'a>>, removed: Vec<Listed<'a>>, paging: Paging) -> FileChanges {
-        let partitions: BTreeSet<_> = added.iter().chain(&removed).map(|listed| &listed.entry.file.partition).collect();
-        let pairs =
-            partitions.iter().map(|p| self.table.metadata.spec_of(p).map(|spec| spec.pairs(p)).unwrap_or_default());
-        let shared = pairs.reduce(|shared, pairs| shared.into_iter().filter(|pair| pairs.contains(pair)).collect());
-        let [(added_totals, added), (removed_totals, removed)] = [added, removed].map(|mut files| {
+        let [added, removed] = [added, removed].map(|mut files| {
             files.sort_by_key(|listed| (&listed.entry.file.partition, &listed.entry.file.path));
-            (
-                totals(files.iter().map(|listed| &listed.entry.file)),
-                paging.cut(files).map(|listed| self.file_row(listed)),
-            )
+            files.into_iter().map(|listed| Changed(self, listed)).collect()
         });
-        FileChanges {
-            added,
-            removed,
-            added_totals,
-            removed_totals,
-            partitions: partitions.len() as u64,
-            shared_values: shared.unwrap_or_default(),
-        }
+        changes::describe(added, removed, paging)
     }
 }
 
 impl Summed for Totals {
     fn merge(&mut self, later: Self) {
-        *self = sum(*self, later);
+        *self = *self + later;
     }
 }
 
 fn problems(before: &[Error], after: &[Error]) -> Vec<String> {
     let all: BTreeSet<_> = [before, after].into_iter().flat_map(problem_messages).collect();
     all.into_iter().collect()
+}
+
+struct Changed<'a>(&'a Inspector, Listed<'a>);
+
+impl ChangedFile for Changed<'_> {
+    fn partition_pairs(&self) -> Vec<String> {
+        let partition = &self.1.entry.file.partition;
+        self.0.table.metadata.spec_of(partition).map(|spec| spec.pairs(partition)).unwrap_or_default()
+    }
+
+    fn totals(&self) -> Totals {
+        totals([&self.1.entry.file])
+    }
+
+    fn row(&self) -> FileRow {
+        self.0.file_row(self.1)
+    }
 }

@@ -8,7 +8,6 @@ use std::{
 };
 
 use lakeward_model::{CheckReport, Error, FileContent, Problem, ProblemKind, Request, Result, Severity, SnapshotId};
-use rayon::prelude::*;
 
 use super::{Commits, Inspector};
 use crate::{
@@ -28,22 +27,19 @@ struct Fault {
     message: String,
     /// It is a missing data file, whose entry a repair can drop.
     is_dead_entry: bool,
+    /// The file could not be got at, so this is no verdict on it.
+    is_access_failure: bool,
 }
 
 impl Inspector {
     /// `deep` also reads each Parquet footer, Avro block list and deletion vector.
     pub(crate) fn check(&self, deep: bool) -> Result<CheckReport> {
-        self.table.fanning_out(|| self.check_all(deep))
-    }
-
-    fn check_all(&self, deep: bool) -> Result<CheckReport> {
         let table = &self.table.handle.load()?.with_own_cache();
         let metadata = &*table.metadata;
-        let lists: Vec<_> = metadata
-            .snapshots
-            .par_iter()
-            .map(|snapshot| table.ensure_list_complete(snapshot).and_then(|()| table.manifests(snapshot)))
-            .collect();
+        let workers = table.workers();
+        let lists = workers.map(&metadata.snapshots, |snapshot| {
+            table.ensure_list_complete(snapshot).and_then(|()| table.manifests(snapshot))
+        });
         let manifests: HashMap<&str, &ManifestFile> = lists
             .iter()
             .flatten()
@@ -51,11 +47,14 @@ impl Inspector {
             .map(|manifest| (manifest.path.as_str(), manifest))
             .collect();
         let read: HashMap<&str, Result<Arc<Vec<Entry>>>> =
-            manifests.par_iter().map(|(path, manifest)| (*path, table.outline(manifest))).collect();
+            HashMap::from_iter(workers.map(&manifests, |(path, manifest)| (*path, table.outline(manifest))));
         let live = read.values().flatten().flat_map(|entries| entries.iter()).filter(|entry| entry.is_live());
         let files: HashMap<_, &Entry> = live.map(|entry| (key(&entry.file), entry)).collect();
-        let of_files: HashMap<_, Fault> =
-            files.par_iter().filter_map(|(key, entry)| Some((*key, file_fault(table, entry, deep)?))).collect();
+        let of_files: HashMap<_, Fault> = workers
+            .map(&files, |(key, entry)| Some((*key, file_fault(table, entry, deep)?)))
+            .into_iter()
+            .flatten()
+            .collect();
         let of_manifests: HashMap<&str, Vec<Fault>> = (read.iter())
             .map(|(path, entries)| match entries {
                 Ok(entries) => {
@@ -87,7 +86,7 @@ impl Inspector {
             };
             faults.into_iter().for_each(|fault: Fault| _ = affected.entry(fault).or_default().insert(snapshot.id));
         }
-        if let Some(fault) = affected.keys().find(|fault| lakeward_storage::is_out_of_reach(&fault.message)) {
+        if let Some(fault) = affected.keys().find(|fault| fault.is_access_failure) {
             return Err(Error::failed(format!("{} So it is not known whether the table is whole.", fault.message)));
         }
         let counts = [manifests.len(), files.len() + metadata.statistics.len()].map(|count| count as u64);
@@ -182,17 +181,16 @@ fn key(file: &DataFile) -> (&str, Option<(i64, i64)>, u64, u64) {
 }
 
 fn fault(severity: Severity, kind: ProblemKind, path: &str, message: String) -> Fault {
-    Fault { severity, kind, path: path.to_owned(), message, is_dead_entry: false }
+    Fault { severity, kind, path: path.to_owned(), message, is_dead_entry: false, is_access_failure: false }
 }
 
 fn unreadable(table: &Table, path: &str, error: &Error) -> Fault {
     let is_missing = table.paths.locate(path).and_then(|file| table.store().head(&file)) == Ok(None);
-    fault(
-        Severity::Critical,
-        if is_missing { ProblemKind::Missing } else { ProblemKind::Unreadable },
-        path,
-        error.message.clone(),
-    )
+    let kind = if is_missing { ProblemKind::Missing } else { ProblemKind::Unreadable };
+    Fault {
+        is_access_failure: error.is_access_failure(),
+        ..fault(Severity::Critical, kind, path, error.message.clone())
+    }
 }
 
 fn file_fault(table: &Table, entry: &Entry, deep: bool) -> Option<Fault> {
@@ -382,12 +380,17 @@ fn metadata_faults(table: &Table) -> impl Iterator<Item = Fault> {
         ))
     });
     let statistics = metadata.statistics.iter().map(|file| &file.statistics_path).filter_map(|path| {
-        let (kind, cause) = match table.paths.locate(path).and_then(|file| table.store().head(&file)) {
+        let stamp = table.paths.locate(path).and_then(|file| table.store().head(&file));
+        let is_access_failure = stamp.as_ref().is_err_and(Error::is_access_failure);
+        let (kind, cause) = match stamp {
             Ok(Some(_)) => return None,
             Ok(None) => (ProblemKind::Missing, format!("The statistics file {path} does not exist.")),
             Err(error) => (ProblemKind::Unreadable, error.message),
         };
-        Some(fault(Severity::Warning, kind, path, format!("{cause} Queries work without it.")))
+        Some(Fault {
+            is_access_failure,
+            ..fault(Severity::Warning, kind, path, format!("{cause} Queries work without it."))
+        })
     });
     inconsistent.chain(statistics)
 }

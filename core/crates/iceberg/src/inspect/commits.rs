@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lakeward_format::{
+use lakeward_model::{Commit, Flag, SnapshotId, Standing, Transaction, Undoing, UndoingKind, Writer};
+use lakeward_table::{
     Annotations,
     flags::{Baseline, Evidence},
 };
-use lakeward_model::{Commit, Flag, SnapshotId, Standing, Transaction, Undoing, UndoingKind, Writer};
 
 use super::{
     Transactions,

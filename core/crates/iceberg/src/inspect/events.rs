@@ -2,12 +2,11 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lakeward_format::{
+use lakeward_model::{Event, EventKind, HistoryEntry, HistoryRow, Since, SnapshotId, text};
+use lakeward_table::{
     PastRollback,
     history::{event, property_event, row},
 };
-use lakeward_model::{Event, EventKind, HistoryEntry, HistoryRow, Since, SnapshotId, text};
-use rayon::prelude::*;
 
 use super::{Commits, only_in, schema_changes};
 use crate::{
@@ -28,9 +27,8 @@ pub(super) struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     pub(super) fn of(table: &'a Table) -> Self {
-        let earlier: Vec<_> = table.fanning_out(|| {
-            table.metadata.metadata_log.par_iter().map(|entry| table.earlier_metadata(&entry.metadata_file)).collect()
-        });
+        let earlier =
+            table.workers().map(&table.metadata.metadata_log, |entry| table.earlier_metadata(&entry.metadata_file));
         let mut timeline = Self { current: &table.metadata, states: Vec::new(), unreadable: Vec::new() };
         let mut follows = false;
         for state in earlier.into_iter().chain([Ok(table.metadata.clone())]) {
@@ -157,7 +155,7 @@ pub(super) fn schema_key(schema_id: i32) -> String {
 }
 
 fn schema_row(commits: &Commits<'_>, key: String, at_ms: i64, before: &Schema, after: &Schema) -> HistoryRow {
-    lakeward_format::history::schema_row(commits.annotations, key, at_ms, &schema_changes(before, after))
+    lakeward_table::history::schema_row(commits.annotations, key, at_ms, &schema_changes(before, after))
 }
 
 fn other_changes(before: &TableMetadata, after: &TableMetadata) -> Vec<Event> {

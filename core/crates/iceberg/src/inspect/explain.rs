@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
-use lakeward_format::funnel::{MOST_FOOTERS, Tally, overlap};
 use lakeward_model::{
-    Clustering, Explanation, Result, SnapshotId,
-    text::{self, counted},
+    Clustering, Explanation, PruningLevel, Result, SnapshotId, Totals,
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_rows::Spread;
-use rayon::prelude::*;
+use lakeward_table::explain::{self, CLUSTERING_FILES, RowGroupVerdict, Tally};
 
 use super::Inspector;
 use crate::{
@@ -18,8 +19,6 @@ use crate::{
     scan::{Pruner, Reader, Scan, Subject, measured},
     spec::schema::Primitive,
 };
-
-const CLUSTERING_FILES: usize = 5000;
 
 impl Inspector {
     pub fn explain(&self, filter: Option<&str>) -> Result<Explanation> {
@@ -42,25 +41,20 @@ impl Inspector {
             }
         }
         let mut notes = Vec::new();
-        let (row_groups, skipped_rows, skipped_bytes) = row_groups(&reader, &remaining, &mut notes);
+        let mut to_read = totals(remaining.iter().map(|entry| &entry.file));
+        let mut levels = vec![manifests.level("manifests", "Manifests, by partition ranges", "manifest")];
+        levels.extend(explain::file_levels(partitions, files));
+        levels.push(row_groups(&reader, &remaining, &mut to_read, &mut notes));
         let delete_files = scan.deletes().index.applying_to(&remaining).len() as u64;
-        let (all, kept) = (
-            totals(self.inventory().data().map(|entry| &entry.file)),
-            totals(remaining.iter().map(|entry| &entry.file)),
-        );
+        let all = totals(self.inventory().data().map(|entry| &entry.file));
         notes.extend(self.inventory().problem_messages());
         Ok(Explanation {
             snapshot: self.shown.map(SnapshotId),
-            levels: vec![
-                manifests.level("manifests", "Manifests, by partition ranges", "manifest"),
-                partitions.level("partitions", "Files, by partition values", "file"),
-                files.level("files", "Files, by column bounds", "file"),
-                row_groups.level("row_groups", "Row groups, by Parquet statistics", "row group"),
-            ],
+            levels,
             table_bytes: all.bytes,
             table_rows: all.rows,
-            bytes_to_read: kept.bytes.saturating_sub(skipped_bytes),
-            rows_to_read: kept.rows.saturating_sub(skipped_rows),
+            bytes_to_read: to_read.bytes,
+            rows_to_read: to_read.rows,
             delete_files,
             clustering: self.clustering(pruner, &scan.manifests, all.data_files, &mut notes)?,
             notes,
@@ -81,9 +75,7 @@ impl Inspector {
             let live = self.table.entries(manifest, Depth::Full)?.into_iter().filter(Entry::is_live);
             sample.extend(live.step_by(stride.div_ceil(manifest_stride)).map(|entry| entry.file));
         }
-        if stride > 1 {
-            notes.push(format!("Clustering is measured on a sample of {}.", counted(sample.len() as u64, "file")));
-        }
+        notes.extend(explain::sample_note(sample.len(), all_files as usize));
         let filtered: HashSet<_> =
             pruner.filter.conditions().iter().filter_map(|condition| condition.column.id()).collect();
         let columns = self.shown_schema().walk().into_iter().filter(|placed| !placed.repeated);
@@ -93,21 +85,13 @@ impl Inspector {
             let spreads = sample
                 .iter()
                 .map(|file| file.detail.as_deref().map_or(Spread::UNKNOWN, |detail| measured(detail, id, kind, false)));
-            let (files_with_bounds, overlap) = overlap(spreads.filter(|spread| spread.values).collect())?;
-            Some(Clustering {
-                column: placed.path,
-                files: sample.len() as u64,
-                files_with_bounds,
-                overlap,
-                in_filter: filtered.contains(&id),
-            })
+            explain::clustering(placed.path, spreads.collect(), filtered.contains(&id))
         });
         Ok(measure.collect())
     }
 }
 
-/// Also the rows and the bytes in the groups that are skipped.
-fn row_groups(reader: &Reader<'_>, files: &[Entry], notes: &mut Vec<String>) -> (Tally, u64, u64) {
+fn row_groups(reader: &Reader<'_>, files: &[Entry], to_read: &mut Totals, notes: &mut Vec<String>) -> PruningLevel {
     let parquet: Vec<&DataFile> =
         files.iter().map(|entry| &entry.file).filter(|file| file.format == "PARQUET").collect();
     if parquet.len() < files.len() {
@@ -116,39 +100,23 @@ fn row_groups(reader: &Reader<'_>, files: &[Entry], notes: &mut Vec<String>) -> 
             counted((files.len() - parquet.len()) as u64, "file")
         ));
     }
-    if parquet.len() > MOST_FOOTERS {
-        notes.push(format!(
-            "Row groups are counted in the first {MOST_FOOTERS} of {} that remain.",
-            counted(parquet.len() as u64, "file")
-        ));
-    }
-    let judge = |file: &&DataFile| -> Result<Vec<_>> {
+    let judge = |file: &&DataFile| {
         // The size given only keeps the reader from fetching the whole file.
         let stored = StoredFile::open(reader.table, &DataFile { bytes: u64::MAX, ..(*file).clone() })?;
         let reading = reader.projector.data_file(&stored.fields, &file.partition).map_err(stored.misfit())?;
         let groups = stored.parquet().into_iter().flat_map(|parquet| parquet.row_groups());
         let verdicts = groups.map(|group| {
-            let why = reader.pruner.why_skipped(&Subject::RowGroup {
+            let why_skipped = reader.pruner.why_skipped(&Subject::RowGroup {
                 file,
                 stored: &stored.fields,
                 reading: &reading,
                 group: &group,
             });
-            (why, group.bytes(), group.rows)
+            RowGroupVerdict { why_skipped, bytes: group.bytes(), rows: group.rows }
         });
-        Ok(verdicts.collect())
+        Ok((file.path.clone(), verdicts.collect()))
     };
-    let sample = &parquet[..parquet.len().min(MOST_FOOTERS)];
-    let (mut tally, mut rows, mut bytes, mut problems) = (Tally::default(), 0_u64, 0_u64, Vec::new());
-    for (file, verdicts) in sample.iter().zip(sample.par_iter().map(judge).collect::<Vec<_>>()) {
-        for (why, size, range) in verdicts.map_err(|error| problems.push(error.message)).unwrap_or_default() {
-            if !tally.count(why, || format!("{}, from row {}", text::file_name(&file.path), text::count(range.start))) {
-                (rows, bytes) = (rows.saturating_add(range.end - range.start), bytes.saturating_add(size));
-            }
-        }
-    }
-    notes.extend(problems.into_iter().take(5));
-    (tally, rows, bytes)
+    explain::row_groups(&parquet, &reader.table.workers(), judge, to_read, notes)
 }
 
 fn keeps(tally: &mut Tally, pruner: &Pruner<'_>, subject: &Subject<'_>, path: &str) -> bool {

@@ -2,11 +2,12 @@
 
 use std::{cmp::Ordering, sync::Arc};
 
-use lakeward_model::{FileList, FileSort, FilesQuery};
+use lakeward_model::{FileList, FilesQuery};
+use lakeward_table::statistics::problem_messages;
 
 use super::Inspector;
 use crate::{
-    inventory::{Listed, problem_messages},
+    inventory::Listed,
     listing::{Listing, Summed},
 };
 
@@ -29,7 +30,12 @@ impl Inspector {
     pub(crate) fn files(&self, query: &FilesQuery) -> FileList {
         let search = query.search.as_deref().map(|search| search.trim().to_lowercase());
         let partition = query.partition.as_ref().map(|key| {
-            self.statistics().partitions.iter().find(|(_, row)| row.key == *key).map(|(partition, _)| partition.clone())
+            self.statistics()
+                .common
+                .partitions
+                .iter()
+                .find(|(_, row)| row.key == *key)
+                .map(|(partition, _)| partition.clone())
         });
         let wanted = query.paging.page.max(1).saturating_mul(query.paging.size.max(1));
         let (mut foremost, problems) = self.table.sum_listings(self.shown(), |foremost: &mut Foremost, listing| {
@@ -43,12 +49,7 @@ impl Inspector {
                 if partition.as_ref().is_none_or(|wanted| wanted.as_ref() == Some(&file.class.partition))
                     && search.as_ref().is_none_or(&mut has)
                 {
-                    let rank = match query.sort {
-                        FileSort::Smallest => file.bytes,
-                        FileSort::Largest => u64::MAX - file.bytes,
-                        FileSort::Rows => u64::MAX - file.rows,
-                        FileSort::Path => 0,
-                    };
+                    let rank = lakeward_table::changes::rank(query.sort, file.bytes, file.rows);
                     foremost.offer(rank, listing, index, wanted);
                 }
             }

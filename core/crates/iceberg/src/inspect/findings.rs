@@ -1,15 +1,10 @@
-//! What deserves attention in a table, each with what was measured, its threshold and its fix.
+//! The findings that only Iceberg has, each with what was measured, its threshold and its fix.
 
-use std::cmp::Reverse;
-
-use lakeward_format::{
-    findings::{SUSPICIOUS_LISTED, finding, small_files, suspicious, unreadable},
-    flags::OpenFlag,
-};
 use lakeward_model::{
-    CompactRequest, ExpireRequest, Finding, FindingKind, FlagKind, Request, Severity,
+    CompactRequest, ExpireRequest, Finding, FindingKind, Request, Severity,
     text::{count, counted},
 };
+use lakeward_table::findings::finding;
 
 use super::{Commits, Inspector, statistics::Statistics};
 use crate::ops::expire::Retention;
@@ -23,38 +18,8 @@ const MANIFESTS: u64 = 100;
 const ENTRIES_PER_MANIFEST: u64 = 100;
 
 impl Inspector {
-    /// Worst first.
-    pub(super) fn findings(&self, commits: &Commits<'_>, statistics: &Statistics) -> Vec<Finding> {
-        let mut findings: Vec<_> = commits.open_flags().into_iter().map(|open| self.suspicious(open)).collect();
-        findings.sort_by_key(|finding| Reverse(finding.severity));
-        findings.truncate(SUSPICIOUS_LISTED);
-        let upkeep = [
-            self.unreadable(statistics),
-            small_files(statistics.partitions.iter().map(|(_, row)| row)),
-            delete_files(statistics),
-            self.old_snapshots(commits),
-            manifests(statistics),
-        ];
-        findings.extend(upkeep.into_iter().flatten());
-        findings.sort_by_key(|finding| Reverse(finding.severity));
-        findings
-    }
-
-    fn suspicious(&self, open: OpenFlag) -> Finding {
-        let is_about_rows = matches!(open.flag.kind, FlagKind::RowLoss | FlagKind::RowGrowth);
-        let fix = open.before.filter(|_| is_about_rows).map(|before| {
-            if open.commit == self.table.metadata.head_id() {
-                Request::rollback(before)
-            } else {
-                Request::Revert { snapshot: open.key.clone(), branch: None }
-            }
-        });
-        suspicious(open.flag, open.title, open.key, fix)
-    }
-
-    fn unreadable(&self, statistics: &Statistics) -> Option<Finding> {
-        let problem = self.table.metadata.contradiction.as_ref().or(statistics.problems.first())?;
-        Some(unreadable(problem))
+    pub(super) fn own_findings(&self, commits: &Commits<'_>, statistics: &Statistics) -> Vec<Finding> {
+        [delete_files(statistics), self.old_snapshots(commits), manifests(statistics)].into_iter().flatten().collect()
     }
 
     fn old_snapshots(&self, commits: &Commits<'_>) -> Option<Finding> {
@@ -81,7 +46,7 @@ impl Inspector {
 }
 
 fn delete_files(statistics: &Statistics) -> Option<Finding> {
-    let (deletes, data) = (statistics.totals.delete_files, statistics.totals.data_files);
+    let (deletes, data) = (statistics.common.totals.delete_files, statistics.common.totals.data_files);
     (deletes >= FEWEST_DELETE_FILES && deletes * 100 >= data * DELETE_FILES_PERCENT).then(|| {
         let measured = format!(
             "{} for {}, which every query has to merge",
@@ -95,7 +60,8 @@ fn delete_files(statistics: &Statistics) -> Option<Finding> {
 }
 
 fn manifests(statistics: &Statistics) -> Option<Finding> {
-    let (manifests, files) = (statistics.manifests, statistics.totals.data_files + statistics.totals.delete_files);
+    let (manifests, files) =
+        (statistics.manifests, statistics.common.totals.data_files + statistics.common.totals.delete_files);
     (manifests > MANIFESTS && files / manifests < ENTRIES_PER_MANIFEST).then(|| {
         let measured = format!("{} list {}", counted(manifests, "manifest"), counted(files, "file"));
         let threshold = format!("over {MANIFESTS}, with under {ENTRIES_PER_MANIFEST} files each");

@@ -1,7 +1,7 @@
 //! A heat map for each partition spec that has live data.
 
-use lakeward_format::partitions::{Axis, heat_map};
 use lakeward_model::{HeatMap, PartitionRow};
+use lakeward_table::partitions::{Axis, heat_map};
 
 use crate::spec::{
     metadata::TableMetadata,

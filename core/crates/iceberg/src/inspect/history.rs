@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use lakeward_format::history::{list, thin};
 use lakeward_model::{
-    EventKind, Flag, GraphCell, History, HistoryEntry, HistoryQuery, HistoryRow, SnapshotId, Standing, TrendPoint,
+    EventKind, Flag, History, HistoryEntry, HistoryQuery, HistoryRow, SnapshotId, Standing, TrendPoint,
 };
+use lakeward_table::history::{list, thin};
 
 use super::{Inspector, counts::has_deletes, events::Timeline};
 
@@ -25,14 +25,7 @@ impl Inspector {
             ((row.at_ms, if moved { 2 } else { 0 }), row)
         });
         let snapshots = commits.oldest_first.iter().map(|snapshot| {
-            let entry = HistoryEntry::Commit(commits.describe(snapshot));
-            let row = HistoryRow {
-                key: snapshot.id.to_string(),
-                at_ms: snapshot.timestamp_ms,
-                entry,
-                graph: GraphCell::default(),
-            };
-            ((commits.sort_times[&snapshot.id], 1), row)
+            ((commits.sort_times[&snapshot.id], 1), lakeward_table::history::commit_row(commits.describe(snapshot)))
         });
         let mut rows: Vec<_> = events.chain(snapshots).rev().collect();
         rows.sort_by_key(|(order, _)| Reverse(*order));
@@ -65,7 +58,7 @@ impl Inspector {
         let stated = self.shown().and_then(|shown| shown.count("total-records"));
         let statistics = self.statistics();
         let are_totals_loose =
-            statistics.problems.is_empty() && stated.is_some_and(|rows| rows != statistics.totals.rows);
+            statistics.common.problems.is_empty() && stated.is_some_and(|rows| rows != statistics.common.totals.rows);
         let points = steps.into_iter().map(|(at_ms, snapshot)| TrendPoint {
             at_ms,
             snapshot: SnapshotId(snapshot.id),

@@ -10,10 +10,9 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_format::HistorySize;
 use lakeward_model::{ExpireRequest, Result};
 use lakeward_storage::Resolver;
-use rayon::prelude::*;
+use lakeward_table::HistorySize;
 
 use super::Commits;
 use crate::{
@@ -46,22 +45,21 @@ pub(super) fn history_size(table: &Table, commits: &Commits<'_>) -> HistorySize 
     let expiring = Retention::estimate(table, commits, &ExpireRequest::default())
         .map(|retention| retention.expiring)
         .unwrap_or_default();
-    table.fanning_out(|| {
-        let all = bytes_beyond_head(table, |_| true);
-        let freed_without = |stays: &(dyn Fn(i64) -> bool + Sync)| all.saturating_sub(bytes_beyond_head(table, stays));
-        HistorySize {
-            held_bytes: freed_without(&|id| targets.contains(&id)),
-            bytes_to_free: if expiring.is_empty() { 0 } else { freed_without(&|id| !expiring.contains(&id)) },
-            files_to_free: None,
-        }
-    })
+
+    let all = bytes_beyond_head(table, |_| true);
+    let freed_without = |stays: &(dyn Fn(i64) -> bool + Sync)| all.saturating_sub(bytes_beyond_head(table, stays));
+    HistorySize {
+        held_bytes: freed_without(&|id| targets.contains(&id)),
+        bytes_to_free: if expiring.is_empty() { 0 } else { freed_without(&|id| !expiring.contains(&id)) },
+        files_to_free: None,
+    }
 }
 
 /// Of the files that the chosen snapshots hold and the head of main does not.
 fn bytes_beyond_head(table: &Table, is_chosen: impl Fn(i64) -> bool) -> u64 {
     let (compared, unread) = sample(table, steps(table, is_chosen));
     // What cannot be read is a finding of its own.
-    let left: Vec<_> = compared.par_iter().map(|step| step.left(table).unwrap_or_default()).collect();
+    let left = table.workers().map(&compared, |step| step.left(table).unwrap_or_default());
     let mut files: HashMap<u64, u64> = HashMap::new();
     for one in &left {
         files.extend(one.metadata.iter().chain(&one.contents).copied());
@@ -121,7 +119,7 @@ fn returned(table: &Table, oldest_removal: Option<&Step<'_>>) -> Result<Vec<u64>
             Ok((hashes, Some(weight)))
         })
     };
-    let hashes: Vec<_> = newer.par_iter().take(MOST_COMPARED).map(paths_in).collect::<Result<_>>()?;
+    let hashes = table.workers().try_map(newer.iter().take(MOST_COMPARED), paths_in)?;
     files.extend(hashes.iter().flat_map(|hashes| hashes.iter()));
     Ok(files)
 }
@@ -181,7 +179,7 @@ impl Step<'_> {
             return Ok(Left { metadata, contents: Vec::new() });
         }
         let files_of = |manifests: &[&ManifestFile]| -> Result<Vec<_>> {
-            manifests.par_iter().map(|manifest| live_files(table, manifest)).collect()
+            table.workers().try_map(manifests, |manifest| live_files(table, manifest))
         };
         let mut files: HashMap<String, u64> = files_of(&gone)?.into_iter().flatten().collect();
         for (path, _) in files_of(&lacking(&after, &before))?.into_iter().flatten() {

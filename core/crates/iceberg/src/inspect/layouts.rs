@@ -48,7 +48,7 @@ impl Inspector {
         Partitioning {
             specs: specs.collect(),
             sort_orders: sort_orders.collect(),
-            problems: statistics.problems.clone(),
+            problems: lakeward_table::statistics::problem_messages(&statistics.common.problems),
         }
     }
 }

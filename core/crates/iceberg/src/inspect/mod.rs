@@ -16,7 +16,7 @@ mod history_size;
 mod layouts;
 mod manifests;
 mod open_flags;
-mod partitions;
+
 mod raw;
 mod row_changes;
 mod rows;
@@ -31,8 +31,9 @@ mod weights;
 use std::sync::OnceLock;
 
 pub(crate) use commits::{Commits, only_in, writer};
-use lakeward_format::Annotations;
 use lakeward_model::{RefKind, Result, SnapshotId};
+use lakeward_table::Annotations;
+pub(crate) use rows::count_rows;
 pub(crate) use schemas::{schema_changes, schema_edits};
 pub(crate) use transactions::Transactions;
 pub(crate) use undone::undone;

@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 
-use lakeward_format::{
-    findings::suspicious_title,
-    flags::{self, OpenFlag},
-};
 use lakeward_model::Standing;
+use lakeward_table::{
+    findings::suspicious_title,
+    flags::{
+        OpenFlag, {self},
+    },
+};
 
 use super::{
     Commits,

@@ -17,10 +17,10 @@ impl Inspector {
             let location = self.table.paths.locate(file)?;
             let content = self.table.store().get(&location)?;
             let parsed = inflate(&content).and_then(|text| serde_json::from_slice(&text).map_err(bad_json));
-            parsed.map_err(|cause| Error::unreadable(&location, cause))?
+            parsed.map_err(|cause| Error::damaged(&location, cause))?
         } else {
             return Err(Error::not_found(format!("{file} is not in this table's metadata log.")));
         };
-        Ok(lakeward_format::raw_metadata(file, document, paging))
+        Ok(lakeward_table::raw_metadata(file, document, paging))
     }
 }

@@ -1,20 +1,19 @@
-//! The rows in which two snapshots differ, and the commits that changed the rows which match a filter.
+//! The files in which two snapshots differ, for a diff and for a search through the commits.
 
+use arrow_schema::SchemaRef;
 use lakeward_model::{
-    ChangeCounts, ChangeKind, DiffQuery, Error, FindQuery, FoundCommit, FoundCommits, OldestRows, Result, RowChange,
-    RowDiff, RowsQuery, SnapshotId, Standing, Window,
+    DiffQuery, Error, FindQuery, Format, FoundCommits, Result, RowColumn, RowDiff, RowsQuery, Window,
 };
 use lakeward_rows::{Column, Differ};
+use lakeward_table::row_changes::{self, Difference, Examined};
 
-use super::Inspector;
+use super::{Inspector, count_rows};
 use crate::{
-    Table,
+    Context, Table,
     inventory::Inventory,
-    scan::{Delta, Reader, Scan, ensure_within},
+    scan::{ChangedFiles, Reader},
     spec::{reserved, schema::Schema, snapshot::Snapshot},
 };
-
-const FOUND_BY_DEFAULT: u64 = 20;
 
 /// Reads whole rows, and pairs a removed and an added one by identifier fields, or else by row id.
 struct Comparer<'a> {
@@ -45,33 +44,17 @@ impl Inspector {
         let schema = schemas[1].also_fitting(schemas[0]);
         let comparer = |schema| Comparer::new(&self.table, schema, query.filter.clone());
         let comparer = comparer(&schema).or_else(|error| comparer(metadata.schema()).map_err(|_| error))?;
-        let delta = Delta::new(&comparer.by_value, from, to)?;
-        ensure_within(delta.bytes, query.most_bytes)?;
-        let (reader, identity) = comparer.reader_for(&delta);
-        let (counts, changes) = comparer.compare(&delta, query.only, window)?;
-        Ok(RowDiff {
-            from: from.map(|from| commits.describe(from)),
-            to: commits.describe(to),
-            columns: reader.columns(),
-            matched_by: identity.iter().map(Column::path).collect(),
-            counts,
-            changes,
-            offset: window.offset,
-            files_read: delta.files,
-            bytes_read: delta.bytes,
-        })
+        let ends = (from.map(|from| commits.describe(from)), commits.describe(to));
+        row_changes::diff(&comparer.between(from, to)?, ends, query, window)
     }
 
     /// Walks back through every retained change, or through the ancestors of a snapshot other than main that is shown.
     pub(crate) fn find(&self, query: &FindQuery) -> Result<FoundCommits> {
-        if query.filter.trim().is_empty() {
-            return Err(Error::invalid("Give a filter that picks the rows to look for, like order_id = 42."));
-        }
+        row_changes::ensure_filter(query)?;
         let (metadata, commits) = (&self.table.metadata, self.commits());
         let comparer = Comparer::new(&self.table, self.shown_schema(), Some(query.filter.clone()))?;
         let start = query.from.map(|id| self.table.resolve(&id.to_string())).transpose()?;
-        let mut found = FoundCommits::default();
-        let mut bytes = 0_u64;
+
         let is_whole_table = self.shown == metadata.head_id() && !self.is_past;
         let changes: Vec<_> = if is_whole_table {
             let from = start.map(|start| commits.transactions.last_id(start.id));
@@ -80,50 +63,23 @@ impl Inspector {
             let line = start.or(self.shown()).into_iter().flat_map(|start| metadata.ancestry(start.id));
             line.filter(|s| Some(s.id) == self.shown || !commits.transactions.is_intermediate(s.id)).collect()
         };
-        for snapshot in changes {
+        let examine = |snapshot| {
             let (parent, [first, _]) = (commits.before(snapshot), commits.transactions.ends(snapshot));
-            let has_enough = found.commits.len() as u64 >= query.limit.unwrap_or(FOUND_BY_DEFAULT).max(1);
-            if has_enough || query.most_bytes.is_some_and(|most| bytes > most) {
-                found.next = Some(SnapshotId(snapshot.id));
-                break;
+            let former = self.former_schema(snapshot, &query.filter);
+            if parent.is_none() && !Inventory::is_first(&self.table, first)? {
+                let schema = former.as_ref().unwrap_or(self.shown_schema());
+                let reader = Reader::without_columns(&self.table, schema, Some(&query.filter))?;
+                return Ok(Examined::Oldest { rows: count_rows(&reader, Some(snapshot), query.most_bytes)? });
             }
-            let mut step = || -> Result<()> {
-                let commit = commits.describe(snapshot);
-                let commit = commit.as_change().unwrap_or(commit);
-                let former = self.former_schema(snapshot, &query.filter);
-                let own = former.as_ref().map(|schema| Comparer::new(&self.table, schema, Some(query.filter.clone())));
-                let own = own.transpose()?;
-                let (comparer, schema) =
-                    (own.as_ref().unwrap_or(&comparer), former.as_ref().unwrap_or(self.shown_schema()));
-                if parent.is_none() && !Inventory::is_first(&self.table, first)? {
-                    let reader = Reader::without_columns(&self.table, schema, Some(&query.filter))?;
-                    let rows = Scan::new(&reader, Some(snapshot))?.count(query.most_bytes)?;
-                    if commit.standing == Standing::Main || !is_whole_table {
-                        found.oldest = Some(OldestRows { commit, rows });
-                    } else if rows > 0 {
-                        found.held.push(OldestRows { commit, rows });
-                    }
-                    return Ok(());
-                }
-                let delta = Delta::new(&comparer.by_value, parent, snapshot)?;
-                ensure_within(delta.bytes, query.most_bytes)?;
-                let (counts, _) = comparer.compare(&delta, None, Window { offset: 0, limit: 0 })?;
-                bytes = bytes.saturating_add(delta.bytes);
-                found.examined += 1;
-                found.commits.extend((counts.of(None) > 0).then_some(FoundCommit { commit, counts }));
-                Ok(())
-            };
-            match step() {
-                Ok(()) => {}
-                // What was found stands, and going on from here gives the error.
-                Err(_) if !found.commits.is_empty() || !found.held.is_empty() => {
-                    found.next = Some(SnapshotId(snapshot.id));
-                    break;
-                }
-                Err(error) => return Err(error.then(&format!("The search stopped at snapshot {}.", snapshot.id))),
-            }
-        }
-        Ok(found)
+            let own = former.as_ref().map(|schema| Comparer::new(&self.table, schema, Some(query.filter.clone())));
+            let own = own.transpose()?;
+            row_changes::examine(&own.as_ref().unwrap_or(&comparer).between(parent, snapshot)?, query)
+        };
+        let described = changes.into_iter().map(|snapshot| {
+            let commit = commits.describe(snapshot);
+            (commit.as_change().unwrap_or(commit), snapshot)
+        });
+        row_changes::find(Format::Iceberg, query, described, is_whole_table, examine)
     }
 
     /// For a snapshot from before a column's type was replaced: its own schema if the filter suits that, or else
@@ -149,25 +105,45 @@ impl<'a> Comparer<'a> {
         Ok(Self { by_value: Reader::new(table, schema, &query)?, by_row_id: by_row_id.transpose()?, identifiers })
     }
 
-    /// Rows from before an upgrade to version 3 have no ids, and get them when they are rewritten.
-    fn reader_for(&self, delta: &Delta<'_>) -> (&Reader<'a>, Vec<Column>) {
-        let (reader, ids) = match self.by_row_id.as_ref().filter(|_| delta.has_row_ids()) {
-            Some(reader) => (reader, &[reserved::ROW_ID][..]),
-            None => (&self.by_value, &self.identifiers[..]),
-        };
-        let identity: Option<_> = ids.iter().map(|id| Column::by_id(reader.schema.fields(), *id)).collect();
-        (reader, identity.unwrap_or_default())
+    fn between(&'a self, before: Option<&Snapshot>, after: &Snapshot) -> Result<Compared<'a>> {
+        let files = ChangedFiles::new(&self.by_value, before, after)?;
+        // Rows from before an upgrade to version 3 have no ids, and get them when they are rewritten.
+        Ok(match &self.by_row_id {
+            Some(reader) if files.has_row_ids() => Compared { files, reader, identifiers: &[reserved::ROW_ID] },
+            _ => Compared { files, reader: &self.by_value, identifiers: &self.identifiers },
+        })
+    }
+}
+
+struct Compared<'a> {
+    files: ChangedFiles<'a>,
+    reader: &'a Reader<'a>,
+    identifiers: &'a [i32],
+}
+
+impl Difference for Compared<'_> {
+    fn context(&self) -> &Context {
+        &self.reader.table.context
     }
 
-    fn compare(
-        &self,
-        delta: &Delta<'_>,
-        only: Option<ChangeKind>,
-        window: Window,
-    ) -> Result<(ChangeCounts, Vec<RowChange>)> {
-        let (reader, identity) = self.reader_for(delta);
-        let mut differ = Differ::new(&reader.schema, identity, reader.table.memory_bytes() / 4)?;
-        delta.feed(reader, &mut differ)?;
-        differ.finish(only, window)
+    fn size(&self) -> (u64, u64) {
+        (self.files.files, self.files.bytes)
+    }
+
+    fn schema(&self) -> &SchemaRef {
+        &self.reader.schema
+    }
+
+    fn columns(&self) -> Vec<RowColumn> {
+        self.reader.columns()
+    }
+
+    fn identity(&self) -> Vec<Column> {
+        let columns = self.identifiers.iter().map(|id| Column::by_id(self.reader.schema.fields(), *id));
+        columns.collect::<Option<_>>().unwrap_or_default()
+    }
+
+    fn feed(&self, differ: &mut Differ) -> Result<()> {
+        self.files.feed(self.reader, differ)
     }
 }

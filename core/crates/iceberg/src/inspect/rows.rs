@@ -1,71 +1,92 @@
-//! The rows of the shown snapshot: a page of them, their number, or all of them in a file.
+//! The live rows of a snapshot, as any format's are scanned.
 
-use std::{io::Write, ops::ControlFlow};
+use std::io::Write;
 
-use lakeward_model::{Export, Exported, Result, RowsQuery, RowsView, SnapshotId, Window};
-use lakeward_rows::{Exporter, cells};
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use lakeward_model::{Export, Exported, Result, RowColumn, RowsQuery, RowsView, Window};
+use lakeward_table::scan::{self, Flow};
 
 use super::Inspector;
-use crate::scan::{Reader, Scan};
+use crate::{
+    deletes::Deletes,
+    manifest::Entry,
+    scan::{Reader, Scan},
+    spec::snapshot::Snapshot,
+};
+
+struct LiveRows<'a> {
+    reader: &'a Reader<'a>,
+    files: &'a Scan<'a>,
+    deletes: Deletes<'a>,
+}
 
 impl Inspector {
-    /// Newest files first. The order is the same each time for one snapshot.
     pub(crate) fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView> {
         let reader = Reader::new(&self.table, self.shown_schema(), query)?;
-        let scan = Scan::new(&reader, self.shown())?;
-        let deletes = scan.deletes();
-        let (mut rows, mut passed, mut bytes, mut cut_short) = (Vec::new(), 0_u64, 0_u64, false);
-        let end = window.offset.saturating_add(window.limit);
-        let flow = scan.each_file(|entry| {
-            let deleted = deletes.of(entry)?;
-            let is_countable = !reader.is_filtered() && deletes.index.applicable(entry).by_equality().next().is_none();
-            let after = passed.saturating_add(entry.file.rows - deleted.positions.len());
-            if is_countable && after <= window.offset {
-                passed = after;
-                return Ok(ControlFlow::Continue(()));
-            }
-            cut_short = query.most_bytes.is_some_and(|most| bytes > most);
-            if cut_short {
-                return Ok(ControlFlow::Break(()));
-            }
-            bytes = bytes.saturating_add(entry.file.bytes);
-            reader.read(entry, &deleted, |batch| {
-                let [from, to] =
-                    [window.offset, end].map(|row| row.saturating_sub(passed).min(batch.num_rows() as u64) as usize);
-                rows.extend(cells(&batch.slice(from, to - from)));
-                passed += batch.num_rows() as u64;
-                Ok(if passed > end { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-            })
-        })?;
-        let is_plain = !reader.is_filtered() && !scan.has_deletes();
-        let listed = || {
-            scan.manifests
-                .iter()
-                .try_fold(0_u64, |sum, manifest| sum.checked_add(manifest.live_rows()?.try_into().ok()?))
-        };
-        Ok(RowsView {
-            snapshot: self.shown.map(SnapshotId),
-            columns: reader.columns(),
-            rows,
-            offset: window.offset,
-            more: passed > end,
-            cut_short,
-            total: if flow.is_continue() { Some(passed) } else { listed().filter(|_| is_plain) },
-        })
+        with_live_rows(&reader, self.shown(), |rows| scan::page(rows, self.shown, window, query.most_bytes))
     }
 
-    /// Data files are read only where a filter or equality deletes make that necessary.
     pub(crate) fn count(&self, query: &RowsQuery) -> Result<u64> {
         let reader = Reader::without_columns(&self.table, self.shown_schema(), query.filter.as_deref())?;
-        Scan::new(&reader, self.shown())?.count(query.most_bytes)
+        count_rows(&reader, self.shown(), query.most_bytes)
     }
 
-    /// Streams up to `limit` rows, and returns how many. After an error, what `out` got is incomplete.
     pub(crate) fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
         let reader = Reader::new(&self.table, self.shown_schema(), query)?;
-        let scan = Scan::new(&reader, self.shown())?;
-        let (deletes, mut exporter) = (scan.deletes(), Exporter::new(export, &reader.schema, out)?);
-        let _ = scan.each_file(|entry| reader.read(entry, &deletes.of(entry)?, |batch| exporter.write(&batch)))?;
-        exporter.finish()
+        with_live_rows(&reader, self.shown(), |rows| scan::export(rows, export, out))
+    }
+}
+
+pub(crate) fn count_rows(reader: &Reader<'_>, snapshot: Option<&Snapshot>, most_bytes: Option<u64>) -> Result<u64> {
+    with_live_rows(reader, snapshot, |rows| scan::count(rows, reader.table.workers(), most_bytes))
+}
+
+fn with_live_rows<T>(
+    reader: &Reader<'_>,
+    snapshot: Option<&Snapshot>,
+    work: impl FnOnce(&LiveRows<'_>) -> Result<T>,
+) -> Result<T> {
+    let files = Scan::new(reader, snapshot)?;
+    work(&LiveRows { reader, files: &files, deletes: files.deletes() })
+}
+
+impl scan::Scan for LiveRows<'_> {
+    type File = Entry;
+
+    fn schema(&self) -> &SchemaRef {
+        &self.reader.schema
+    }
+
+    fn columns(&self) -> Vec<RowColumn> {
+        self.reader.columns()
+    }
+
+    fn each_file(&self, visit: impl FnMut(&Entry) -> Flow) -> Flow {
+        self.files.each_file(visit)
+    }
+
+    fn bytes_of(entry: &Entry) -> u64 {
+        entry.file.bytes
+    }
+
+    fn is_countable(&self, entry: &Entry) -> bool {
+        !self.reader.is_filtered() && self.deletes.index.applicable(entry).by_equality().next().is_none()
+    }
+
+    fn count_unread(&self, entry: &Entry) -> Result<u64> {
+        Ok(entry.file.rows - self.deletes.of(entry)?.positions.len())
+    }
+
+    fn read(&self, entry: &Entry, visit: impl FnMut(RecordBatch) -> Flow) -> Flow {
+        self.reader.read(entry, &self.deletes.of(entry)?, visit)
+    }
+
+    fn recorded_rows(&self) -> Option<u64> {
+        if self.reader.is_filtered() || self.files.has_deletes() {
+            return None;
+        }
+        let mut manifests = self.files.manifests.iter();
+        manifests.try_fold(0_u64, |sum, manifest| sum.checked_add(manifest.live_rows()?.try_into().ok()?))
     }
 }

@@ -1,7 +1,7 @@
 //! Schema versions, and the differences between two of them by field id.
 
-use lakeward_format::schemas;
 use lakeward_model::{Column, Edit, SchemaChange, SchemaVersion};
+use lakeward_table::schemas;
 use serde_json::Value as Json;
 
 use super::{Inspector, events::Timeline};
@@ -12,27 +12,13 @@ impl Inspector {
     pub(crate) fn schemas(&self) -> Vec<SchemaVersion> {
         let metadata = &self.table.metadata;
         let timeline = Timeline::of(&self.table);
-        let previous = std::iter::once(None).chain(metadata.schemas.iter().map(Some));
-        let mut versions: Vec<_> = metadata
-            .schemas
-            .iter()
-            .zip(previous)
-            .map(|(schema, previous)| SchemaVersion {
-                id: schema.schema_id,
-                current: schema.schema_id == metadata.schema().schema_id,
-                since: timeline.schema_since(schema.schema_id),
-                snapshots: metadata
-                    .snapshots
-                    .iter()
-                    .filter(|snapshot| snapshot.schema_id == Some(schema.schema_id))
-                    .count() as u64,
-                columns: columns(schema),
-                compared_with: previous.map(|previous| previous.schema_id),
-                changes: previous.map_or_else(Vec::new, |previous| schema_changes(previous, schema)),
-            })
-            .collect();
-        versions.reverse();
-        versions
+        let known = metadata.schemas.iter().map(|schema| schemas::KnownSchema {
+            id: schema.schema_id,
+            since: timeline.schema_since(schema.schema_id),
+            snapshots: metadata.snapshots.iter().filter(|own| own.schema_id == Some(schema.schema_id)).count() as u64,
+            columns: columns(schema),
+        });
+        schemas::versions(known, metadata.schema().schema_id)
     }
 }
 

@@ -5,15 +5,14 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_format::partitions::histogram;
-use lakeward_model::{PartitionRow, SizeBucket, Totals};
-use lakeward_rows::Packing;
-use rayon::prelude::*;
+use lakeward_model::{PartitionRow, Partitions, PartitionsQuery, Totals};
+use lakeward_rows::{Packing, on_all_cores};
+use lakeward_table::{partitions::histogram, statistics};
 
 use super::{Inspector, weights::Weights};
 use crate::{
     deletes::DeleteIndex,
-    inventory::{Inventory, problem_messages, sum, totals},
+    inventory::{Inventory, totals},
     listing::Summed,
     manifest::Entry,
     ops::compact::{DEFAULT_TARGET_BYTES, Selector, table_target_bytes},
@@ -21,16 +20,11 @@ use crate::{
 };
 
 pub(super) struct Statistics {
-    pub(super) packing: Packing,
-    pub(super) totals: Totals,
+    pub(super) common: statistics::Statistics<Partition>,
     pub(super) manifests: u64,
-    /// In the order of their values.
-    pub(super) partitions: Vec<(Partition, PartitionRow)>,
     pub(super) specs: BTreeMap<i32, UnderSpec>,
     /// Data files alone.
     pub(super) sort_orders: BTreeMap<i32, Totals>,
-    pub(super) histogram: Vec<SizeBucket>,
-    pub(super) problems: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -56,21 +50,18 @@ struct InPartition {
     obstacle: Option<String>,
 }
 
-impl Statistics {
-    pub(super) fn sum(&self, read: fn(&PartitionRow) -> u64) -> u64 {
-        self.partitions.iter().map(|(_, row)| read(row)).sum()
-    }
-}
-
 impl Inspector {
-    /// Incomplete statistics are not cached, so that a repaired file shows at once.
+    pub(crate) fn partitions(&self, query: &PartitionsQuery) -> Partitions {
+        let statistics = &self.statistics().common;
+        statistics.view(query, super::heat_map::for_each_spec(&self.table.metadata, &statistics.partitions))
+    }
+
     pub(super) fn statistics(&self) -> Arc<Statistics> {
         let derived =
             self.table.derive(&self.table.pointer.file, &format!("{:?} {:?}", self.table.stamp, self.shown), || {
                 let statistics = self.measure();
-                let bytes = 1000 + statistics.partitions.len() * 500;
-                let complete = statistics.problems.is_empty();
-                Ok((statistics, complete.then_some(bytes)))
+                let bytes = statistics.common.cache_weight();
+                Ok((statistics, bytes))
             });
         derived.unwrap_or_else(|_| Arc::new(self.measure()))
     }
@@ -96,17 +87,15 @@ impl Inspector {
             let row = files.row(&partition, &selector, metadata);
             (partition, row)
         };
-        let mut partitions: Vec<_> = tally.partitions.into_par_iter().map(describe).collect();
+        let mut partitions = on_all_cores(tally.partitions.into_iter().collect(), describe);
         partitions.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        problems.extend(target.err());
+        let totals = tally.specs.values().map(|spec| spec.live).sum();
         Statistics {
-            packing,
-            totals: tally.specs.values().map(|spec| spec.live).fold(Totals::default(), sum),
+            common: statistics::Statistics { packing, totals, partitions, histogram, problems },
             manifests: tally.manifests,
-            partitions,
             specs: tally.specs,
             sort_orders: tally.sort_orders,
-            histogram,
-            problems: problem_messages(&problems).into_iter().chain(target.err().map(|error| error.message)).collect(),
         }
     }
 }
@@ -123,7 +112,7 @@ impl Tally {
             Some(known) => known,
             None => self.partitions.entry(file.partition.clone()).or_default(),
         };
-        partition.totals = sum(partition.totals, live);
+        partition.totals = partition.totals + live;
         if file.is_data() {
             let (weight, obstacle) = selector.weigh(entry);
             partition.weights.push(weight);
@@ -133,13 +122,13 @@ impl Tally {
 
     fn add_to_spec(&mut self, id: i32, more: UnderSpec) {
         let spec = self.specs.entry(id).or_default();
-        spec.live = sum(spec.live, more.live);
+        spec.live = spec.live + more.live;
         spec.first_write_ms = spec.first_write_ms.into_iter().chain(more.first_write_ms).min();
     }
 
     fn add_to_order(&mut self, id: i32, more: Totals) {
         let order = self.sort_orders.entry(id).or_default();
-        *order = sum(*order, more);
+        *order = *order + more;
     }
 }
 
@@ -150,7 +139,7 @@ impl Summed for Tally {
         later.sort_orders.into_iter().for_each(|(id, more)| self.add_to_order(id, more));
         for (partition, more) in later.partitions {
             let files = self.partitions.entry(partition).or_default();
-            files.totals = sum(files.totals, more.totals);
+            files.totals = files.totals + more.totals;
             files.weights.append(&more.weights);
             files.obstacle = files.obstacle.take().or(more.obstacle);
         }

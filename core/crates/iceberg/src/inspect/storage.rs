@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use lakeward_gc::Content;
 use lakeward_model::{
     Error, ExpireRequest, RefShare, Request, Result, ShareKind, StorageReport, StorageShare,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::Location;
-use rayon::prelude::*;
+use lakeward_table::Content;
 
 use super::{Commits, Inspector};
 use crate::{
@@ -26,12 +27,9 @@ struct Claim {
 }
 
 impl Inspector {
-    /// Sizes are those on disk. `other_tables` is as in [`crate::Annotations`].
-    pub(crate) fn storage(&self, other_tables: &[(String, Location)]) -> Result<StorageReport> {
-        self.table.fanning_out(|| self.shares_of_storage(other_tables))
-    }
-
-    fn shares_of_storage(&self, other_tables: &[(String, Location)]) -> Result<StorageReport> {
+    /// Sizes are those on disk.
+    pub(crate) fn storage(&self) -> Result<StorageReport> {
+        let guard = lakeward_gc::Guard::new(&self.annotations);
         let listing = self.table.store().list(&self.table.paths.folder)?;
         let table = &self.table.reload()?;
         let mut problems = Vec::new();
@@ -40,7 +38,7 @@ impl Inspector {
                 .map_err(|error| problems.push(error.message))
                 .ok();
         let mut claims = claims(table, retention.as_ref(), &mut problems);
-        problems.extend(orphans::ensure_alone(table, &listing, other_tables).err().map(|error| error.message));
+        problems.extend(orphans::ensure_alone(table, &listing, &guard).err().map(|error| error.message));
 
         let unclaimed = listing.iter().filter(|file| !claims.contains_key(&file.location));
         let pending = orphans::Unlisted::look(table, true)
@@ -62,7 +60,7 @@ impl Inspector {
         }
         let going =
             sized.iter().filter(|(_, claim, _)| matches!(claim.kind, ShareKind::Orphans | ShareKind::Expirable));
-        match self.annotations.guard.needed(going.map(|(file, ..)| file), Content::Anything) {
+        match guard.needed(going.map(|(file, ..)| file), Content::Anything) {
             Ok(needed) => {
                 for (_, claim, _) in sized.iter_mut().filter(|(file, ..)| needed.contains(file)) {
                     claim.kind = ShareKind::Other;
@@ -71,7 +69,7 @@ impl Inspector {
             Err(cause) => problems.push(cause.message),
         }
         let look = |(file, claim)| Ok(table.store().head(&file)?.map(|stamp| (file, claim, stamp.size)));
-        let elsewhere: Vec<Result<_>> = claims.into_par_iter().map(look).collect();
+        let elsewhere: Vec<Result<_>> = table.workers().map(claims, look);
         let unsized_file = elsewhere.iter().find_map(|found| found.as_ref().err());
         problems.extend(unsized_file.map(|cause| format!("{cause} Such files are not counted.")));
         sized.extend(elsewhere.into_iter().flatten().flatten());
@@ -167,18 +165,14 @@ fn claims(table: &Table, retention: Option<&Retention>, problems: &mut Vec<Strin
     let (resolver, mut claims) = (table.resolver(), HashMap::<Location, Claim>::new());
     let mut note = |path: &str, claim: Claim| {
         let file = table.paths.locate(path)?;
-        for entry in resolver
-            .needed_entries(table.store(), &file)?
-            .ok_or_else(|| Error::unreadable(&file, "the file does not exist"))?
-        {
+        for entry in resolver.needed_entries(table.store(), &file)?.ok_or_else(|| Error::missing(&file))? {
             claims.entry(entry).and_modify(|known| known.join(&claim)).or_insert_with(|| claim.clone());
         }
         Result::<()>::Ok(())
     };
     let manifests: Vec<_> = manifests.into_values().collect();
     for some in manifests.chunks(64) {
-        for ((_, claim), entries) in
-            some.iter().zip(some.par_iter().map(|(manifest, _)| table.outline(manifest)).collect::<Vec<_>>())
+        for ((_, claim), entries) in some.iter().zip(table.workers().map(some, |(manifest, _)| table.outline(manifest)))
         {
             let noted = entries.and_then(|entries| {
                 let results = entries.iter().filter(|entry| entry.is_live()).map(|entry| {

@@ -1,8 +1,7 @@
 //! A table in a few figures, and its properties.
 
-use lakeward_model::{
-    ActionKind, Format, Properties, RefView, SnapshotId, TableName, TableSummary, Unavailable, difference, text::DAY_MS,
-};
+use lakeward_model::{Format, Properties, RefView, SnapshotId, TableName, TableSummary, difference, text::DAY_MS};
+use lakeward_table::statistics::{self, Health};
 
 use super::{Inspector, history_size::history_size};
 
@@ -10,44 +9,34 @@ impl Inspector {
     pub(crate) fn summary(&self, name: &TableName) -> TableSummary {
         let (table, metadata) = (&self.table, &self.table.metadata);
         let (commits, statistics) = (self.commits(), self.statistics());
-        let unavailable = ActionKind::ALL
-            .into_iter()
-            .filter(|action| action.is_on_table() && Format::Iceberg.has(*action))
-            .filter_map(|action| Some(Unavailable { action, reason: table.permits(action).err()?.message }));
-        let unavailable: Vec<_> = unavailable.collect();
-        let history = history_size(table, &commits).given(&unavailable);
-        TableSummary {
-            table: name.clone(),
+        let unavailable = statistics::unavailable(Format::Iceberg, |action| table.permits(action));
+        let health = Health {
             format: Format::Iceberg,
+            current: metadata.head_id(),
+            history: history_size(table, &commits).given(&unavailable),
+            unavailable,
+            open_flags: commits.open_flags(),
+            other_problem: metadata.contradiction.clone(),
+            own_findings: self.own_findings(&commits, &statistics),
+        };
+        TableSummary {
             format_version: metadata.format_version.to_string(),
             uuid: metadata.uuid.clone(),
             location: table.paths.folder.to_string(),
             moved_from: table.paths.moved.then(|| metadata.location.clone()),
             metadata_file: table.pointer.file.to_string(),
-            current: metadata.head_id().map(SnapshotId),
             shown: self.shown.map(SnapshotId),
             snapshots: metadata.snapshots.len() as u64,
             oldest_snapshot_ms: commits.oldest_first.first().map(|snapshot| snapshot.timestamp_ms),
             last_commit_ms: commits.oldest_first.last().map(|snapshot| snapshot.timestamp_ms),
-            rows: statistics.totals.rows,
-            rows_estimated: statistics.totals.delete_files > 0,
+            rows_estimated: statistics.common.totals.delete_files > 0,
             rows_change_24h: self.rows_change_24h(),
-            data_files: statistics.totals.data_files,
-            small_files: statistics.sum(|row| row.small_files),
-            delete_files: statistics.totals.delete_files,
-            log_files: None,
-            rows_caveat: None,
             other_formats: Vec::from_iter(table.other_format().ok().flatten()),
-            bytes: statistics.totals.bytes,
-            history_bytes_estimate: history.held_bytes,
-            bytes_to_free_estimate: history.bytes_to_free,
             columns: metadata.schema().fields.iter().map(|field| field.name.clone()).collect(),
             refs: self.refs(),
             holds: metadata.holds(),
-            findings: self.findings(&commits, &statistics),
-            unavailable,
             notices: self.notices(),
-            problems: statistics.problems.clone(),
+            ..statistics.common.summary(name, health)
         }
     }
 

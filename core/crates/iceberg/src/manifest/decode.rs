@@ -4,14 +4,16 @@
 use lakeward_model::{EntryStatus, FileContent};
 
 use super::{ByField, DataFile, Entry, FieldSummary, FileDetail, ManifestFile, names};
-use crate::avro::{Container, Datum, Record};
-use crate::spec::reserved::DELETED_FILE_PATH;
-use crate::spec::{
-    metadata::TableMetadata,
-    partition::{Partition, PartitionField, PartitionSpec},
-    schema::{Field, Primitive, Schema},
-    transform::Transform,
-    value::{Encoding, Value},
+use crate::{
+    avro::{Container, Datum, Record},
+    spec::{
+        metadata::TableMetadata,
+        partition::{Partition, PartitionField, PartitionSpec},
+        reserved::DELETED_FILE_PATH,
+        schema::{Field, Primitive, Schema},
+        transform::Transform,
+        value::{Encoding, Value},
+    },
 };
 
 /// The rows of a file whose entry has the count -1, as Java's early imports of Avro files gave.

@@ -8,12 +8,14 @@ use super::{
     DataFile, Entry, FieldSummary, FileDetail, ManifestFile,
     layout::{Layout, array},
 };
-use crate::avro;
-use crate::spec::{
-    metadata::{TableMetadata, spec_fields_json},
-    partition::{Partition, PartitionSpec},
-    schema::Primitive,
-    value::{Encoding, Value},
+use crate::{
+    avro,
+    spec::{
+        metadata::{TableMetadata, spec_fields_json},
+        partition::{Partition, PartitionSpec},
+        schema::Primitive,
+        value::{Encoding, Value},
+    },
 };
 
 /// Encodes entries of one spec and one kind of content. The description that comes with the

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lakeward_format::observe::{
-    FileEvent, differences, property_changes, recorded_files, setting_changes, without_secrets,
-};
 use lakeward_model::{
     Attribution, Change, RecordedColumn, RecordedCommit, RefKind, Result, SnapshotId, secrets::shown,
 };
-use rayon::prelude::*;
+use lakeward_table::observe::{
+    FileEvent, differences, property_changes, recorded_files, setting_changes, without_secrets,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{is_change_by, unless_lost};
@@ -108,14 +107,14 @@ impl Seen {
         };
         let branches: Vec<Vec<String>> = new.iter().map(|snapshot| Vec::from_iter(branches(snapshot))).collect();
         let former_head = before.refs.get(MAIN).and_then(|(_, id)| metadata.snapshots.iter().find(|old| old.id == *id));
-        let commits = new.par_iter().zip(&branches).map(|(snapshot, names)| {
+        let commits = table.workers().try_map(new.iter().zip(&branches), |(snapshot, names)| {
             // REPLACE TABLE starts main anew with a snapshot that has no parent, and so takes every earlier file out.
             let is_fresh_start =
                 snapshot.id == new[0].id && names.iter().any(|name| name == MAIN) && starts_empty(snapshot);
             let base = metadata.parent(snapshot).or(former_head.filter(|_| is_fresh_start));
             commit(table, base, snapshot, names.clone())
-        });
-        let commits = commits.collect::<Result<Found>>()?;
+        })?;
+
         // Where a reader of the entries takes the refs to be. Only what differs from that is a move.
         let (mut refs, mut entries) = (before.refs.clone(), Found::new());
         for ((snapshot, names), commit) in new.iter().zip(branches).zip(commits) {

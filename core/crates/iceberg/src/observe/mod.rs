@@ -5,9 +5,8 @@
 mod changes;
 
 use changes::Seen;
-use lakeward_format::observe::{Observed, SeenFile, WATCHED_FILES, WATCHED_REMOTE_FILES};
-use lakeward_model::{Change, EntryStatus, Error, Observation, Result, text};
-use lakeward_storage::{as_far_as_shown, may_pass};
+use lakeward_model::{Change, EntryStatus, Error, Observation, Result, Tolerant, text};
+use lakeward_table::observe::{Observed, SeenFile, WATCHED_FILES, WATCHED_REMOTE_FILES};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -43,7 +42,7 @@ impl Table {
         let cursor = cursor
             .map(serde_json::from_str)
             .transpose()
-            .map_err(|cause| Error::unreadable("what was last seen of the table", cause))?;
+            .map_err(|cause| Error::damaged("what was last seen of the table", cause))?;
         let mut cursor: Cursor = cursor.unwrap_or_default();
         let is_costly = self.paths.folder.is_remote() && !rehash;
         let unwatched = if is_costly { cursor.files.len().saturating_sub(WATCHED_REMOTE_FILES) } else { 0 };
@@ -68,7 +67,7 @@ impl Table {
         for path in versions {
             let (file, metadata) = match self.read_version(&path) {
                 Ok(version) => version,
-                Err(error) if path == current || may_pass(&error) => return Err(error),
+                Err(error) if path == current || error.is_transient() => return Err(error),
                 Err(error) => {
                     gap = gap.or(Some(error.message));
                     continue;
@@ -139,9 +138,9 @@ impl Table {
         let location =
             if path == self.metadata_file() { self.pointer.file.clone() } else { self.paths.locate(path)? };
         let (stamp, content) = (self.store().stamp(&location)?, self.store().get(&location)?);
-        let metadata = TableMetadata::parse(&content).map_err(|cause| Error::unreadable(&location, cause))?;
+        let metadata = TableMetadata::parse(&content).map_err(|cause| Error::damaged(&location, cause))?;
         if metadata.uuid.is_some() && metadata.uuid != self.metadata.uuid {
-            return Err(Error::unreadable(&location, "it belongs to another table"));
+            return Err(Error::damaged(&location, "it belongs to another table"));
         }
         Ok((SeenFile::new(path, &stamp, &content), metadata))
     }
@@ -162,5 +161,5 @@ pub(crate) fn is_change_by(snapshot: &Snapshot, manifest: &ManifestFile, entry: 
 
 /// `None` for what a later look could not read either.
 fn unless_lost<T>(read: Result<T>) -> Result<Option<T>> {
-    as_far_as_shown(read.map(Some))
+    read.none_if_permanent()
 }

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use arrow_array::RecordBatch;
+use lakeward_gc::Staging;
 use lakeward_model::{Error, Result};
 use lakeward_storage::Unmonitored;
-use rayon::prelude::*;
+use lakeward_table::rewrite::FileWriter;
 
 use super::snapshot_change::operation;
 use crate::{
     Table,
-    commit::{Staging, commit},
+    commit::commit,
     data::{DataWriter, Partitioner, Projector, WriteOptions},
     deletes::DeleteIndex,
     inventory::Inventory,
@@ -79,7 +80,7 @@ impl Table {
         validate: impl Fn(&Self) -> Result<()>,
     ) -> Result<Self> {
         self.ensure_changeable()?;
-        Staging::run(self, |staging| {
+        Staging::run(self.writable_store(), |staging| {
             let (added, deletes) = (self.write_files(staging, &write.batches)?, deletes(staging)?);
             let change = NewSnapshot {
                 operation: operation(!added.is_empty(), !removed.is_empty() || !deletes.is_empty()),
@@ -106,7 +107,7 @@ impl Table {
             batches.into_iter().try_for_each(|batch| writer.write(batch))?;
             writer.finish()
         };
-        self.by_partition(batches)?.into_par_iter().map(write).collect()
+        self.workers().one_per_core().try_map(self.by_partition(batches)?, write)
     }
 
     /// New rows in the current schema and spec.

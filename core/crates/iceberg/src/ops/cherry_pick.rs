@@ -3,9 +3,12 @@
 
 use std::{collections::HashSet, ops::ControlFlow};
 
+use lakeward_gc::Staging;
 use lakeward_model::{
     ChangeDetail, CommitList, Error, Figure, Preview, Result, UndoingKind,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 
 use super::{
@@ -15,7 +18,6 @@ use super::{
 };
 use crate::{
     Table,
-    commit::Staging,
     deletes::{DeleteIndex, Deletes},
     inspect::{Commits, Transactions, only_in, undone},
     inventory::{Inventory, totals},
@@ -112,7 +114,7 @@ pub(super) fn plan<'a>(
         let empty = NewSnapshot::new(operation(!pick.added.is_empty(), !pick.removed.is_empty()), MAIN, summary);
         let change = NewSnapshot { added: pick.added.clone(), removed: pick.removed.clone(), ..empty };
         let done = format!("Picked snapshot {} into main", pick.snapshot.id);
-        Staging::run(base, |staging| {
+        Staging::run(base.writable_store(), |staging| {
             commit_change(base, staging, monitor, change, &done, |latest| pick.validate(latest))
         })
     }))
@@ -173,7 +175,7 @@ impl Pick {
         if snapshot.operation() != "append" && !replaces_partitions {
             return Err(cannot());
         }
-        let inventory = Inventory::existing(table, snapshot)?;
+        let inventory = Inventory::of_target(table, snapshot)?;
         let own = inventory
             .manifests
             .iter()
@@ -259,10 +261,9 @@ impl Pick {
     fn validate(&self, table: &Table) -> Result<()> {
         let metadata = &table.metadata;
         if metadata.snapshot(self.snapshot.id).is_none() {
-            return Err(Error::stale(format!(
-                "Snapshot {} has expired since the plan was made. Nothing changed.",
-                self.snapshot.id
-            )));
+            return Err(
+                Error::stale(format!("Snapshot {} has expired since the plan was made.", self.snapshot.id)).unchanged()
+            );
         }
         ensure_new_to_main(table, &self.snapshot)?;
         let main = Inventory::whole(table, metadata.head())?;

@@ -139,8 +139,8 @@ pub(super) fn checked_schema(fields: &Json, schema_id: i32) -> Result<(Json, Sch
         Schema::deserialize(&json).map_err(|cause| Error::invalid(format!("The schema is invalid: {cause}.")))?;
     let (mut ids, mut names) = (HashSet::new(), HashSet::new());
     match schema.walk().into_iter().find(|placed| !ids.insert(placed.field.id) || !names.insert(placed.path.clone())) {
-        Some(twin) => {
-            Err(Error::invalid(format!("The column {} has the name or the id of another column.", twin.path)))
+        Some(repeated) => {
+            Err(Error::invalid(format!("The column {} has the name or the id of another column.", repeated.path)))
         }
         None => Ok((json, schema)),
     }

@@ -1,11 +1,15 @@
 //! Places and releases legal holds, and the tags that back them.
 
-use lakeward_format::holds::{self, PROPERTY, WHOLE_TABLE};
 use lakeward_model::{ChangeDetail, Edit, Error, Hold, HoldRequest, Preview, RefKind, Result, Warning};
+use lakeward_table::holds::{
+    PROPERTY, WHOLE_TABLE, {self},
+};
 
 use super::{
     Draft,
-    metadata_change::{self, Edits},
+    metadata_change::{
+        Edits, {self},
+    },
     preview,
     refs::new_ref,
 };
@@ -23,7 +27,7 @@ impl TableMetadata {
     }
 
     pub(crate) fn ensure_not_held(&self) -> Result<()> {
-        holds::ensure_not_held(&self.properties)
+        lakeward_gc::ensure_not_held(&self.properties)
     }
 
     pub(super) fn ensure_backs_no_hold(&self, name: &str) -> Result<()> {
@@ -69,9 +73,7 @@ pub(super) fn plan(table: &Table, request: &HoldRequest, basis: Option<i64>) -> 
         (request.tag && held.is_none()).then(|| {
             Warning::new("The tag holds only the current snapshot.", "Other tools could still expire the older ones.")
         }),
-        damage.map(|cause| {
-            Warning::new("Some of that snapshot is lost already.", cause.message.replace(" Choose another target.", ""))
-        }),
+        damage.map(|cause| Warning::new("Some of that snapshot is lost already.", cause.message)),
     ];
     let preview = Preview {
         reversibility: if release { "can be placed again until an expiry runs" } else { "can be released" }.to_owned(),
@@ -87,7 +89,7 @@ fn placed(metadata: &TableMetadata, name: &str, held: Option<i64>, tagged: Optio
         return Err(holds::taken(name));
     }
     if let Some(id) = held.or(tagged).filter(|id| metadata.snapshot(*id).is_none()) {
-        return Err(Error::stale(format!("Snapshot {id} has expired since the plan was made. Nothing changed.")));
+        return Err(Error::stale(format!("Snapshot {id} has expired since the plan was made.")).unchanged());
     }
     if tagged.is_none() && metadata.refs.contains_key(&tag_of(name)) {
         return Err(Error::refused(format!(

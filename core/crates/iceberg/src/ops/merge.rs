@@ -3,13 +3,13 @@
 use std::{collections::HashMap, ops::ControlFlow};
 
 use arrow_array::{cast::AsArray, types::Int64Type};
+use lakeward_gc::Staging;
 use lakeward_model::{Error, Result, RowsQuery};
 use roaring::RoaringTreemap;
 
 use super::Write;
 use crate::{
     Table,
-    commit::Staging,
     deletes::write,
     manifest::{DataFile, Entry},
     scan::{Reader, Scan},

@@ -26,9 +26,9 @@ pub(super) fn draft(
         let attempt = commit(base, monitor, |table, _| {
             let edits = work_out(table)?;
             if edits.shown != shown {
-                return Err(Error::stale(
-                    "Another commit has changed the same things since the plan was made. Nothing changed.",
-                ));
+                return Err(
+                    Error::stale("Another commit has changed the same things since the plan was made.").unchanged()
+                );
             }
             let detail = ReceiptDetail::Change {
                 snapshot: None,

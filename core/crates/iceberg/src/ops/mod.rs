@@ -21,43 +21,25 @@ mod rewrite_manifests;
 mod rollback;
 mod snapshot_change;
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub use alter::Alteration;
 pub use append::Write;
 pub use create::TableDefinition;
-use lakeward_format::{
-    Interrupted,
-    plan::{Fingerprint, Provenance, parse_basis, unchanged},
-};
 use lakeward_gc::Guard;
 use lakeward_model::{
-    ActionKind, ChangeDetail, Confirmation, Error, PlanDetail, Preview, Receipt, RefKind, Request, Result, SnapshotId,
-    Warning,
+    ActionKind, ChangeDetail, Confirmation, Error, Format, PlanDetail, Preview, Receipt, RefKind, Request, Result,
+    SnapshotId, Warning,
 };
 use lakeward_storage::Monitor;
+use lakeward_table::{
+    Interrupted,
+    plan::{self, Fingerprint, Planned, Provenance, parse_basis},
+};
 
 use crate::{Annotations, Table, commit::Attempt, inspect::Commits};
 
-/// A plan that can be applied.
-pub struct Planned {
-    pub id: String,
-    pub preview: Preview,
-    table: Table,
-    action: Action,
-    guard: Guard,
-    sets_properties: bool,
-}
-
 type Apply = Box<dyn FnOnce(&Table, Provenance, &dyn Monitor) -> Result<Receipt> + Send>;
-
-enum Action {
-    Nothing,
-    Rollback(rollback::Rollback),
-    Expire(Box<expire::Expiry>),
-    Compact(Box<compact::Compaction>),
-    Other(Apply),
-}
 
 /// What one operation's planning yields.
 struct Draft {
@@ -65,7 +47,7 @@ struct Draft {
     /// Everything that applying it would do, in a stable order.
     fingerprint: Fingerprint,
     preview: Preview,
-    action: Action,
+    apply: Apply,
 }
 
 impl Draft {
@@ -75,34 +57,24 @@ impl Draft {
         preview: Preview,
         apply: impl FnOnce(&Table, Provenance, &dyn Monitor) -> Result<Receipt> + Send + 'static,
     ) -> Self {
-        Self { basis, fingerprint, preview, action: Action::Other(Box::new(apply)) }
+        Self { basis, fingerprint, preview, apply: Box::new(apply) }
     }
 
     fn nothing(basis: i64, title: &str, why: String) -> Self {
-        let preview = Preview { nothing_to_do: true, ..preview(title, why, ChangeDetail::default()) };
-        Self { basis, fingerprint: Fingerprint::default(), preview, action: Action::Nothing }
+        let plan::Draft { fingerprint, preview, apply, .. } = plan::Draft::nothing(basis, title, why);
+        Self::new(basis, fingerprint, preview, |_, provenance, monitor| apply(provenance, monitor))
     }
 }
 
 /// Of a change that adds a snapshot, and whose button repeats its title.
 fn preview(title: &str, summary: String, detail: ChangeDetail) -> Preview {
-    Preview {
-        title: title.to_owned(),
-        summary,
-        nothing_to_do: false,
-        reversible: true,
-        reversibility: "can be rolled back until the current head expires".to_owned(),
-        confirm_label: title.to_owned(),
-        figures: Vec::new(),
-        warnings: Vec::new(),
-        checks: Vec::new(),
-        detail: PlanDetail::Change(detail),
-    }
+    plan::preview(title, summary, "can be rolled back until the current head expires", detail)
 }
 
 impl Table {
     /// Plans a request. If the confirmation names a plan, this is that plan again, or a `Stale` error.
     pub fn plan(&self, request: &Request, annotations: &Annotations, confirmation: &Confirmation) -> Result<Planned> {
+        Format::Iceberg.ensure_accepts(request, confirmation)?;
         self.permits(request.kind())?;
         let basis = parse_basis(confirmation)?;
         let table = self.with_own_cache();
@@ -122,20 +94,20 @@ impl Table {
             Request::CherryPick { snapshot, wap_id } => {
                 cherry_pick::plan(&table, &commits, snapshot.as_deref(), wap_id.as_deref())
             }
-            Request::Expire(request) => table.fanning_out(|| match &annotations.interrupted {
+            Request::Expire(request) => match &annotations.interrupted {
                 Some(Interrupted::AfterCommit { mark, clean_up }) => {
-                    expire::plan_rest(&table, &annotations.guard, mark, clean_up)
+                    expire::plan_rest(&table, Guard::new(annotations), mark, clean_up)
                 }
                 _ => expire::plan(&table, &commits, request, basis),
-            }),
-            Request::Orphans(request) => table.fanning_out(|| orphans::plan(&table, annotations, request, basis)),
+            },
+            Request::Orphans(request) => orphans::plan(&table, annotations, request, basis),
             Request::Quarantine { folder, purge } => {
-                orphans::plan_quarantine(&table, &annotations.guard, folder, *purge)
+                orphans::plan_quarantine(&table, Guard::new(annotations), folder, *purge)
             }
             Request::Compact(request) => compact::plan(&table, request, basis, annotations.for_engine),
             Request::RewriteManifests(request) => rewrite_manifests::plan(&table, request, basis),
             Request::RewriteDeletes(request) => rewrite_deletes::plan(&table, request, basis),
-            Request::Repair { branch } => table.fanning_out(|| repair::plan(&table, branch.as_deref())),
+            Request::Repair { branch } => repair::plan(&table, branch.as_deref()),
             Request::Evolve { changes } => evolve::plan(&table, changes),
             Request::Append { files, branch } => load::plan_append(&table, files, branch.as_deref()),
             Request::Hold(request) => hold::plan(&table, request, basis),
@@ -157,61 +129,45 @@ impl Table {
         }
         let is_tagging = matches!(request, Request::Rollback(_) | Request::Undo { .. }) && confirmation.tag.is_some();
         preview.warnings.extend(self.handle.catalog.warning(if is_tagging { ActionKind::Tag } else { request.kind() }));
-        Ok(Planned { guard: annotations.guard.clone(), ..Planned::of(table, request, draft, confirmation)? })
+        table.planned(request, draft, annotations, confirmation)
+    }
+
+    fn planned(
+        self,
+        request: &Request,
+        draft: Draft,
+        annotations: &Annotations,
+        confirmation: &Confirmation,
+    ) -> Result<Planned> {
+        let Draft { basis, mut fingerprint, preview, apply } = draft;
+        fingerprint.add(request.kind().name());
+        fingerprint.add(&self.paths.folder);
+        fingerprint.add(self.metadata.format_version);
+        let targets = match &preview.detail {
+            PlanDetail::Rollback(detail) => vec![detail.to],
+            _ => {
+                let named = request.references().into_iter().filter_map(|name| self.resolve(name).ok());
+                named.map(|snapshot| SnapshotId(snapshot.id)).collect()
+            }
+        };
+        let (table, guard, kind) = (self.clone(), Guard::new(annotations), request.kind());
+        let apply: plan::Apply = Box::new(move |provenance, monitor| {
+            let mut receipt = apply(&table, provenance, monitor)?;
+            if receipt.metadata_file.is_some() && kind != ActionKind::Create {
+                receipt.warnings.extend(old_versions::delete(&table, &guard, kind == ActionKind::Evolve));
+            }
+            Ok(receipt)
+        });
+        Planned::of(plan::Draft { basis, fingerprint, preview, apply }, Arc::new(self), targets, confirmation)
     }
 
     /// The receipt of the attempt that [`Monitor::committing`] was told of, if that attempt landed.
     pub fn settle(&self, mark: &str) -> Result<Option<Receipt>> {
         let mut attempt: Attempt<Receipt> =
-            serde_json::from_str(mark).map_err(|cause| Error::unreadable("the job's commit mark", cause))?;
+            serde_json::from_str(mark).map_err(|cause| Error::damaged("the job's commit mark", cause))?;
         let Some(file) = attempt.mark.landed_in(self)? else { return Ok(None) };
         attempt.mark.metadata_file = file;
         Ok(Some(attempt.receipt()))
-    }
-}
-
-impl Planned {
-    fn of(table: Table, request: &Request, draft: Draft, confirmation: &Confirmation) -> Result<Self> {
-        let Draft { basis, mut fingerprint, preview, action } = draft;
-        fingerprint.add(request.kind().name());
-        fingerprint.add(&table.paths.folder);
-        fingerprint.add(table.metadata.format_version);
-        let (id, sets_properties) =
-            (fingerprint.plan_id(basis, confirmation)?, matches!(request, Request::Evolve { .. }));
-        Ok(Self { id, preview, table, action, guard: Guard::default(), sets_properties })
-    }
-
-    /// The state that the plan was made from; for a new table, the one that it will start with.
-    pub fn table(&self) -> &Table {
-        &self.table
-    }
-
-    /// The snapshots that the request's references name in the planned state.
-    pub fn targets(&self, request: &Request) -> Vec<SnapshotId> {
-        match &self.preview.detail {
-            PlanDetail::Rollback(detail) => vec![detail.to],
-            _ => request
-                .references()
-                .into_iter()
-                .filter_map(|name| self.table.resolve(name).ok())
-                .map(|snapshot| SnapshotId(snapshot.id))
-                .collect(),
-        }
-    }
-
-    /// `provenance` goes into the summary of any snapshot that this makes.
-    pub fn apply(self, provenance: BTreeMap<String, String>, monitor: &dyn Monitor) -> Result<Receipt> {
-        let mut receipt = match self.action {
-            Action::Nothing => Ok(unchanged(self.preview.summary)),
-            Action::Rollback(rollback) => rollback.apply(&self.table, monitor),
-            Action::Expire(expiry) => self.table.fanning_out(|| expiry.apply(&self.table, monitor)),
-            Action::Compact(compaction) => compaction.apply(&self.table, provenance, monitor),
-            Action::Other(apply) => apply(&self.table, provenance, monitor),
-        }?;
-        if receipt.metadata_file.is_some() {
-            receipt.warnings.extend(old_versions::delete(&self.table, &self.guard, self.sets_properties));
-        }
-        Ok(receipt)
     }
 }
 

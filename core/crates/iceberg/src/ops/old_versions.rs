@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use lakeward_gc::{Content, Doomed, Guard, Tally};
-use lakeward_model::{ActionKind, Result, Warning, text};
+use lakeward_gc::{Garbage, Guard, Tally};
+use lakeward_model::{ActionKind, Format, Result, Warning, text};
 use lakeward_storage::{Resolver, Unmonitored};
+use lakeward_table::Content;
 
 use crate::{Table, catalog::is_metadata_file};
 
@@ -44,14 +45,14 @@ fn delete_unlogged(before: &Table, guard: &Guard, tally: &mut Tally) -> Result<(
             && let Ok(file) = latest.paths.locate(&path)
             && store.may_write(&file)
         {
-            doomed.push(Doomed { location: resolver.entry(&file)?, bytes: 0 });
+            doomed.push(Garbage { location: resolver.entry(&file)?, bytes: 0 });
         }
     }
     if doomed.is_empty() {
         return Ok(());
     }
     latest.permits(ActionKind::Expire)?;
-    let (cleared, needed) = guard.clear(doomed, Content::ManifestLists)?;
+    let (cleared, needed) = guard.clear(doomed, Content::Metadata(Format::Iceberg))?;
     tally.warnings.extend(needed.warning());
     tally.delete(&store, cleared, &Unmonitored);
     Ok(())

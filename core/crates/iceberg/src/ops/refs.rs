@@ -6,7 +6,9 @@ use lakeward_model::{
 
 use super::{
     Draft,
-    metadata_change::{self, Edits},
+    metadata_change::{
+        Edits, {self},
+    },
     preview,
 };
 use crate::{
@@ -41,7 +43,7 @@ pub(super) fn plan(
                     noun(kind)
                 )));
             }
-            Inventory::existing(table, target)?;
+            Inventory::of_target(table, target)?;
             Some(SnapshotRef { snapshot_id: target.id, ..before.cloned().unwrap_or(SnapshotRef::new(kind, target.id)) })
         }
     };
@@ -82,7 +84,7 @@ pub(super) fn plan_fast_forward(table: &Table, commits: &Commits<'_>, branch: &s
             counted(only_in(metadata, head, target.id).len() as u64, "commit")
         )));
     }
-    Inventory::existing(table, target)?;
+    Inventory::of_target(table, target)?;
     let after = SnapshotRef {
         snapshot_id: target.id,
         ..before.cloned().unwrap_or(SnapshotRef::new(RefKind::Branch, target.id))
@@ -175,9 +177,7 @@ fn edits(metadata: &TableMetadata, name: &str, kind: RefKind, after: Option<&Sna
         edits.updates.push(match to {
             None => Update::RemoveRef(name.to_owned()),
             Some(id) if metadata.snapshot(id).is_none() => {
-                return Err(Error::stale(format!(
-                    "Snapshot {id} has expired since the plan was made. Nothing changed."
-                )));
+                return Err(Error::stale(format!("Snapshot {id} has expired since the plan was made.")).unchanged());
             }
             Some(id) if from.is_none() => new_ref(metadata, name, kind, id)?,
             Some(snapshot_id) => Update::SetRef { name: name.to_owned(), kind, snapshot_id },

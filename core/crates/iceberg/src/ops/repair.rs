@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use lakeward_gc::Staging;
 use lakeward_model::{
     ChangeDetail, Error, Figure, Preview, Result, Warning,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::Location;
-use rayon::prelude::*;
 
 use super::{
     Draft, Fingerprint, preview,
@@ -16,7 +18,6 @@ use super::{
 };
 use crate::{
     Table,
-    commit::Staging,
     deletes::DeleteIndex,
     inventory::{Inventory, totals},
     manifest::{DataFile, Entry},
@@ -78,9 +79,9 @@ pub(super) fn plan(table: &Table, branch: Option<&str>) -> Result<Draft> {
         let change = NewSnapshot { removed: dead.clone(), ..NewSnapshot::new("delete", &branch, summary) };
         let validate = |latest: &Table| match dead_entries(latest, &branch)? {
             (now, _) if now == dead => Ok(()),
-            _ => Err(Error::stale("Other files are missing now than when the plan was made. Nothing changed.")),
+            _ => Err(Error::stale("Other files are missing now than when the plan was made.").unchanged()),
         };
-        Staging::run(base, |staging| {
+        Staging::run(base.writable_store(), |staging| {
             commit_change(base, staging, monitor, change, &format!("Dropped {entries}"), validate)
         })
     }))
@@ -130,11 +131,10 @@ fn dead_entries(table: &Table, branch: &str) -> Result<(Vec<DataFile>, u64)> {
     let inventory = Inventory::whole(table, table.metadata.branch(Some(branch))?.1)
         .map_err(|cause| Error::refused(format!("{cause} So it is not known which files the table has. {instead}")))?;
     let live: Vec<&Entry> = inventory.live().map(|listed| listed.entry).collect();
-    let absent = live
-        .par_iter()
-        .map(|entry| Ok(table.store().head(&table.paths.locate(&entry.file.path)?)?.is_none().then_some(*entry)));
-    let (data, deletes): (Vec<_>, Vec<_>) =
-        absent.collect::<Result<Vec<_>>>()?.into_iter().flatten().partition(|entry| entry.file.is_data());
+    let absent = table.workers().try_map(&live, |entry| {
+        Ok(table.store().head(&table.paths.locate(&entry.file.path)?)?.is_none().then_some(*entry))
+    });
+    let (data, deletes): (Vec<_>, Vec<_>) = absent?.into_iter().flatten().partition(|entry| entry.file.is_data());
 
     table.ensure_storage_present(data.iter().chain(&deletes).map(|entry| entry.file.path.as_str()))?;
 

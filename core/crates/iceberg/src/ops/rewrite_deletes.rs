@@ -3,9 +3,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use lakeward_gc::Staging;
 use lakeward_model::{
     ChangeDetail, Error, Figure, FileContent, Preview, Result, RewriteDeletesRequest, defaults,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::Monitor;
 
@@ -15,7 +18,6 @@ use super::{
 };
 use crate::{
     Table,
-    commit::Staging,
     data::{WriteOptions, ensure_placeable},
     deletes::{DeleteIndex, Deletes, write},
     inventory::{Inventory, totals},
@@ -146,7 +148,7 @@ pub(super) fn plan(table: &Table, request: &RewriteDeletesRequest, basis: Option
     };
     let rewrite = Rewrite { branch: branch.to_owned(), snapshot: snapshot.clone(), inputs, targets, shared_files };
     Ok(Draft::new(snapshot.id, fingerprint, preview, move |base, summary, monitor| {
-        Staging::run(base, |staging| {
+        Staging::run(base.writable_store(), |staging| {
             let change = NewSnapshot {
                 added: rewrite.write(base, staging, monitor)?,
                 // Not below that of any target, and not above the snapshot's.
@@ -204,10 +206,10 @@ impl Rewrite {
             .flatten()
             .find(|target| live.get(&target.file.path) != Some(&target.sequence()) || has_vector(target))
         {
-            Some(target) => Err(Error::stale(format!(
-                "Another commit has changed {} since the plan was made. Nothing changed.",
-                target.file.path
-            ))),
+            Some(target) => {
+                Err(Error::stale(format!("Another commit has changed {} since the plan was made.", target.file.path))
+                    .unchanged())
+            }
             None => Ok(()),
         }
     }

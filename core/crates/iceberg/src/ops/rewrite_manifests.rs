@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use lakeward_gc::Staging;
 use lakeward_model::{
     ChangeDetail, Edit, Error, Figure, Preview, Receipt, ReceiptDetail, Result, RewriteManifestsRequest, SnapshotId,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::Monitor;
 
 use super::{Draft, Fingerprint, Provenance, preview};
 use crate::{
     Table,
-    commit::{Staging, commit},
+    commit::commit,
     inventory::Inventory,
     manifest::{Depth, Entry, ManifestFile},
     producer::{NewSnapshot, Producer, manifest_target_bytes},
@@ -177,7 +180,7 @@ impl Group {
                 producer.restate(
                     table,
                     entries.ok_or_else(|| {
-                        Error::failed("A manifest has changed on disk since the plan was made. Nothing changed.")
+                        Error::failed("A manifest has changed on disk since the plan was made.").unchanged()
                     })?,
                 )?;
                 monitor.advance(output.len() as u64);
@@ -201,7 +204,7 @@ fn apply(
         [("manifests-replaced", inputs), ("manifests-created", outputs), ("entries-processed", entries)]
             .map(|(key, count)| (key.to_owned(), count.to_string())),
     );
-    Staging::run(base, |staging| {
+    Staging::run(base.writable_store(), |staging| {
         let mut producer = Producer::new(NewSnapshot::new("replace", branch, summary), staging);
         monitor.step("Writing manifests", entries);
         groups.iter().try_for_each(|group| group.write(base, &mut producer, monitor))?;

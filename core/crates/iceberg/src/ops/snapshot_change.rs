@@ -1,14 +1,17 @@
 //! What the operations that add one snapshot share: its commit, its receipt, and its files in a plan.
 
+use lakeward_gc::Staging;
 use lakeward_model::{
     Figure, PlannedFile, Receipt, ReceiptDetail, Result, SnapshotId,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::Monitor;
 
 use crate::{
     Table,
-    commit::{Staging, commit},
+    commit::commit,
     inventory::totals,
     manifest::DataFile,
     producer::{NewSnapshot, Producer},

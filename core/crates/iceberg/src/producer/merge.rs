@@ -18,7 +18,7 @@ impl Producer<'_> {
         carried: &mut Vec<ManifestFile>,
     ) -> Result<Vec<ManifestFile>> {
         let outdated = std::mem::take(&mut self.merged);
-        self.staging.withdraw(table, outdated.iter().map(|manifest| manifest.path.as_str()));
+        table.withdraw(self.staging, outdated.iter().map(|manifest| manifest.path.as_str()));
 
         let least: Option<usize> = table.metadata.property("commit.manifest.min-count-to-merge")?;
         // Java merges unless told not to, and PyIceberg only if told to. Either property counts as being told.

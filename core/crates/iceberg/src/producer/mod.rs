@@ -6,16 +6,18 @@ mod summary;
 
 use std::collections::{BTreeMap, HashSet};
 
+use lakeward_gc::Staging;
 use lakeward_model::{EntryStatus, Error, RefKind, Result};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
     Table,
-    commit::Staging,
     data::avro_compression,
     inventory::Inventory,
-    manifest::{self, DataFile, Depth, Entry, ManifestFile},
+    manifest::{
+        DataFile, Depth, Entry, ManifestFile, {self},
+    },
     spec::{metadata::TableMetadata, snapshot::Snapshot, update::Update},
 };
 
@@ -78,7 +80,7 @@ impl<'a> Producer<'a> {
 
     /// A second call means that the previous attempt certainly did not land.
     pub(crate) fn updates(&mut self, table: &Table, at_ms: i64) -> Result<Vec<Update>> {
-        self.staging.withdraw(table, self.last_list.take().as_deref());
+        table.withdraw(self.staging, self.last_list.take().as_deref());
         let metadata = &table.metadata;
         let parent = match metadata.refs.get(&self.change.branch) {
             Some(target) if target.kind == RefKind::Tag => {
@@ -123,7 +125,7 @@ impl<'a> Producer<'a> {
 
         let path = format!("{}/snap-{}-{}.avro", table.write_folder("metadata"), self.id, Uuid::new_v4());
         let content = manifest::encode_list(metadata.format_version, &header, &manifests).map_err(cannot_encode)?;
-        self.staging.store.create(&self.staging.stage(table, &path)?, content.into())?;
+        self.staging.store.create(&table.stage(self.staging, &path)?, content.into())?;
         snapshot["manifest-list"] = path.as_str().into();
         self.last_list = Some(path);
         let branch = Update::SetRef { name: self.change.branch.clone(), kind: RefKind::Branch, snapshot_id: self.id };
@@ -149,8 +151,10 @@ impl<'a> Producer<'a> {
     /// Removes what it has written. No attempt of its own may have landed.
     pub(crate) fn abandon(self, table: &Table) {
         let manifests = self.added_manifests.iter().flatten().chain(&self.rewritten.1).chain(&self.merged);
-        self.staging
-            .withdraw(table, manifests.map(|manifest| &manifest.path).chain(&self.last_list).map(String::as_str));
+        table.withdraw(
+            self.staging,
+            manifests.map(|manifest| &manifest.path).chain(&self.last_list).map(String::as_str),
+        );
     }
 
     /// The current schema, except on a branch from before a column's type was replaced, whose files need their own.
@@ -200,19 +204,17 @@ impl<'a> Producer<'a> {
             inventory.live().filter(|listed| removed.contains(&listed.entry.file.identity())).collect();
         let found: HashSet<_> = holders.iter().map(|listed| listed.entry.file.identity()).collect();
         if let Some((gone, _)) = removed.difference(&found).next() {
-            return Err(Error::stale(format!(
-                "Another commit has removed {gone} since the plan was made. Nothing changed."
-            )));
+            return Err(Error::stale(format!("Another commit has removed {gone} since the plan was made.")).unchanged());
         }
         if holders.len() != self.change.removed.len() {
-            return Err(Error::stale(
-                "Another commit has added one of the files again since the plan was made. Nothing changed.",
-            ));
+            return Err(
+                Error::stale("Another commit has added one of the files again since the plan was made.").unchanged()
+            );
         }
         let affected: BTreeMap<_, _> =
             holders.iter().map(|listed| (listed.manifest.path.clone(), listed.manifest.inheritance())).collect();
         if affected != self.rewritten.0 {
-            self.staging.withdraw(table, self.rewritten.1.iter().map(|manifest| manifest.path.as_str()));
+            table.withdraw(self.staging, self.rewritten.1.iter().map(|manifest| manifest.path.as_str()));
             let sources = inventory.manifests.iter().filter(|(manifest, _)| affected.contains_key(&manifest.path));
             let entries = sources.flat_map(|(manifest, _)| match table.entries(manifest, Depth::Full) {
                 Ok(entries) => entries.into_iter().filter(Entry::is_live).map(Ok).collect(),
@@ -247,9 +249,8 @@ impl<'a> Producer<'a> {
         let unchanged: BTreeMap<_, _> =
             listed.iter().map(|manifest| (manifest.path.clone(), manifest.inheritance())).collect();
         if unchanged != self.rewritten.0 || listed.len() != unchanged.len() {
-            return Err(Error::stale(
-                "Another commit has changed some of the same manifests since the plan was made. Nothing changed.",
-            ));
+            return Err(Error::stale("Another commit has changed some of the same manifests since the plan was made.")
+                .unchanged());
         }
         Ok(self.rewritten.1.clone())
     }
@@ -306,7 +307,7 @@ impl<'a> Producer<'a> {
 
     fn store_manifest(&self, table: &Table, (content, manifest): (Vec<u8>, ManifestFile)) -> Result<ManifestFile> {
         let path = format!("{}/{}-m0.avro", table.write_folder("metadata"), Uuid::new_v4());
-        self.staging.store.create(&self.staging.stage(table, &path)?, content.into())?;
+        self.staging.store.create(&table.stage(self.staging, &path)?, content.into())?;
         Ok(ManifestFile { path, added_snapshot_id: Some(self.id), ..manifest })
     }
 }
@@ -338,5 +339,5 @@ fn assign_row_ids(manifests: &mut [ManifestFile], first: i64) -> i64 {
 }
 
 fn cannot_encode(cause: String) -> Error {
-    Error::refused(format!("Cannot write the new snapshot's manifests: {cause}. Nothing changed."))
+    Error::refused(format!("Cannot write the new snapshot's manifests: {cause}.")).unchanged()
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use lakeward_model::{
-    FileContent::{self, Data, DeletionVector, EqualityDeletes, PositionDeletes},
+    FileContent::{
+        Data, DeletionVector, EqualityDeletes, PositionDeletes, {self},
+    },
     Result,
 };
 use serde_json::{Value as Json, json};

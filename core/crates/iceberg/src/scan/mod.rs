@@ -1,16 +1,14 @@
 //! Reads a table's rows: one snapshot's, or those in which two snapshots differ.
 
-mod delta;
+mod changed_files;
 mod prune;
 mod reader;
 
 use std::ops::ControlFlow;
 
-pub(crate) use delta::Delta;
-pub(crate) use lakeward_format::ensure_within;
+pub(crate) use changed_files::ChangedFiles;
 use lakeward_model::{Error, Result};
 pub(crate) use prune::{Pruner, Subject, measured};
-use rayon::prelude::*;
 pub(crate) use reader::{Reader, only};
 
 use crate::{
@@ -21,8 +19,8 @@ use crate::{
     spec::snapshot::Snapshot,
 };
 
-/// Manifests that are read side by side while a scan goes through its files.
-const MANIFESTS_AHEAD: usize = 8;
+/// Manifests that are read side by side while a scan goes through its files: few at first, for a first page of rows.
+const MANIFESTS_AHEAD: [usize; 2] = [8, 64];
 
 /// The files of one snapshot. No snapshot means an empty table.
 pub(crate) struct Scan<'a> {
@@ -38,7 +36,7 @@ impl<'a> Scan<'a> {
         let table = reader.table;
         let delete_files = Inventory::deletes(table, snapshot)?;
         if let Some(listed) = delete_files.live().find(|listed| listed.entry.file.is_data()) {
-            return Err(Error::unreadable(
+            return Err(Error::damaged(
                 &listed.manifest.path,
                 "it is listed as holding deletes, but holds a data file",
             ));
@@ -64,7 +62,8 @@ impl<'a> Scan<'a> {
 
     /// The same files, reading no more manifests than `visit` gets to.
     pub(crate) fn each_file(&self, mut visit: impl FnMut(&Entry) -> Flow) -> Flow {
-        for manifests in self.manifests.chunks(MANIFESTS_AHEAD) {
+        let (first, rest) = self.manifests.split_at(MANIFESTS_AHEAD[0].min(self.manifests.len()));
+        for manifests in [first].into_iter().chain(rest.chunks(MANIFESTS_AHEAD[1])) {
             for entry in self.files_in(manifests.iter().collect())? {
                 if visit(&entry)?.is_break() {
                     return Ok(ControlFlow::Break(()));
@@ -74,34 +73,8 @@ impl<'a> Scan<'a> {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// The matching rows that no delete removes. It refuses to read over `most_bytes`.
-    pub(crate) fn count(&self, most_bytes: Option<u64>) -> Result<u64> {
-        let (deletes, files) = (self.deletes(), self.files()?);
-        let is_known = |entry: &Entry| {
-            !self.reader.is_filtered() && deletes.index.applicable(entry).by_equality().next().is_none()
-        };
-        ensure_within(
-            files.iter().filter(|entry| !is_known(entry)).map(|entry| entry.file.bytes).fold(0, u64::saturating_add),
-            most_bytes,
-        )?;
-        let count = |entry: &Entry| {
-            let (deleted, mut rows) = (deletes.of(entry)?, 0);
-            if is_known(entry) {
-                return Ok(entry.file.rows - deleted.positions.len());
-            }
-            let _ = self.reader.read_marked(entry, 0..entry.file.rows, [&deleted], |_, [live]| {
-                rows += live.count_set_bits() as u64;
-                Ok(ControlFlow::Continue(()))
-            })?;
-            Ok(rows)
-        };
-        files.par_iter().map(count).try_reduce(|| 0, |a, b| Ok(a.saturating_add(b)))
-    }
-
     fn files_in(&self, manifests: Vec<&ManifestFile>) -> Result<Vec<Entry>> {
-        let lists: Vec<_> = self.reader.table.fanning_out(|| {
-            manifests.into_par_iter().map(|manifest| self.reader.pruner.files(manifest)).collect::<Result<_>>()
-        })?;
+        let lists = self.reader.table.workers().try_map(manifests, |manifest| self.reader.pruner.files(manifest))?;
         Ok(lists.iter().flat_map(|list| list.iter().filter(|entry| entry.is_live())).cloned().collect())
     }
 }

@@ -2,7 +2,9 @@
 
 use std::{
     collections::HashMap,
-    ops::Bound::{self, Excluded, Included, Unbounded},
+    ops::Bound::{
+        Excluded, Included, Unbounded, {self},
+    },
     sync::{Arc, Mutex, PoisonError},
 };
 
@@ -168,12 +170,12 @@ impl<'a> Pruner<'a> {
 impl Fact<'_> {
     fn admits(&self, test: &Test) -> bool {
         match self.field.map(|field| &field.transform) {
-            None | Some(Transform::Identity) => test.may_pass(&self.spread),
+            None | Some(Transform::Identity) => test.may_match(&self.spread),
             Some(Transform::Void) => true,
             Some(transform) if !transform.accepts(self.source) => true,
             Some(transform) => {
-                project(test, transform, self.source).may_pass(&self.spread)
-                    || wrapped(test, transform).iter().any(|test| test.may_pass(&self.spread))
+                project(test, transform, self.source).may_match(&self.spread)
+                    || wrapped(test, transform).iter().any(|test| test.may_match(&self.spread))
             }
         }
     }
@@ -248,7 +250,7 @@ fn wrapped(test: &Test, transform: &Transform) -> Vec<Test> {
     };
     let passing = overflows.into_iter().filter(|(values, _)| {
         let [lower, upper] = values.map(|end| Some(Value::Long(end)));
-        test.may_pass(&Spread { nulls: false, nans: false, values: true, lower, upper })
+        test.may_match(&Spread { nulls: false, nans: false, values: true, lower, upper })
     });
     passing.map(|(_, [from, to])| Test::Within(Included(Value::Long(from)), Included(Value::Long(to)))).collect()
 }
@@ -296,5 +298,5 @@ fn ensure_data(manifest: &ManifestFile, entries: &[Entry]) -> Result<()> {
     if entries.iter().all(|entry| entry.file.is_data()) {
         return Ok(());
     }
-    Err(Error::unreadable(&manifest.path, "it is listed as holding data, but holds a delete file"))
+    Err(Error::damaged(&manifest.path, "it is listed as holding data, but holds a delete file"))
 }

@@ -3,7 +3,9 @@
 use std::{
     borrow::Cow,
     collections::{BTreeMap, HashMap},
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     str::FromStr,
 };
 
@@ -214,8 +216,9 @@ impl TableMetadata {
         let head = self.refs.get(branch).map_or(-1, |head| head.snapshot_id);
         self.ancestry(head).find(|snapshot| snapshot.id == id).ok_or_else(|| {
             Error::stale(format!(
-                "Snapshot {id}, from which the plan was made, is no longer in the history of {branch}. Nothing changed."
+                "Snapshot {id}, from which the plan was made, is no longer in the history of {branch}."
             ))
+            .unchanged()
         })
     }
 

@@ -6,9 +6,9 @@ mod permits;
 
 use std::{any::Any, sync::Arc};
 
-use lakeward_format::{Cache, Context, Key};
 use lakeward_model::{Error, Result, TableStamp};
-use lakeward_storage::{Location, Resolver, Stamp, Store};
+use lakeward_storage::{Location, Resolver, Stamp, Store, Workers};
+use lakeward_table::{Cache, Context, Key};
 
 use crate::{
     catalog::{Catalog, Pointer},
@@ -64,7 +64,7 @@ impl TableHandle {
         context.store.ensure_allowed(&pointer.file)?;
         let parse = || {
             let file = context.store.get(&pointer.file)?;
-            let metadata = TableMetadata::parse(&file).map_err(|cause| Error::unreadable(&pointer.file, cause))?;
+            let metadata = TableMetadata::parse(&file).map_err(|cause| Error::damaged(&pointer.file, cause))?;
             let bytes = (file.len() * PARSED_JSON_FACTOR).max(metadata.snapshots.len() * 6000);
             Ok((metadata, Some(bytes)))
         };
@@ -122,9 +122,9 @@ impl Table {
         self.paths.moved
     }
 
-    /// For parallel reads of its metadata files.
-    pub(crate) fn fanning_out<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        self.store().fanning_out(self.paths.folder.is_remote(), work)
+    /// For reading many of its files.
+    pub(crate) fn workers(&self) -> Workers {
+        self.store().workers(&self.paths.folder)
     }
 
     /// For asking whether most of its files exist.
@@ -187,7 +187,7 @@ impl Table {
     }
 
     /// The current metadata file, as the next one's log will name it.
-    pub(crate) fn metadata_file(&self) -> String {
+    pub fn metadata_file(&self) -> String {
         self.pointer
             .recorded
             .clone()
@@ -221,7 +221,7 @@ impl Table {
         let file = self.paths.locate(recorded)?;
         self.derive(&file, "outline", || {
             let outline = TableMetadata::parse_outline(&self.store().get(&file)?)
-                .map_err(|cause| Error::unreadable(&file, cause))?;
+                .map_err(|cause| Error::damaged(&file, cause))?;
             let fields: usize = outline.schemas.iter().map(|schema| schema.fields.len()).sum();
             let bytes = 1000 * (8 + fields + outline.metadata_log.len());
             Ok((outline, Some(bytes)))

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use lakeward_format::history::commit_at;
 use lakeward_model::{Error, Result, SnapshotId, input, text};
+use lakeward_table::history::commit_at;
 
 use super::Table;
 use crate::{inspect::Transactions, spec::snapshot::Snapshot};

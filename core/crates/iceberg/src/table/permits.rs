@@ -3,7 +3,6 @@
 use lakeward_model::{ActionKind, Error, Format, Result};
 
 use super::Table;
-use crate::catalog::other_format;
 
 impl Table {
     /// Whether this table allows an action. The same answer disables a button and refuses a command.
@@ -20,31 +19,8 @@ impl Table {
             ActionKind::Expire | ActionKind::Orphans => self
                 .ensure_changeable()
                 .and_then(|()| self.metadata.ensure_not_held())
-                .and_then(|()| self.ensure_sole_owner()),
+                .and_then(|()| lakeward_gc::ensure_gc_enabled(self.metadata.property("gc.enabled")?)),
             _ => self.ensure_changeable(),
-        }
-    }
-
-    fn ensure_sole_owner(&self) -> Result<()> {
-        if self.metadata.property("gc.enabled")? == Some(false) {
-            return Err(Error::refused(
-                "The table sets gc.enabled=false, so its files may belong to another table too, and none can be deleted.",
-            ));
-        }
-        // A table that took over the folder of a renamed one has another uuid, and files of its own.
-        let roaming = Self { context: self.handle.context.clone(), ..self.clone() };
-        let is_twin = |file: &str| match roaming.earlier_metadata(file) {
-            Err(_) if roaming.store().head(&self.paths.locate(file)?)?.is_none() => Ok(false),
-            other => other.map(|other| other.uuid == self.metadata.uuid),
-        };
-        let neighbours = self.handle.catalog.neighbours(&self.pointer)?.into_iter();
-        let judged = neighbours.map(|(name, file)| Ok((name, is_twin(&file)?))).collect::<Result<Vec<_>>>()?;
-        match judged.into_iter().find(|(_, is_twin)| *is_twin) {
-            Some((name, _)) => Err(Error::refused(format!(
-                "The catalog lists this same table as {name} too, which would lose its files. \
-                 Drop one of the two, without purging it, and try again."
-            ))),
-            None => Ok(()),
         }
     }
 
@@ -62,9 +38,10 @@ impl Table {
             format!(
                 "The table's metadata contradicts itself: {contradiction}. Repair it with the engine that wrote it."
             )
-        } else if let Some(log) = self.other_format()?.map(Format::metadata_folder) {
+        } else if let Some(other) = self.other_format()? {
+            let (log, title) = (other.metadata_folder(), other.title());
             format!(
-                "The table's folder also holds {log}, so a Delta Lake or Hudi table may own its files. \
+                "The table's folder also holds {log}, so a {title} table may own its files. \
                  Maintain it as that table or, if that table is retired, move {log} away."
             )
         } else if has_keys || metadata.properties.contains_key("encryption.key-id") {
@@ -77,9 +54,9 @@ impl Table {
 
     /// On an object store it takes two requests, so pages make them once for each version.
     pub(crate) fn other_format(&self) -> Result<Option<Format>> {
-        let look = || match other_format(self.source_store(), &self.paths.folder) {
+        let look = || match lakeward_gc::other_log(self.source_store(), &self.paths.folder, Format::Iceberg) {
             // Some catalogs' credentials allow no listing, and those keep the folder to themselves.
-            Err(error) if self.handle.catalog.writes_metadata() && !lakeward_storage::may_pass(&error) => Ok(None),
+            Err(error) if self.handle.catalog.writes_metadata() && !error.is_transient() => Ok(None),
             found => found,
         };
         match self.paths.folder.is_remote() {

@@ -75,8 +75,8 @@ fn a_branch_takes_commits_without_moving_main_and_a_tag_takes_none() {
 fn illegal_definitions_and_alterations_name_the_rule() {
     let lake = Lake::new();
     let create = |definition| TableHandle::create_in_folder(&lake.context, &lake.root.join("new"), &definition);
-    let twins = TableDefinition { fields: json!([field(1, "p", "int"), field(1, "q", "int")]), ..definition(2) };
-    assert_fails(create(twins), ErrorKind::Invalid, "name or the id of another");
+    let same_ids = TableDefinition { fields: json!([field(1, "p", "int"), field(1, "q", "int")]), ..definition(2) };
+    assert_fails(create(same_ids), ErrorKind::Invalid, "name or the id of another");
     assert_fails(
         create(TableDefinition { partition_by: vec![["p", "day", "d"].map(str::to_owned)], ..definition(2) }),
         ErrorKind::Invalid,

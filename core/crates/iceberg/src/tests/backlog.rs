@@ -1,7 +1,7 @@
 //! A look at a long backlog, which is recorded in parts.
 
-use lakeward_format::observe::FileEvent;
 use lakeward_model::{Change, Observation, RefKind};
+use lakeward_table::observe::FileEvent;
 use serde_json::json;
 
 use super::lake::*;

@@ -9,7 +9,7 @@ use super::{
     faults::{Call, Fault},
     lake::*,
 };
-use crate::{Context, SqlCatalog, TableHandle, discover};
+use crate::{Context, SqlCatalog, TableHandle};
 
 fn gzip(content: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -197,17 +197,16 @@ fn a_lost_race_in_the_sql_catalog_is_retried_and_the_schema_is_not_migrated() {
 #[test]
 fn a_warehouse_is_opened_through_its_catalog_but_a_copy_cannot_change_the_original() {
     let lake = Lake::in_sql_catalog();
-    TableHandle::create_in_folder(&lake.context, &lake.root.join("sales.db/plain"), &definition(2)).unwrap();
-    let crate::Discovery { tables: found, problems, .. } = discover(&lake.context, &lake.root, &|_| Ok(None));
-    let names: Vec<_> = found.iter().map(|t| (t.catalog.as_deref(), t.namespace.join("."), t.name.as_str())).collect();
-    assert_eq!((names, problems), (vec![(Some("main"), "db".into(), "t"), (None, "sales".into(), "plain")], vec![]));
-    assert_eq!(found[0].handle.load().unwrap().permits(ActionKind::Expire), Ok(()));
+    let first_table = |warehouse| {
+        let catalog = SqlCatalog::all_in(&lake.context, warehouse).unwrap().next().unwrap().unwrap();
+        catalog.tables().unwrap().remove(0).handle.load().unwrap()
+    };
+    assert_eq!(first_table(&lake.root).permits(ActionKind::Expire), Ok(()));
 
     let elsewhere = tempfile::tempdir().unwrap();
     let backup = Location::existing(elsewhere.path()).unwrap().join("backup");
     copy(&lake.root, &backup);
-    let through_copy = discover(&lake.context, &backup, &|_| Ok(None)).tables.remove(0).handle.load().unwrap();
-    assert_fails(through_copy.permits(ActionKind::Expire), ErrorKind::Refused, "may be a copy");
+    assert_fails(first_table(&backup).permits(ActionKind::Expire), ErrorKind::Refused, "may be a copy");
 }
 
 #[test]

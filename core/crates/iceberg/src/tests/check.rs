@@ -172,7 +172,7 @@ fn a_file_that_is_back_before_the_commit_keeps_its_entry() {
 
 /// Its files and bytes.
 fn share(lake: &Lake, kind: ShareKind) -> (u64, u64) {
-    let report = lake.inspect().storage(&[]).unwrap();
+    let report = lake.inspect().storage().unwrap();
     let disk = lake.disk();
     let on_disk = (disk.len() as u64, disk.iter().map(|(_, bytes)| bytes).sum());
     let sum = report.shares.iter().fold((0, 0), |sum, share| (sum.0 + share.files, sum.1 + share.bytes));
@@ -204,7 +204,7 @@ fn shares_add_up_to_the_disk_and_their_fixes_free_them() {
     ] {
         assert_eq!(share(&lake, kind), expected, "{kind:?}");
     }
-    let report = lake.inspect().storage(&[]).unwrap();
+    let report = lake.inspect().storage().unwrap();
     assert_eq!((report.refs[0].name.as_str(), report.refs[0].own_bytes), ("kept", tagged.1));
     for fixed in report.shares.iter().filter(|share| share.fix.is_some()) {
         lake.run(fixed.fix.as_ref().unwrap()).unwrap();

@@ -196,11 +196,11 @@ fn two_specs_with_one_id_cause_no_panic() {
     lake.append([1]);
     lake.edit_metadata(|document| {
         let specs = document["partition-specs"].as_array_mut().unwrap();
-        let (mut twin, mut other) = (specs[0].clone(), specs[0].clone());
-        let field = twin["fields"][0].clone();
-        twin["fields"].as_array_mut().unwrap().push(field);
+        let (mut same_id, mut other) = (specs[0].clone(), specs[0].clone());
+        let field = same_id["fields"][0].clone();
+        same_id["fields"].as_array_mut().unwrap().push(field);
         other["spec-id"] = 1.into();
-        specs.extend([twin, other]);
+        specs.extend([same_id, other]);
         document["default-spec-id"] = 1.into();
     });
     assert_eq!(lake.inspect().partitions(&Default::default()).heat_maps.len(), 1);

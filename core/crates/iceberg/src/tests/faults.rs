@@ -95,7 +95,7 @@ impl ObjectStore for FaultyStore {
         }
     }
 
-    #[expect(clippy::disallowed_methods, reason = "passes the deleter's calls on")]
+    #[expect(clippy::disallowed_methods, reason = "passes the store's calls on")]
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
         let delete = move |path: Path| {

@@ -7,18 +7,20 @@ use std::{
 };
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use lakeward_gc::Staging;
 use lakeward_model::{
     Cells, CompactRequest, Confirmation, ErrorKind, ExpireRequest, Receipt, RefKind, Request, Result, RowsQuery,
     SnapshotId, Window, input::Cutoff,
 };
-use lakeward_storage::{Deleter, Location, ManualClock, Monitor, Store, Unmonitored, block_on};
+use lakeward_storage::{Location, ManualClock, Monitor, Store, Unmonitored, block_on};
+use lakeward_table::{CleanedTable, LakeListing, OtherTable, plan::Planned};
 use serde_json::{Value as Json, json};
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection, sqlite::SqliteConnectOptions};
 
 use super::faults::FaultyStore;
 use crate::{
-    Alteration, Annotations, Context, Inspector, Planned, SqlCatalog, Table, TableDefinition, TableHandle, Write,
-    commit::{Staging, commit},
+    Alteration, Annotations, Context, Inspector, SqlCatalog, Table, TableDefinition, TableHandle, Write,
+    commit::commit,
     deletes,
     manifest::{DataFile, Depth, Entry},
     producer::{NewSnapshot, Producer},
@@ -197,7 +199,7 @@ impl Lake {
     /// Commits any manifest entries at all.
     pub(super) fn commit_files(&self, added: Vec<DataFile>, removed: Vec<DataFile>) -> i64 {
         self.timed(|table| {
-            Staging::run(table, |staging| {
+            Staging::run(table.writable_store(), |staging| {
                 let change = NewSnapshot {
                     operation: "overwrite",
                     branch: "main".into(),
@@ -216,7 +218,7 @@ impl Lake {
     /// Commits the files that `write` makes, whatever they are.
     pub(super) fn commit_written(&self, write: impl FnOnce(&Table, &Staging) -> Result<Vec<DataFile>>) -> i64 {
         let table = self.table();
-        self.commit_files(Staging::run(&table, |staging| write(&table, staging)).unwrap(), Vec::new())
+        self.commit_files(Staging::run(table.writable_store(), |staging| write(&table, staging)).unwrap(), Vec::new())
     }
 
     /// Commits a data file that another writer has made, without metrics, in the partition of the oldest live file.
@@ -288,6 +290,10 @@ impl Lake {
 
     pub(super) fn plan_confirmed(&self, request: &Request, confirmation: &Confirmation) -> Result<Planned> {
         let (table, mut annotations) = (self.handle.load()?, alone());
+        if self.handle.catalog.folder().is_none() {
+            let catalog = SqlCatalog::new(&self.context, self.root.join("catalog.db"));
+            annotations.lake = Some(Arc::new(InCatalog(catalog, table.clone())));
+        }
         // Small tables lose a tenth of their rows all the time, and an expiry would keep the way back from each loss.
         if matches!(request, Request::Expire(_)) {
             let snapshots = table.metadata.snapshots.iter().map(|snapshot| snapshot.id.to_string());
@@ -361,7 +367,7 @@ impl Lake {
     }
 
     pub(super) fn inspect_at(&self, reference: impl ToString) -> Inspector {
-        self.table().inspect(Annotations::default(), Some(&reference.to_string())).unwrap()
+        self.table().inspect(alone(), Some(&reference.to_string())).unwrap()
     }
 
     /// The live rows at a ref that match a filter, each as its cells joined by spaces, sorted.
@@ -413,9 +419,11 @@ impl Lake {
     }
 
     pub(super) fn remove(&self, path: &str) {
-        Deleter::new(Store::local().writable_within(vec![self.root.clone()]))
-            .delete(&Location::parse(path).unwrap())
-            .unwrap();
+        lakeward_gc::discard(
+            &Store::local().writable_within(vec![self.root.clone()]),
+            [&Location::parse(path).unwrap()],
+        );
+        assert!(!Location::parse(path).unwrap().as_path().exists());
     }
 }
 
@@ -450,5 +458,23 @@ impl<F: FnOnce() + Send> Monitor for At<F> {
 
 /// For a table that has no others around it.
 pub(super) fn alone() -> Annotations {
-    Annotations { guard: lakeward_gc::Guard::alone(), ..Annotations::default() }
+    Annotations { lake: Some(std::sync::Arc::new(lakeward_table::LakeListing::default())), ..Annotations::default() }
+}
+
+/// The tables of a SQL catalog, around `main.db.t`.
+struct InCatalog(SqlCatalog, Table);
+
+impl lakeward_table::Lake for InCatalog {
+    fn list(&self, _: bool) -> Result<LakeListing> {
+        let entry = |found: crate::Found| OtherTable {
+            name: format!("{}.{}.{}", found.catalog.unwrap(), found.namespace.join("."), found.name),
+            handle: Arc::new(found.handle),
+            folder: found.folder,
+            catalog: Some("sqlite".to_owned()),
+        };
+        let (mut own, others): (Vec<_>, Vec<_>) =
+            self.0.tables()?.into_iter().map(entry).partition(|table| table.name == "main.db.t");
+        let cleaned = own.pop().map(|entry| CleanedTable { entry, state: Arc::new(self.1.clone()) });
+        Ok(LakeListing { cleaned, others, unlisted: Vec::new() })
+    }
 }

@@ -3,6 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use lakeward_model::{Confirmation, ErrorKind, OrphansRequest, ReceiptDetail, Request, input::Cutoff};
+use lakeward_table::{LakeListing, OtherTable};
 use serde_json::json;
 
 use super::{
@@ -146,8 +147,8 @@ fn a_folder_that_somebody_else_uses_is_refused() {
             "metadata of another table",
         ),
         (|lake| std::fs::create_dir(lake.root.join("db/_delta_log").as_path()).unwrap(), "lies inside another"),
-        (|lake| _ = lake.plant("_delta_log/0.json", "{}"), "Delta Lake or Hudi"),
-        (|lake| _ = lake.plant("data/.hoodie/x", "{}"), "Delta Lake or Hudi"),
+        (|lake| _ = lake.plant("_delta_log/0.json", "{}"), "a Delta Lake table"),
+        (|lake| _ = lake.plant("data/.hoodie/x", "{}"), "log of a Hudi table"),
         (|lake| symlink(lake.root.as_path(), lake.folder.join("data/out").as_path()).unwrap(), "symbolic link"),
         (|lake| sql(&lake.folder.join("catalog.db"), CATALOG_TABLE), "catalog's database"),
         (|lake| lake.set("gc.enabled", "false"), "gc.enabled=false"),
@@ -194,8 +195,11 @@ fn a_sibling_with_the_same_prefix_is_neither_searched_nor_in_the_way() {
     let lake = littered();
     let sibling = lake.plant("../t_2/data/f.parquet", "x");
     let plan = |other: &str| {
-        let annotations =
-            Annotations { other_tables: vec![("other".into(), lake.root.join(other))], ..super::lake::alone() };
+        let folder = lake.root.join(other);
+        let handle = std::sync::Arc::new(crate::TableHandle::in_folder(&lake.context, folder.join("not yet created")));
+        let others = vec![OtherTable { name: "other".into(), handle, folder: Some(folder), catalog: None }];
+        let listing = LakeListing { others, ..LakeListing::default() };
+        let annotations = Annotations { lake: Some(std::sync::Arc::new(listing)), ..Annotations::default() };
         lake.table().plan(&orphans(), &annotations, &Confirmation::default())
     };
     for overlapping in ["db", "db/t", "db/t/data"] {

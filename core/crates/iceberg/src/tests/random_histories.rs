@@ -49,7 +49,7 @@ fn run(steps: &[(Step, u32)], length: usize, expected: &[&str]) {
         world.verify();
     };
     std::thread::scope(|scope| {
-        for _ in 0..rayon::current_num_threads() {
+        for _ in 0..lakeward_storage::Workers::cores() {
             scope.spawn(|| {
                 let failures = std::iter::from_fn(next_seed).filter(|seed| catch_unwind(|| live(*seed)).is_err());
                 failures.for_each(|seed| failed.lock().unwrap().push(seed));

@@ -1,5 +1,6 @@
 //! Tags and branches, fast-forwarding and cherry-picking, and rollbacks beyond main's ancestors.
 
+use lakeward_gc::Staging;
 use lakeward_model::{ErrorKind, PlanDetail, RefKind, RefRequest, Request, RollbackRequest, text::DAY_MS};
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     Alteration, Write,
-    commit::{Staging, commit},
+    commit::commit,
     producer::{NewSnapshot, Producer},
     spec::update::Update,
 };
@@ -41,7 +42,7 @@ fn stage(lake: &Lake, write: Write) -> i64 {
 /// A dynamic overwrite of partition `a`, on a branch.
 fn stage_overwrite(lake: &Lake, id: i64) -> i64 {
     let table = lake.table();
-    let staged = Staging::run(&table, |staging| {
+    let staged = Staging::run(table.writable_store(), |staging| {
         let summary = [("replace-partitions".to_owned(), "true".to_owned())].into();
         let (added, removed) = (table.write_files(staging, &rows_in("a", [id]).batches)?, lake.data_in("a"));
         let mut producer =

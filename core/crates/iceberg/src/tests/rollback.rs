@@ -2,13 +2,16 @@
 
 use lakeward_model::{
     Confirmation, ErrorKind, JobId, Paging, PlanDetail, ReceiptDetail, RefKind, Request, RollbackDetail, SnapshotId,
-    text::{self, HOUR_MS},
+    text::{
+        HOUR_MS, {self},
+    },
 };
 use lakeward_storage::{Clock, Unmonitored};
+use lakeward_table::plan::Planned;
 use serde_json::json;
 
 use super::{lake::*, upkeep::warns};
-use crate::{Alteration, Annotations, PastRollback, Planned, Write};
+use crate::{Alteration, Annotations, PastRollback, Write};
 
 fn detail(planned: &Planned) -> &RollbackDetail {
     let PlanDetail::Rollback(detail) = &planned.preview.detail else { panic!("not a rollback") };

@@ -2,14 +2,16 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use lakeward_gc::Staging;
 use lakeward_model::{
     ChangeDetail, ErrorKind, OrphansRequest, PlanDetail, RefRequest, Request, RewriteDeletesRequest, text::DAY_MS,
 };
 use lakeward_storage::Location;
+use lakeward_table::plan::Planned;
 use serde_json::json;
 
 use super::lake::*;
-use crate::{Alteration, Planned, TableDefinition, Write, commit::Staging, manifest::DataFile};
+use crate::{Alteration, TableDefinition, Write, manifest::DataFile};
 
 /// Makes a commit, and returns its snapshot.
 pub(super) type Writer = fn(&Lake) -> i64;
@@ -110,7 +112,10 @@ impl Lake {
     /// An overwrite that takes no notice of delete files.
     pub(super) fn replace(&self, removed: Vec<DataFile>, rows: &Write) -> i64 {
         let table = self.table();
-        self.commit_files(Staging::run(&table, |staging| table.write_files(staging, &rows.batches)).unwrap(), removed)
+        self.commit_files(
+            Staging::run(table.writable_store(), |staging| table.write_files(staging, &rows.batches)).unwrap(),
+            removed,
+        )
     }
 
     pub(super) fn drop_partition(&self, partition: &str) -> i64 {

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lakeward_model::{CompactRequest, ErrorKind, ExpireRequest, Receipt, RefRequest, Request, Result, RollbackRequest};
+use lakeward_table::plan::Planned;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::{lake::*, upkeep::*};
 use crate::{
-    Planned, Write,
+    Write,
     spec::{
         snapshot::{RESTORED, REVERTED, Snapshot},
         update::Update,

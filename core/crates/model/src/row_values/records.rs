@@ -6,7 +6,9 @@ use super::{
 };
 use crate::{
     ActionKind, Change, CompactRequest, Job, LedgerRecord, Observation, ReceiptDetail, Request,
-    secrets::{self, masked},
+    secrets::{
+        masked, {self},
+    },
 };
 
 /// What stands between a recorded view of rows and its filter.

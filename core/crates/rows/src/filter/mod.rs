@@ -99,7 +99,7 @@ impl Test {
     pub const NOT_NULL: Self = Self::Within(Bound::Unbounded, Bound::Unbounded);
 
     /// Whether some row that fits these statistics could pass.
-    pub fn may_pass(&self, spread: &Spread) -> bool {
+    pub fn may_match(&self, spread: &Spread) -> bool {
         let ends = [&spread.lower, &spread.upper].map(|end| end.clone().map(Value::with_one_zero));
         // Some writers have let NaN into their bounds, which spoils both.
         let is_spoilt =

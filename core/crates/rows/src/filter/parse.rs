@@ -2,7 +2,9 @@
 
 use std::{
     collections::BTreeSet,
-    ops::Bound::{self, Excluded, Included, Unbounded},
+    ops::Bound::{
+        Excluded, Included, Unbounded, {self},
+    },
 };
 
 use arrow_schema::{DataType, Fields};

@@ -108,10 +108,10 @@ fn a_nan_that_bounds_leave_out_still_counts() {
     let three = Some(Value::double(3.0));
     for (filter, without_nans) in [("x != 3", false), ("isnan(x)", false), ("x > 5", false), ("x = 3", true)] {
         let filter = Filter::parse(filter, batch().schema().fields()).unwrap();
-        let may_pass = |nans| {
+        let may_match = |nans| {
             let spread = Spread { nulls: false, nans, values: true, lower: three.clone(), upper: three.clone() };
-            filter.ruled_out_by(&|condition| condition.test.may_pass(&spread)).is_none()
+            filter.ruled_out_by(&|condition| condition.test.may_match(&spread)).is_none()
         };
-        assert_eq!((may_pass(true), may_pass(false)), (true, without_nans), "{filter:?}");
+        assert_eq!((may_match(true), may_match(false)), (true, without_nans), "{filter:?}");
     }
 }

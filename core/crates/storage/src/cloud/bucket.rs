@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use lakeward_model::{Error, Result};
+use lakeward_model::{Cause, Error, Result};
 use object_store::{
     ClientOptions, CredentialProvider, ObjectStore, RetryConfig,
     aws::{AmazonS3Builder, AwsCredential},
@@ -18,8 +18,10 @@ use object_store::{
 use crate::{
     Properties,
     aws::{Credentials, INSTANCE_SETTING},
-    http::{self, parse_url},
-    store::root_cause,
+    errors::root_cause,
+    http::{
+        parse_url, {self},
+    },
 };
 
 pub(super) struct Bucket {
@@ -279,7 +281,7 @@ fn ensure_instance(properties: &Properties, cloud: &str, others: &str) -> Result
         Some(true) => Ok(()),
         _ => Err(Error::failed(format!(
             "No {cloud} credentials were found. Set {others}. For this machine's own identity, set {INSTANCE_SETTING}=true."
-        ))),
+)).caused_by(Cause::Rejected)),
     }
 }
 

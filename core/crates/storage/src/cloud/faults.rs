@@ -1,6 +1,11 @@
-//! Puts an object store's refusal into words. Its own text is left out, since it can echo a session token.
+//! Gives an object store's refusal a cause and words. Its own text is left out, since it can echo a session token.
+//!
+//! object_store keeps the status and the body of most answers in a private type, so they are taken from the text of the
+//! innermost error. That text begins with the status, and holds no name of ours.
 
-use crate::{http::element, store::root_cause};
+use lakeward_model::Cause;
+
+use crate::{errors::root_cause, http::element};
 
 const EXPIRED: [&str; 3] = ["ExpiredToken", "InvalidToken", "TokenRefreshRequired"];
 
@@ -9,7 +14,7 @@ pub(crate) fn is_about_credentials(error: &object_store::Error) -> bool {
     status(&root_cause(error).to_string()).is_some_and(|status| matches!(status, 400 | 401 | 403))
 }
 
-pub(crate) fn explain(error: &object_store::Error) -> String {
+pub(crate) fn explain(error: &object_store::Error) -> (String, Cause) {
     describe(&root_cause(error).to_string())
 }
 
@@ -17,34 +22,33 @@ fn status(text: &str) -> Option<u16> {
     text.split_once("status code: ")?.1.get(..3)?.parse().ok()
 }
 
-fn describe(text: &str) -> String {
+fn describe(text: &str) -> (String, Cause) {
+    const OTHER_REGION: &str = "the bucket is in another region; set s3.region";
     let Some(status) = status(text) else {
         return match text {
-            _ if text.contains("without LOCATION") => "the bucket is in another region; set s3.region".to_owned(),
-            _ if text.contains("timed out") => "the store did not answer in time".to_owned(),
-            _ => text.lines().next().unwrap_or_default().to_owned(),
+            _ if text.contains("without LOCATION") => (OTHER_REGION.to_owned(), Cause::Rejected),
+            _ if text.contains("timed out") => ("the store did not answer in time".to_owned(), Cause::Unavailable),
+            _ => (text.lines().next().unwrap_or_default().to_owned(), Cause::Unavailable),
         };
     };
     let code = element(text, "Code").unwrap_or_default();
-    let meaning = match (status, code) {
-        _ if EXPIRED.contains(&code) => "the credentials have expired".to_owned(),
+    let other_region = element(text, "Region").map(|region| format!("{OTHER_REGION} to {region}"));
+    let (meaning, cause) = match (status, code) {
+        _ if EXPIRED.contains(&code) => ("the credentials have expired", Cause::Unavailable),
         (_, "AuthorizationHeaderMalformed" | "PermanentRedirect" | "IllegalLocationConstraintException")
-        | (301 | 307, _) => {
-            format!(
-                "the bucket is in another region; set s3.region{}",
-                element(text, "Region").map(|region| format!(" to {region}")).unwrap_or_default()
-            )
-        }
+        | (301 | 307, _) => (other_region.as_deref().unwrap_or(OTHER_REGION), Cause::Rejected),
         (_, "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "AuthenticationFailed") | (401, _) => {
-            "the credentials were refused".to_owned()
+            ("the credentials were refused", Cause::Rejected)
         }
-        (_, "RequestTimeTooSkewed") => "this machine's clock is wrong".to_owned(),
-        (403, _) => "no permission".to_owned(),
-        (_, "NoSuchBucket" | "ContainerNotFound") => "there is no such bucket".to_owned(),
-        (429 | 503, _) => "the store stayed too busy".to_owned(),
-        _ => "the store turned the request down".to_owned(),
+        (_, "RequestTimeTooSkewed") => ("this machine's clock is wrong", Cause::Rejected),
+        (403, _) => ("no permission", Cause::Forbidden),
+        (_, "NoSuchBucket" | "ContainerNotFound") => ("there is no such bucket", Cause::Rejected),
+        (429 | 503, _) => ("the store stayed too busy", Cause::Unavailable),
+        (_, "BlobArchived") => ("the store turned the request down", Cause::Rejected),
+        (_, "RequestTimeout") => ("the store did not answer in time", Cause::Unavailable),
+        _ => ("the store turned the request down", Cause::of_http_status(status)),
     };
-    format!("{meaning} ({})", format!("{status} {code}").trim_end())
+    (format!("{meaning} ({})", format!("{status} {code}").trim_end()), cause)
 }
 
 #[cfg(test)]
@@ -53,8 +57,9 @@ mod tests {
 
     #[test]
     fn a_refusal_is_named_without_what_it_echoes() {
-        let answer =
-            |status, body| describe(&format!("Server returned non-2xx status code: {status} X: <Error>{body}</Error>"));
+        let answer = |status, body| {
+            describe(&format!("Server returned non-2xx status code: {status} X: <Error>{body}</Error>")).0
+        };
         assert_eq!(
             answer(400, "<Code>ExpiredToken</Code><Token-0>secret</Token-0>"),
             "the credentials have expired (400 ExpiredToken)"
@@ -64,5 +69,15 @@ mod tests {
             answer(400, "<Code>AuthorizationHeaderMalformed</Code><Region>eu-west-1</Region>")
                 .contains("s3.region to eu-west-1")
         );
+    }
+
+    #[test]
+    fn only_what_a_retry_could_mend_is_unavailable() {
+        let cause = |(status, code): (u16, &str)| describe(&format!("status code: {status} X: <Code>{code}</Code>")).1;
+        assert_eq!([(503, "SlowDown"), (400, "ExpiredToken")].map(cause), [Cause::Unavailable; 2]);
+        let unanswered = ["Connection refused (os error 111)", "connection closed before message completed"];
+        assert_eq!(unanswered.map(|text| describe(text).1), [Cause::Unavailable; 2]);
+        let lasting = [(405, "MethodNotAllowed"), (409, "BlobArchived"), (400, "InvalidRequest")];
+        assert_eq!(lasting.map(cause), [Cause::Rejected; 3]);
     }
 }

@@ -5,17 +5,18 @@ mod faults;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use bucket::Bucket;
 pub(crate) use faults::{explain, is_about_credentials};
 use lakeward_model::Result;
 use object_store::ObjectStore;
+use tokio::sync::Semaphore;
 
-use crate::{Location, Properties};
+use crate::{Location, Properties, Workers};
 
-/// How many requests a source has under way for one job or page.
+/// How many requests a source has under way, for all jobs and pages together.
 const REQUESTS_AT_ONCE: usize = 32;
 
 /// A catalog that hands out credentials for a table's files.
@@ -38,7 +39,7 @@ pub(crate) struct Cloud {
     /// By root and vended prefix.
     buckets: Mutex<HashMap<(String, String), Arc<Bucket>>>,
     /// Each source has its own, so that a slow one holds up no other.
-    waiters: Arc<OnceLock<Option<rayon::ThreadPool>>>,
+    pub(crate) limiter: Arc<Limiter>,
 }
 
 impl Cloud {
@@ -47,18 +48,7 @@ impl Cloud {
     }
 
     pub(crate) fn vended_by(&self, vendor: Arc<dyn Vendor>) -> Self {
-        Self { vendor: Some(vendor), waiters: self.waiters.clone(), ..Self::new(self.properties.clone()) }
-    }
-
-    pub(crate) fn waiters(&self) -> Option<&rayon::ThreadPool> {
-        let start = || {
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(REQUESTS_AT_ONCE)
-                .thread_name(|_| "lakeward-remote".to_owned())
-                .build()
-                .ok()
-        };
-        self.waiters.get_or_init(start).as_ref()
+        Self { vendor: Some(vendor), limiter: self.limiter.clone(), ..Self::new(self.properties.clone()) }
     }
 
     /// The client for a file, with credentials that hold now. Uploads that it has begun get them too.
@@ -78,5 +68,24 @@ impl Cloud {
         };
         bucket.authorise(&self.properties, &vended.properties, renew)?;
         Ok(bucket.objects.clone())
+    }
+}
+
+pub(crate) struct Limiter {
+    requests: Semaphore,
+    /// Enough to keep the requests at their limit.
+    pub(crate) workers: Workers,
+}
+
+impl Default for Limiter {
+    fn default() -> Self {
+        Self { requests: Semaphore::new(REQUESTS_AT_ONCE), workers: Workers::new(REQUESTS_AT_ONCE) }
+    }
+}
+
+impl Limiter {
+    pub(crate) async fn admit<F: Future>(&self, request: F) -> F::Output {
+        let _permit = self.requests.acquire().await;
+        request.await
     }
 }

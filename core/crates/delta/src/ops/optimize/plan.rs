@@ -2,14 +2,18 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use lakeward_format::plan::Fingerprint;
-use lakeward_linear::{DataFile, Definition, Draft, Field, File, Reader, partition_key, partition_label, value_of};
 use lakeward_model::{
     CompactDetail, CompactGroup, CompactRequest, Error, Figure, PlanDetail, Preview, Result, SnapshotId, defaults,
     difference,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_rows::{Order, Packing, Value};
+use lakeward_table::{
+    linear::{DataFile, Definition, Field, File, Reader, partition_key, partition_label, value_of},
+    plan::{Draft, Fingerprint},
+};
 
 use super::{Group, Optimize, rewrite::hidden_columns};
 use crate::{actions::Add, ops::planned_on, replay::Snapshot, table::Table, write::Layout};
@@ -53,7 +57,7 @@ pub(in crate::ops) fn plan(table: &Arc<Table>, request: &CompactRequest, basis: 
         .into_iter()
         .for_each(|add| partitions.entry(add.partition(definition)).or_default().push(add.clone()));
     let (filter, mut groups) =
-        (Reader::without_columns(&table.about, definition, request.filter.as_deref())?, Vec::new());
+        (Reader::without_columns(&table.info, definition, request.filter.as_deref())?, Vec::new());
     for (values, mut files) in by_value(in_scope(partitions, definition, &request.partitions)?, definition) {
         // Only the implementation that has clustered a file may rewrite it.
         files.retain(|add| add.clustering_provider.is_none() && filter.may_match(&(add.clone() as File), definition));

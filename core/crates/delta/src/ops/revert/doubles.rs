@@ -5,9 +5,9 @@ use std::{
     ops::ControlFlow,
 };
 
-use lakeward_linear::{DataFile, File, Reader, Wanted};
 use lakeward_model::{Result, RowsQuery};
 use lakeward_rows::{Doubles, Likeness, RowRole, TakeRows};
+use lakeward_table::linear::{DataFile, File, Reader, Wanted};
 
 use crate::{actions::Add, ops::swap::Swap, replay::Snapshot, table::Table};
 
@@ -42,7 +42,7 @@ pub(super) fn loaded_again(
 
     let read = |role: RowRole, columns: &[String], take: &mut TakeRows<'_>| {
         let query = RowsQuery { columns: columns.to_vec(), ..RowsQuery::default() };
-        let reader = Reader::new(&table.about, definition, &query)?;
+        let reader = Reader::new(&table.info, definition, &query)?;
         let (files, own) = match role {
             RowRole::Arriving => (&swap.returning, &*before.definition),
             RowRole::Leaving => (&replaced, definition),
@@ -53,8 +53,8 @@ pub(super) fn loaded_again(
         for add in files.iter().filter(|add| role == RowRole::Leaving || is_beside(add) != is_elsewhere) {
             let file = add.clone() as File;
             let deleted = reader.deleted(&file)?;
-            let twin = leaving.get(&add.key().0).filter(|_| role == RowRole::Arriving);
-            let undeleted = twin.map(|twin| reader.deleted(twin)).transpose()?.map(|now| now - &deleted);
+            let same = leaving.get(&add.key().0).filter(|_| role == RowRole::Arriving);
+            let undeleted = same.map(|same| reader.deleted(same)).transpose()?.map(|now| now - &deleted);
             let wanted = undeleted.as_ref().map_or(Wanted::AllBut(&deleted), Wanted::Only);
             let parquet = reader.open(&file, false)?;
             let flow = reader.read_part(&file, &parquet, own, 0..u64::MAX, wanted, |rows| take(add.version, rows))?;
@@ -72,7 +72,7 @@ pub(super) fn loaded_again(
         partition_columns: definition.partition_columns.clone(),
         spans_partitions: partitions.len() > 1 || !older.iter().all(|add| is_beside(add)),
     };
-    let found = likeness.doubles(&read, table.about.context.memory_bytes / 4);
+    let found = likeness.doubles(&read, table.info.context.memory_bytes / 4);
     found.map_err(|error| error.then("So it is not known whether the table has those rows already."))
 }
 
@@ -80,7 +80,7 @@ pub(super) fn loaded_again(
 fn typed_partition(table: &Table, add: &Add) -> Vec<Option<lakeward_rows::Value>> {
     let definition = &table.head.definition;
     let typed = |(name, text): (&String, Option<String>)| {
-        lakeward_linear::value_of(&text?, definition.field(name)?.arrow().data_type())
+        lakeward_table::linear::value_of(&text?, definition.field(name)?.arrow().data_type())
     };
     definition.partition_columns.iter().zip(add.partition(definition)).map(typed).collect()
 }

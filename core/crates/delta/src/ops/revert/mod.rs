@@ -8,14 +8,17 @@ use std::{
 };
 
 use doubles::loaded_again;
-use lakeward_format::Annotations;
-use lakeward_linear::{DataFile, Definition, Draft, Field, Kind, Step, resolve};
 use lakeward_model::{ActionKind, ChangeDetail, CommitList, Error, Preview, Result, Undoing, Warning, text};
 use lakeward_storage::Location;
+use lakeward_table::{
+    Annotations,
+    linear::{DataFile, Definition, Field, Kind, Step, resolve},
+    plan::Draft,
+};
 use serde_json::Value as Json;
 
 use super::{
-    nothing, preview,
+    preview,
     swap::{Copies, Swap},
 };
 use crate::{
@@ -34,7 +37,7 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
         } else {
             ""
         };
-        return Ok(nothing(version, &title, format!("Version {version} changed no rows.{hint}")));
+        return Ok(Draft::nothing(version, &title, format!("Version {version} changed no rows.{hint}")));
     }
     let (before, after) = ((version > 0).then(|| table.at(version - 1)).transpose()?, table.at(version)?);
     let is_replacement =
@@ -52,9 +55,9 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
     };
     if is_replacement && !own.returning.is_empty() {
         return Err(Error::refused(format!(
-            "Version {version} also replaced columns, so the rows that return would lack their values. Restore version {} instead. Nothing changed.",
+            "Version {version} also replaced columns, so the rows that return would lack their values. Restore version {} instead.",
             version - 1
-        )));
+        )).unchanged());
     }
     let mut compared = HashSet::new();
     let mut work_out = move |latest: &Table| -> Result<(Swap, HashSet<Location>)> {
@@ -62,7 +65,7 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
         // As they are logged now, which a remove has to repeat.
         let leaving: Option<_> = own.leaving.iter().map(|add| latest.head.live.get(&add.key()).cloned()).collect();
         let leaving = leaving.ok_or_else(|| {
-            Error::refused(format!("Not all the files of version {version} are live any more. Nothing changed."))
+            Error::refused(format!("Not all the files of version {version} are live any more.")).unchanged()
         })?;
         let swap = Swap { returning: own.returning.clone(), leaving };
         let expired = swap.ensure_available(latest, &format!("Reverting version {version}"))?;
@@ -73,9 +76,9 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
             return Err(Error::refused(format!(
                 "Reverting version {version} would double rows, because the table has got {} since, in files of {load}. \
                  If nothing is missing any more, acknowledge the commit. Otherwise revert the later load first, \
-                 or restore an earlier version. Nothing changed.",
+                 or restore an earlier version.",
                 doubles.describe()
-            )));
+            )).unchanged());
         }
         Ok((swap, expired))
     };
@@ -113,7 +116,7 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
     };
     let table = table.clone();
     let apply =
-        Box::new(move |mut provenance: lakeward_format::plan::Provenance, monitor: &dyn lakeward_storage::Monitor| {
+        Box::new(move |mut provenance: lakeward_table::plan::Provenance, monitor: &dyn lakeward_storage::Monitor| {
             provenance.insert(REVERTS.to_owned(), version.to_string());
             Copies::around(&table, monitor, |copies| {
                 commit(&table, ActionKind::Revert, &provenance, monitor, |latest| {
@@ -137,8 +140,9 @@ fn ensure_certain(table: &Table, version: i64, swap: &Swap, before: Option<&Snap
     let (head, past) = (&table.head, table.log.past());
     let refusal = |cause: String| {
         Error::refused(format!(
-            "Version {version} cannot be reverted alone: {cause}. Restore an earlier version instead. Nothing changed."
+            "Version {version} cannot be reverted alone: {cause}. Restore an earlier version instead."
         ))
+        .unchanged()
     };
     let in_the_way = |step: &Step, what: &str| {
         let advice = if step.is_rewrite {
@@ -147,11 +151,12 @@ fn ensure_certain(table: &Table, version: i64, swap: &Swap, before: Option<&Snap
             "Revert that version first, then this one, and then run it again"
         };
         Error::refused(format!(
-            "Version {version} cannot be reverted alone: version {} ({} on {}) {what}. {advice}. Nothing changed.",
+            "Version {version} cannot be reverted alone: version {} ({} on {}) {what}. {advice}.",
             step.id,
             step.operation,
             text::time(step.at_ms)
         ))
+        .unchanged()
     };
     if let Some(cause) = before.filter(|_| !swap.returning.is_empty()).and_then(|before| misfit(before, head)) {
         return Err(refusal(cause));
@@ -162,10 +167,7 @@ fn ensure_certain(table: &Table, version: i64, swap: &Swap, before: Option<&Snap
     let undone: HashMap<i64, Undoing> =
         past.steps.iter().zip(past.undone()).filter_map(|(step, undoing)| Some((step.id, undoing?))).collect();
     if let Some(undoing) = undone.get(&version) {
-        return Err(Error::refused(format!(
-            "Version {version} has been {} already. Nothing changed.",
-            undoing.describe()
-        )));
+        return Err(Error::refused(format!("Version {version} has been {} already.", undoing.describe())).unchanged());
     }
     for later in version + 1..=head.version {
         let actions = table.log.commit(later)?;

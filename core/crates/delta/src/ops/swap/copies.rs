@@ -6,31 +6,28 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_model::{ErrorKind, Receipt, Result};
-use lakeward_storage::{Deleter, Location, Monitor};
+use lakeward_gc::Staging;
+use lakeward_model::{Receipt, Result};
+use lakeward_storage::{Location, Monitor};
 
 use super::Swap;
 use crate::{actions::Add, paths, table::Table};
 
 pub(in crate::ops) struct Copies<'a> {
     monitor: &'a dyn Monitor,
+    staging: &'a Staging,
     /// By the original: the logged path of a data file, or the descriptor's text of a file of deletion vectors.
-    made: HashMap<Location, (Location, String)>,
+    made: HashMap<Location, String>,
 }
 
-impl<'a> Copies<'a> {
+impl Copies<'_> {
     /// Runs a commit, and removes the copies that it made if it certainly did not land.
     pub(in crate::ops) fn around(
         table: &Table,
-        monitor: &'a dyn Monitor,
-        commit: impl FnOnce(&mut Self) -> Result<Receipt>,
+        monitor: &dyn Monitor,
+        commit: impl FnOnce(&mut Copies<'_>) -> Result<Receipt>,
     ) -> Result<Receipt> {
-        let mut copies = Self { monitor, made: HashMap::new() };
-        let outcome = commit(&mut copies);
-        if outcome.as_ref().is_err_and(|error| error.kind != ErrorKind::Unknown) {
-            Deleter::new(table.writable_store()).discard(copies.made.values().map(|(copy, _)| copy));
-        }
-        outcome
+        Staging::run(table.writable_store(), |staging| commit(&mut Copies { monitor, staging, made: HashMap::new() }))
     }
 
     /// The same swap, in which copies stand for the `expired` files.
@@ -40,13 +37,13 @@ impl<'a> Copies<'a> {
         swap: &Swap,
         expired: &HashSet<Location>,
     ) -> Result<Swap> {
-        let folder = &table.about.folder;
+        let folder = &table.info.folder;
         let mut returning = Vec::new();
         for original in &swap.returning {
             let mut add = Add::clone(original);
             let data = paths::locate(folder, &add.path)?;
             if expired.contains(&data) {
-                add.path = self.copy(table, &data, || {
+                add.path = self.copy(&data, || {
                     let beside = original.path.rsplit_once('/').filter(|_| !paths::is_absolute(&original.path));
                     let prefix = beside.map(|(prefix, _)| format!("{prefix}/")).unwrap_or_default();
                     let logged = format!("{prefix}part-00000-{}-c000.parquet", uuid::Uuid::new_v4());
@@ -57,7 +54,7 @@ impl<'a> Copies<'a> {
             if let Some(vector) = &original.deletion_vector
                 && let Some(file) = vector.location(folder)?.filter(|file| expired.contains(file))
             {
-                let name = self.copy(table, &file, || {
+                let name = self.copy(&file, || {
                     let id = uuid::Uuid::new_v4();
                     Ok((folder.join(&format!("deletion_vector_{id}.bin")), z85::encode(id.as_bytes())))
                 })?;
@@ -68,19 +65,15 @@ impl<'a> Copies<'a> {
         Ok(Swap { returning, leaving: swap.leaving.clone() })
     }
 
-    fn copy(
-        &mut self,
-        table: &Table,
-        original: &Location,
-        name: impl FnOnce() -> Result<(Location, String)>,
-    ) -> Result<String> {
-        if let Some((_, logged)) = self.made.get(original) {
+    fn copy(&mut self, original: &Location, name: impl FnOnce() -> Result<(Location, String)>) -> Result<String> {
+        if let Some(logged) = self.made.get(original) {
             return Ok(logged.clone());
         }
         self.monitor.proceed()?;
         let (copy, logged) = name()?;
-        self.made.insert(original.clone(), (copy.clone(), logged.clone()));
-        table.writable_store().copy(original, &copy)?;
+        self.staging.stage(&copy)?;
+        lakeward_gc::verified_copy(&self.staging.store, original, &copy)?;
+        self.made.insert(original.clone(), logged.clone());
         Ok(logged)
     }
 }

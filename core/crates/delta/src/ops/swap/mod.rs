@@ -8,20 +8,21 @@ use std::{
 };
 
 pub(super) use copies::Copies;
-use lakeward_format::plan::Fingerprint;
 use lakeward_model::{
     Edit, Error, Figure, PlannedFile, Receipt, ReceiptDetail, Result, SnapshotId, Warning, difference,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::{Location, Resolver};
-use rayon::prelude::*;
+use lakeward_table::plan::Fingerprint;
 
 use crate::{
     actions::{Add, Metadata},
     check,
     commit::{Proposal, ensure_can_add},
-    departures::Departures,
     past,
+    removals::Removals,
     replay::Snapshot,
     table::Table,
 };
@@ -39,30 +40,29 @@ impl Swap {
     /// Refuses a returning file that is gone, and gives those that a vacuum anywhere may be about to delete.
     pub(super) fn ensure_available(&self, table: &Table, subject: &str) -> Result<HashSet<Location>> {
         ensure_can_add(table, self.returning.iter().map(|add| &**add))?;
-        let (head, folder) = (&table.head, &table.about.folder);
-        let faults: Vec<_> = table.log.store.fanning_out(folder.is_remote(), || {
-            self.returning.par_iter().map(|add| check::fault(table, add, false)).collect::<Result<_>>()
-        })?;
+        let (head, folder) = (&table.head, &table.info.folder);
+        let faults = table.info.workers().try_map(&self.returning, |add| check::fault(table, add, false))?;
         let mut faults = faults.into_iter().flatten();
         if let Some((_, first)) = faults.next() {
             let others = Some(faults.count() as u64)
                 .filter(|more| *more > 0)
                 .map(|more| format!(" So it is with {} more.", counted(more, "file")));
             return Err(Error::refused(format!(
-                "{subject} needs a file that is lost, perhaps to a vacuum: {first}{} Nothing changed.",
+                "{subject} needs a file that is lost, perhaps to a vacuum: {first}{}",
                 others.unwrap_or_default()
-            )));
+            ))
+            .unchanged());
         }
         let live: HashSet<Location> =
             head.live.values().filter_map(|add| add.locations(folder).ok()).flatten().collect();
         let mut needed = self.returning.iter().map(|add| add.locations(folder)).collect::<Result<Vec<_>>>()?.concat();
         needed.retain(|file| !live.contains(file));
         let resolver = Resolver::default();
-        let departures = if needed.is_empty() { Departures::default() } else { Departures::of(table, &resolver)? };
+        let removals = if needed.is_empty() { Removals::default() } else { Removals::of(table, &resolver)? };
         let oldest_safe_ms = table.now_ms().saturating_sub(head.file_retention_ms()?);
         let mut expired = HashSet::new();
         for file in needed {
-            if departures.of_file(&resolver.entry(&file)?).is_none_or(|at_ms| at_ms <= oldest_safe_ms) {
+            if removals.of_file(&resolver.entry(&file)?).is_none_or(|at_ms| at_ms <= oldest_safe_ms) {
                 expired.insert(file);
             }
         }

@@ -5,16 +5,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lakeward_model::{Error, Result};
+use lakeward_model::{Cause, Error, ErrorKind, Result};
 use lakeward_storage::{
     Properties,
     aws::Credentials,
     http::{Method, NoAnswer, Request, Response, Url, parse_url},
+    lock,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
-
-use crate::catalog::lock;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const LONGEST_MESSAGE: usize = 400;
@@ -78,7 +77,7 @@ impl Client {
         let url = parse_url(&format!("{}/v1/config{warehouse}", self.uri), "A REST catalog's uri")?;
         let config = self
             .answer(self.exchange(&self.own, &Request::new(Method::GET, url), None)?)
-            .map_err(|error| Error::failed(error.message))?;
+            .map_err(|error| error.with_kind(ErrorKind::Failed))?;
         let mut merged = from_server(&config["defaults"]).with(&self.own);
         merged.0.insert("uri".to_owned(), self.uri.clone());
         Ok(lock(&self.merged).insert(Arc::new(overlaid(&merged, &from_server(&config["overrides"])))).clone())
@@ -106,8 +105,12 @@ impl Client {
     }
 
     pub(super) fn get(&self, path: &str) -> Result<Json> {
+        self.answer(self.ask(path)?)
+    }
+
+    fn ask(&self, path: &str) -> Result<Result<Response, NoAnswer>> {
         let settings = self.settings()?;
-        self.answer(self.exchange(&settings, &Request::new(Method::GET, self.url(&settings, path)?), None)?)
+        self.exchange(&settings, &Request::new(Method::GET, self.url(&settings, path)?), None)
     }
 
     /// Asks for storage credentials too. Some servers refuse the whole request if they have none to give.
@@ -121,11 +124,14 @@ impl Client {
         }
     }
 
-    /// The items under `list` of every page. `path` ends in `?` or `&`.
-    pub(super) fn get_pages(&self, path: &str, list: &str) -> Result<Vec<Json>> {
+    /// The items under `list` of every page. `path` ends in `?` or `&`. A status in `none_if` means that there are none.
+    pub(super) fn get_pages(&self, path: &str, list: &str, none_if: &[u16]) -> Result<Vec<Json>> {
         let (mut all, mut tokens) = (Vec::new(), vec![String::new()]);
         loop {
-            let page = self.get(&format!("{path}pageToken={}", encoded(&tokens[tokens.len() - 1])))?;
+            let page = match self.ask(&format!("{path}pageToken={}", encoded(&tokens[tokens.len() - 1])))? {
+                Ok(response) if none_if.contains(&response.status) => return Ok(Vec::new()),
+                outcome => self.answer(outcome)?,
+            };
             all.extend(page[list].as_array().into_iter().flatten().cloned());
             match page["next-page-token"].as_str().filter(|token| !token.is_empty()) {
                 Some(token) if tokens.iter().any(|seen| seen == token) => {
@@ -257,6 +263,12 @@ impl Client {
             cause.trim_end_matches([' ', '.']),
             format!("{} {kind}", response.status).trim_end()
         ))
+        // A token may be renewed.
+        .caused_by(if response.status == 401 {
+            Cause::Unavailable
+        } else {
+            Cause::of_http_status(response.status)
+        })
     }
 
     pub(super) fn failed(&self, cause: &str) -> Error {

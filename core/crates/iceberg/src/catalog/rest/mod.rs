@@ -6,17 +6,16 @@ mod table;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex},
 };
 
 use client::Client;
 use lakeward_model::{Error, ErrorKind, Result};
-use lakeward_storage::Location;
-use rayon::prelude::*;
+use lakeward_storage::{Location, lock};
 use serde::Deserialize;
 use table::RestTable;
 
-use super::{Discovery, Found, Service, lock};
+use super::Found;
 use crate::{Context, TableHandle};
 
 const DEEPEST_NAMESPACE: usize = 16;
@@ -25,24 +24,23 @@ const DEEPEST_NAMESPACE: usize = 16;
 type Name = Vec<String>;
 type Tables = Mutex<HashMap<Name, (Arc<RestTable>, TableHandle)>>;
 
-struct Rest {
+pub struct Rest {
     context: Context,
     client: Arc<Client>,
     /// Kept from one listing to the next, with their credentials and what is known of their folders.
-    tables: Arc<Tables>,
-}
-
-pub fn rest(context: &Context, uri: &str) -> Result<Arc<dyn Service>> {
-    let client = Arc::new(Client::new(uri, context.store.properties())?);
-    Ok(Arc::new(Rest { context: context.clone(), client, tables: Arc::default() }))
+    tables: Tables,
 }
 
 impl Rest {
+    /// Contacts nothing.
+    pub fn new(context: &Context, uri: &str) -> Result<Self> {
+        let client = Arc::new(Client::new(uri, context.store.properties())?);
+        Ok(Self { context: context.clone(), client, tables: Tables::default() })
+    }
+
     fn table(&self, name: Name) -> (Arc<RestTable>, TableHandle) {
         let make = || {
-            let siblings: Weak<Tables> = Arc::downgrade(&self.tables);
-            let table =
-                Arc::new(RestTable::new(self.client.clone(), self.context.clock.clone(), name.clone(), siblings));
+            let table = Arc::new(RestTable::new(self.client.clone(), self.context.clock.clone(), name.clone()));
             let context = self.context.with_store(self.context.store.vended_by(table.clone()));
             (table.clone(), TableHandle { context, catalog: table })
         };
@@ -54,7 +52,7 @@ impl Rest {
         let own = self
             .client
             .namespace(namespace)
-            .and_then(|path| self.client.get_pages(&format!("namespaces/{path}/tables?"), "identifiers"));
+            .and_then(|path| self.client.get_pages(&format!("namespaces/{path}/tables?"), "identifiers", &[]));
         let name =
             |identifier: serde_json::Value| Some(Ok([namespace, &[identifier["name"].as_str()?.to_owned()]].concat()));
         let mut names: Vec<_> = own.map_or_else(
@@ -62,9 +60,8 @@ impl Rest {
             |identifiers| identifiers.into_iter().filter_map(name).collect(),
         );
         match self.children(namespace) {
-            Ok(children) => names.par_extend(children.par_iter().flat_map_iter(|child| self.names_in(child))),
-            // Catalogs with one level of namespaces turn the question down.
-            Err(problem) if ["(400", "(406"].iter().any(|status| problem.message.contains(status)) => {}
+            Ok(children) => names.extend(self.names_below(&children)),
+
             Err(problem) => names.push(Err(problem)),
         }
         names.retain(|name| !name.as_ref().is_err_and(|problem| problem.kind == ErrorKind::NotFound));
@@ -75,58 +72,47 @@ impl Rest {
     fn children(&self, parent: &[String]) -> Result<Vec<Name>> {
         let filter =
             if parent.is_empty() { String::new() } else { format!("parent={}&", self.client.namespace(parent)?) };
-        let listed = self.client.get_pages(&format!("namespaces?{filter}"), "namespaces")?;
+        // Catalogs with one level of namespaces turn the question down.
+        let none_if: &[u16] = if parent.is_empty() { &[] } else { &[400, 406] };
+        let listed = self.client.get_pages(&format!("namespaces?{filter}"), "namespaces", none_if)?;
         let is_below =
             |child: &Name| child.len() > parent.len() && child.len() <= DEEPEST_NAMESPACE && child.starts_with(parent);
         Ok(listed.iter().filter_map(|levels| Name::deserialize(levels).ok()).filter(is_below).collect())
     }
-}
-
-impl Service for Rest {
-    fn tables(self: Arc<Self>) -> Result<Discovery> {
-        let top = self.children(&[])?;
-        self.context.store.fanning_out(true, || {
-            let (mut names, mut problems) = (Vec::new(), Vec::new());
-            for name in top.par_iter().flat_map_iter(|namespace| self.names_in(namespace)).collect::<Vec<_>>() {
-                name.map_or_else(|problem| problems.push(problem), |name| names.push(name));
-            }
-            names.sort();
-            names.dedup();
-            lock(&self.tables).retain(|name, _| names.binary_search(name).is_ok());
-            let found = |mut namespace: Name| {
-                let (table, handle) = self.table(namespace.clone());
-                Found {
-                    catalog: None,
-                    name: namespace.pop().unwrap_or_default(),
-                    namespace,
-                    handle,
-                    folder: table.known_folder(),
-                }
-            };
-            let found: Vec<_> = names.par_iter().cloned().map(found).collect();
-            // Tables that share a folder may be one table, which only their current metadata can tell.
-            let mut users: HashMap<_, usize> = HashMap::new();
-            found
-                .iter()
-                .filter_map(|table| table.folder.as_ref())
-                .for_each(|folder| *users.entry(folder).or_default() += 1);
-            let sharing = names
-                .iter()
-                .zip(&found)
-                .filter(|(_, table)| table.folder.as_ref().is_some_and(|folder| users[folder] > 1));
-            problems.extend(sharing.filter_map(|(name, _)| self.table(name.clone()).0.refresh().err()));
-            Ok(Discovery { tables: found, foreign: Vec::new(), problems })
-        })
+    fn names_below(&self, namespaces: &[Name]) -> Vec<Result<Name>> {
+        self.context.store.network_workers().map(namespaces, |namespace| self.names_in(namespace)).concat()
     }
 
-    fn handle(self: Arc<Self>, namespace: &[String], name: &str) -> Result<TableHandle> {
+    /// With the reasons why some may be missing.
+    pub fn tables(&self) -> Result<(Vec<Found>, Vec<Error>)> {
+        let (mut names, mut problems) = (Vec::new(), Vec::new());
+        for name in self.names_below(&self.children(&[])?) {
+            match name {
+                Ok(name) => names.push(name),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        names.sort();
+        names.dedup();
+        lock(&self.tables).retain(|name, _| names.binary_search(name).is_ok());
+        let found = |mut namespace: Name| {
+            let (table, handle) = self.table(namespace.clone());
+            let name = namespace.pop().unwrap_or_default();
+            Found { catalog: None, name, namespace, handle, folder: table.known_folder() }
+        };
+        Ok((self.context.store.network_workers().map(names, found), problems))
+    }
+
+    /// The table of this name, whether or not it exists.
+    pub fn handle(&self, namespace: &[String], name: &str) -> Result<TableHandle> {
         if namespace.is_empty() {
             return Err(Error::invalid(format!("A table in a catalog needs a namespace, like sales.{name}.")));
         }
         Ok(self.table([namespace, &[name.to_owned()]].concat()).1)
     }
 
-    fn place(&self, namespace: &[String], name: &str) -> Result<Option<Location>> {
+    /// Where the catalog would have a new table of this name lie, if it says.
+    pub fn place(&self, namespace: &[String], name: &str) -> Result<Option<Location>> {
         let (own, settings) =
             (self.client.get(&format!("namespaces/{}", self.client.namespace(namespace)?))?, self.client.settings()?);
         let warehouse =

@@ -1,19 +1,19 @@
 //! One table of a REST catalog: its pointer, its commits, and the credentials that come with it.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use lakeward_model::{ActionKind, Error, ErrorKind, Result, Warning};
-use lakeward_storage::{Clock, Location, Resolver, Store, Vended, Vendor};
+use lakeward_storage::{Clock, Location, Resolver, Store, Vended, Vendor, lock};
 use serde_json::Value as Json;
 
 use super::{
-    Name, Tables,
+    Name,
     client::{Client, encoded, from_server, overlaid},
     commit,
 };
 use crate::{
     Table,
-    catalog::{Catalog, Pointer, Proposal, Swap, lock},
+    catalog::{Catalog, Pointer, Proposal, Swap},
     commit::unknown,
 };
 
@@ -26,7 +26,6 @@ pub(super) struct RestTable {
     client: Arc<Client>,
     clock: Arc<dyn Clock>,
     name: Name,
-    siblings: Weak<Tables>,
     last: Mutex<Option<Arc<Loaded>>>,
     renewing: Mutex<()>,
 }
@@ -42,17 +41,13 @@ struct Loaded {
 }
 
 impl RestTable {
-    pub(super) fn new(client: Arc<Client>, clock: Arc<dyn Clock>, name: Name, siblings: Weak<Tables>) -> Self {
-        Self { client, clock, name, siblings, last: Mutex::default(), renewing: Mutex::default() }
+    pub(super) fn new(client: Arc<Client>, clock: Arc<dyn Clock>, name: Name) -> Self {
+        Self { client, clock, name, last: Mutex::default(), renewing: Mutex::default() }
     }
 
     /// A listing does not say where tables lie, so each is loaded once.
     pub(super) fn known_folder(&self) -> Option<Location> {
         self.last().or_else(|| self.load().ok())?.folder.clone()
-    }
-
-    pub(super) fn refresh(&self) -> Result<()> {
-        self.load().map(drop)
     }
 
     fn last(&self) -> Option<Arc<Loaded>> {
@@ -175,24 +170,6 @@ impl Catalog for RestTable {
 
     fn folder(&self) -> Option<&Location> {
         None
-    }
-
-    /// From what was last loaded of each, since every page asks.
-    fn neighbours(&self, _: &Pointer) -> Result<Vec<(String, String)>> {
-        let (Some(siblings), Some(folder)) =
-            (self.siblings.upgrade(), self.last().and_then(|last| last.folder.clone()))
-        else {
-            return Ok(Vec::new());
-        };
-        let siblings = lock(&siblings);
-        let others = siblings
-            .iter()
-            .filter(|(name, _)| **name != self.name)
-            .filter_map(|(name, (table, _))| Some((name, table.last()?)));
-        Ok(others
-            .filter(|(_, last)| last.folder.as_ref() == Some(&folder))
-            .map(|(name, last)| (name.join("."), last.metadata_file.clone()))
-            .collect())
     }
 
     fn is_remote(&self) -> bool {

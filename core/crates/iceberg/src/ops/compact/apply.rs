@@ -2,25 +2,19 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use lakeward_gc::Staging;
 use lakeward_model::{Error, ErrorKind, Receipt, Result};
 use lakeward_storage::Monitor;
 
-use super::{
-    Compaction, Group,
-    receipt::Achieved,
-    rewrite::{Rewriter, Rewritten},
-    validate::Check,
-};
+use super::{Compaction, Group, receipt::Achieved, rewrite::Rewritten, validate::Check};
 use crate::{
     Table,
-    commit::{Staging, commit},
+    commit::commit,
     deletes::{DeleteIndex, Deletes},
     inventory::Inventory,
     manifest::DataFile,
     producer::{NewSnapshot, Producer},
 };
-
-const UNCHANGED: &str = "Nothing changed.";
 
 struct Job<'a> {
     compaction: &'a Compaction,
@@ -68,10 +62,8 @@ impl Compaction {
             metadata_file = job.run(groups, &step).map_err(|error| job.after_commits(error))?.or(metadata_file);
         }
         match (metadata_file, job.left.first()) {
-            (None, Some((_, reason))) => Err(reason.clone().then(UNCHANGED)),
-            (None, None) => {
-                Err(Error::stale("The delete files are gone already, or are needed again.").then(UNCHANGED))
-            }
+            (None, Some((_, reason))) => Err(reason.clone().unchanged()),
+            (None, None) => Err(Error::stale("The delete files are gone already, or are needed again.").unchanged()),
             (metadata_file, _) => Ok(Receipt { metadata_file, ..job.achieved.receipt(self, &job.left) }),
         }
     }
@@ -88,10 +80,11 @@ impl Job<'_> {
         drop(head);
 
         let mut is_moot = false;
-        let committed = Staging::run(base, |staging| {
-            let rewriter = Rewriter::new(compaction, base, self.deletes, staging, self.monitor)?;
+        let committed = Staging::run(base.writable_store(), |staging| {
             let chosen: Vec<&Group> = ready.drain(..).map(|(group, _)| group).collect();
-            for (group, result) in chosen.iter().zip(rewriter.rewrite(&chosen, step)?) {
+            for (group, result) in
+                chosen.iter().zip(compaction.rewrite((base, self.deletes), staging, &chosen, step, self.monitor)?)
+            {
                 match result {
                     Ok(rewritten) => ready.push((group, rewritten)),
                     Err(refusal) => self.left.push((group.name.clone(), refusal)),
@@ -101,13 +94,13 @@ impl Job<'_> {
             let attempt = commit(base, self.monitor, |latest, at_ms| {
                 let head = compaction.head_files(latest)?;
                 let check = Check::new(compaction, base, self.deletes, latest, &head);
-                staging.withdraw(base, self.sift(&check, &mut ready)?.iter().map(|file| file.path.as_str()));
+                base.withdraw(staging, self.sift(&check, &mut ready)?.iter().map(|file| file.path.as_str()));
                 let mut removed: Vec<DataFile> =
                     ready.iter().flat_map(|(group, _)| &group.inputs).map(|input| input.file.clone()).collect();
                 removed.extend(check.obsolete_deletes(&removed, &self.outputs));
                 is_moot = removed.is_empty() || (ready.is_empty() && !groups.is_empty());
                 if is_moot {
-                    return Err(Error::stale(UNCHANGED));
+                    return Err(Error::stale("No group is left to commit."));
                 }
                 if let Some((outdated, _)) = producing.take_if(|(_, earlier)| *earlier != removed) {
                     outdated.abandon(base);
@@ -159,8 +152,10 @@ impl Job<'_> {
         } else {
             ErrorKind::Failed
         };
-        let cause =
-            error.message.replace(&format!(" {UNCHANGED}"), "").replace("before its commit", "before its next commit");
+        let cause = match error.kind {
+            ErrorKind::Cancelled => "The job was cancelled before its next commit.",
+            _ => error.without_outcome(),
+        };
         // A rollback past the planning snapshot takes them off the branch too.
         let fate = if error.kind == ErrorKind::Stale { "were committed" } else { "stay committed" };
         Error::new(kind, format!("{cause} The earlier parts {fate}: {summary}"))

@@ -17,7 +17,7 @@ use crate::{
     deletes::DeleteIndex,
     inventory::Inventory,
     manifest::Entry,
-    ops::{Action, Draft, Fingerprint},
+    ops::{Draft, Fingerprint},
     scan::{Reader, Scan, Subject},
     spec::{metadata::TableMetadata, partition::Partition},
 };
@@ -111,16 +111,11 @@ pub(in crate::ops) fn plan(
     preview.warnings.extend(is_one_commit.then(preview::without_partial_progress));
     let needed = worker_bytes(metadata, compaction.groups.iter());
     preview.warnings.extend((needed > table.memory_bytes()).then(|| preview::beyond_memory(needed)));
-    Ok(Draft {
-        basis: compaction.snapshot_id,
-        fingerprint: compaction.fingerprint(),
-        preview,
-        action: if compaction.is_empty() || for_engine {
-            Action::Nothing
-        } else {
-            Action::Compact(Box::new(compaction))
-        },
-    })
+    let (basis, fingerprint) = (compaction.snapshot_id, compaction.fingerprint());
+    Ok(Draft::new(basis, fingerprint, preview, move |base, provenance, monitor| match for_engine {
+        true => Err(Error::refused("This plan is an estimate for an engine, and cannot be applied here.")),
+        false => compaction.apply(base, provenance, monitor),
+    }))
 }
 
 type Scope<'a> = BTreeMap<&'a Partition, Vec<&'a Entry>>;

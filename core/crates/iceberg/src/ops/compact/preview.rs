@@ -4,7 +4,9 @@ use std::{cmp::Reverse, collections::HashSet};
 
 use lakeward_model::{
     CompactDetail, CompactGroup, Figure, PlanDetail, Preview, SkippedGroup, SnapshotId, Totals, Warning, difference,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 
 use super::{Compaction, Group};

@@ -19,7 +19,9 @@ use serde_json::json;
 
 use super::{
     Draft,
-    metadata_change::{self, Edits},
+    metadata_change::{
+        Edits, {self},
+    },
     preview,
 };
 use crate::{
@@ -137,7 +139,7 @@ fn work_out(table: &Table, changes: &[String]) -> Result<(Edits, TableMetadata)>
     if before.default_sort_order_id != after.default_sort_order_id {
         shown.push(edit("sort order", &|metadata| Some(metadata.describe_sort_order(metadata.default_sort_order_id))));
     }
-    for (key, _, value) in lakeward_format::observe::differences(&before.properties, &after.properties) {
+    for (key, _, value) in lakeward_table::observe::differences(&before.properties, &after.properties) {
         let effect = value.filter(|_| FOLDER_PROPERTIES.contains(&key.as_str())).map(Effect::WritesTo);
         let describe = |metadata: &TableMetadata| {
             metadata.properties.get(&key).map(|value| secrets::shown(&key, value).to_owned())
@@ -202,7 +204,7 @@ impl<'a> Definition<'a> {
             Change::AddPartitionField(term) => self.partitioning.add(term, &self.columns, version)?,
             Change::DropPartitionField(term) => self.partitioning.drop(term, &self.columns, version)?,
             Change::Sort(text) => self.sort = self.sort_fields(text)?,
-            Change::Property(key, _) if key.starts_with(lakeward_format::holds::PROPERTY) => {
+            Change::Property(key, _) if key.starts_with(lakeward_table::holds::PROPERTY) => {
                 return Err("legal holds are placed and released with `lakeward hold`".to_owned());
             }
             Change::Property(key, value) if key == "format-version" => {

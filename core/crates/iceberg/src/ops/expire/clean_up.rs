@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use lakeward_gc::{Deletable, Doomed, Guard, Needed, Tally};
+use lakeward_gc::{Deletable, Garbage, Guard, Needed, Tally};
 use lakeward_model::{ActionKind, Error, Result, Warning, text::counted};
 use lakeward_storage::{Location, Monitor};
 use serde::{Deserialize, Serialize};
 
-use super::reach::{self, FileKind, Files};
+use super::reach::{
+    FileKind, Files, {self},
+};
 use crate::{Table, commit_mark::Mark};
 
 /// Fields are only ever added.
@@ -29,7 +31,7 @@ impl CleanUp {
 
     /// The planned files that no other table refers to now.
     pub(super) fn cleared_by(&self, guard: &Guard) -> Result<(Deletable, Needed)> {
-        let doomed = self.files.iter().map(|(file, (_, bytes))| Doomed { location: file.clone(), bytes: *bytes });
+        let doomed = self.files.iter().map(|(file, (_, bytes))| Garbage { location: file.clone(), bytes: *bytes });
         guard.clear(doomed.collect(), reach::content(&self.files))
     }
 

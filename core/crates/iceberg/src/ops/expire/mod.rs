@@ -9,18 +9,19 @@ mod retention;
 use std::collections::BTreeSet;
 
 use clean_up::CleanUp;
-use lakeward_gc::{Needed, Tally};
+use lakeward_gc::{Guard, Needed, Tally};
 use lakeward_model::{
     ActionKind, Error, ExpireRequest, Figure, Receipt, ReceiptDetail, Result, SnapshotId, Warning,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::{Location, Monitor};
-use rayon::prelude::*;
 use reach::{FileKind, Files};
 pub(super) use rest::plan_rest;
 pub(crate) use retention::Retention;
 
-use super::{Action, Draft, Fingerprint};
+use super::{Draft, Fingerprint};
 use crate::{
     Annotations, Table,
     commit::{commit, unknown},
@@ -39,12 +40,10 @@ pub(super) struct Expiry {
     /// Unreachable files that other tables refer to.
     needed: Needed,
     annotations: Annotations,
+    guard: Guard,
 }
 
 pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest, basis: Option<i64>) -> Result<Draft> {
-    if request.force {
-        return Err(Error::invalid("--force is for Delta Lake tables. An Iceberg expiry takes any age without it."));
-    }
     let planned_at_ms = basis.unwrap_or(i64::MAX).min(table.now_ms());
     let retention = Retention::of(table, commits, request, planned_at_ms)?;
     for id in &request.snapshot_ids {
@@ -63,11 +62,11 @@ pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest
         outside: Vec::new(),
         needed: Needed::default(),
         annotations: commits.annotations.clone(),
+        guard: Guard::new(commits.annotations),
     };
     if !expiry.retention.expiring.is_empty() {
         expiry.find_files(table).map_err(|cause| {
-            let is_damage = !lakeward_storage::is_out_of_reach(&cause.message);
-            let advice = if !is_damage {
+            let advice = if cause.is_access_failure() {
                 "`lakeward doctor` tries the source."
             } else if expiry.retention.held_for_undo.is_empty() {
                 "Restore that file, or roll back to a whole snapshot."
@@ -81,18 +80,15 @@ pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest
         if request.snapshot_ids.is_empty() {
             ensure_no_cut_is_inherited(table, &expiry.retention.expiring)?;
         }
-        expiry.needed = expiry.annotations.guard.needed(expiry.files.keys(), reach::content(&expiry.files))?;
+        expiry.needed = expiry.guard.needed(expiry.files.keys(), reach::content(&expiry.files))?;
         expiry.files.retain(|file, _| !expiry.needed.contains(file));
-        // From that listing, a remote catalog has learnt whether it has this table under a second name.
-        table.permits(ActionKind::Expire)?;
     }
     let mut fingerprint = Fingerprint::default();
     expiry.retention.expiring.iter().for_each(|id| fingerprint.add(id));
     expiry.retention.removed_refs.keys().for_each(|name| fingerprint.add(name));
     expiry.files.keys().for_each(|file| fingerprint.add(file));
     let preview = preview::describe(table, commits, &expiry);
-    let action = if preview.nothing_to_do { Action::Nothing } else { Action::Expire(Box::new(expiry)) };
-    Ok(Draft { basis: planned_at_ms, fingerprint, preview, action })
+    Ok(Draft::new(planned_at_ms, fingerprint, preview, move |base, _, monitor| expiry.apply(base, monitor)))
 }
 
 /// A writer that builds on a cut list inherits its loss, and only the snapshots before the cut still have those files.
@@ -100,8 +96,8 @@ fn ensure_no_cut_is_inherited(table: &Table, expiring: &BTreeSet<i64>) -> Result
     if !table.has_short_list(|snapshot| !expiring.contains(&snapshot.id)) {
         return Ok(());
     }
-    let leaving = table.metadata.snapshots.par_iter().filter(|snapshot| expiring.contains(&snapshot.id));
-    leaving.try_for_each(|snapshot| table.ensure_list_complete(snapshot)).map_err(|cause| {
+    let leaving = table.metadata.snapshots.iter().filter(|snapshot| expiring.contains(&snapshot.id));
+    table.workers().try_map(leaving, |snapshot| table.ensure_list_complete(snapshot)).map(drop).map_err(|cause| {
         Error::refused(format!(
             "{cause} Later snapshots lack those files too, and the expiry would delete them. Roll back to before it or, \
              if its writer only miscounted, expire it and the snapshots before it with --snapshot-id."
@@ -113,10 +109,10 @@ impl Expiry {
     fn find_files(&mut self, table: &Table) -> Result<()> {
         let store = table.writable_store();
         let unreachable = reach::unreachable_after(table, &self.retention.expiring)?;
-        let sized = unreachable
-            .into_par_iter()
-            .map(|(file, kind)| Ok(store.head(&file)?.map(|stamp| (file, (kind, stamp.size)))));
-        for (file, facts) in sized.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+        let sized = table
+            .workers()
+            .try_map(unreachable, |(file, kind)| Ok(store.head(&file)?.map(|stamp| (file, (kind, stamp.size)))));
+        for (file, facts) in sized?.into_iter().flatten() {
             let is_inside = store.may_write(&file);
             if !is_inside {
                 self.outside.push(file.clone());
@@ -139,14 +135,14 @@ impl Expiry {
             table.permits(ActionKind::Expire)?;
             let now = Retention::of(table, &Commits::new(table, &self.annotations), &self.request, self.planned_at_ms)?;
             if let Some((id, why)) = planned.expiring.iter().find_map(|id| now.kept.get_key_value(id)) {
-                return Err(Error::stale(format!(
-                    "Since the plan was made, snapshot {id} has become {why}. Nothing changed."
-                )));
+                return Err(
+                    Error::stale(format!("Since the plan was made, snapshot {id} has become {why}.")).unchanged()
+                );
             }
             if let Some((name, _)) =
                 planned.removed_refs.iter().find(|(name, target)| now.removed_refs.get(*name) != Some(target))
             {
-                return Err(Error::stale(format!("{name} has changed since the plan was made. Nothing changed.")));
+                return Err(Error::stale(format!("{name} has changed since the plan was made.")).unchanged());
             }
             let refs = planned.removed_refs.keys().cloned().map(Update::RemoveRef);
             let updates = refs.chain([Update::RemoveSnapshots(planned.expiring.iter().copied().collect())]).collect();
@@ -154,7 +150,7 @@ impl Expiry {
         })?;
 
         monitor.step("Checking what is still needed", 0);
-        let cleared = clean_up.cleared_by(&self.annotations.guard);
+        let cleared = clean_up.cleared_by(&self.guard);
         let latest = base.handle.load().map_err(unknown)?;
         if latest.metadata.uuid != base.metadata.uuid || !attempt.mark.file_is_part_of(&latest).map_err(unknown)? {
             return Err(unknown(Error::failed(format!("Another writer has replaced {}.", attempt.mark.metadata_file))));

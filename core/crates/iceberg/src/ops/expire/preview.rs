@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use lakeward_model::{
     ExpireDetail, Figure, FileTally, Format, KeptSnapshot, PlanDetail, Preview, Warning,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 
 use super::{Expiry, reach::are_lists};

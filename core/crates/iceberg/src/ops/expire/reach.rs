@@ -6,10 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use lakeward_gc::Content;
-use lakeward_model::{Error, Result};
+use lakeward_model::{Error, Format, Result};
 use lakeward_storage::{Location, Resolver};
-use rayon::prelude::*;
+use lakeward_table::Content;
 
 use crate::{
     Table,
@@ -47,7 +46,7 @@ pub(super) type Files<T> = BTreeMap<Location, T>;
 pub(super) fn unreachable_after(table: &Table, expiring: &BTreeSet<i64>) -> Result<Files<FileKind>> {
     let (leaving, staying): (Vec<_>, Vec<_>) =
         table.metadata.snapshots.iter().partition(|snapshot| expiring.contains(&snapshot.id));
-    staying.par_iter().try_for_each(|snapshot| table.ensure_list_complete(snapshot))?;
+    table.workers().try_map(&staying, |snapshot| table.ensure_list_complete(snapshot))?;
     let retained_manifests = distinct_manifests(table, &staying)?;
     let (shared, own_manifests): (HashMap<_, _>, HashMap<_, _>) = counted_manifests(&table.without_cache(), &leaving)?
         .into_iter()
@@ -55,17 +54,14 @@ pub(super) fn unreachable_after(table: &Table, expiring: &BTreeSet<i64>) -> Resu
 
     let resolver = Resolver::default();
     let real = |path: &str, kind| Ok((resolver.entry(&table.paths.locate(path)?)?, kind));
-    let contents = own_manifests.par_iter().map(|(path, (manifest, _))| -> Result<Files<FileKind>> {
+    let contents = |(path, (manifest, _)): (&String, &(ManifestFile, usize))| -> Result<Files<FileKind>> {
         let entries = table.entries(manifest, Depth::Outline)?;
         let live = entries.iter().filter(|entry| entry.is_live());
         let files = live
             .map(|entry| real(&entry.file.path, if entry.file.is_data() { FileKind::Data } else { FileKind::Deletes }));
         files.chain([real(path, FileKind::Manifest)]).collect()
-    });
-    let mut doomed = contents.try_reduce(Files::new, |mut all, more| {
-        all.extend(more);
-        Ok(all)
-    })?;
+    };
+    let mut doomed: Files<FileKind> = table.workers().try_sum(&own_manifests, contents, Files::extend)?;
     let lists = leaving
         .iter()
         .filter_map(|snapshot| snapshot.manifest_list.as_deref())
@@ -96,7 +92,11 @@ pub(super) fn are_lists<'a>(mut doomed: impl Iterator<Item = &'a FileKind>) -> b
 }
 
 pub(super) fn content(doomed: &Files<(FileKind, u64)>) -> Content {
-    if are_lists(doomed.values().map(|(kind, _)| kind)) { Content::ManifestLists } else { Content::Anything }
+    if are_lists(doomed.values().map(|(kind, _)| kind)) {
+        Content::Metadata(Format::Iceberg)
+    } else {
+        Content::Anything
+    }
 }
 
 /// A manifest that it `may_skip` is read only if it does not have its recorded length.
@@ -117,21 +117,19 @@ fn spare<T: Sync>(
         let mut found = Vec::new();
         for path in paths {
             let file = table.paths.locate(path)?;
-            let entries = resolver
-                .needed_entries(table.store(), &file)?
-                .ok_or_else(|| Error::unreadable(&file, "the file does not exist"))?;
-            found.extend(by_key.get(file.key()).into_iter().flatten().map(|twin| (*twin).clone()));
+            let entries = resolver.needed_entries(table.store(), &file)?.ok_or_else(|| Error::missing(&file))?;
+            found.extend(by_key.get(file.key()).into_iter().flatten().map(|alias| (*alias).clone()));
             found.extend(entries.into_iter().filter(|entry| doomed.contains_key(entry)));
         }
         Ok(found)
     };
-    let in_manifests = manifests.par_iter().map(|(path, manifest)| {
+    let in_manifests = table.workers().try_map(manifests, |(path, manifest)| {
         let is_skipped = may_skip(path) && table.store().stamp(&table.paths.locate(path)?)?.size == manifest.length;
         let entries = if is_skipped { Vec::new() } else { table.entries(manifest, Depth::Outline)? };
         let live = entries.iter().filter(|entry| entry.is_live()).map(|entry| entry.file.path.as_str());
         among_doomed(&mut live.chain([path.as_str()]))
     });
-    let mut needed: Vec<Vec<Location>> = in_manifests.collect::<Result<_>>()?;
+    let mut needed: Vec<Vec<Location>> = in_manifests?;
 
     let current = table.metadata_file();
     let lists = snapshots.iter().filter_map(|snapshot| snapshot.manifest_list.as_deref());

@@ -3,11 +3,12 @@
 use lakeward_gc::Guard;
 use lakeward_model::{ChangeDetail, Error, PlannedFile, Preview, Receipt, Result, text::counted};
 use lakeward_storage::Location;
-use rayon::prelude::*;
 
 use super::{
     clean_up::CleanUp,
-    reach::{self, FileKind, Files},
+    reach::{
+        FileKind, Files, {self},
+    },
 };
 use crate::{
     Table,
@@ -18,8 +19,8 @@ use crate::{
 
 const TITLE: &str = "Finish an interrupted clean-up";
 
-pub(in crate::ops) fn plan_rest(table: &Table, guard: &Guard, mark: &str, clean_up: &str) -> Result<Draft> {
-    let unreadable = |cause| Error::unreadable("the interrupted job's notes", cause);
+pub(in crate::ops) fn plan_rest(table: &Table, guard: Guard, mark: &str, clean_up: &str) -> Result<Draft> {
+    let unreadable = |cause| Error::damaged("the interrupted job's notes", cause);
     let Attempt::<Receipt> { mut mark, .. } = serde_json::from_str(mark).map_err(unreadable)?;
     let mut clean_up: CleanUp = serde_json::from_str(clean_up).map_err(unreadable)?;
     mark.metadata_file = mark.landed_in(table)?.unwrap_or(mark.metadata_file);
@@ -27,7 +28,7 @@ pub(in crate::ops) fn plan_rest(table: &Table, guard: &Guard, mark: &str, clean_
     let is_left = |(file, facts): (Location, (FileKind, u64))| {
         Ok(table.store().head(&file)?.filter(|stamp| stamp.size == facts.1).map(|_| (file, facts)))
     };
-    let left: Vec<_> = std::mem::take(&mut clean_up.files).into_par_iter().map(is_left).collect::<Result<_>>()?;
+    let left = table.workers().try_map(std::mem::take(&mut clean_up.files), is_left)?;
     clean_up.files = left.into_iter().flatten().collect();
     if !clean_up.files.is_empty() {
         clean_up.files = deletable(&clean_up, &mark, table)?;
@@ -50,15 +51,13 @@ pub(in crate::ops) fn plan_rest(table: &Table, guard: &Guard, mark: &str, clean_
         Preview { reversible: false, reversibility: "cannot be undone".to_owned(), ..preview(TITLE, summary, detail) };
     let mut fingerprint = Fingerprint::default();
     clean_up.files.keys().for_each(|file| fingerprint.add(file));
-    let guard = guard.clone();
+
     Ok(Draft::new(0, fingerprint, preview, move |base, _, monitor| {
-        base.fanning_out(|| {
-            let cleared = clean_up.cleared_by(&guard)?;
-            let latest = base.handle.load()?;
-            let unreachable = deletable(&clean_up, &mark, &latest)?;
-            monitor.proceed()?;
-            Ok(clean_up.delete(&latest, cleared, &unreachable, monitor).receipt("Deleted", None))
-        })
+        let cleared = clean_up.cleared_by(&guard)?;
+        let latest = base.handle.load()?;
+        let unreachable = deletable(&clean_up, &mark, &latest)?;
+        monitor.proceed()?;
+        Ok(clean_up.delete(&latest, cleared, &unreachable, monitor).receipt("Deleted", None))
     }))
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use lakeward_format::undo::{WayBack, ways_back};
+use lakeward_gc::{UndoPoint, undo_points};
 use lakeward_model::{
-    Error, ExpireRequest, Format, RefKind, Result, defaults,
-    text::{self, DAY_MS},
+    Error, ExpireRequest, Format, RefKind, Result, Tolerant, defaults,
+    text::{
+        DAY_MS, {self},
+    },
 };
-use rayon::prelude::*;
 
 use crate::{
     Table,
@@ -34,7 +35,7 @@ pub(crate) struct Retention {
     /// Snapshots that stay for a streaming writer's sake alone.
     pub(crate) held_for_streams: u64,
     /// The open flags that hold snapshots back, each with how many stay for its sake.
-    pub(crate) held_for_undo: Vec<(WayBack, u64)>,
+    pub(crate) held_for_undo: Vec<(UndoPoint, u64)>,
 }
 
 impl Retention {
@@ -109,7 +110,7 @@ impl Retention {
             }
         }
         if retention.kept.len() < metadata.snapshots.len() {
-            retention.keep_ways_back(metadata, ways_back(commits.open_flags()));
+            retention.keep_ways_back(metadata, undo_points(commits.open_flags()));
         }
         if !request.ignore_streaming {
             retention.keep_checkpoints(metadata, &refs, now_ms);
@@ -186,7 +187,7 @@ impl Retention {
     }
 
     /// A revert compares a change with the snapshot before it, and with every commit since.
-    fn keep_ways_back(&mut self, metadata: &TableMetadata, mut ways: Vec<WayBack>) {
+    fn keep_ways_back(&mut self, metadata: &TableMetadata, mut ways: Vec<UndoPoint>) {
         let main: Vec<_> = metadata.head_id().iter().flat_map(|head| metadata.ancestry(*head)).map(|s| s.id).collect();
         let depths: HashMap<_, _> = main.iter().enumerate().map(|(depth, id)| (*id, depth)).collect();
         // The snapshots before a repair lack files, so there is no way back to them.
@@ -237,11 +238,11 @@ fn logged_reigns(table: &Table, since_ms: i64) -> Result<Vec<Reign>> {
     let log = &table.metadata.metadata_log;
     let ends = log.iter().skip(1).map(|entry| entry.timestamp_ms).chain([table.metadata.last_updated_ms]);
     let recent: Vec<_> = log.iter().zip(ends).filter(|(_, until_ms)| *until_ms > since_ms).collect();
-    let reigns = recent.par_iter().map(|(entry, until_ms)| {
+    let reigns = table.workers().try_map(recent, |(entry, until_ms)| {
         // Writers may delete old metadata files.
-        let earlier = lakeward_storage::unless_damaged(table.earlier_metadata(&entry.metadata_file))?;
+        let earlier = table.earlier_metadata(&entry.metadata_file).none_if_lost()?;
         let heads = earlier.iter().flat_map(|earlier| branches(&earlier.refs));
-        Ok(heads.map(|(name, head)| (name.clone(), head.snapshot_id, *until_ms)).collect())
+        Ok(heads.map(|(name, head)| (name.clone(), head.snapshot_id, until_ms)).collect::<Vec<_>>())
     });
-    Ok(reigns.collect::<Result<Vec<Vec<_>>>>()?.concat())
+    Ok(reigns?.concat())
 }

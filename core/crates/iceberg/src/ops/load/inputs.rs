@@ -2,20 +2,23 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use lakeward_gc::Staging;
 use lakeward_model::{
     ChangeDetail, Error, Figure, PlannedFile, Preview, Result, Warning,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_rows::{Packing, ParquetReader, UnnamedZone};
 use lakeward_storage::{Location, Monitor, Stamp};
+use lakeward_table::rewrite::Gatherer;
 
 use super::{folders::Folders, zones};
-use crate::ops::{Fingerprint, compact::table_target_bytes, preview};
 use crate::{
     Table,
-    commit::Staging,
-    data::{DataWriter, Gatherer, Partitioner, Projector, RowOrder, WriteOptions},
+    data::{DataWriter, Partitioner, Projector, RowOrder, WriteOptions},
     manifest::DataFile,
+    ops::{Fingerprint, compact::table_target_bytes, preview},
 };
 
 pub(super) struct Input {
@@ -167,7 +170,7 @@ impl Inputs {
                 advance(batch.num_rows() as u64)?;
             }
             if table.source_store().stamp(file)? != *stamp {
-                return Err(Error::stale(format!("{file} has changed since the plan was made. Nothing changed.")));
+                return Err(Error::stale(format!("{file} has changed since the plan was made.")).unchanged());
             }
         }
         monitor.step("Writing rows", self.rows());
@@ -186,10 +189,10 @@ impl Inputs {
         }
         match files.iter().map(|file| file.rows).sum::<u64>() {
             written if written == self.rows() => Ok(files),
-            written => Err(Error::failed(format!(
-                "{written} rows were written, but the files record {}. Nothing changed.",
-                self.rows()
-            ))),
+            written => {
+                Err(Error::failed(format!("{written} rows were written, but the files record {}.", self.rows()))
+                    .unchanged())
+            }
         }
     }
 }

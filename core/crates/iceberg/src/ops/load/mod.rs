@@ -8,20 +8,21 @@ mod zones;
 
 use std::collections::BTreeMap;
 
+use lakeward_gc::Staging;
 use lakeward_model::{
     Confirmation, CreateRequest, Edit, Error, Receipt, ReceiptDetail, Request, Result, Warning, defaults, text::counted,
 };
 use lakeward_rows::ParquetReader;
 use lakeward_storage::Location;
+use lakeward_table::plan::Planned;
 
 use self::inputs::{Inputs, real_file};
 use super::{
-    Draft, Planned, evolve, orphans,
+    Draft, evolve,
     snapshot_change::{commit_change, receipt},
 };
 use crate::{
     Annotations, Table, TableDefinition, TableHandle,
-    commit::Staging,
     producer::{NewSnapshot, Producer},
     spec::snapshot::MAIN,
 };
@@ -48,7 +49,7 @@ pub(super) fn plan_append(table: &Table, paths: &[String], branch: Option<&str>)
     }));
     let branch = branch.to_owned();
     Ok(Draft::new(0, fingerprint, preview, move |base, summary, monitor| {
-        Staging::run(base, |staging| {
+        Staging::run(base.writable_store(), |staging| {
             let change = NewSnapshot {
                 added: inputs.write(base, staging, monitor)?,
                 ..NewSnapshot::new("append", &branch, summary)
@@ -56,7 +57,7 @@ pub(super) fn plan_append(table: &Table, paths: &[String], branch: Option<&str>)
             commit_change(base, staging, monitor, change, &format!("Appended {rows}"), |latest| {
                 match latest.metadata.branch(Some(&branch))? {
                     _ if latest.metadata.schema() == base.metadata.schema() => Ok(()),
-                    _ => Err(Error::stale("The schema has changed since the plan was made. Nothing changed.")),
+                    _ => Err(Error::stale("The schema has changed since the plan was made.").unchanged()),
                 }
             })
         })
@@ -76,8 +77,12 @@ impl TableHandle {
         if self.catalog.pointer(store).is_ok() {
             return Err(Error::refused("That table exists already. Choose another name, or append to it."));
         }
-        let used = annotations.other_tables.iter().map(|(_, other)| other.clone()).find(|other| other.overlaps(folder));
-        if let Some(other) = used.or(orphans::enclosing_table(store, folder)?) {
+        let used = lakeward_gc::Guard::new(annotations)
+            .other_folders(folder)?
+            .into_iter()
+            .map(|(_, other)| other)
+            .find(|other| other.overlaps(folder));
+        if let Some(other) = used.or(lakeward_gc::enclosing_table(store, folder)?) {
             return Err(Error::refused(format!(
                 "{folder} overlaps the folder of another table, {other}. Choose another place."
             )));
@@ -121,7 +126,7 @@ impl TableHandle {
             detail.edits = edits;
         }
         let draft = Draft::new(0, fingerprint, preview, move |draft, summary, monitor| {
-            Staging::run(draft, |staging| {
+            Staging::run(draft.writable_store(), |staging| {
                 let (added, done) = (inputs.write(draft, staging, monitor)?, format!("Created a table in {what}"));
                 let mut producer = Producer::new(
                     NewSnapshot { added: added.clone(), ..NewSnapshot::new("append", MAIN, summary) },
@@ -139,7 +144,7 @@ impl TableHandle {
                 draft.publish(&updates, receipt, monitor).map(crate::commit::Attempt::<Receipt>::receipt)
             })
         });
-        Planned::of(table, &Request::Create(request.clone()), draft, confirmation)
+        table.planned(&Request::Create(request.clone()), draft, annotations, confirmation)
     }
 
     fn definition(&self, folder: &Location, request: &CreateRequest) -> Result<TableDefinition> {

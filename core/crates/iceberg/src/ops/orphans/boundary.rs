@@ -2,38 +2,33 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lakeward_model::{Error, Result, text::file_name};
-use lakeward_storage::{Location, Resolver, Store, StoredEntry, as_far_as_shown};
-use rayon::prelude::*;
+use lakeward_gc::{Guard, enclosing_table, table_of_metadata};
+use lakeward_model::{Error, Format, Result, text::file_name};
+use lakeward_storage::{Location, Resolver, StoredEntry};
 
 use crate::{
     Table,
-    catalog::{OTHER_FORMATS, holds_catalog, is_table_folder, other_format},
+    catalog::holds_catalog,
     references::References,
     spec::{metadata::inflate, snapshot::MetadataLogEntry},
 };
 
 /// Refuses a folder in which an unreferenced file could be another table's.
-pub(crate) fn ensure_alone(table: &Table, listing: &[StoredEntry], other_tables: &[(String, Location)]) -> Result<()> {
+pub(crate) fn ensure_alone(table: &Table, listing: &[StoredEntry], guard: &Guard) -> Result<()> {
     let folder = &table.paths.folder;
     let refuse = |cause: String| {
         Err(Error::refused(format!(
             "{cause}, so a file that this table does not refer to may still be needed. No file is removed."
         )))
     };
-    if let Some((name, other)) = other_tables.iter().find(|(_, other)| other.overlaps(folder)) {
-        return refuse(format!("The table {name} uses {other}, which overlaps this table's folder"));
-    }
-    if let Some(outer) = folder.parent().map_or(Ok(None), |parent| enclosing_table(table.source_store(), &parent))? {
-        return refuse(format!("This table lies inside another, {outer}"));
-    }
+    guard.ensure_alone_in(table.store(), folder)?;
     let resolver = Resolver::default();
     for file in listing {
-        let path = file.location.below(folder).unwrap_or_default();
-        if let Some(log) =
-            path.split('/').find(|name| OTHER_FORMATS.map(lakeward_model::Format::metadata_folder).contains(name))
+        if let Some((format, _)) = table_of_metadata(&file.location, folder)
+            && format != Format::Iceberg
         {
-            return refuse(format!("{} lies in {log}, the log of a Delta Lake or Hudi table", file.location));
+            let (log, title) = (format.metadata_folder(), format.title());
+            return refuse(format!("{} lies in {log}, the log of a {title} table", file.location));
         }
         let stays_inside =
             || resolver.folder(&file.location).is_ok_and(|target| target.is_within(folder) && target != file.location);
@@ -78,8 +73,8 @@ fn foreign_metadata(table: &Table, listing: &[StoredEntry]) -> Result<Option<Str
             _ => None,
         })
     };
-    let others = listing.par_iter().map(|file| &file.location).filter(|file| is_metadata(file) && !own.contains(file));
-    Ok(others.map(judge).collect::<Result<Vec<_>>>()?.into_iter().flatten().next())
+    let others = listing.iter().map(|file| &file.location).filter(|file| is_metadata(file) && !own.contains(file));
+    Ok(table.workers().try_map(others, judge)?.into_iter().flatten().next())
 }
 
 /// On a file system that ignores case or normalises names, a file can exist under a name that no listing shows.
@@ -108,25 +103,9 @@ pub(super) fn ensure_listed(table: &Table, listing: &[StoredEntry], references: 
     Ok(())
 }
 
-/// The folder itself or the nearest one above it that holds a table of any format.
-pub fn enclosing_table(store: &Store, folder: &Location) -> Result<Option<Location>> {
-    for folder in std::iter::successors(Some(folder.clone()), Location::parent) {
-        if as_far_as_shown(is_table_folder(store, &folder))?
-            || as_far_as_shown(other_format(store, &folder).map(|log| log.is_some()))?
-        {
-            return Ok(Some(folder));
-        }
-    }
-    Ok(None)
-}
-
 /// Whatever is put there would be the next orphan of some table.
-pub(crate) fn ensure_outside_tables(
-    table: &Table,
-    folder: &Location,
-    other_tables: &[(String, Location)],
-) -> Result<()> {
-    let known = other_tables.iter().map(|(_, other)| other.clone()).chain(table.own_folders());
+pub(crate) fn ensure_outside_tables(table: &Table, folder: &Location, guard: &Guard) -> Result<()> {
+    let known = guard.other_folders(folder)?.into_iter().map(|(_, other)| other).chain(table.own_folders());
     match known
         .chain(enclosing_table(table.source_store(), folder)?)
         .find(|used| folder == used || folder.is_within(used))

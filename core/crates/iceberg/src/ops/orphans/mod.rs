@@ -9,14 +9,16 @@ mod unlisted;
 
 use std::collections::{HashMap, HashSet};
 
-pub use boundary::enclosing_table;
 pub(crate) use boundary::{ensure_alone, ensure_outside_tables};
-use lakeward_gc::{Content, Deletable, Doomed, Guard, Tally};
+use lakeward_gc::{Deletable, Garbage, Guard, Tally};
 use lakeward_model::{
     ActionKind, ChangeDetail, Error, Figure, OrphansRequest, PlannedFile, Preview, Receipt, Result, Warning, defaults,
-    text::{self, DAY_MS, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::{Location, Monitor, StoredEntry, can_open};
+use lakeward_table::Content;
 pub(super) use quarantine::plan_quarantine;
 pub(crate) use unlisted::Unlisted;
 
@@ -27,7 +29,7 @@ pub(crate) const DEFAULT_AGE_MS: i64 = defaults::iceberg::ORPHAN_AGE_MS;
 
 struct Removal {
     request: OrphansRequest,
-    other_tables: Vec<(String, Location)>,
+
     guard: Guard,
     /// Nothing beyond these is ever removed.
     files: Vec<StoredEntry>,
@@ -45,7 +47,7 @@ pub(super) fn plan(
         .older_than
         .map_or(planned_at_ms - DEFAULT_AGE_MS, |cutoff| cutoff.resolve(planned_at_ms))
         .min(planned_at_ms);
-    let is_hasty = cutoff_ms > planned_at_ms - DAY_MS;
+    let is_hasty = cutoff_ms > planned_at_ms - lakeward_gc::IN_FLIGHT_MS;
     if is_hasty && !request.force {
         return Err(Error::refused(
             "A file under 24 hours old may belong to a write that has not committed yet, and removing it would damage the table. \
@@ -53,17 +55,12 @@ pub(super) fn plan(
         ));
     }
     let quarantine = request.quarantine.as_deref().map(Location::typed).transpose()?;
+    let guard = Guard::new(annotations);
     if let Some(folder) = &quarantine {
-        ensure_outside_tables(table, folder, &annotations.other_tables)
+        ensure_outside_tables(table, folder, &guard)
             .map_err(|error| error.then("Choose a quarantine outside every table."))?;
     }
-    let mut removal = Removal {
-        request: request.clone(),
-        other_tables: annotations.other_tables.clone(),
-        guard: annotations.guard.clone(),
-        files: Vec::new(),
-        quarantine,
-    };
+    let mut removal = Removal { request: request.clone(), guard, files: Vec::new(), quarantine };
     let mut unreferenced = removal.unreferenced(table)?;
     unreferenced.retain(|file| annotations.may_delete(&file.location));
     let (mut old, young): (Vec<_>, Vec<_>) =
@@ -132,19 +129,19 @@ impl Removal {
         let unlisted = Unlisted::look(planned, !self.request.ignore_streaming)?;
         let table = planned.handle.load()?;
         if table.metadata.uuid != planned.metadata.uuid || table.paths.folder != planned.paths.folder {
-            return Err(Error::stale("The table has just been replaced or moved. Nothing changed."));
+            return Err(Error::stale("The table has just been replaced or moved.").unchanged());
         }
         table.permits(ActionKind::Orphans)?;
-        ensure_alone(&table, &listing, &self.other_tables)?;
+        ensure_alone(&table, &listing, &self.guard)?;
         let uncertain = |cause: Error| {
             Error::refused(format!(
                 "{cause} So it is not certain which files are needed, and none is removed. `lakeward check` lists all damage."
             ))
         };
-        let references = table.fanning_out(|| References::of(&table)).map_err(uncertain)?;
+        let references = References::of(&table).map_err(uncertain)?;
         // Manifests have no checksum. A path that leads nowhere may be the damaged name of a file that looks like an orphan.
         if let Some(file) = references.missing.first() {
-            return Err(uncertain(Error::unreadable(file, "the file does not exist")));
+            return Err(uncertain(Error::missing(file)));
         }
         boundary::ensure_listed(&table, &listing, &references).map_err(uncertain)?;
         let mut files: Vec<_> = listing
@@ -240,7 +237,7 @@ impl Removal {
     /// With a warning of the planned files that have to stay after all.
     fn still_deletable(&self, table: &Table) -> Result<(Deletable, Vec<Warning>)> {
         let (mut cleared, needed) =
-            self.guard.clear(self.files.iter().map(Doomed::from).collect(), Content::Anything)?;
+            self.guard.clear(self.files.iter().map(Garbage::from).collect(), Content::Anything)?;
         let unreferenced: HashMap<_, _> =
             self.unreferenced(table)?.into_iter().map(|file| (file.location.clone(), file)).collect();
         let is_as_planned = |file: &&StoredEntry| unreferenced.get(&file.location) == Some(file);

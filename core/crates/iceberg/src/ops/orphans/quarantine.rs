@@ -1,12 +1,14 @@
 //! A quarantine: copies of removed files in a folder of their own, with an index of their checksums.
 
-use lakeward_gc::{Content, Deletable, Doomed, Guard, Tally};
+use lakeward_gc::{Deletable, Garbage, Guard, Tally};
 use lakeward_model::{
     ActionKind, ChangeDetail, Error, Figure, PlannedFile, Preview, Receipt, Result, Warning,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
-use lakeward_storage::{Checksum, Deleter, Location, Monitor, Resolver, Store, StoredEntry, Unmonitored};
-use rayon::prelude::*;
+use lakeward_storage::{Checksum, Location, Monitor, Resolver, Store, StoredEntry, Unmonitored};
+use lakeward_table::Content;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -61,20 +63,20 @@ pub(super) fn fill(table: &Table, root: &Location, files: &[StoredEntry], monito
     batch.index.files = files.iter().map(held).collect();
     let (store, copies) = (batch.store(table), batch.folder.join("files"));
     monitor.step("Copying files", files.len() as u64);
-    let copied = batch.index.files.par_iter_mut().try_for_each(|held| {
+    let copied = table.workers().one_per_core().try_map(&mut batch.index.files, |held| {
         monitor.proceed()?;
         Checksum { bytes: held.bytes, sha256: held.sha256 } =
-            store.copy(&home.join(&held.path), &copies.join(&held.path))?;
+            lakeward_gc::verified_copy(&store, &home.join(&held.path), &copies.join(&held.path))?;
         monitor.advance(1);
         Ok(())
     });
-    let indexed = copied.and_then(|()| {
+    let indexed = copied.and_then(|_| {
         store.create(&batch.folder.join(INDEX), format!("{:#}\n", serde_json::json!(batch.index)).into())
     });
     indexed.inspect_err(|_| batch.discard(table)).map(|()| batch)
 }
 
-pub(in crate::ops) fn plan_quarantine(table: &Table, guard: &Guard, folder: &str, purge: bool) -> Result<Draft> {
+pub(in crate::ops) fn plan_quarantine(table: &Table, guard: Guard, folder: &str, purge: bool) -> Result<Draft> {
     let batch = Batch::open(table, Location::typed(folder)?)?;
     let (store, home) = (table.store(), &table.paths.folder);
     store.ensure_allowed(home)?;
@@ -96,7 +98,7 @@ pub(in crate::ops) fn plan_quarantine(table: &Table, guard: &Guard, folder: &str
     let title = if purge { "Purge the quarantine" } else { "Restore the quarantine" };
     if purge {
         batch.ensure_unneeded(table)?;
-        batch.cleared_by(guard, table)?;
+        batch.cleared_by(&guard, table)?;
     } else if chosen.is_empty() {
         return Ok(Draft::nothing(
             0,
@@ -132,7 +134,7 @@ pub(in crate::ops) fn plan_quarantine(table: &Table, guard: &Guard, folder: &str
         }],
         ..preview(title, summary, ChangeDetail { files: chosen, ..ChangeDetail::default() })
     };
-    let guard = guard.clone();
+
     Ok(Draft::new(0, fingerprint, preview, move |base, _, monitor| {
         let chosen: Vec<&Held> = batch.index.files.iter().filter(|held| paths.contains(&held.path)).collect();
         if purge { batch.purge(base, &guard, monitor) } else { Ok(batch.restore(base, &chosen, monitor)) }
@@ -161,15 +163,15 @@ impl Batch {
         if let Some(own) = table.own_folders().into_iter().find(|own| own.overlaps(&folder)) {
             return Err(Error::refused(format!("{folder} overlaps the table's folder {own}, so it is no quarantine.")));
         }
-        let json: serde_json::Value = serde_json::from_slice(&table.source_store().get(&file)?)
-            .map_err(|cause| Error::unreadable(&file, cause))?;
+        let json: serde_json::Value =
+            serde_json::from_slice(&table.source_store().get(&file)?).map_err(|cause| Error::damaged(&file, cause))?;
         if json["version"] != VERSION {
             return Err(Error::refused(format!(
                 "{file} has format version {}, and this Lakeward knows version {VERSION}. Upgrade it.",
                 json["version"]
             )));
         }
-        let index: Index = serde_json::from_value(json).map_err(|cause| Error::unreadable(&file, cause))?;
+        let index: Index = serde_json::from_value(json).map_err(|cause| Error::damaged(&file, cause))?;
         if index.table_uuid != table.metadata.uuid
             || (index.location != table.paths.folder.as_str() && index.table_uuid.is_none())
         {
@@ -179,9 +181,7 @@ impl Batch {
             )));
         }
         match index.files.iter().find(|held| held.path.split('/').any(|name| matches!(name, "" | "." | ".."))) {
-            Some(held) => {
-                Err(Error::unreadable(&file, format!("the path {} does not stay within its folder", held.path)))
-            }
+            Some(held) => Err(Error::damaged(&file, format!("the path {} does not stay within its folder", held.path))),
             None => Ok(Self { folder, index }),
         }
     }
@@ -200,7 +200,7 @@ impl Batch {
             .into_iter()
             .chain(self.index.files.iter().map(|held| self.copy_of(held)))
             .collect();
-        Deleter::new(self.store(table)).discard(&files);
+        lakeward_gc::discard(&self.store(table), &files);
     }
 
     fn ensure_unneeded(&self, table: &Table) -> Result<()> {
@@ -225,10 +225,10 @@ impl Batch {
 
     /// The copies and the index, unless another table refers to a copy or to the file that it was made from.
     fn cleared_by(&self, guard: &Guard, table: &Table) -> Result<Deletable> {
-        let mut files = vec![Doomed { location: self.folder.join(INDEX), bytes: 0 }];
+        let mut files = vec![Garbage { location: self.folder.join(INDEX), bytes: 0 }];
         for held in &self.index.files {
-            files.push(Doomed { location: self.copy_of(held), bytes: held.bytes });
-            files.push(Doomed { location: table.paths.folder.join(&held.path), bytes: held.bytes });
+            files.push(Garbage { location: self.copy_of(held), bytes: held.bytes });
+            files.push(Garbage { location: table.paths.folder.join(&held.path), bytes: held.bytes });
         }
         let (mut cleared, needed) = guard.clear(files, Content::Anything)?;
         match needed.first() {
@@ -243,7 +243,7 @@ impl Batch {
         let mut copies = self.cleared_by(guard, base)?;
         let table = base.handle.load()?;
         if table.metadata.uuid != base.metadata.uuid {
-            return Err(Error::stale("The table has just been replaced. Nothing changed."));
+            return Err(Error::stale("The table has just been replaced.").unchanged());
         }
         self.ensure_unneeded(&table)?;
         monitor.proceed()?;
@@ -266,14 +266,17 @@ impl Batch {
         let restore = |held: &&Held| {
             let copy = self.copy_of(held);
             if !Resolver::default().folder(&copy)?.is_within(&self.folder) {
-                return Err(Error::unreadable(&copy, "it is a link that leads out of the quarantine"));
+                return Err(Error::damaged(&copy, "it is a link that leads out of the quarantine"));
             }
             if store.checksum(&copy)? != (Checksum { bytes: held.bytes, sha256: held.sha256.clone() }) {
-                return Err(Error::unreadable(&copy, "it has changed since it was quarantined"));
+                return Err(Error::damaged(&copy, "it has changed since it was quarantined"));
             }
-            store.copy(&copy, &table.paths.folder.join(&held.path)).map(|copied| copied.bytes)
+            lakeward_gc::verified_copy(&store, &copy, &table.paths.folder.join(&held.path)).map(|copied| copied.bytes)
         };
-        let outcomes: Vec<_> = chosen.par_iter().map(restore).inspect(|_| monitor.advance(1)).collect();
+        let outcomes: Vec<_> = table.workers().one_per_core().map(chosen, |held| {
+            monitor.advance(1);
+            restore(held)
+        });
         let mut tally = Tally::default();
         outcomes.into_iter().for_each(|outcome| tally.note(outcome));
         tally.receipt("Restored", Some(&self.folder))

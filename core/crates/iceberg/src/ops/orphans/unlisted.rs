@@ -5,7 +5,7 @@
 
 use std::{cell::LazyCell, collections::HashSet};
 
-use lakeward_model::Result;
+use lakeward_model::{Result, Tolerant};
 use lakeward_storage::{Location, Resolver, StoredEntry};
 
 use crate::{Table, manifest};
@@ -55,7 +55,7 @@ impl Unlisted {
         table: &Table,
         unreferenced: impl IntoIterator<Item = &'a StoredEntry>,
     ) -> Result<HashSet<Location>> {
-        let has_short_list = LazyCell::new(|| table.fanning_out(|| table.has_short_list(|_| true)));
+        let has_short_list = LazyCell::new(|| table.has_short_list(|_| true));
         let mut needed = self.pending;
         for StoredEntry { location: file, .. } in unreferenced {
             let is_pending = self.heeds_flink && is_flinks(file);
@@ -76,7 +76,7 @@ impl Unlisted {
 fn listed_in(table: &Table, file: &Location) -> Result<Vec<Location>> {
     let (resolver, paths) = (Resolver::default(), manifest::file_paths(&table.store().get(file)?).unwrap_or_default());
     let files = paths.iter().filter_map(|path| table.paths.locate(path).ok());
-    files.filter_map(|file| lakeward_storage::as_far_as_shown(resolver.entry(&file).map(Some)).transpose()).collect()
+    files.filter_map(|file| resolver.entry(&file).none_if_permanent().transpose()).collect()
 }
 
 fn is_avro(file: &Location) -> bool {

@@ -3,8 +3,10 @@
 use std::{collections::HashSet, ops::ControlFlow};
 
 use lakeward_model::{
-    Figure, Result, RowsQuery, Window,
-    text::{self, counted},
+    Figure, Result, RowsQuery, Tolerant, Window,
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_rows::{Differ, Side};
 
@@ -56,7 +58,7 @@ pub(super) fn figures(
     let exact = match (files_tell, can_compare) {
         (true, _) => Some(in_files),
         // A leaving file may be the very thing that is damaged.
-        (false, true) => lakeward_storage::unless_damaged(compare())?,
+        (false, true) => compare().none_if_lost()?,
         (false, false) => None,
     };
     let figure = |label, side: usize, place: String| match exact {

@@ -18,9 +18,12 @@ pub(super) use doubles::Arrival;
 pub(super) use effect::Effect;
 pub(super) use figures::MOST_BYTES_COUNTED;
 use figures::figures;
+use lakeward_gc::Staging;
 use lakeward_model::{
     ChangeDetail, CommitList, Error, Preview, Result, Warning,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use later::Later;
 pub(super) use restore::plan_restore;
@@ -32,7 +35,6 @@ use super::{
 };
 use crate::{
     Table,
-    commit::Staging,
     deletes::DeleteIndex,
     inspect::Commits,
     inventory::Inventory,
@@ -139,7 +141,7 @@ pub(super) fn plan<'a>(
     let (bad, branch) = (bad.clone(), branch.to_owned());
     Ok(Draft::new(basis, fingerprint, preview, move |base, mut summary, monitor| {
         summary.insert(REVERTED.to_owned(), bad.id.to_string());
-        Staging::run(base, |staging| {
+        Staging::run(base.writable_store(), |staging| {
             let added = returning.write(base, staging, monitor)?;
             let empty = NewSnapshot::new(operation(!added.is_empty(), !leaving.is_empty()), &branch, summary);
             // With the commit's own number, its equality deletes do not reach the rows, and all later ones do.
@@ -149,7 +151,7 @@ pub(super) fn plan<'a>(
                 if later.check(latest, &returning)? == leaving {
                     return Ok(());
                 }
-                Err(Error::stale("Another commit has deleted rows since the plan was made. Nothing changed."))
+                Err(Error::stale("Another commit has deleted rows since the plan was made.").unchanged())
             })
         })
     }))

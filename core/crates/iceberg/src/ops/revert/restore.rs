@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use lakeward_gc::Staging;
 use lakeward_model::{
     ChangeDetail, CommitList, Error, Figure, Preview, Result, Warning,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 
 use super::{
@@ -15,9 +18,7 @@ use super::{
 };
 use crate::{
     Table,
-    commit::Staging,
-    deletes::DeleteIndex,
-    deletes::is_global,
+    deletes::{DeleteIndex, is_global},
     inspect::{Commits, only_in},
     inventory::Inventory,
     manifest::Entry,
@@ -125,7 +126,7 @@ pub(in crate::ops) fn plan_restore(
     let (head, target) = (head.clone(), target.clone());
     Ok(Draft::new(head.id, fingerprint, preview, move |base, mut summary, monitor| {
         summary.insert(RESTORED.to_owned(), target.id.to_string());
-        Staging::run(base, |staging| {
+        Staging::run(base.writable_store(), |staging| {
             let added = returning.write(base, staging, monitor)?;
             let empty = NewSnapshot::new(operation(!added.is_empty(), !leaving.is_empty()), MAIN, summary);
             let (change, done) = (
@@ -255,9 +256,10 @@ impl Choice {
             .next()
         {
             Some(entry) => Err(Error::stale(format!(
-                "Another commit has changed {} since the plan was made. Nothing changed.",
+                "Another commit has changed {} since the plan was made.",
                 metadata.partition_name(&entry.file.partition)
-            ))),
+            ))
+            .unchanged()),
             None => Ok(()),
         }
     }

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lakeward_format::Annotations;
 use lakeward_model::{Error, FileContent, FlagKind, Result};
+use lakeward_table::Annotations;
 
 use super::{
     Arrival, Returning,

@@ -6,14 +6,14 @@ use std::{
 };
 
 use arrow_array::RecordBatch;
+use lakeward_gc::Staging;
 use lakeward_model::{Error, PlannedFile, Result};
 use lakeward_storage::Monitor;
-use rayon::prelude::*;
+use lakeward_table::rewrite::FileWriter;
 
 use super::{differing, doubles::Visit};
 use crate::{
     Table,
-    commit::Staging,
     data::{DataWriter, Flow, Projector, WriteOptions, ensure_placeable, is_readable, new_data_path},
     deletes::{Applicable, DeleteIndex, Deletes, FileDeletes},
     inventory::Inventory,
@@ -106,7 +106,7 @@ impl Returning {
             }
             Ok(Part { rows, ..part })
         };
-        let mut parts: Vec<Part> = candidates.into_par_iter().map(measure).collect::<Result<_>>()?;
+        let mut parts: Vec<Part> = table.workers().one_per_core().try_map(candidates, measure)?;
         parts.retain(|part| part.rows > 0);
         parts.sort_by(|a, b| {
             (&a.entry.file.partition, &a.entry.file.path).cmp(&(&b.entry.file.partition, &b.entry.file.path))
@@ -204,9 +204,13 @@ impl Returning {
         let copy = |Part { entry: Entry { file, .. }, rows, .. }: &Part| {
             monitor.proceed()?;
             let path = new_data_path(table, &file.partition, &file.format.to_lowercase());
-            let copied = staging.store.copy(&table.paths.locate(&file.path)?, &staging.stage(table, &path)?)?;
+            let copied = lakeward_gc::verified_copy(
+                &staging.store,
+                &table.paths.locate(&file.path)?,
+                &table.stage(staging, &path)?,
+            )?;
             if copied.bytes != file.bytes {
-                return Err(Error::unreadable(
+                return Err(Error::damaged(
                     &file.path,
                     format!("it has {} bytes, but its manifest records {}", copied.bytes, file.bytes),
                 ));
@@ -214,16 +218,16 @@ impl Returning {
             monitor.advance(*rows);
             Ok(DataFile { path, ..file.clone() })
         };
-        let mut files: Vec<DataFile> = copies.into_par_iter().map(copy).collect::<Result<_>>()?;
+        let mut files: Vec<DataFile> = table.workers().one_per_core().try_map(copies, copy)?;
         if !others.is_empty() {
             files.extend(self.rewrite(table, staging, monitor, &others)?);
         }
         match files.iter().map(|file| file.rows).sum::<u64>() {
             written if written == self.rows() => Ok(files),
-            written => Err(Error::failed(format!(
-                "{written} rows were written, but the plan counted {}. Nothing changed.",
-                self.rows()
-            ))),
+            written => {
+                Err(Error::failed(format!("{written} rows were written, but the plan counted {}.", self.rows()))
+                    .unchanged())
+            }
         }
     }
 

@@ -1,7 +1,6 @@
 //! Finds the schema, the partition spec and the sort order that a table had with a snapshot.
 
-use lakeward_model::{Edit, Error, LayoutIds, RefKind, Result};
-use lakeward_storage::unless_damaged;
+use lakeward_model::{Edit, Error, LayoutIds, RefKind, Result, Tolerant};
 
 use crate::{
     Table,
@@ -28,7 +27,9 @@ pub(super) fn at(table: &Table, snapshot: &Snapshot) -> Result<LayoutIds> {
     let has_it = |then: &TableMetadata| then.refs.values().any(|target| target.snapshot_id == snapshot.id);
     let mut since = metadata.metadata_log.iter().filter(|entry| entry.timestamp_ms >= snapshot.timestamp_ms);
     let first = match since.next() {
-        Some(entry) => unless_damaged(table.earlier_metadata(&entry.metadata_file))?
+        Some(entry) => table
+            .earlier_metadata(&entry.metadata_file)
+            .none_if_lost()?
             .filter(|then| has_it(then))
             .map(|then| then.layout_ids()),
         None => has_it(metadata).then(|| metadata.layout_ids()),

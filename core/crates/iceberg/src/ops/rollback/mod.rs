@@ -7,12 +7,14 @@ mod preview;
 use lakeward_model::{
     Confirmation, Error, Figure, JobId, LayoutIds, PlanDetail, Preview, Receipt, ReceiptDetail, RefKind, Result,
     RollbackDetail, RollbackRequest, SnapshotId, Warning,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 use lakeward_storage::Monitor;
 use preview::{exact_rows, figures, warnings};
 
-use super::{Action, Draft, Fingerprint, refs::new_ref};
+use super::{Draft, Fingerprint, refs::new_ref};
 use crate::{
     PastRollback, Table,
     commit::commit,
@@ -84,7 +86,7 @@ pub(super) fn plan(
         new_ref(metadata, tag, RefKind::Tag, head.id)?;
     }
 
-    let after = Inventory::existing(table, to)?;
+    let after = Inventory::of_target(table, to)?;
     let leaving = commits.list(only_in(metadata, from.id, to.id));
     // The head may be the very thing that is damaged, so what cannot be read of it is only noted.
     let before = Inventory::of(table, Some(from));
@@ -128,7 +130,7 @@ pub(super) fn plan(
             ),
         },
     };
-    let action = if head.id == to.id && layout.is_none() { Action::Nothing } else { Action::Rollback(rollback) };
+    let is_done = head.id == to.id && layout.is_none();
 
     let is_undo = matches!(target, Target::Undo(_));
     let is_back = detail.returning.is_empty();
@@ -161,12 +163,12 @@ pub(super) fn plan(
                 text::time(to.timestamp_ms)
             )
         },
-        summary: match action {
-            Action::Nothing => format!("Branch {branch} is at snapshot {} already.", to.id),
+        summary: match () {
+            () if is_done => format!("Branch {branch} is at snapshot {} already.", to.id),
             _ if from.id == to.id => format!("Branch {branch} would stay at {}, and get its schema back.", to.id),
             _ => format!("Branch {branch} would move from {} to {}. No file is deleted.", from.id, to.id),
         },
-        nothing_to_do: matches!(action, Action::Nothing),
+        nothing_to_do: is_done,
         reversible: true,
         reversibility: "can be undone until the current head expires".to_owned(),
         confirm_label: if is_undo {
@@ -198,7 +200,7 @@ pub(super) fn plan(
         ],
         detail: PlanDetail::Rollback(detail),
     };
-    Ok(Draft { basis: from.id, fingerprint, preview, action })
+    Ok(Draft::new(from.id, fingerprint, preview, move |base, _, monitor| rollback.apply(base, monitor)))
 }
 
 /// The head that a plan was made from, provided that the branch has not moved, or has only moved
@@ -207,9 +209,7 @@ fn planned_head<'a>(metadata: &'a TableMetadata, branch: &str, planned: i64, dro
     let head = head_id(metadata, branch);
     let holds = head == planned || (drop_newer && metadata.is_ancestor(planned, head));
     metadata.snapshot(planned).filter(|_| holds).ok_or_else(|| {
-        Error::stale(format!(
-            "Branch {branch} has moved from {planned} to {head} since the plan was made. Nothing changed."
-        ))
+        Error::stale(format!("Branch {branch} has moved from {planned} to {head} since the plan was made.")).unchanged()
     })
 }
 
@@ -270,13 +270,12 @@ impl Rollback {
             if metadata.schema().schema_id != base.metadata.schema().schema_id
                 || (self.layout.is_some() && metadata.layout_ids() != base.metadata.layout_ids())
             {
-                return Err(Error::stale("The schema has changed since the plan was made. Nothing changed."));
+                return Err(Error::stale("The schema has changed since the plan was made.").unchanged());
             }
             if metadata.snapshot(self.to).is_none() {
-                return Err(Error::stale(format!(
-                    "Snapshot {} has expired since the plan was made. Nothing changed.",
-                    self.to
-                )));
+                return Err(
+                    Error::stale(format!("Snapshot {} has expired since the plan was made.", self.to)).unchanged()
+                );
             }
             let head = head_id(metadata, &self.branch);
             let (restoring, _) =

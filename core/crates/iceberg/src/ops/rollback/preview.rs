@@ -4,14 +4,16 @@ use std::collections::HashSet;
 
 use lakeward_model::{
     Commit, Figure, Request, RollbackDetail, Totals, Warning, difference,
-    text::{self, counted},
+    text::{
+        counted, {self},
+    },
 };
 
 use crate::{
     Table,
     inventory::Inventory,
     ops::revert::MOST_BYTES_COUNTED,
-    scan::{Reader, Scan},
+    scan::Reader,
     spec::{
         metadata::TableMetadata,
         snapshot::{MAIN, Snapshot},
@@ -34,7 +36,7 @@ pub(super) fn exact_rows(table: &Table, snapshot: &Snapshot, files: Totals) -> O
         return Some(files.rows);
     }
     let reader = Reader::without_columns(table, table.metadata.schema(), None).ok()?;
-    Scan::new(&reader, Some(snapshot)).and_then(|scan| scan.count(Some(MOST_BYTES_COUNTED))).ok()
+    crate::inspect::count_rows(&reader, Some(snapshot), Some(MOST_BYTES_COUNTED)).ok()
 }
 
 /// `rows` are the exact ones before and after, if both are known.

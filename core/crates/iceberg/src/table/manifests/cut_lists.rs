@@ -4,7 +4,6 @@
 //! writers miscount, and later snapshots inherit their totals. So a short list is held against its neighbours.
 
 use lakeward_model::{Error, Result, text};
-use rayon::prelude::*;
 
 use super::Table;
 use crate::spec::snapshot::Snapshot;
@@ -36,13 +35,13 @@ impl Table {
             "it looks truncated, with {} fewer than its snapshot's summary counts",
             text::counted(counts.shortfall, "file")
         );
-        Err(Error::unreadable(snapshot.manifest_list.as_deref().unwrap_or(self.pointer.file.as_str()), cause))
+        Err(Error::damaged(snapshot.manifest_list.as_deref().unwrap_or(self.pointer.file.as_str()), cause))
     }
 
     /// Whether one of these snapshots has a list that is shorter than its summary says, or cannot be read.
     pub(crate) fn has_short_list(&self, among: impl Fn(&Snapshot) -> bool + Sync) -> bool {
         let is_full = |snapshot| self.counts(snapshot).is_ok_and(|counts| counts.shortfall == 0);
-        self.metadata.snapshots.par_iter().any(|snapshot| among(snapshot) && !is_full(snapshot))
+        self.workers().map(&self.metadata.snapshots, |snapshot| among(snapshot) && !is_full(snapshot)).contains(&true)
     }
 
     fn is_miscounted(&self, snapshot: &Snapshot, own: &Counts) -> bool {

@@ -9,7 +9,9 @@ use lakeward_model::{Error, Result};
 
 use super::Table;
 use crate::{
-    manifest::{self, Depth, Entry, ManifestFile},
+    manifest::{
+        Depth, Entry, ManifestFile, {self},
+    },
     spec::snapshot::Snapshot,
 };
 
@@ -19,9 +21,9 @@ impl Table {
         let file = self.paths.locate(list)?;
         self.derive(&file, "", || {
             let manifests =
-                manifest::decode_list(&self.store().get(&file)?).map_err(|cause| Error::unreadable(&file, cause))?;
+                manifest::decode_list(&self.store().get(&file)?).map_err(|cause| Error::damaged(&file, cause))?;
             if manifests.is_empty() && snapshot.count("total-data-files") > Some(0) {
-                return Err(Error::unreadable(&file, "it is truncated: it lists nothing, but its snapshot has files"));
+                return Err(Error::damaged(&file, "it is truncated: it lists nothing, but its snapshot has files"));
             }
             let bytes = manifests.iter().map(|manifest| size_of::<ManifestFile>() + manifest.path.len() + 200).sum();
             Ok((manifests, Some(bytes)))
@@ -31,12 +33,12 @@ impl Table {
     fn unlisted_manifests(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
         let paths = snapshot.manifests.as_ref();
         let paths = paths.ok_or_else(|| {
-            Error::unreadable(&self.pointer.file, format!("snapshot {} names no manifests", snapshot.id))
+            Error::damaged(&self.pointer.file, format!("snapshot {} names no manifests", snapshot.id))
         })?;
         let describe = |path: &String| {
             let file = self.paths.locate(path)?;
             manifest::describe_unlisted(&self.store().get(&file)?, path, snapshot.id, &self.metadata)
-                .map_err(|cause| Error::unreadable(&file, cause))
+                .map_err(|cause| Error::damaged(&file, cause))
         };
         paths.iter().map(describe).collect()
     }
@@ -62,7 +64,7 @@ impl Table {
     pub(crate) fn entries(&self, manifest: &ManifestFile, depth: Depth) -> Result<Vec<Entry>> {
         let file = self.paths.locate(&manifest.path)?;
         let mut entries = manifest::decode_manifest(&self.store().get(&file)?, manifest, &self.metadata, depth)
-            .map_err(|cause| Error::unreadable(&file, cause))?;
+            .map_err(|cause| Error::damaged(&file, cause))?;
         self.recount(&mut entries)?;
         Ok(entries)
     }

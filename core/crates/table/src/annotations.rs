@@ -1,0 +1,66 @@
+//! What core tells a format about a table.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use lakeward_model::{AcceptedLoss, Acknowledgement, Flag, JobId, LayoutIds, SnapshotId};
+use lakeward_storage::Location;
+
+use crate::Lake;
+
+/// What Lakeward knows of a table beyond its metadata.
+#[derive(Clone, Default)]
+pub struct Annotations {
+    /// By the key of the flagged history row.
+    pub acknowledgements: HashMap<String, Acknowledgement>,
+    pub accepted_losses: Vec<AcceptedLoss>,
+    pub rollbacks: Vec<PastRollback>,
+    /// The way to the other known tables. Without it, no file can be deleted and no table placed.
+    pub lake: Option<Arc<dyn Lake>>,
+    /// The compaction is only an estimate for an engine, which can rewrite files that Lakeward cannot.
+    pub for_engine: bool,
+    /// The request is to finish this, and to do nothing more.
+    pub interrupted: Option<Interrupted>,
+}
+
+/// A clean-up whose process died.
+#[derive(Clone, Debug)]
+pub enum Interrupted {
+    /// What [`lakeward_storage::Monitor`] was told of a commit that landed, and of the deletions that were to follow it.
+    AfterCommit { mark: String, clean_up: String },
+    /// The files of a plan that has no commit.
+    Files(HashSet<String>),
+}
+
+/// A rollback, or the undoing of one, that Lakeward made.
+#[derive(Clone, Debug)]
+pub struct PastRollback {
+    pub job: JobId,
+    pub actor: String,
+    pub reason: String,
+    pub from: SnapshotId,
+    pub to: SnapshotId,
+    pub at_ms: i64,
+    pub dropped_commits: bool,
+    /// Main, if absent.
+    pub branch: Option<String>,
+    /// Before and after it, if it restored the schema.
+    pub layouts: Option<[LayoutIds; 2]>,
+}
+
+impl Annotations {
+    /// False for a file that the interrupted plan did not show.
+    pub fn may_delete(&self, file: &Location) -> bool {
+        self.interrupted
+            .as_ref()
+            .is_none_or(|interrupted| matches!(interrupted, Interrupted::Files(shown) if shown.contains(file.as_str())))
+    }
+
+    /// The flags of a history row, with its acknowledgement if it has one.
+    pub fn acknowledged(&self, history_key: &str, flags: Vec<Flag>) -> Vec<Flag> {
+        let acknowledged = self.acknowledgements.get(history_key);
+        flags.into_iter().map(|flag| Flag { acknowledged: acknowledged.cloned(), ..flag }).collect()
+    }
+}

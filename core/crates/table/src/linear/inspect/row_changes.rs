@@ -1,0 +1,169 @@
+//! The files in which two states differ, for a diff and for a search through the commits.
+
+use std::{collections::HashMap, ops::ControlFlow};
+
+use arrow_schema::SchemaRef;
+use lakeward_model::{RowColumn, *};
+use lakeward_rows::{Column, Differ, Side as When};
+
+use super::{
+    Views,
+    changes::{Side, without},
+};
+use crate::{
+    Context,
+    linear::{File, Reader, Wanted},
+    row_changes::{self, Difference, Examined},
+};
+
+struct ChangedFiles<'a> {
+    reader: &'a Reader<'a>,
+    /// Before and after.
+    sides: [Side<'a>; 2],
+}
+
+impl Views {
+    /// Both sides are read with the columns of the later one.
+    pub(super) fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff> {
+        let (past, to) = (self.past(), self.position(&query.to)?);
+        let from = match &query.from {
+            Some(from) => Some(self.position(from)?),
+            None => past.steps[to].parent.map(|parent| self.position_of(parent)).transpose()?,
+        };
+        let state = |at: usize| {
+            self.line.state(Some(past.steps[at].id)).and_then(|state| state.ensure_readable().map(|()| state))
+        };
+        let (before, after) = (from.map(state).transpose()?, state(to)?);
+        let later = before.as_ref().filter(|_| from > Some(to)).unwrap_or(&after);
+        let earlier = before.as_ref().filter(|_| from <= Some(to)).unwrap_or(&after);
+        let holding = later.definition.holding(&earlier.definition);
+        let reader =
+            Reader::new(self.info(), &holding, &RowsQuery { filter: query.filter.clone(), ..RowsQuery::default() })?;
+        let old_files = before.as_ref().map_or(&[][..], |before| &before.files);
+        let sides = [
+            Side {
+                files: without(old_files, &after.files),
+                definition: &before.as_ref().unwrap_or(&after).definition,
+                id: None,
+            },
+            Side { files: without(&after.files, old_files), definition: &after.definition, id: None },
+        ];
+        let ends = (from.map(|at| self.commits()[at].clone()), self.commits()[to].clone());
+        row_changes::diff(&ChangedFiles::new(&reader, sides), ends, query, window)
+    }
+
+    /// Walks back from the shown commit.
+    pub(super) fn find(&self, query: &FindQuery) -> Result<FoundCommits> {
+        row_changes::ensure_filter(query)?;
+        self.state.ensure_readable()?;
+        let rows = RowsQuery { filter: Some(query.filter.clone()), columns: Vec::new(), most_bytes: query.most_bytes };
+        let reader = Reader::new(self.info(), &self.state.definition, &rows)?;
+        let (steps, commits) = (&self.past().steps, self.commits());
+        let end = match query.from {
+            Some(id) => self.position_of(id.0)? + 1,
+            None => self.steps_shown(),
+        };
+        let is_oldest =
+            |at: &usize| (steps[*at].parent.is_some() && !commits[*at].parent_retained) || steps[*at].files.is_none();
+        let examine = |at: usize| {
+            let examined = if is_oldest(&at) {
+                let state = self.line.state(Some(steps[at].id));
+                state.and_then(|state| self.count_in(&state, &rows)).map(|rows| Examined::Oldest { rows })
+            } else {
+                self.examine(at, &reader, &rows, query)
+            };
+            // A clean-up takes only files that have left the table. The loss of a live one is an error.
+            let has_left = |files: &Vec<File>| !without(files, &self.state.files).is_empty();
+            let may_be_cleaned_up = || is_oldest(&at) || steps[at].files.iter().flatten().any(has_left);
+            match examined {
+                Err(error) if error.kind == ErrorKind::Failed && !error.is_transient() && may_be_cleaned_up() => {
+                    Ok(Examined::Unreadable(error))
+                }
+                other => other,
+            }
+        };
+        let start = (0..end).rfind(is_oldest).unwrap_or(0);
+        row_changes::find(
+            self.info().format,
+            query,
+            (start..end).rev().map(|at| (commits[at].clone(), at)),
+            false,
+            examine,
+        )
+    }
+
+    fn examine(&self, at: usize, reader: &Reader<'_>, rows: &RowsQuery, query: &FindQuery) -> Result<Examined> {
+        if self.past().steps[at].changes_log_files() {
+            return Err(Error::refused("That commit changed log files, whose rows Lakeward cannot read."));
+        }
+        let sides = self.own_changes(at);
+        let holding = self.state.definition.holding(sides[0].definition).holding(sides[1].definition);
+        // A filter that does not fit the wider types keeps today's, and fails on a value that those cannot hold.
+        let is_wider = holding.fields != self.state.definition.fields;
+        let wider = if is_wider { Reader::new(self.info(), &holding, rows).ok() } else { None };
+        row_changes::examine(&ChangedFiles::new(wider.as_ref().unwrap_or(reader), sides), query)
+    }
+}
+
+impl<'a> ChangedFiles<'a> {
+    fn new(reader: &'a Reader<'a>, mut sides: [Side<'a>; 2]) -> Self {
+        // A file on both sides stays on both, since each has bounds for its own live rows only.
+        let wanted: std::collections::HashSet<String> = sides
+            .iter()
+            .flat_map(|side| side.files.iter().filter(|file| file.is_data() && reader.may_match(file, side.definition)))
+            .map(|file| file.path().into_owned())
+            .collect();
+        sides.iter_mut().for_each(|side| side.files.retain(|file| wanted.contains(&*file.path())));
+        Self { reader, sides }
+    }
+}
+
+impl Difference for ChangedFiles<'_> {
+    fn context(&self) -> &Context {
+        &self.reader.info.context
+    }
+
+    fn schema(&self) -> &SchemaRef {
+        &self.reader.schema
+    }
+
+    fn columns(&self) -> Vec<RowColumn> {
+        self.reader.columns()
+    }
+
+    fn identity(&self) -> Vec<Column> {
+        let keys = self.reader.definition.fields.iter().filter(|field| field.identifier);
+        keys.filter_map(|field| Column::by_name(self.reader.schema.fields(), &[&field.name]).ok()).collect()
+    }
+
+    fn size(&self) -> (u64, u64) {
+        let sizes: HashMap<_, _> =
+            self.sides.iter().flat_map(|side| &side.files).map(|file| (file.path(), file.bytes())).collect();
+        (sizes.len() as u64, sizes.into_values().fold(0, u64::saturating_add))
+    }
+
+    fn feed(&self, differ: &mut Differ) -> Result<()> {
+        let (reader, [before, after]) = (self.reader, &self.sides);
+
+        for (when, side, other) in [(When::Before, before, after), (When::After, after, before)] {
+            let on_other_side: HashMap<_, &File> = other.files.iter().map(|file| (file.path(), file)).collect();
+            for file in &side.files {
+                let deleted = reader.deleted(file)?;
+                // Of a file that only got another vector, just the rows that the other side's vector deletes.
+                let own_only = on_other_side
+                    .get(&file.path())
+                    .map(|same| reader.deleted(same))
+                    .transpose()?
+                    .map(|there| there - &deleted);
+                if own_only.as_ref().is_some_and(|rows| rows.is_empty()) {
+                    continue;
+                }
+                let wanted = own_only.as_ref().map_or(Wanted::AllBut(&deleted), Wanted::Only);
+                let push = |batch| differ.push(when, &batch).map(ControlFlow::Continue);
+                let _ =
+                    reader.read_part(file, &reader.open(file, false)?, side.definition, 0..u64::MAX, wanted, push)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! The live rows of a state, as a [`Scan`].
+
+use std::{io::Write, ops::ControlFlow};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use lakeward_model::{Export, Exported, Result, RowColumn, RowsQuery, RowsView, Window};
+
+use super::Views;
+use crate::{
+    linear::{File, Reader, State, TableInfo},
+    scan::{self, Flow, Scan},
+};
+
+struct LiveRows<'a> {
+    info: &'a TableInfo,
+    reader: Reader<'a>,
+    state: &'a State,
+}
+
+impl Views {
+    pub(super) fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView> {
+        scan::page(&self.live_rows(query)?, self.shown, window, query.most_bytes)
+    }
+
+    pub(super) fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
+        scan::export(&self.live_rows(query)?, export, out)
+    }
+
+    /// With the shown state's columns.
+    pub(super) fn count_in(&self, state: &State, query: &RowsQuery) -> Result<u64> {
+        let reader = Reader::without_columns(self.info(), &self.state.definition, query.filter.as_deref())?;
+        state.ensure_readable()?;
+        scan::count(&LiveRows { info: self.info(), reader, state }, self.info().workers(), query.most_bytes)
+    }
+
+    fn live_rows(&self, query: &RowsQuery) -> Result<LiveRows<'_>> {
+        let reader = Reader::new(self.info(), &self.state.definition, query)?;
+        self.state.ensure_readable()?;
+        Ok(LiveRows { info: self.info(), reader, state: &self.state })
+    }
+}
+
+impl Scan for LiveRows<'_> {
+    type File = File;
+
+    fn schema(&self) -> &SchemaRef {
+        &self.reader.schema
+    }
+
+    fn columns(&self) -> Vec<RowColumn> {
+        self.reader.columns()
+    }
+
+    fn each_file(&self, mut visit: impl FnMut(&File) -> Flow) -> Flow {
+        for file in self.state.data() {
+            if self.reader.may_match(file, &self.state.definition) && visit(file)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn bytes_of(file: &File) -> u64 {
+        file.bytes()
+    }
+
+    fn is_countable(&self, _: &File) -> bool {
+        !self.reader.is_filtered()
+    }
+
+    fn count_unread(&self, file: &File) -> Result<u64> {
+        self.info.live_rows(file)
+    }
+
+    fn read(&self, file: &File, visit: impl FnMut(RecordBatch) -> Flow) -> Flow {
+        self.reader.read(file, &self.state.definition, visit)
+    }
+
+    fn recorded_rows(&self) -> Option<u64> {
+        if self.reader.is_filtered() {
+            return None;
+        }
+        self.state.data().try_fold(0_u64, |sum, file| sum.checked_add(file.live_rows()?))
+    }
+}

@@ -1,0 +1,208 @@
+//! A table's commits, and how they are described.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use lakeward_model::{
+    Attribution, Commit, CommitChange, Error, HistoryRow, SnapshotId, Standing, Totals, Undoing, UndoingKind, Writer,
+    text,
+};
+
+use crate::{
+    Annotations,
+    findings::suspicious_title,
+    flags::{Baseline, Evidence, OpenFlag},
+    linear::{Definition, File},
+};
+
+#[derive(Default)]
+pub struct Past {
+    /// Oldest first.
+    pub steps: Vec<Step>,
+    /// What happened without a commit.
+    pub events: Vec<HistoryRow>,
+    /// Oldest first.
+    pub clean_ups: Vec<CleanUp>,
+    /// What the history cannot show.
+    pub gaps: Vec<String>,
+    /// It left something out, so this is neither to be cached nor recorded.
+    pub transient_failure: Option<Error>,
+}
+
+/// A deletion of files from storage that the table records without a commit.
+pub struct CleanUp {
+    pub instant: String,
+    pub action: String,
+    pub at_ms: i64,
+    /// Its metadata file, and the files that it deleted, all relative to the table's folder.
+    pub file: String,
+    pub deleted: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Step {
+    pub id: i64,
+    /// Absent only for a table's first commit.
+    pub parent: Option<i64>,
+    pub at_ms: i64,
+    /// Its metadata file, relative to the table's folder.
+    pub file: String,
+    pub operation: String,
+    pub says: Attribution,
+    /// It carries a checkpoint of a streaming job.
+    pub is_streaming: bool,
+    /// All that the writer says of it.
+    pub summary: BTreeMap<String, String>,
+    pub change: Option<CommitChange>,
+    /// Of the table afterwards.
+    pub totals: Option<Totals>,
+    /// Afterwards. Steps that did not change it share one.
+    pub definition: Option<Arc<Definition>>,
+    /// The files that it added and removed, if they are known.
+    pub files: Option<[Vec<File>; 2]>,
+    /// The table's state afterwards can still be had.
+    pub has_state: bool,
+    /// Its file could not be read, and asking for the past again would try again.
+    pub is_unread: bool,
+    /// It only moved rows between files.
+    pub is_rewrite: bool,
+    /// The step whose state it brought back.
+    pub restores: Option<i64>,
+    /// The step that it takes back.
+    pub reverts: Option<i64>,
+}
+
+impl Step {
+    /// What a log file does to the rows is known only once it is merged.
+    pub(crate) fn changes_log_files(&self) -> bool {
+        self.files.iter().flatten().flatten().any(|file| !file.is_data())
+    }
+
+    fn writer(&self) -> Writer {
+        let Attribution { engine, version, application, user, .. } = self.says.clone();
+        Writer { engine, version, name: application.or(user), streaming: self.is_streaming }
+    }
+}
+
+impl Past {
+    /// Keeps the first transient failure.
+    pub fn note_failure(&mut self, error: &Error) {
+        if self.transient_failure.is_none() && error.is_transient() {
+            self.transient_failure = Some(error.clone());
+        }
+    }
+
+    pub(crate) fn position(&self, id: i64) -> Option<usize> {
+        self.steps.iter().rposition(|step| step.id == id)
+    }
+
+    pub fn step(&self, id: i64) -> Option<&Step> {
+        self.position(id).map(|at| &self.steps[at])
+    }
+
+    /// One for each step.
+    pub fn commits(&self, annotations: &Annotations) -> Vec<Commit> {
+        let undone = self.undone();
+        let is_measurable =
+            |id| self.position(id).and_then(|at| self.parent_of(at)).is_some_and(|parent| parent.has_state);
+        let mut baseline = Baseline::remembering(annotations, is_measurable);
+        let describe = |(at, step): (usize, &Step)| {
+            let (parent, writer) = (self.parent_of(at), step.writer());
+            let is_remedy = step.restores.or(step.reverts).is_some();
+            let change = step.change.filter(|_| !step.is_rewrite && !is_remedy);
+            let outsider = Some(&writer).filter(|_| !step.summary.contains_key("lakeward.actor") && !is_remedy);
+            let rows_estimated = step.changes_log_files();
+            let flags = baseline.judge(&Evidence {
+                id: step.id,
+                change,
+                rows_estimated,
+                rows_before: parent.and_then(|parent| parent.change?.total_rows),
+                writer: outsider,
+                acknowledged: annotations.acknowledgements.get(&step.id.to_string()),
+                undone: undone[at],
+            });
+            Commit {
+                id: SnapshotId(step.id),
+                parent: step.parent.map(SnapshotId),
+                parent_retained: parent.is_some_and(|parent| parent.has_state),
+                at_ms: step.at_ms,
+                operation: step.operation.clone(),
+                writer,
+                standing: Standing::Main,
+                refs: Vec::new(),
+                change: step.change,
+                rows_estimated,
+                flags,
+                reverts: step.reverts.map(SnapshotId),
+                reverted_by: undone[at]
+                    .filter(|undoing| undoing.kind == UndoingKind::Reverted)
+                    .and_then(|undoing| undoing.by),
+                undone: undone[at],
+                transaction: None,
+            }
+        };
+        self.steps.iter().enumerate().map(describe).collect()
+    }
+
+    pub(crate) fn parent_of(&self, position: usize) -> Option<&Step> {
+        Some(&self.steps[position.checked_sub(1)?]).filter(|before| Some(before.id) == self.steps[position].parent)
+    }
+
+    /// Every change that waits for somebody to accept it or take it back. Commits come first, newest first.
+    pub fn open_flags(&self, annotations: &Annotations) -> Vec<OpenFlag> {
+        let before =
+            |id: i64| self.parent_of(self.position(id)?).filter(|parent| parent.has_state).map(|parent| parent.id);
+        let mut open = Vec::new();
+        for commit in self.commits(annotations).into_iter().rev() {
+            if let Some(flag) = commit.flags.iter().find(|flag| flag.is_open()) {
+                let title = suspicious_title(&commit.operation, commit.at_ms, flag);
+                let (id, flag) = (commit.id.0, flag.clone());
+                open.push(OpenFlag { key: id.to_string(), flag, title, commit: Some(id), before: before(id) });
+            }
+        }
+        for (id, row) in self.definition_rows(annotations).into_iter().rev() {
+            if let Some(flag) = row.flags().iter().find(|flag| flag.is_open()).cloned() {
+                let title = format!("The commit on {} {}", text::time(row.at_ms), flag.label);
+                open.push(OpenFlag { key: row.key, flag, title, commit: Some(id), before: before(id) });
+            }
+        }
+        open
+    }
+
+    /// For each step, how it has been taken back. A revert or a restore that was itself taken back takes nothing back.
+    pub fn undone(&self) -> Vec<Option<Undoing>> {
+        let mut undone = vec![None; self.steps.len()];
+        let mut reverted = HashMap::new();
+        // The version that a restore went back to, and that restore.
+        let mut restored: Option<(i64, Undoing)> = None;
+        for (at, step) in self.steps.iter().enumerate().rev() {
+            let by_restore = restored.filter(|(target, _)| step.id > *target).map(|(_, undoing)| undoing);
+            undone[at] = by_restore.or(reverted.get(&step.id).copied());
+            if undone[at].is_some() {
+                continue;
+            }
+            let by = Some(SnapshotId(step.id));
+            if let Some(target) = step.reverts {
+                reverted.insert(target, Undoing { kind: UndoingKind::Reverted, by });
+            }
+            if let Some(target) = step.restores {
+                restored = Some((target, Undoing { kind: UndoingKind::Restored, by }));
+            }
+        }
+        undone
+    }
+
+    /// Each step at which the definition is first known or changes, with the one before it.
+    pub(crate) fn redefinitions(&self) -> Vec<(&Step, Option<&Definition>, &Definition)> {
+        let mut last: Option<&Arc<Definition>> = None;
+        let known = self.steps.iter().filter_map(|step| Some((step, step.definition.as_ref()?)));
+        known
+            .filter_map(|(step, now)| {
+                let before = last.replace(now);
+                before.is_none_or(|before| !Arc::ptr_eq(before, now)).then(|| (step, before.map(Arc::as_ref), &**now))
+            })
+            .collect()
+    }
+}

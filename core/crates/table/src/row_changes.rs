@@ -1,0 +1,133 @@
+//! The rows in which two states differ, and the commits that changed the rows which match a filter.
+
+use arrow_schema::SchemaRef;
+use lakeward_model::{
+    ChangeCounts, ChangeKind, Commit, DiffQuery, Error, FindQuery, Format, FoundCommit, FoundCommits, OldestRows,
+    Result, RowChange, RowColumn, RowDiff, Standing, UnexaminedCommit, Window,
+};
+use lakeward_rows::{Column, Differ};
+
+use crate::{Context, ensure_within};
+
+const FOUND_BY_DEFAULT: u64 = 20;
+
+/// The files in which two states differ, as far as a filter lets them matter.
+pub trait Difference {
+    fn context(&self) -> &Context;
+
+    /// The files to read, and their bytes.
+    fn size(&self) -> (u64, u64);
+
+    fn schema(&self) -> &SchemaRef;
+
+    fn columns(&self) -> Vec<RowColumn>;
+
+    /// The columns that pair a removed row with an added one. Without any, no row counts as changed.
+    fn identity(&self) -> Vec<Column>;
+
+    /// Passes each side's live rows, of which those on both sides may be left out.
+    fn feed(&self, differ: &mut Differ) -> Result<()>;
+}
+
+/// What a search learns of one commit.
+pub enum Examined {
+    Compared {
+        counts: ChangeCounts,
+        bytes_read: u64,
+    },
+    /// The state before it is gone. These matching rows were there after it.
+    Oldest {
+        rows: u64,
+    },
+    /// Its files have been cleaned up.
+    Unreadable(Error),
+}
+
+pub fn diff(
+    difference: &impl Difference,
+    (from, to): (Option<Commit>, Commit),
+    query: &DiffQuery,
+    window: Window,
+) -> Result<RowDiff> {
+    let (files_read, bytes_read) = difference.size();
+    let (counts, changes) = compare(difference, query.most_bytes, query.only, window)?;
+    Ok(RowDiff {
+        from,
+        to,
+        columns: difference.columns(),
+        matched_by: difference.identity().iter().map(Column::path).collect(),
+        counts,
+        changes,
+        offset: window.offset,
+        files_read,
+        bytes_read,
+    })
+}
+
+pub fn examine(difference: &impl Difference, query: &FindQuery) -> Result<Examined> {
+    let (counts, _) = compare(difference, query.most_bytes, None, Window { offset: 0, limit: 0 })?;
+    Ok(Examined::Compared { counts, bytes_read: difference.size().1 })
+}
+
+fn compare(
+    difference: &impl Difference,
+    most_bytes: Option<u64>,
+    only: Option<ChangeKind>,
+    window: Window,
+) -> Result<(ChangeCounts, Vec<RowChange>)> {
+    ensure_within(difference.size().1, most_bytes)?;
+    let mut differ = Differ::new(difference.schema(), difference.identity(), difference.context().memory_bytes / 4)?;
+    difference.feed(&mut differ)?;
+    differ.finish(only, window)
+}
+
+pub fn ensure_filter(query: &FindQuery) -> Result<()> {
+    if query.filter.trim().is_empty() {
+        return Err(Error::invalid("Give a filter that picks the rows to look for, like order_id = 42."));
+    }
+    Ok(())
+}
+
+/// Goes through `commits`, newest first. With `across_branches`, the oldest rows of all but main are listed as held.
+pub fn find<C>(
+    format: Format,
+    query: &FindQuery,
+    commits: impl Iterator<Item = (Commit, C)>,
+    across_branches: bool,
+    examine: impl Fn(C) -> Result<Examined>,
+) -> Result<FoundCommits> {
+    let (mut found, mut bytes) = (FoundCommits::default(), 0_u64);
+    for (commit, own) in commits {
+        let has_enough = found.commits.len() as u64 >= query.limit.unwrap_or(FOUND_BY_DEFAULT).max(1);
+        if has_enough || query.most_bytes.is_some_and(|most| bytes > most) {
+            found.next = Some(commit.id);
+            break;
+        }
+        match examine(own) {
+            Ok(Examined::Compared { counts, bytes_read }) => {
+                bytes = bytes.saturating_add(bytes_read);
+                found.examined += 1;
+                if counts.of(None) > 0 {
+                    found.commits.push(FoundCommit { commit, counts });
+                }
+            }
+            Ok(Examined::Oldest { rows }) if commit.standing == Standing::Main || !across_branches => {
+                found.oldest = Some(OldestRows { commit, rows });
+            }
+            Ok(Examined::Oldest { rows: 0 }) => {}
+            Ok(Examined::Oldest { rows }) => found.held.push(OldestRows { commit, rows }),
+            Ok(Examined::Unreadable(cause)) => {
+                found.unexamined.push(UnexaminedCommit { commit, reason: cause.message })
+            }
+            // What was found stands, and going on from here gives the error.
+            Err(_) if !found.commits.is_empty() || !found.held.is_empty() => {
+                found.next = Some(commit.id);
+                break;
+            }
+            Err(error) => {
+                return Err(error.then(&format!("The search stopped at {} {}.", format.snapshot(), commit.id)));
+            }
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,145 @@
+//! Compactions that run on an engine: choosing it, and planning for it.
+
+mod run;
+
+use std::sync::Arc;
+
+use lakeward_catalog::KnownTable;
+use lakeward_engines::{Engine, Target, Work};
+use lakeward_model::{
+    CompactDetail, CompactRequest, Confirmation, Error, Format, Handover, PlanDetail, Preview, Request, Result,
+    Warning,
+    text::{
+        counted, {self},
+    },
+};
+use lakeward_storage::Monitor;
+use lakeward_table::{
+    Annotations, Table,
+    plan::{Fingerprint, Planned},
+};
+
+pub(crate) use self::run::Mark;
+use self::run::hand_over;
+use crate::Planner;
+
+/// The name by which a request asks for Lakeward itself.
+pub(crate) const LOCAL: &str = "local";
+/// Joins the estimate's id and the statement's digest.
+const JOINT: char = '.';
+
+impl Planner {
+    pub(crate) fn plan_compaction(
+        &self,
+        known: &KnownTable,
+        table: Arc<dyn Table>,
+        compact: &CompactRequest,
+        annotations: Annotations,
+        confirmation: &Confirmation,
+    ) -> Result<Planned> {
+        let request = Request::Compact(compact.clone());
+        let locally = || table.clone().plan(&request, &annotations, confirmation);
+        let shown = confirmation.plan.as_deref().map(|id| id.split_once(JOINT).map_or(id, |(estimate, _)| estimate));
+        let was_local = confirmation.plan.as_ref().is_some_and(|id| !id.contains(JOINT));
+        let candidates = match compact.engine.as_deref().map(str::trim) {
+            Some(LOCAL) => return locally(),
+            Some(name) => vec![self.engine_named(name, known)?],
+            None if was_local || known.handle.format() != Format::Iceberg || table.is_moved() => return locally(),
+            None => self
+                .engines
+                .iter()
+                .filter(|engine| engine.source == known.name.source && engine.above_bytes.is_some())
+                .collect(),
+        };
+        if candidates.is_empty() {
+            return locally();
+        }
+        let columns = table.columns_for_engine()?;
+        if table.is_moved() || known.handle.is_pinned() {
+            return Err(Error::refused(
+                "An engine would change the table at its recorded location, not this copy of it.",
+            ));
+        }
+        let estimate = table.clone().plan(
+            &request,
+            &Annotations { for_engine: true, ..annotations.clone() },
+            &Confirmation { plan: shown.map(str::to_owned), ..confirmation.clone() },
+        )?;
+        let PlanDetail::Compact(detail) = estimate.preview.detail.clone() else { return locally() };
+        let is_big_enough =
+            |engine: &&Engine| compact.engine.is_some() || engine.above_bytes < Some(detail.input_bytes());
+        let Some(engine) = candidates.into_iter().filter(is_big_enough).max_by_key(|engine| engine.above_bytes) else {
+            return locally();
+        };
+        let work = engine.compaction(&Target { table: &known.name, columns: &columns, estimate: &detail }, compact)?;
+        let mut fingerprint = Fingerprint::default();
+        [&engine.name, &work.statement].into_iter().for_each(|part| fingerprint.add(part));
+        let id = fingerprint.plan_id_after(&format!("{}{JOINT}", estimate.id), confirmation)?;
+        if estimate.preview.nothing_to_do {
+            return Ok(Planned { id, ..estimate });
+        }
+        let (branch, planned_on) = (detail.branch.clone(), table.stamp(""));
+        let preview = describe(estimate.preview, detail, engine, &work, compact.engine.is_none());
+        let (engine, known) = (engine.clone(), known.clone());
+        let apply = Box::new(move |provenance: lakeward_table::plan::Provenance, monitor: &dyn Monitor| {
+            let job = provenance.get("lakeward.job").map_or("", String::as_str);
+            hand_over(&engine, &work, &known, (planned_on.uuid, branch), job, monitor)
+        });
+        Ok(Planned { id, preview, run: apply, table: estimate.table, targets: estimate.targets })
+    }
+
+    pub(crate) fn ensure_engine_exists(&self, name: &str) -> Result<()> {
+        let names: Vec<_> = self.engines.iter().map(|engine| engine.name.as_str()).chain([LOCAL]).collect();
+        match names.contains(&name) {
+            true => Ok(()),
+            false => Err(Error::invalid(format!(
+                "There is no engine {name}. Choose {}, or add it to lakeward.toml.",
+                names.join(" or ")
+            ))),
+        }
+    }
+
+    fn engine_named(&self, name: &str, known: &KnownTable) -> Result<&Engine> {
+        self.ensure_engine_exists(name)?;
+        let engine = self.engines.iter().find(|engine| engine.name == name && engine.source == known.name.source);
+        engine.ok_or_else(|| {
+            Error::refused(format!(
+                "The engine {name} is not configured for the source {}. Name the table like source.namespace.table.",
+                known.name.source
+            ))
+        })
+    }
+}
+
+fn describe(own: Preview, detail: CompactDetail, engine: &Engine, work: &Work, by_size: bool) -> Preview {
+    let why = engine
+        .above_bytes
+        .filter(|_| by_size)
+        .map(|bytes| format!(" It takes every compaction over {}.", text::bytes(bytes)));
+    let handover = Some(Handover { engine: engine.to_string(), statement: work.statement.clone() });
+    let inputs = counted(detail.groups.iter().map(|group| group.input_files).sum(), "file");
+    Preview {
+        title: format!("{} on {engine}", own.title),
+        summary: format!("{engine} would rewrite about {inputs}. The rows stay the same.{}", why.unwrap_or_default()),
+        confirm_label: format!("Compact on {}", engine.product()),
+        figures: own
+            .figures
+            .into_iter()
+            .filter(|figure| !matches!(figure.label.as_str(), "Delete files" | "Target size"))
+            .collect(),
+        warnings: vec![Warning::new(
+            "The figures are Lakeward's estimate.",
+            format!(
+                "{} chooses the files by its own rules when it runs, and writes them in the current partition spec.",
+                engine.product()
+            ),
+        )],
+        checks: vec![
+            format!("{} must see the snapshot that this was planned on", engine.product()),
+            "It only commits new files; the old ones stay until Lakeward expires their snapshots".to_owned(),
+            "The receipt is read back from the table's manifests".to_owned(),
+        ],
+        detail: PlanDetail::Compact(CompactDetail { handover, ..detail }),
+        ..own
+    }
+}

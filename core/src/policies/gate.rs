@@ -1,0 +1,134 @@
+//! Whether a policy may act on a table now: its window, pauses, and destructive commits that nobody has looked at.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use lakeward_catalog::{KnownTable, Sources};
+use lakeward_model::{Actor, CompactRequest, Error, Finding, FindingKind, Pause, Policy, Request, Result, Severity};
+use lakeward_storage::Clock;
+
+use super::{Rules, acting_as, step::fitted};
+use crate::{
+    Ledger, TableReader, Tables,
+    jobs::Lease,
+    state::{State, StoredPolicy},
+};
+
+/// Says whether a policy may act on a table now.
+pub(crate) struct PolicyGate {
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) sources: Arc<Sources>,
+    pub(crate) state: Arc<State>,
+    pub(crate) declared_policies: Arc<BTreeMap<String, Policy>>,
+    pub(crate) opened_ms: i64,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) tables: Arc<Tables>,
+}
+
+impl PolicyGate {
+    /// Asked by a policy's job once it has its plan and its table's lease, since it may have waited long.
+    pub(crate) fn ensure_policy_may_act(&self, name: &str, known: &KnownTable, request: &Request) -> Result<()> {
+        let rules = self.still_running(name)?;
+        let whole = match request {
+            Request::Compact(part) => Request::Compact(CompactRequest { partitions: Vec::new(), ..part.clone() }),
+            other => other.clone(),
+        };
+        let table = self.ensure_unpaused(&acting_as(name), &rules, known)?;
+        if rules.steps.iter().all(|(step, _)| fitted(step, &table) != whole) {
+            return Err(Error::refused("The policy was changed while its job waited."));
+        }
+        Ok(())
+    }
+
+    /// The policy's rules, if it is on and within its window.
+    pub(super) fn still_running(&self, name: &str) -> Result<Rules> {
+        let stored = self.known_policy(name)?;
+        let rules = Rules::of(&stored.policy)?;
+        match () {
+            () if !stored.policy.enabled => Err(Error::refused("The policy has been switched off.")),
+            () if !rules.is_within_window(self.clock.now_ms()) => {
+                Err(Error::refused("The policy's window has closed."))
+            }
+            () => Ok(rules),
+        }
+    }
+
+    /// Returns the table, loaded afresh.
+    pub(super) fn ensure_unpaused(&self, actor: &Actor, rules: &Rules, known: &KnownTable) -> Result<TableReader> {
+        if let Some(pause) = self.pause_on(known)? {
+            return Err(Error::refused(format!("{} has paused {}.", pause.by, pause.scope())));
+        }
+        if !rules.covers(&known.name) || rules.excepts(|| self.sources.names_of(known, Duration::MAX)) {
+            return Err(Error::refused("The policy leaves this table out."));
+        }
+        self.undamaged(actor, known)
+    }
+
+    /// Likewise, unless somebody may yet want to go back in its history.
+    pub(super) fn undamaged(&self, actor: &Actor, known: &KnownTable) -> Result<TableReader> {
+        let loaded = known.handle.load()?;
+        let (stamp, table) = (loaded.stamp(""), TableReader::of(&self.tables, actor, known, loaded, None)?);
+        // A page does without these if the ledger cannot be read.
+        self.ledger.alterations(&stamp)?;
+        match table.summary().findings.iter().find(|finding| is_destructive(finding)) {
+            Some(finding) => {
+                Err(Error::refused(format!("Left alone until somebody deals with this: {}.", finding.title)))
+            }
+            None => Ok(table),
+        }
+    }
+
+    pub(super) fn known_policies(&self) -> Result<Vec<StoredPolicy>> {
+        let (declared, mut all) = (&*self.declared_policies, self.state.policies()?);
+        all.retain(|stored| stored.changed_by.is_some() || declared.get(&stored.name) == Some(&stored.policy));
+        for (name, policy) in declared {
+            if all.iter().all(|stored| stored.name != *name) {
+                all.push(StoredPolicy {
+                    name: name.clone(),
+                    policy: policy.clone(),
+                    changed_by: None,
+                    changed_ms: self.opened_ms,
+                });
+            }
+        }
+        all.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(all)
+    }
+
+    pub(super) fn known_policy(&self, name: &str) -> Result<StoredPolicy> {
+        let found = self.known_policies()?.into_iter().find(|stored| stored.name == name);
+        found.ok_or_else(|| Error::not_found(format!("There is no policy {name}.")))
+    }
+
+    pub(crate) fn pause_on(&self, known: &KnownTable) -> Result<Option<Pause>> {
+        Ok(self.state.pauses()?.into_iter().find(|pause| self.covers(pause, known)))
+    }
+
+    pub(super) fn is_all_paused(&self, rules: &Rules) -> Result<bool> {
+        let pauses = self.state.pauses()?;
+        if pauses.is_empty() || pauses.iter().any(|pause| pause.place == "*") {
+            return Ok(!pauses.is_empty());
+        }
+        let listing = self.sources.listing(Duration::MAX);
+        let mut tables = listing.tables.iter().filter(|known| rules.covers(&known.name)).peekable();
+        Ok(tables.peek().is_some() && tables.all(|known| pauses.iter().any(|pause| self.covers(pause, known))))
+    }
+
+    /// Under any name that a source gives the table.
+    pub(super) fn covers(&self, pause: &Pause, known: &KnownTable) -> bool {
+        pause.covers(&known.name) || self.sources.names_of(known, Duration::MAX).iter().any(|name| pause.covers(name))
+    }
+
+    /// Held during a run. `None` if somebody else has it.
+    pub(crate) fn policy_lease(&self, name: &str) -> Result<Option<Lease>> {
+        Lease::try_acquire(self.state.dir(), &format!("policy {name} {}", self.sources.digest()))
+    }
+}
+
+/// Somebody may want to go back to before it. A new writer alone is not.
+fn is_destructive(finding: &Finding) -> bool {
+    match finding.kind {
+        FindingKind::SuspiciousCommit => finding.severity > Severity::Info,
+        FindingKind::Damaged => finding.severity == Severity::Critical,
+        kind => matches!(kind, FindingKind::AlteredMetadata | FindingKind::Unreadable),
+    }
+}
