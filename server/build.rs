@@ -1,7 +1,8 @@
 //! Compiles the islands for the browser and leaves the bundle in `OUT_DIR`, for the binary to embed.
 //!
 //! Pages work without islands, so a toolchain that lacks the wasm target gets a warning and an empty
-//! bundle, except in CI and with `LAKEWARD_REQUIRE_ISLANDS=1`.
+//! bundle, except in CI and with `LAKEWARD_REQUIRE_ISLANDS=1`. Clippy gets an empty bundle too. A
+//! build script cannot tell `cargo check` from a build, so `LAKEWARD_SKIP_ISLANDS=1` asks for one.
 
 use std::{
     env,
@@ -21,23 +22,37 @@ const BUNDLE: [&str; 2] = ["lakeward.js", "lakeward_bg.wasm"];
 fn main() -> Result<()> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     let workspace = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
+    for variable in ["LAKEWARD_SKIP_ISLANDS", "LAKEWARD_REQUIRE_ISLANDS", "RUSTC_WORKSPACE_WRAPPER", "CI"] {
+        println!("cargo::rerun-if-env-changed={variable}");
+    }
+    let is_required = is_set("LAKEWARD_REQUIRE_ISLANDS") || is_set("CI");
+    if is_clippy() || (is_set("LAKEWARD_SKIP_ISLANDS") && !is_required) {
+        return write_empty_bundle(&out_dir);
+    }
+
     let rustlib = sysroot()?.join("lib").join("rustlib");
     for path in ["app", "core/crates/model", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(path).display());
     }
     println!("cargo::rerun-if-changed={}", rustlib.display());
-    println!("cargo::rerun-if-env-changed=LAKEWARD_REQUIRE_ISLANDS");
-    println!("cargo::rerun-if-env-changed=CI");
 
     if rustlib.join(TARGET).is_dir() {
         return generate_bundle(&compile_islands(&workspace, &out_dir)?, &out_dir);
     }
     let advice = format!("The {TARGET} target is missing. Add it with: rustup target add {TARGET}");
-    if is_set("LAKEWARD_REQUIRE_ISLANDS") || is_set("CI") {
+    if is_required {
         return Err(advice.into());
     }
     println!("cargo::warning=Building without live progress, drag selection and copy buttons. {advice}");
+    write_empty_bundle(&out_dir)
+}
+
+fn write_empty_bundle(out_dir: &Path) -> Result<()> {
     Ok(BUNDLE.iter().try_for_each(|name| fs::write(out_dir.join(name), ""))?)
+}
+
+fn is_clippy() -> bool {
+    env::var("RUSTC_WORKSPACE_WRAPPER").is_ok_and(|wrapper| wrapper.contains("clippy-driver"))
 }
 
 fn is_set(variable: &str) -> bool {
@@ -60,7 +75,7 @@ fn compile_islands(workspace: &Path, out_dir: &Path) -> Result<PathBuf> {
         .args(["--target", TARGET, "--profile", "wasm", "--target-dir"])
         .arg(&target_dir)
         .env("CARGO_BUILD_BUILD_DIR", &target_dir)
-        // These are meant for the host: its code generation flags, and clippy.
+        // These are meant for the host: its code generation flags, and its wrapper.
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .env_remove("RUSTFLAGS")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
