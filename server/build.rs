@@ -25,6 +25,10 @@ fn main() -> Result<()> {
     for variable in ["LAKEWARD_SKIP_ISLANDS", "LAKEWARD_REQUIRE_ISLANDS", "RUSTC_WORKSPACE_WRAPPER", "CI"] {
         println!("cargo::rerun-if-env-changed={variable}");
     }
+    if is_debug() && env::var("TARGET")?.ends_with("-linux-gnu") {
+        // Relocating an unoptimised binary takes a third of a short command's time, and tests run thousands.
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
     let is_required = is_set("LAKEWARD_REQUIRE_ISLANDS") || is_set("CI");
     if is_clippy() || (is_set("LAKEWARD_SKIP_ISLANDS") && !is_required) {
         return write_empty_bundle(&out_dir);
@@ -51,6 +55,10 @@ fn write_empty_bundle(out_dir: &Path) -> Result<()> {
     Ok(BUNDLE.iter().try_for_each(|name| fs::write(out_dir.join(name), ""))?)
 }
 
+fn is_debug() -> bool {
+    env::var("PROFILE").is_ok_and(|profile| profile == "debug")
+}
+
 fn is_clippy() -> bool {
     env::var("RUSTC_WORKSPACE_WRAPPER").is_ok_and(|wrapper| wrapper.contains("clippy-driver"))
 }
@@ -69,10 +77,11 @@ fn compile_islands(workspace: &Path, out_dir: &Path) -> Result<PathBuf> {
     // so that builds, checks and tests share one compilation.
     let profile_dir = out_dir.ancestors().find(|dir| dir.ends_with("build")).and_then(Path::parent);
     let target_dir = profile_dir.and_then(Path::parent).unwrap_or(out_dir).join("islands");
+    let profile = if is_debug() { "wasm-dev" } else { "wasm" };
     let status = Command::new(env::var("CARGO")?)
         .current_dir(workspace)
         .args(["rustc", "--package", "lakeward-app", "--lib", "--crate-type", "cdylib", "--features", "hydrate"])
-        .args(["--target", TARGET, "--profile", "wasm", "--target-dir"])
+        .args(["--target", TARGET, "--profile", profile, "--target-dir"])
         .arg(&target_dir)
         .env("CARGO_BUILD_BUILD_DIR", &target_dir)
         // These are meant for the host: its code generation flags, and its wrapper.
@@ -83,7 +92,7 @@ fn compile_islands(workspace: &Path, out_dir: &Path) -> Result<PathBuf> {
     if !status.success() {
         return Err("The islands did not compile for the browser; the errors are above.".into());
     }
-    Ok(target_dir.join(TARGET).join("wasm").join("lakeward_app.wasm"))
+    Ok(target_dir.join(TARGET).join(profile).join("lakeward_app.wasm"))
 }
 
 fn generate_bundle(wasm: &Path, out_dir: &Path) -> Result<()> {
