@@ -222,16 +222,11 @@ impl Config {
 
 /// Windows editors add a byte order mark, and PowerShell writes UTF-16.
 fn decode(content: &[u8]) -> Result<String, String> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match content {
-        [0xFF, 0xFE, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => String::from_utf8(content.to_vec()).ok().filter(|text| !text.contains('\0')),
-    };
-    let text = text.ok_or("it is not UTF-8 text; save it as UTF-8")?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(content);
+    if is_malformed {
+        return Err("it is not UTF-8 text; save it as UTF-8".to_owned());
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn explain(text: &str, error: &toml::de::Error) -> String {
@@ -326,6 +321,7 @@ mod tests {
         for form in [windows.as_bytes(), &wide, CLEAN.trim_end().as_bytes()] {
             assert_eq!(parse(form).as_ref(), Ok(&clean));
         }
+        assert!(parse(b"state = \"\xE4\"").unwrap_err().contains("save it as UTF-8"));
     }
 
     #[test]

@@ -36,7 +36,7 @@ impl Config {
     }
 
     fn read_file(store: &Store, file: &Location) -> Result<Self> {
-        let (properties, comments) = parse(&String::from_utf8_lossy(&store.get(file)?));
+        let (properties, comments) = parse(&encoding_rs::UTF_8.decode(&store.get(file)?).0);
         let damaged = |cause: &str| Error::unreadable(file, cause).then("Restore it from a copy.");
         if !properties.contains_key(NAME) {
             return Err(damaged(&format!("it has no {NAME}")));
@@ -109,7 +109,7 @@ impl Config {
 /// Java's properties format. Gives the pairs and the comments.
 fn parse(text: &str) -> (BTreeMap<String, String>, Vec<String>) {
     let (mut properties, mut comments) = (BTreeMap::new(), Vec::new());
-    let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim_start).filter(|line| !line.is_empty());
+    let mut lines = text.lines().map(str::trim_start).filter(|line| !line.is_empty());
     while let Some(line) = lines.next() {
         if let Some(comment) = line.strip_prefix(['#', '!']) {
             comments.push(comment.trim().to_owned());
