@@ -165,13 +165,13 @@ const SECTIONS: &[(&str, Section)] = &[
 
 /// Every value that `{section}` can have in a table's address.
 pub fn sections() -> impl Iterator<Item = &'static str> {
-    SECTIONS.iter().map(|(name, _)| *name).chain(pages::plan::actions().map(ActionKind::name))
+    SECTIONS.iter().map(|(name, _)| *name).chain(ActionKind::changes().map(ActionKind::name))
 }
 
 async fn section(visit: Visit) -> Result<Screen> {
     let wanted = visit.param("section");
     let page = SECTIONS.iter().find(|(name, _)| *name == wanted).map(|(_, page)| *page);
-    let action = pages::plan::actions().find(|kind| kind.name() == wanted);
+    let action = ActionKind::changes().find(|kind| kind.name() == wanted);
     match (page, action) {
         (Some(page), _) => page(visit).await,
         (None, Some(kind)) => pages::plan::page(visit, kind).await,

@@ -9,12 +9,7 @@ use lakeward_model::{
 };
 use lakeward_storage::Location;
 
-use crate::{
-    Lakeward,
-    access::{loss, on_table},
-    jobs::Order,
-    sources::KnownTable,
-};
+use crate::{Lakeward, access::on_table, jobs::Order, sources::KnownTable};
 
 const LONGEST_REASON: usize = 2000;
 
@@ -31,7 +26,7 @@ impl Lakeward {
             needs_approval: !planned.preview.nothing_to_do
                 && !matches!(planned.preview.detail, PlanDetail::Procedure(_))
                 && self.needs_approval(&known, request),
-            loss: loss(request.kind(), &planned.preview.detail),
+            loss: request.loss(&planned.preview.detail),
             id: planned.id,
             table: known.name,
             request: request.clone(),
@@ -80,16 +75,13 @@ impl Lakeward {
     /// The table, if the actor may ask this of it.
     pub(crate) fn find_for(&self, actor: &Actor, id: &TableId, request: &Request) -> Result<KnownTable> {
         let known = self.find(actor, id, Permission::Operator)?;
-        match request {
-            Request::Hold(hold) if hold.release => on_table(actor, Permission::Admin, &known)?,
-            // Which files a filter selects tells of their bounds.
-            Request::Compact(compact) if compact.filter.is_some() => on_table(actor, Permission::Rows, &known)?,
-            _ if secrets::is_set_by(request) => {
-                return Err(Error::invalid(
-                    "That looks like a secret, which Lakeward does not set: the ledger would keep it for good, and every reader of the table could see it.",
-                ));
-            }
-            _ => {}
+        for permission in request.further_permissions() {
+            on_table(actor, permission, &known)?;
+        }
+        if secrets::is_set_by(request) {
+            return Err(Error::invalid(
+                "That looks like a secret, which Lakeward does not set: the ledger would keep it for good, and every reader of the table could see it.",
+            ));
         }
         match request {
             Request::Create(CreateRequest { location: Some(_), .. }) if known.address.catalog.is_none() => Err(
@@ -105,7 +97,7 @@ impl Lakeward {
     /// Whoever is at a browser need not be allowed all that the server's own user is.
     pub(crate) fn ensure_allowed(&self, actor: &Actor, request: &Request) -> Result<()> {
         self.ensure_writable()?;
-        self.ensure_paths_allowed(actor, request.local_paths())?;
+        self.ensure_paths_allowed(actor, request.local_paths().iter().collect())?;
         self.ensure_may_read_inputs(actor, request)
     }
 

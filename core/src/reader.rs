@@ -71,8 +71,7 @@ impl TableReader {
         if let Err(refusal) =
             self.lakeward.ensure_writable().and_then(|()| on_table(&self.actor, Permission::Operator, &self.known))
         {
-            summary.unavailable = ActionKind::ALL
-                .into_iter()
+            summary.unavailable = ActionKind::all()
                 .filter(|action| action.is_on_table() && summary.format.has(*action))
                 .map(|action| Unavailable { action, reason: refusal.message.clone() })
                 .collect();
@@ -225,7 +224,8 @@ impl TableReader {
         let snapshot =
             self.inspector.shown_id().map(|id| format!(" at {} {id}", self.format().snapshot())).unwrap_or_default();
         let filter = filter
-            .map(|filter| format!(" where {}", filter.chars().take(LONGEST_FILTER).collect::<String>()))
+            .map(|filter| filter.chars().take(LONGEST_FILTER).collect::<String>())
+            .map(|filter| format!(" where {}", row_values::filter_without_values(&filter)))
             .unwrap_or_default();
         let table = self.known.stamp(&*self.table);
         let entry = self.lakeward.noting(&self.actor, action, Some(table), format!("{what}{snapshot}{filter}."));

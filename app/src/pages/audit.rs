@@ -127,7 +127,7 @@ fn filters(url: &Url, has_export: bool) -> AnyView {
         text_field(url, "actor", "Signed in as", "name"),
         text_field(url, "writer", "Writer says", "engine, job or user"),
         select_field(url, "operation", "Operation", "any", OPERATIONS.into_iter().chain(Change::NAMES).map(choice)),
-        select_field(url, "kind", "Action", "any", ActionKind::ALL.map(|kind| choice(kind.name()))),
+        select_field(url, "kind", "Action", "any", ActionKind::all().map(|kind| choice(kind.name()))),
         select_field(url, "event", "Event", "any", LedgerEvent::ALL.map(|event| choice(event.name()))),
     ];
     let fields = parts![

@@ -1,9 +1,7 @@
 //! One action on the tables that were ticked in the fleet: a plan for each, and one confirmation.
 
 use axum::http::StatusCode;
-use lakeward_model::{
-    ActionKind, Argument, Error, Format, Request, Result, Step, StepOutcome, TableId, defaults, text::counted,
-};
+use lakeward_model::{ActionKind, Argument, Error, Format, Request, Result, Step, StepOutcome, TableId, text::counted};
 use leptos::prelude::*;
 
 use super::{
@@ -93,7 +91,7 @@ fn options(url: &Url, kind: ActionKind, request: Option<&Request>) -> AnyView {
         }
     }
     let tables: Vec<_> = url.query.all("table").map(|table| hidden("table", table)).collect();
-    let default = defaults::across(&[Format::Iceberg, Format::Delta], kind, main);
+    let default = kind.option(main).and_then(|option| option.describe_defaults(&[Format::Iceberg, Format::Delta]));
     let fields = parts![
         hidden("action", kind.name()),
         tables,

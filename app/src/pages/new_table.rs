@@ -1,9 +1,10 @@
 //! The form that names a new table and its files, and leads to its plan.
 
-use lakeward_model::{ActionKind, Result};
+use lakeward_model::{ActionKind, Format, Result};
 
 use super::plan::{
-    new_table_breadcrumbs, options,
+    fields::OptionFields,
+    new_table_breadcrumbs,
     request::{from_query, plan_url},
 };
 use crate::{
@@ -29,7 +30,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let fields = parts![
         choice_field(url, "source", "Warehouse or catalog", sources),
         required_field(url, "name", "Name", "namespace.table"),
-        options::create(url, &places),
+        OptionFields { places: Some(&places), ..OptionFields::new(url, Format::Iceberg, ActionKind::Create) }.all(),
         block("actions", submit("button primary", "Show the plan")),
     ];
     let body = parts![

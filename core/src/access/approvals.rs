@@ -11,7 +11,6 @@ use lakeward_storage::Location;
 
 use super::{
     content::{WatchedFiles, content, loaded_files},
-    loss::loss,
     somewhere,
 };
 use crate::{
@@ -289,7 +288,7 @@ impl Lakeward {
         planned: &Planned,
         reason: String,
     ) -> Approval {
-        let loss = loss(request.kind(), &planned.preview.detail);
+        let loss = request.loss(&planned.preview.detail);
         let mut table = known.stamp(&*planned.table);
         // Each plan of a new table makes up another uuid.
         table.uuid.take_if(|_| matches!(request, Request::Create(_)));

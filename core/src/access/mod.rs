@@ -2,7 +2,6 @@
 
 mod approvals;
 mod content;
-mod loss;
 mod people;
 mod rules;
 mod sign_in;
@@ -12,7 +11,6 @@ use std::{collections::BTreeMap, time::Duration};
 
 pub(crate) use content::WatchedFiles;
 use lakeward_model::{Actor, ApprovalRule, Error, Grant, Permission, Result, TableId, TableStamp};
-pub(crate) use loss::loss;
 pub use people::local_account;
 pub(crate) use rules::RuleSet;
 pub use sign_in::Identity;

@@ -65,11 +65,7 @@ impl Weight {
             Request::Compact(compact) if compact.engine.as_deref().is_some_and(|name| name != handover::LOCAL) => {
                 Self::Light
             }
-            Request::Compact(_)
-            | Request::RewriteManifests(_)
-            | Request::RewriteDeletes(_)
-            | Request::Append { .. }
-            | Request::Create(_) => Self::HoldsRows,
+            _ if request.kind().action().holds_rows => Self::HoldsRows,
             _ => Self::Light,
         }
     }

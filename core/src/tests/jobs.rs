@@ -92,8 +92,7 @@ fn read_only_is_enforced_here_whatever_the_front_end_offers() {
     let lakeward = Lakeward::open(Settings { read_only: true, ..site.settings() }).unwrap();
     let summary = lakeward.table(&actor(), &site.id, None).unwrap().summary();
     assert!(
-        ActionKind::ALL
-            .into_iter()
+        ActionKind::all()
             .filter(|action| action.is_on_table() && summary.format.has(*action))
             .all(|action| summary.why_unavailable(action).is_some())
     );

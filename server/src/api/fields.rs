@@ -1,6 +1,6 @@
 //! An operation's fields as a path and a query spell them, and the check that none is misspelt.
 
-use lakeward_model::{Error, Result};
+use lakeward_model::{ActionKind, Error, Result, ValueKind};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
@@ -65,9 +65,14 @@ fn dropped(given: &Value, understood: &Value) -> Option<String> {
     given.as_object()?.iter().find_map(|(name, value)| match understood.get(name) {
         Some(own) => dropped(value, own).map(|inner| format!("{name}.{inner}")),
         // Some fields are left out while they have their default.
-        None if value.is_null() || (name == "force" && *value == false) => None,
+        None if value.is_null() || (*value == false && is_flag(name)) => None,
         None => Some(name.clone()),
     })
+}
+
+fn is_flag(field: &str) -> bool {
+    let mut options = ActionKind::changes().flat_map(ActionKind::options);
+    options.any(|option| option.field == field && option.value == ValueKind::Flag)
 }
 
 fn unknown(name: &str) -> Error {

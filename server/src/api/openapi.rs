@@ -1,6 +1,8 @@
 //! The OpenAPI document, generated from the operations' types.
 
-use lakeward_model::{ActionKind, Error, Format, Notice, defaults};
+use std::collections::HashMap;
+
+use lakeward_model::{ActionKind, Error, Format, Notice};
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
@@ -44,40 +46,29 @@ pub(crate) fn document() -> Value {
 
 /// Adds its defaults to the description of each option, in requests and in the steps of policies.
 fn add_defaults(schemas: &mut Value) {
-    let all = [Format::Iceberg, Format::Delta, Format::Hudi];
-    let named = [
-        ("RollbackRequest", ActionKind::Rollback, &all[..]),
-        ("ExpireRequest", ActionKind::Expire, &all),
-        ("OrphansRequest", ActionKind::Orphans, &all),
-        ("CompactRequest", ActionKind::Compact, &all),
-        ("RewriteManifestsRequest", ActionKind::RewriteManifests, &all),
-        ("RewriteDeletesRequest", ActionKind::RewriteDeletes, &all),
-        ("CreateRequest", ActionKind::Create, &all),
-        ("CleanLogRequest", ActionKind::CleanLog, &all),
-        ("CompactStep", ActionKind::Compact, &all[..2]),
-        ("ExpireStep", ActionKind::Expire, &all[..2]),
-        ("OrphansStep", ActionKind::Orphans, &all[..2]),
-    ];
-    for (name, action, formats) in named {
-        if let Some(schema) = schemas.get_mut(name) {
-            describe_options(schema, action, formats);
-        }
+    let in_policies = &[Format::Iceberg, Format::Delta][..];
+    // By the JSON pointer of each schema, since actions can share one.
+    let mut described = HashMap::from([
+        ("/CompactStep".to_owned(), (ActionKind::Compact, in_policies)),
+        ("/ExpireStep".to_owned(), (ActionKind::Expire, in_policies)),
+        ("/OrphansStep".to_owned(), (ActionKind::Orphans, in_policies)),
+    ]);
+    // The variants of a request are in the order of their actions.
+    for (index, action) in ActionKind::changes().enumerate() {
+        let pointer = match schemas["Request"]["oneOf"][index]["$ref"].as_str() {
+            Some(reference) => reference.trim_start_matches("#/components/schemas").to_owned(),
+            None => format!("/Request/oneOf/{index}"),
+        };
+        described.insert(pointer, (action, Format::ALL));
     }
-    for variant in schemas.pointer_mut("/Request/oneOf").and_then(Value::as_array_mut).into_iter().flatten() {
-        let name = &variant["properties"]["action"]["const"];
-        if let Some(action) = ActionKind::ALL.into_iter().find(|action| name == action.name()) {
-            describe_options(variant, action, &all);
-        }
-    }
-}
-
-fn describe_options(schema: &mut Value, action: ActionKind, formats: &[Format]) {
-    for (field, own) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
-        let option = if field == "target_file_size_bytes" { "target_size" } else { field.trim_end_matches("_bytes") };
-        if let (Some(default), Some(own)) = (defaults::across(formats, action, option), own.as_object_mut()) {
-            let earlier = own.get("description").and_then(Value::as_str).unwrap_or_default();
-            let description = format!("{earlier} If absent: {default}.");
-            own.insert("description".to_owned(), description.trim_start().into());
+    for (pointer, (action, formats)) in described {
+        let fields = schemas.pointer_mut(&format!("{pointer}/properties")).and_then(Value::as_object_mut);
+        for (name, field) in fields.into_iter().flatten() {
+            let option = action.options().iter().find(|option| option.field == name || option.name == name);
+            if let Some(defaults) = option.and_then(|option| option.describe_defaults(formats)) {
+                let help = field["description"].as_str().unwrap_or_default();
+                field["description"] = format!("{help} If absent: {defaults}.").trim_start().into();
+            }
         }
     }
 }

@@ -19,7 +19,7 @@ mod upkeep;
 
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
-use args::{Cli, Command, Listen, Order, Table};
+use args::{Cli, Command, Listen, Table};
 use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
 use config::Config;
 use lakeward_core::{Lakeward, Settings, SourceSettings, demo};
@@ -37,7 +37,7 @@ use crate::{
 const PAGE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) fn run() -> ExitCode {
-    let matches = args::with_defaults(Cli::command()).get_matches();
+    let matches = Cli::command().get_matches();
     let Cli { command, state, catalog, memory, config, set, pyiceberg, server, json, log_json } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let is_server = matches!(command, Command::Demo { .. } | Command::Serve { .. });
@@ -106,7 +106,7 @@ fn exit_code(error: &Error) -> ExitCode {
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut args::with_defaults(Cli::command()), "lakeward", &mut script);
+    clap_complete::generate(shell, &mut Cli::command(), "lakeward", &mut script);
     output::print(&script)
 }
 
@@ -157,7 +157,7 @@ impl Invocation {
             Command::Find(args) => self.find(args),
             Command::Check { table, deep } => return self.check(&table, deep),
             Command::Storage(table) => self.storage(&table),
-            Command::Change(args) => return self.change(Order::from(*args)),
+            Command::Change(order) => return self.change(*order),
             Command::Acknowledge { table, key, reason } => self.acknowledge(&table, &key, &reason),
             Command::Audit(command) => return self.audit(*command),
             Command::Token(command) => self.tokens(command),

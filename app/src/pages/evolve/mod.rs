@@ -5,7 +5,7 @@ pub(super) mod clause;
 use lakeward_model::{ActionKind, Column, Layout, TableSummary};
 use leptos::prelude::*;
 
-use super::plan::options::changes_field;
+use super::plan::fields::OptionFields;
 use crate::{
     url::Url,
     widgets::{
@@ -122,7 +122,8 @@ fn forms_card(summary: &TableSummary, title: &str, forms: Vec<Form>) -> AnyView 
     };
     let small: Vec<_> =
         forms.into_iter().map(|(title, name, fields)| fold(title, &url.with("compose", name), fields)).collect();
-    card(title, block("small-forms", parts![small, fold("Write the changes as SQL", &url, changes_field(&url))]))
+    let changes = OptionFields::new(&url, summary.format, ActionKind::Evolve).all();
+    card(title, block("small-forms", parts![small, fold("Write the changes as SQL", &url, changes)]))
 }
 
 fn blank(summary: &TableSummary) -> Url {

@@ -125,7 +125,7 @@ pub(super) async fn submitted(visit: &Visit, kind: ActionKind, form: &Fields) ->
 /// Without the differences that come from passing through fields which nobody has touched.
 fn comparable(mut request: Request) -> Request {
     match &mut request {
-        Request::Evolve { changes } => *changes = vec![super::options::joined_changes(changes).replace("\r\n", "\n")],
+        Request::Evolve { changes } => *changes = vec![super::fields::joined_changes(changes).replace("\r\n", "\n")],
         Request::Create(create) => {
             create.format_version = create.format_version.or(Some(defaults::iceberg::FORMAT_VERSION));
         }

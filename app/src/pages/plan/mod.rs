@@ -2,9 +2,9 @@
 
 mod confirm;
 mod details;
+pub(crate) mod fields;
 pub(crate) mod fix;
-mod format_options;
-pub(crate) mod options;
+mod options;
 pub(crate) mod previewed;
 mod questions;
 pub(crate) mod request;
@@ -31,11 +31,6 @@ use crate::{
         parts, warnings,
     },
 };
-
-/// Each has a plan screen, in the section of its name.
-pub(crate) fn actions() -> impl Iterator<Item = ActionKind> {
-    ActionKind::ALL.into_iter().filter(|kind| kind.is_change())
-}
 
 pub(crate) async fn page(visit: Visit, kind: ActionKind) -> Result<Screen> {
     let (typed, earlier) = match &visit.form {

@@ -5,7 +5,7 @@ use lakeward_model::{
 };
 use leptos::prelude::*;
 
-use super::{breadcrumbs, options::target_field};
+use super::{breadcrumbs, fields::OptionFields};
 use crate::{
     api::tables::{Place, load_history},
     formats::words,
@@ -31,7 +31,8 @@ pub(super) async fn chooser(visit: &Visit) -> Result<Screen> {
     headings.push(right(""));
     let cells = rows.items.iter().filter_map(HistoryRow::as_change).map(|row| cells(visit, &summary, &row));
     let list = parts![grid(&headings, cells, "This table has no history."), pager(&visit.url, "page", &rows)];
-    let typed = parts![target_field(&visit.url, format), block("actions", submit("button primary", "Show the plan"))];
+    let target = OptionFields::new(&visit.url, format, ActionKind::Rollback).one("to");
+    let typed = parts![target, block("actions", submit("button primary", "Show the plan"))];
     let typed = card(
         format!("By {} or time", if format == Format::Iceberg { "id" } else { format.snapshot() }),
         get_form("fields", &visit.url, &["to", "page", "ask"], typed),

@@ -2,7 +2,7 @@
 
 use lakeward_model::{
     ActionKind, CompactStep, Error, ExpireStep, Format, OrphansStep, Policy, PolicyPreview, Result,
-    RewriteManifestsStep, defaults, text::counted,
+    RewriteManifestsStep, text::counted,
 };
 use leptos::prelude::*;
 
@@ -12,7 +12,7 @@ use crate::{
     layout::Screen,
     pages::{
         SHORT_PAGE,
-        plan::{options::engine, previewed},
+        plan::{fields::OptionFields, previewed},
     },
     url::{Fields, Url},
     visit::Visit,
@@ -209,22 +209,27 @@ const DEFAULTED: [(&str, &str, ActionKind, &str); 6] = [
 fn settings(visit: &Visit) -> AnyView {
     let url = &visit.url;
     let text = |name, label, default: &str| text_field(url, name, label, default);
-    let default = |kind, option| defaults::across(&[Format::Iceberg, Format::Delta], kind, option).unwrap_or_default();
+    let default = |kind: ActionKind, option| kind.option(option)?.describe_defaults(&[Format::Iceberg, Format::Delta]);
     let [target_size, min_input_files, sort, older_than, retain_last, orphans_older_than] =
         DEFAULTED.map(|(name, label, kind, option)| {
-            let (iceberg, delta) =
-                (defaults::of(Format::Iceberg, kind, option), defaults::of(Format::Delta, kind, option));
+            let [iceberg, delta] =
+                [Format::Iceberg, Format::Delta].map(|format| kind.option(option)?.default_for(format));
             let is_shared = delta.is_none() || delta == iceberg;
             let shared = iceberg.filter(|_| is_shared).map(|default| default.in_short());
             text_field(url, name, label, shared.unwrap_or_else(|| "by format: see below".to_owned()))
         });
-    let explained = facts(DEFAULTED.map(|(_, label, kind, option)| (label, fact(default(kind, option)))));
+    let explained =
+        facts(DEFAULTED.map(|(_, label, kind, option)| (label, fact(default(kind, option).unwrap_or_default()))));
     let schedule = parts![
         text("cron", "Cron", "on thresholds"),
         text("window", "Window", "like 22:00-06:00"),
         text("time_zone", "Time zone", "UTC"),
         text("budget", "Bytes to read a day", "no limit"),
     ];
+    let compaction = OptionFields {
+        engines: &visit.navigation.engines,
+        ..OptionFields::new(url, Format::Iceberg, ActionKind::Compact)
+    };
     let files_to_save = text("min_files_to_save", "If it saves this many files", "any");
     parts![
         url.query.get("editing").map(|name| hidden("editing", name)),
@@ -234,7 +239,7 @@ fn settings(visit: &Visit) -> AnyView {
         block("halves", schedule),
         flag_field(url, "compact", "1. Compact"),
         block("halves", parts![files_to_save, target_size, min_input_files, sort]),
-        engine(visit, ActionKind::Compact),
+        compaction.one("engine"),
         flag_field(url, "rewrite-manifests", "2. Rewrite manifests"),
         block("halves", text("min_manifests", "If it has this many", "any")),
         flag_field(url, "expire", "3. Expire snapshots, or vacuum"),

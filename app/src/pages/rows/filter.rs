@@ -66,7 +66,8 @@ pub(super) fn form(
 /// The field for a SQL condition. [`advice`] belongs below it.
 pub(super) fn filter_field(url: &Url, sample: &Sample, error: Option<&Error>) -> AnyView {
     let typed = url.query.text("where").unwrap_or_default();
-    let is_wrong = error.is_some_and(|error| error.kind == ErrorKind::Invalid && error.message.contains("the filter"));
+    // The other typed fields name snapshots, and a wrong one of those is not found rather than invalid.
+    let is_wrong = !typed.is_empty() && error.is_some_and(|error| error.kind == ErrorKind::Invalid);
     let input = view! {
         <input
             type="text"

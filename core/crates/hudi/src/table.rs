@@ -282,9 +282,9 @@ impl Line for Hudi {
         self: Arc<Self>,
         request: &Request,
         annotations: &Annotations,
-        confirmation: &Confirmation,
+        _: &Confirmation,
         basis: Option<i64>,
     ) -> Result<Draft> {
-        self.draft(request, annotations, confirmation, basis)
+        self.draft(request, annotations, basis)
     }
 }

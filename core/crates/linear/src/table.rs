@@ -65,7 +65,7 @@ impl Table for Linear {
         confirmation: &Confirmation,
     ) -> Result<Planned> {
         let (line, about) = (&self.0, self.0.about());
-        about.format.ensure_has(request.kind())?;
+        about.format.ensure_accepts(request, confirmation)?;
         line.permits(request.kind())?;
         let Draft { basis, mut fingerprint, preview, mut apply } =
             line.clone().plan(request, annotations, confirmation, parse_basis(confirmation)?)?;

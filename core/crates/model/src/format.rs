@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ActionKind, Error, Result};
+use crate::{ActionKind, Confirmation, Error, Request, Result, ValueKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -14,6 +14,8 @@ pub enum Format {
 }
 
 impl Format {
+    pub const ALL: &[Self] = &[Self::Iceberg, Self::Delta, Self::Hudi];
+
     pub fn title(self) -> &'static str {
         match self {
             Self::Iceberg => "Iceberg",
@@ -42,18 +44,7 @@ impl Format {
 
     /// Whether Lakeward can plan this action for any table of the format.
     pub fn has(self, action: ActionKind) -> bool {
-        use ActionKind as A;
-        match self {
-            _ if !action.is_change() => true,
-            Self::Iceberg => !matches!(action, A::Checkpoint | A::CleanLog),
-            Self::Delta => {
-                matches!(
-                    action,
-                    A::Rollback | A::Revert | A::Expire | A::Compact | A::Hold | A::Checkpoint | A::CleanLog
-                )
-            }
-            Self::Hudi => matches!(action, A::Rollback | A::Expire | A::Compact),
-        }
+        !action.is_change() || action.action().formats.contains(&self)
     }
 
     pub fn ensure_has(self, action: ActionKind) -> Result<()> {
@@ -66,5 +57,31 @@ impl Format {
             _ => "",
         };
         Err(Error::refused(format!("Lakeward has no `{}` for {} tables.{instead}", action.name(), self.title())))
+    }
+
+    /// Refuses an action that the format lacks, and every option whose definition does not name the format.
+    pub fn ensure_accepts(self, request: &Request, confirmation: &Confirmation) -> Result<()> {
+        self.ensure_has(request.kind())?;
+        let mut refused = Vec::new();
+        for (option, text) in request.given() {
+            let says_nothing = match option.value {
+                // A table without branches has only its main line.
+                ValueKind::Branch => text == "main",
+                ValueKind::Filter => text.trim().is_empty(),
+                _ => false,
+            };
+            if !says_nothing && !option.is_accepted_by(self) {
+                refused.push(format!("--{}", option.long_name()));
+            }
+        }
+        if confirmation.tag.is_some() && !self.has(ActionKind::Tag) {
+            refused.push("--tag".to_owned());
+        }
+        refused.dedup();
+        if refused.is_empty() {
+            return Ok(());
+        }
+        let them = if refused.len() == 1 { "it" } else { "them" };
+        Err(Error::refused(format!("A {} table has no {}. Leave {them} out.", self.title(), refused.join(" or "))))
     }
 }

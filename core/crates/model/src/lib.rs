@@ -4,9 +4,8 @@
 //! table format. Fields ending in `_ms` are milliseconds since the Unix epoch, UTC.
 
 mod access;
-mod action;
+mod actions;
 mod approval;
-mod arguments;
 mod audit;
 mod csv;
 pub mod defaults;
@@ -28,7 +27,6 @@ mod page;
 mod plan;
 mod policy;
 mod receipt;
-mod request;
 pub mod row_values;
 mod rows;
 mod schema;
@@ -38,9 +36,8 @@ mod table;
 pub mod text;
 
 pub use access::*;
-pub use action::*;
+pub use actions::*;
 pub use approval::*;
-pub use arguments::*;
 pub use audit::*;
 pub use csv::*;
 pub use error::*;
@@ -60,7 +57,6 @@ pub use page::*;
 pub use plan::*;
 pub use policy::*;
 pub use receipt::*;
-pub use request::*;
 pub use rows::*;
 pub use schema::*;
 pub use source::*;

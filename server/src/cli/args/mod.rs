@@ -2,16 +2,13 @@
 
 mod audit;
 mod change;
-mod defaults;
-mod repair;
 mod upkeep;
 
 use std::{net::SocketAddr, path::PathBuf};
 
 pub(super) use audit::*;
-pub(super) use change::{Changing, Order};
+pub(super) use change::Order;
 use clap::{Args, Parser, Subcommand};
-pub(super) use defaults::with_defaults;
 use lakeward_model::{SnapshotId, input};
 pub(super) use upkeep::{Jobs, Policies};
 
@@ -124,7 +121,7 @@ pub(super) enum Command {
     /// Show where a table's bytes go, and what holds on to them
     Storage(Table),
     #[command(flatten)]
-    Change(Box<Changing>),
+    Change(Box<Order>),
     /// Accept a flagged change, so that it is no longer a finding
     Acknowledge {
         #[command(flatten)]

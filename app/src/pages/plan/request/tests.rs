@@ -1,6 +1,6 @@
 //! Requests survive their addresses.
 
-use lakeward_model::SnapshotId;
+use lakeward_model::*;
 
 use super::*;
 
@@ -106,9 +106,7 @@ fn every_request_reads_back_from_its_address() {
         Request::Hold(HoldRequest { name: "case-17".into(), snapshot: text("-4"), tag: true, release: false }),
         Request::Hold(HoldRequest { name: "case-17".into(), snapshot: None, tag: false, release: true }),
     ];
-    let untried = ActionKind::ALL
-        .into_iter()
-        .filter(|kind| kind.is_change() && requests.iter().all(|request| request.kind() != *kind));
+    let untried = ActionKind::changes().filter(|kind| requests.iter().all(|request| request.kind() != *kind));
     assert_eq!(untried.collect::<Vec<_>>(), []);
     for request in requests {
         let address = plan_url(&TableId("t".into()), &request).to_string();

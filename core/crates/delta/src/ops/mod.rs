@@ -14,24 +14,9 @@ use std::sync::Arc;
 
 use lakeward_format::{Annotations, plan::Fingerprint};
 use lakeward_linear::Draft;
-use lakeward_model::{Argument, ChangeDetail, Confirmation, Error, PlanDetail, Preview, Request, Result};
+use lakeward_model::{ChangeDetail, Confirmation, Error, PlanDetail, Preview, Request, Result};
 
 use crate::{kernel, replay::Snapshot, table::Table};
-
-/// The options of Iceberg's actions that mean nothing here.
-const NOT_OURS: [&str; 11] = [
-    "branch",
-    "restore_schema",
-    "set_current",
-    "undo",
-    "snapshot_id",
-    "ignore_streaming",
-    "delete_outside",
-    "to_current_spec",
-    "partial_progress",
-    "max_commits",
-    "with_tag",
-];
 
 pub(crate) fn plan(
     table: &Arc<Table>,
@@ -40,14 +25,6 @@ pub(crate) fn plan(
     confirmation: &Confirmation,
     basis: Option<i64>,
 ) -> Result<Draft> {
-    let name = |argument: Argument| match argument {
-        Argument::Named("branch", name) if name == "main" => None,
-        Argument::Positional(name, _) | Argument::Named(name, _) | Argument::Flag(name) => Some(name),
-    };
-    let given = request.arguments().into_iter().filter_map(name).find(|name| NOT_OURS.contains(name));
-    if let Some(option) = given.or(confirmation.tag.as_ref().map(|_| "tag")) {
-        return Err(Error::refused(format!("A Delta Lake table has no --{}. Leave it out.", option.replace('_', "-"))));
-    }
     kernel::confirm(&table.log, &table.head)?;
     let mut draft = match request {
         Request::Rollback(request) => restore::plan(table, annotations, &request.to, basis, confirmation.drop_newer),

@@ -7,7 +7,7 @@ use lakeward_format::{
 use lakeward_linear::{DataFile, Line};
 use lakeward_model::{CommitList, Error, ExpireRequest, Figure, Format, Result, Warning, defaults, text};
 
-use super::{Procedure, call::Call, refuse_options};
+use super::{Procedure, call::Call};
 use crate::{slices::Life, table::Hudi};
 
 /// Hudi's default.
@@ -20,14 +20,7 @@ impl Hudi {
         annotations: &Annotations,
         now_ms: i64,
     ) -> Result<Procedure> {
-        let ExpireRequest { older_than, retain_last, snapshot_ids, ignore_streaming, delete_outside, force } = request;
-        let options = [
-            ("snapshot-id", !snapshot_ids.is_empty()),
-            ("ignore-streaming", *ignore_streaming),
-            ("delete-outside", *delete_outside),
-            ("force", *force),
-        ];
-        refuse_options("run_clean", &options)?;
+        let ExpireRequest { older_than, retain_last, .. } = request;
         let (config, commits) = (&self.contents.config, &self.contents.commits);
         holds::ensure_not_held(&config.properties)?;
         let table = config.get("hoodie.database.name").into_iter().chain([config.name()]).collect::<Vec<_>>().join(".");

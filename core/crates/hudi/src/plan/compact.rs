@@ -6,7 +6,7 @@ use lakeward_linear::{DataFile, Definition, Line, partition_key, partition_label
 use lakeward_model::{CompactRequest, Error, Figure, Result, Warning, text};
 use lakeward_rows::Packing;
 
-use super::{Procedure, call::Call, is_other_branch, refuse_options};
+use super::{Procedure, call::Call};
 use crate::{file::SliceFile, table::Hudi};
 
 const STRATEGY: &str = "hoodie.clustering.plan.strategy";
@@ -16,18 +16,6 @@ const MOST_GROUPS: usize = 30;
 impl Hudi {
     /// Every option is one of clustering, so only a request without any also compacts log files.
     pub(super) fn plan_compact(&self, request: &CompactRequest) -> Result<Procedure> {
-        let options = [
-            ("branch", is_other_branch(request.branch.as_deref())),
-            ("where", request.filter.as_ref().is_some_and(|filter| !filter.trim().is_empty())),
-            ("max-file-size", request.max_file_size_bytes.is_some()),
-            ("delete-file-threshold", request.delete_file_threshold.is_some()),
-            ("delete-ratio-threshold", request.delete_ratio_threshold.is_some()),
-            ("to-current-spec", request.to_current_spec),
-            ("partial-progress", request.partial_progress),
-            ("max-commits", request.max_commits.is_some()),
-            ("verify", request.verify),
-        ];
-        refuse_options("run_compaction or run_clustering", &options)?;
         let mut plan = Procedure {
             title: "Compact".to_owned(),
             reversible: true,

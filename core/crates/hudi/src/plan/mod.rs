@@ -8,9 +8,7 @@ mod restore;
 pub(crate) use clean::RETAINED_COMMITS;
 use lakeward_format::{Annotations, plan::Fingerprint};
 use lakeward_linear::{Draft, Line};
-use lakeward_model::{
-    CommitList, Confirmation, Error, Figure, PlanDetail, Preview, ProcedureDetail, Request, Result, Warning,
-};
+use lakeward_model::{CommitList, Error, Figure, PlanDetail, Preview, ProcedureDetail, Request, Result, Warning};
 
 use crate::table::Hudi;
 
@@ -30,16 +28,10 @@ struct Procedure {
 
 impl Hudi {
     /// The basis is the time of planning, from which an age is counted.
-    pub(crate) fn draft(
-        &self,
-        request: &Request,
-        annotations: &Annotations,
-        confirmation: &Confirmation,
-        basis: Option<i64>,
-    ) -> Result<Draft> {
+    pub(crate) fn draft(&self, request: &Request, annotations: &Annotations, basis: Option<i64>) -> Result<Draft> {
         let basis = basis.unwrap_or_else(|| self.source.context.clock.now_ms());
         let procedure = match request {
-            Request::Rollback(request) => self.plan_restore(request, annotations, confirmation)?,
+            Request::Rollback(request) => self.plan_restore(request, annotations)?,
             Request::Expire(request) => self.plan_clean(request, annotations, basis)?,
             Request::Compact(request) => self.plan_compact(request)?,
             _ => {
@@ -74,20 +66,4 @@ impl Hudi {
         let folder = &self.source.folder;
         if folder.is_remote() { folder.to_string() } else { format!("file://{folder}") }
     }
-}
-
-/// Refuses those of the named options that are given.
-fn refuse_options(procedure: &str, options: &[(&str, bool)]) -> Result<()> {
-    let given: Vec<_> = options.iter().filter(|(_, is_given)| *is_given).map(|(name, _)| format!("`{name}`")).collect();
-    match given.is_empty() {
-        true => Ok(()),
-        false => Err(Error::refused(format!(
-            "Hudi's {procedure} has nothing like {}. Plan again without that.",
-            given.join(" or ")
-        ))),
-    }
-}
-
-fn is_other_branch(branch: Option<&str>) -> bool {
-    branch.is_some_and(|name| name != "main")
 }

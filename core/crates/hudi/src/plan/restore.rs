@@ -2,25 +2,14 @@
 
 use lakeward_format::{Annotations, holds, schemas};
 use lakeward_linear::{Line, resolve};
-use lakeward_model::{CommitList, Confirmation, Error, Figure, Result, RollbackRequest, Warning, text};
+use lakeward_model::{CommitList, Error, Figure, Result, RollbackRequest, Warning, text};
 
-use super::{Procedure, call::Call, is_other_branch, refuse_options};
+use super::{Procedure, call::Call};
 use crate::table::Hudi;
 
 impl Hudi {
     /// `restore_schema` and `drop_newer` are what a restore always does.
-    pub(super) fn plan_restore(
-        &self,
-        request: &RollbackRequest,
-        annotations: &Annotations,
-        confirmation: &Confirmation,
-    ) -> Result<Procedure> {
-        let options = [
-            ("branch", is_other_branch(request.branch.as_deref())),
-            ("set-current", request.set_current),
-            ("tag", confirmation.tag.is_some()),
-        ];
-        refuse_options("rollback_to_savepoint", &options)?;
+    pub(super) fn plan_restore(&self, request: &RollbackRequest, annotations: &Annotations) -> Result<Procedure> {
         let (contents, past, target) = (&self.contents, self.past(), self.position(resolve(self, &request.to)?)?);
         let time = &contents.commits[target].instant.time;
         let plan = Procedure {

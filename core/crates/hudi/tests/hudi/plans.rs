@@ -111,12 +111,12 @@ fn compact_merges_logs_and_clusters_small_files() {
 fn options_that_spark_cannot_be_given_are_refused_by_name() {
     let table = rewritten(Staged::copy_on_write(8));
     let cases = [
-        (json!({"action": "rollback", "to": at(1), "branch": "audit"}), "`branch`"),
-        (json!({"action": "expire", "force": true, "delete_outside": true}), "`delete-outside` or `force`"),
+        (json!({"action": "rollback", "to": at(1), "branch": "audit"}), "--branch"),
+        (json!({"action": "expire", "force": true, "delete_outside": true}), "--delete-outside or --force"),
         (json!({"action": "expire", "retain_last": 0}), "`retain-last`"),
         (json!({"action": "expire", "retain_last": 1, "older_than": Cutoff::Age { ms: 1 }}), "not both"),
-        (json!({"action": "compact", "filter": "id = 1"}), "`where`"),
-        (json!({"action": "compact", "verify": true}), "`verify`"),
+        (json!({"action": "compact", "filter": "id = 1"}), "--where"),
+        (json!({"action": "compact", "verify": true}), "--verify"),
         (json!({"action": "compact", "sort": "id DESC"}), "id DESC"),
         (json!({"action": "compact", "partitions": ["mars"]}), "mars"),
         (json!({"action": "orphans"}), "`orphans`"),

@@ -10,8 +10,7 @@ impl Inspector {
     pub(crate) fn summary(&self, name: &TableName) -> TableSummary {
         let (table, metadata) = (&self.table, &self.table.metadata);
         let (commits, statistics) = (self.commits(), self.statistics());
-        let unavailable = ActionKind::ALL
-            .into_iter()
+        let unavailable = ActionKind::all()
             .filter(|action| action.is_on_table() && Format::Iceberg.has(*action))
             .filter_map(|action| Some(Unavailable { action, reason: table.permits(action).err()?.message }));
         let unavailable: Vec<_> = unavailable.collect();

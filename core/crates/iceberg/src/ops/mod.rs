@@ -32,8 +32,8 @@ use lakeward_format::{
 };
 use lakeward_gc::Guard;
 use lakeward_model::{
-    ActionKind, ChangeDetail, Confirmation, Error, PlanDetail, Preview, Receipt, RefKind, Request, Result, SnapshotId,
-    Warning,
+    ActionKind, ChangeDetail, Confirmation, Error, Format, PlanDetail, Preview, Receipt, RefKind, Request, Result,
+    SnapshotId, Warning,
 };
 use lakeward_storage::Monitor;
 
@@ -103,6 +103,7 @@ fn preview(title: &str, summary: String, detail: ChangeDetail) -> Preview {
 impl Table {
     /// Plans a request. If the confirmation names a plan, this is that plan again, or a `Stale` error.
     pub fn plan(&self, request: &Request, annotations: &Annotations, confirmation: &Confirmation) -> Result<Planned> {
+        Format::Iceberg.ensure_accepts(request, confirmation)?;
         self.permits(request.kind())?;
         let basis = parse_basis(confirmation)?;
         let table = self.with_own_cache();

@@ -19,8 +19,7 @@ impl Views {
     pub(super) fn summary(&self, name: &TableName) -> TableSummary {
         let (about, steps, statistics) = (self.about(), &self.past().steps, self.statistics());
         let current = self.line.state(None).unwrap_or_else(|_| self.state.clone());
-        let unavailable = ActionKind::ALL
-            .into_iter()
+        let unavailable = ActionKind::all()
             .filter(|action| action.is_change() && about.format.has(*action))
             .filter_map(|action| Some(Unavailable { action, reason: self.line.permits(action).err()?.message }));
         let unavailable: Vec<_> = unavailable.collect();

@@ -6,7 +6,7 @@ const JOINING: [&str; 4] = ["and", "or", "not", "where"];
 const COMPARING: [&str; 12] = ["=", "<", ">", "!", "is", "in", "not", "like", "between", "null", "escape", "isnan"];
 
 /// `email = 'a@b.c' AND id IN (1, 2)` becomes `email = ? AND id IN (?)`.
-pub(super) fn filter_without_values(filter: &str) -> String {
+pub fn filter_without_values(filter: &str) -> String {
     let mut shown = String::new();
     for (text, is_value) in classified(filter) {
         if !is_value {

@@ -5,27 +5,15 @@ use super::{
     summary_value,
 };
 use crate::{
-    ActionKind, Change, CompactRequest, Job, LedgerRecord, Observation, ReceiptDetail, Request,
+    ActionKind, Change, CompactRequest, Edit, Job, LedgerRecord, Observation, ReceiptDetail, Request,
     secrets::{self, masked},
 };
-
-/// What stands between a recorded view of rows and its filter.
-const BEFORE_FILTER: &str = " where ";
 
 impl Request {
     pub fn filter(&self) -> Option<&str> {
         match self {
             Self::Compact(request) => request.filter.as_deref(),
             _ => None,
-        }
-    }
-
-    /// Those whose rows it copies into the table.
-    pub fn loaded_files(&self) -> &[String] {
-        match self {
-            Self::Append { files, .. } => files,
-            Self::Create(request) => &request.files,
-            _ => &[],
         }
     }
 
@@ -67,15 +55,19 @@ impl LedgerRecord {
             }
             request.hide_values();
         }
-        // The record's format has no field for a view's filter.
-        if matches!(self.action, ActionKind::ViewRows | ActionKind::Export)
-            && let Some((view, filter)) = self.summary.split_once(BEFORE_FILTER)
-        {
-            let filter = filter_without_values(filter.strip_suffix('.').unwrap_or(filter));
-            self.summary = format!("{view}{BEFORE_FILTER}{filter}.");
-        }
+        self.hide_values_in_stored_filter();
         if let Some(observation) = &mut self.observation {
             observation.hide_values();
+        }
+    }
+
+    /// Views are recorded without their filter's values, but a stored record may have them, and only in its summary.
+    fn hide_values_in_stored_filter(&mut self) {
+        if matches!(self.action, ActionKind::ViewRows | ActionKind::Export)
+            && let Some((view, filter)) = self.summary.split_once(" where ")
+        {
+            let filter = filter_without_values(filter.strip_suffix('.').unwrap_or(filter));
+            self.summary = format!("{view} where {filter}.");
         }
     }
 
@@ -91,13 +83,7 @@ impl LedgerRecord {
             request.hide_secrets();
         }
         if let Some(ReceiptDetail::Change { edits, .. }) = self.receipt.as_mut().map(|receipt| &mut receipt.detail) {
-            for edit in edits {
-                // The subject of a property ends in its key.
-                let key = edit.subject.strip_prefix("property ");
-                for value in edit.before.iter_mut().chain(&mut edit.after) {
-                    *value = key.map_or_else(|| masked(value), |key| secrets::shown(key, value).to_owned());
-                }
-            }
+            edits.iter_mut().for_each(hide_secrets_in_edit);
         }
         if let Some(observation) = &mut self.observation {
             let written = observation.clone();
@@ -113,6 +99,18 @@ impl LedgerRecord {
         for text in texts {
             *text = masked(text);
         }
+    }
+}
+
+/// Plans hide a secret property's value when they make its edit. A stored record may still have the value, and nothing
+/// but the subject to tell its key by.
+fn hide_secrets_in_edit(edit: &mut Edit) {
+    let stored_key = edit.subject.strip_prefix("property ");
+    for value in edit.before.iter_mut().chain(&mut edit.after) {
+        *value = match stored_key {
+            Some(key) => secrets::shown(key, value).to_owned(),
+            None => masked(value),
+        };
     }
 }
 

@@ -1,0 +1,237 @@
+//! The requests that have a type of their own, each field with its option.
+
+use super::{
+    ActionKind,
+    ValueKind::{
+        self, Age, Choice, Count, Engine, Filter, Folder, Id, InputFile, Name, Partition, Property, Ratio, Reference,
+        Size, Text,
+    },
+    macros::requests,
+    option::{ALL, DELTA, HUDI, ICEBERG, ICEBERG_AND_DELTA, branch, flag, value},
+};
+use crate::{
+    Format, Permission, SnapshotId,
+    defaults::{delta, hudi, iceberg, packing},
+    input::Cutoff,
+    text::bytes,
+};
+
+const OLDER_THAN: &str = "Older than (an age like 7d, or a time)";
+
+fn age(ms: i64) -> Cutoff {
+    Cutoff::Age { ms }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+requests! {
+    RollbackRequest {
+        /// A snapshot id, Delta version, Hudi instant, branch, tag or time (UTC unless it has a zone).
+        to: String = value(Reference, ALL, "Snapshot id, tag, branch or time").or("undo").like("2026-12-25 02:00 UTC")
+            .label(DELTA, "Version or time")
+            .label(HUDI, "Instant or time"),
+        /// The branch that moves.
+        branch: Option<String> = branch(),
+        /// Also restore the schema, the partition spec and the sort order of that time.
+        restore_schema: bool = flag(ICEBERG).passed_to(HUDI),
+        /// Allow a target that is not an ancestor.
+        set_current: bool = flag(ICEBERG),
+    }
+
+    /// Creates a tag or a branch, or changes its retention, unless it is to be moved or dropped.
+    RefRequest {
+        /// Its name.
+        name: String = value(Name, ICEBERG, "Name").positional().required(),
+        /// A snapshot id, branch, tag or time.
+        at: Option<String> = value(Reference, ICEBERG, "Snapshot id, tag, branch or time")
+            .if_absent(ALL, "main, for a new one"),
+        /// Move it, if it exists.
+        replace: bool = flag(ICEBERG).requires("at"),
+        /// Drop it.
+        drop: bool = flag(ICEBERG).conflicts(&["at", "max_ref_age", "reset_retention"]),
+        /// An expiry drops it once its snapshot is this old.
+        max_ref_age_ms: Option<i64> = value(Age, ICEBERG, "Expire it once its snapshot is this old")
+            .named("max_ref_age"),
+        /// An expiry keeps a branch's snapshots up to this age.
+        max_snapshot_age_ms: Option<i64> = value(Age, ICEBERG, "Keep its snapshots for").named("max_snapshot_age")
+            .only_for(ActionKind::Branch),
+        /// An expiry keeps at least this many of a branch's snapshots, however old.
+        min_snapshots_to_keep: Option<u64> = value(Count, ICEBERG, "And at least this many")
+            .only_for(ActionKind::Branch),
+        /// Unset the retention settings that are not given.
+        reset_retention: bool = flag(ICEBERG),
+    }
+
+    ExpireRequest {
+        /// Expire what is older than this age or time.
+        older_than: Option<Cutoff> = value(ValueKind::Cutoff, ALL, OLDER_THAN)
+            .or_property(ICEBERG, "history.expire.max-snapshot-age-ms", age(iceberg::SNAPSHOT_AGE_MS))
+            .or_property(DELTA, "delta.deletedFileRetentionDuration", age(delta::FILE_RETENTION_MS))
+            .if_absent(HUDI, "by the number of commits"),
+        /// Snapshots to keep on each branch, or Delta versions or Hudi commits to keep the files of, however old.
+        retain_last: Option<u64> = value(Count, ALL, "Keep at least this many")
+            .label(DELTA, "Keep the files of at least this many versions")
+            .label(HUDI, "Or keep the files of this many commits")
+            .or_property(ICEBERG, "history.expire.min-snapshots-to-keep", iceberg::SNAPSHOTS_TO_KEEP)
+            .if_absent(DELTA, 1)
+            .if_absent(HUDI, hudi::RETAINED_COMMITS),
+        /// Expire just these snapshots, whatever their age.
+        snapshot_ids: Vec<SnapshotId> = value(ValueKind::SnapshotId, ICEBERG, "Or just these snapshot ids")
+            .named("snapshot_id").conflicts(&["retain_last"]),
+        /// Also expire what a streaming writer needs to find its last checkpoint.
+        ignore_streaming: bool = flag(ICEBERG),
+        /// Also delete files that lie outside the table's folders.
+        delete_outside: bool = flag(ICEBERG),
+        /// Delta Lake: allow an age under the table's retention, though readers and writers may still need those files.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        force: bool = flag(DELTA).passed_to(ICEBERG)
+            .label(ALL, "Force: allow an age under the retention, since nothing reads or writes"),
+    }
+
+    OrphansRequest {
+        /// Only files that are older than this age or time.
+        older_than: Option<Cutoff> = value(ValueKind::Cutoff, ICEBERG, OLDER_THAN)
+            .if_absent(ALL, age(iceberg::ORPHAN_AGE_MS)),
+        /// Allow an age under 24 hours, which can damage a table that is being written.
+        force: bool = flag(ICEBERG).label(ALL, "Force: allow an age under 24 hours, since nothing is writing"),
+        /// Move the files into a new folder below this one, instead of deleting them.
+        quarantine: Option<String> = value(Folder, ICEBERG, "Quarantine folder")
+            .if_absent(ALL, "none, so they are deleted"),
+        /// Also remove what a Flink job may be about to commit.
+        ignore_streaming: bool = flag(ICEBERG),
+    }
+
+    CleanLogRequest {
+        /// Only entries that are older than this age or time.
+        older_than: Option<Cutoff> = value(ValueKind::Cutoff, DELTA, OLDER_THAN)
+            .or_property(ALL, "delta.logRetentionDuration", age(delta::LOG_RETENTION_MS)),
+        /// Allow an age under the log's retention.
+        force: bool = flag(DELTA).label(ALL, "Force: allow an age under the log's retention"),
+    }
+
+    /// The options of Spark's `rewrite_data_files`.
+    CompactRequest {
+        /// Only these partitions, each by its key or as `lakeward partitions` labels it.
+        partitions: Vec<String> = value(Partition, ALL, "Partition").named("partition"),
+        /// The size that new files aim for.
+        target_file_size_bytes: Option<u64> = value(Size, ALL, "Target file size")
+            .named("target_size").alias("target-file-size-bytes")
+            .or_property(ICEBERG, "write.target-file-size-bytes", bytes(iceberg::TARGET_FILE_BYTES))
+            .or_property(DELTA, "delta.targetFileSize", bytes(delta::TARGET_FILE_BYTES))
+            .if_absent(HUDI, bytes(hudi::TARGET_FILE_BYTES)),
+        /// Smaller files are rewritten.
+        min_file_size_bytes: Option<u64> = value(Size, ALL, "Min file size")
+            .named("min_file_size").alias("min-file-size-bytes")
+            .if_absent(ALL, format!("{} of the target", percent(packing::MIN_FILE_SHARE)))
+            .if_absent(
+                HUDI,
+                format!("{}, or {} of a given target", bytes(hudi::MIN_FILE_BYTES), percent(packing::MIN_FILE_SHARE)),
+            ),
+        /// Larger files are split.
+        max_file_size_bytes: Option<u64> = value(Size, ICEBERG_AND_DELTA, "Max file size")
+            .named("max_file_size").alias("max-file-size-bytes")
+            .if_absent(ALL, format!("{} of the target", percent(packing::MAX_FILE_SHARE))),
+        /// A partition with this many small files is always rewritten.
+        min_input_files: Option<u64> = value(Count, ALL, "Min input files")
+            .if_absent(ALL, packing::MIN_INPUT_FILES)
+            .if_absent(DELTA, delta::MIN_INPUT_FILES),
+        /// Larger partitions are rewritten in several groups.
+        max_file_group_size_bytes: Option<u64> = value(Size, ALL, "Max file group size")
+            .named("max_file_group_size").alias("max-file-group-size-bytes")
+            .if_absent(ALL, bytes(packing::MAX_GROUP_BYTES))
+            .if_absent(HUDI, bytes(hudi::MAX_GROUP_BYTES)),
+        /// Rewrite every file, whatever its size.
+        rewrite_all: bool = flag(ALL).label(HUDI, "Cluster every base file, whatever its size"),
+        // Which files a filter selects tells of their bounds, so it needs the permission for rows.
+        /// Only files that may hold rows which meet this SQL condition; they are rewritten whole.
+        filter: Option<String> = value(Filter, ICEBERG_AND_DELTA, "Only files that may match (SQL)").named("where")
+            .needs(Permission::Rows).if_absent(ALL, "every file"),
+        /// The branch to compact.
+        branch: Option<String> = branch().advanced(),
+        /// Like "region, ts DESC" or "zorder(x, y)". In Iceberg, "table" insists on the table's own order, and "none"
+        /// does not sort.
+        sort: Option<String> = value(Text("ORDER"), ALL, "Sort by, like a, b DESC or zorder(a, b)").alias("sort-order")
+            .label(HUDI, "Cluster by, like a, b or zorder(a, b)")
+            .if_absent(ICEBERG, "the table's sort order")
+            .if_absent(DELTA, "its clustering columns, if any")
+            .if_absent(HUDI, "unsorted"),
+        /// A file to which this many delete files apply is rewritten, whatever its size.
+        delete_file_threshold: Option<u64> = value(Count, ICEBERG_AND_DELTA, "Rewrite at this many delete files")
+            .label(DELTA, "Rewrite at this many deletion vectors (1 for any)")
+            .advanced().if_absent(ALL, "no limit"),
+        /// Likewise a file of whose rows this share is known to be deleted.
+        delete_ratio_threshold: Option<f64> = value(Ratio, ICEBERG_AND_DELTA, "Or at this share of rows deleted")
+            .advanced()
+            .if_absent(ICEBERG, iceberg::DELETE_RATIO)
+            .if_absent(DELTA, delta::DELETE_RATIO),
+        /// Move the files of older partition specs into the current one, whatever their size.
+        to_current_spec: bool = flag(ICEBERG).advanced(),
+        /// Commit early, as groups finish.
+        partial_progress: bool = flag(ICEBERG).advanced(),
+        /// With partial progress, the most commits to make.
+        max_commits: Option<u64> = value(Count, ICEBERG, "Max commits, if committing early").advanced()
+            .requires("partial_progress").if_absent(ALL, iceberg::MAX_COMMITS),
+        /// Read the new files back before the commit, and compare a digest of their values.
+        verify: bool = flag(ICEBERG_AND_DELTA),
+        /// Run it on this configured Spark or Trino, or "local".
+        #[serde(skip_serializing_if = "Option::is_none")]
+        engine: Option<String> = value(Engine, ICEBERG, "Run on").passed_to(&[Format::Delta, Format::Hudi])
+            .if_absent(ALL, "by the engines' size thresholds"),
+    }
+
+    RewriteManifestsRequest {
+        /// The branch whose manifests are rewritten.
+        branch: Option<String> = branch(),
+        /// Only the manifests of this partition spec.
+        spec_id: Option<i32> = value(Id, ICEBERG, "Partition spec id").if_absent(ALL, "all"),
+        /// The size that new manifests aim for.
+        target_size_bytes: Option<u64> = value(Size, ICEBERG, "Target manifest size").named("target_size")
+            .or_property(ALL, "commit.manifest.target-size-bytes", bytes(iceberg::MANIFEST_BYTES)),
+    }
+
+    RewriteDeletesRequest {
+        /// The branch whose delete files are rewritten.
+        branch: Option<String> = branch(),
+        /// A partition needs this many position delete files.
+        min_input_files: Option<u64> = value(Count, ICEBERG, "Min input files")
+            .if_absent(ALL, packing::MIN_INPUT_FILES),
+        /// Rewrite every position delete file.
+        rewrite_all: bool = flag(ICEBERG),
+    }
+
+    CreateRequest {
+        /// Local Parquet files; the first gives the columns.
+        files: Vec<String> = value(InputFile, ICEBERG, "Parquet files, one a line").named("file").positional()
+            .required(),
+        /// The folder of a table in a catalog.
+        location: Option<String> = value(Folder, ICEBERG, "Folder, for a table in a catalog").advanced()
+            .if_absent(ALL, "beside the catalog"),
+        /// Columns and transforms to partition by.
+        partition_by: Option<String> = value(Text("FIELDS"), ICEBERG, "Partition by").like("day(ts), region"),
+        /// The version of Iceberg's specification.
+        format_version: Option<u8> = value(Choice(&["1", "2", "3"]), ICEBERG, "Format version")
+            .if_absent(ALL, iceberg::FORMAT_VERSION),
+        /// Table properties, each as key=value.
+        properties: Vec<String> = value(Property, ICEBERG, "Properties, one key=value a line").named("property")
+            .advanced(),
+        /// Take the columns, but no rows.
+        empty: bool = flag(ICEBERG),
+    }
+
+    /// A legal hold, which keeps Lakeward from deleting anything of the table, or of one snapshot.
+    HoldRequest {
+        /// Its name.
+        name: String = value(Name, ICEBERG_AND_DELTA, "Name").positional().required().like("case-2026-17"),
+        /// Hold only this snapshot or Delta version.
+        snapshot: Option<String> = value(Reference, ICEBERG_AND_DELTA, "Only this snapshot")
+            .label(DELTA, "Only this version")
+            .if_absent(ALL, "the whole table"),
+        /// Also add a tag that never ages, which other tools honour.
+        tag: bool = flag(ICEBERG).named("with_tag"),
+        /// End the hold, and drop its tag.
+        release: bool = flag(ICEBERG_AND_DELTA).set_by_links().needs(Permission::Admin)
+            .conflicts(&["snapshot", "with_tag"]),
+    }
+}
