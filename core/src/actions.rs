@@ -1,21 +1,39 @@
 //! Plans a change, and starts the job that applies it.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use lakeward_catalog::{KnownTable, Sources};
+use lakeward_catalog::KnownTable;
+use lakeward_catalog::Sources;
 use lakeward_engines::Engine;
-use lakeward_model::{
-    Actor, Argument, Confirmation, CreateRequest, Effect, Error, Permission, Places, Plan, PlanDetail, Request, Result,
-    TableId, Via, secrets,
-};
+use lakeward_model::Actor;
+use lakeward_model::Argument;
+use lakeward_model::Confirmation;
+use lakeward_model::CreateRequest;
+use lakeward_model::Effect;
+use lakeward_model::Error;
+use lakeward_model::Permission;
+use lakeward_model::Places;
+use lakeward_model::Plan;
+use lakeward_model::PlanDetail;
+use lakeward_model::Request;
+use lakeward_model::Result;
+use lakeward_model::TableId;
+use lakeward_model::Via;
+use lakeward_model::secrets;
 use lakeward_storage::Location;
-use lakeward_table::{Annotations, Interrupted, Table, plan::Planned};
+use lakeward_table::Annotations;
+use lakeward_table::Interrupted;
+use lakeward_table::Table;
+use lakeward_table::plan::Planned;
 
-use crate::{
-    ApprovalRules, Directory, Ledger, Mode,
-    access::{loss, on_table, somewhere},
-    state::State,
-};
+use crate::ApprovalRules;
+use crate::Directory;
+use crate::Ledger;
+use crate::Mode;
+use crate::access::on_table;
+use crate::access::somewhere;
+use crate::state::State;
 
 const LONGEST_REASON: usize = 2000;
 
@@ -45,7 +63,7 @@ impl Planner {
             needs_approval: !planned.preview.nothing_to_do
                 && !matches!(planned.preview.detail, PlanDetail::Procedure(_))
                 && self.approval_rules.needs_approval(&known, request),
-            loss: loss(request.kind(), &planned.preview.detail),
+            loss: request.loss(&planned.preview.detail),
             id: planned.id,
             table: known.name,
             request: request.clone(),
@@ -92,16 +110,13 @@ impl Planner {
     /// The table, if the actor may ask this of it.
     pub(crate) fn find_for(&self, actor: &Actor, id: &TableId, request: &Request) -> Result<KnownTable> {
         let known = self.directory.find(actor, id, Permission::Operator)?;
-        match request {
-            Request::Hold(hold) if hold.release => on_table(actor, Permission::Admin, &known)?,
-            // Which files a filter selects tells of their bounds.
-            Request::Compact(compact) if compact.filter.is_some() => on_table(actor, Permission::Rows, &known)?,
-            _ if secrets::is_set_by(request) => {
-                return Err(Error::invalid(
-                    "That looks like a secret, which Lakeward does not set: the ledger would keep it for good, and every reader of the table could see it.",
-                ));
-            }
-            _ => {}
+        for permission in request.further_permissions() {
+            on_table(actor, permission, &known)?;
+        }
+        if secrets::is_set_by(request) {
+            return Err(Error::invalid(
+                "That looks like a secret, which Lakeward does not set: the ledger would keep it for good, and every reader of the table could see it.",
+            ));
         }
         match request {
             Request::Create(CreateRequest { location: Some(_), .. }) if known.address.catalog.is_none() => Err(
@@ -117,7 +132,7 @@ impl Planner {
     /// Whoever is at a browser need not be allowed all that the server's own user is.
     pub(crate) fn ensure_allowed(&self, actor: &Actor, request: &Request) -> Result<()> {
         self.mode.ensure_writable()?;
-        self.ensure_paths_allowed(actor, request.local_paths())?;
+        self.ensure_paths_allowed(actor, request.local_paths().iter().collect())?;
         self.ensure_may_read_inputs(actor, request)
     }
 

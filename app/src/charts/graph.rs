@@ -1,6 +1,9 @@
 //! One row's slice of the commit graph.
 
-use lakeward_model::{GraphCell, HistoryEntry, HistoryRow, Standing};
+use lakeward_model::GraphCell;
+use lakeward_model::HistoryEntry;
+use lakeward_model::HistoryRow;
+use lakeward_model::Standing;
 use leptos::prelude::*;
 
 use crate::url::word;

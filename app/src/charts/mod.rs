@@ -6,7 +6,8 @@ mod ticks;
 pub(crate) mod trend;
 
 use leptos::prelude::*;
-use plotters::{coord::Shift, prelude::*};
+use plotters::coord::Shift;
+use plotters::prelude::*;
 
 use crate::widgets::empty;
 

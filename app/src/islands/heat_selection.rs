@@ -1,7 +1,8 @@
 //! The heat map's running total of what is selected, and its button.
 
 use lakeward_model::text;
-use leptos::{html, prelude::*};
+use leptos::html;
+use leptos::prelude::*;
 
 /// What compacting the ticked partitions would do.
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -1,7 +1,9 @@
 //! The sidebar's search box, with suggestions and the `/` key.
 
 use lakeward_model::TableName;
-use leptos::{ev, html, prelude::*};
+use leptos::ev;
+use leptos::html;
+use leptos::prelude::*;
 
 use crate::api::live::find_tables;
 

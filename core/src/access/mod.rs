@@ -1,25 +1,27 @@
 //! Who may do what. Every public call passes one of the checks here before it reads or changes anything.
 
 mod approvals;
-pub use approvals::Approvals;
 mod content;
-mod loss;
 mod people;
 mod rules;
-pub use rules::ApprovalRules;
 mod sign_in;
-pub use sign_in::Accounts;
 mod tokens;
 
-use std::collections::BTreeMap;
-
+pub use approvals::Approvals;
+pub use rules::ApprovalRules;
+pub use sign_in::Accounts;
 pub(crate) use content::WatchedFiles;
-use lakeward_catalog::KnownTable;
-use lakeward_model::{Actor, ApprovalRule, Grant, Permission, Result};
-pub(crate) use loss::loss;
 pub use people::local_account;
 pub(crate) use rules::RuleSet;
 pub use sign_in::Identity;
+use std::collections::BTreeMap;
+
+use lakeward_catalog::KnownTable;
+use lakeward_model::Actor;
+use lakeward_model::ApprovalRule;
+use lakeward_model::Grant;
+use lakeward_model::Permission;
+use lakeward_model::Result;
 
 use crate::SourceSettings;
 

@@ -1,6 +1,11 @@
 //! Lays exported entries out for people: as CSV, and as a page to print.
 
-use lakeward_model::{Actor, Coverage, CsvCells, JobId, LedgerEntry, text};
+use lakeward_model::Actor;
+use lakeward_model::Coverage;
+use lakeward_model::CsvCells;
+use lakeward_model::JobId;
+use lakeward_model::LedgerEntry;
+use lakeward_model::text;
 
 const HEADINGS: [&str; 13] = [
     "Entry",

@@ -1,6 +1,8 @@
 //! The sample warehouse has what its tour promises.
 
-use lakeward_model::{ErrorKind, FindingKind, TablesQuery};
+use lakeward_model::ErrorKind;
+use lakeward_model::FindingKind;
+use lakeward_model::TablesQuery;
 
 use super::*;
 

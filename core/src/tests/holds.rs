@@ -1,6 +1,10 @@
 //! Legal holds, as every process sees them.
 
-use lakeward_model::{ErrorKind, HoldRequest, OrphansRequest, RefRequest, RowsQuery};
+use lakeward_model::ErrorKind;
+use lakeward_model::HoldRequest;
+use lakeward_model::OrphansRequest;
+use lakeward_model::RefRequest;
+use lakeward_model::RowsQuery;
 
 use super::*;
 

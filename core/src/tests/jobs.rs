@@ -1,14 +1,23 @@
 //! Starting, refusing, cancelling and settling jobs.
 
-use std::{
-    sync::{Arc, Barrier, Mutex},
-    time::Duration,
-};
+use std::sync::Arc;
+use std::sync::Barrier;
+use std::sync::Mutex;
+use std::time::Duration;
 
-use lakeward_model::{
-    ActionKind, Confirmation, ErrorKind, HistoryEntry, HistoryQuery, JobId, JobState, Paging, ReceiptDetail, Request,
-};
-use lakeward_storage::{Clock, Store, SystemClock};
+use lakeward_model::ActionKind;
+use lakeward_model::Confirmation;
+use lakeward_model::ErrorKind;
+use lakeward_model::HistoryEntry;
+use lakeward_model::HistoryQuery;
+use lakeward_model::JobId;
+use lakeward_model::JobState;
+use lakeward_model::Paging;
+use lakeward_model::ReceiptDetail;
+use lakeward_model::Request;
+use lakeward_storage::Clock;
+use lakeward_storage::Store;
+use lakeward_storage::SystemClock;
 
 use super::*;
 
@@ -97,8 +106,7 @@ fn read_only_is_enforced_here_whatever_the_front_end_offers() {
     let lakeward = Lakeward::open(Settings { read_only: true, ..site.settings() }).unwrap();
     let summary = lakeward.tables.table(&actor(), &site.id, None).unwrap().summary();
     assert!(
-        ActionKind::ALL
-            .into_iter()
+        ActionKind::all()
             .filter(|action| action.is_on_table() && summary.format.has(*action))
             .all(|action| summary.why_unavailable(action).is_some())
     );

@@ -1,6 +1,9 @@
 //! The hash chain and the stored formats.
 
-use lakeward_model::{ActionKind, JobId, JobState, LedgerEvent};
+use lakeward_model::ActionKind;
+use lakeward_model::JobId;
+use lakeward_model::JobState;
+use lakeward_model::LedgerEvent;
 
 use super::*;
 use crate::audit;

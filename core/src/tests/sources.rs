@@ -1,6 +1,8 @@
 //! Listing and naming tables.
 
-use lakeward_model::{ErrorKind, TableSort, TablesQuery};
+use lakeward_model::ErrorKind;
+use lakeward_model::TableSort;
+use lakeward_model::TablesQuery;
 
 use super::*;
 

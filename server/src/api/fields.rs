@@ -1,9 +1,16 @@
 //! An operation's fields as a path and a query spell them, and the check that none is misspelt.
 
-use lakeward_model::{Error, Result};
-use schemars::{JsonSchema, generate::SchemaSettings};
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Map, Value, json};
+use lakeward_model::ActionKind;
+use lakeward_model::Error;
+use lakeward_model::Result;
+use lakeward_model::ValueKind;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Map;
+use serde_json::Value;
+use serde_json::json;
 
 /// In a query, its two numbers stand by themselves.
 const PAGING: &str = "paging";
@@ -65,9 +72,14 @@ fn dropped(given: &Value, understood: &Value) -> Option<String> {
     given.as_object()?.iter().find_map(|(name, value)| match understood.get(name) {
         Some(own) => dropped(value, own).map(|inner| format!("{name}.{inner}")),
         // Some fields are left out while they have their default.
-        None if value.is_null() || (name == "force" && *value == false) => None,
+        None if value.is_null() || (*value == false && is_flag(name)) => None,
         None => Some(name.clone()),
     })
+}
+
+fn is_flag(field: &str) -> bool {
+    let mut options = ActionKind::changes().flat_map(ActionKind::options);
+    options.any(|option| option.field == field && option.value == ValueKind::Flag)
 }
 
 fn unknown(name: &str) -> Error {

@@ -9,12 +9,15 @@ mod routes;
 
 pub(crate) use client::Client;
 use lakeward_core::Lakeward;
-use lakeward_model::{Actor, Result};
+use lakeward_model::Actor;
+use lakeward_model::Result;
 pub(crate) use openapi::document;
 pub(crate) use operations::*;
-pub(crate) use routes::{failure, router};
+pub(crate) use routes::failure;
+pub(crate) use routes::router;
 use schemars::JsonSchema;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub(crate) const ROOT: &str = "/api/v1";
 

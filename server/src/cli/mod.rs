@@ -17,27 +17,51 @@ mod rows;
 mod sources;
 mod upkeep;
 
-use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
 
-use args::{Cli, Command, Listen, Order, Table};
-use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
+use args::Cli;
+use args::Command;
+use args::Listen;
+use args::Table;
+use clap::CommandFactory;
+use clap::FromArgMatches;
+use clap::parser::ValueSource;
 use config::Config;
-use lakeward_core::{Directory, Lakeward, Settings, SourceSettings, demo};
-use lakeward_model::{Actor, Argument, Error, ErrorKind, Format, Result, TableId, Via, secrets};
-use lakeward_storage::{Clock, SystemClock};
+use lakeward_core::Directory;
+use lakeward_core::Lakeward;
+use lakeward_core::Settings;
+use lakeward_core::SourceSettings;
+use lakeward_core::demo;
+use lakeward_model::Actor;
+use lakeward_model::Argument;
+use lakeward_model::Error;
+use lakeward_model::ErrorKind;
+use lakeward_model::Format;
+use lakeward_model::Result;
+use lakeward_model::TableId;
+use lakeward_model::Via;
+use lakeward_model::secrets;
+use lakeward_storage::Clock;
+use lakeward_storage::SystemClock;
 use output::Output;
 use tracing_subscriber::EnvFilter;
 
-use crate::{
-    api::{Backend, Client, ListProperties, NameNewTable, ResolveName, Viewed},
-    web,
-};
+use crate::api::Backend;
+use crate::api::Client;
+use crate::api::ListProperties;
+use crate::api::NameNewTable;
+use crate::api::ResolveName;
+use crate::api::Viewed;
+use crate::web;
 
 /// How long a page waits for a remote source before it shows the others.
 const PAGE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) fn run() -> ExitCode {
-    let matches = args::with_defaults(Cli::command()).get_matches();
+    let matches = Cli::command().get_matches();
     let Cli { command, state, catalog, memory, config, set, pyiceberg, server, json, log_json } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let is_server = matches!(command, Command::Demo { .. } | Command::Serve { .. });
@@ -106,7 +130,7 @@ fn exit_code(error: &Error) -> ExitCode {
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut args::with_defaults(Cli::command()), "lakeward", &mut script);
+    clap_complete::generate(shell, &mut Cli::command(), "lakeward", &mut script);
     output::print(&script)
 }
 
@@ -157,7 +181,7 @@ impl Invocation {
             Command::Find(args) => self.find(args),
             Command::Check { table, deep } => return self.check(&table, deep),
             Command::Storage(table) => self.storage(&table),
-            Command::Change(args) => return self.change(Order::from(*args)),
+            Command::Change(order) => return self.change(*order),
             Command::Acknowledge { table, key, reason } => self.acknowledge(&table, &key, &reason),
             Command::Audit(command) => return self.audit(*command),
             Command::Token(command) => self.tokens(command),

@@ -2,18 +2,27 @@
 
 pub(super) mod clause;
 
-use lakeward_model::{ActionKind, Column, Layout, TableSummary};
+use lakeward_model::ActionKind;
+use lakeward_model::Column;
+use lakeward_model::Layout;
+use lakeward_model::TableSummary;
 use leptos::prelude::*;
 
-use super::plan::options::changes_field;
-use crate::{
-    url::Url,
-    widgets::{
-        block, card, folded,
-        forms::{choice_field, flag_field, get_form, hidden, required_field, select_field, submit, text_field},
-        paragraph, parts,
-    },
-};
+use super::plan::fields::OptionFields;
+use crate::url::Url;
+use crate::widgets::block;
+use crate::widgets::card;
+use crate::widgets::folded;
+use crate::widgets::forms::choice_field;
+use crate::widgets::forms::flag_field;
+use crate::widgets::forms::get_form;
+use crate::widgets::forms::hidden;
+use crate::widgets::forms::required_field;
+use crate::widgets::forms::select_field;
+use crate::widgets::forms::submit;
+use crate::widgets::forms::text_field;
+use crate::widgets::paragraph;
+use crate::widgets::parts;
 
 const NEWEST_FORMAT_VERSION: u8 = 3;
 
@@ -122,7 +131,8 @@ fn forms_card(summary: &TableSummary, title: &str, forms: Vec<Form>) -> AnyView 
     };
     let small: Vec<_> =
         forms.into_iter().map(|(title, name, fields)| fold(title, &url.with("compose", name), fields)).collect();
-    card(title, block("small-forms", parts![small, fold("Write the changes as SQL", &url, changes_field(&url))]))
+    let changes = OptionFields::new(&url, summary.format, ActionKind::Evolve).all();
+    card(title, block("small-forms", parts![small, fold("Write the changes as SQL", &url, changes)]))
 }
 
 fn blank(summary: &TableSummary) -> Url {

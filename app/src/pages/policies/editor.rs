@@ -1,28 +1,54 @@
 //! Writes a policy. The address holds what was previewed, and only that can be saved.
 
-use lakeward_model::{
-    ActionKind, CompactStep, Error, ExpireStep, Format, OrphansStep, Policy, PolicyPreview, Result,
-    RewriteManifestsStep, defaults, text::counted,
-};
+use lakeward_model::ActionKind;
+use lakeward_model::CompactStep;
+use lakeward_model::Error;
+use lakeward_model::ExpireStep;
+use lakeward_model::Format;
+use lakeward_model::OrphansStep;
+use lakeward_model::Policy;
+use lakeward_model::PolicyPreview;
+use lakeward_model::Result;
+use lakeward_model::RewriteManifestsStep;
+use lakeward_model::text::counted;
 use leptos::prelude::*;
 
-use super::{runs, why_not_editable};
-use crate::{
-    api::policies::{load_policies, preview_policy, save_policy},
-    layout::Screen,
-    pages::{
-        SHORT_PAGE,
-        plan::{options::engine, previewed},
-    },
-    url::{Fields, Url},
-    visit::Visit,
-    widgets::{
-        Tone, block, card, columns, empty, fact, facts, failure, folded,
-        forms::{checkbox, flag_field, get_form, hidden, reason_field, required_field, submit, text_field},
-        grid::pager,
-        link, notice, page_heading, paragraph, parts, problems,
-    },
-};
+use super::runs;
+use super::why_not_editable;
+use crate::api::policies::load_policies;
+use crate::api::policies::preview_policy;
+use crate::api::policies::save_policy;
+use crate::layout::Screen;
+use crate::pages::SHORT_PAGE;
+use crate::pages::plan::fields::OptionFields;
+use crate::pages::plan::previewed;
+use crate::url::Fields;
+use crate::url::Url;
+use crate::visit::Visit;
+use crate::widgets::Tone;
+use crate::widgets::block;
+use crate::widgets::card;
+use crate::widgets::columns;
+use crate::widgets::empty;
+use crate::widgets::fact;
+use crate::widgets::facts;
+use crate::widgets::failure;
+use crate::widgets::folded;
+use crate::widgets::forms::checkbox;
+use crate::widgets::forms::flag_field;
+use crate::widgets::forms::get_form;
+use crate::widgets::forms::hidden;
+use crate::widgets::forms::reason_field;
+use crate::widgets::forms::required_field;
+use crate::widgets::forms::submit;
+use crate::widgets::forms::text_field;
+use crate::widgets::grid::pager;
+use crate::widgets::link;
+use crate::widgets::notice;
+use crate::widgets::page_heading;
+use crate::widgets::paragraph;
+use crate::widgets::parts;
+use crate::widgets::problems;
 
 pub(super) fn url(name: &str, policy: &Policy) -> Url {
     let (compact, expire) = (policy.compact.clone().unwrap_or_default(), policy.expire.clone().unwrap_or_default());
@@ -209,22 +235,27 @@ const DEFAULTED: [(&str, &str, ActionKind, &str); 6] = [
 fn settings(visit: &Visit) -> AnyView {
     let url = &visit.url;
     let text = |name, label, default: &str| text_field(url, name, label, default);
-    let default = |kind, option| defaults::across(&[Format::Iceberg, Format::Delta], kind, option).unwrap_or_default();
+    let default = |kind: ActionKind, option| kind.option(option)?.describe_defaults(&[Format::Iceberg, Format::Delta]);
     let [target_size, min_input_files, sort, older_than, retain_last, orphans_older_than] =
         DEFAULTED.map(|(name, label, kind, option)| {
-            let (iceberg, delta) =
-                (defaults::of(Format::Iceberg, kind, option), defaults::of(Format::Delta, kind, option));
+            let [iceberg, delta] =
+                [Format::Iceberg, Format::Delta].map(|format| kind.option(option)?.default_for(format));
             let is_shared = delta.is_none() || delta == iceberg;
             let shared = iceberg.filter(|_| is_shared).map(|default| default.in_short());
             text_field(url, name, label, shared.unwrap_or_else(|| "by format: see below".to_owned()))
         });
-    let explained = facts(DEFAULTED.map(|(_, label, kind, option)| (label, fact(default(kind, option)))));
+    let explained =
+        facts(DEFAULTED.map(|(_, label, kind, option)| (label, fact(default(kind, option).unwrap_or_default()))));
     let schedule = parts![
         text("cron", "Cron", "on thresholds"),
         text("window", "Window", "like 22:00-06:00"),
         text("time_zone", "Time zone", "UTC"),
         text("budget", "Bytes to read a day", "no limit"),
     ];
+    let compaction = OptionFields {
+        engines: &visit.navigation.engines,
+        ..OptionFields::new(url, Format::Iceberg, ActionKind::Compact)
+    };
     let files_to_save = text("min_files_to_save", "If it saves this many files", "any");
     parts![
         url.query.get("editing").map(|name| hidden("editing", name)),
@@ -234,7 +265,7 @@ fn settings(visit: &Visit) -> AnyView {
         block("halves", schedule),
         flag_field(url, "compact", "1. Compact"),
         block("halves", parts![files_to_save, target_size, min_input_files, sort]),
-        engine(visit, ActionKind::Compact),
+        compaction.one("engine"),
         flag_field(url, "rewrite-manifests", "2. Rewrite manifests"),
         block("halves", text("min_manifests", "If it has this many", "any")),
         flag_field(url, "expire", "3. Expire snapshots, or vacuum"),

@@ -1,16 +1,22 @@
 //! Finds the tables in a warehouse folder, through its SQLite catalog where it has one.
 
-use std::{collections::HashSet, sync::Mutex};
+use std::collections::HashSet;
+use std::sync::Mutex;
 
 use lakeward_iceberg::SqlCatalog;
-use lakeward_model::{Format, Result, Tolerant};
-use lakeward_storage::{Child, Location, Resolver, Workers, lock};
+use lakeward_model::Format;
+use lakeward_model::Result;
+use lakeward_model::Tolerant;
+use lakeward_storage::Child;
+use lakeward_storage::Location;
+use lakeward_storage::Resolver;
+use lakeward_storage::Workers;
+use lakeward_storage::lock;
 use lakeward_table::Context;
 
-use crate::{
-    formats,
-    service::{Discovery, Found},
-};
+use crate::formats;
+use crate::service::Discovery;
+use crate::service::Found;
 
 /// Levels of folders above a table; deeper trees are data, not namespaces.
 const DEEPEST_NAMESPACE: usize = 6;
@@ -55,7 +61,7 @@ impl Search<'_> {
         let children = self.context.store.children(&folder)?;
         let is_marked =
             |format: &Format| children.iter().any(|child| child.is_folder && child.name == format.metadata_folder());
-        let marked: Vec<_> = Format::ALL.into_iter().filter(is_marked).collect();
+        let marked: Vec<_> = Format::BY_PRECEDENCE.into_iter().filter(is_marked).collect();
         for format in &marked {
             if formats::holds(self.context, &folder, *format)? {
                 let (name, levels) = path.split_last().map_or((folder.name(), path), |(name, levels)| (name, levels));

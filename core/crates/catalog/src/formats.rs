@@ -1,11 +1,17 @@
 //! Which formats keep a table in a folder, and a handle on each.
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use lakeward_iceberg::TableHandle;
-use lakeward_model::{Error, Format, Result, Tolerant};
-use lakeward_storage::{Location, Resolver};
-use lakeward_table::{Context, Handle};
+use lakeward_model::Error;
+use lakeward_model::Format;
+use lakeward_model::Result;
+use lakeward_model::Tolerant;
+use lakeward_storage::Location;
+use lakeward_storage::Resolver;
+use lakeward_table::Context;
+use lakeward_table::Handle;
 
 pub(crate) fn holds(context: &Context, folder: &Location, format: Format) -> Result<bool> {
     match format {
@@ -25,13 +31,14 @@ pub(crate) fn in_folder(context: &Context, format: Format, folder: Location) -> 
 
 /// The format that comes before Iceberg in a folder, if any does.
 fn claim(context: &Context, folder: &Location) -> Result<Option<Format>> {
-    let held = Format::ALL[..2].iter().map(|format| Ok(holds(context, folder, *format)?.then_some(*format)));
+    let held = Format::BY_PRECEDENCE[..2].iter().map(|format| Ok(holds(context, folder, *format)?.then_some(*format)));
     held.filter_map(Result::transpose).next().transpose()
 }
 
 /// The table in a folder, in the format whose metadata folder is named, or as one Iceberg metadata file describes it.
 pub(crate) fn at(context: &Context, path: &Location) -> Result<Arc<dyn Handle>> {
-    let named = Format::ALL.into_iter().find(|format| format.metadata_folder() == path.name()).zip(path.parent());
+    let named =
+        Format::BY_PRECEDENCE.into_iter().find(|format| format.metadata_folder() == path.name()).zip(path.parent());
     if let Some((format, folder)) = named.filter(|(format, folder)| holds(context, folder, *format) == Ok(true)) {
         return Ok(in_folder(context, format, folder));
     }
@@ -39,7 +46,7 @@ pub(crate) fn at(context: &Context, path: &Location) -> Result<Arc<dyn Handle>> 
     let log = path
         .parent()
         .filter(|_| is_file)
-        .filter(|parent| Format::ALL[..2].iter().any(|format| format.metadata_folder() == parent.name()));
+        .filter(|parent| Format::BY_PRECEDENCE[..2].iter().any(|format| format.metadata_folder() == parent.name()));
     if let Some(folder) = log.and_then(|log| log.parent()) {
         return Err(Error::invalid(format!(
             "{path} is one file of a log. Name the table's folder, {folder}, and a version with --at."
@@ -58,7 +65,7 @@ pub fn is_foremost(handle: &dyn Handle) -> Result<bool> {
 
 pub fn other_formats(handle: &dyn Handle) -> Result<Vec<Format>> {
     let folder = handle.location()?;
-    let others = Format::ALL.into_iter().filter(|format| *format != handle.format());
+    let others = Format::BY_PRECEDENCE.into_iter().filter(|format| *format != handle.format());
     others
         .filter_map(|format| holds(handle.context(), &folder, format).map(|held| held.then_some(format)).transpose())
         .collect()
@@ -66,7 +73,7 @@ pub fn other_formats(handle: &dyn Handle) -> Result<Vec<Format>> {
 
 /// The table without a catalog in a real folder. Iceberg comes first here, since only it can use further folders.
 pub(crate) fn table_in(context: &Context, folder: &Location) -> Result<Option<Arc<dyn Handle>>> {
-    for format in Format::ALL.into_iter().rev() {
+    for format in Format::BY_PRECEDENCE.into_iter().rev() {
         if holds(context, folder, format).none_if_permanent()?.unwrap_or_default() {
             return Ok(Some(in_folder(context, format, folder.clone())));
         }

@@ -2,10 +2,15 @@
 
 use std::collections::HashMap;
 
-use lakeward_model::{Result, text};
-use lakeward_storage::{Location, Resolver};
+use lakeward_model::Result;
+use lakeward_model::text;
+use lakeward_storage::Location;
+use lakeward_storage::Resolver;
 
-use crate::{paths, replay::COMMITS_AT_ONCE, table::Table, vector::Vector};
+use crate::paths;
+use crate::replay::COMMITS_AT_ONCE;
+use crate::table::Table;
+use crate::vector::Vector;
 
 #[derive(Default)]
 pub(crate) struct Removals {

@@ -1,10 +1,18 @@
 //! Turns a compaction's options into an engine's statement, or refuses those that it lacks.
 
 use arrow_schema::Fields;
-use lakeward_model::{CompactDetail, CompactRequest, Error, Result, TableName};
-use lakeward_rows::{Column, Filter, Order, SortTerm};
+use lakeward_model::CompactDetail;
+use lakeward_model::CompactRequest;
+use lakeward_model::Error;
+use lakeward_model::Result;
+use lakeward_model::TableName;
+use lakeward_rows::Column;
+use lakeward_rows::Filter;
+use lakeward_rows::Order;
+use lakeward_rows::SortTerm;
 
-use crate::{Engine, Kind};
+use crate::Engine;
+use crate::Kind;
 
 pub struct Target<'a> {
     pub table: &'a TableName,

@@ -1,14 +1,20 @@
 //! The one delete loop. It keeps count of what became of them for the receipt.
 
-use lakeward_model::{
-    Error, ErrorKind, Figure, Receipt, ReceiptDetail, Result, Warning,
-    text::{
-        counted, {self},
-    },
-};
-use lakeward_storage::{Location, Monitor, Store};
+use lakeward_model::Error;
+use lakeward_model::ErrorKind;
+use lakeward_model::Figure;
+use lakeward_model::Receipt;
+use lakeward_model::ReceiptDetail;
+use lakeward_model::Result;
+use lakeward_model::Warning;
+use lakeward_model::text::counted;
+use lakeward_model::text;
+use lakeward_storage::Location;
+use lakeward_storage::Monitor;
+use lakeward_storage::Store;
 
-use crate::{Deletable, Garbage};
+use crate::Deletable;
+use crate::Garbage;
 
 /// A receipt names this many failures, and counts the rest.
 const FAILURES_LISTED: usize = 1000;

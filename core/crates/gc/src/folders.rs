@@ -1,10 +1,19 @@
 //! Whose folder is whose. In a folder that two tables use, one's files look like orphans to the other.
 
-use lakeward_model::{Error, ErrorKind, Format, Result, Tolerant};
-use lakeward_storage::{Location, Resolver, Store};
-use lakeward_table::{Lake, LakeListing, OtherTable};
+use lakeward_model::Error;
+use lakeward_model::ErrorKind;
+use lakeward_model::Format;
+use lakeward_model::Result;
+use lakeward_model::Tolerant;
+use lakeward_storage::Location;
+use lakeward_storage::Resolver;
+use lakeward_storage::Store;
+use lakeward_table::Lake;
+use lakeward_table::LakeListing;
+use lakeward_table::OtherTable;
 
-use crate::{references, registrations};
+use crate::references;
+use crate::registrations;
 
 /// Each other table's name with a folder that it uses. The cleaned table's own folder in another format is left out,
 /// since the guard spares the files of that one.
@@ -91,7 +100,7 @@ pub fn enclosing_table(store: &Store, folder: &Location) -> Result<Option<Locati
 
 /// The format, other than `own`, whose log lies in a folder. Iceberg has none: its `metadata` may be any folder's name.
 pub fn other_log(store: &Store, folder: &Location, own: Format) -> Result<Option<Format>> {
-    for format in Format::ALL {
+    for format in Format::BY_PRECEDENCE {
         if format != own && format != Format::Iceberg && store.is_folder(&folder.join(format.metadata_folder()))? {
             return Ok(Some(format));
         }
@@ -102,7 +111,7 @@ pub fn other_log(store: &Store, folder: &Location, own: Format) -> Result<Option
 /// The format and the folder of the table, in or below `outer`, whose metadata this file is.
 pub fn table_of_metadata(file: &Location, outer: &Location) -> Option<(Format, Location)> {
     for folder in std::iter::successors(Some(file.clone()), Location::parent).take_while(|own| own.is_within(outer)) {
-        let format = Format::ALL.into_iter().find(|format| format.metadata_folder() == folder.name());
+        let format = Format::BY_PRECEDENCE.into_iter().find(|format| format.metadata_folder() == folder.name());
         match format {
             Some(Format::Iceberg) if !is_table_metadata(file.name()) => {}
             Some(format) => return Some((format, folder.parent()?)),

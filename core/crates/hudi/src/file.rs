@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use lakeward_model::FileContent;
-use lakeward_table::linear::{DataFile, Definition};
+use lakeward_table::linear::DataFile;
+use lakeward_table::linear::Definition;
 
 use crate::timeline::is_time;
 

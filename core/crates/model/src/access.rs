@@ -1,11 +1,15 @@
 //! Who asks, and what they may do.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
-use crate::{Error, Result, TableName};
+use crate::Error;
+use crate::Result;
+use crate::TableName;
 
 /// Who asks, and through which front end.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,9 +1,12 @@
 //! Views of a snapshot's files and partitions.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
-use crate::{Page, Paging, SnapshotId};
+use crate::Page;
+use crate::Paging;
+use crate::SnapshotId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileRow {

@@ -1,9 +1,15 @@
 //! Views of all tables together, from the index; and the figures by which a server is monitored.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
-use crate::{Format, Page, Paging, Request, Severity, TableName};
+use crate::Format;
+use crate::Page;
+use crate::Paging;
+use crate::Request;
+use crate::Severity;
+use crate::TableName;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

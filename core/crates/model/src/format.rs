@@ -1,9 +1,15 @@
 //! The table formats, each with its own words and the actions that it has.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
-use crate::{ActionKind, Error, Result};
+use crate::ActionKind;
+use crate::Confirmation;
+use crate::Error;
+use crate::Request;
+use crate::Result;
+use crate::ValueKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -14,8 +20,9 @@ pub enum Format {
 }
 
 impl Format {
+    pub const ALL: &[Self] = &[Self::Iceberg, Self::Delta, Self::Hudi];
     /// A folder with several is opened in the first: Iceberg metadata beside another log is usually derived from it.
-    pub const ALL: [Self; 3] = [Self::Delta, Self::Hudi, Self::Iceberg];
+    pub const BY_PRECEDENCE: [Self; 3] = [Self::Delta, Self::Hudi, Self::Iceberg];
 
     pub fn title(self) -> &'static str {
         match self {
@@ -63,18 +70,7 @@ impl Format {
 
     /// Whether Lakeward can plan this action for any table of the format.
     pub fn has(self, action: ActionKind) -> bool {
-        use ActionKind as A;
-        match self {
-            _ if !action.is_change() => true,
-            Self::Iceberg => !matches!(action, A::Checkpoint | A::CleanLog),
-            Self::Delta => {
-                matches!(
-                    action,
-                    A::Rollback | A::Revert | A::Expire | A::Compact | A::Hold | A::Checkpoint | A::CleanLog
-                )
-            }
-            Self::Hudi => matches!(action, A::Rollback | A::Expire | A::Compact),
-        }
+        !action.is_change() || action.action().formats.contains(&self)
     }
 
     pub fn ensure_has(self, action: ActionKind) -> Result<()> {
@@ -88,10 +84,30 @@ impl Format {
         };
         Err(Error::refused(format!("Lakeward has no `{}` for {} tables.{instead}", action.name(), self.title())))
     }
-}
 
-impl Format {
-    pub fn ensure_accepts(self, request: &crate::Request, _: &crate::Confirmation) -> Result<()> {
-        self.ensure_has(request.kind())
+    /// Refuses an action that the format lacks, and every option whose definition does not name the format.
+    pub fn ensure_accepts(self, request: &Request, confirmation: &Confirmation) -> Result<()> {
+        self.ensure_has(request.kind())?;
+        let mut refused = Vec::new();
+        for (option, text) in request.given() {
+            let says_nothing = match option.value {
+                // A table without branches has only its main line.
+                ValueKind::Branch => text == "main",
+                ValueKind::Filter => text.trim().is_empty(),
+                _ => false,
+            };
+            if !says_nothing && !option.is_accepted_by(self) {
+                refused.push(format!("--{}", option.long_name()));
+            }
+        }
+        if confirmation.tag.is_some() && !self.has(ActionKind::Tag) {
+            refused.push("--tag".to_owned());
+        }
+        refused.dedup();
+        if refused.is_empty() {
+            return Ok(());
+        }
+        let them = if refused.len() == 1 { "it" } else { "them" };
+        Err(Error::refused(format!("A {} table has no {}. Leave {them} out.", self.title(), refused.join(" or "))))
     }
 }

@@ -1,9 +1,13 @@
 //! Views of a table's integrity, and of where its storage goes.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
-use crate::{Commit, Request, Severity, SnapshotId};
+use crate::Commit;
+use crate::Request;
+use crate::Severity;
+use crate::SnapshotId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckReport {

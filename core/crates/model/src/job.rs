@@ -1,9 +1,18 @@
 //! A job: one attempt to apply a plan.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
-use crate::{Actor, Error, ErrorKind, JobId, Receipt, ReceiptDetail, Request, TableId, Warning};
+use crate::Actor;
+use crate::Error;
+use crate::ErrorKind;
+use crate::JobId;
+use crate::Receipt;
+use crate::ReceiptDetail;
+use crate::Request;
+use crate::TableId;
+use crate::Warning;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Job {

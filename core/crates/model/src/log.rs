@@ -1,9 +1,12 @@
 //! Views of Delta Lake's log, and of Hudi's timeline and file groups.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
-use crate::{Figure, Page, SnapshotId};
+use crate::Figure;
+use crate::Page;
+use crate::SnapshotId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LogView {

@@ -1,9 +1,12 @@
 //! Views of the tree from a metadata file down to its manifests.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
-use crate::{FileRow, Page, SnapshotId};
+use crate::FileRow;
+use crate::Page;
+use crate::SnapshotId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ManifestList {

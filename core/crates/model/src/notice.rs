@@ -1,9 +1,11 @@
 //! What webhooks are told. Notices are stored until they are delivered, so fields are only ever added.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
-use crate::{JobId, TableId};
+use crate::JobId;
+use crate::TableId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Notice {

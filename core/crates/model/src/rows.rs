@@ -3,9 +3,12 @@
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 
-use crate::{Commit, Error, SnapshotId};
+use crate::Commit;
+use crate::Error;
+use crate::SnapshotId;
 
 /// Which rows and columns to read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

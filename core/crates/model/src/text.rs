@@ -1,6 +1,7 @@
 //! Numbers and times as people read them, the same on pages and in a terminal.
 
-use chrono::{DateTime, Utc};
+use chrono::DateTime;
+use chrono::Utc;
 
 const MINUTE_MS: i64 = 60_000;
 pub const HOUR_MS: i64 = 60 * MINUTE_MS;

@@ -1,13 +1,16 @@
 //! The order in which a compaction is asked to write rows.
 
-use arrow_schema::{Fields, SortOptions};
-use lakeward_model::{Error, Result};
-use sqlparser::ast::{Expr, OrderByExpr, OrderBySort};
+use arrow_schema::Fields;
+use arrow_schema::SortOptions;
+use lakeward_model::Error;
+use lakeward_model::Result;
+use sqlparser::ast::Expr;
+use sqlparser::ast::OrderByExpr;
+use sqlparser::ast::OrderBySort;
 
-use crate::{
-    Column,
-    sql::{Fragment, call},
-};
+use crate::Column;
+use crate::sql::Fragment;
+use crate::sql::call;
 
 const MOST_Z_COLUMNS: usize = 8;
 

@@ -7,7 +7,8 @@ use arrow_array::RecordBatch;
 use lakeward_model::Result;
 use twox_hash::XxHash3_64;
 
-use crate::{Column, RowCodec};
+use crate::Column;
+use crate::RowCodec;
 
 const SAMPLE_ROWS: u64 = 1 << 15;
 const SAMPLED_BYTES: usize = 64;
@@ -82,7 +83,8 @@ fn start(value: &[u8]) -> &[u8] {
 mod tests {
     use std::sync::Arc;
 
-    use arrow_array::{ArrayRef, Int64Array};
+    use arrow_array::ArrayRef;
+    use arrow_array::Int64Array;
 
     use super::*;
 

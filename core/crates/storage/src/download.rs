@@ -1,13 +1,16 @@
 //! Reads a file from start to end, a part at a time.
 
-use std::io::{
-    BufRead, Read, {self},
-};
+use std::io::BufRead;
+use std::io::Read;
+use std::io;
 
-use bytes::{Buf, Bytes};
+use bytes::Buf;
+use bytes::Bytes;
 use lakeward_model::Result;
 
-use crate::{Location, ReadFailure, Store};
+use crate::Location;
+use crate::ReadFailure;
+use crate::Store;
 
 const PART_BYTES: u64 = 4 << 20;
 

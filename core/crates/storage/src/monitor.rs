@@ -1,6 +1,7 @@
 //! How a running operation talks to whoever started it.
 
-use lakeward_model::{Error, Result};
+use lakeward_model::Error;
+use lakeward_model::Result;
 
 use crate::Location;
 

@@ -1,8 +1,12 @@
 //! The settings of a catalog or a store, under the names that PyIceberg and Java give them.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
 
-use lakeward_model::{Error, Result, input};
+use lakeward_model::Error;
+use lakeward_model::Result;
+use lakeward_model::input;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 

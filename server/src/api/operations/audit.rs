@@ -2,7 +2,10 @@
 
 use lakeward_model::*;
 
-use super::{Evidence, IssuedToken, Ledger, operations};
+use super::Evidence;
+use super::IssuedToken;
+use super::Ledger;
+use super::operations;
 
 operations! {
     |lakeward, actor|

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use lakeward_model::*;
 
-use super::{Done, Started, operations};
+use super::Done;
+use super::Started;
+use super::operations;
 
 operations! {
     |lakeward, actor|

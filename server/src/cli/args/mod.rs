@@ -2,18 +2,20 @@
 
 mod audit;
 mod change;
-mod defaults;
-mod repair;
 mod upkeep;
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::net::SocketAddr;
+use std::path::PathBuf;
 
 pub(super) use audit::*;
-pub(super) use change::{Changing, Order};
-use clap::{Args, Parser, Subcommand};
-pub(super) use defaults::with_defaults;
-use lakeward_model::{SnapshotId, input};
-pub(super) use upkeep::{Jobs, Policies};
+pub(super) use change::Order;
+use clap::Args;
+use clap::Parser;
+use clap::Subcommand;
+use lakeward_model::SnapshotId;
+use lakeward_model::input;
+pub(super) use upkeep::Jobs;
+pub(super) use upkeep::Policies;
 
 /// Maintain and audit lakehouse tables: a preview before every change, and a record after it.
 #[derive(Parser)]
@@ -124,7 +126,7 @@ pub(super) enum Command {
     /// Show where a table's bytes go, and what holds on to them
     Storage(Table),
     #[command(flatten)]
-    Change(Box<Changing>),
+    Change(Box<Order>),
     /// Accept a flagged change, so that it is no longer a finding
     Acknowledge {
         #[command(flatten)]

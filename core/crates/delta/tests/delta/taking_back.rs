@@ -1,6 +1,7 @@
 //! Restore and revert.
 
-use lakeward_model::{text::DAY_MS, *};
+use lakeward_model::text::DAY_MS;
+use lakeward_model::*;
 use serde_json::json;
 
 use crate::lake::*;

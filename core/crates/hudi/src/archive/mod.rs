@@ -5,13 +5,14 @@ mod lsm;
 
 use std::sync::Arc;
 
-use lakeward_model::{Error, Result};
+use lakeward_model::Error;
+use lakeward_model::Result;
 
-use crate::{
-    config::Config,
-    contents::{Listing, Source},
-    timeline::{Instant, merge},
-};
+use crate::config::Config;
+use crate::contents::Listing;
+use crate::contents::Source;
+use crate::timeline::Instant;
+use crate::timeline::merge;
 
 pub(crate) struct Archive<'a> {
     pub(crate) source: &'a Source,

@@ -1,14 +1,24 @@
 //! An expiry, which in Hudi is a clean: it deletes old file slices, and leaves their commits on the timeline.
 
-use lakeward_gc::{UndoPoint, undo_points};
-use lakeward_model::{CommitList, Error, ExpireRequest, Figure, Format, Result, Warning, defaults, text};
-use lakeward_table::{
-    Annotations,
-    linear::{DataFile, LinearTable},
-};
+use lakeward_gc::UndoPoint;
+use lakeward_gc::undo_points;
+use lakeward_model::CommitList;
+use lakeward_model::Error;
+use lakeward_model::ExpireRequest;
+use lakeward_model::Figure;
+use lakeward_model::Format;
+use lakeward_model::Result;
+use lakeward_model::Warning;
+use lakeward_model::defaults;
+use lakeward_model::text;
+use lakeward_table::Annotations;
+use lakeward_table::linear::DataFile;
+use lakeward_table::linear::LinearTable;
 
-use super::{Procedure, call::Call, refuse_options};
-use crate::{slices::Life, table::Hudi};
+use super::Procedure;
+use super::call::Call;
+use crate::slices::Life;
+use crate::table::Hudi;
 
 /// Hudi's default.
 pub(crate) const RETAINED_COMMITS: usize = defaults::hudi::RETAINED_COMMITS as usize;
@@ -20,14 +30,7 @@ impl Hudi {
         annotations: &Annotations,
         now_ms: i64,
     ) -> Result<Procedure> {
-        let ExpireRequest { older_than, retain_last, snapshot_ids, ignore_streaming, delete_outside, force } = request;
-        let options = [
-            ("snapshot-id", !snapshot_ids.is_empty()),
-            ("ignore-streaming", *ignore_streaming),
-            ("delete-outside", *delete_outside),
-            ("force", *force),
-        ];
-        refuse_options("run_clean", &options)?;
+        let ExpireRequest { older_than, retain_last, .. } = request;
         let (config, commits) = (&self.contents.config, &self.contents.commits);
         lakeward_gc::ensure_not_held(&config.properties)?;
         let table = config.get("hoodie.database.name").into_iter().chain([config.name()]).collect::<Vec<_>>().join(".");

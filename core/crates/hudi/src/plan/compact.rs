@@ -1,13 +1,25 @@
 //! A compaction, which in Hudi is two services: compaction merges log files, and clustering merges small base files.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+use std::collections::HashSet;
 
-use lakeward_model::{CompactRequest, Error, Figure, Result, Warning, text};
+use lakeward_model::CompactRequest;
+use lakeward_model::Error;
+use lakeward_model::Figure;
+use lakeward_model::Result;
+use lakeward_model::Warning;
+use lakeward_model::text;
 use lakeward_rows::Packing;
-use lakeward_table::linear::{DataFile, Definition, LinearTable, partition_key, partition_label};
+use lakeward_table::linear::DataFile;
+use lakeward_table::linear::Definition;
+use lakeward_table::linear::LinearTable;
+use lakeward_table::linear::partition_key;
+use lakeward_table::linear::partition_label;
 
-use super::{Procedure, call::Call, is_other_branch, refuse_options};
-use crate::{file::SliceFile, table::Hudi};
+use super::Procedure;
+use super::call::Call;
+use crate::file::SliceFile;
+use crate::table::Hudi;
 
 const STRATEGY: &str = "hoodie.clustering.plan.strategy";
 /// Hudi's default limit on the groups of one clustering.
@@ -16,18 +28,6 @@ const MOST_GROUPS: usize = 30;
 impl Hudi {
     /// Every option is one of clustering, so only a request without any also compacts log files.
     pub(super) fn plan_compact(&self, request: &CompactRequest) -> Result<Procedure> {
-        let options = [
-            ("branch", is_other_branch(request.branch.as_deref())),
-            ("where", request.filter.as_ref().is_some_and(|filter| !filter.trim().is_empty())),
-            ("max-file-size", request.max_file_size_bytes.is_some()),
-            ("delete-file-threshold", request.delete_file_threshold.is_some()),
-            ("delete-ratio-threshold", request.delete_ratio_threshold.is_some()),
-            ("to-current-spec", request.to_current_spec),
-            ("partial-progress", request.partial_progress),
-            ("max-commits", request.max_commits.is_some()),
-            ("verify", request.verify),
-        ];
-        refuse_options("run_compaction or run_clustering", &options)?;
         let mut plan = Procedure {
             title: "Compact".to_owned(),
             reversible: true,

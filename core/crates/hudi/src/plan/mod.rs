@@ -6,14 +6,20 @@ mod compact;
 mod restore;
 
 pub(crate) use clean::RETAINED_COMMITS;
-use lakeward_model::{
-    CommitList, Confirmation, Error, Figure, PlanDetail, Preview, ProcedureDetail, Request, Result, Warning,
-};
-use lakeward_table::{
-    Annotations,
-    linear::LinearTable,
-    plan::{Draft, Fingerprint},
-};
+use lakeward_model::CommitList;
+use lakeward_model::Confirmation;
+use lakeward_model::Error;
+use lakeward_model::Figure;
+use lakeward_model::PlanDetail;
+use lakeward_model::Preview;
+use lakeward_model::ProcedureDetail;
+use lakeward_model::Request;
+use lakeward_model::Result;
+use lakeward_model::Warning;
+use lakeward_table::Annotations;
+use lakeward_table::linear::LinearTable;
+use lakeward_table::plan::Draft;
+use lakeward_table::plan::Fingerprint;
 
 use crate::table::Hudi;
 
@@ -33,16 +39,10 @@ struct Procedure {
 
 impl Hudi {
     /// The basis is the time of planning, from which an age is counted.
-    pub(crate) fn draft(
-        &self,
-        request: &Request,
-        annotations: &Annotations,
-        confirmation: &Confirmation,
-        basis: Option<i64>,
-    ) -> Result<Draft> {
+    pub(crate) fn draft(&self, request: &Request, annotations: &Annotations, basis: Option<i64>) -> Result<Draft> {
         let basis = basis.unwrap_or_else(|| self.source.context.clock.now_ms());
         let procedure = match request {
-            Request::Rollback(request) => self.plan_restore(request, annotations, confirmation)?,
+            Request::Rollback(request) => self.plan_restore(request, annotations)?,
             Request::Expire(request) => self.plan_clean(request, annotations, basis)?,
             Request::Compact(request) => self.plan_compact(request)?,
             _ => {
@@ -77,20 +77,4 @@ impl Hudi {
         let folder = &self.source.folder;
         if folder.is_remote() { folder.to_string() } else { format!("file://{folder}") }
     }
-}
-
-/// Refuses those of the named options that are given.
-fn refuse_options(procedure: &str, options: &[(&str, bool)]) -> Result<()> {
-    let given: Vec<_> = options.iter().filter(|(_, is_given)| *is_given).map(|(name, _)| format!("`{name}`")).collect();
-    match given.is_empty() {
-        true => Ok(()),
-        false => Err(Error::refused(format!(
-            "Hudi's {procedure} has nothing like {}. Plan again without that.",
-            given.join(" or ")
-        ))),
-    }
-}
-
-fn is_other_branch(branch: Option<&str>) -> bool {
-    branch.is_some_and(|name| name != "main")
 }

@@ -1,29 +1,25 @@
 //! A rollback, which in Hudi is a restore to a savepoint.
 
-use lakeward_model::{CommitList, Confirmation, Error, Figure, Result, RollbackRequest, Warning, text};
-use lakeward_table::{
-    Annotations,
-    linear::{LinearTable, resolve},
-    schemas,
-};
+use lakeward_model::CommitList;
+use lakeward_model::Confirmation;
+use lakeward_model::Error;
+use lakeward_model::Figure;
+use lakeward_model::Result;
+use lakeward_model::RollbackRequest;
+use lakeward_model::Warning;
+use lakeward_model::text;
+use lakeward_table::Annotations;
+use lakeward_table::linear::LinearTable;
+use lakeward_table::linear::resolve;
+use lakeward_table::schemas;
 
-use super::{Procedure, call::Call, is_other_branch, refuse_options};
+use super::Procedure;
+use super::call::Call;
 use crate::table::Hudi;
 
 impl Hudi {
     /// `restore_schema` and `drop_newer` are what a restore always does.
-    pub(super) fn plan_restore(
-        &self,
-        request: &RollbackRequest,
-        annotations: &Annotations,
-        confirmation: &Confirmation,
-    ) -> Result<Procedure> {
-        let options = [
-            ("branch", is_other_branch(request.branch.as_deref())),
-            ("set-current", request.set_current),
-            ("tag", confirmation.tag.is_some()),
-        ];
-        refuse_options("rollback_to_savepoint", &options)?;
+    pub(super) fn plan_restore(&self, request: &RollbackRequest, annotations: &Annotations) -> Result<Procedure> {
         let (contents, past, target) = (&self.contents, self.past(), self.position(resolve(self, &request.to)?)?);
         let time = &contents.commits[target].instant.time;
         let plan = Procedure {

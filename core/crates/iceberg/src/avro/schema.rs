@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
+use serde_json::json;
 
 use super::damaged;
 

@@ -1,9 +1,11 @@
 //! Where a table's properties put its new data and delete files.
 
-use lakeward_model::{Error, Result};
+use lakeward_model::Error;
+use lakeward_model::Result;
 use uuid::Uuid;
 
-use crate::{Table, spec::partition::Partition};
+use crate::Table;
+use crate::spec::partition::Partition;
 
 /// Refuses a table whose properties put new files where Lakeward cannot.
 pub(crate) fn ensure_placeable(table: &Table) -> Result<()> {

@@ -1,10 +1,14 @@
 //! A metadata file as text.
 
-use lakeward_model::{Error, Paging, RawMetadata, Result};
+use lakeward_model::Error;
+use lakeward_model::Paging;
+use lakeward_model::RawMetadata;
+use lakeward_model::Result;
 use serde_json::Value as Json;
 
 use super::Inspector;
-use crate::spec::metadata::{bad_json, inflate};
+use crate::spec::metadata::bad_json;
+use crate::spec::metadata::inflate;
 
 impl Inspector {
     /// `file` must be the current metadata file or one in its log; `None` is the current one.

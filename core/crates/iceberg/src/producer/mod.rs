@@ -4,22 +4,28 @@
 mod merge;
 mod summary;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+use std::collections::HashSet;
 
 use lakeward_gc::Staging;
-use lakeward_model::{EntryStatus, Error, RefKind, Result};
+use lakeward_model::EntryStatus;
+use lakeward_model::Error;
+use lakeward_model::RefKind;
+use lakeward_model::Result;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::{
-    Table,
-    data::avro_compression,
-    inventory::Inventory,
-    manifest::{
-        DataFile, Depth, Entry, ManifestFile, {self},
-    },
-    spec::{metadata::TableMetadata, snapshot::Snapshot, update::Update},
-};
+use crate::Table;
+use crate::data::avro_compression;
+use crate::inventory::Inventory;
+use crate::manifest::DataFile;
+use crate::manifest::Depth;
+use crate::manifest::Entry;
+use crate::manifest::ManifestFile;
+use crate::manifest;
+use crate::spec::metadata::TableMetadata;
+use crate::spec::snapshot::Snapshot;
+use crate::spec::update::Update;
 
 /// About 8 MB with typical metrics, and what one manifest costs in memory while it is written.
 const ENTRIES_PER_MANIFEST: usize = 10_000;

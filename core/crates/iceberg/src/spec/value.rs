@@ -1,6 +1,10 @@
 //! Single values: partition values, bounds and defaults.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use chrono::DateTime;
+use chrono::NaiveDate;
+use chrono::NaiveDateTime;
+use chrono::NaiveTime;
+use chrono::Timelike;
 pub(crate) use lakeward_rows::Value;
 use serde_json::Value as Json;
 

@@ -1,8 +1,11 @@
 //! Row figures of merge-on-read tables, against the rows that a scan gives.
 
-use lakeward_model::{Commit, Paging, SnapshotId};
+use lakeward_model::Commit;
+use lakeward_model::Paging;
+use lakeward_model::SnapshotId;
 
-use super::{lake::*, upkeep::*};
+use super::lake::*;
+use super::upkeep::*;
 
 fn commit(lake: &Lake, id: i64) -> Commit {
     lake.inspect().snapshot(SnapshotId(id), Paging::ALL).unwrap().commit

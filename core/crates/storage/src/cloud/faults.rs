@@ -5,7 +5,8 @@
 
 use lakeward_model::Cause;
 
-use crate::{errors::root_cause, http::element};
+use crate::errors::root_cause;
+use crate::http::element;
 
 const EXPIRED: [&str; 3] = ["ExpiredToken", "InvalidToken", "TokenRefreshRequired"];
 

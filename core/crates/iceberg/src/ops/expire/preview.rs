@@ -2,15 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::{
-    ExpireDetail, Figure, FileTally, Format, KeptSnapshot, PlanDetail, Preview, Warning,
-    text::{
-        counted, {self},
-    },
-};
+use lakeward_model::ExpireDetail;
+use lakeward_model::Figure;
+use lakeward_model::FileTally;
+use lakeward_model::Format;
+use lakeward_model::KeptSnapshot;
+use lakeward_model::PlanDetail;
+use lakeward_model::Preview;
+use lakeward_model::Warning;
+use lakeward_model::text::counted;
+use lakeward_model::text;
 
-use super::{Expiry, reach::are_lists};
-use crate::{Table, inspect::Commits};
+use super::Expiry;
+use super::reach::are_lists;
+use crate::Table;
+use crate::inspect::Commits;
 
 const WAYS_LISTED: usize = 10;
 

@@ -1,6 +1,7 @@
 //! Finds the timestamps that have a zone in a file but not in the table, or the other way round.
 
-use arrow_schema::{DataType, Fields};
+use arrow_schema::DataType;
+use arrow_schema::Fields;
 
 /// Their paths. Columns are matched by name, as when loading.
 pub(super) fn differing(stored: &Fields, wanted: &Fields) -> Vec<String> {

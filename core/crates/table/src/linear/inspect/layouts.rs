@@ -1,9 +1,15 @@
 //! Each schema and each partitioning that the history tells of.
 
-use lakeward_model::{Layout, LayoutField, Partitioning, SchemaVersion, Since, Totals};
+use lakeward_model::Layout;
+use lakeward_model::LayoutField;
+use lakeward_model::Partitioning;
+use lakeward_model::SchemaVersion;
+use lakeward_model::Since;
+use lakeward_model::Totals;
 
 use super::Views;
-use crate::{linear::Definition, schemas};
+use crate::linear::Definition;
+use crate::schemas;
 
 impl Views {
     /// Newest first.

@@ -3,10 +3,10 @@
 use lakeward_model::*;
 
 use super::Views;
-use crate::{
-    holds, raw_metadata,
-    statistics::{self, Health},
-};
+use crate::holds;
+use crate::raw_metadata;
+use crate::statistics::Health;
+use crate::statistics;
 
 /// Older ones are reached through the log.
 const METADATA_FILES_LISTED: usize = 100;
