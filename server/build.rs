@@ -4,12 +4,13 @@
 //! bundle, except in CI and with `LAKEWARD_REQUIRE_ISLANDS=1`. Clippy gets an empty bundle too. A
 //! build script cannot tell `cargo check` from a build, so `LAKEWARD_SKIP_ISLANDS=1` asks for one.
 
-use std::env;
-use std::error::Error;
-use std::fs;
-use std::path::Path;
-use std::path::PathBuf;
-use std::process::Command;
+use std::{
+    env,
+    error::Error,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use wasm_bindgen_cli_support::Bindgen;
 

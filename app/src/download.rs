@@ -1,28 +1,20 @@
 //! Downloads: evidence, a plan's files, and a table's rows.
 
-use axum::http::Version;
-use axum::http::header;
-use axum::response::IntoResponse;
-use axum::response::Response;
+use axum::{
+    http::{Version, header},
+    response::{IntoResponse, Response},
+};
 use lakeward_core::Lakeward;
-use lakeward_model::Actor;
-use lakeward_model::CsvCells;
-use lakeward_model::Error;
-use lakeward_model::EvidenceFormat;
-use lakeward_model::EvidenceQuery;
-use lakeward_model::Export;
-use lakeward_model::ExportFormat;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::text;
+use lakeward_model::{
+    Actor, CsvCells, Error, EvidenceFormat, EvidenceQuery, Export, ExportFormat, Permission, Result, TableId, text,
+};
 
-use crate::api::crashed;
-use crate::pages::plan::shown::ShownPlans;
-use crate::pages::rows::rows_query;
-use crate::streaming::export_response;
-use crate::streaming::exported_in;
-use crate::url::Fields;
+use crate::{
+    api::crashed,
+    pages::{plan::shown::ShownPlans, rows::rows_query},
+    streaming::{export_response, exported_in},
+    url::Fields,
+};
 
 const LONGEST_NAME: usize = 100;
 

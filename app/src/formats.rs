@@ -1,15 +1,8 @@
 //! What pages and commands say and do differently for each table format.
 
-use lakeward_model::ActionKind;
-use lakeward_model::CheckReport;
-use lakeward_model::Format;
-use lakeward_model::Job;
-use lakeward_model::OldestRows;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Request;
-use lakeward_model::SnapshotId;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, CheckReport, Format, Job, OldestRows, ReceiptDetail, Request, SnapshotId, TableSummary, text,
+};
 
 /// A format's own terms. Nouns are singular and headings capitalised; [`Format::snapshot`] is the noun for a state.
 pub struct Words {

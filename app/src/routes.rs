@@ -1,43 +1,34 @@
 //! Which page answers which address.
 
-use axum::body::Body;
-use axum::body::Bytes;
-use axum::extract::Path;
-use axum::extract::Request;
-use axum::http::request::Parts;
-use axum::response::Response;
-use axum::routing::get;
-use axum::routing::post;
-use futures::FutureExt;
-use futures::future::BoxFuture;
+use axum::{
+    body::{Body, Bytes},
+    extract::{Path, Request},
+    http::request::Parts,
+    response::Response,
+    routing::{get, post},
+};
+use futures::{FutureExt, future::BoxFuture};
 use lakeward_core::Lakeward;
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::TableId;
+use lakeward_model::{ActionKind, Error, Result, TableId};
 use leptos::prelude::*;
-use leptos_axum::LeptosRoutes;
-use leptos_axum::generate_route_list;
-use leptos_axum::render_app_async_with_context;
-use leptos_router::SsrMode;
-use leptos_router::components::FlatRoutes;
-use leptos_router::components::Route;
-use leptos_router::components::Router;
-use leptos_router::hooks::use_params_map;
-use leptos_router::params::ParamsMap;
-use leptos_router::path;
+use leptos_axum::{LeptosRoutes, generate_route_list, render_app_async_with_context};
+use leptos_router::{
+    SsrMode,
+    components::{FlatRoutes, Route, Router},
+    hooks::use_params_map,
+    params::ParamsMap,
+    path,
+};
 
-use crate::download::Asked;
-use crate::download::NotExported;
-use crate::download;
-use crate::layout::Screen;
-use crate::layout::document;
-use crate::pages::plan::shown::ShownPlans;
-use crate::pages;
-use crate::url::Fields;
-use crate::visit::Posted;
-use crate::visit::Visit;
-use crate::visit::actor_of;
+use crate::{
+    download,
+    download::{Asked, NotExported},
+    layout::{Screen, document},
+    pages,
+    pages::plan::shown::ShownPlans,
+    url::Fields,
+    visit::{Posted, Visit, actor_of},
+};
 
 type Section = fn(Visit) -> BoxFuture<'static, Result<Screen>>;
 type Download = fn(Asked) -> BoxFuture<'static, Result<Response>>;

@@ -1,22 +1,17 @@
 //! Sends what an export writes, so that one which breaks off never looks whole.
 
-use std::io::Read;
-use std::io::Seek;
-use std::io::Write;
-use std::io;
+use std::{
+    io,
+    io::{Read, Seek, Write},
+};
 
-use axum::body::Body;
-use axum::body::Bytes;
-use axum::http::HeaderMap;
-use axum::http::Version;
-use axum::http::header;
-use axum::response::Response;
-use futures::Stream;
-use futures::TryStreamExt;
-use futures::stream;
-use lakeward_model::Error;
-use lakeward_model::Exported;
-use lakeward_model::Result;
+use axum::{
+    body::{Body, Bytes},
+    http::{HeaderMap, Version, header},
+    response::Response,
+};
+use futures::{Stream, TryStreamExt, stream};
+use lakeward_model::{Error, Exported, Result};
 use tempfile::SpooledTempFile;
 use tokio::sync::mpsc;
 

@@ -1,17 +1,9 @@
 //! Addresses of pages, and the fields of query strings and forms.
 
-use std::fmt;
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
-use lakeward_model::Error;
-use lakeward_model::JobId;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::input::Cutoff;
-use lakeward_model::input;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use lakeward_model::{Error, JobId, Paging, Result, TableId, input, input::Cutoff};
+use serde::{Serialize, de::DeserializeOwned};
 
 /// A path on this server with its query. Its text form is safe in a link and in a header.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,30 +1,19 @@
 //! One request for a page: what it asks for, and the status and headers of the answer.
 
-use axum::body::Bytes;
-use axum::http::Extensions;
-use axum::http::HeaderMap;
-use axum::http::HeaderName;
-use axum::http::HeaderValue;
-use axum::http::StatusCode;
-use axum::http::header;
-use axum::http::request::Parts;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Navigation;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::Via;
+use axum::{
+    body::Bytes,
+    http::{Extensions, HeaderMap, HeaderName, HeaderValue, StatusCode, header, request::Parts},
+};
+use lakeward_model::{Actor, Error, ErrorKind, Navigation, Permission, Result, TableId, Via};
 use leptos::prelude::*;
 use leptos_axum::ResponseOptions;
 use leptos_router::params::ParamsMap;
 
-use crate::api::tables::Place;
-use crate::api::tables::load_navigation;
-use crate::layout::shortlist;
-use crate::url::Fields;
-use crate::url::Url;
+use crate::{
+    api::tables::{Place, load_navigation},
+    layout::shortlist,
+    url::{Fields, Url},
+};
 
 /// The body of a POST to a page, among the request's extensions.
 #[derive(Clone)]

@@ -1,39 +1,21 @@
 //! Plans a change, and starts the job that applies it.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::Sources;
+use lakeward_catalog::{KnownTable, Sources};
 use lakeward_engines::Engine;
-use lakeward_model::Actor;
-use lakeward_model::Argument;
-use lakeward_model::Confirmation;
-use lakeward_model::CreateRequest;
-use lakeward_model::Effect;
-use lakeward_model::Error;
-use lakeward_model::Permission;
-use lakeward_model::Places;
-use lakeward_model::Plan;
-use lakeward_model::PlanDetail;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::Via;
-use lakeward_model::secrets;
+use lakeward_model::{
+    Actor, Argument, Confirmation, CreateRequest, Effect, Error, Permission, Places, Plan, PlanDetail, Request, Result,
+    TableId, Via, secrets,
+};
 use lakeward_storage::Location;
-use lakeward_table::Annotations;
-use lakeward_table::Interrupted;
-use lakeward_table::Table;
-use lakeward_table::plan::Planned;
+use lakeward_table::{Annotations, Interrupted, Table, plan::Planned};
 
-use crate::ApprovalRules;
-use crate::Directory;
-use crate::Ledger;
-use crate::Mode;
-use crate::access::on_table;
-use crate::access::somewhere;
-use crate::state::State;
+use crate::{
+    ApprovalRules, Directory, Ledger, Mode,
+    access::{on_table, somewhere},
+    state::State,
+};
 
 const LONGEST_REASON: usize = 2000;
 

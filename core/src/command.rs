@@ -1,13 +1,7 @@
 //! Spells a request as the shell command that plans the same thing.
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::Actor;
-use lakeward_model::Argument;
-use lakeward_model::Permission;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::text::shell_word;
+use lakeward_model::{Actor, Argument, Permission, Request, Result, TableId, text::shell_word};
 
 use crate::Planner;
 

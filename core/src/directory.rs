@@ -1,28 +1,16 @@
 //! Finds the table that an actor names. To somebody who may not see it, a table looks absent.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use lakeward_catalog::Address;
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::Sources;
-use lakeward_catalog::split_name;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::SourceReport;
-use lakeward_model::TableId;
-use lakeward_model::TableName;
-use lakeward_model::TableStamp;
+use lakeward_catalog::{Address, KnownTable, Sources, split_name};
+use lakeward_model::{Actor, Error, Permission, Result, SourceReport, TableId, TableName, TableStamp};
 
-use crate::Mode;
-use crate::access::everywhere;
-use crate::access::on_table;
-use crate::access::somewhere;
-use crate::state::Naming;
-use crate::state::State;
-use crate::tables::visible_problems;
+use crate::{
+    Mode,
+    access::{everywhere, on_table, somewhere},
+    state::{Naming, State},
+    tables::visible_problems,
+};
 
 /// The sidebar may lag this far behind the sources; the table list never does.
 pub(crate) const SIDEBAR_AGE: Duration = Duration::from_secs(10);

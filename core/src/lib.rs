@@ -25,40 +25,26 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-pub use access::Access;
-pub use access::Accounts;
-pub use access::ApprovalRules;
-pub use access::Approvals;
-pub use access::Identity;
-pub use access::local_account;
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+pub use access::{Access, Accounts, ApprovalRules, Approvals, Identity, local_account};
 pub use actions::Planner;
-pub use audit::Evidence;
-pub use audit::Ledger;
-pub use audit::Watcher;
-pub use audit::verify_bundle;
+pub use audit::{Evidence, Ledger, Watcher, verify_bundle};
 pub use directory::Directory;
 pub use fleet::FleetIndex;
-pub use jobs::Jobs;
-pub use jobs::Limits;
 pub(crate) use jobs::Outcomes;
+pub use jobs::{Jobs, Limits};
 pub use lakeward_catalog::SourceSettings;
-pub use lakeward_engines::Engine;
-pub use lakeward_engines::Login;
+pub use lakeward_engines::{Engine, Login};
+use lakeward_model::{Argument, Policy};
 pub use lakeward_storage::Properties;
-pub use notices::Delivery;
-pub use notices::Notices;
+pub use notices::{Delivery, Notices};
 pub use policies::Policies;
 pub(crate) use policies::PolicyGate;
 pub use reader::TableReader;
 pub use services::Lakeward;
 pub(crate) use services::Mode;
 pub use tables::Tables;
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::Duration;
-
-use lakeward_model::Argument;
-use lakeward_model::Policy;
 
 #[derive(Default)]
 pub struct Settings {

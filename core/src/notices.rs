@@ -3,25 +3,14 @@
 use std::sync::Arc;
 
 use lakeward_catalog::Sources;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::FindingKind;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Notice;
-use lakeward_model::NoticeData;
-use lakeward_model::NoticeKind;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::Run;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, Actor, FindingKind, LedgerRecord, Notice, NoticeData, NoticeKind, Permission, Result, Run,
+    TableSummary, text,
+};
 use lakeward_storage::Clock;
-use sha2::Digest;
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 
-use crate::Directory;
-use crate::access::everywhere;
-use crate::state::State;
+use crate::{Directory, access::everywhere, state::State};
 
 const LEDGER: &str = "ledger";
 

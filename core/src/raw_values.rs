@@ -1,7 +1,6 @@
 //! Hides the values of rows in a metadata file of any format.
 
-use lakeward_model::row_values::may_hold_values;
-use lakeward_model::secrets::HIDDEN;
+use lakeward_model::{row_values::may_hold_values, secrets::HIDDEN};
 use serde_json::Value as Json;
 
 /// Returns whether there were any. The formats have left the statistics of files out already.

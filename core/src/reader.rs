@@ -1,69 +1,20 @@
 //! One consistent state of a table, with the views that pages and commands show of it.
 
-use std::io::Write;
-use std::sync::Arc;
+use std::{io::Write, sync::Arc};
 
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::other_formats;
+use lakeward_catalog::{KnownTable, other_formats};
 use lakeward_gc::ensure_registered_once;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::CheckReport;
-use lakeward_model::Comparison;
-use lakeward_model::DiffQuery;
-use lakeward_model::Error;
-use lakeward_model::Explanation;
-use lakeward_model::Export;
-use lakeward_model::Exported;
-use lakeward_model::FileGroup;
-use lakeward_model::FileList;
-use lakeward_model::FileView;
-use lakeward_model::FilesQuery;
-use lakeward_model::FindQuery;
-use lakeward_model::Finding;
-use lakeward_model::Format;
-use lakeward_model::FoundCommits;
-use lakeward_model::History;
-use lakeward_model::HistoryQuery;
-use lakeward_model::LedgerEvent;
-use lakeward_model::LedgerRecord;
-use lakeward_model::LogView;
-use lakeward_model::ManifestList;
-use lakeward_model::ManifestView;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Partitioning;
-use lakeward_model::Partitions;
-use lakeward_model::PartitionsQuery;
-use lakeward_model::Permission;
-use lakeward_model::Properties;
-use lakeward_model::RawMetadata;
-use lakeward_model::Result;
-use lakeward_model::RowDiff;
-use lakeward_model::RowsQuery;
-use lakeward_model::RowsView;
-use lakeward_model::SchemaVersion;
-use lakeward_model::SnapshotId;
-use lakeward_model::SnapshotView;
-use lakeward_model::StorageReport;
-use lakeward_model::TableSummary;
-use lakeward_model::TrendPoint;
-use lakeward_model::Unavailable;
-use lakeward_model::Via;
-use lakeward_model::Window;
-use lakeward_model::row_values;
-use lakeward_model::secrets;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::lock;
-use lakeward_table::Annotations;
-use lakeward_table::CleanedTable;
-use lakeward_table::Inspector;
-use lakeward_table::Table;
+use lakeward_model::{
+    ActionKind, Actor, CheckReport, Comparison, DiffQuery, Error, Explanation, Export, Exported, FileGroup, FileList,
+    FileView, FilesQuery, FindQuery, Finding, Format, FoundCommits, History, HistoryQuery, LedgerEvent, LedgerRecord,
+    LogView, ManifestList, ManifestView, Page, Paging, Partitioning, Partitions, PartitionsQuery, Permission,
+    Properties, RawMetadata, Result, RowDiff, RowsQuery, RowsView, SchemaVersion, SnapshotId, SnapshotView,
+    StorageReport, TableSummary, TrendPoint, Unavailable, Via, Window, row_values, secrets, text,
+};
+use lakeward_storage::{Location, lock};
+use lakeward_table::{Annotations, CleanedTable, Inspector, Table};
 
-use crate::Tables;
-use crate::access::on_table;
-use crate::raw_values;
+use crate::{Tables, access::on_table, raw_values};
 
 /// Paging through one result is recorded once in this time.
 const SAME_VIEW_MS: i64 = 5 * 60_000;

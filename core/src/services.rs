@@ -1,38 +1,19 @@
 //! Builds the services, each from those before it.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
 
 use lakeward_catalog::Sources;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Clock;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_storage::SystemClock;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Clock, Location, Store, SystemClock};
 use lakeward_table::Context;
 
-use crate::Accounts;
-use crate::ApprovalRules;
-use crate::Approvals;
-use crate::Directory;
-use crate::Evidence;
-use crate::FleetIndex;
-use crate::Jobs;
-use crate::Ledger;
-use crate::Notices;
-use crate::Outcomes;
-use crate::Planner;
-use crate::Policies;
-use crate::PolicyGate;
-use crate::Settings;
-use crate::SourceSettings;
-use crate::Tables;
-use crate::Watcher;
-use crate::fleet::Index;
-use crate::jobs::Queue;
-use crate::state::State;
+use crate::{
+    Accounts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, Jobs, Ledger, Notices, Outcomes, Planner,
+    Policies, PolicyGate, Settings, SourceSettings, Tables, Watcher, fleet::Index, jobs::Queue, state::State,
+};
 
 const LEAST_MEMORY_BYTES: u64 = 64 << 20;
 

@@ -1,19 +1,13 @@
 //! What spans all the services: the sidebar, and the figures that monitoring asks for.
 
-use lakeward_model::Actor;
-use lakeward_model::Navigation;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::Run;
-use lakeward_model::TableId;
-use lakeward_model::Vitals;
-use lakeward_model::text::DAY_MS;
+use lakeward_model::{Actor, Navigation, Permission, Result, Run, TableId, Vitals, text::DAY_MS};
 use lakeward_storage::lock;
 
-use crate::Lakeward;
-use crate::access::everywhere;
-use crate::access::somewhere;
-use crate::directory::SIDEBAR_AGE;
+use crate::{
+    Lakeward,
+    access::{everywhere, somewhere},
+    directory::SIDEBAR_AGE,
+};
 
 impl Lakeward {
     pub fn vitals(&self, actor: &Actor) -> Result<Vitals> {

@@ -1,34 +1,17 @@
 //! Lists tables and opens them for looking.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::mpsc;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, mpsc},
+    time::{Duration, Instant},
+};
 
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::Sources;
-use lakeward_model::Actor;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::Severity;
-use lakeward_model::TableId;
-use lakeward_model::TableList;
-use lakeward_model::TableRow;
-use lakeward_model::TableSort;
-use lakeward_model::TablesQuery;
-use lakeward_storage::Clock;
-use lakeward_storage::Workers;
+use lakeward_catalog::{KnownTable, Sources};
+use lakeward_model::{Actor, Permission, Result, Severity, TableId, TableList, TableRow, TableSort, TablesQuery};
+use lakeward_storage::{Clock, Workers};
 
-use crate::Directory;
-use crate::Ledger;
-use crate::Mode;
-use crate::TableReader;
-use crate::access::somewhere;
-use crate::state::State;
+use crate::{Directory, Ledger, Mode, TableReader, access::somewhere, state::State};
 
 /// A table whose turn comes later than this after its page gave up is not read.
 const STILL_WANTED: Duration = Duration::from_secs(30);

@@ -1,19 +1,9 @@
 //! Server functions for approvals and tokens.
 
-use lakeward_model::Approval;
-use lakeward_model::Confirmation;
-use lakeward_model::Grant;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Request;
-use lakeward_model::TableId;
-use lakeward_model::Token;
-use lakeward_model::Verdict;
-use leptos::prelude::*;
-use leptos::server_fn::codec::Json;
+use lakeward_model::{Approval, Confirmation, Grant, Page, Paging, Request, TableId, Token, Verdict};
+use leptos::{prelude::*, server_fn::codec::Json};
 
-use super::Failure;
-use super::call;
+use super::{Failure, call};
 
 #[server(endpoint = "ask_approval", input = Json)]
 pub async fn ask_approval(

@@ -2,19 +2,10 @@
 
 use std::time::Duration;
 
-use lakeward_model::Confirmation;
-use lakeward_model::Job;
-use lakeward_model::JobId;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Plan;
-use lakeward_model::Request;
-use lakeward_model::TableId;
-use leptos::prelude::*;
-use leptos::server_fn::codec::Json;
+use lakeward_model::{Confirmation, Job, JobId, Page, Paging, Plan, Request, TableId};
+use leptos::{prelude::*, server_fn::codec::Json};
 
-use super::Failure;
-use super::call;
+use super::{Failure, call};
 
 /// Long enough for most refusals and rollbacks, which then need no progress page.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -1,20 +1,11 @@
 //! Server functions that read the ledger.
 
-use lakeward_model::AuditedTable;
-use lakeward_model::LedgerEntry;
-use lakeward_model::LedgerQuery;
-use lakeward_model::Lineage;
-use lakeward_model::LineageQuery;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::PastCommit;
-use lakeward_model::TableId;
-use lakeward_model::Verification;
-use leptos::prelude::*;
-use leptos::server_fn::codec::Json;
+use lakeward_model::{
+    AuditedTable, LedgerEntry, LedgerQuery, Lineage, LineageQuery, Page, Paging, PastCommit, TableId, Verification,
+};
+use leptos::{prelude::*, server_fn::codec::Json};
 
-use super::Failure;
-use super::call;
+use super::{Failure, call};
 
 /// With the number of the last entry that is sealed, or 0.
 #[server(endpoint = "ledger", input = Json)]

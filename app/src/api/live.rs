@@ -1,10 +1,7 @@
 //! The server functions that islands call from the browser.
 
-use lakeward_model::JobId;
-use lakeward_model::Progress;
-use lakeward_model::TableName;
-use leptos::prelude::*;
-use leptos::server_fn::codec::Json;
+use lakeward_model::{JobId, Progress, TableName};
+use leptos::{prelude::*, server_fn::codec::Json};
 
 use super::Failure;
 #[cfg(feature = "ssr")]

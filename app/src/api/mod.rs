@@ -15,11 +15,11 @@ pub mod rows;
 pub mod tables;
 
 use lakeward_model::Error;
-use leptos::server_fn::codec::JsonEncoding;
-use leptos::server_fn::error::FromServerFnError;
-use leptos::server_fn::error::ServerFnErrorErr;
-use serde::Deserialize;
-use serde::Serialize;
+use leptos::server_fn::{
+    codec::JsonEncoding,
+    error::{FromServerFnError, ServerFnErrorErr},
+};
+use serde::{Deserialize, Serialize};
 
 /// An [`Error`] on its way out of a server function.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,22 +1,11 @@
 //! Server functions for policies, pauses and bulk actions.
 
-use lakeward_model::NamedPolicy;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Pause;
-use lakeward_model::Policy;
-use lakeward_model::PolicyPreview;
-use lakeward_model::Request;
-use lakeward_model::Run;
-use lakeward_model::RunView;
-use lakeward_model::Step;
-use lakeward_model::TableId;
-use lakeward_model::Upkeep;
-use leptos::prelude::*;
-use leptos::server_fn::codec::Json;
+use lakeward_model::{
+    NamedPolicy, Page, Paging, Pause, Policy, PolicyPreview, Request, Run, RunView, Step, TableId, Upkeep,
+};
+use leptos::{prelude::*, server_fn::codec::Json};
 
-use super::Failure;
-use super::call;
+use super::{Failure, call};
 
 #[server(endpoint = "policies", input = Json)]
 pub async fn load_policies() -> Result<Vec<NamedPolicy>, Failure> {

@@ -1,28 +1,17 @@
 //! Server functions that read a table's rows, each within a budget.
 
 use lakeward_core::TableReader;
-use lakeward_model::Cells;
-use lakeward_model::DiffQuery;
-use lakeward_model::Error;
-use lakeward_model::Explanation;
-use lakeward_model::FindQuery;
-use lakeward_model::FoundCommits;
-use lakeward_model::Paging;
-use lakeward_model::RowColumn;
-use lakeward_model::RowDiff;
-use lakeward_model::RowsQuery;
-use lakeward_model::RowsView;
-use lakeward_model::SnapshotId;
-use lakeward_model::Window;
-use leptos::prelude::*;
-use leptos::server_fn::codec::Json;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{
+    Cells, DiffQuery, Error, Explanation, FindQuery, FoundCommits, Paging, RowColumn, RowDiff, RowsQuery, RowsView,
+    SnapshotId, Window,
+};
+use leptos::{prelude::*, server_fn::codec::Json};
+use serde::{Deserialize, Serialize};
 
-use super::Failure;
-use super::tables::Place;
-use super::tables::Reading;
-use super::tables::read;
+use super::{
+    Failure,
+    tables::{Place, Reading, read},
+};
 
 /// How much of a table's data one page may read.
 pub const MOST_BYTES: u64 = 2 << 30;

@@ -1,50 +1,16 @@
 //! Server functions that read tables.
 
 use lakeward_core::TableReader;
-use lakeward_model::CheckReport;
-use lakeward_model::Column;
-use lakeward_model::Comparison;
-use lakeward_model::Error;
-use lakeward_model::FileChanges;
-use lakeward_model::FileGroup;
-use lakeward_model::FileList;
-use lakeward_model::FileView;
-use lakeward_model::FilesQuery;
-use lakeward_model::Fleet;
-use lakeward_model::FleetQuery;
-use lakeward_model::Format;
-use lakeward_model::History;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryQuery;
-use lakeward_model::LogView;
-use lakeward_model::ManifestList;
-use lakeward_model::ManifestView;
-use lakeward_model::Navigation;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Partitioning;
-use lakeward_model::Partitions;
-use lakeward_model::PartitionsQuery;
-use lakeward_model::Places;
-use lakeward_model::Properties;
-use lakeward_model::RawMetadata;
-use lakeward_model::SchemaVersion;
-use lakeward_model::SnapshotId;
-use lakeward_model::SnapshotView;
-use lakeward_model::SourceReport;
-use lakeward_model::StorageReport;
-use lakeward_model::TableId;
-use lakeward_model::TableList;
-use lakeward_model::TableSummary;
-use lakeward_model::TablesQuery;
-use lakeward_model::TrendPoint;
-use leptos::prelude::*;
-use leptos::server_fn::codec::Json;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{
+    CheckReport, Column, Comparison, Error, FileChanges, FileGroup, FileList, FileView, FilesQuery, Fleet, FleetQuery,
+    Format, History, HistoryEntry, HistoryQuery, LogView, ManifestList, ManifestView, Navigation, Page, Paging,
+    Partitioning, Partitions, PartitionsQuery, Places, Properties, RawMetadata, SchemaVersion, SnapshotId,
+    SnapshotView, SourceReport, StorageReport, TableId, TableList, TableSummary, TablesQuery, TrendPoint,
+};
+use leptos::{prelude::*, server_fn::codec::Json};
+use serde::{Deserialize, Serialize};
 
-use super::Failure;
-use super::call;
+use super::{Failure, call};
 
 /// A table, at a snapshot id, branch, tag or time, or else at the head of main.
 #[derive(Clone, Debug, Serialize, Deserialize)]

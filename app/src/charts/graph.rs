@@ -1,9 +1,6 @@
 //! One row's slice of the commit graph.
 
-use lakeward_model::GraphCell;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryRow;
-use lakeward_model::Standing;
+use lakeward_model::{GraphCell, HistoryEntry, HistoryRow, Standing};
 use leptos::prelude::*;
 
 use crate::url::word;

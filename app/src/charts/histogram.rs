@@ -1,20 +1,14 @@
 //! How many data files there are of each size.
 
-use lakeward_model::SizeBucket;
-use lakeward_model::text;
+use lakeward_model::{SizeBucket, text};
 use leptos::prelude::*;
-use plotters::prelude::*;
-use plotters::style::text_anchor::HPos;
-use plotters::style::text_anchor::Pos;
-use plotters::style::text_anchor::VPos;
+use plotters::{
+    prelude::*,
+    style::text_anchor::{HPos, Pos, VPos},
+};
 
-use super::HEAT;
-use super::LINE;
-use super::chart;
-use super::hover_strip;
-use super::label_style;
-use crate::url::Url;
-use crate::widgets::empty;
+use super::{HEAT, LINE, chart, hover_strip, label_style};
+use crate::{url::Url, widgets::empty};
 
 const SIZE: (u32, u32) = (306, 180);
 /// A bucket's width on the horizontal axis, of which its bar leaves one unit free on each side.

@@ -6,8 +6,7 @@ mod ticks;
 pub(crate) mod trend;
 
 use leptos::prelude::*;
-use plotters::coord::Shift;
-use plotters::prelude::*;
+use plotters::{coord::Shift, prelude::*};
 
 use crate::widgets::empty;
 

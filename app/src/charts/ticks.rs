@@ -1,8 +1,9 @@
 //! Where the labels on an axis go.
 
-use lakeward_model::text::DAY_MS;
-use lakeward_model::text::HOUR_MS;
-use lakeward_model::text;
+use lakeward_model::{
+    text,
+    text::{DAY_MS, HOUR_MS},
+};
 
 const MINUTE_MS: i64 = HOUR_MS / 60;
 

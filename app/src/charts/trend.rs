@@ -1,22 +1,14 @@
 //! A table's rows, bytes or files over time.
 
-use lakeward_model::TableId;
-use lakeward_model::TrendPoint;
-use lakeward_model::text;
+use lakeward_model::{TableId, TrendPoint, text};
 use leptos::prelude::*;
 use plotters::prelude::*;
 
-use super::ALERT;
-use super::AREA;
-use super::LINE;
-use super::RULE;
-use super::chart;
-use super::hover_strip;
-use super::label_style;
-use super::ticks::axis_top;
-use super::ticks::time_ticks;
-use crate::url::Url;
-use crate::widgets::empty;
+use super::{
+    ALERT, AREA, LINE, RULE, chart, hover_strip, label_style,
+    ticks::{axis_top, time_ticks},
+};
+use crate::{url::Url, widgets::empty};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Measure {

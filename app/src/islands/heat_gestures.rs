@@ -3,13 +3,8 @@
 use std::cell::RefCell;
 
 use leptos::prelude::*;
-use wasm_bindgen::JsCast;
-use wasm_bindgen::closure::Closure;
-use web_sys::Element;
-use web_sys::Event;
-use web_sys::HtmlInputElement;
-use web_sys::KeyboardEvent;
-use web_sys::MouseEvent;
+use wasm_bindgen::{JsCast, closure::Closure};
+use web_sys::{Element, Event, HtmlInputElement, KeyboardEvent, MouseEvent};
 
 use super::heat_selection::Tally;
 

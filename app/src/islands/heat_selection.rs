@@ -1,8 +1,7 @@
 //! The heat map's running total of what is selected, and its button.
 
 use lakeward_model::text;
-use leptos::html;
-use leptos::prelude::*;
+use leptos::{html, prelude::*};
 
 /// What compacting the ticked partitions would do.
 #[derive(Clone, Copy, Default, PartialEq)]

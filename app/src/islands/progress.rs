@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use lakeward_model::JobId;
-use lakeward_model::Progress;
-use lakeward_model::text;
+use lakeward_model::{JobId, Progress, text};
 use leptos::prelude::*;
 
 use crate::api::live::job_progress;

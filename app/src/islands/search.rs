@@ -1,9 +1,7 @@
 //! The sidebar's search box, with suggestions and the `/` key.
 
 use lakeward_model::TableName;
-use leptos::ev;
-use leptos::html;
-use leptos::prelude::*;
+use leptos::{ev, html, prelude::*};
 
 use crate::api::live::find_tables;
 

@@ -4,24 +4,17 @@ pub(crate) mod shortlist;
 mod sidebar;
 pub(crate) mod table_frame;
 
-use axum::http::StatusCode;
-use axum::http::header;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use leptos::nonce::use_nonce;
-use leptos::prelude::*;
+use axum::http::{StatusCode, header};
+use lakeward_model::{Error, ErrorKind};
+use leptos::{nonce::use_nonce, prelude::*};
 
-use crate::Site;
-use crate::api::tables::load_navigation;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::visit::add_header;
-use crate::visit::set_status_code;
-use crate::widgets::failure;
-use crate::widgets::link;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
+use crate::{
+    Site,
+    api::tables::load_navigation,
+    url::Url,
+    visit::{Visit, add_header, set_status_code},
+    widgets::{failure, link, page_heading, paragraph, parts},
+};
 
 /// What a page contributes to the document.
 pub(crate) struct Screen {

@@ -1,14 +1,10 @@
 //! Pinned and recent tables, kept in cookies, for when the sidebar cannot list them all.
 
 use axum::http::header;
-use lakeward_model::Error;
-use lakeward_model::Navigation;
-use lakeward_model::Result;
-use lakeward_model::TableId;
+use lakeward_model::{Error, Navigation, Result, TableId};
 
 use super::Screen;
-use crate::visit::Visit;
-use crate::visit::add_header;
+use crate::visit::{Visit, add_header};
 
 /// Browsers drop a cookie of more than 4,096 bytes.
 const MOST_BYTES: usize = 3000;

@@ -2,25 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::Grant;
-use lakeward_model::Permission;
-use lakeward_model::Severity;
-use lakeward_model::TableId;
-use lakeward_model::TableName;
-use lakeward_model::text;
+use lakeward_model::{Grant, Permission, Severity, TableId, TableName, text};
 use leptos::prelude::*;
 
-use super::shortlist::PINNED;
-use super::shortlist::RECENT;
-use super::shortlist;
-use crate::Site;
-use crate::islands::TableSearch;
-use crate::url::Url;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::span;
+use super::{
+    shortlist,
+    shortlist::{PINNED, RECENT},
+};
+use crate::{
+    Site,
+    islands::TableSearch,
+    url::{Url, word},
+    visit::Visit,
+    widgets::{paragraph, parts, span},
+};
 
 type Entry = (TableName, Option<Severity>);
 

@@ -1,51 +1,26 @@
 //! What all pages of a table share: its name, ref menu, actions, figures, notices and tabs.
 
-use lakeward_model::ActionKind;
-use lakeward_model::FindingKind;
-use lakeward_model::Format;
-use lakeward_model::Hold;
-use lakeward_model::Permission;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::Severity;
-use lakeward_model::TableName;
-use lakeward_model::TableSummary;
-use lakeward_model::text::DAY_MS;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, FindingKind, Format, Hold, Permission, RefKind, Result, Severity, TableName, TableSummary, text,
+    text::DAY_MS,
+};
 use leptos::prelude::*;
 
-use super::Screen;
-use super::shortlist::PINNED;
-use super::shortlist::RECENT;
-use super::shortlist;
-use crate::api::tables::Reading;
-use crate::formats::action_label;
-use crate::formats::amendments;
-use crate::formats::format_name;
-use crate::formats::words;
-use crate::url::Url;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::widgets::Stat;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::failure;
-use crate::widgets::figures;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::post_form;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::link;
-use crate::widgets::notice;
-use crate::widgets::offer;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::problems;
-use crate::widgets::span;
+use super::{
+    Screen, shortlist,
+    shortlist::{PINNED, RECENT},
+};
+use crate::{
+    api::tables::Reading,
+    formats::{action_label, amendments, format_name, words},
+    url::{Url, word},
+    visit::Visit,
+    widgets::{
+        Stat, Tone, action, badge, block, failure, figures,
+        forms::{get_form, hidden, post_form, submit, text_field},
+        link, notice, offer, page_heading, paragraph, parts, problems, span,
+    },
+};
 
 const MOST_REFS_IN_MENU: usize = 20;
 const ACTIONS: [ActionKind; 3] = [ActionKind::Rollback, ActionKind::Expire, ActionKind::Compact];

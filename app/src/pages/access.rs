@@ -1,52 +1,21 @@
 //! Tokens, and the roles and approval rules of the configuration.
 
-use lakeward_model::ErrorKind;
-use lakeward_model::Grant;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::Token;
-use lakeward_model::input;
-use lakeward_model::text;
+use lakeward_model::{ErrorKind, Grant, Permission, Result, Token, input, text};
 use leptos::prelude::*;
 
 use super::LONG_PAGE;
-use crate::api::access::issue_token;
-use crate::api::access::load_roles;
-use crate::api::access::load_tokens;
-use crate::api::access::revoke_token;
-use crate::layout::Screen;
-use crate::url::Fields;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::columns;
-use crate::widgets::copyable;
-use crate::widgets::empty;
-use crate::widgets::failure;
-use crate::widgets::forms::choice_field;
-use crate::widgets::forms::flag_field;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::post_form;
-use crate::widgets::forms::required_field;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::list;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::span;
-use crate::widgets::views;
+use crate::{
+    api::access::{issue_token, load_roles, load_tokens, revoke_token},
+    layout::Screen,
+    url::{Fields, Url},
+    visit::Visit,
+    widgets::{
+        Tone, badge, block, card, columns, copyable, empty, failure,
+        forms::{choice_field, flag_field, hidden, post_form, required_field, submit, text_field},
+        grid::{grid, left, pager, right, wrapping},
+        list, mono, muted, notice, page_heading, paragraph, parts, span, views,
+    },
+};
 
 const USUAL_LIFE: &str = "90d";
 

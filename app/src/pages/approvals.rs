@@ -1,63 +1,26 @@
 //! Requests that need a second person: the list, and one with what can be done about it.
 
-use lakeward_model::Approval;
-use lakeward_model::ApprovalState;
-use lakeward_model::Argument;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Permission;
-use lakeward_model::Plan;
-use lakeward_model::PlanDetail;
-use lakeward_model::Result;
-use lakeward_model::Verdict;
-use lakeward_model::text;
+use lakeward_model::{
+    Approval, ApprovalState, Argument, Confirmation, Error, Permission, Plan, PlanDetail, Result, Verdict, text,
+};
 use leptos::prelude::*;
 
-use super::LONG_PAGE;
-use super::plan::request::plan_url;
-use crate::api::access::decide;
-use crate::api::access::load_approval;
-use crate::api::access::load_approvals;
-use crate::api::actions::make_plan;
-use crate::api::actions::start_job;
-use crate::layout::Screen;
-use crate::url::Fields;
-use crate::url::Url;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::visit::optional;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::age;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::columns;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::failure;
-use crate::widgets::figures;
-use crate::widgets::folded;
-use crate::widgets::forms::checkbox;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::post_form;
-use crate::widgets::forms::reason_field;
-use crate::widgets::forms::submit;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::views;
-use crate::widgets::warnings;
+use super::{LONG_PAGE, plan::request::plan_url};
+use crate::{
+    api::{
+        access::{decide, load_approval, load_approvals},
+        actions::{make_plan, start_job},
+    },
+    layout::Screen,
+    url::{Fields, Url, word},
+    visit::{Visit, optional},
+    widgets::{
+        Tone, action, age, badge, block, card, card_with, columns, fact, facts, failure, figures, folded,
+        forms::{checkbox, hidden, post_form, reason_field, submit},
+        grid::{grid, left, pager, right, wrapping},
+        link, mono, muted, notice, page_heading, paragraph, parts, views, warnings,
+    },
+};
 
 pub(crate) async fn list_page(visit: Visit) -> Result<Screen> {
     let approvals = load_approvals(visit.query().paging("page", LONG_PAGE)?).await?;

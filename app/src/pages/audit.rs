@@ -1,55 +1,23 @@
 //! The ledger, for all tables or for one: its entries, their export, and the check of its hash chain.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Change;
-use lakeward_model::LedgerEntry;
-use lakeward_model::LedgerEvent;
-use lakeward_model::LedgerQuery;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::Verification;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, Change, LedgerEntry, LedgerEvent, LedgerQuery, Permission, Result, TableId, Verification, text,
+};
 use leptos::prelude::*;
 
-use super::LONG_PAGE;
-use super::audit_frame::AuditFrame;
-use super::jobs::event_tone;
-use super::lineage;
-use crate::api::audit::load_ledger;
-use crate::api::audit::verify_ledger;
-use crate::layout::Screen;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::abridged;
-use crate::widgets::action;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::copyable;
-use crate::widgets::failure;
-use crate::widgets::folded;
-use crate::widgets::forms::choice_field;
-use crate::widgets::forms::flag_field;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::select_field;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::section_at;
-use crate::widgets::span;
-use crate::widgets::views;
+use super::{LONG_PAGE, audit_frame::AuditFrame, jobs::event_tone, lineage};
+use crate::{
+    api::audit::{load_ledger, verify_ledger},
+    layout::Screen,
+    url::Url,
+    visit::Visit,
+    widgets::{
+        Tone, abridged, action, badge, block, card, copyable, failure, folded,
+        forms::{choice_field, flag_field, get_form, select_field, submit, text_field},
+        grid::{grid, left, pager, right, wrapping},
+        link, muted, notice, page_heading, paragraph, parts, section_at, span, views,
+    },
+};
 
 const FILTERS: [&str; 9] = ["search", "since", "until", "observed", "actor", "writer", "operation", "kind", "event"];
 const OPERATIONS: [&str; 4] = ["append", "overwrite", "delete", "replace"];

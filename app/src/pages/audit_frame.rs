@@ -1,27 +1,18 @@
 //! The frame of a table's Audit and Lineage pages, which outlive the table.
 
-use lakeward_model::AuditedTable;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{AuditedTable, Error, Format, Result, TableSummary, text};
 use leptos::prelude::*;
 
-use crate::api::audit::load_audited_table;
-use crate::api::tables::load_summary;
-use crate::layout::Screen;
-use crate::layout::table_frame::framed;
-use crate::layout::table_frame::path_before;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::visit::optional;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::parts;
-use crate::widgets::span;
+use crate::{
+    api::{audit::load_audited_table, tables::load_summary},
+    layout::{
+        Screen,
+        table_frame::{framed, path_before},
+    },
+    url::Url,
+    visit::{Visit, optional},
+    widgets::{Tone, action, notice, page_heading, parts, span},
+};
 
 pub(super) enum AuditFrame {
     Table(Box<TableSummary>),

@@ -1,46 +1,27 @@
 //! One action on the tables that were ticked in the fleet: a plan for each, and one confirmation.
 
 use axum::http::StatusCode;
-use lakeward_model::ActionKind;
-use lakeward_model::Argument;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Step;
-use lakeward_model::StepOutcome;
-use lakeward_model::TableId;
-use lakeward_model::text::counted;
+use lakeward_model::{ActionKind, Argument, Error, Format, Request, Result, Step, StepOutcome, TableId, text::counted};
 use leptos::prelude::*;
 
-use super::plan::previewed;
-use super::plan::request::from_query;
-use super::plan::request::plan_url;
-use super::policies::runs::expected;
-use super::policies::runs::steps;
-use crate::api::actions::start_many;
-use crate::api::policies::preview_many;
-use crate::layout::Screen;
-use crate::url::Fields;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::visit::set_status_code;
-use crate::widgets::Tone;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::columns;
-use crate::widgets::failure;
-use crate::widgets::forms::flag_field;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::reason_field;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::link;
-use crate::widgets::long_list;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
+use super::{
+    plan::{
+        previewed,
+        request::{from_query, plan_url},
+    },
+    policies::runs::{expected, steps},
+};
+use crate::{
+    api::{actions::start_many, policies::preview_many},
+    layout::Screen,
+    url::{Fields, Url},
+    visit::{Visit, set_status_code},
+    widgets::{
+        Tone, block, card, columns, failure,
+        forms::{flag_field, hidden, reason_field, submit, text_field},
+        link, long_list, notice, page_heading, paragraph, parts,
+    },
+};
 
 pub(super) const ACTIONS: [ActionKind; 4] =
     [ActionKind::Compact, ActionKind::RewriteManifests, ActionKind::Expire, ActionKind::Orphans];

@@ -1,52 +1,29 @@
 //! Whether every file that a table needs is there, checked on request, with the plans that would help.
 
-use lakeward_model::ActionKind;
-use lakeward_model::CheckReport;
-use lakeward_model::Format;
-use lakeward_model::Problem;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{ActionKind, CheckReport, Format, Problem, Request, Result, TableSummary, text};
 use leptos::prelude::*;
 
-use super::LONG_PAGE;
-use super::plan::fix::fix_button;
-use super::plan::request::plan_url;
-use crate::api::tables::load_check;
-use crate::api::tables::load_summary;
-use crate::formats::check_scope;
-use crate::formats::check_verdict;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::layout::table_frame::framed;
-use crate::layout::table_frame::table_screen;
-use crate::url::Url;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::columns;
-use crate::widgets::commits::commit_list;
-use crate::widgets::commits::snapshot_link;
-use crate::widgets::forms::flag_field;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::submit;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::section_at;
-use crate::widgets::views;
+use super::{
+    LONG_PAGE,
+    plan::{fix::fix_button, request::plan_url},
+};
+use crate::{
+    api::tables::{load_check, load_summary},
+    formats::{check_scope, check_verdict, words},
+    layout::{
+        Screen,
+        table_frame::{framed, table_screen},
+    },
+    url::{Url, word},
+    visit::Visit,
+    widgets::{
+        Tone, action, badge, block, card, columns,
+        commits::{commit_list, snapshot_link},
+        forms::{flag_field, get_form, hidden, submit},
+        grid::{grid, left, pager, right, wrapping},
+        muted, notice, paragraph, parts, section_at, views,
+    },
+};
 
 const MOST_DAMAGED_SHOWN: usize = 12;
 

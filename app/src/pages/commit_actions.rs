@@ -1,24 +1,18 @@
 //! What can be done about one commit, wherever it is shown.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Commit;
-use lakeward_model::Flag;
-use lakeward_model::Format;
-use lakeward_model::RefKind;
-use lakeward_model::Standing;
-use lakeward_model::TableSummary;
+use lakeward_model::{ActionKind, Commit, Flag, Format, RefKind, Standing, TableSummary};
 use leptos::prelude::*;
 
-use crate::formats::words;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::commits::changed_rows_url;
-use crate::widgets::commits::rollback_url;
-use crate::widgets::commits::set_current_url;
-use crate::widgets::folded;
-use crate::widgets::parts;
+use crate::{
+    formats::words,
+    url::Url,
+    visit::Visit,
+    widgets::{
+        action, block,
+        commits::{changed_rows_url, rollback_url, set_current_url},
+        folded, parts,
+    },
+};
 
 /// Why nothing can start from the state before this commit.
 fn why_no_parent(format: Format, commit: &Commit) -> Option<String> {

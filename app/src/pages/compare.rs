@@ -1,43 +1,24 @@
 //! What differs between any two snapshots.
 
-use lakeward_model::Commit;
-use lakeward_model::Comparison;
-use lakeward_model::Format;
-use lakeward_model::Page;
-use lakeward_model::Result;
-use lakeward_model::Totals;
-use lakeward_model::difference;
-use lakeward_model::text;
+use lakeward_model::{Commit, Comparison, Format, Page, Result, Totals, difference, text};
 use leptos::prelude::*;
 
-use super::SHORT_PAGE;
-use super::schema::change_list;
-use crate::api::tables::load_comparison;
-use crate::api::tables::load_summary;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::layout::table_frame::framed;
-use crate::visit::Visit;
-use crate::widgets::Stat;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::commits::commit_list;
-use crate::widgets::commits::diff_url;
-use crate::widgets::commits::full_snapshot_link;
-use crate::widgets::empty;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::failure;
-use crate::widgets::figures;
-use crate::widgets::files::file_changes;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::grid::pager;
-use crate::widgets::muted;
-use crate::widgets::parts;
-use crate::widgets::problems;
+use super::{SHORT_PAGE, schema::change_list};
+use crate::{
+    api::tables::{load_comparison, load_summary},
+    formats::words,
+    layout::{Screen, table_frame::framed},
+    visit::Visit,
+    widgets::{
+        Stat, action, block, card,
+        commits::{commit_list, diff_url, full_snapshot_link},
+        empty, fact, facts, failure, figures,
+        files::file_changes,
+        forms::{get_form, submit, text_field},
+        grid::pager,
+        muted, parts, problems,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let fields = visit.query();

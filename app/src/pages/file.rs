@@ -1,47 +1,29 @@
 //! One data or delete file: its manifest entry, column metrics and Parquet footer.
 
-use lakeward_model::ColumnMetrics;
-use lakeward_model::FileContent;
-use lakeward_model::FileView;
-use lakeward_model::Format;
-use lakeward_model::Paging;
-use lakeward_model::ParquetFooter;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{ColumnMetrics, FileContent, FileView, Format, Paging, ParquetFooter, Result, text};
 use leptos::prelude::*;
 
-use super::SHORT_PAGE;
-use super::manifests::trail;
-use super::schema::field_id;
-use super::schema::without_ids;
-use super::unreported;
-use crate::api::tables::load_file;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::visit::Visit;
-use crate::widgets::abridged;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::commits::full_snapshot_link;
-use crate::widgets::copyable;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::files::partition_label;
-use crate::widgets::files::status_badge;
-use crate::widgets::folded;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::pairs;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::parts;
-use crate::widgets::problems;
-use crate::widgets::recorded;
-use crate::widgets::views;
+use super::{
+    SHORT_PAGE,
+    manifests::trail,
+    schema::{field_id, without_ids},
+    unreported,
+};
+use crate::{
+    api::tables::load_file,
+    formats::words,
+    layout::{Screen, table_frame::table_screen},
+    visit::Visit,
+    widgets::{
+        abridged, card, card_with,
+        commits::full_snapshot_link,
+        copyable, fact, facts,
+        files::{partition_label, status_badge},
+        folded,
+        grid::{grid, left, pager, pairs, right, wrapping},
+        mono, muted, parts, problems, recorded, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let fields = visit.query();

@@ -1,35 +1,21 @@
 //! Hudi's file groups at one instant, each with its slices: a base file and the log files on top of it.
 
-use lakeward_model::FileGroup;
-use lakeward_model::FileSlice;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{FileGroup, FileSlice, Result, text};
 use leptos::prelude::*;
 
-use super::LONG_PAGE;
-use super::files::search;
-use crate::api::tables::load_file_groups;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::abridged;
-use crate::widgets::badge;
-use crate::widgets::card_with;
-use crate::widgets::files::partition_label;
-use crate::widgets::folded;
-use crate::widgets::grid::Row;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::views;
+use super::{LONG_PAGE, files::search};
+use crate::{
+    api::tables::load_file_groups,
+    layout::{Screen, table_frame::table_screen},
+    visit::Visit,
+    widgets::{
+        Tone, abridged, badge, card_with,
+        files::partition_label,
+        folded,
+        grid::{Row, grid, left, pager, right, wrapping},
+        link, mono, muted, paragraph, parts, views,
+    },
+};
 
 /// A table that is never cleaned has a slice for each commit.
 const MOST_SLICES: usize = 5;

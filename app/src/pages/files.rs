@@ -1,59 +1,28 @@
 //! A table's small-file hotspots, file sizes, partitions and files.
 
-use lakeward_model::ActionKind;
-use lakeward_model::FileList;
-use lakeward_model::FileSort;
-use lakeward_model::FilesQuery;
-use lakeward_model::Format;
-use lakeward_model::PartitionRow;
-use lakeward_model::PartitionSort;
-use lakeward_model::Partitions;
-use lakeward_model::PartitionsQuery;
-use lakeward_model::Result;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, FileList, FileSort, FilesQuery, Format, PartitionRow, PartitionSort, Partitions, PartitionsQuery,
+    Result, TableSummary, text,
+};
 use leptos::prelude::*;
 
-use super::SHORT_PAGE;
-use super::heat_map::hotspots;
-use super::unreported;
-use crate::api::tables::load_files;
-use crate::charts::histogram::histogram;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::url::Url;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::badge;
-use crate::widgets::bar;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::columns;
-use crate::widgets::commits::file_rows;
-use crate::widgets::files::file_cells;
-use crate::widgets::files::file_headings;
-use crate::widgets::files::partition_label;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::grid::Heading;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::link;
-use crate::widgets::muted;
-use crate::widgets::offer;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::problems;
-use crate::widgets::section_at;
-use crate::widgets::styled_link;
-use crate::widgets::views;
+use super::{SHORT_PAGE, heat_map::hotspots, unreported};
+use crate::{
+    api::tables::load_files,
+    charts::histogram::histogram,
+    formats::words,
+    layout::{Screen, table_frame::table_screen},
+    url::{Url, word},
+    visit::Visit,
+    widgets::{
+        Tone, action, badge, bar, block, card, card_with, columns,
+        commits::file_rows,
+        files::{file_cells, file_headings, partition_label},
+        forms::{get_form, submit, text_field},
+        grid::{Heading, grid, left, pager, right},
+        link, muted, offer, paragraph, parts, problems, section_at, styled_link, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let fields = visit.query();

@@ -1,64 +1,25 @@
 //! All tables ranked by what needs attention, with where the storage lies and how it grows.
 
 use axum::http::StatusCode;
-use lakeward_model::Fleet;
-use lakeward_model::FleetFigures;
-use lakeward_model::FleetQuery;
-use lakeward_model::FleetRow;
-use lakeward_model::FleetSort;
-use lakeward_model::FleetTotals;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{
+    Fleet, FleetFigures, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result, text, text::counted,
+};
 use leptos::prelude::*;
 
-use super::LONG_PAGE;
-use super::bulk;
-use super::plan::request::plan_url;
-use super::policies::pauses::pause_button;
-use crate::api::tables::load_fleet;
-use crate::charts::trend::Measure;
-use crate::charts::trend::Spot;
-use crate::charts::trend::line_chart;
-use crate::layout::Screen;
-use crate::layout::table_frame::path_before;
-use crate::url::Url;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::visit::set_status_code;
-use crate::widgets::Stat;
-use crate::widgets::Tone;
-use crate::widgets::abridged;
-use crate::widgets::action;
-use crate::widgets::age;
-use crate::widgets::badge;
-use crate::widgets::bar;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::clipped_badge;
-use crate::widgets::columns;
-use crate::widgets::figures;
-use crate::widgets::forms::choice_field;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::grid::Heading;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::link;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::problems;
-use crate::widgets::span;
-use crate::widgets::styled_link;
-use crate::widgets::views;
+use super::{LONG_PAGE, bulk, plan::request::plan_url, policies::pauses::pause_button};
+use crate::{
+    api::tables::load_fleet,
+    charts::trend::{Measure, Spot, line_chart},
+    layout::{Screen, table_frame::path_before},
+    url::{Url, word},
+    visit::{Visit, set_status_code},
+    widgets::{
+        Stat, Tone, abridged, action, age, badge, bar, block, card, card_with, clipped_badge, columns, figures,
+        forms::{choice_field, get_form, submit, text_field},
+        grid::{Heading, grid, left, pager, right},
+        link, muted, notice, page_heading, paragraph, parts, problems, span, styled_link, views,
+    },
+};
 
 const MOST_GROUPS: usize = 8;
 

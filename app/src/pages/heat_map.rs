@@ -2,28 +2,16 @@
 
 use std::collections::HashMap;
 
-use lakeward_model::Format;
-use lakeward_model::HeatCell;
-use lakeward_model::HeatMap;
-use lakeward_model::PartitionRow;
-use lakeward_model::Partitions;
-use lakeward_model::text;
+use lakeward_model::{Format, HeatCell, HeatMap, PartitionRow, Partitions, text};
 use leptos::prelude::*;
 
-use crate::formats::words;
-use crate::islands::HeatSelection;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::empty;
-use crate::widgets::forms::get_form;
-use crate::widgets::link;
-use crate::widgets::muted;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::span;
+use crate::{
+    formats::words,
+    islands::HeatSelection,
+    url::Url,
+    visit::Visit,
+    widgets::{block, card, card_with, empty, forms::get_form, link, muted, paragraph, parts, span},
+};
 
 const SHADES: [&str; 6] = ["heat-0", "heat-1", "heat-2", "heat-3", "heat-4", "heat-5"];
 const TITLE: &str = "Small-file hotspots";

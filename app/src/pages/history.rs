@@ -1,53 +1,30 @@
 //! A table's commits and other changes as one graph.
 
-use lakeward_model::Fold;
-use lakeward_model::Format;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryQuery;
-use lakeward_model::HistoryRow;
-use lakeward_model::Result;
-use lakeward_model::Standing;
-use lakeward_model::text;
+use lakeward_model::{Fold, Format, HistoryEntry, HistoryQuery, HistoryRow, Result, Standing, text};
 use leptos::prelude::*;
 
-use super::LONG_PAGE;
-use super::history_panel::panel;
-use crate::api::actions::acknowledge;
-use crate::api::tables::HistoryContent;
-use crate::api::tables::load_history;
-use crate::charts::graph::Lanes;
-use crate::charts::trend::Measure;
-use crate::charts::trend::trend_chart;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::url::Fields;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::abridged;
-use crate::widgets::age;
-use crate::widgets::block;
-use crate::widgets::columns;
-use crate::widgets::commits::flag_badges;
-use crate::widgets::commits::signed_rows;
-use crate::widgets::commits;
-use crate::widgets::failure;
-use crate::widgets::folded;
-use crate::widgets::forms::flag_field;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::select_field;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::grid::Row;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::link;
-use crate::widgets::long_list;
-use crate::widgets::muted;
-use crate::widgets::parts;
-use crate::widgets::span;
-use crate::widgets::styled_link;
-use crate::widgets::views;
+use super::{LONG_PAGE, history_panel::panel};
+use crate::{
+    api::{
+        actions::acknowledge,
+        tables::{HistoryContent, load_history},
+    },
+    charts::{
+        graph::Lanes,
+        trend::{Measure, trend_chart},
+    },
+    layout::{Screen, table_frame::table_screen},
+    url::{Fields, Url},
+    visit::Visit,
+    widgets::{
+        abridged, age, block, columns, commits,
+        commits::{flag_badges, signed_rows},
+        failure, folded,
+        forms::{flag_field, get_form, select_field, submit, text_field},
+        grid::{Row, grid, left, pager},
+        link, long_list, muted, parts, span, styled_link, views,
+    },
+};
 
 const FILTERS: [&str; 5] = ["since", "until", "writer", "flagged", "unfold"];
 

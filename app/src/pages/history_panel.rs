@@ -1,47 +1,25 @@
 //! The panel beside the history: the selected change, why it is flagged and what can be done about it.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Commit;
-use lakeward_model::Event;
-use lakeward_model::EventKind;
-use lakeward_model::FileChanges;
-use lakeward_model::Flag;
-use lakeward_model::Format;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryRow;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::TableSummary;
-use lakeward_model::UndoingKind;
-use lakeward_model::Writer;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, Commit, Event, EventKind, FileChanges, Flag, Format, HistoryEntry, HistoryRow, Result, SnapshotId,
+    TableSummary, UndoingKind, Writer, text,
+};
 use leptos::prelude::*;
 
-use super::commit_actions::from_this_point;
-use super::commit_actions::rows_and_remedies;
-use crate::formats::words;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::commits::diff_url;
-use crate::widgets::commits::snapshot_link;
-use crate::widgets::commits::snapshot_url;
-use crate::widgets::copyable;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::files::describe_partitions;
-use crate::widgets::folded;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::post_form;
-use crate::widgets::forms::reason_field;
-use crate::widgets::forms::submit;
-use crate::widgets::list;
-use crate::widgets::notice;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::span;
+use super::commit_actions::{from_this_point, rows_and_remedies};
+use crate::{
+    formats::words,
+    visit::Visit,
+    widgets::{
+        Tone, action, block, card,
+        commits::{diff_url, snapshot_link, snapshot_url},
+        copyable, fact, facts,
+        files::describe_partitions,
+        folded,
+        forms::{hidden, post_form, reason_field, submit},
+        list, notice, paragraph, parts, span,
+    },
+};
 
 pub(super) fn panel(
     visit: &Visit,

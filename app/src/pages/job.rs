@@ -1,57 +1,35 @@
 //! One job: its progress while it runs, and then its receipt or its error.
 
-use lakeward_model::ErrorKind;
-use lakeward_model::Format;
-use lakeward_model::Job;
-use lakeward_model::JobId;
-use lakeward_model::JobState;
-use lakeward_model::LayoutIds;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::TableId;
-use lakeward_model::text;
+use lakeward_model::{
+    ErrorKind, Format, Job, JobId, JobState, LayoutIds, Receipt, ReceiptDetail, Request, Result, SnapshotId, TableId,
+    text,
+};
 use leptos::prelude::*;
 
-use super::jobs::event_tone;
-use super::jobs::state_badge;
-use super::jobs::table_link;
-use super::jobs::took;
-use super::plan::request::plan_url;
-use crate::api::actions::cancel_job;
-use crate::api::actions::load_job;
-use crate::api::tables::load_format;
-use crate::formats::version_before_restore;
-use crate::formats::words;
-use crate::islands::JobProgress;
-use crate::layout::Screen;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::columns;
-use crate::widgets::commits::full_snapshot_link;
-use crate::widgets::copyable;
-use crate::widgets::edits::edit_list;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::failure;
-use crate::widgets::figures;
-use crate::widgets::folded;
-use crate::widgets::forms::post_form;
-use crate::widgets::forms::submit;
-use crate::widgets::link;
-use crate::widgets::long_list;
-use crate::widgets::mono;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::warnings;
+use super::{
+    jobs::{event_tone, state_badge, table_link, took},
+    plan::request::plan_url,
+};
+use crate::{
+    api::{
+        actions::{cancel_job, load_job},
+        tables::load_format,
+    },
+    formats::{version_before_restore, words},
+    islands::JobProgress,
+    layout::Screen,
+    url::Url,
+    visit::Visit,
+    widgets::{
+        Tone, action, block, card, columns,
+        commits::full_snapshot_link,
+        copyable,
+        edits::edit_list,
+        fact, facts, failure, figures, folded,
+        forms::{post_form, submit},
+        link, long_list, mono, notice, page_heading, paragraph, parts, warnings,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let id = JobId(visit.param("job"));

@@ -1,34 +1,20 @@
 //! Every job, newest first.
 
-use lakeward_model::Job;
-use lakeward_model::JobState;
-use lakeward_model::LedgerEvent;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::TableStamp;
-use lakeward_model::text;
+use lakeward_model::{Job, JobState, LedgerEvent, Result, TableId, TableStamp, text};
 use leptos::prelude::*;
 
 use super::LONG_PAGE;
-use crate::api::actions::load_jobs;
-use crate::layout::Screen;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::abridged;
-use crate::widgets::age;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::muted;
-use crate::widgets::page_heading;
-use crate::widgets::parts;
-use crate::widgets::views;
+use crate::{
+    api::actions::load_jobs,
+    layout::Screen,
+    url::Url,
+    visit::Visit,
+    widgets::{
+        Tone, abridged, age, badge, block,
+        grid::{grid, left, pager, right, wrapping},
+        link, muted, page_heading, parts, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let jobs = load_jobs(visit.query().paging("page", LONG_PAGE)?).await?;

@@ -1,65 +1,33 @@
 //! A table's past as the ledger has it: a commit's line, a file's life, a column's life, and the table at a time.
 
-use lakeward_model::ColumnLife;
-use lakeward_model::CommitLineage;
-use lakeward_model::FileDeletion;
-use lakeward_model::FileLife;
-use lakeward_model::Format;
-use lakeward_model::Lineage;
-use lakeward_model::LineageQuery;
-use lakeward_model::PastCommit;
-use lakeward_model::PastState;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::TableId;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{
+    ColumnLife, CommitLineage, FileDeletion, FileLife, Format, Lineage, LineageQuery, PastCommit, PastState,
+    Permission, Result, SnapshotId, TableId, TableSummary, text,
+};
 use leptos::prelude::*;
 
-use super::SHORT_PAGE;
-use super::audit_frame::AuditFrame;
-use super::schema::field_id;
-use super::schema::without_ids;
-use crate::api::audit::load_expired_commits;
-use crate::api::audit::load_lineage;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::visit::optional;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::commits::snapshot_link;
-use crate::widgets::copyable;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::failure;
-use crate::widgets::files::path_link;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::grid::Heading;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::paged;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::pairs;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::section_at;
-use crate::widgets::views;
-use crate::widgets;
+use super::{
+    SHORT_PAGE,
+    audit_frame::AuditFrame,
+    schema::{field_id, without_ids},
+};
+use crate::{
+    api::audit::{load_expired_commits, load_lineage},
+    formats::words,
+    layout::Screen,
+    url::Url,
+    visit::{Visit, optional},
+    widgets,
+    widgets::{
+        Tone, action, badge, block, card, card_with,
+        commits::snapshot_link,
+        copyable, fact, facts, failure,
+        files::path_link,
+        forms::{get_form, submit, text_field},
+        grid::{Heading, grid, left, paged, pager, pairs, right, wrapping},
+        link, mono, muted, notice, paragraph, parts, section_at, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let frame = AuditFrame::load(&visit).await?;

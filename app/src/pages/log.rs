@@ -1,39 +1,22 @@
 //! Delta Lake's log and Hudi's timeline: each commit, checkpoint or instant as it lies in storage.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Format;
-use lakeward_model::LogEntry;
-use lakeward_model::LogView;
-use lakeward_model::Result;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{ActionKind, Format, LogEntry, LogView, Result, TableSummary, text};
 use leptos::prelude::*;
 
 use super::LONG_PAGE;
-use crate::api::tables::load_log;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card_with;
-use crate::widgets::commits::full_snapshot_link;
-use crate::widgets::figures;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::long_list;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::offer;
-use crate::widgets::parts;
-use crate::widgets::views;
+use crate::{
+    api::tables::load_log,
+    formats::words,
+    layout::{Screen, table_frame::table_screen},
+    visit::Visit,
+    widgets::{
+        Tone, badge, block, card_with,
+        commits::full_snapshot_link,
+        figures,
+        grid::{grid, left, pager, right, wrapping},
+        link, long_list, mono, muted, notice, offer, parts, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let reading = load_log(visit.place(), visit.query().paging("page", LONG_PAGE)?).await?;

@@ -1,48 +1,22 @@
 //! The way down from a metadata file: a snapshot's manifest list, and one manifest's entries.
 
-use lakeward_model::ActionKind;
-use lakeward_model::ManifestList;
-use lakeward_model::ManifestRow;
-use lakeward_model::ManifestView;
-use lakeward_model::PartitionRange;
-use lakeward_model::Result;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{ActionKind, ManifestList, ManifestRow, ManifestView, PartitionRange, Result, TableSummary, text};
 use leptos::prelude::*;
 
 use super::LONG_PAGE;
-use crate::api::tables::load_manifest;
-use crate::api::tables::load_manifests;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::commits::full_snapshot_link;
-use crate::widgets::commits::snapshot_link;
-use crate::widgets::copyable;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::files::file_cells;
-use crate::widgets::files::file_headings;
-use crate::widgets::files::path_link;
-use crate::widgets::files::status_badge;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::offer;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::recorded;
-use crate::widgets::views;
+use crate::{
+    api::tables::{load_manifest, load_manifests},
+    layout::{Screen, table_frame::table_screen},
+    visit::Visit,
+    widgets::{
+        Tone, badge, block, card, card_with,
+        commits::{full_snapshot_link, snapshot_link},
+        copyable, fact, facts,
+        files::{file_cells, file_headings, path_link, status_badge},
+        grid::{grid, left, pager, right, wrapping},
+        link, mono, muted, offer, paragraph, parts, recorded, views,
+    },
+};
 
 pub(crate) async fn list_page(visit: Visit) -> Result<Screen> {
     let reading = load_manifests(visit.place(), visit.query().paging("page", LONG_PAGE)?).await?;

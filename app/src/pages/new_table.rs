@@ -1,30 +1,23 @@
 //! The form that names a new table and its files, and leads to its plan.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Format;
-use lakeward_model::Result;
+use lakeward_model::{ActionKind, Format, Result};
 
-use super::plan::fields::OptionFields;
-use super::plan::new_table_breadcrumbs;
-use super::plan::request::from_query;
-use super::plan::request::plan_url;
-use crate::api::tables::load_places;
-use crate::api::tables::name_new_table;
-use crate::layout::Screen;
-use crate::url::Fields;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::block;
-use crate::widgets::failure;
-use crate::widgets::forms::choice_field;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::required_field;
-use crate::widgets::forms::submit;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
+use super::plan::{
+    fields::OptionFields,
+    new_table_breadcrumbs,
+    request::{from_query, plan_url},
+};
+use crate::{
+    api::tables::{load_places, name_new_table},
+    layout::Screen,
+    url::{Fields, Url},
+    visit::Visit,
+    widgets::{
+        Tone, block, failure,
+        forms::{choice_field, get_form, required_field, submit},
+        notice, page_heading, paragraph, parts,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let error = match plan_address(visit.query()).await {

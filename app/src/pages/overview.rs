@@ -1,44 +1,24 @@
 //! A table's findings, each beside its fix, and its size over time.
 
-use lakeward_model::Finding;
-use lakeward_model::FindingKind;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::TableSummary;
-use lakeward_model::TrendPoint;
-use lakeward_model::text;
+use lakeward_model::{Finding, FindingKind, Format, Result, TableSummary, TrendPoint, text};
 use leptos::prelude::*;
 
 use super::plan::fix::fix_button;
-use crate::api::policies::load_upkeep;
-use crate::api::tables::load_trend;
-use crate::charts::trend::Measure;
-use crate::charts::trend::trend_chart;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::visit::optional;
-use crate::widgets::action;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::commits::diff_url;
-use crate::widgets::commits::full_snapshot_link;
-use crate::widgets::copyable;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::parts;
-use crate::widgets::span;
-use crate::widgets::views;
+use crate::{
+    api::{policies::load_upkeep, tables::load_trend},
+    charts::trend::{Measure, trend_chart},
+    formats::words,
+    layout::{Screen, table_frame::table_screen},
+    url::word,
+    visit::{Visit, optional},
+    widgets::{
+        action, badge, block, card,
+        commits::{diff_url, full_snapshot_link},
+        copyable, fact, facts,
+        grid::{grid, left, right, wrapping},
+        link, mono, muted, parts, span, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let reading = load_trend(visit.place()).await?;

@@ -1,35 +1,21 @@
 //! Every partition spec and sort order, with the live data that lies under each.
 
-use lakeward_model::Format;
-use lakeward_model::Layout;
-use lakeward_model::Result;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{Format, Layout, Result, TableSummary, text};
 use leptos::prelude::*;
 
 use super::evolve::layout_forms;
-use crate::api::tables::load_partitioning;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::badge;
-use crate::widgets::bar;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::commits::file_rows;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::problems;
-use crate::widgets::since;
-use crate::widgets::views;
+use crate::{
+    api::tables::load_partitioning,
+    formats::words,
+    layout::{Screen, table_frame::table_screen},
+    visit::Visit,
+    widgets::{
+        Tone, badge, bar, block, card,
+        commits::file_rows,
+        grid::{grid, left, right, wrapping},
+        mono, muted, paragraph, parts, problems, since, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     table_screen(&visit, "partitioning", load_partitioning(visit.place()).await?, |summary, (layouts, columns)| {

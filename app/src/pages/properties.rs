@@ -1,37 +1,20 @@
 //! A table's properties, and its metadata files as written.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Format;
-use lakeward_model::Page;
-use lakeward_model::RawMetadata;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{ActionKind, Format, Page, RawMetadata, Result, text};
 use leptos::prelude::*;
 
-use super::SHORT_PAGE;
-use super::evolve::property_forms;
-use crate::api::tables::load_metadata;
-use crate::api::tables::load_properties;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::visit::Visit;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::columns;
-use crate::widgets::copyable;
-use crate::widgets::files::path_link;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::pairs;
-use crate::widgets::grid::right;
-use crate::widgets::link;
-use crate::widgets::muted;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::section_at;
-use crate::widgets::views;
+use super::{SHORT_PAGE, evolve::property_forms};
+use crate::{
+    api::tables::{load_metadata, load_properties},
+    layout::{Screen, table_frame::table_screen},
+    visit::Visit,
+    widgets::{
+        block, card, card_with, columns, copyable,
+        files::path_link,
+        grid::{grid, left, pager, pairs, right},
+        link, muted, paragraph, parts, section_at, views,
+    },
+};
 
 const LINES_PER_PAGE: usize = 1000;
 

@@ -1,37 +1,22 @@
 //! A table's branches and tags, each with the changes that it allows.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::RefKind;
-use lakeward_model::RefView;
-use lakeward_model::Result;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{ActionKind, Error, Format, RefKind, RefView, Result, TableSummary, text};
 use leptos::prelude::*;
 
 use super::LONG_PAGE;
-use crate::api::tables::load_summary;
-use crate::layout::Screen;
-use crate::layout::table_frame::framed;
-use crate::url::Url;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::card_with;
-use crate::widgets::commits::snapshot_link;
-use crate::widgets::failure;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::muted;
-use crate::widgets::offer;
-use crate::widgets::parts;
-use crate::widgets::views;
+use crate::{
+    api::tables::load_summary,
+    layout::{Screen, table_frame::framed},
+    url::{Url, word},
+    visit::Visit,
+    widgets::{
+        action, block, card_with,
+        commits::snapshot_link,
+        failure,
+        grid::{grid, left, pager, right, wrapping},
+        link, muted, offer, parts, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let summary = load_summary(visit.place()).await?;

@@ -1,44 +1,20 @@
 //! Every version of a table's schema, with what changed by field id.
 
-use lakeward_model::Column;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::SchemaChange;
-use lakeward_model::SchemaChangeKind;
-use lakeward_model::SchemaVersion;
-use lakeward_model::text;
+use lakeward_model::{Column, Error, Format, Result, SchemaChange, SchemaChangeKind, SchemaVersion, text};
 use leptos::prelude::*;
 
-use super::SHORT_PAGE;
-use super::evolve::schema_forms;
-use crate::api::tables::load_schemas;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::abridged;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::columns;
-use crate::widgets::failure;
-use crate::widgets::grid::Heading;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::since;
-use crate::widgets::span;
-use crate::widgets::views;
+use super::{SHORT_PAGE, evolve::schema_forms};
+use crate::{
+    api::tables::load_schemas,
+    layout::{Screen, table_frame::table_screen},
+    url::word,
+    visit::Visit,
+    widgets::{
+        Tone, abridged, badge, block, card, card_with, columns, failure,
+        grid::{Heading, grid, left, pager, right, wrapping},
+        link, mono, muted, paragraph, parts, since, span, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let paging = visit.query().paging("page", SHORT_PAGE)?;

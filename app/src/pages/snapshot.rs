@@ -1,44 +1,27 @@
 //! One snapshot: its summary, its neighbours and the files that it added and removed.
 
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::SnapshotView;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{Format, Result, SnapshotView, TableSummary, text};
 use leptos::prelude::*;
 
-use super::SHORT_PAGE;
-use super::commit_actions::from_this_point;
-use super::commit_actions::rows_and_remedies;
-use super::history_panel::flags;
-use super::history_panel::parent;
-use super::history_panel::restored_by;
-use super::history_panel::transaction;
-use super::history_panel::writer_says;
-use crate::api::tables::load_snapshot;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::visit::Visit;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::columns;
-use crate::widgets::commits::badges;
-use crate::widgets::commits::commit_list;
-use crate::widgets::commits::row_change;
-use crate::widgets::commits::snapshot_link;
-use crate::widgets::copyable;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::files::describe_partitions;
-use crate::widgets::files::file_changes;
-use crate::widgets::grid::pairs;
-use crate::widgets::link;
-use crate::widgets::mono;
-use crate::widgets::parts;
-use crate::widgets::problems;
+use super::{
+    SHORT_PAGE,
+    commit_actions::{from_this_point, rows_and_remedies},
+    history_panel::{flags, parent, restored_by, transaction, writer_says},
+};
+use crate::{
+    api::tables::load_snapshot,
+    formats::words,
+    layout::{Screen, table_frame::table_screen},
+    visit::Visit,
+    widgets::{
+        action, block, card, card_with, columns,
+        commits::{badges, commit_list, row_change, snapshot_link},
+        copyable, fact, facts,
+        files::{describe_partitions, file_changes},
+        grid::pairs,
+        link, mono, parts, problems,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let paging = visit.query().paging("page", SHORT_PAGE)?;

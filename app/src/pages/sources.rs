@@ -1,26 +1,18 @@
 //! Each source, with what trying it has just shown.
 
-use lakeward_model::Result;
-use lakeward_model::SourceReport;
-use lakeward_model::text;
+use lakeward_model::{Result, SourceReport, text};
 use leptos::prelude::*;
 
-use crate::api::tables::check_sources;
-use crate::layout::Screen;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::badge;
-use crate::widgets::card_with;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::wrapping;
-use crate::widgets::muted;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::span;
-use crate::widgets::views;
+use crate::{
+    api::tables::check_sources,
+    layout::Screen,
+    visit::Visit,
+    widgets::{
+        Tone, action, badge, card_with,
+        grid::{grid, left, wrapping},
+        muted, page_heading, paragraph, parts, span, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let cards: Vec<_> = check_sources().await?.iter().map(source).collect();

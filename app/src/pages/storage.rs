@@ -1,43 +1,22 @@
 //! Where a table's storage goes, with the plan that frees each share beside it.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Format;
-use lakeward_model::RefKind;
-use lakeward_model::RefShare;
-use lakeward_model::Result;
-use lakeward_model::ShareKind;
-use lakeward_model::StorageReport;
-use lakeward_model::StorageShare;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, Format, RefKind, RefShare, Result, ShareKind, StorageReport, StorageShare, TableSummary, text,
+};
 use leptos::prelude::*;
 
-use super::partitioning::share;
-use super::plan::fix::fix_button;
-use super::unreported;
-use crate::api::tables::load_storage;
-use crate::layout::Screen;
-use crate::layout::table_frame::table_screen;
-use crate::url::Url;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::failure;
-use crate::widgets::grid::Row;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::paged;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::list;
-use crate::widgets::muted;
-use crate::widgets::parts;
-use crate::widgets::problems;
-use crate::widgets::views;
+use super::{partitioning::share, plan::fix::fix_button, unreported};
+use crate::{
+    api::tables::load_storage,
+    layout::{Screen, table_frame::table_screen},
+    url::{Url, word},
+    visit::Visit,
+    widgets::{
+        action, block, card, card_with, failure,
+        grid::{Row, grid, left, paged, right, wrapping},
+        link, list, muted, parts, problems, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     table_screen(&visit, "storage", load_storage(visit.place()).await?, |summary, report| {

@@ -1,49 +1,24 @@
 //! All tables, with search, namespaces and each table's size and findings.
 
 use axum::http::StatusCode;
-use lakeward_model::Result;
-use lakeward_model::TableList;
-use lakeward_model::TableRow;
-use lakeward_model::TableSort;
-use lakeward_model::TableSummary;
-use lakeward_model::TablesQuery;
-use lakeward_model::text;
+use lakeward_model::{Result, TableList, TableRow, TableSort, TableSummary, TablesQuery, text};
 use leptos::prelude::*;
 
-use super::LONG_PAGE;
-use super::welcome;
-use crate::Site;
-use crate::api::tables::load_tables;
-use crate::formats::format_name;
-use crate::layout::Screen;
-use crate::layout::table_frame::path_before;
-use crate::url::Url;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::visit::set_status_code;
-use crate::widgets::Tone;
-use crate::widgets::abridged;
-use crate::widgets::action;
-use crate::widgets::age;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::clipped_badge;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::select_field;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::grid::Heading;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::muted;
-use crate::widgets::page_heading;
-use crate::widgets::parts;
-use crate::widgets::problems;
-use crate::widgets::span;
-use crate::widgets::styled_link;
-use crate::widgets::views;
+use super::{LONG_PAGE, welcome};
+use crate::{
+    Site,
+    api::tables::load_tables,
+    formats::format_name,
+    layout::{Screen, table_frame::path_before},
+    url::{Url, word},
+    visit::{Visit, set_status_code},
+    widgets::{
+        Tone, abridged, action, age, badge, block, clipped_badge,
+        forms::{get_form, select_field, submit, text_field},
+        grid::{Heading, grid, left, pager, right},
+        muted, page_heading, parts, problems, span, styled_link, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let fields = visit.query();

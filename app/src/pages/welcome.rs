@@ -1,20 +1,12 @@
 //! The demo's suggestions, taken from what its tables need now.
 
-use lakeward_model::FindingKind;
-use lakeward_model::Format;
-use lakeward_model::TableRow;
-use lakeward_model::TableSummary;
+use lakeward_model::{FindingKind, Format, TableRow, TableSummary};
 use leptos::prelude::*;
 
-use crate::url::Url;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::copyable;
-use crate::widgets::muted;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::span;
-use crate::widgets::styled_link;
+use crate::{
+    url::Url,
+    widgets::{block, card, copyable, muted, paragraph, parts, span, styled_link},
+};
 
 /// What to try on the table with this finding: where to start, a title and a sentence.
 const SUGGESTIONS: [(FindingKind, &str, &str, &str); 3] = [

@@ -1,35 +1,17 @@
 //! Commits as cells and lists.
 
-use lakeward_model::Commit;
-use lakeward_model::CommitChange;
-use lakeward_model::Flag;
-use lakeward_model::Format;
-use lakeward_model::RefKind;
-use lakeward_model::SnapshotId;
-use lakeward_model::Standing;
-use lakeward_model::TableId;
-use lakeward_model::TableSummary;
-use lakeward_model::UndoingKind;
-use lakeward_model::net_rows_text;
-use lakeward_model::text;
+use lakeward_model::{
+    Commit, CommitChange, Flag, Format, RefKind, SnapshotId, Standing, TableId, TableSummary, UndoingKind,
+    net_rows_text, text,
+};
 use leptos::prelude::*;
 
-use super::Tone;
-use super::abridged;
-use super::age;
-use super::badge;
-use super::grid::Heading;
-use super::grid::grid;
-use super::grid::left;
-use super::grid::right;
-use super::muted;
-use super::parts;
-use super::span;
-use super::styled_link;
-use super::views;
-use crate::formats::words;
-use crate::url::Url;
-use crate::visit::Visit;
+use super::{
+    Tone, abridged, age, badge,
+    grid::{Heading, grid, left, right},
+    muted, parts, span, styled_link, views,
+};
+use crate::{formats::words, url::Url, visit::Visit};
 
 pub(crate) fn snapshot_url(table: &TableId, id: SnapshotId) -> Url {
     Url::table(table, &format!("snapshots/{id}"))

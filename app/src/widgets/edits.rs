@@ -1,15 +1,12 @@
 //! Changes to a table's metadata, each with its value before and after.
 
-use lakeward_model::Edit;
-use lakeward_model::Result;
+use lakeward_model::{Edit, Result};
 use leptos::prelude::*;
 
-use super::grid::paged;
-use super::grid::wrapping;
-use super::mono;
-use super::muted;
-use super::span;
-use super::views;
+use super::{
+    grid::{paged, wrapping},
+    mono, muted, span, views,
+};
 use crate::url::Url;
 
 /// `sides` heads the columns of the old and the new values.

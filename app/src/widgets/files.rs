@@ -1,33 +1,14 @@
 //! Data and delete files as lists.
 
-use lakeward_model::EntryStatus;
-use lakeward_model::FileChanges;
-use lakeward_model::FileContent;
-use lakeward_model::FileRow;
-use lakeward_model::Format;
-use lakeward_model::Page;
-use lakeward_model::SnapshotId;
-use lakeward_model::Totals;
-use lakeward_model::text;
+use lakeward_model::{EntryStatus, FileChanges, FileContent, FileRow, Format, Page, SnapshotId, Totals, text};
 use leptos::prelude::*;
 
-use super::Tone;
-use super::abridged;
-use super::badge;
-use super::card_with;
-use super::grid::Heading;
-use super::grid::grid;
-use super::grid::left;
-use super::grid::pager;
-use super::grid::right;
-use super::mono;
-use super::muted;
-use super::parts;
-use super::styled_link;
-use super::views;
-use crate::formats::words;
-use crate::url::Url;
-use crate::visit::Visit;
+use super::{
+    Tone, abridged, badge, card_with,
+    grid::{Heading, grid, left, pager, right},
+    mono, muted, parts, styled_link, views,
+};
+use crate::{formats::words, url::Url, visit::Visit};
 
 /// A link that shows a file's name, cut in the middle if it is long, and its path on hover.
 pub(crate) fn path_link(url: &Url, path: &str) -> AnyView {

@@ -2,9 +2,7 @@
 
 use leptos::prelude::*;
 
-use super::muted;
-use super::parts;
-use super::span;
+use super::{muted, parts, span};
 use crate::url::Url;
 
 /// A form that leads to `url` with new values for the keys in `replaced`; other keys are carried along.

@@ -1,20 +1,10 @@
 //! Lists as HTML tables, with sorting and paging by links.
 
-use lakeward_model::Page;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{Page, Result, text};
 use leptos::prelude::*;
 
-use super::action;
-use super::card_with;
-use super::empty;
-use super::muted;
-use super::parts;
-use super::section_at;
-use super::span;
-use super::views;
-use crate::pages::SHORT_PAGE;
-use crate::url::Url;
+use super::{action, card_with, empty, muted, parts, section_at, span, views};
+use crate::{pages::SHORT_PAGE, url::Url};
 
 /// A column's heading. Its class also aligns the cells below it.
 pub(crate) struct Heading {

@@ -10,19 +10,10 @@ pub(crate) mod forms;
 pub(crate) mod grid;
 pub(crate) mod rows;
 
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::Severity;
-use lakeward_model::Since;
-use lakeward_model::TableSummary;
-use lakeward_model::Warning;
-use lakeward_model::text;
+use lakeward_model::{ActionKind, Error, Figure, Severity, Since, TableSummary, Warning, text};
 use leptos::prelude::*;
 
-use crate::islands::CopyButton;
-use crate::url::Url;
-use crate::visit::set_status;
+use crate::{islands::CopyButton, url::Url, visit::set_status};
 
 /// Views of different types, as a list.
 macro_rules! views {

@@ -1,16 +1,9 @@
 //! A table's own rows and their changes, as HTML tables. Every value stays text.
 
-use lakeward_model::Cells;
-use lakeward_model::ChangeKind;
-use lakeward_model::RowChange;
-use lakeward_model::RowColumn;
-use lakeward_model::text;
+use lakeward_model::{Cells, ChangeKind, RowChange, RowColumn, text};
 use leptos::prelude::*;
 
-use super::Tone;
-use super::badge;
-use super::parts;
-use super::span;
+use super::{Tone, badge, parts, span};
 use crate::url::word;
 
 /// A longer value is folded away behind its start.

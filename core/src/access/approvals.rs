@@ -1,48 +1,24 @@
 //! Changes that need a second person: asking, deciding, and checking a job against the decision.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::Sources;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Approval;
-use lakeward_model::ApprovalState;
-use lakeward_model::ApprovedContent;
-use lakeward_model::Confirmation;
-use lakeward_model::Decision;
-use lakeward_model::Error;
-use lakeward_model::Job;
-use lakeward_model::JobState;
-use lakeward_model::LedgerRecord;
-use lakeward_model::LoadedFile;
-use lakeward_model::Loss;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Permission;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::Verdict;
-use lakeward_model::text;
-use lakeward_storage::Clock;
-use lakeward_storage::Location;
+use lakeward_catalog::{KnownTable, Sources};
+use lakeward_model::{
+    ActionKind, Actor, Approval, ApprovalState, ApprovedContent, Confirmation, Decision, Error, Job, JobState,
+    LedgerRecord, LoadedFile, Loss, Page, Paging, Permission, Request, Result, TableId, Verdict, text,
+};
+use lakeward_storage::{Clock, Location};
 use lakeward_table::plan::Planned;
 
-use super::content::WatchedFiles;
-use super::content::content;
-use super::content::loaded_files;
-use super::somewhere;
-use crate::Access;
-use crate::ApprovalRules;
-use crate::Directory;
-use crate::Ledger;
-use crate::Mode;
-use crate::Planner;
-use crate::actions::checked_reason;
-use crate::actions::ensure_may_reveal;
-use crate::state::State;
+use super::{
+    content::{WatchedFiles, content, loaded_files},
+    somewhere,
+};
+use crate::{
+    Access, ApprovalRules, Directory, Ledger, Mode, Planner,
+    actions::{checked_reason, ensure_may_reveal},
+    state::State,
+};
 
 const LIFE_MS: i64 = text::DAY_MS;
 

@@ -1,22 +1,12 @@
 //! Works out what an approval binds beyond its request: the bytes that are loaded, and what the plan changes.
 
-use lakeward_model::ActionKind;
-use lakeward_model::ApprovedContent;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Error;
-use lakeward_model::LoadedFile;
-use lakeward_model::PlanDetail;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::SchemaVersion;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_table::Annotations;
-use lakeward_table::plan::Planned;
-use serde_json::Value as Json;
-use serde_json::json;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{
+    ActionKind, ApprovedContent, ChangeDetail, Error, LoadedFile, PlanDetail, Request, Result, SchemaVersion,
+};
+use lakeward_storage::{Location, Store};
+use lakeward_table::{Annotations, plan::Planned};
+use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
 
 /// It has the checksum of every file of its quarantine.
 const QUARANTINE_INDEX: &str = "quarantine.json";

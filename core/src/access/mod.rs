@@ -7,21 +7,16 @@ mod rules;
 mod sign_in;
 mod tokens;
 
-pub use approvals::Approvals;
-pub use rules::ApprovalRules;
-pub use sign_in::Accounts;
-pub(crate) use content::WatchedFiles;
-pub use people::local_account;
-pub(crate) use rules::RuleSet;
-pub use sign_in::Identity;
 use std::collections::BTreeMap;
 
+pub use approvals::Approvals;
+pub(crate) use content::WatchedFiles;
 use lakeward_catalog::KnownTable;
-use lakeward_model::Actor;
-use lakeward_model::ApprovalRule;
-use lakeward_model::Grant;
-use lakeward_model::Permission;
-use lakeward_model::Result;
+use lakeward_model::{Actor, ApprovalRule, Grant, Permission, Result};
+pub use people::local_account;
+pub use rules::ApprovalRules;
+pub(crate) use rules::RuleSet;
+pub use sign_in::{Accounts, Identity};
 
 use crate::SourceSettings;
 

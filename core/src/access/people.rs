@@ -1,9 +1,6 @@
 //! Tells whether two actors may be one person, which an approval must rule out.
 
-use lakeward_model::Actor;
-use lakeward_model::Approval;
-use lakeward_model::Result;
-use lakeward_model::Via;
+use lakeward_model::{Actor, Approval, Result, Via};
 
 use crate::Approvals;
 

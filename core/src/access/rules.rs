@@ -1,28 +1,14 @@
 //! Decides which changes need a second person. A configuration's rules are kept in the state folder, so
 //! that they also bind the processes that were started without it.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::Membership;
-use lakeward_catalog::Sources;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::ApprovalRule;
-use lakeward_model::Permission;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::TableName;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_catalog::{KnownTable, Membership, Sources};
+use lakeward_model::{ActionKind, Actor, ApprovalRule, Permission, Request, Result, TableName};
+use serde::{Deserialize, Serialize};
 
 use super::everywhere;
-use crate::Access;
-use crate::Ledger;
-use crate::SourceSettings;
-use crate::state::State;
+use crate::{Access, Ledger, SourceSettings, state::State};
 
 /// The rules of one configuration file. They are stored, so fields are only ever added.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

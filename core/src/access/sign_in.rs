@@ -3,26 +3,12 @@
 use std::sync::Arc;
 
 use lakeward_catalog::Sources;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::Grant;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::Via;
-use lakeward_model::text;
+use lakeward_model::{ActionKind, Actor, Error, Grant, LedgerRecord, Permission, Result, Via, text};
 use lakeward_storage::Clock;
-use sha2::Digest;
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 
-use super::Access;
-use super::everywhere;
-use super::local_account;
-use crate::ApprovalRules;
-use crate::Ledger;
-use crate::Mode;
-use crate::state::State;
+use super::{Access, everywhere, local_account};
+use crate::{ApprovalRules, Ledger, Mode, state::State};
 
 /// What an identity provider has vouched for.
 pub struct Identity {

@@ -2,17 +2,8 @@
 
 use std::time::Duration;
 
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::Grant;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::Token;
-use lakeward_model::Via;
-use lakeward_model::text;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{ActionKind, Actor, Error, Grant, Permission, Result, Token, Via, text};
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::somewhere;

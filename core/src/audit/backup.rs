@@ -2,16 +2,9 @@
 
 use std::path::Path;
 
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::Verification;
+use lakeward_model::{ActionKind, Actor, Error, Permission, Result, Verification};
 
-use crate::Lakeward;
-use crate::access::everywhere;
-use crate::state::State;
+use crate::{Lakeward, access::everywhere, state::State};
 
 impl Lakeward {
     /// The signing key is left out, so that a backup cannot sign. Its tokens and approvals are ended, so that they

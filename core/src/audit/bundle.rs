@@ -1,22 +1,18 @@
 //! A signed bundle of ledger entries, which can be checked without the ledger.
 
-use lakeward_model::Actor;
-use lakeward_model::BundleVerification;
-use lakeward_model::Coverage;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Actor, BundleVerification, Coverage, Error, Result};
 use lakeward_table::observe::FileEvent;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::keys::Signed;
-use super::keys::ensure_keys;
-use super::keys::from_json;
-use super::unsigned;
-use super::verify::has_its_files;
-use crate::Evidence;
-use crate::state::Link;
-use crate::state::chain;
+use super::{
+    keys::{Signed, ensure_keys, from_json},
+    unsigned,
+    verify::has_its_files,
+};
+use crate::{
+    Evidence,
+    state::{Link, chain},
+};
 
 const FORMAT: &str = "lakeward-audit-bundle";
 

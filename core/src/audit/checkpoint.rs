@@ -2,23 +2,15 @@
 
 use std::collections::HashMap;
 
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::Verification;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{Actor, Error, Permission, Result, Verification, text};
+use lakeward_storage::{Location, Store};
+use serde::{Deserialize, Serialize};
 
-use super::keys::Signed;
-use super::keys::ensure_keys;
-use super::keys::from_json;
-use super::unsigned;
-use crate::Evidence;
-use crate::access::everywhere;
+use super::{
+    keys::{Signed, ensure_keys, from_json},
+    unsigned,
+};
+use crate::{Evidence, access::everywhere};
 
 const FORMAT: &str = "lakeward-checkpoint";
 

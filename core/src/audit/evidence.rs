@@ -2,32 +2,16 @@
 
 use std::sync::Arc;
 
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Coverage;
-use lakeward_model::CsvCells;
-use lakeward_model::Error;
-use lakeward_model::EvidenceFormat;
-use lakeward_model::EvidenceQuery;
-use lakeward_model::LedgerQuery;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, Actor, Coverage, CsvCells, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, Paging, Result, text,
+};
 use lakeward_storage::Clock;
 
-use super::gaps;
-use super::lineage::signed_in_as;
-use super::names::seen;
-use super::report::Line;
-use super::report;
-use crate::Directory;
-use crate::Ledger;
-use crate::Mode;
-use crate::Outcomes;
-use crate::Watcher;
-use crate::state::Link;
-use crate::state::State;
-use crate::state::StoredEntry;
+use super::{gaps, lineage::signed_in_as, names::seen, report, report::Line};
+use crate::{
+    Directory, Ledger, Mode, Outcomes, Watcher,
+    state::{Link, State, StoredEntry},
+};
 
 /// Verifies, signs, seals and exports the ledger.
 pub struct Evidence {

@@ -1,30 +1,16 @@
 //! Traces one file: the commits that added and removed it, what deleted it, and whether it is still in storage.
 
-use std::collections::BTreeSet;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::ActionKind;
-use lakeward_model::Change;
-use lakeward_model::Error;
-use lakeward_model::FileDeletion;
-use lakeward_model::FileLife;
-use lakeward_model::FilePresence;
-use lakeward_model::Format;
-use lakeward_model::LedgerEntry;
-use lakeward_model::LedgerEvent;
-use lakeward_model::LedgerQuery;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Paging;
-use lakeward_model::PastCommit;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, Change, Error, FileDeletion, FileLife, FilePresence, Format, LedgerEntry, LedgerEvent, LedgerQuery,
+    LedgerRecord, Paging, PastCommit, Result, text,
+};
 use lakeward_storage::Location;
-use lakeward_table::Table;
-use lakeward_table::observe::FileEvent;
+use lakeward_table::{Table, observe::FileEvent};
 
-use super::lineage::Past;
-use super::reach::Reach;
+use super::{lineage::Past, reach::Reach};
 use crate::state::State;
 
 /// What Delta Lake's writers call the commit that follows a vacuum.

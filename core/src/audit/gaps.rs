@@ -1,12 +1,6 @@
 //! What an export cannot show, in sentences.
 
-use lakeward_model::Change;
-use lakeward_model::EvidenceQuery;
-use lakeward_model::LedgerEntry;
-use lakeward_model::RecordedCommit;
-use lakeward_model::TableName;
-use lakeward_model::TableStamp;
-use lakeward_model::text;
+use lakeward_model::{Change, EvidenceQuery, LedgerEntry, RecordedCommit, TableName, TableStamp, text};
 
 /// The changes that may leave a period in doubt, also from outside it.
 pub(super) const DOUBTFUL_CHANGES: [&str; 6] = ["began", "gap", "altered", "dropped", "replaced", "renamed"];

@@ -1,26 +1,18 @@
 //! The Ed25519 key that signs bundles and checkpoints, and signed statements.
 
-use std::io::ErrorKind;
-use std::io::Write;
-use std::path::Path;
-use std::path::PathBuf;
+use std::{
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+};
 
-use ed25519_dalek::Signature;
-use ed25519_dalek::Signer;
-use ed25519_dalek::SigningKey;
-use ed25519_dalek::VerifyingKey;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use serde::Deserialize;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use lakeward_model::{ActionKind, Actor, Error, Permission, Result};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::Evidence;
-use crate::access::everywhere;
-use crate::access::somewhere;
+use crate::{
+    Evidence,
+    access::{everywhere, somewhere},
+};
 
 const VERSION: u32 = 1;
 

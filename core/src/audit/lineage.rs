@@ -1,41 +1,20 @@
 //! Answers questions about a table's past from the ledger, so also after an expiry.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use lakeward_model::Actor;
-use lakeward_model::Change;
-use lakeward_model::ColumnLife;
-use lakeward_model::CommitLineage;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::JobId;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Lineage;
-use lakeward_model::LineageQuery;
-use lakeward_model::Observation;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::PastCommit;
-use lakeward_model::PastState;
-use lakeward_model::Permission;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::RecordedColumn;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::TableId;
-use lakeward_model::TableStamp;
-use lakeward_model::text;
+use lakeward_model::{
+    Actor, Change, ColumnLife, CommitLineage, Error, ErrorKind, JobId, LedgerRecord, Lineage, LineageQuery,
+    Observation, Page, Paging, PastCommit, PastState, Permission, ReceiptDetail, RecordedColumn, Request, Result,
+    SnapshotId, TableId, TableStamp, text,
+};
 
-use super::file_life::Trace;
-use super::names::is_same_table;
-use super::names::seen;
-use super::reach::Reach;
-use super::subject::Subject;
-use crate::Evidence;
-use crate::state::State;
+use super::{
+    file_life::Trace,
+    names::{is_same_table, seen},
+    reach::Reach,
+    subject::Subject,
+};
+use crate::{Evidence, state::State};
 
 /// The recorded changes of one table, oldest first, each with its entry's number.
 pub(super) struct Past<'a> {

@@ -18,48 +18,28 @@ mod sync;
 mod unsigned;
 mod verify;
 
-pub use evidence::Evidence;
-pub use sync::Watcher;
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
 pub use bundle::verify_bundle;
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::time::Duration;
-
+pub use evidence::Evidence;
 use lakeward_catalog::Sources;
-use lakeward_model::Acknowledgement;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::Finding;
-use lakeward_model::FindingKind;
-use lakeward_model::HistoryQuery;
-use lakeward_model::JobState;
-use lakeward_model::LedgerEntry;
-use lakeward_model::LedgerEvent;
-use lakeward_model::LedgerQuery;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Page;
-use lakeward_model::Permission;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
-use lakeward_model::Severity;
-use lakeward_model::TableId;
-use lakeward_model::TableStamp;
-use lakeward_storage::Clock;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_storage::lock;
-use lakeward_table::Annotations;
-use lakeward_table::PastRollback;
+use lakeward_model::{
+    Acknowledgement, ActionKind, Actor, Error, Finding, FindingKind, HistoryQuery, JobState, LedgerEntry, LedgerEvent,
+    LedgerQuery, LedgerRecord, Page, Permission, ReceiptDetail, Result, Severity, TableId, TableStamp,
+};
+use lakeward_storage::{Clock, Location, Store, lock};
+use lakeward_table::{Annotations, PastRollback};
+pub use sync::Watcher;
 
-use crate::Directory;
-use crate::Mode;
-use crate::Outcomes;
-use crate::actions::checked_reason;
-use crate::state::RECORD_VERSION;
-use crate::state::State;
+use crate::{
+    Directory, Mode, Outcomes,
+    actions::checked_reason,
+    state::{RECORD_VERSION, State},
+};
 
 /// Writes entries, and shows each reader those that they may see.
 pub struct Ledger {

@@ -1,20 +1,13 @@
 //! Follows tables from name to name, and records when one is renamed, moved, dropped or replaced.
 
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::Listing;
-use lakeward_model::Actor;
-use lakeward_model::Change;
-use lakeward_model::ErrorKind;
-use lakeward_model::Format;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Observation;
-use lakeward_model::Result;
-use lakeward_model::TableStamp;
+use lakeward_catalog::{KnownTable, Listing};
+use lakeward_model::{Actor, Change, ErrorKind, Format, LedgerRecord, Observation, Result, TableStamp};
 use lakeward_table::Table;
 
-use crate::Watcher;
-use crate::state::Ending;
-use crate::state::Naming;
+use crate::{
+    Watcher,
+    state::{Ending, Naming},
+};
 
 /// Where the address of a naming leads now.
 pub(super) enum Standing {

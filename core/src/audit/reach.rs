@@ -3,33 +3,22 @@
 //! A name has all that was recorded under it, and the earlier record of each table that has had it. It has nothing
 //! of what a table did after leaving it, and nothing of another table that lay in the same folder.
 
-use std::cell::OnceCell;
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{HashMap, HashSet},
+    rc::Rc,
+    sync::Arc,
+};
 
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::Listing;
-use lakeward_catalog::split_name;
-use lakeward_model::Actor;
-use lakeward_model::LedgerEntry;
-use lakeward_model::LedgerQuery;
-use lakeward_model::Page;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::TableName;
-use lakeward_model::TableStamp;
+use lakeward_catalog::{KnownTable, Listing, split_name};
+use lakeward_model::{Actor, LedgerEntry, LedgerQuery, Page, Permission, Result, TableName, TableStamp};
 
-use super::names::is_same_table;
-use super::subject::Subject;
-use crate::Ledger;
-use crate::access::somewhere;
-use crate::state::EntryFilter;
-use crate::state::Naming;
-use crate::state::State;
-use crate::state::StoredEntry;
+use super::{names::is_same_table, subject::Subject};
+use crate::{
+    Ledger,
+    access::somewhere,
+    state::{EntryFilter, Naming, State, StoredEntry},
+};
 
 pub(crate) struct Reach<'a> {
     ledger: &'a Ledger,

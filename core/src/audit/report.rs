@@ -1,11 +1,6 @@
 //! Lays exported entries out for people: as CSV, and as a page to print.
 
-use lakeward_model::Actor;
-use lakeward_model::Coverage;
-use lakeward_model::CsvCells;
-use lakeward_model::JobId;
-use lakeward_model::LedgerEntry;
-use lakeward_model::text;
+use lakeward_model::{Actor, Coverage, CsvCells, JobId, LedgerEntry, text};
 
 const HEADINGS: [&str; 13] = [
     "Entry",

@@ -2,25 +2,16 @@
 
 use std::ops::Deref;
 
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Coverage;
-use lakeward_model::Error;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::Segment;
-use lakeward_model::text;
-use lakeward_storage::Creation;
-use lakeward_storage::Location;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{ActionKind, Actor, Coverage, Error, LedgerRecord, Permission, Result, Segment, text};
+use lakeward_storage::{Creation, Location};
+use sha2::{Digest, Sha256};
 
 use super::bundle::links_in;
-use crate::Evidence;
-use crate::access::everywhere;
-use crate::state::Link;
-use crate::state::State;
+use crate::{
+    Evidence,
+    access::everywhere,
+    state::{Link, State},
+};
 
 const ENTRIES_PER_SEGMENT: u64 = 10_000;
 

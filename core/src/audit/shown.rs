@@ -1,17 +1,12 @@
 //! Shows entries without the secrets and row values that the first release recorded in them.
 
-use lakeward_model::Actor;
-use lakeward_model::LedgerEntry;
-use lakeward_model::LedgerQuery;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Permission;
-use lakeward_model::Result;
+use lakeward_model::{Actor, LedgerEntry, LedgerQuery, Page, Paging, Permission, Result};
 
 use super::reach::Reach;
-use crate::Ledger;
-use crate::state::StoredEntry;
-use crate::state::chain;
+use crate::{
+    Ledger,
+    state::{StoredEntry, chain},
+};
 
 impl Ledger {
     /// Newest first.

@@ -1,23 +1,13 @@
 //! Finds the record of one table's name, whether or not a table still has that name.
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::Actor;
-use lakeward_model::AuditedTable;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Format;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::TableName;
-use lakeward_model::TableStamp;
+use lakeward_model::{
+    Actor, AuditedTable, Error, ErrorKind, Format, Permission, Result, TableId, TableName, TableStamp,
+};
 use lakeward_storage::Location;
 
-use super::reach::Named;
-use super::reach::name_in;
-use crate::Ledger;
-use crate::access::somewhere;
-use crate::state::Naming;
+use super::reach::{Named, name_in};
+use crate::{Ledger, access::somewhere, state::Naming};
 
 pub(super) struct Subject {
     pub(super) name: TableName,

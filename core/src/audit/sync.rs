@@ -1,36 +1,24 @@
 //! Writes to the ledger what has happened to tables, whoever did it.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+};
 
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::Listing;
-use lakeward_catalog::Sources;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Change;
-use lakeward_model::Error;
-use lakeward_model::LedgerEvent;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Observation;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::SyncReport;
-use lakeward_model::TableId;
-use lakeward_model::TableStamp;
-use lakeward_storage::Clock;
-use lakeward_storage::lock;
+use lakeward_catalog::{KnownTable, Listing, Sources};
+use lakeward_model::{
+    ActionKind, Actor, Change, Error, LedgerEvent, LedgerRecord, Observation, Permission, Result, SyncReport, TableId,
+    TableStamp,
+};
+use lakeward_storage::{Clock, lock};
 
-use super::names::Standing;
-use super::record;
-use super::subject::Subject;
-use crate::Directory;
-use crate::Ledger;
-use crate::access::everywhere;
-use crate::fleet::Rounds;
-use crate::state::Naming;
-use crate::state::State;
+use super::{names::Standing, record, subject::Subject};
+use crate::{
+    Directory, Ledger,
+    access::everywhere,
+    fleet::Rounds,
+    state::{Naming, State},
+};
 
 /// Two processes that look at a busy table can each keep getting in before the other.
 const MOST_ATTEMPTS: usize = 10;

@@ -1,21 +1,15 @@
 //! Recomputes the hash chain, through the sealed segments and then the database.
 
-use lakeward_model::Actor;
-use lakeward_model::Permission;
-use lakeward_model::RecordedFiles;
-use lakeward_model::Result;
-use lakeward_model::Verification;
+use lakeward_model::{Actor, Permission, RecordedFiles, Result, Verification};
 use lakeward_table::observe::recorded_files;
 use serde::Deserialize;
 
 use super::segments::segments_of;
-use crate::Evidence;
-use crate::access::somewhere;
-use crate::state::GENESIS;
-use crate::state::Link;
-use crate::state::State;
-use crate::state::chain;
-use crate::state::stays_when_sealed;
+use crate::{
+    Evidence,
+    access::somewhere,
+    state::{GENESIS, Link, State, chain, stays_when_sealed},
+};
 
 const READ_AT_ONCE: u64 = 1000;
 

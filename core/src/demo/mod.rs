@@ -5,29 +5,14 @@ mod payments;
 mod rows;
 mod stories;
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::Arc;
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use arrow_array::RecordBatch;
 use lakeward_catalog::DEMO_MARKER;
-use lakeward_iceberg::Alteration;
-use lakeward_iceberg::Table;
-use lakeward_iceberg::TableDefinition;
-use lakeward_iceberg::TableHandle;
-use lakeward_iceberg::Write;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_storage::Clock;
-use lakeward_storage::Location;
-use lakeward_storage::ManualClock;
-use lakeward_storage::Store;
-use lakeward_storage::SystemClock;
-use lakeward_storage::Unmonitored;
-use lakeward_table::Annotations;
-use lakeward_table::Context;
+use lakeward_iceberg::{Alteration, Table, TableDefinition, TableHandle, Write};
+use lakeward_model::{Confirmation, Error, Request, Result};
+use lakeward_storage::{Clock, Location, ManualClock, Store, SystemClock, Unmonitored};
+use lakeward_table::{Annotations, Context};
 
 /// Writes the sample warehouse into `dir`, unless it is there already.
 pub fn build(dir: &Path) -> Result<()> {

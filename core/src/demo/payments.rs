@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use lakeward_delta::Sample;
-use lakeward_model::Result;
-use lakeward_model::text::DAY_MS;
-use lakeward_model::text::HOUR_MS;
-use lakeward_storage::ManualClock;
-use lakeward_storage::Store;
+use lakeward_model::{
+    Result,
+    text::{DAY_MS, HOUR_MS},
+};
+use lakeward_storage::{ManualClock, Store};
 use lakeward_table::Context;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use super::Stage;
-use super::rows::Rows;
+use super::{Stage, rows::Rows};
 
 const COLUMNS: [(&str, &str); 5] = [
     ("payment_id", "long"),

@@ -1,27 +1,14 @@
 //! Synthetic rows for the sample tables. The same seed always gives the same values.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
-use arrow_array::ArrayRef;
-use arrow_array::Date32Array;
-use arrow_array::Decimal128Array;
-use arrow_array::Float64Array;
-use arrow_array::Int32Array;
-use arrow_array::Int64Array;
-use arrow_array::RecordBatch;
-use arrow_array::StringArray;
-use arrow_array::StructArray;
-use arrow_array::TimestampMicrosecondArray;
-use arrow_array::cast::AsArray;
-use arrow_array::types::TimestampMicrosecondType;
+use arrow_array::{
+    ArrayRef, Date32Array, Decimal128Array, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray,
+    StructArray, TimestampMicrosecondArray, cast::AsArray, types::TimestampMicrosecondType,
+};
 use arrow_schema::ArrowError;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::text::DAY_MS;
-use rand::RngExt;
-use rand::SeedableRng;
-use rand::rngs::SmallRng;
+use lakeward_model::{Error, Result, text::DAY_MS};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 /// Each region with its number of rows.
 pub(super) type Mix<'a> = &'a [(&'a str, usize)];

@@ -1,26 +1,14 @@
 //! What happened to each sample table.
 
 use arrow_array::RecordBatch;
-use lakeward_iceberg::Alteration;
-use lakeward_iceberg::TableDefinition;
-use lakeward_iceberg::Write;
-use lakeward_model::CompactRequest;
-use lakeward_model::RefKind;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::text::DAY_MS;
-use lakeward_model::text::HOUR_MS;
-use lakeward_model::text;
-use serde_json::Value as Json;
-use serde_json::json;
+use lakeward_iceberg::{Alteration, TableDefinition, Write};
+use lakeward_model::{
+    CompactRequest, RefKind, Request, Result, text,
+    text::{DAY_MS, HOUR_MS},
+};
+use serde_json::{Value as Json, json};
 
-use super::Claims;
-use super::Stage;
-use super::Story;
-use super::owned;
-use super::owned_spec;
-use super::rows::Rows;
-use super::write;
+use super::{Claims, Stage, Story, owned, owned_spec, rows::Rows, write};
 
 const MINUTE_MS: i64 = 60_000;
 const BY_DAY_AND_REGION: &[[&str; 3]] = &[["ts", "day", "ts_day"], ["region", "identity", "region"]];

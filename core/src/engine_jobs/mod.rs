@@ -5,27 +5,16 @@ mod run;
 use std::sync::Arc;
 
 use lakeward_catalog::KnownTable;
-use lakeward_engines::Engine;
-use lakeward_engines::Target;
-use lakeward_engines::Work;
-use lakeward_model::CompactDetail;
-use lakeward_model::CompactRequest;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Handover;
-use lakeward_model::PlanDetail;
-use lakeward_model::Preview;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_engines::{Engine, Target, Work};
+use lakeward_model::{
+    CompactDetail, CompactRequest, Confirmation, Error, Format, Handover, PlanDetail, Preview, Request, Result,
+    Warning, text, text::counted,
+};
 use lakeward_storage::Monitor;
-use lakeward_table::Annotations;
-use lakeward_table::Table;
-use lakeward_table::plan::Fingerprint;
-use lakeward_table::plan::Planned;
+use lakeward_table::{
+    Annotations, Table,
+    plan::{Fingerprint, Planned},
+};
 
 pub(crate) use self::run::Mark;
 use self::run::hand_over;

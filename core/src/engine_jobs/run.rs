@@ -3,29 +3,14 @@
 use std::sync::Arc;
 
 use lakeward_catalog::KnownTable;
-use lakeward_engines::Engine;
-use lakeward_engines::Work;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Figure;
-use lakeward_model::FileContent;
-use lakeward_model::FileRow;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::SnapshotView;
-use lakeward_model::Totals;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_engines::{Engine, Work};
+use lakeward_model::{
+    Error, ErrorKind, Figure, FileContent, FileRow, Page, Paging, Receipt, ReceiptDetail, Result, SnapshotId,
+    SnapshotView, Totals, Warning, text, text::counted,
+};
 use lakeward_storage::Monitor;
-use lakeward_table::Annotations;
-use lakeward_table::Table;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_table::{Annotations, Table};
+use serde::{Deserialize, Serialize};
 
 const ONE: Paging = Paging { page: 1, size: 1 };
 

@@ -1,16 +1,9 @@
 //! Remembers that a check found a table damaged, until a later check finds it whole.
 
-use lakeward_model::CheckReport;
-use lakeward_model::Finding;
-use lakeward_model::FindingKind;
-use lakeward_model::ProblemKind;
-use lakeward_model::Result;
-use lakeward_model::Severity;
-use lakeward_model::TableStamp;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{
+    CheckReport, Finding, FindingKind, ProblemKind, Result, Severity, TableStamp, text, text::counted,
+};
+use serde::{Deserialize, Serialize};
 
 use crate::Tables;
 

@@ -1,32 +1,20 @@
 //! Keeps a few figures of every table in memory, and reads a table again only when there is a reason.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::Actor;
-use lakeward_model::FindingKind;
-use lakeward_model::FleetFigures;
-use lakeward_model::FleetRow;
-use lakeward_model::Paging;
-use lakeward_model::PartitionsQuery;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::TableSummary;
-use lakeward_model::TrendPoint;
-use lakeward_model::text::DAY_MS;
-use lakeward_storage::Workers;
-use lakeward_storage::lock;
+use lakeward_model::{
+    Actor, FindingKind, FleetFigures, FleetRow, Paging, PartitionsQuery, Permission, Result, TableId, TableSummary,
+    TrendPoint, text::DAY_MS,
+};
+use lakeward_storage::{Workers, lock};
 
-use super::Rounds;
-use super::TREND_DAYS;
-use crate::FleetIndex;
-use crate::TableReader;
-use crate::access::everywhere;
+use super::{Rounds, TREND_DAYS};
+use crate::{FleetIndex, TableReader, access::everywhere};
 
 /// Snapshots outlive their retention without any commit.
 const READ_AGAIN_MS: i64 = DAY_MS;

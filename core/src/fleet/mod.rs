@@ -3,33 +3,18 @@
 mod damage;
 mod index;
 
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
+
 pub(crate) use damage::Damage;
-pub(crate) use index::Index;
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
-
 use index::Entry;
+pub(crate) use index::Index;
 use lakeward_catalog::Sources;
-use lakeward_model::Actor;
-use lakeward_model::Fleet;
-use lakeward_model::FleetQuery;
-use lakeward_model::FleetRow;
-use lakeward_model::FleetSort;
-use lakeward_model::FleetTotals;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::TableName;
-use lakeward_model::text::DAY_MS;
-use lakeward_storage::Clock;
-use lakeward_storage::lock;
+use lakeward_model::{
+    Actor, Fleet, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result, TableName, text::DAY_MS,
+};
+use lakeward_storage::{Clock, lock};
 
-use crate::Notices;
-use crate::Tables;
-use crate::access::somewhere;
-use crate::state::State;
-use crate::tables::visible_problems;
+use crate::{Notices, Tables, access::somewhere, state::State, tables::visible_problems};
 
 const TREND_DAYS: i64 = 30;
 

@@ -1,14 +1,13 @@
 //! Keeps Lakeward's changes to one table apart, across all processes that share a state folder.
 //! It is a file lock, so the operating system frees it when its holder dies.
 
-use std::fs::File;
-use std::fs::TryLockError;
-use std::path::Path;
+use std::{
+    fs::{File, TryLockError},
+    path::Path,
+};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{Error, Result};
+use sha2::{Digest, Sha256};
 
 pub(crate) struct Lease {
     _locked: File,

@@ -7,46 +7,27 @@ mod queue;
 mod recovery;
 mod runner;
 
-pub(crate) use outcomes::Outcomes;
-pub(crate) use lease::Lease;
-pub use queue::Limits;
-pub(crate) use queue::Order;
-pub(crate) use queue::Queue;
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, atomic::Ordering},
+    time::{Duration, Instant},
+};
 
 use lakeward_catalog::Sources;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Job;
-use lakeward_model::JobId;
-use lakeward_model::JobState;
-use lakeward_model::LedgerEvent;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::secrets;
-use lakeward_storage::Clock;
-use lakeward_storage::lock;
+use lakeward_model::{
+    Actor, Error, ErrorKind, Job, JobId, JobState, LedgerEvent, LedgerRecord, Page, Paging, Permission, Result, secrets,
+};
+use lakeward_storage::{Clock, lock};
+pub(crate) use lease::Lease;
+pub(crate) use outcomes::Outcomes;
+pub use queue::Limits;
+pub(crate) use queue::{Order, Queue};
 
-use crate::Accounts;
-use crate::Approvals;
-use crate::Directory;
-use crate::Ledger;
-use crate::Mode;
-use crate::Planner;
-use crate::PolicyGate;
-use crate::Watcher;
-use crate::access::somewhere;
-use crate::state::State;
-use crate::state::StoredJob;
+use crate::{
+    Accounts, Approvals, Directory, Ledger, Mode, Planner, PolicyGate, Watcher,
+    access::somewhere,
+    state::{State, StoredJob},
+};
 
 const POLL_EVERY: Duration = Duration::from_millis(10);
 

@@ -1,23 +1,12 @@
 //! Turns a request and its confirmation into a job.
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::Actor;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Job;
-use lakeward_model::JobId;
-use lakeward_model::JobState;
-use lakeward_model::Permission;
-use lakeward_model::Progress;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::TableStamp;
+use lakeward_model::{
+    Actor, Confirmation, Error, ErrorKind, Job, JobId, JobState, Permission, Progress, Request, Result, TableId,
+    TableStamp,
+};
 
-use crate::Jobs;
-use crate::actions::checked_reason;
-use crate::jobs::Order;
+use crate::{Jobs, actions::checked_reason, jobs::Order};
 
 impl Jobs {
     /// Runs the request as a job on a thread of its own. A refusal becomes the job's outcome, so

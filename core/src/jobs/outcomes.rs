@@ -2,30 +2,18 @@
 
 use std::sync::Arc;
 
-use lakeward_catalog::Address;
-use lakeward_catalog::Sources;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Job;
-use lakeward_model::JobState;
-use lakeward_model::LedgerEvent;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Receipt;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::TableStamp;
-use lakeward_model::Warning;
-use lakeward_storage::Clock;
-use lakeward_storage::lock;
+use lakeward_catalog::{Address, Sources};
+use lakeward_model::{
+    Confirmation, Error, ErrorKind, Job, JobState, LedgerEvent, LedgerRecord, Receipt, Request, Result, TableStamp,
+    Warning,
+};
+use lakeward_storage::{Clock, lock};
 
-use crate::audit;
-use crate::engine_jobs;
-use crate::jobs::Lease;
-use crate::jobs::Queue;
-use crate::state::CleanUp;
-use crate::state::State;
-use crate::state::StoredJob;
+use crate::{
+    audit, engine_jobs,
+    jobs::{Lease, Queue},
+    state::{CleanUp, State, StoredJob},
+};
 
 /// Records how jobs end, also those whose process died.
 pub(crate) struct Outcomes {

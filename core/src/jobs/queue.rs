@@ -1,35 +1,20 @@
 //! Decides when a job starts: one on a table at a time, within the limits, and repairs before upkeep.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::Actor;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Grant;
-use lakeward_model::Job;
-use lakeward_model::JobId;
-use lakeward_model::JobState;
-use lakeward_model::Permission;
-use lakeward_model::Progress;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::text::DAY_MS;
+use lakeward_model::{
+    Actor, Confirmation, Error, Grant, Job, JobId, JobState, Permission, Progress, Request, Result, text::DAY_MS,
+};
 use lakeward_storage::lock;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::Lease;
-use super::runner::Running;
-use crate::Jobs;
-use crate::access::everywhere;
-use crate::engine_jobs;
-use crate::state::StoredJob;
+use super::{Lease, runner::Running};
+use crate::{Jobs, access::everywhere, engine_jobs, state::StoredJob};
 
 /// What was confirmed longer ago may no longer be wanted.
 const LONGEST_WAIT_MS: i64 = DAY_MS;

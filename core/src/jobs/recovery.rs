@@ -1,20 +1,14 @@
 //! Settles jobs whose process died, and finishes the clean-ups that they left.
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::Actor;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::JobId;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::TableStamp;
-use lakeward_model::Via;
+use lakeward_model::{Actor, Confirmation, Error, JobId, Permission, Result, TableStamp, Via};
 use lakeward_table::Interrupted;
 
 use super::Order;
-use crate::Jobs;
-use crate::state::CleanUp;
-use crate::state::StoredJob;
+use crate::{
+    Jobs,
+    state::{CleanUp, StoredJob},
+};
 
 impl Jobs {
     /// Orders a job for each clean-up that was left on a table of this server's sources, unless that table is paused.

@@ -1,39 +1,27 @@
 //! Runs one job: plan, record the intent, apply, record the outcome.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::panic::AssertUnwindSafe;
-use std::panic::catch_unwind;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering;
-use std::sync::mpsc::RecvTimeoutError;
-use std::sync::mpsc;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+        mpsc::RecvTimeoutError,
+    },
+    time::Duration,
+};
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Job;
-use lakeward_model::JobId;
-use lakeward_model::PlanDetail;
-use lakeward_model::Progress;
-use lakeward_model::Receipt;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
-use lakeward_storage::lock;
+use lakeward_model::{Confirmation, Error, ErrorKind, Job, JobId, PlanDetail, Progress, Receipt, Request, Result};
+use lakeward_storage::{Location, Monitor, lock};
 
-use super::Order;
-use super::lease::Lease;
-use super::queue::Weight;
-use crate::Jobs;
-use crate::access::WatchedFiles;
-use crate::state::CleanUp;
-use crate::state::State;
+use super::{Order, lease::Lease, queue::Weight};
+use crate::{
+    Jobs,
+    access::WatchedFiles,
+    state::{CleanUp, State},
+};
 
 /// How often progress is stored, and a cancellation from another process is looked for.
 const REPORT_EVERY: Duration = Duration::from_millis(200);

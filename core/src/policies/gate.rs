@@ -1,32 +1,17 @@
 //! Whether a policy may act on a table now: its window, pauses, and destructive commits that nobody has looked at.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::Sources;
-use lakeward_model::Actor;
-use lakeward_model::CompactRequest;
-use lakeward_model::Error;
-use lakeward_model::Finding;
-use lakeward_model::FindingKind;
-use lakeward_model::Pause;
-use lakeward_model::Policy;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Severity;
+use lakeward_catalog::{KnownTable, Sources};
+use lakeward_model::{Actor, CompactRequest, Error, Finding, FindingKind, Pause, Policy, Request, Result, Severity};
 use lakeward_storage::Clock;
 
-use super::Rules;
-use super::acting_as;
-use super::step::fitted;
-use crate::Ledger;
-use crate::TableReader;
-use crate::Tables;
-use crate::jobs::Lease;
-use crate::state::State;
-use crate::state::StoredPolicy;
+use super::{Rules, acting_as, step::fitted};
+use crate::{
+    Ledger, TableReader, Tables,
+    jobs::Lease,
+    state::{State, StoredPolicy},
+};
 
 /// Says whether a policy may act on a table now.
 pub(crate) struct PolicyGate {

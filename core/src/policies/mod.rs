@@ -6,52 +6,30 @@ mod rules;
 mod run;
 mod step;
 
-pub(crate) use gate::PolicyGate;
-use std::collections::BTreeMap;
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use lakeward_catalog::KnownTable;
-use lakeward_catalog::Sources;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::LedgerRecord;
-use lakeward_model::NamedPolicy;
-use lakeward_model::Obstacle;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Permission;
-use lakeward_model::Policy;
-use lakeward_model::PolicyPreview;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Run;
-use lakeward_model::RunView;
-use lakeward_model::Step;
-use lakeward_model::TableId;
-use lakeward_model::Via;
-use lakeward_storage::Clock;
-use lakeward_storage::Workers;
+pub(crate) use gate::PolicyGate;
+use lakeward_catalog::{KnownTable, Sources};
+use lakeward_model::{
+    ActionKind, Actor, Error, LedgerRecord, NamedPolicy, Obstacle, Page, Paging, Permission, Policy, PolicyPreview,
+    Request, Result, Run, RunView, Step, TableId, Via,
+};
+use lakeward_storage::{Clock, Workers};
 use rules::Rules;
 use step::Budget;
 
-use crate::Approvals;
-use crate::Directory;
-use crate::Jobs;
-use crate::Ledger;
-use crate::Mode;
-use crate::Notices;
-use crate::Planner;
-use crate::access::everywhere;
-use crate::access::somewhere;
-use crate::actions::checked_reason;
-use crate::fleet::Index;
-use crate::jobs::Queue;
-use crate::state::State;
-use crate::state::StoredPolicy;
+use crate::{
+    Approvals, Directory, Jobs, Ledger, Mode, Notices, Planner,
+    access::{everywhere, somewhere},
+    actions::checked_reason,
+    fleet::Index,
+    jobs::Queue,
+    state::{State, StoredPolicy},
+};
 
 pub(crate) const ACTOR_PREFIX: &str = "policy ";
 /// Each is planned for a preview.

@@ -2,22 +2,10 @@
 
 use std::time::Duration;
 
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::Job;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Pause;
-use lakeward_model::Permission;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::Upkeep;
-use lakeward_model::Via;
+use lakeward_model::{ActionKind, Actor, Error, Job, LedgerRecord, Pause, Permission, Result, TableId, Upkeep, Via};
 
 use super::Rules;
-use crate::Policies;
-use crate::access::somewhere;
-use crate::actions::checked_reason;
+use crate::{Policies, access::somewhere, actions::checked_reason};
 
 impl Policies {
     /// Those that concern a table which the actor may see.

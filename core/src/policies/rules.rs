@@ -1,21 +1,12 @@
 //! A policy as it is written, read into what it means: its tables, its times and its requests.
 
-use chrono::DateTime;
-use chrono::NaiveTime;
+use chrono::{DateTime, NaiveTime};
 use chrono_tz::Tz;
 use croner::Cron;
-use lakeward_model::CompactRequest;
-use lakeward_model::Error;
-use lakeward_model::ExpireRequest;
-use lakeward_model::FleetFigures;
-use lakeward_model::OrphansRequest;
-use lakeward_model::Policy;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::TableName;
-use lakeward_model::input::Cutoff;
-use lakeward_model::input;
-use lakeward_model::text::DAY_MS;
+use lakeward_model::{
+    CompactRequest, Error, ExpireRequest, FleetFigures, OrphansRequest, Policy, Request, Result, TableName, input,
+    input::Cutoff, text::DAY_MS,
+};
 use wildmatch::WildMatch;
 
 pub(super) struct Rules {

@@ -1,45 +1,20 @@
 //! Finds the policies that are due, and runs each over its tables.
 
-use std::thread::JoinHandle;
-use std::time::Duration;
+use std::{thread::JoinHandle, time::Duration};
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::Approval;
-use lakeward_model::ApprovalState;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Gain;
-use lakeward_model::JobState;
-use lakeward_model::LedgerEvent;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Permission;
-use lakeward_model::Plan;
-use lakeward_model::Result;
-use lakeward_model::Step;
-use lakeward_model::StepOutcome;
-use lakeward_model::TableId;
-use lakeward_model::text::DAY_MS;
-use lakeward_model::text::HOUR_MS;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_storage::Workers;
-use lakeward_storage::lock;
+use lakeward_model::{
+    ActionKind, Actor, Approval, ApprovalState, Confirmation, Error, Gain, JobState, LedgerEvent, LedgerRecord,
+    Permission, Plan, Result, Step, StepOutcome, TableId, text,
+    text::{DAY_MS, HOUR_MS, counted},
+};
+use lakeward_storage::{Workers, lock};
 
-use super::Budget;
-use super::Rules;
-use super::acting_as;
-use super::step::Judged;
-use super::step::fitted;
-use super::step::gain_of;
-use super::step::planned;
-use super::step::stopped;
-use super::step::without_job;
-use crate::Policies;
-use crate::access::everywhere;
-use crate::jobs::Order;
-use crate::state::StoredPolicy;
+use super::{
+    Budget, Rules, acting_as,
+    step::{Judged, fitted, gain_of, planned, stopped, without_job},
+};
+use crate::{Policies, access::everywhere, jobs::Order, state::StoredPolicy};
 
 const RUNS_KEPT_MS: i64 = 30 * DAY_MS;
 /// A policy without a cron comes back to a table no sooner than this.

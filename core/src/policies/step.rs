@@ -3,31 +3,14 @@
 use std::sync::Mutex;
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::ActionKind;
-use lakeward_model::Actor;
-use lakeward_model::CompactDetail;
-use lakeward_model::CompactRequest;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Format;
-use lakeward_model::Gain;
-use lakeward_model::Paging;
-use lakeward_model::Plan;
-use lakeward_model::PlanDetail;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Step;
-use lakeward_model::StepOutcome;
-use lakeward_model::input::Cutoff;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, Actor, CompactDetail, CompactRequest, Error, ErrorKind, Format, Gain, Paging, Plan, PlanDetail,
+    Receipt, ReceiptDetail, Request, Result, Step, StepOutcome, input::Cutoff, text, text::counted,
+};
 use lakeward_storage::lock;
 
 use super::Rules;
-use crate::Policies;
-use crate::TableReader;
+use crate::{Policies, TableReader};
 
 /// The bytes that compactions may still read, if there is a limit.
 pub(super) struct Budget(Mutex<Option<u64>>);

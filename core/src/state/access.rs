@@ -1,14 +1,8 @@
 //! Stored tokens, approvals and approval rules. Each change is written together with its ledger entry.
 
-use lakeward_model::Approval;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Result;
-use lakeward_model::Token;
+use lakeward_model::{Approval, LedgerRecord, Result, Token};
 
-use super::State;
-use super::from_json;
-use super::ledger;
-use super::to_json;
+use super::{State, from_json, ledger, to_json};
 use crate::access::RuleSet;
 
 impl State {

@@ -1,13 +1,9 @@
 //! The ledger's rows as they are stored, for verifying them and moving them in and out of segments.
 
-use lakeward_model::LedgerRecord;
-use lakeward_model::Result;
+use lakeward_model::{LedgerRecord, Result};
 use lakeward_table::observe::FileEvent;
 
-use super::State;
-use super::ledger;
-use super::to_json;
-use super::watched::insert_files;
+use super::{State, ledger, to_json, watched::insert_files};
 
 /// The rows that pages read of a table, and those that say where the others went, are never moved out.
 pub(crate) fn stays_when_sealed(record: &serde_json::Value) -> bool {

@@ -2,12 +2,9 @@
 
 use std::collections::HashMap;
 
-use lakeward_model::Result;
-use lakeward_model::TableStamp;
+use lakeward_model::{Result, TableStamp};
 
-use super::State;
-use super::from_json;
-use super::to_json;
+use super::{State, from_json, to_json};
 use crate::fleet::Damage;
 
 impl State {

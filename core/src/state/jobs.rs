@@ -3,31 +3,15 @@
 use std::collections::BTreeSet;
 
 use lakeward_catalog::Address;
-use lakeward_model::Error;
-use lakeward_model::Job;
-use lakeward_model::JobId;
-use lakeward_model::JobState;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Progress;
-use lakeward_model::Result;
-use lakeward_model::TableStamp;
-use lakeward_table::observe::FileEvent;
-use lakeward_table::observe::recorded_files;
-use sqlx::Row;
-use sqlx::Sqlite;
-use sqlx::SqliteConnection;
-use sqlx::query::Query;
-use sqlx::sqlite::SqliteArguments;
-use sqlx::sqlite::SqliteRow;
+use lakeward_model::{Error, Job, JobId, JobState, LedgerRecord, Page, Paging, Progress, Result, TableStamp};
+use lakeward_table::observe::{FileEvent, recorded_files};
+use sqlx::{
+    Row, Sqlite, SqliteConnection,
+    query::Query,
+    sqlite::{SqliteArguments, SqliteRow},
+};
 
-use super::State;
-use super::from_json;
-use super::ledger;
-use super::signed;
-use super::to_json;
-use super::watched::insert_files;
+use super::{State, from_json, ledger, signed, to_json, watched::insert_files};
 use crate::jobs::Order;
 
 pub(crate) struct StoredJob {

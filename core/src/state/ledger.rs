@@ -1,28 +1,17 @@
 //! The hash-chained ledger. An entry's hash is the SHA-256 of the previous hash, a line feed and
 //! the record's JSON exactly as it is stored.
 
-use lakeward_model::ActionKind;
-use lakeward_model::LedgerEntry;
-use lakeward_model::LedgerQuery;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::TableStamp;
-use sha2::Digest;
-use sha2::Sha256;
-use sqlx::Row;
-use sqlx::Sqlite;
-use sqlx::SqliteConnection;
-use sqlx::query::Query;
-use sqlx::sqlite::SqliteArguments;
-use sqlx::sqlite::SqliteRow;
+use lakeward_model::{
+    ActionKind, LedgerEntry, LedgerQuery, LedgerRecord, Page, Paging, Result, SnapshotId, TableStamp,
+};
+use sha2::{Digest, Sha256};
+use sqlx::{
+    Row, Sqlite, SqliteConnection,
+    query::Query,
+    sqlite::{SqliteArguments, SqliteRow},
+};
 
-use super::State;
-use super::from_json;
-use super::signed;
-use super::to_json;
+use super::{State, from_json, signed, to_json};
 
 pub(crate) const RECORD_VERSION: u32 = 1;
 /// What the first entry names as its predecessor.

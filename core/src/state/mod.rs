@@ -13,38 +13,25 @@ mod runs;
 mod vitals;
 mod watched;
 
-use std::path::Path;
-use std::path::PathBuf;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    sync::Mutex,
+    time::Duration,
+};
 
-pub(crate) use chain::Link;
-pub(crate) use chain::stays_when_sealed;
-pub(crate) use jobs::CleanUp;
-pub(crate) use jobs::StoredJob;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::block_on;
-use lakeward_storage::lock;
-pub(crate) use ledger::EntryFilter;
-pub(crate) use ledger::GENESIS;
-pub(crate) use ledger::RECORD_VERSION;
-pub(crate) use ledger::StoredEntry;
-pub(crate) use ledger::chain;
-pub(crate) use namings::Ending;
-pub(crate) use namings::Naming;
+pub(crate) use chain::{Link, stays_when_sealed};
+pub(crate) use jobs::{CleanUp, StoredJob};
+use lakeward_model::{Error, Result};
+use lakeward_storage::{block_on, lock};
+pub(crate) use ledger::{EntryFilter, GENESIS, RECORD_VERSION, StoredEntry, chain};
+pub(crate) use namings::{Ending, Naming};
 pub(crate) use policies::StoredPolicy;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use sqlx::AssertSqlSafe;
-use sqlx::Connection;
-use sqlx::Sqlite;
-use sqlx::SqliteConnection;
-use sqlx::query::QueryScalar;
-use sqlx::sqlite::SqliteArguments;
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::sqlite::SqliteJournalMode;
-use sqlx::sqlite::SqliteSynchronous;
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{
+    AssertSqlSafe, Connection, Sqlite, SqliteConnection,
+    query::QueryScalar,
+    sqlite::{SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
+};
 
 /// Migration `n` takes the database from version `n` to `n + 1`. A released one never changes.
 const MIGRATIONS: &[&str] = &[

@@ -1,21 +1,14 @@
 //! The addresses under which tables were seen, and when each stopped leading to its table.
 
 use lakeward_catalog::Address;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Result;
-use lakeward_model::TableStamp;
-use sqlx::Row;
-use sqlx::Sqlite;
-use sqlx::SqliteConnection;
-use sqlx::query::Query;
-use sqlx::sqlite::SqliteArguments;
-use sqlx::sqlite::SqliteRow;
+use lakeward_model::{LedgerRecord, Result, TableStamp};
+use sqlx::{
+    Row, Sqlite, SqliteConnection,
+    query::Query,
+    sqlite::{SqliteArguments, SqliteRow},
+};
 
-use super::State;
-use super::from_json;
-use super::ledger;
-use super::to_json;
-use super::watched::uuid_of;
+use super::{State, from_json, ledger, to_json, watched::uuid_of};
 
 /// A time during which one address led to one table.
 #[derive(Clone)]

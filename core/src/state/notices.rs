@@ -1,12 +1,8 @@
 //! What is yet to be told to webhooks, and how far each has come.
 
-use lakeward_model::LedgerRecord;
-use lakeward_model::Notice;
-use lakeward_model::Result;
+use lakeward_model::{LedgerRecord, Notice, Result};
 
-use super::State;
-use super::from_json;
-use super::to_json;
+use super::{State, from_json, to_json};
 
 impl State {
     /// Each with its key. One whose key is known is left out.

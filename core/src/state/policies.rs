@@ -1,16 +1,9 @@
 //! Stored policies and pauses. Each change is written together with its ledger entry.
 
-use lakeward_model::Actor;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Pause;
-use lakeward_model::Policy;
-use lakeward_model::Result;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{Actor, LedgerRecord, Pause, Policy, Result};
+use serde::{Deserialize, Serialize};
 
-use super::State;
-use super::ledger;
-use super::to_json;
+use super::{State, ledger, to_json};
 
 /// Fields are only ever added.
 #[derive(Clone, Serialize, Deserialize)]

@@ -2,20 +2,10 @@
 
 use std::collections::HashSet;
 
-use lakeward_model::Gain;
-use lakeward_model::Page;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::Run;
-use lakeward_model::Step;
-use lakeward_model::TableId;
-use sqlx::Row;
-use sqlx::sqlite::SqliteRow;
+use lakeward_model::{Gain, Page, Paging, Result, Run, Step, TableId};
+use sqlx::{Row, sqlite::SqliteRow};
 
-use super::State;
-use super::from_json;
-use super::signed;
-use super::to_json;
+use super::{State, from_json, signed, to_json};
 
 impl State {
     /// Also forgets the runs that ended before `keep_from_ms`.

@@ -1,17 +1,11 @@
 //! What was last seen of each table, and the files of its observed commits.
 
-use lakeward_catalog::Address;
-use lakeward_catalog::SeenTables;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Result;
-use lakeward_model::TableStamp;
-use lakeward_model::text;
+use lakeward_catalog::{Address, SeenTables};
+use lakeward_model::{LedgerRecord, Result, TableStamp, text};
 use lakeward_table::observe::FileEvent;
 use sqlx::SqliteConnection;
 
-use super::State;
-use super::ledger;
-use super::to_json;
+use super::{State, ledger, to_json};
 
 impl State {
     /// The uuid and the cursor of each table in this location that is not gone.

@@ -1,17 +1,9 @@
 //! Roles, tokens, and what is recorded of sign-ins and row views.
 
-use lakeward_model::ActionKind;
-use lakeward_model::ErrorKind;
-use lakeward_model::FilesQuery;
-use lakeward_model::HistoryQuery;
-use lakeward_model::RowsQuery;
-use lakeward_model::TablesQuery;
-use lakeward_model::Window;
-use lakeward_model::text::DAY_MS;
+use lakeward_model::{ActionKind, ErrorKind, FilesQuery, HistoryQuery, RowsQuery, TablesQuery, Window, text::DAY_MS};
 
 use super::*;
-use crate::Access;
-use crate::Identity;
+use crate::{Access, Identity};
 
 const PAGE: Window = Window { offset: 0, limit: 5 };
 

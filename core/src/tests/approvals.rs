@@ -1,13 +1,6 @@
 //! Changes that need a second person.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Approval;
-use lakeward_model::ApprovalRule;
-use lakeward_model::ApprovalState;
-use lakeward_model::ErrorKind;
-use lakeward_model::RefRequest;
-use lakeward_model::Verdict;
-use lakeward_model::text::DAY_MS;
+use lakeward_model::{ActionKind, Approval, ApprovalRule, ApprovalState, ErrorKind, RefRequest, Verdict, text::DAY_MS};
 
 use super::*;
 use crate::Access;

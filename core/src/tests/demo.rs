@@ -1,8 +1,6 @@
 //! The sample warehouse has what its tour promises.
 
-use lakeward_model::ErrorKind;
-use lakeward_model::FindingKind;
-use lakeward_model::TablesQuery;
+use lakeward_model::{ErrorKind, FindingKind, TablesQuery};
 
 use super::*;
 

@@ -1,9 +1,6 @@
 //! Bundles, checkpoints, segments and backups, and how tampering with each shows.
 
-use lakeward_model::EvidenceFormat;
-use lakeward_model::EvidenceQuery;
-use lakeward_model::Lineage;
-use lakeward_model::LineageQuery;
+use lakeward_model::{EvidenceFormat, EvidenceQuery, Lineage, LineageQuery};
 use serde_json::Value as Json;
 
 use super::*;

@@ -1,10 +1,6 @@
 //! The index, and what is ranked and summed from it.
 
-use lakeward_model::ErrorKind;
-use lakeward_model::Fleet;
-use lakeward_model::FleetQuery;
-use lakeward_model::FleetSort;
-use lakeward_model::text::DAY_MS;
+use lakeward_model::{ErrorKind, Fleet, FleetQuery, FleetSort, text::DAY_MS};
 
 use super::*;
 

@@ -1,10 +1,6 @@
 //! Legal holds, as every process sees them.
 
-use lakeward_model::ErrorKind;
-use lakeward_model::HoldRequest;
-use lakeward_model::OrphansRequest;
-use lakeward_model::RefRequest;
-use lakeward_model::RowsQuery;
+use lakeward_model::{ErrorKind, HoldRequest, OrphansRequest, RefRequest, RowsQuery};
 
 use super::*;
 

@@ -1,23 +1,14 @@
 //! Starting, refusing, cancelling and settling jobs.
 
-use std::sync::Arc;
-use std::sync::Barrier;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::{
+    sync::{Arc, Barrier, Mutex},
+    time::Duration,
+};
 
-use lakeward_model::ActionKind;
-use lakeward_model::Confirmation;
-use lakeward_model::ErrorKind;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryQuery;
-use lakeward_model::JobId;
-use lakeward_model::JobState;
-use lakeward_model::Paging;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Request;
-use lakeward_storage::Clock;
-use lakeward_storage::Store;
-use lakeward_storage::SystemClock;
+use lakeward_model::{
+    ActionKind, Confirmation, ErrorKind, HistoryEntry, HistoryQuery, JobId, JobState, Paging, ReceiptDetail, Request,
+};
+use lakeward_storage::{Clock, Store, SystemClock};
 
 use super::*;
 

@@ -1,9 +1,6 @@
 //! The hash chain and the stored formats.
 
-use lakeward_model::ActionKind;
-use lakeward_model::JobId;
-use lakeward_model::JobState;
-use lakeward_model::LedgerEvent;
+use lakeward_model::{ActionKind, JobId, JobState, LedgerEvent};
 
 use super::*;
 use crate::audit;

@@ -1,9 +1,6 @@
 //! What is observed of a table, and what can be asked of it after an expiry.
 
-use lakeward_model::FilesQuery;
-use lakeward_model::FindingKind;
-use lakeward_model::Lineage;
-use lakeward_model::LineageQuery;
+use lakeward_model::{FilesQuery, FindingKind, Lineage, LineageQuery};
 
 use super::*;
 

@@ -16,41 +16,18 @@ mod sources;
 mod stored_formats;
 mod upkeep;
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use arrow_array::ArrayRef;
-use arrow_array::Int64Array;
-use arrow_array::RecordBatch;
-use lakeward_iceberg::Table;
-use lakeward_iceberg::TableDefinition;
-use lakeward_iceberg::TableHandle;
-use lakeward_iceberg::Write;
-use lakeward_model::Actor;
-use lakeward_model::CompactRequest;
-use lakeward_model::Confirmation;
-use lakeward_model::Job;
-use lakeward_model::LedgerQuery;
-use lakeward_model::LedgerRecord;
-use lakeward_model::Paging;
-use lakeward_model::Request;
-use lakeward_model::TableId;
-use lakeward_model::TableSummary;
-use lakeward_model::Via;
-use lakeward_storage::Clock;
-use lakeward_storage::Location;
-use lakeward_storage::ManualClock;
-use lakeward_storage::Store;
-use lakeward_storage::SystemClock;
-use lakeward_storage::block_on;
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+use lakeward_iceberg::{Table, TableDefinition, TableHandle, Write};
+use lakeward_model::{
+    Actor, CompactRequest, Confirmation, Job, LedgerQuery, LedgerRecord, Paging, Request, TableId, TableSummary, Via,
+};
+use lakeward_storage::{Clock, Location, ManualClock, Store, SystemClock, block_on};
 use lakeward_table::Context;
-use sqlx::AssertSqlSafe;
-use sqlx::Connection;
-use sqlx::SqliteConnection;
+use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
-use crate::Lakeward;
-use crate::Settings;
+use crate::{Lakeward, Settings};
 
 struct Site {
     dir: tempfile::TempDir,

@@ -2,24 +2,14 @@
 
 use std::thread::JoinHandle;
 
-use lakeward_model::ActionKind;
-use lakeward_model::ApprovalRule;
-use lakeward_model::ErrorKind;
-use lakeward_model::HoldRequest;
-use lakeward_model::NoticeKind;
-use lakeward_model::Obstacle;
-use lakeward_model::Policy;
-use lakeward_model::Step;
-use lakeward_model::StepOutcome;
-use lakeward_model::Verdict;
-use lakeward_model::input;
-use lakeward_model::text;
-use serde_json::Value;
-use serde_json::json;
+use lakeward_model::{
+    ActionKind, ApprovalRule, ErrorKind, HoldRequest, NoticeKind, Obstacle, Policy, Step, StepOutcome, Verdict, input,
+    text,
+};
+use serde_json::{Value, json};
 
 use super::*;
-use crate::Limits;
-use crate::jobs::Lease;
+use crate::{Limits, jobs::Lease};
 
 struct Server {
     site: Site,

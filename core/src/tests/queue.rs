@@ -2,19 +2,12 @@
 
 #![expect(clippy::disallowed_methods, reason = "tests take tables away")]
 
-use std::sync::Barrier;
-use std::sync::Mutex;
+use std::sync::{Barrier, Mutex};
 
-use lakeward_model::ErrorKind;
-use lakeward_model::HoldRequest;
-use lakeward_model::JobId;
-use lakeward_model::JobState;
-use lakeward_model::OrphansRequest;
-use lakeward_model::ReceiptDetail;
+use lakeward_model::{ErrorKind, HoldRequest, JobId, JobState, OrphansRequest, ReceiptDetail};
 use serde_json::json;
 
-use super::jobs::Gate;
-use super::*;
+use super::{jobs::Gate, *};
 use crate::Limits;
 
 fn server(site: &Site, concurrency: usize) -> Settings {

@@ -1,8 +1,6 @@
 //! Listing and naming tables.
 
-use lakeward_model::ErrorKind;
-use lakeward_model::TableSort;
-use lakeward_model::TablesQuery;
+use lakeward_model::{ErrorKind, TableSort, TablesQuery};
 
 use super::*;
 

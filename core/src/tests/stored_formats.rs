@@ -1,13 +1,6 @@
 //! Files that Lakeward has written, and that every later one must read. They never change: a new version adds its own.
 
-use lakeward_model::ApprovalState;
-use lakeward_model::Change;
-use lakeward_model::Grant;
-use lakeward_model::JobId;
-use lakeward_model::JobState;
-use lakeward_model::Loss;
-use lakeward_model::LossUnit;
-use lakeward_model::SnapshotId;
+use lakeward_model::{ApprovalState, Change, Grant, JobId, JobState, Loss, LossUnit, SnapshotId};
 
 use super::*;
 use crate::verify_bundle;

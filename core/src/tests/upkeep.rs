@@ -1,19 +1,11 @@
 //! Repair and upkeep as jobs: the ledger, undoing, read-only mode, a browser's paths, and neighbouring tables.
 
-use std::fs;
-use std::os::unix::fs::symlink;
-use std::path::Path;
-use std::time::UNIX_EPOCH;
+use std::{fs, os::unix::fs::symlink, path::Path, time::UNIX_EPOCH};
 
 use lakeward_iceberg::Alteration;
-use lakeward_model::CreateRequest;
-use lakeward_model::ErrorKind;
-use lakeward_model::JobState;
-use lakeward_model::OrphansRequest;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::RefRequest;
-use lakeward_model::RollbackRequest;
-use lakeward_model::RowsQuery;
+use lakeward_model::{
+    CreateRequest, ErrorKind, JobState, OrphansRequest, ReceiptDetail, RefRequest, RollbackRequest, RowsQuery,
+};
 
 use super::*;
 

@@ -1,26 +1,14 @@
 //! Calls the operations of another Lakeward, for `--server`.
 
-use std::io::Write;
-use std::time::Duration;
+use std::{io::Write, time::Duration};
 
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Exported;
-use lakeward_model::Result;
-use lakeward_storage::block_on;
-use lakeward_storage::http::parse_url;
-use reqwest::Response;
-use reqwest::Url;
-use reqwest::header;
+use lakeward_model::{Error, ErrorKind, Exported, Result};
+use lakeward_storage::{block_on, http::parse_url};
+use reqwest::{Response, Url, header};
 use serde::Serialize;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::ExportRows;
-use super::Method;
-use super::Operation;
-use super::ROOT;
-use super::fields;
+use super::{ExportRows, Method, Operation, ROOT, fields};
 
 const TOKEN_VARIABLE: &str = "LAKEWARD_TOKEN";
 

@@ -1,16 +1,9 @@
 //! An operation's fields as a path and a query spell them, and the check that none is misspelt.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::ValueKind;
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::Map;
-use serde_json::Value;
-use serde_json::json;
+use lakeward_model::{ActionKind, Error, Result, ValueKind};
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
 
 /// In a query, its two numbers stand by themselves.
 const PAGING: &str = "paging";

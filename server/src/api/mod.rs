@@ -9,15 +9,12 @@ mod routes;
 
 pub(crate) use client::Client;
 use lakeward_core::Lakeward;
-use lakeward_model::Actor;
-use lakeward_model::Result;
+use lakeward_model::{Actor, Result};
 pub(crate) use openapi::document;
 pub(crate) use operations::*;
-pub(crate) use routes::failure;
-pub(crate) use routes::router;
+pub(crate) use routes::{failure, router};
 use schemars::JsonSchema;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) const ROOT: &str = "/api/v1";
 

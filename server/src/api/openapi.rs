@@ -2,23 +2,11 @@
 
 use std::collections::HashMap;
 
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Notice;
-use schemars::JsonSchema;
-use schemars::SchemaGenerator;
-use schemars::generate::SchemaSettings;
-use serde_json::Value;
-use serde_json::json;
+use lakeward_model::{ActionKind, Error, Format, Notice};
+use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
+use serde_json::{Value, json};
 
-use super::ExportRows;
-use super::Method;
-use super::Operation;
-use super::ROOT;
-use super::Visitor;
-use super::fields::fields_of;
-use super::operations::visit_all;
+use super::{ExportRows, Method, Operation, ROOT, Visitor, fields::fields_of, operations::visit_all};
 
 struct Document {
     schemas: SchemaGenerator,

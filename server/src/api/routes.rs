@@ -2,37 +2,22 @@
 
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::Json;
-use axum::Router;
-use axum::body::Bytes;
-use axum::extract::Path;
-use axum::extract::RawQuery;
-use axum::extract::State;
-use axum::http::Uri;
-use axum::http::Version;
-use axum::http::header;
-use axum::response::IntoResponse;
-use axum::response::Response;
-use axum::routing::MethodFilter;
-use axum::routing::any;
-use axum::routing::get;
-use axum::routing::on;
+use axum::{
+    Extension, Json, Router,
+    body::Bytes,
+    extract::{Path, RawQuery, State},
+    http::{Uri, Version, header},
+    response::{IntoResponse, Response},
+    routing::{MethodFilter, any, get, on},
+};
 use lakeward_core::Lakeward;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::Export;
-use lakeward_model::Result;
-use lakeward_model::RowsQuery;
+use lakeward_model::{Actor, Error, Export, Result, RowsQuery};
 
-use super::ExportRows;
-use super::Method;
-use super::Operation;
-use super::ROOT;
-use super::Visitor;
-use super::fields::fields_of;
-use super::fields::read;
-use super::operations::visit_all;
+use super::{
+    ExportRows, Method, Operation, ROOT, Visitor,
+    fields::{fields_of, read},
+    operations::visit_all,
+};
 use crate::web::blocking;
 
 type Texts = Vec<(String, String)>;

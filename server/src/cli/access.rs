@@ -1,27 +1,14 @@
 //! The commands of tokens and approvals.
 
-use lakeward_model::Approval;
-use lakeward_model::ApprovalState;
-use lakeward_model::Argument;
-use lakeward_model::Grant;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::Token;
-use lakeward_model::Verdict;
-use lakeward_model::text;
+use lakeward_model::{Approval, ApprovalState, Argument, Grant, Paging, Result, Token, Verdict, text};
 use serde_json::json;
 
-use super::Invocation;
-use super::args::Approvals;
-use super::args::Tokens;
-use super::now_ms;
-use crate::api::Decide;
-use crate::api::IssueToken;
-use crate::api::IssuedToken;
-use crate::api::ListApprovals;
-use crate::api::ListTokens;
-use crate::api::RevokeToken;
-use crate::api::ShowApproval;
+use super::{
+    Invocation,
+    args::{Approvals, Tokens},
+    now_ms,
+};
+use crate::api::{Decide, IssueToken, IssuedToken, ListApprovals, ListTokens, RevokeToken, ShowApproval};
 
 impl Invocation {
     pub(super) fn tokens(&self, command: Tokens) -> Result<()> {

@@ -1,50 +1,29 @@
 //! The commands of the ledger.
 
-use std::io::Write;
-use std::path::Path;
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use lakeward_core::verify_bundle;
-use lakeward_model::Coverage;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::EvidenceFormat;
-use lakeward_model::EvidenceQuery;
-use lakeward_model::LedgerEntry;
-use lakeward_model::LedgerQuery;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::SyncReport;
-use lakeward_model::TableId;
-use lakeward_model::TableStamp;
-use lakeward_model::Verification;
-use lakeward_model::text::count;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{
+    Coverage, Error, ErrorKind, EvidenceFormat, EvidenceQuery, LedgerEntry, LedgerQuery, Paging, Result, SyncReport,
+    TableId, TableStamp, Verification, text,
+    text::{count, counted},
+};
 use serde_json::json;
 
-use super::Invocation;
-use super::args::Audit;
-use super::args::Log;
-use super::args::Selection;
-use super::args::Table;
-use super::now_ms;
-use super::output::Text;
-use super::output::exit_status;
-use crate::api::BackUp;
-use crate::api::Backend;
-use crate::api::Evidence;
-use crate::api::ExportEvidence;
-use crate::api::Ledger;
-use crate::api::ResolveRecordedName;
-use crate::api::RotateKey;
-use crate::api::SealLedger;
-use crate::api::ShowKey;
-use crate::api::ShowLedger;
-use crate::api::SyncLedger;
-use crate::api::VerifyLedger;
-use crate::api::WriteCheckpoint;
+use super::{
+    Invocation,
+    args::{Audit, Log, Selection, Table},
+    now_ms,
+    output::{Text, exit_status},
+};
+use crate::api::{
+    BackUp, Backend, Evidence, ExportEvidence, Ledger, ResolveRecordedName, RotateKey, SealLedger, ShowKey, ShowLedger,
+    SyncLedger, VerifyLedger, WriteCheckpoint,
+};
 
 impl Invocation {
     pub(super) fn audit(&self, command: Audit) -> Result<ExitCode> {

@@ -1,47 +1,24 @@
 //! Commands that change a table: print the plan, or follow the job and print its receipt.
 
-use std::io::Write;
-use std::process::ExitCode;
-use std::time::Duration;
+use std::{io::Write, process::ExitCode, time::Duration};
 
-use indicatif::ProgressBar;
-use indicatif::ProgressStyle;
-use lakeward_app::formats::version_before_restore;
-use lakeward_app::formats::words;
-use lakeward_model::Commit;
-use lakeward_model::Confirmation;
-use lakeward_model::CsvCells;
-use lakeward_model::Edit;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Format;
-use lakeward_model::Job;
-use lakeward_model::Plan;
-use lakeward_model::PlanDetail;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text::bytes;
-use lakeward_model::text::count;
-use lakeward_model::text::shell_word;
-use lakeward_model::text::transition;
+use indicatif::{ProgressBar, ProgressStyle};
+use lakeward_app::formats::{version_before_restore, words};
+use lakeward_model::{
+    Commit, Confirmation, CsvCells, Edit, Error, ErrorKind, Format, Job, Plan, PlanDetail, Request, Result, Warning,
+    text::{bytes, count, shell_word, transition},
+};
 
-use super::Invocation;
-use super::args::Order;
-use super::args::Table;
-use super::exit_code;
-use super::files::unwritable;
-use super::files::write_whole;
-use super::format_of;
-use super::look::commit_line;
-use super::output::Text;
-use crate::api::Acknowledge;
-use crate::api::AskApproval;
-use crate::api::Backend;
-use crate::api::CancelJob;
-use crate::api::MakePlan;
-use crate::api::ShowJob;
-use crate::api::StartJob;
+use super::{
+    Invocation,
+    args::{Order, Table},
+    exit_code,
+    files::{unwritable, write_whole},
+    format_of,
+    look::commit_line,
+    output::Text,
+};
+use crate::api::{Acknowledge, AskApproval, Backend, CancelJob, MakePlan, ShowJob, StartJob};
 
 /// Longer lists are cut short in text; `--json` has them whole.
 const LISTED: usize = 20;

@@ -1,31 +1,21 @@
 //! Reads `lakeward.toml`.
 
-use std::collections::BTreeMap;
-use std::net::SocketAddr;
-use std::path::Path;
-use std::path::PathBuf;
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
-use lakeward_core::Access;
-use lakeward_core::Engine;
-use lakeward_core::Properties;
-use lakeward_core::SourceSettings;
-use lakeward_model::ApprovalRule;
-use lakeward_model::Error;
-use lakeward_model::Grant;
-use lakeward_model::Policy;
-use lakeward_model::Result;
-use lakeward_model::input;
-use lakeward_model::secrets;
-use serde::Deserialize;
-use serde::Deserializer;
-use serde::de::Error as _;
+use lakeward_core::{Access, Engine, Properties, SourceSettings};
+use lakeward_model::{ApprovalRule, Error, Grant, Policy, Result, input, secrets};
+use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value as Json;
 
-use super::args::socket_address;
-use super::fleet_config::Jobs;
-use super::fleet_config::WrittenEngine;
-use super::fleet_config::WrittenWebhook;
-use super::sources;
+use super::{
+    args::socket_address,
+    fleet_config::{Jobs, WrittenEngine, WrittenWebhook},
+    sources,
+};
 use crate::web::ProviderSettings;
 
 const VERSION: u32 = 1;

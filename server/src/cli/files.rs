@@ -1,12 +1,8 @@
 //! Writes the files that commands produce, each whole or not at all.
 
-use std::fs::File;
-use std::io;
-use std::path::Path;
+use std::{fs::File, io, path::Path};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::text::counted;
+use lakeward_model::{Error, Result, text::counted};
 
 /// What was at `file` stays unless `write` succeeds and its bytes have reached the disk.
 pub(super) fn write_whole<T>(file: &Path, write: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {

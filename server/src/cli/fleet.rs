@@ -2,21 +2,14 @@
 
 use std::process::ExitCode;
 
-use lakeward_model::FleetQuery;
-use lakeward_model::FleetRow;
-use lakeward_model::FleetSort;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::text::bytes;
-use lakeward_model::text::count;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{
+    FleetQuery, FleetRow, FleetSort, Paging, Result, text,
+    text::{bytes, count, counted},
+};
 use serde_json::json;
 
-use super::Invocation;
-use super::output::exit_status;
-use crate::api::Backend;
-use crate::api::ShowFleet;
+use super::{Invocation, output::exit_status};
+use crate::api::{Backend, ShowFleet};
 
 pub(super) fn sort_order(word: &str) -> Result<FleetSort, String> {
     serde_json::from_value(word.trim().to_lowercase().replace('-', "_").into())

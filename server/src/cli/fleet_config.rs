@@ -1,15 +1,10 @@
 //! The sections of `lakeward.toml` about jobs, engines and webhooks.
 
-use lakeward_core::Engine;
-use lakeward_core::Limits;
-use lakeward_core::Login;
-use lakeward_model::Error;
-use lakeward_model::NoticeKind;
-use lakeward_model::Result;
+use lakeward_core::{Engine, Limits, Login};
+use lakeward_model::{Error, NoticeKind, Result};
 use serde::Deserialize;
 
-use super::config::size;
-use super::sources::with_variables;
+use super::{config::size, sources::with_variables};
 use crate::web::Webhook;
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

@@ -2,30 +2,14 @@
 
 use std::process::ExitCode;
 
-use lakeward_app::formats::check_scope;
-use lakeward_app::formats::check_verdict;
-use lakeward_model::Argument;
-use lakeward_model::CheckReport;
-use lakeward_model::Format;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Severity;
-use lakeward_model::StorageReport;
-use lakeward_model::TableId;
-use lakeward_model::text::bytes;
-use lakeward_model::text::count;
-use lakeward_model::text::counted;
-use lakeward_model::text::shell_word;
-use lakeward_model::text;
+use lakeward_app::formats::{check_scope, check_verdict};
+use lakeward_model::{
+    Argument, CheckReport, Format, Request, Result, Severity, StorageReport, TableId, text,
+    text::{bytes, count, counted, shell_word},
+};
 
-use super::Invocation;
-use super::args::Table;
-use super::output::Text;
-use crate::api::Backend;
-use crate::api::CheckSources;
-use crate::api::CheckTable;
-use crate::api::ShowStorage;
-use crate::api::Viewed;
+use super::{Invocation, args::Table, output::Text};
+use crate::api::{Backend, CheckSources, CheckTable, ShowStorage, Viewed};
 
 const LISTED: usize = 50;
 

@@ -1,19 +1,10 @@
 //! Prints what the ledger knows of a table's past.
 
 use lakeward_app::formats::words;
-use lakeward_model::Format;
-use lakeward_model::Lineage;
-use lakeward_model::LineageQuery;
-use lakeward_model::PastCommit;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{Format, Lineage, LineageQuery, PastCommit, Result, text};
 
-use super::Invocation;
-use super::args;
-use super::now_ms;
-use super::output::Text;
-use crate::api::ShowAuditedTable;
-use crate::api::TraceLineage;
+use super::{Invocation, args, now_ms, output::Text};
+use crate::api::{ShowAuditedTable, TraceLineage};
 
 impl Invocation {
     pub(super) fn lineage(&self, args: args::Lineage) -> Result<()> {

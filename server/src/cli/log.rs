@@ -1,20 +1,17 @@
 //! Commands that list Delta Lake's log, and Hudi's timeline and file groups.
 
 use lakeward_app::formats::words;
-use lakeward_model::FileGroup;
-use lakeward_model::LogEntry;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::text::bytes;
-use lakeward_model::text::count;
+use lakeward_model::{
+    FileGroup, LogEntry, Paging, Result,
+    text::{bytes, count},
+};
 use serde_json::json;
 
-use super::Invocation;
-use super::args::Table;
-use super::args::TableAt;
-use crate::api::ListFileGroups;
-use crate::api::ShowLog;
-use crate::api::Viewed;
+use super::{
+    Invocation,
+    args::{Table, TableAt},
+};
+use crate::api::{ListFileGroups, ShowLog, Viewed};
 
 impl Invocation {
     pub(super) fn table_log(&self, table: &Table) -> Result<()> {

@@ -2,45 +2,21 @@
 
 use std::process::ExitCode;
 
-use lakeward_app::formats::amendments;
-use lakeward_app::formats::format_name;
-use lakeward_app::formats::words;
-use lakeward_model::Commit;
-use lakeward_model::Flag;
-use lakeward_model::Format;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryQuery;
-use lakeward_model::HistoryRow;
-use lakeward_model::Hold;
-use lakeward_model::Paging;
-use lakeward_model::PartitionsQuery;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::Standing;
-use lakeward_model::TableRow;
-use lakeward_model::TableSummary;
-use lakeward_model::TablesQuery;
-use lakeward_model::Undoing;
-use lakeward_model::UndoingKind;
-use lakeward_model::text::bytes;
-use lakeward_model::text::count;
-use lakeward_model::text::counted;
-use lakeward_model::text::signed;
-use lakeward_model::text;
+use lakeward_app::formats::{amendments, format_name, words};
+use lakeward_model::{
+    Commit, Flag, Format, HistoryEntry, HistoryQuery, HistoryRow, Hold, Paging, PartitionsQuery, RefKind, Result,
+    Standing, TableRow, TableSummary, TablesQuery, Undoing, UndoingKind, text,
+    text::{bytes, count, counted, signed},
+};
 use serde_json::json;
 
-use super::Invocation;
-use super::args::Table;
-use super::args::TableAt;
-use super::lineage::past_commits;
-use super::output::Text;
-use super::output::exit_status;
-use crate::api::Backend;
-use crate::api::ListExpired;
-use crate::api::ListPartitions;
-use crate::api::ListTables;
-use crate::api::ShowHistory;
-use crate::api::ShowTable;
+use super::{
+    Invocation,
+    args::{Table, TableAt},
+    lineage::past_commits,
+    output::{Text, exit_status},
+};
+use crate::api::{Backend, ListExpired, ListPartitions, ListTables, ShowHistory, ShowTable};
 
 impl Invocation {
     pub(super) fn tables(&self, backend: &Backend) -> Result<ExitCode> {

@@ -17,45 +17,21 @@ mod rows;
 mod sources;
 mod upkeep;
 
-use std::io::IsTerminal;
-use std::path::PathBuf;
-use std::process::ExitCode;
-use std::time::Duration;
+use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
-use args::Cli;
-use args::Command;
-use args::Listen;
-use args::Table;
-use clap::CommandFactory;
-use clap::FromArgMatches;
-use clap::parser::ValueSource;
+use args::{Cli, Command, Listen, Table};
+use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
 use config::Config;
-use lakeward_core::Directory;
-use lakeward_core::Lakeward;
-use lakeward_core::Settings;
-use lakeward_core::SourceSettings;
-use lakeward_core::demo;
-use lakeward_model::Actor;
-use lakeward_model::Argument;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::Via;
-use lakeward_model::secrets;
-use lakeward_storage::Clock;
-use lakeward_storage::SystemClock;
+use lakeward_core::{Directory, Lakeward, Settings, SourceSettings, demo};
+use lakeward_model::{Actor, Argument, Error, ErrorKind, Format, Result, TableId, Via, secrets};
+use lakeward_storage::{Clock, SystemClock};
 use output::Output;
 use tracing_subscriber::EnvFilter;
 
-use crate::api::Backend;
-use crate::api::Client;
-use crate::api::ListProperties;
-use crate::api::NameNewTable;
-use crate::api::ResolveName;
-use crate::api::Viewed;
-use crate::web;
+use crate::{
+    api::{Backend, Client, ListProperties, NameNewTable, ResolveName, Viewed},
+    web,
+};
 
 /// How long a page waits for a remote source before it shows the others.
 const PAGE_PATIENCE: Duration = Duration::from_secs(2);

@@ -1,14 +1,12 @@
 //! Prints answers as JSON or as text. Text from tables never reaches the terminal as control codes.
 
-use std::io::ErrorKind;
-use std::io::Write;
-use std::process::ExitCode;
+use std::{
+    io::{ErrorKind, Write},
+    process::ExitCode,
+};
 
-use comfy_table::CellAlignment;
-use comfy_table::presets::NOTHING;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::Result;
+use comfy_table::{CellAlignment, presets::NOTHING};
+use lakeward_model::{Error, Figure, Result};
 use serde::Serialize;
 
 pub(super) struct Output {

@@ -1,47 +1,23 @@
 //! Commands that read rows: scan, diff and find.
 
-use std::io::BufWriter;
-use std::path::Path;
+use std::{io::BufWriter, path::Path};
 
-use lakeward_app::formats::oldest_rows;
-use lakeward_app::formats::words;
-use lakeward_model::Cells;
-use lakeward_model::ChangeCounts;
-use lakeward_model::Error;
-use lakeward_model::Explanation;
-use lakeward_model::Export;
-use lakeward_model::ExportFormat;
-use lakeward_model::Exported;
-use lakeward_model::Format;
-use lakeward_model::FoundCommits;
-use lakeward_model::Result;
-use lakeward_model::RowColumn;
-use lakeward_model::RowDiff;
-use lakeward_model::RowsQuery;
-use lakeward_model::RowsView;
-use lakeward_model::text::bytes;
-use lakeward_model::text::count;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_app::formats::{oldest_rows, words};
+use lakeward_model::{
+    Cells, ChangeCounts, Error, Explanation, Export, ExportFormat, Exported, Format, FoundCommits, Result, RowColumn,
+    RowDiff, RowsQuery, RowsView, text,
+    text::{bytes, count, counted},
+};
 use serde_json::json;
 
-use super::Invocation;
-use super::args::Diff;
-use super::args::Find;
-use super::args::Scan;
-use super::files::marks;
-use super::files::write_whole;
-use super::look::commit_notes;
-use super::output::Text;
-use crate::api::Backend;
-use crate::api::CountRows;
-use crate::api::DiffRows;
-use crate::api::ExplainScan;
-use crate::api::ExportRows;
-use crate::api::FindCommits;
-use crate::api::ShowRows;
-use crate::api::ShowTable;
-use crate::api::Viewed;
+use super::{
+    Invocation,
+    args::{Diff, Find, Scan},
+    files::{marks, write_whole},
+    look::commit_notes,
+    output::Text,
+};
+use crate::api::{Backend, CountRows, DiffRows, ExplainScan, ExportRows, FindCommits, ShowRows, ShowTable, Viewed};
 
 const LONGEST_CELL: usize = 60;
 const UNCOUNTED_MARKS: &str = "Any cell that a spreadsheet would run as a formula got a leading apostrophe, and the \

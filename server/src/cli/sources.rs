@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use lakeward_core::Properties;
-use lakeward_core::SourceSettings;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_core::{Properties, SourceSettings};
+use lakeward_model::{Error, Result};
 use serde_json::Value as Json;
 
 const AWS: &str = "access-key-id secret-access-key session-token region profile-name role-arn role-session-name web-identity-token-file";

@@ -2,36 +2,22 @@
 
 use std::process::ExitCode;
 
-use lakeward_model::Job;
-use lakeward_model::JobId;
-use lakeward_model::NamedPolicy;
-use lakeward_model::Paging;
-use lakeward_model::Pause;
-use lakeward_model::Result;
-use lakeward_model::Run;
-use lakeward_model::Step;
-use lakeward_model::StepOutcome;
-use lakeward_model::text::bytes;
-use lakeward_model::text::count;
-use lakeward_model::text;
+use lakeward_model::{
+    Job, JobId, NamedPolicy, Paging, Pause, Result, Run, Step, StepOutcome, text,
+    text::{bytes, count},
+};
 use serde_json::json;
 
-use super::Invocation;
-use super::args::Jobs;
-use super::args::Policies;
-use super::change::describe_job;
-use super::output::Text;
-use super::output::exit_status;
-use crate::api::CancelJob;
-use crate::api::ListJobs;
-use crate::api::ListPauses;
-use crate::api::ListPolicies;
-use crate::api::ListRuns;
-use crate::api::PausePolicies;
-use crate::api::PreviewPolicy;
-use crate::api::ResumePolicies;
-use crate::api::ShowJob;
-use crate::api::ShowRun;
+use super::{
+    Invocation,
+    args::{Jobs, Policies},
+    change::describe_job,
+    output::{Text, exit_status},
+};
+use crate::api::{
+    CancelJob, ListJobs, ListPauses, ListPolicies, ListRuns, PausePolicies, PreviewPolicy, ResumePolicies, ShowJob,
+    ShowRun,
+};
 
 impl Invocation {
     pub(super) fn jobs(&self, command: Jobs) -> Result<()> {

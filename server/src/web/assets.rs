@@ -1,13 +1,11 @@
 //! The style sheet, icons, fonts and browser bundle, embedded in the binary.
 
-use std::hash::DefaultHasher;
-use std::hash::Hash;
-use std::hash::Hasher;
-use std::sync::LazyLock;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::LazyLock,
+};
 
-use axum::Router;
-use axum::http::header;
-use axum::routing::get;
+use axum::{Router, http::header, routing::get};
 
 const STYLE: &str = concat!(
     include_str!("../../../style/theme.css"),

@@ -1,23 +1,16 @@
 //! Keeps other websites out: the Host check stops DNS rebinding, and the Origin check stops forged forms.
 
-use std::net::IpAddr;
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
-use axum::extract::Request;
-use axum::extract::State;
-use axum::http::HeaderMap;
-use axum::http::HeaderName;
-use axum::http::Method;
-use axum::http::header;
-use axum::http::uri::Authority;
-use axum::middleware::Next;
-use axum::response::Response;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use axum::{
+    extract::{Request, State},
+    http::{HeaderMap, HeaderName, Method, header, uri::Authority},
+    middleware::Next,
+    response::Response,
+};
+use lakeward_model::{Error, Result};
 
-use super::Options;
-use super::refusal;
-use super::sign_in::bearer;
+use super::{Options, refusal, sign_in::bearer};
 
 /// The names that this server goes by.
 pub(super) struct Hosts {

@@ -13,43 +13,32 @@ mod tests;
 mod watcher;
 mod webhooks;
 
-use std::io::Write;
-use std::io;
-use std::net::Ipv4Addr;
-use std::net::Ipv6Addr;
-use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    io,
+    io::Write,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
-use axum::Extension;
-use axum::Json;
-use axum::Router;
-use axum::extract::Request;
-use axum::http::HeaderName;
-use axum::http::HeaderValue;
-use axum::middleware::from_fn_with_state;
-use axum::routing::get;
+use axum::{
+    Extension, Json, Router,
+    extract::Request,
+    http::{HeaderName, HeaderValue},
+    middleware::from_fn_with_state,
+    routing::get,
+};
 use lakeward_app::Site;
 use lakeward_core::Lakeward;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::Via;
-use tokio::net::TcpListener;
-use tokio::sync::oneshot;
-use tower_http::catch_panic::CatchPanicLayer;
-use tower_http::compression::CompressionLayer;
-use tower_http::limit::RequestBodyLimitLayer;
-use tower_http::set_header::SetResponseHeaderLayer;
-use tower_http::trace::TraceLayer;
+use lakeward_model::{Actor, Error, Result, Via};
+use tokio::{net::TcpListener, sync::oneshot};
+use tower_http::{
+    catch_panic::CatchPanicLayer, compression::CompressionLayer, limit::RequestBodyLimitLayer,
+    set_header::SetResponseHeaderLayer, trace::TraceLayer,
+};
 
-use self::guard::Hosts;
-use self::oidc::Provider;
-pub(crate) use self::oidc::ProviderSettings;
-use self::sessions::Cookies;
-use self::sign_in::SignIn;
-pub(crate) use self::watcher::Watching;
-pub(crate) use self::webhooks::Webhook;
+use self::{guard::Hosts, oidc::Provider, sessions::Cookies, sign_in::SignIn};
+pub(crate) use self::{oidc::ProviderSettings, watcher::Watching, webhooks::Webhook};
 use crate::api;
 
 /// The largest form is a compaction's list of partitions.
@@ -223,8 +212,7 @@ fn announce(url: &str, options: &Options) -> io::Result<()> {
 
 #[cfg(unix)]
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::SignalKind;
-    use tokio::signal::unix::signal;
+    use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     Ok(async move {
         tokio::select! {

@@ -1,18 +1,14 @@
 //! What a load balancer and Prometheus ask: `/healthz`, `/readyz` and `/metrics`.
 
-use axum::Extension;
-use axum::Router;
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
-use axum::response::Response;
-use axum::routing::get;
+use axum::{
+    Extension, Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+    routing::get,
+};
 use lakeward_core::Lakeward;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Vitals;
+use lakeward_model::{Actor, Error, ErrorKind, Vitals};
 
 use super::blocking;
 

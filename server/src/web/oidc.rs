@@ -3,36 +3,17 @@
 use std::time::Duration;
 
 use lakeward_core::Identity;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use openidconnect::AdditionalClaims;
-use openidconnect::AuthorizationCode;
-use openidconnect::ClientId;
-use openidconnect::ClientSecret;
-use openidconnect::CsrfToken;
-use openidconnect::EndpointMaybeSet;
-use openidconnect::EndpointNotSet;
-use openidconnect::EndpointSet;
-use openidconnect::HttpRequest;
-use openidconnect::HttpResponse;
-use openidconnect::IdToken;
-use openidconnect::IssuerUrl;
-use openidconnect::Nonce;
-use openidconnect::OAuth2TokenResponse;
-use openidconnect::PkceCodeChallenge;
-use openidconnect::PkceCodeVerifier;
-use openidconnect::RedirectUrl;
-use openidconnect::Scope;
-use openidconnect::TokenResponse;
-use openidconnect::UserInfoClaims;
-use openidconnect::core::CoreAuthenticationFlow;
-use openidconnect::core::CoreClient;
-use openidconnect::core::CoreGenderClaim;
-use openidconnect::core::CoreJweContentEncryptionAlgorithm;
-use openidconnect::core::CoreJwsSigningAlgorithm;
-use openidconnect::core::CoreProviderMetadata;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{Error, Result};
+use openidconnect::{
+    AdditionalClaims, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet,
+    EndpointSet, HttpRequest, HttpResponse, IdToken, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge,
+    PkceCodeVerifier, RedirectUrl, Scope, TokenResponse, UserInfoClaims,
+    core::{
+        CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreJweContentEncryptionAlgorithm,
+        CoreJwsSigningAlgorithm, CoreProviderMetadata,
+    },
+};
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -1,22 +1,16 @@
 //! Keeps one person's or one token's runaway script from taking the whole server.
 
-use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::{num::NonZeroU32, sync::Arc};
 
-use axum::Extension;
-use axum::Json;
-use axum::extract::Request;
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header;
-use axum::middleware::Next;
-use axum::response::IntoResponse;
-use axum::response::Response;
-use governor::DefaultKeyedRateLimiter;
-use governor::Quota;
-use governor::clock::Clock;
-use lakeward_model::Actor;
-use lakeward_model::Error;
+use axum::{
+    Extension, Json,
+    extract::{Request, State},
+    http::{StatusCode, header},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
+use lakeward_model::{Actor, Error};
 
 use super::refusal;
 use crate::api;

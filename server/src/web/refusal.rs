@@ -1,9 +1,9 @@
 //! The pages for requests that do not get as far as the dashboard.
 
-use axum::http::StatusCode;
-use axum::response::Html;
-use axum::response::IntoResponse;
-use axum::response::Response;
+use axum::{
+    http::StatusCode,
+    response::{Html, IntoResponse, Response},
+};
 use lakeward_model::text;
 
 use super::assets;

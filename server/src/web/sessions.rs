@@ -1,16 +1,14 @@
 //! Browser sessions, and the cookies that name them. They last no longer than the process.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::sync::PoisonError;
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use axum::http::HeaderMap;
 use lakeward_app::cookie;
-use lakeward_model::Actor;
-use lakeward_model::text;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{Actor, text};
+use sha2::{Digest, Sha256};
 
 /// A change of groups at the identity provider takes effect after at most this long.
 const LIFE_MS: i64 = 8 * text::HOUR_MS;

@@ -3,36 +3,24 @@
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::body::Bytes;
-use axum::extract::RawQuery;
-use axum::extract::Request;
-use axum::extract::State;
-use axum::http::HeaderMap;
-use axum::http::Method;
-use axum::http::StatusCode;
-use axum::http::header;
-use axum::middleware::Next;
-use axum::middleware::from_fn_with_state;
-use axum::response::AppendHeaders;
-use axum::response::IntoResponse;
-use axum::response::Redirect;
-use axum::response::Response;
-use axum::routing::get;
-use axum::routing::post;
+use axum::{
+    Router,
+    body::Bytes,
+    extract::{RawQuery, Request, State},
+    http::{HeaderMap, Method, StatusCode, header},
+    middleware::{Next, from_fn_with_state},
+    response::{AppendHeaders, IntoResponse, Redirect, Response},
+    routing::{get, post},
+};
 use lakeward_core::Lakeward;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_model::Via;
+use lakeward_model::{Actor, Error, ErrorKind, Result, Via};
 use subtle::ConstantTimeEq;
 
-use super::oidc::Attempt;
-use super::oidc::Provider;
-use super::refusal;
-use super::sessions::Cookies;
-use super::sessions::Sessions;
+use super::{
+    oidc::{Attempt, Provider},
+    refusal,
+    sessions::{Cookies, Sessions},
+};
 use crate::api;
 
 const SESSION: &str = "session";

@@ -1,13 +1,12 @@
 //! What a server does by itself: watching tables, tending jobs, running policies, calling webhooks and writing checkpoints.
 
-use std::collections::HashSet;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
 use lakeward_core::Lakeward;
-use lakeward_model::Actor;
-use lakeward_model::Result;
-use lakeward_model::Via;
+use lakeward_model::{Actor, Result, Via};
 
 use super::Webhook;
 

@@ -2,22 +2,11 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use hmac::Hmac;
-use hmac::KeyInit;
-use hmac::Mac;
-use lakeward_core::Delivery;
-use lakeward_core::Lakeward;
-use lakeward_model::Actor;
-use lakeward_model::Error;
-use lakeward_model::NoticeKind;
-use lakeward_model::Result;
-use lakeward_model::text::DAY_MS;
-use lakeward_storage::http::Method;
-use lakeward_storage::http::Request;
-use lakeward_storage::http::Url;
-use lakeward_storage::http::parse_url;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hmac::{Hmac, KeyInit, Mac};
+use lakeward_core::{Delivery, Lakeward};
+use lakeward_model::{Actor, Error, NoticeKind, Result, text::DAY_MS};
+use lakeward_storage::http::{Method, Request, Url, parse_url};
 use sha2::Sha256;
 
 const PATIENCE: Duration = Duration::from_secs(15);

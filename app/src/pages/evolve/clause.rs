@@ -2,9 +2,7 @@
 //!
 //! Typed names and values are quoted here. Choices of a column come quoted, and types and orders are SQL.
 
-use lakeward_model::Column;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Column, Error, Result};
 
 use crate::url::Fields;
 

@@ -2,27 +2,18 @@
 
 pub(super) mod clause;
 
-use lakeward_model::ActionKind;
-use lakeward_model::Column;
-use lakeward_model::Layout;
-use lakeward_model::TableSummary;
+use lakeward_model::{ActionKind, Column, Layout, TableSummary};
 use leptos::prelude::*;
 
 use super::plan::fields::OptionFields;
-use crate::url::Url;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::folded;
-use crate::widgets::forms::choice_field;
-use crate::widgets::forms::flag_field;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::required_field;
-use crate::widgets::forms::select_field;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
+use crate::{
+    url::Url,
+    widgets::{
+        block, card, folded,
+        forms::{choice_field, flag_field, get_form, hidden, required_field, select_field, submit, text_field},
+        paragraph, parts,
+    },
+};
 
 const NEWEST_FORMAT_VERSION: u8 = 3;
 

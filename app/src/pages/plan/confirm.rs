@@ -1,41 +1,21 @@
 //! The form that turns a plan into a job.
 
-use lakeward_model::ActionKind;
-use lakeward_model::CompactRequest;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Loss;
-use lakeward_model::Plan;
-use lakeward_model::PlanDetail;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::RollbackDetail;
-use lakeward_model::defaults;
+use lakeward_model::{
+    ActionKind, CompactRequest, Confirmation, Error, Loss, Plan, PlanDetail, Request, Result, RollbackDetail, defaults,
+};
 use leptos::prelude::*;
 
-use super::previewed;
-use super::request::from_query;
-use crate::api::access::ask_approval;
-use crate::api::actions::start_job;
-use crate::url::Fields;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::folded;
-use crate::widgets::forms::checkbox;
-use crate::widgets::forms::filled_field;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::named_submit;
-use crate::widgets::forms::reason_field;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::mono;
-use crate::widgets::notice;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
+use super::{previewed, request::from_query};
+use crate::{
+    api::{access::ask_approval, actions::start_job},
+    url::{Fields, Url},
+    visit::Visit,
+    widgets::{
+        Tone, action, block, card, folded,
+        forms::{checkbox, filled_field, hidden, named_submit, reason_field, submit, text_field},
+        mono, notice, paragraph, parts,
+    },
+};
 
 /// What an earlier attempt had in the form. "Also drop" is left out: it must be chosen for each plan.
 pub(super) struct Typed {

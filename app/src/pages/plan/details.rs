@@ -1,57 +1,29 @@
 //! The lists in a plan: commits that leave, snapshots that expire or stay, files that merge.
 
-use lakeward_model::ChangeDetail;
-use lakeward_model::Commit;
-use lakeward_model::CommitList;
-use lakeward_model::CompactDetail;
-use lakeward_model::CsvCells;
-use lakeward_model::ExpireDetail;
-use lakeward_model::Format;
-use lakeward_model::Plan;
-use lakeward_model::PlanDetail;
-use lakeward_model::PlannedFile;
-use lakeward_model::ProcedureDetail;
-use lakeward_model::Result;
-use lakeward_model::RollbackDetail;
-use lakeward_model::text;
+use lakeward_model::{
+    ChangeDetail, Commit, CommitList, CompactDetail, CsvCells, ExpireDetail, Format, Plan, PlanDetail, PlannedFile,
+    ProcedureDetail, Result, RollbackDetail, text,
+};
 use leptos::prelude::*;
 
 use super::request::plan_url;
-use crate::formats::words;
-use crate::pages::rows::preview::exact_csv_link;
-use crate::pages::schema::change_list;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::age;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::commits::diff_url;
-use crate::widgets::commits::full_snapshot_link;
-use crate::widgets::commits::snapshot_link;
-use crate::widgets::commits;
-use crate::widgets::copyable;
-use crate::widgets::edits::edit_list;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::files::common_folder;
-use crate::widgets::files::partition_label;
-use crate::widgets::grid::Heading;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::grid;
-use crate::widgets::link;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::views;
+use crate::{
+    formats::words,
+    pages::{rows::preview::exact_csv_link, schema::change_list},
+    url::Url,
+    visit::Visit,
+    widgets::{
+        Tone, action, age, badge, block, card, card_with, commits,
+        commits::{diff_url, full_snapshot_link, snapshot_link},
+        copyable,
+        edits::edit_list,
+        fact, facts,
+        files::{common_folder, partition_label},
+        grid,
+        grid::{Heading, grid, left, right, wrapping},
+        link, mono, muted, notice, paragraph, parts, views,
+    },
+};
 
 /// A longer list goes below the warnings, which it would otherwise push off the screen.
 const MOST_ABOVE_WARNINGS: usize = 5;

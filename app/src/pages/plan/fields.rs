@@ -1,33 +1,20 @@
 //! The fields of an action's options, made from their definitions.
 
-use lakeward_model::ALTER_TABLE_CLAUSES;
-use lakeward_model::ActionKind;
-use lakeward_model::ActionOption;
-use lakeward_model::Format;
-use lakeward_model::OptionDefault;
-use lakeward_model::Places;
-use lakeward_model::PlanDetail;
-use lakeward_model::ValueKind;
-use lakeward_model::text;
+use lakeward_model::{
+    ALTER_TABLE_CLAUSES, ActionKind, ActionOption, Format, OptionDefault, Places, PlanDetail, ValueKind, text,
+};
 use leptos::prelude::*;
 
 use super::request::typed;
-use crate::formats::words;
-use crate::url::Url;
-use crate::widgets::block;
-use crate::widgets::folded;
-use crate::widgets::forms::flag_field;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::repeated_field;
-use crate::widgets::forms::required_field;
-use crate::widgets::forms::select_field;
-use crate::widgets::forms::text_area;
-use crate::widgets::forms::text_field;
-use crate::widgets::link;
-use crate::widgets::list;
-use crate::widgets::mono;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
+use crate::{
+    formats::words,
+    url::Url,
+    widgets::{
+        block, folded,
+        forms::{flag_field, hidden, repeated_field, required_field, select_field, text_area, text_field},
+        link, list, mono, paragraph, parts,
+    },
+};
 
 pub(crate) struct OptionFields<'a> {
     /// It holds the fields' values.
@@ -74,12 +61,7 @@ impl<'a> OptionFields<'a> {
 
     /// Texts come first, then numbers in two columns if there are several, then boxes to tick.
     fn group(&self, options: &[&ActionOption]) -> AnyView {
-        use ValueKind::Age;
-        use ValueKind::Count;
-        use ValueKind::Flag;
-        use ValueKind::Id;
-        use ValueKind::Ratio;
-        use ValueKind::Size;
+        use ValueKind::{Age, Count, Flag, Id, Ratio, Size};
         let is_number = |option: &ActionOption| matches!(option.value, Age | Count | Id | Ratio | Size);
         let has_columns = options.iter().filter(|option| is_number(option)).count() > 1;
         let (mut texts, mut numbers, mut boxes) = (Vec::new(), Vec::new(), Vec::new());

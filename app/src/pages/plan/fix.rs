@@ -1,15 +1,13 @@
 //! The button to the plan that a finding, a check or a share of the storage suggests.
 
-use lakeward_model::CompactRequest;
-use lakeward_model::Format;
-use lakeward_model::Request;
-use lakeward_model::TableSummary;
+use lakeward_model::{CompactRequest, Format, Request, TableSummary};
 use leptos::prelude::AnyView;
 
 use super::request::plan_url;
-use crate::formats::action_label;
-use crate::formats::words;
-use crate::widgets::action;
+use crate::{
+    formats::{action_label, words},
+    widgets::action,
+};
 
 pub(crate) fn fix_button(class: &'static str, summary: &TableSummary, fix: &Request) -> AnyView {
     let (format, words) = (summary.format, words(summary.format));

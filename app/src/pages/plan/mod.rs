@@ -13,46 +13,24 @@ mod target;
 
 use std::sync::Arc;
 
-use lakeward_model::ActionKind;
-use lakeward_model::Format;
-use lakeward_model::JobId;
-use lakeward_model::Places;
-use lakeward_model::Plan;
-use lakeward_model::PlanDetail;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::TableName;
+use lakeward_model::{ActionKind, Format, JobId, Places, Plan, PlanDetail, Request, Result, TableName};
 use leptos::prelude::*;
 
-use self::confirm::Typed;
-use self::shown::ShownPlans;
-use super::evolve;
-use super::job::is_stale;
-use crate::api::actions::load_job;
-use crate::api::actions::make_plan;
-use crate::api::tables::Place;
-use crate::api::tables::load_format;
-use crate::api::tables::load_places;
-use crate::api::tables::load_summary;
-use crate::layout::Screen;
-use crate::layout::table_frame::path_before;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::columns;
-use crate::widgets::copyable;
-use crate::widgets::failure;
-use crate::widgets::figures;
-use crate::widgets::link;
-use crate::widgets::list;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::warnings;
+use self::{confirm::Typed, shown::ShownPlans};
+use super::{evolve, job::is_stale};
+use crate::{
+    api::{
+        actions::{load_job, make_plan},
+        tables::{Place, load_format, load_places, load_summary},
+    },
+    layout::{Screen, table_frame::path_before},
+    url::Url,
+    visit::Visit,
+    widgets::{
+        Tone, badge, block, card, columns, copyable, failure, figures, link, list, notice, page_heading, paragraph,
+        parts, warnings,
+    },
+};
 
 pub(crate) async fn page(visit: Visit, kind: ActionKind) -> Result<Screen> {
     let (typed, earlier) = match &visit.form {

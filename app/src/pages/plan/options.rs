@@ -1,23 +1,18 @@
 //! The options of an action, as a form that leads to another plan.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Format;
-use lakeward_model::Places;
-use lakeward_model::PlanDetail;
+use lakeward_model::{ActionKind, Format, Places, PlanDetail};
 use leptos::prelude::*;
 
-use super::fields::OptionFields;
-use super::previewed;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::submit;
-use crate::widgets::link;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
+use super::{fields::OptionFields, previewed};
+use crate::{
+    url::Url,
+    visit::Visit,
+    widgets::{
+        block, card,
+        forms::{get_form, hidden, submit},
+        link, paragraph, parts,
+    },
+};
 
 /// The options beside a plan, in one form with its confirmation if it has one.
 pub(super) fn options(

@@ -3,11 +3,11 @@
 
 use leptos::prelude::*;
 
-use crate::url::Fields;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::notice;
+use crate::{
+    url::{Fields, Url},
+    visit::Visit,
+    widgets::{Tone, notice},
+};
 
 /// The fields of a confirmation. All others are options.
 const NOT_OPTIONS: [&str; 8] = ["update", "plan", "ask", "greatest_loss", "override", "emergency", "drop_newer", "tag"];

@@ -1,27 +1,16 @@
 //! The plan screen before there is a plan: the form that asks for what the action still lacks.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Format;
-use lakeward_model::Places;
-use lakeward_model::Result;
+use lakeward_model::{ActionKind, Format, Places, Result};
 
-use super::breadcrumbs;
-use super::new_table_breadcrumbs;
-use super::options;
-use crate::api::tables::Place;
-use crate::api::tables::load_summary;
-use crate::formats::action_label;
-use crate::layout::Screen;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::block;
-use crate::widgets::forms::submit;
-use crate::widgets::link;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
+use super::{breadcrumbs, new_table_breadcrumbs, options};
+use crate::{
+    api::tables::{Place, load_summary},
+    formats::action_label,
+    layout::Screen,
+    url::Url,
+    visit::Visit,
+    widgets::{Tone, block, forms::submit, link, notice, page_heading, paragraph, parts},
+};
 
 pub(super) async fn page(visit: &Visit, format: Format, kind: ActionKind, places: &Places) -> Result<Screen> {
     let (trail, unavailable) = if kind == ActionKind::Create {

@@ -2,17 +2,12 @@
 //!
 //! Planning again would give another list: an age reaches further with each moment. Applying never uses these.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::sync::PoisonError;
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-use lakeward_model::Actor;
-use lakeward_model::Permission;
-use lakeward_model::Plan;
-use lakeward_model::PlanDetail;
-use lakeward_model::TableId;
+use lakeward_model::{Actor, Permission, Plan, PlanDetail, TableId};
 
 const MOST_PLANS: usize = 64;
 /// Over all plans. The newest is kept whatever its size.

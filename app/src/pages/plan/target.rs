@@ -1,45 +1,25 @@
 //! Choosing where to roll back to.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Format;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryQuery;
-use lakeward_model::HistoryRow;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::Standing;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, Format, HistoryEntry, HistoryQuery, HistoryRow, RefKind, Result, Standing, TableSummary, text,
+};
 use leptos::prelude::*;
 
-use super::breadcrumbs;
-use super::fields::OptionFields;
-use crate::api::tables::Place;
-use crate::api::tables::load_history;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::pages::SHORT_PAGE;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::columns;
-use crate::widgets::commits::rollback_url;
-use crate::widgets::commits::set_current_url;
-use crate::widgets::commits;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::submit;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::views;
+use super::{breadcrumbs, fields::OptionFields};
+use crate::{
+    api::tables::{Place, load_history},
+    formats::words,
+    layout::Screen,
+    pages::SHORT_PAGE,
+    visit::Visit,
+    widgets::{
+        Tone, action, block, card, columns, commits,
+        commits::{rollback_url, set_current_url},
+        forms::{get_form, submit},
+        grid::{grid, pager, right, wrapping},
+        muted, notice, page_heading, paragraph, parts, views,
+    },
+};
 
 pub(super) async fn chooser(visit: &Visit) -> Result<Screen> {
     let query = HistoryQuery { paging: visit.query().paging("page", SHORT_PAGE)?, ..HistoryQuery::default() };

@@ -1,54 +1,28 @@
 //! Writes a policy. The address holds what was previewed, and only that can be saved.
 
-use lakeward_model::ActionKind;
-use lakeward_model::CompactStep;
-use lakeward_model::Error;
-use lakeward_model::ExpireStep;
-use lakeward_model::Format;
-use lakeward_model::OrphansStep;
-use lakeward_model::Policy;
-use lakeward_model::PolicyPreview;
-use lakeward_model::Result;
-use lakeward_model::RewriteManifestsStep;
-use lakeward_model::text::counted;
+use lakeward_model::{
+    ActionKind, CompactStep, Error, ExpireStep, Format, OrphansStep, Policy, PolicyPreview, Result,
+    RewriteManifestsStep, text::counted,
+};
 use leptos::prelude::*;
 
-use super::runs;
-use super::why_not_editable;
-use crate::api::policies::load_policies;
-use crate::api::policies::preview_policy;
-use crate::api::policies::save_policy;
-use crate::layout::Screen;
-use crate::pages::SHORT_PAGE;
-use crate::pages::plan::fields::OptionFields;
-use crate::pages::plan::previewed;
-use crate::url::Fields;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::columns;
-use crate::widgets::empty;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::failure;
-use crate::widgets::folded;
-use crate::widgets::forms::checkbox;
-use crate::widgets::forms::flag_field;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::reason_field;
-use crate::widgets::forms::required_field;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::grid::pager;
-use crate::widgets::link;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::problems;
+use super::{runs, why_not_editable};
+use crate::{
+    api::policies::{load_policies, preview_policy, save_policy},
+    layout::Screen,
+    pages::{
+        SHORT_PAGE,
+        plan::{fields::OptionFields, previewed},
+    },
+    url::{Fields, Url},
+    visit::Visit,
+    widgets::{
+        Tone, block, card, columns, empty, fact, facts, failure, folded,
+        forms::{checkbox, flag_field, get_form, hidden, reason_field, required_field, submit, text_field},
+        grid::pager,
+        link, notice, page_heading, paragraph, parts, problems,
+    },
+};
 
 pub(super) fn url(name: &str, policy: &Policy) -> Url {
     let (compact, expire) = (policy.compact.clone().unwrap_or_default(), policy.expire.clone().unwrap_or_default());

@@ -4,56 +4,25 @@ pub(crate) mod editor;
 pub(crate) mod pauses;
 pub(crate) mod runs;
 
-use lakeward_model::ActionKind;
-use lakeward_model::NamedPolicy;
-use lakeward_model::Obstacle;
-use lakeward_model::Permission;
-use lakeward_model::Policy;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{ActionKind, NamedPolicy, Obstacle, Permission, Policy, Result, text};
 use leptos::prelude::*;
-use pauses::pause_button;
-use pauses::pause_list;
+use pauses::{pause_button, pause_list};
 
 use super::SHORT_PAGE;
-use crate::api::policies::delete_policy;
-use crate::api::policies::load_pauses;
-use crate::api::policies::load_policies;
-use crate::api::policies::load_policy;
-use crate::api::policies::pause_policies;
-use crate::api::policies::resume_policies;
-use crate::api::policies::save_policy;
-use crate::layout::Screen;
-use crate::url::Fields;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::age;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::columns;
-use crate::widgets::empty;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::failure;
-use crate::widgets::folded;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::post_form;
-use crate::widgets::forms::reason_field;
-use crate::widgets::forms::submit;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::views;
+use crate::{
+    api::policies::{
+        delete_policy, load_pauses, load_policies, load_policy, pause_policies, resume_policies, save_policy,
+    },
+    layout::Screen,
+    url::{Fields, Url},
+    visit::Visit,
+    widgets::{
+        Tone, action, age, badge, block, card, columns, empty, fact, facts, failure, folded,
+        forms::{hidden, post_form, reason_field, submit},
+        grid::{grid, right, wrapping},
+        link, mono, muted, notice, page_heading, paragraph, parts, views,
+    },
+};
 
 pub(crate) async fn list_page(visit: Visit) -> Result<Screen> {
     let mut failed = None;

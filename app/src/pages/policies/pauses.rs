@@ -1,32 +1,18 @@
 //! Pauses: their list, their buttons, and the card on a table's overview.
 
-use lakeward_model::Pause;
-use lakeward_model::Permission;
-use lakeward_model::Upkeep;
-use lakeward_model::text;
+use lakeward_model::{Pause, Permission, Upkeep, text};
 use leptos::prelude::*;
 
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::age;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::forms::filled_field;
-use crate::widgets::forms::hidden;
-use crate::widgets::forms::post_form;
-use crate::widgets::forms::submit;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::views;
+use crate::{
+    url::Url,
+    visit::Visit,
+    widgets::{
+        age, card, card_with, fact, facts,
+        forms::{filled_field, hidden, post_form, submit},
+        grid::{grid, left, right, wrapping},
+        link, mono, muted, paragraph, parts, views,
+    },
+};
 
 pub(super) fn pause_list(visit: &Visit, pauses: &[Pause]) -> AnyView {
     let row = |pause: &Pause| {

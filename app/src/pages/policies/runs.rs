@@ -1,42 +1,20 @@
 //! A policy's runs, and the steps of a run or a preview.
 
-use lakeward_model::Error;
-use lakeward_model::Gain;
-use lakeward_model::Page;
-use lakeward_model::Result;
-use lakeward_model::Run;
-use lakeward_model::Step;
-use lakeward_model::StepOutcome;
-use lakeward_model::text;
+use lakeward_model::{Error, Gain, Page, Result, Run, Step, StepOutcome, text};
 use leptos::prelude::*;
 
-use crate::api::policies::load_run;
-use crate::layout::Screen;
-use crate::layout::table_frame::path_before;
-use crate::pages::LONG_PAGE;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Stat;
-use crate::widgets::Tone;
-use crate::widgets::badge;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::figures;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::pager;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::link;
-use crate::widgets::long_list;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::page_heading;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::span;
-use crate::widgets::styled_link;
-use crate::widgets::views;
+use crate::{
+    api::policies::load_run,
+    layout::{Screen, table_frame::path_before},
+    pages::LONG_PAGE,
+    url::Url,
+    visit::Visit,
+    widgets::{
+        Stat, Tone, badge, block, card, figures,
+        grid::{grid, left, pager, right, wrapping},
+        link, long_list, muted, notice, page_heading, paragraph, parts, span, styled_link, views,
+    },
+};
 
 pub(super) fn url(run: &Run) -> Url {
     Url::new(format!("/runs/{}", run.id))

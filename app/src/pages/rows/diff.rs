@@ -1,47 +1,27 @@
 //! The rows in which two snapshots differ, or which one commit changed.
 
-use lakeward_model::ChangeKind;
-use lakeward_model::Commit;
-use lakeward_model::DiffQuery;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::RowDiff;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{ChangeKind, Commit, DiffQuery, Error, Format, Paging, Result, RowDiff, TableSummary, text};
 use leptos::prelude::*;
 
-use super::filter::advice;
-use super::filter::filter_field;
-use crate::api::rows::ROWS_ON_A_PAGE;
-use crate::api::rows::Sample;
-use crate::api::rows::load_diff;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::layout::table_frame::framed;
-use crate::pages::commit_actions::remedies;
-use crate::url::Url;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::commits::badges;
-use crate::widgets::commits::full_snapshot_link;
-use crate::widgets::empty;
-use crate::widgets::fact;
-use crate::widgets::facts;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::grid::pager;
-use crate::widgets::muted;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::rows::change_table;
-use crate::widgets::span;
+use super::filter::{advice, filter_field};
+use crate::{
+    api::rows::{ROWS_ON_A_PAGE, Sample, load_diff},
+    formats::words,
+    layout::{Screen, table_frame::framed},
+    pages::commit_actions::remedies,
+    url::{Url, word},
+    visit::Visit,
+    widgets::{
+        action, block, card, card_with,
+        commits::{badges, full_snapshot_link},
+        empty, fact, facts,
+        forms::{get_form, submit, text_field},
+        grid::pager,
+        muted, paragraph, parts,
+        rows::change_table,
+        span,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let fields = visit.query();

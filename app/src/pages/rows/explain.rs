@@ -1,48 +1,24 @@
 //! What a filter lets a scan skip, and how well each column is clustered for skipping.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Clustering;
-use lakeward_model::CompactRequest;
-use lakeward_model::Explanation;
-use lakeward_model::Format;
-use lakeward_model::PruningLevel;
-use lakeward_model::RefKind;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Skipped;
-use lakeward_model::TableSummary;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, Clustering, CompactRequest, Explanation, Format, PruningLevel, RefKind, Request, Result, Skipped,
+    TableSummary, text,
+};
 use leptos::prelude::*;
 
-use super::filter::Purpose;
-use super::filtered_screen;
-use super::sql::identifier;
-use crate::api::rows::Pruning;
-use crate::api::rows::load_explanation;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::pages::plan::request::plan_url;
-use crate::visit::Visit;
-use crate::widgets::Stat;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::badge;
-use crate::widgets::bar;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::empty;
-use crate::widgets::figures;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::right;
-use crate::widgets::grid::wrapping;
-use crate::widgets::list;
-use crate::widgets::mono;
-use crate::widgets::muted;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::span;
-use crate::widgets::views;
+use super::{filter::Purpose, filtered_screen, sql::identifier};
+use crate::{
+    api::rows::{Pruning, load_explanation},
+    formats::words,
+    layout::Screen,
+    pages::plan::request::plan_url,
+    visit::Visit,
+    widgets::{
+        Stat, Tone, action, badge, bar, block, card, empty, figures,
+        grid::{grid, left, right, wrapping},
+        list, mono, muted, paragraph, parts, span, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let loaded = load_explanation(visit.place(), visit.query().text("where")).await;

@@ -1,30 +1,19 @@
 //! The form that asks about rows: a SQL filter, a point in time and a choice of columns.
 
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Format;
-use lakeward_model::TableSummary;
+use lakeward_model::{Error, ErrorKind, Format, TableSummary};
 use leptos::prelude::*;
 
-use super::rows_query;
-use super::sql::examples;
-use crate::api::rows::Sample;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::failure;
-use crate::widgets::folded;
-use crate::widgets::forms::checkbox;
-use crate::widgets::forms::get_form;
-use crate::widgets::forms::submit;
-use crate::widgets::forms::text_field;
-use crate::widgets::muted;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::section_at;
-use crate::widgets::span;
-use crate::widgets::styled_link;
+use super::{rows_query, sql::examples};
+use crate::{
+    api::rows::Sample,
+    url::Url,
+    visit::Visit,
+    widgets::{
+        block, card, failure, folded,
+        forms::{checkbox, get_form, submit, text_field},
+        muted, paragraph, parts, section_at, span, styled_link,
+    },
+};
 
 /// Keys that belong to one answer, and go when the question changes.
 const OF_THE_ANSWER: [&str; 4] = ["page", "seen", "count", "from"];

@@ -1,42 +1,25 @@
 //! The commits at which the rows that match a filter appeared, changed or vanished.
 
-use lakeward_model::ChangeKind;
-use lakeward_model::Format;
-use lakeward_model::FoundCommit;
-use lakeward_model::FoundCommits;
-use lakeward_model::OldestRows;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{ChangeKind, Format, FoundCommit, FoundCommits, OldestRows, Result, text};
 use leptos::prelude::*;
 
-use super::filter::Purpose;
-use super::filtered_screen;
-use crate::api::rows::load_found_commits;
-use crate::formats::oldest_rows;
-use crate::formats::words;
-use crate::layout::Screen;
-use crate::url::word;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::abridged;
-use crate::widgets::action;
-use crate::widgets::age;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::commits::changed_rows_url;
-use crate::widgets::commits::operation;
-use crate::widgets::commits::snapshot_link;
-use crate::widgets::empty;
-use crate::widgets::grid::grid;
-use crate::widgets::grid::left;
-use crate::widgets::grid::right;
-use crate::widgets::link;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::parts;
-use crate::widgets::rows::change_tone;
-use crate::widgets::styled_link;
-use crate::widgets::views;
+use super::{filter::Purpose, filtered_screen};
+use crate::{
+    api::rows::load_found_commits,
+    formats::{oldest_rows, words},
+    layout::Screen,
+    url::word,
+    visit::Visit,
+    widgets::{
+        Tone, abridged, action, age, card, card_with,
+        commits::{changed_rows_url, operation, snapshot_link},
+        empty,
+        grid::{grid, left, right},
+        link, muted, notice, parts,
+        rows::change_tone,
+        styled_link, views,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let fields = visit.query();

@@ -7,24 +7,21 @@ pub(crate) mod find;
 pub(crate) mod preview;
 mod sql;
 
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_model::RowsQuery;
-use lakeward_model::TableSummary;
+use lakeward_model::{Error, ErrorKind, Result, RowsQuery, TableSummary};
 use leptos::prelude::*;
 
 use self::filter::Purpose;
-use crate::api::Failure;
-use crate::api::rows::Sample;
-use crate::api::rows::Sampled;
-use crate::api::tables::Reading;
-use crate::api::tables::load_summary;
-use crate::layout::Screen;
-use crate::layout::table_frame::framed;
-use crate::url::Fields;
-use crate::visit::Visit;
-use crate::widgets::parts;
+use crate::{
+    api::{
+        Failure,
+        rows::{Sample, Sampled},
+        tables::{Reading, load_summary},
+    },
+    layout::{Screen, table_frame::framed},
+    url::Fields,
+    visit::Visit,
+    widgets::parts,
+};
 
 /// The rows and columns that an address asks for.
 pub(crate) fn rows_query(fields: &Fields) -> RowsQuery {

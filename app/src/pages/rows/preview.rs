@@ -1,41 +1,23 @@
 //! A page of a table's rows, with the links that count and export them.
 
-use lakeward_model::Error;
-use lakeward_model::ExportFormat;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::RowsView;
-use lakeward_model::SnapshotId;
-use lakeward_model::text;
+use lakeward_model::{Error, ExportFormat, Format, Result, RowsView, SnapshotId, text};
 use leptos::prelude::*;
 
-use super::filter::Purpose;
-use super::filtered_screen;
-use super::rows_query;
-use crate::api::rows::MOST_BYTES;
-use crate::api::rows::Preview;
-use crate::api::rows::ROWS_ON_A_PAGE;
-use crate::api::rows::load_rows;
-use crate::api::tables::load_summary;
-use crate::download::NotExported;
-use crate::layout::Screen;
-use crate::layout::table_frame::framed;
-use crate::url::Url;
-use crate::visit::Visit;
-use crate::widgets::Tone;
-use crate::widgets::action;
-use crate::widgets::block;
-use crate::widgets::card;
-use crate::widgets::card_with;
-use crate::widgets::commits::snapshot_link;
-use crate::widgets::empty;
-use crate::widgets::failure;
-use crate::widgets::link;
-use crate::widgets::muted;
-use crate::widgets::notice;
-use crate::widgets::paragraph;
-use crate::widgets::parts;
-use crate::widgets::rows::row_table;
+use super::{filter::Purpose, filtered_screen, rows_query};
+use crate::{
+    api::{
+        rows::{MOST_BYTES, Preview, ROWS_ON_A_PAGE, load_rows},
+        tables::load_summary,
+    },
+    download::NotExported,
+    layout::{Screen, table_frame::framed},
+    url::Url,
+    visit::Visit,
+    widgets::{
+        Tone, action, block, card, card_with, commits::snapshot_link, empty, failure, link, muted, notice, paragraph,
+        parts, rows::row_table,
+    },
+};
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let fields = visit.query();

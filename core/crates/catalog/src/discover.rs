@@ -1,22 +1,16 @@
 //! Finds the tables in a warehouse folder, through its SQLite catalog where it has one.
 
-use std::collections::HashSet;
-use std::sync::Mutex;
+use std::{collections::HashSet, sync::Mutex};
 
 use lakeward_iceberg::SqlCatalog;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
-use lakeward_storage::Child;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::Workers;
-use lakeward_storage::lock;
+use lakeward_model::{Format, Result, Tolerant};
+use lakeward_storage::{Child, Location, Resolver, Workers, lock};
 use lakeward_table::Context;
 
-use crate::formats;
-use crate::service::Discovery;
-use crate::service::Found;
+use crate::{
+    formats,
+    service::{Discovery, Found},
+};
 
 /// Levels of folders above a table; deeper trees are data, not namespaces.
 const DEEPEST_NAMESPACE: usize = 6;

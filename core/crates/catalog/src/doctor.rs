@@ -1,17 +1,14 @@
 //! Tries each source the way that pages and jobs use it, and says what is wrong. It writes nothing.
 
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use lakeward_model::Result;
-use lakeward_model::SourceCheck;
-use lakeward_model::SourceReport;
-use lakeward_model::text::counted;
+use lakeward_model::{Result, SourceCheck, SourceReport, text::counted};
 use lakeward_storage::Workers;
 
-use crate::Sources;
-use crate::source::Kind;
-use crate::source::Source;
+use crate::{
+    Sources,
+    source::{Kind, Source},
+};
 
 /// A fault of one table should not be taken for the source's.
 const TABLES_TRIED: usize = 3;

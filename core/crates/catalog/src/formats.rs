@@ -1,17 +1,11 @@
 //! Which formats keep a table in a folder, and a handle on each.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use lakeward_iceberg::TableHandle;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_table::Context;
-use lakeward_table::Handle;
+use lakeward_model::{Error, Format, Result, Tolerant};
+use lakeward_storage::{Location, Resolver};
+use lakeward_table::{Context, Handle};
 
 pub(crate) fn holds(context: &Context, folder: &Location, format: Format) -> Result<bool> {
     match format {

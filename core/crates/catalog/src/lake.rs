@@ -1,33 +1,21 @@
 //! Finds the tables around one table, for the guard that asks them before any of its files is deleted.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use lakeward_model::Result;
-use lakeward_model::TableStamp;
-use lakeward_storage::Location;
-use lakeward_storage::Workers;
-use lakeward_storage::http::Url;
-use lakeward_table::CleanedTable;
-use lakeward_table::Lake;
-use lakeward_table::LakeListing;
-use lakeward_table::OtherTable;
-use lakeward_table::SourceStorage;
-use lakeward_table::Table;
-use lakeward_table::UnlistedSource;
+use lakeward_model::{Result, TableStamp};
+use lakeward_storage::{Location, Workers, http::Url};
+use lakeward_table::{CleanedTable, Lake, LakeListing, OtherTable, SourceStorage, Table, UnlistedSource};
 
-use crate::Address;
-use crate::KnownTable;
-use crate::Sources;
-use crate::formats::in_folder;
-use crate::formats::other_formats;
-use crate::formats::table_in;
-use crate::formats::tables_in;
-use crate::source::Kind;
-use crate::source::Source;
-use crate::sources::alone;
+use crate::{
+    Address, KnownTable, Sources,
+    formats::{in_folder, other_formats, table_in, tables_in},
+    source::{Kind, Source},
+    sources::alone,
+};
 
 /// The tables that the ledger follows. A command that lacks the server's configuration still knows of those.
 pub trait SeenTables: Send + Sync {

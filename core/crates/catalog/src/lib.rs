@@ -16,14 +16,9 @@ mod service;
 mod source;
 mod sources;
 
-pub use formats::is_foremost;
-pub use formats::other_formats;
+pub use formats::{is_foremost, other_formats};
 pub use lake::SeenTables;
 pub use membership::Membership;
 pub use recorded::split_name;
-pub use source::DEMO_MARKER;
-pub use source::SourceSettings;
-pub use sources::Address;
-pub use sources::KnownTable;
-pub use sources::Listing;
-pub use sources::Sources;
+pub use source::{DEMO_MARKER, SourceSettings};
+pub use sources::{Address, KnownTable, Listing, Sources};

@@ -1,17 +1,16 @@
 //! Keeps each source's last listing, and renews it so that a slow source holds up no page.
 
-use std::sync::Arc;
-use std::sync::Condvar;
-use std::sync::Mutex;
-use std::sync::PoisonError;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    sync::{Arc, Condvar, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
 use lakeward_storage::lock;
 
-use crate::source::Source;
-use crate::sources::Listing;
-use crate::sources::Sources;
+use crate::{
+    source::Source,
+    sources::{Listing, Sources},
+};
 
 /// A page lists a local source by itself, unless that takes longer.
 const QUICK: Duration = Duration::from_millis(50);

@@ -1,20 +1,18 @@
 //! Finds out whether a source has a table, however that table was opened.
 
-use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use lakeward_model::ErrorKind;
-use lakeward_model::TableName;
-use lakeward_storage::Location;
-use lakeward_storage::lock;
+use lakeward_model::{ErrorKind, TableName};
+use lakeward_storage::{Location, lock};
 
-use crate::SourceSettings;
-use crate::source::Kind;
-use crate::source::Source;
-use crate::sources::KnownTable;
-use crate::sources::Sources;
-use crate::sources::table_name;
+use crate::{
+    SourceSettings,
+    source::{Kind, Source},
+    sources::{KnownTable, Sources, table_name},
+};
 
 /// Whether a table is among those that a rule names.
 #[derive(Clone, Copy, PartialEq)]

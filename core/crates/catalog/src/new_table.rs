@@ -1,23 +1,18 @@
 //! Gives a place and an id to a table that does not exist yet.
 
-use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use lakeward_iceberg::Found;
-use lakeward_iceberg::SqlCatalog;
-use lakeward_iceberg::TableHandle;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::TableId;
+use lakeward_iceberg::{Found, SqlCatalog, TableHandle};
+use lakeward_model::{Error, Result, TableId};
 use lakeward_storage::Location;
 
-use crate::source::Kind;
-use crate::source::Source;
-use crate::sources::Address;
-use crate::sources::KnownTable;
-use crate::sources::Sources;
-use crate::sources::alone;
+use crate::{
+    source::{Kind, Source},
+    sources::{Address, KnownTable, Sources, alone},
+};
 
 /// Each new name that is typed stays known, so that its plan has an address.
 const MOST_ATTACHED: usize = 1000;

@@ -1,31 +1,21 @@
 //! The SQL catalog that PyIceberg and Java's JdbcCatalog share, in PostgreSQL.
 //! Its schema belongs to them: Lakeward never creates or migrates it.
 
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use lakeward_iceberg::Key;
-use lakeward_iceberg::Outcome;
-use lakeward_iceberg::Proposal;
-use lakeward_iceberg::Registry;
-use lakeward_iceberg::Table;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::block_on;
-use lakeward_storage::lock;
+use lakeward_iceberg::{Key, Outcome, Proposal, Registry, Table};
+use lakeward_model::{Error, Result};
+use lakeward_storage::{block_on, lock};
 use lakeward_table::Context;
-use sqlx::Connection;
-use sqlx::PgConnection;
-use sqlx::Row;
-use sqlx::postgres::PgConnectOptions;
-use sqlx::postgres::PgRow;
+use sqlx::{
+    Connection, PgConnection, Row,
+    postgres::{PgConnectOptions, PgRow},
+};
 
-use crate::service::Directory;
-use crate::service::Discovery;
-use crate::service::Listed;
-use crate::service::Service;
-use crate::service::service;
+use crate::service::{Directory, Discovery, Listed, Service, service};
 
 const IDLE_CONNECTIONS: usize = 4;
 

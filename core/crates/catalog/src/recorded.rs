@@ -1,22 +1,17 @@
 //! What the sources make of an address that the ledger has, whether or not a table is still there.
 
-use std::sync::Arc;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::TableName;
-use lakeward_model::TableStamp;
-use lakeward_storage::Location;
-use lakeward_storage::lock;
+use lakeward_model::{Result, TableId, TableName, TableStamp};
+use lakeward_storage::{Location, lock};
 
-use crate::source::Kind;
-use crate::source::Source;
-use crate::sources::Address;
-use crate::sources::Listing;
-use crate::sources::Sources;
-use crate::sources::table_name;
+use crate::{
+    source::{Kind, Source},
+    sources::{Address, Listing, Sources, table_name},
+};
 
 impl Sources {
     /// What a source calls a recorded table, with that source's address. Processes may call one source by

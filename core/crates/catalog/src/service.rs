@@ -2,17 +2,10 @@
 
 use std::sync::Arc;
 
-use lakeward_iceberg::Key;
-use lakeward_iceberg::Registry;
-use lakeward_iceberg::Rest;
-use lakeward_iceberg::TableHandle;
-use lakeward_iceberg::folder_of;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_table::Context;
-use lakeward_table::Handle;
+use lakeward_iceberg::{Key, Registry, Rest, TableHandle, folder_of};
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, Resolver};
+use lakeward_table::{Context, Handle};
 
 /// Making one contacts nothing.
 pub(crate) trait Service: Send + Sync {

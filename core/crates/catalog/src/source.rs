@@ -1,32 +1,20 @@
 //! One source: what its URI names, the properties that reach it, and its tables.
 
-use std::collections::HashMap;
-use std::path::Path;
-use std::sync::Arc;
+use std::{collections::HashMap, path::Path, sync::Arc};
 
-use lakeward_iceberg::Rest;
-use lakeward_iceberg::SqlCatalog;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::secrets;
-use lakeward_storage::Location;
-use lakeward_storage::Properties;
-use lakeward_storage::http::Url;
-use lakeward_table::Context;
-use lakeward_table::Handle;
+use lakeward_iceberg::{Rest, SqlCatalog};
+use lakeward_model::{Error, Result, secrets};
+use lakeward_storage::{Location, Properties, http::Url};
+use lakeward_table::{Context, Handle};
 
-use crate::discover::discover;
-use crate::listings::Listings;
-use crate::metastore::glue;
-use crate::metastore::hive;
-use crate::postgres::postgres;
-use crate::service::Discovery;
-use crate::service::Found;
-use crate::service::Service;
-use crate::sources::Address;
-use crate::sources::KnownTable;
-use crate::sources::Listing;
-use crate::sources::table_name;
+use crate::{
+    discover::discover,
+    listings::Listings,
+    metastore::{glue, hive},
+    postgres::postgres,
+    service::{Discovery, Found, Service},
+    sources::{Address, KnownTable, Listing, table_name},
+};
 
 /// The file by which the demo marks its folder.
 pub const DEMO_MARKER: &str = ".lakeward-demo";

@@ -1,36 +1,22 @@
 //! Where tables come from: warehouse folders and catalogs, and single tables named by a user.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::TableName;
-use lakeward_model::TableStamp;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_storage::Workers;
-use lakeward_storage::lock;
-use lakeward_table::Context;
-use lakeward_table::Handle;
-use lakeward_table::Table;
-use serde::Deserialize;
-use serde::Serialize;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{Error, ErrorKind, Result, TableId, TableName, TableStamp};
+use lakeward_storage::{Location, Store, Workers, lock};
+use lakeward_table::{Context, Handle, Table};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use crate::formats;
-use crate::is_foremost;
-use crate::service::Found;
-use crate::source::Kind;
-use crate::source::Source;
-use crate::source::SourceSettings;
-use crate::source::place;
+use crate::{
+    formats, is_foremost,
+    service::Found,
+    source::{Kind, Source, SourceSettings, place},
+};
 
 pub struct Sources {
     pub(crate) context: Context,

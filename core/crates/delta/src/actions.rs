@@ -1,29 +1,16 @@
 //! The actions of the log, as the protocol spells them.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use arrow_schema::DataType;
-use lakeward_model::Result;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_table::linear::DataFile;
-use lakeward_table::linear::Definition;
-use lakeward_table::linear::Field;
-use lakeward_table::linear::Kind;
-use lakeward_table::linear::Measured;
+use lakeward_model::{Result, text};
+use lakeward_storage::{Location, Store};
+use lakeward_table::linear::{DataFile, Definition, Field, Kind, Measured};
 use roaring::RoaringTreemap;
-use serde::Deserialize;
-use serde::Serialize;
-use serde_json::Map;
-use serde_json::Value as Json;
-use serde_json::value::RawValue;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json, value::RawValue};
 
-use crate::lenient;
-use crate::paths;
-use crate::statistics;
-use crate::vector::Vector;
+use crate::{lenient, paths, statistics, vector::Vector};
 
 /// A logical file: its path, and its deletion vector's id.
 pub(crate) type Key = (String, Option<String>);

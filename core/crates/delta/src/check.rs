@@ -1,29 +1,21 @@
 //! Checks that a table's files exist as its log describes them, and that the log agrees with itself.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
-use lakeward_model::CheckReport;
-use lakeward_model::Error;
-use lakeward_model::Problem;
-use lakeward_model::ProblemKind;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Severity;
-use lakeward_model::SnapshotId;
-use lakeward_model::Tolerant;
-use lakeward_table::Annotations;
-use lakeward_table::holds;
-use lakeward_table::linear::File;
+use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Request, Result, Severity, SnapshotId, Tolerant};
+use lakeward_table::{Annotations, holds, linear::File};
 use serde_json::Value as Json;
 
-use crate::actions::Add;
-use crate::actions::Key;
-use crate::kernel;
-use crate::listing::LOG;
-use crate::table::Table;
+use crate::{
+    actions::{Add, Key},
+    kernel,
+    listing::LOG,
+    table::Table,
+};
 
 pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
     let (head, past) = (&table.head, table.log.past());

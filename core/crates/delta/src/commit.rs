@@ -1,35 +1,22 @@
 //! The one commit loop. An attempt ends committed, in conflict (validate again and retry), or
 //! unknown (delete nothing, look for the commit, and say so).
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use bytes::Bytes;
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Receipt;
-use lakeward_model::Result;
-use lakeward_storage::Creation;
-use lakeward_storage::Monitor;
-use lakeward_storage::Unmonitored;
-use lakeward_table::linear::LinearTable;
-use lakeward_table::plan::Provenance;
-use serde::Deserialize;
-use serde::Serialize;
-use serde_json::Map;
-use serde_json::Value as Json;
-use serde_json::json;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{ActionKind, Error, ErrorKind, Receipt, Result};
+use lakeward_storage::{Creation, Monitor, Unmonitored};
+use lakeward_table::{linear::LinearTable, plan::Provenance};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value as Json, json};
+use sha2::{Digest, Sha256};
 
-use crate::actions::Add;
-use crate::actions::Domain;
-use crate::actions::Metadata;
-use crate::actions::Remove;
-use crate::derived;
-use crate::listing::commit_name;
-use crate::table::Table;
+use crate::{
+    actions::{Add, Domain, Metadata, Remove},
+    derived,
+    listing::commit_name,
+    table::Table,
+};
 
 /// An optimize has much work to lose to a writer that commits every second.
 const ATTEMPTS: u32 = 50;

@@ -1,20 +1,11 @@
 //! What deserves attention in a Delta table besides what every format is checked for.
 
-use lakeward_model::CleanLogRequest;
-use lakeward_model::CompactRequest;
-use lakeward_model::ExpireRequest;
-use lakeward_model::Finding;
-use lakeward_model::FindingKind;
-use lakeward_model::Request;
-use lakeward_model::Severity;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_table::HistorySize;
-use lakeward_table::findings::finding;
-use lakeward_table::linear::State;
+use lakeward_model::{
+    CleanLogRequest, CompactRequest, ExpireRequest, Finding, FindingKind, Request, Severity, text, text::counted,
+};
+use lakeward_table::{HistorySize, findings::finding, linear::State};
 
-use crate::ops::clean_log;
-use crate::table::Table;
+use crate::{ops::clean_log, table::Table};
 
 const FEWEST_VECTORS: u64 = 5;
 /// As a share of the data files.

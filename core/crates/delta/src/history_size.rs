@@ -3,22 +3,16 @@
 //! A vacuum leaves no trace in the log, so the removed files are asked whether they are still there. It deletes by
 //! age, so among many files one can answer for those that were removed around the same time.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Stamp;
-use lakeward_table::Annotations;
-use lakeward_table::HistorySize;
-use lakeward_table::Key;
-use lakeward_table::holds;
+use lakeward_storage::{Location, Stamp};
+use lakeward_table::{Annotations, HistorySize, Key, holds};
 
-use crate::actions::Remove;
-use crate::paths;
-use crate::replay::Snapshot;
-use crate::table::Table;
+use crate::{actions::Remove, paths, replay::Snapshot, table::Table};
 
 const LOCAL_LOOKS: usize = 1000;
 const REMOTE_LOOKS: usize = 16;

@@ -1,37 +1,25 @@
 //! A second replay of the log, by delta_kernel. It gets copies of the files in memory, so it can reach nothing else.
 
-use std::collections::HashSet;
-use std::error::Error as AnyError;
-use std::sync::Arc;
+use std::{collections::HashSet, error::Error as AnyError, sync::Arc};
 
 use bytes::Bytes;
-use delta_kernel::Engine;
-use delta_kernel::SnapshotRef;
-use delta_kernel::engine::arrow_data::ArrowEngineData;
+use delta_kernel::{Engine, SnapshotRef, engine::arrow_data::ArrowEngineData};
 use delta_kernel_default_engine::DefaultEngineBuilder;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::block_on;
-use object_store::ObjectStoreExt;
-use object_store::memory::InMemory;
-use object_store::path::Path;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, block_on};
+use object_store::{ObjectStoreExt, memory::InMemory, path::Path};
 use serde::Deserialize;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 use url::Url;
 
-use crate::actions::Key;
-use crate::actions::key;
-use crate::lenient;
-use crate::listing::LOG;
-use crate::listing::SIDECARS;
-use crate::listing::parse_name;
-use crate::log::Log;
-use crate::log::decode;
-use crate::log::parse_lines;
-use crate::replay::Snapshot;
-use crate::vector::Vector;
+use crate::{
+    actions::{Key, key},
+    lenient,
+    listing::{LOG, SIDECARS, parse_name},
+    log::{Log, decode, parse_lines},
+    replay::Snapshot,
+    vector::Vector,
+};
 
 const ROOT: &str = "memory:///";
 

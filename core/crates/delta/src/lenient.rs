@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use serde::Deserializer;
-use serde::de::Error;
+use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value as Json;
 
-use crate::actions::Texts;
-use crate::vector::Vector;
+use crate::{actions::Texts, vector::Vector};
 
 pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(from: D) -> Result<T, D::Error> {
     Option::deserialize(from).map(Option::unwrap_or_default)

@@ -33,5 +33,4 @@ mod write;
 mod write_settings;
 
 pub use sample::Sample;
-pub use table::handle;
-pub use table::is_table_folder;
+pub use table::{handle, is_table_folder};

@@ -1,14 +1,10 @@
 //! The files of the log, by their names. `_last_checkpoint` is only a hint, and is never relied on.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_storage::StoredEntry;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_storage::{Location, Store, StoredEntry};
+use sha2::{Digest, Sha256};
 
 pub(crate) const LOG: &str = "_delta_log";
 pub(crate) const SIDECARS: &str = "_sidecars";

@@ -2,38 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow_array::Array;
-use arrow_array::RecordBatch;
-use arrow_array::StructArray;
-use arrow_array::cast::AsArray;
-use arrow_json::WriterBuilder;
-use arrow_json::writer::LineDelimited;
+use arrow_array::{Array, RecordBatch, StructArray, cast::AsArray};
+use arrow_json::{WriterBuilder, writer::LineDelimited};
 use arrow_schema::ArrowError;
-use lakeward_model::Cause;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Cause, Error, Result};
 use lakeward_rows::ParquetReader;
-use lakeward_storage::Location;
-use lakeward_storage::Stamp;
-use lakeward_storage::Store;
-use lakeward_storage::StoredEntry;
-use lakeward_table::Cache;
-use lakeward_table::Key;
+use lakeward_storage::{Location, Stamp, Store, StoredEntry};
+use lakeward_table::{Cache, Key};
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use crate::actions::Action;
-use crate::actions::Add;
-use crate::actions::Domain;
-use crate::actions::Metadata;
-use crate::actions::Protocol;
-use crate::actions::Remove;
-use crate::listing::Checkpoint;
-use crate::listing::LOG;
-use crate::listing::Listing;
-use crate::listing::SIDECARS;
-use crate::paths;
-use crate::statistics;
+use crate::{
+    actions::{Action, Add, Domain, Metadata, Protocol, Remove},
+    listing::{Checkpoint, LOG, Listing, SIDECARS},
+    paths, statistics,
+};
 
 const CHECKPOINT_COLUMNS: [&str; 7] = ["add", "remove", "metaData", "protocol", "txn", "domainMetadata", "sidecar"];
 

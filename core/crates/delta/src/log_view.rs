@@ -2,21 +2,11 @@
 
 use std::cmp::Reverse;
 
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::LogEntry;
-use lakeward_model::LogView;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::text;
+use lakeward_model::{Error, Figure, LogEntry, LogView, Paging, Result, SnapshotId, text};
 use lakeward_storage::StoredEntry;
 use serde_json::Value as Json;
 
-use crate::listing::Checkpoint;
-use crate::log::parse_lines;
-use crate::past::readable;
-use crate::table::Table;
+use crate::{listing::Checkpoint, log::parse_lines, past::readable, table::Table};
 
 pub(crate) fn entries(table: &Table, paging: Paging) -> LogView {
     let (listing, head, past) = (&table.log.listing, &table.head, table.log.past());

@@ -1,17 +1,16 @@
 //! Which of the files that another table's clean-up wants to delete this table refers to, as a shallow clone does.
 
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
+use lakeward_model::{Result, Tolerant};
+use lakeward_storage::{Location, Resolver};
 use lakeward_table::Candidates;
 
-use crate::actions::Add;
-use crate::log::Actions;
-use crate::log::Log;
-use crate::paths;
-use crate::replay::COMMITS_AT_ONCE;
-use crate::table::Table;
+use crate::{
+    actions::Add,
+    log::{Actions, Log},
+    paths,
+    replay::COMMITS_AT_ONCE,
+    table::Table,
+};
 
 struct Search<'a> {
     folder: &'a Location,

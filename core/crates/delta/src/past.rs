@@ -1,30 +1,26 @@
 //! Every commit that the log still has, with what it changed and all of its `commitInfo`.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
-use lakeward_model::Attribution;
-use lakeward_model::CommitChange;
-use lakeward_model::Totals;
-use lakeward_model::text;
+use lakeward_model::{Attribution, CommitChange, Totals, text};
 use lakeward_storage::Stamp;
-use lakeward_table::Key;
-use lakeward_table::linear::Definition;
-use lakeward_table::linear::File;
-use lakeward_table::linear::Past;
-use lakeward_table::linear::Step;
+use lakeward_table::{
+    Key,
+    linear::{Definition, File, Past, Step},
+};
 use serde_json::Value as Json;
 
-use crate::actions::Add;
-use crate::listing::commit_name;
-use crate::log::Actions;
-use crate::log::Log;
-use crate::log::weight;
-use crate::paths;
-use crate::replay::COMMITS_AT_ONCE;
-use crate::replay::Replay;
-use crate::schema;
+use crate::{
+    actions::Add,
+    listing::commit_name,
+    log::{Actions, Log, weight},
+    paths,
+    replay::{COMMITS_AT_ONCE, Replay},
+    schema,
+};
 
 /// In `commitInfo`: the version that a commit takes back.
 pub(crate) const REVERTS: &str = "lakeward.reverts";

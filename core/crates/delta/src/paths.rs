@@ -2,15 +2,10 @@
 
 use std::borrow::Cow;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 use lakeward_storage::Location;
-use percent_encoding::AsciiSet;
-use percent_encoding::NON_ALPHANUMERIC;
-use percent_encoding::percent_decode_str;
-use percent_encoding::utf8_percent_encode;
-use rand::distr::Alphanumeric;
-use rand::distr::SampleString;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use rand::distr::{Alphanumeric, SampleString};
 
 use crate::vector::Vector;
 

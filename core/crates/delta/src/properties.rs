@@ -1,12 +1,9 @@
 //! The table properties that steer maintenance.
 
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::defaults;
-use lakeward_model::input;
-use lakeward_model::text::DAY_MS;
-use lakeward_model::text::HOUR_MS;
+use lakeward_model::{
+    Error, Format, Result, defaults, input,
+    text::{DAY_MS, HOUR_MS},
+};
 
 use crate::replay::Snapshot;
 

@@ -2,15 +2,10 @@
 
 use std::collections::HashMap;
 
-use lakeward_model::Result;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
+use lakeward_model::{Result, text};
+use lakeward_storage::{Location, Resolver};
 
-use crate::paths;
-use crate::replay::COMMITS_AT_ONCE;
-use crate::table::Table;
-use crate::vector::Vector;
+use crate::{paths, replay::COMMITS_AT_ONCE, table::Table, vector::Vector};
 
 #[derive(Default)]
 pub(crate) struct Removals {

@@ -1,35 +1,22 @@
 //! A table's state at one version: the newest complete checkpoint, and every commit after it.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::sync::OnceLock;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::{Arc, OnceLock},
+};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
+use lakeward_model::{Error, Result, Tolerant};
 use lakeward_storage::Stamp;
-use lakeward_table::linear::Definition;
-use lakeward_table::linear::File;
-use lakeward_table::linear::State;
+use lakeward_table::linear::{Definition, File, State};
 use serde_json::Value as Json;
 
-use crate::actions::Add;
-use crate::actions::Domain;
-use crate::actions::Key;
-use crate::actions::Metadata;
-use crate::actions::Protocol;
-use crate::actions::Remove;
-use crate::listing::Checkpoint;
-use crate::listing::HINT;
-use crate::listing::LOG;
-use crate::log::Actions;
-use crate::log::Log;
-use crate::log::missing_commit;
-use crate::log::weight;
-use crate::schema;
+use crate::{
+    actions::{Add, Domain, Key, Metadata, Protocol, Remove},
+    listing::{Checkpoint, HINT, LOG},
+    log::{Actions, Log, missing_commit, weight},
+    schema,
+};
 
 /// Commits that are read side by side.
 pub(crate) const COMMITS_AT_ONCE: usize = 256;

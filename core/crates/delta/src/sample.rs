@@ -4,19 +4,17 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Creation;
-use lakeward_storage::Location;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Creation, Location};
 use lakeward_table::Context;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::actions::Add;
-use crate::actions::Texts;
-use crate::listing::commit_name;
-use crate::table::Table;
-use crate::write::Layout;
+use crate::{
+    actions::{Add, Texts},
+    listing::commit_name,
+    table::Table,
+    write::Layout,
+};
 
 /// Its commits carry their own times, so that they are those of the context's clock.
 pub struct Sample(Arc<Table>);

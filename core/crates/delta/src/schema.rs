@@ -1,16 +1,10 @@
 //! Reads a table's definition from its metadata action.
 
-use arrow_schema::DataType;
-use arrow_schema::Field as ArrowField;
-use arrow_schema::TimeUnit;
-use lakeward_table::linear::Definition;
-use lakeward_table::linear::Field;
-use lakeward_table::linear::Kind;
-use lakeward_table::linear::path_id;
+use arrow_schema::{DataType, Field as ArrowField, TimeUnit};
+use lakeward_table::linear::{Definition, Field, Kind, path_id};
 use serde_json::Value as Json;
 
-use crate::actions::Metadata;
-use crate::actions::Protocol;
+use crate::actions::{Metadata, Protocol};
 
 /// The error is the cause alone.
 pub(crate) fn definition(metadata: &Metadata, protocol: &Protocol) -> Result<Definition, String> {

@@ -2,16 +2,9 @@
 
 use std::collections::HashMap;
 
-use arrow_schema::DataType;
-use arrow_schema::TimeUnit;
-use lakeward_rows::FIRST_COMMON_DAY;
-use lakeward_rows::FIRST_COMMON_SECOND;
-use lakeward_rows::Spread;
-use lakeward_rows::Value;
-use lakeward_table::linear::Field;
-use lakeward_table::linear::Kind;
-use lakeward_table::linear::Measured;
-use lakeward_table::linear::value_of;
+use arrow_schema::{DataType, TimeUnit};
+use lakeward_rows::{FIRST_COMMON_DAY, FIRST_COMMON_SECOND, Spread, Value};
+use lakeward_table::linear::{Field, Kind, Measured, value_of};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

@@ -2,20 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::ExpireRequest;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::ShareKind;
-use lakeward_model::StorageReport;
-use lakeward_model::StorageShare;
-use lakeward_model::text;
+use lakeward_model::{ExpireRequest, Request, Result, ShareKind, StorageReport, StorageShare, text};
 use lakeward_table::Annotations;
 
-use crate::survey::Fate;
-use crate::survey::References;
-use crate::survey::spare_needed;
-use crate::survey::survey;
-use crate::table::Table;
+use crate::{
+    survey::{Fate, References, spare_needed, survey},
+    table::Table,
+};
 
 pub(crate) fn report(table: &Table, annotations: &Annotations) -> Result<StorageReport> {
     let (references, now_ms, retention_ms) = (

@@ -1,25 +1,13 @@
 //! Sorts every file in a table's folder by what keeps it there, for a vacuum and for the Storage page.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use lakeward_gc::Guard;
-use lakeward_gc::Needed;
-use lakeward_gc::UndoPoint;
-use lakeward_model::Result;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::StoredEntry;
-use lakeward_storage::can_open;
-use lakeward_table::Content;
-use lakeward_table::holds;
+use lakeward_gc::{Guard, Needed, UndoPoint};
+use lakeward_model::{Result, text};
+use lakeward_storage::{Location, Resolver, StoredEntry, can_open};
+use lakeward_table::{Content, holds};
 
-use crate::derived::symlink_manifests;
-use crate::listing::LOG;
-use crate::removals::Removals;
-use crate::replay::Snapshot;
-use crate::table::Table;
+use crate::{derived::symlink_manifests, listing::LOG, removals::Removals, replay::Snapshot, table::Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fate {

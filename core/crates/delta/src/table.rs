@@ -2,37 +2,24 @@
 
 use std::sync::Arc;
 
-use lakeward_gc::UndoPoint;
-use lakeward_gc;
+use lakeward_gc::{self, UndoPoint};
 use lakeward_model::*;
 use lakeward_rows::Packing;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_table::Annotations;
-use lakeward_table::Cache;
-use lakeward_table::Candidates;
-use lakeward_table::Context;
-use lakeward_table::Handle;
-use lakeward_table::HistorySize;
-use lakeward_table::linear::LinearTable;
-use lakeward_table::linear::Past;
-use lakeward_table::linear::State;
-use lakeward_table::linear::TableInfo;
-use lakeward_table::plan::Draft;
+use lakeward_storage::{Location, Store};
+use lakeward_table::{
+    Annotations, Cache, Candidates, Context, Handle, HistorySize,
+    linear::{LinearTable, Past, State, TableInfo},
+    plan::Draft,
+};
 
-use crate::check;
-use crate::commit;
-use crate::findings;
-use crate::listing::LOG;
-use crate::listing::Listing;
-use crate::listing::commit_name;
-use crate::listing::parse_name;
-use crate::log::Log;
-use crate::log_view;
-use crate::needed;
-use crate::ops;
-use crate::properties::DEFAULT_TARGET_BYTES;
-use crate::replay::Snapshot;
+use crate::{
+    check, commit, findings,
+    listing::{LOG, Listing, commit_name, parse_name},
+    log::Log,
+    log_view, needed, ops,
+    properties::DEFAULT_TARGET_BYTES,
+    replay::Snapshot,
+};
 
 /// Shared with Iceberg's tables that have no catalog.
 const UNSAFE_COMMITS: &str = "lakeward.unsafe-folder-commits";

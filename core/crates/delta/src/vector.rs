@@ -1,14 +1,9 @@
 //! Deletion vectors: where they lie, and the positions in them.
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use roaring::RoaringBitmap;
-use roaring::RoaringTreemap;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{Error, Result, text};
+use lakeward_storage::{Location, Store};
+use roaring::{RoaringBitmap, RoaringTreemap};
+use serde::{Deserialize, Serialize};
 
 use crate::paths;
 

@@ -1,43 +1,29 @@
 //! Writes a data file under its physical names and ids, and describes it as an add action.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use arrow_array::ArrayRef;
-use arrow_array::RecordBatch;
-use arrow_array::make_array;
-use arrow_schema::ArrowError;
-use arrow_schema::DataType;
-use arrow_schema::Field as ArrowField;
-use arrow_schema::Schema;
-use arrow_schema::SchemaRef;
-use arrow_schema::TimeUnit;
-use chrono::DateTime;
-use chrono::Datelike;
-use chrono::NaiveDate;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_rows::ParquetWriter;
-use lakeward_rows::RowGroup;
-use lakeward_rows::Value;
-use lakeward_rows::arrow_error;
-use lakeward_rows::value_text;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_table::linear::Definition;
-use lakeward_table::linear::Field;
-use lakeward_table::linear::Kind;
-use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use parquet::file::metadata::KeyValue;
-use parquet::file::metadata::ParquetMetaData;
-use parquet::file::properties::WriterProperties;
+use arrow_array::{ArrayRef, RecordBatch, make_array};
+use arrow_schema::{ArrowError, DataType, Field as ArrowField, Schema, SchemaRef, TimeUnit};
+use chrono::{DateTime, Datelike, NaiveDate};
+use lakeward_model::{Error, Result};
+use lakeward_rows::{ParquetWriter, RowGroup, Value, arrow_error, value_text};
+use lakeward_storage::{Location, Store};
+use lakeward_table::linear::{Definition, Field, Kind};
+use parquet::{
+    arrow::PARQUET_FIELD_ID_META_KEY,
+    file::{
+        metadata::{KeyValue, ParquetMetaData},
+        properties::WriterProperties,
+    },
+};
 use serde_json::json;
 
-use crate::actions::Add;
-use crate::actions::Texts;
-use crate::paths;
-use crate::replay::Snapshot;
-use crate::schema;
+use crate::{
+    actions::{Add, Texts},
+    paths,
+    replay::Snapshot,
+    schema,
+};
 
 pub(crate) const ROW_GROUP_BYTES: u64 = 128 << 20;
 /// Parquet's usual limit for a bound in a footer.

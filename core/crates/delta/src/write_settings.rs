@@ -1,19 +1,14 @@
 //! The table properties that shape new Parquet files and their statistics.
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 use lakeward_table::linear::Field;
-use parquet::basic::BrotliLevel;
-use parquet::basic::Compression;
-use parquet::basic::GzipLevel;
-use parquet::basic::ZstdLevel;
-use parquet::file::properties::WriterProperties;
-use parquet::file::properties::WriterPropertiesBuilder;
-use parquet::file::properties::WriterVersion;
+use parquet::{
+    basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel},
+    file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion},
+};
 use serde::Deserialize;
 
-use crate::replay::Snapshot;
-use crate::schema::mapping_mode;
+use crate::{replay::Snapshot, schema::mapping_mode};
 
 const INDEXED_COLUMNS: usize = 32;
 const STRING_PREFIX_CHARACTERS: usize = 32;

@@ -7,15 +7,11 @@ mod sql;
 mod statement;
 mod trino;
 
-use std::fmt;
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
+use lakeward_model::{Error, ErrorKind, Result};
 use lakeward_storage::Monitor;
-pub use statement::Target;
-pub use statement::Work;
+pub use statement::{Target, Work};
 use url::Url;
 
 /// How long an engine may take to confirm that it has stopped.

@@ -1,26 +1,16 @@
 //! Spark Connect: the four gRPC calls, and the few fields of their messages, that a statement needs.
 
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use http::HeaderMap;
 use http_body_util::BodyExt;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_storage::Monitor;
-use lakeward_storage::Unmonitored;
-use lakeward_storage::block_on;
+use lakeward_model::{Error, ErrorKind, Result};
+use lakeward_storage::{Monitor, Unmonitored, block_on};
 use percent_encoding::percent_decode_str;
 use prost::Message;
 use url::Url;
 
-use crate::CANCEL_PATIENCE;
-use crate::Engine;
-use crate::Login;
-use crate::Marking;
-use crate::Work;
-use crate::report;
+use crate::{CANCEL_PATIENCE, Engine, Login, Marking, Work, report};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(30);

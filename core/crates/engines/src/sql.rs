@@ -1,19 +1,10 @@
 //! Names, text and filters in each engine's SQL.
 
-use std::ops::Bound::Excluded;
-use std::ops::Bound::Included;
-use std::ops::Bound::Unbounded;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use arrow_schema::DataType;
-use arrow_schema::TimeUnit;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_rows::Column;
-use lakeward_rows::Condition;
-use lakeward_rows::Filter;
-use lakeward_rows::Test;
-use lakeward_rows::Value;
-use lakeward_rows::value_text;
+use arrow_schema::{DataType, TimeUnit};
+use lakeward_model::{Error, Result};
+use lakeward_rows::{Column, Condition, Filter, Test, Value, value_text};
 
 use crate::Kind;
 

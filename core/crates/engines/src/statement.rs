@@ -1,18 +1,10 @@
 //! Turns a compaction's options into an engine's statement, or refuses those that it lacks.
 
 use arrow_schema::Fields;
-use lakeward_model::CompactDetail;
-use lakeward_model::CompactRequest;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::TableName;
-use lakeward_rows::Column;
-use lakeward_rows::Filter;
-use lakeward_rows::Order;
-use lakeward_rows::SortTerm;
+use lakeward_model::{CompactDetail, CompactRequest, Error, Result, TableName};
+use lakeward_rows::{Column, Filter, Order, SortTerm};
 
-use crate::Engine;
-use crate::Kind;
+use crate::{Engine, Kind};
 
 pub struct Target<'a> {
     pub table: &'a TableName,

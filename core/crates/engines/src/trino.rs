@@ -2,22 +2,15 @@
 
 use std::time::Duration;
 
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_storage::Monitor;
-use lakeward_storage::http::Method;
-use lakeward_storage::http::Request;
-use lakeward_storage::http::Url;
+use base64::{Engine as _, prelude::BASE64_STANDARD};
+use lakeward_model::{Error, ErrorKind, Result};
+use lakeward_storage::{
+    Monitor,
+    http::{Method, Request, Url},
+};
 use serde::Deserialize;
 
-use crate::CANCEL_PATIENCE;
-use crate::Engine;
-use crate::Marking;
-use crate::Work;
-use crate::report;
+use crate::{CANCEL_PATIENCE, Engine, Marking, Work, report};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,13 +1,12 @@
 //! The files of a clean-up, before and after the guard has looked at them.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use lakeward_model::Warning;
-use lakeward_model::text::count;
-use lakeward_model::text::counted;
-use lakeward_storage::Location;
-use lakeward_storage::StoredEntry;
+use lakeward_model::{
+    Warning,
+    text::{count, counted},
+};
+use lakeward_storage::{Location, StoredEntry};
 
 const TABLES_NAMED: usize = 5;
 

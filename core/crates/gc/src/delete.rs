@@ -1,20 +1,9 @@
 //! The one delete loop. It keeps count of what became of them for the receipt.
 
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Figure;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
-use lakeward_storage::Store;
+use lakeward_model::{Error, ErrorKind, Figure, Receipt, ReceiptDetail, Result, Warning, text, text::counted};
+use lakeward_storage::{Location, Monitor, Store};
 
-use crate::Deletable;
-use crate::Garbage;
+use crate::{Deletable, Garbage};
 
 /// A receipt names this many failures, and counts the rest.
 const FAILURES_LISTED: usize = 1000;

@@ -1,19 +1,10 @@
 //! Whose folder is whose. In a folder that two tables use, one's files look like orphans to the other.
 
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::Store;
-use lakeward_table::Lake;
-use lakeward_table::LakeListing;
-use lakeward_table::OtherTable;
+use lakeward_model::{Error, ErrorKind, Format, Result, Tolerant};
+use lakeward_storage::{Location, Resolver, Store};
+use lakeward_table::{Lake, LakeListing, OtherTable};
 
-use crate::references;
-use crate::registrations;
+use crate::{references, registrations};
 
 /// Each other table's name with a folder that it uses. The cleaned table's own folder in another format is left out,
 /// since the guard spares the files of that one.

@@ -1,25 +1,12 @@
 //! Decides, from one listing of the lake, which of a table's unneeded files may go.
 
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_storage::lock;
-use lakeward_table::Annotations;
-use lakeward_table::Candidates;
-use lakeward_table::Content;
-use lakeward_table::Lake;
-use lakeward_table::LakeListing;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, Store, lock};
+use lakeward_table::{Annotations, Candidates, Content, Lake, LakeListing};
 
-use crate::Deletable;
-use crate::Garbage;
-use crate::Needed;
-use crate::folders;
-use crate::references;
-use crate::sources;
+use crate::{Deletable, Garbage, Needed, folders, references, sources};
 
 /// It lists the lake when it is first asked, and again for each [`Self::clear`].
 pub struct Guard {

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{Error, Result, text};
 use lakeward_table::holds;
 
 /// A younger file that no metadata knows may belong to a commit that is yet to land.

@@ -1,21 +1,10 @@
 //! Asks every other known table which of a clean-up's files it refers to.
 
-use lakeward_model::Cause;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
-use lakeward_storage::Location;
-use lakeward_storage::Workers;
-use lakeward_table::Candidates;
-use lakeward_table::CleanedTable;
-use lakeward_table::Content;
-use lakeward_table::Lake;
-use lakeward_table::LakeListing;
-use lakeward_table::OtherTable;
+use lakeward_model::{Cause, Error, Format, Result, Tolerant};
+use lakeward_storage::{Location, Workers};
+use lakeward_table::{Candidates, CleanedTable, Content, Lake, LakeListing, OtherTable};
 
-use crate::Needed;
-use crate::registrations;
+use crate::{Needed, registrations};
 
 struct Search<'a> {
     lake: &'a dyn Lake,

@@ -1,9 +1,7 @@
 //! A table that is registered twice has two pointers. A clean-up through one takes files from under the other.
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_table::CleanedTable;
-use lakeward_table::OtherTable;
+use lakeward_model::{Error, Result};
+use lakeward_table::{CleanedTable, OtherTable};
 
 /// How often two pointers are compared before they count as different, since a writer may commit between the looks.
 const COMPARISONS: usize = 5;

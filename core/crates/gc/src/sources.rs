@@ -1,12 +1,8 @@
 //! A source that cannot be listed stops the clean-ups of the tables whose storage it may share, and no others.
 
-use lakeward_model::Cause;
-use lakeward_model::Result;
+use lakeward_model::{Cause, Result};
 use lakeward_storage::Location;
-use lakeward_table::Candidates;
-use lakeward_table::LakeListing;
-use lakeward_table::SourceStorage;
-use lakeward_table::UnlistedSource;
+use lakeward_table::{Candidates, LakeListing, SourceStorage, UnlistedSource};
 
 /// What a source will never show cannot count here, or a narrow role could expire nothing.
 pub(crate) fn ensure_references_known(listing: &LakeListing, candidates: &Candidates) -> Result<()> {

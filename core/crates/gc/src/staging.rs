@@ -1,15 +1,9 @@
 //! The files that no version of any table refers to: a job's uncommitted ones, and those that are derived from others.
 
-use std::collections::HashSet;
-use std::sync::Mutex;
+use std::{collections::HashSet, sync::Mutex};
 
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_storage::Checksum;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_storage::lock;
+use lakeward_model::{Error, ErrorKind, Result};
+use lakeward_storage::{Checksum, Location, Store, lock};
 
 use crate::delete::delete_one;
 

@@ -1,8 +1,6 @@
 //! What every clean-up keeps so that a suspicious change can still be taken back.
 
-use lakeward_model::FlagKind;
-use lakeward_model::Format;
-use lakeward_model::Warning;
+use lakeward_model::{FlagKind, Format, Warning};
 use lakeward_table::flags::OpenFlag;
 
 /// An open flag, and the snapshot from which on the history has to stay.

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use apache_avro::types::Value as Avro;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, Store};
 use serde_json::Value as Json;
 
 const AVRO_MAGIC: &[u8] = b"Obj\x01";

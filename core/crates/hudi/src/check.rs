@@ -2,25 +2,17 @@
 
 use std::cmp::Reverse;
 
-use lakeward_model::CheckReport;
-use lakeward_model::Error;
-use lakeward_model::Problem;
-use lakeward_model::ProblemKind;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Severity;
-use lakeward_model::SnapshotId;
-use lakeward_model::text;
+use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Request, Result, Severity, SnapshotId, text};
 use lakeward_rows::ParquetReader;
-use lakeward_table::Annotations;
-use lakeward_table::linear::LinearTable;
+use lakeward_table::{Annotations, linear::LinearTable};
 
-use crate::contents::Contents;
-use crate::file::LOG_MAGIC;
-use crate::file::SliceFile;
-use crate::slices::Life;
-use crate::table::Hudi;
-use crate::timeline::id_of;
+use crate::{
+    contents::Contents,
+    file::{LOG_MAGIC, SliceFile},
+    slices::Life,
+    table::Hudi,
+    timeline::id_of,
+};
 
 impl Hudi {
     pub(crate) fn check_files(&self, deep: bool) -> Result<CheckReport> {

@@ -2,11 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::Store;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, Resolver, Store};
 
 pub(crate) const METADATA_FOLDER: &str = ".hoodie";
 pub(crate) const PROPERTIES: &str = ".hoodie/hoodie.properties";

@@ -1,29 +1,25 @@
 //! Everything that one look at a table's folder finds, and the reuse of it between pages.
 
-use std::any::Any;
-use std::collections::BTreeMap;
-use std::hash::DefaultHasher;
-use std::hash::Hash;
-use std::hash::Hasher;
-use std::sync::Arc;
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Stamp;
-use lakeward_storage::Store;
-use lakeward_table::Context;
-use lakeward_table::Key;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, Stamp, Store};
+use lakeward_table::{Context, Key};
 
-use crate::archive::Archive;
-use crate::body::Body;
-use crate::config::Config;
-use crate::config::PROPERTIES;
-use crate::inventory::Inventory;
-use crate::slices::Slices;
-use crate::timeline::Instant;
-use crate::timeline::merge;
-use crate::zone::Zone;
+use crate::{
+    archive::Archive,
+    body::Body,
+    config::{Config, PROPERTIES},
+    inventory::Inventory,
+    slices::Slices,
+    timeline::{Instant, merge},
+    zone::Zone,
+};
 
 /// Pages reuse a listing while the timeline stands still, but not for longer, so that a lost file gets noticed.
 const LISTING_LIFE_MS: i64 = 60_000;

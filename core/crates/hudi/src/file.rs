@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use lakeward_model::FileContent;
-use lakeward_table::linear::DataFile;
-use lakeward_table::linear::Definition;
+use lakeward_table::linear::{DataFile, Definition};
 
 use crate::timeline::is_time;
 

@@ -2,19 +2,10 @@
 
 use std::collections::HashMap;
 
-use lakeward_model::CompactRequest;
-use lakeward_model::FileContent;
-use lakeward_model::Finding;
-use lakeward_model::FindingKind;
-use lakeward_model::Request;
-use lakeward_model::Severity;
-use lakeward_model::text;
-use lakeward_table::findings::finding;
-use lakeward_table::linear::State;
+use lakeward_model::{CompactRequest, FileContent, Finding, FindingKind, Request, Severity, text};
+use lakeward_table::{findings::finding, linear::State};
 
-use crate::contents::Entry;
-use crate::file::SliceFile;
-use crate::table::Hudi;
+use crate::{contents::Entry, file::SliceFile, table::Hudi};
 
 /// Longer than the widest offset of a zone, so that a running write never looks stuck for that reason.
 const STUCK_AFTER_MS: i64 = text::DAY_MS;

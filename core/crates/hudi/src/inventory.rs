@@ -1,18 +1,19 @@
 //! Decides which base and log files are committed, from the active commits and the folder's listing.
 
-use std::cell::LazyCell;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, HashMap, HashSet},
+};
 
 use lakeward_rows::ParquetReader;
 
-use crate::archive::Archive;
-use crate::body::Write;
-use crate::contents::Entry;
-use crate::contents::is_metadata;
-use crate::file::SliceFile;
-use crate::timeline::id_of;
+use crate::{
+    archive::Archive,
+    body::Write,
+    contents::{Entry, is_metadata},
+    file::SliceFile,
+    timeline::id_of,
+};
 
 /// With more base files whose commits are archived, the history goes without totals of rows.
 const MOST_FOOTERS: usize = 1000;

@@ -21,24 +21,16 @@ mod timeline;
 mod timeline_page;
 mod zone;
 
-use std::hash::DefaultHasher;
-use std::hash::Hash;
-use std::hash::Hasher;
-use std::sync::Arc;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::Store;
-use lakeward_table::Candidates;
-use lakeward_table::Context;
-use lakeward_table::Handle;
-use lakeward_table::Table;
+use lakeward_model::{Format, Result};
+use lakeward_storage::{Location, Resolver, Store};
+use lakeward_table::{Candidates, Context, Handle, Table};
 
-use crate::config::Config;
-use crate::contents::Source;
-use crate::table::Hudi;
+use crate::{config::Config, contents::Source, table::Hudi};
 
 pub fn is_table_folder(store: &Store, folder: &Location) -> Result<bool> {
     Ok(store.entry(folder.join(config::PROPERTIES)).or_else(|error| absent_below_file(store, folder, error))?.is_some())

@@ -2,29 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::Attribution;
-use lakeward_model::CommitChange;
-use lakeward_model::Event;
-use lakeward_model::EventKind;
-use lakeward_model::HistoryRow;
-use lakeward_model::SnapshotId;
-use lakeward_model::Totals;
-use lakeward_model::text;
-use lakeward_table::history::event;
-use lakeward_table::history::row;
-use lakeward_table::linear::CleanUp;
-use lakeward_table::linear::DataFile;
-use lakeward_table::linear::File;
-use lakeward_table::linear::Past;
-use lakeward_table::linear::Step;
+use lakeward_model::{Attribution, CommitChange, Event, EventKind, HistoryRow, SnapshotId, Totals, text};
+use lakeward_table::{
+    history::{event, row},
+    linear::{CleanUp, DataFile, File, Past, Step},
+};
 
-use crate::body::Write;
-use crate::contents::Contents;
-use crate::contents::Entry;
-use crate::file::SliceFile;
-use crate::slices::Turn;
-use crate::table::Hudi;
-use crate::timeline::id_of;
+use crate::{
+    body::Write,
+    contents::{Contents, Entry},
+    file::SliceFile,
+    slices::Turn,
+    table::Hudi,
+    timeline::id_of,
+};
 
 /// The start of the key under which a streaming writer keeps its checkpoint, and that writer.
 const STREAMING_KEYS: [(&str, &str); 4] = [

@@ -1,16 +1,15 @@
 //! Finds the states whose base files cannot be read by column name, because schema-on-read moved names.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use lakeward_model::Result;
 use serde_json::Value as Json;
 
-use crate::body::document;
-use crate::body::items;
-use crate::contents::Contents;
-use crate::contents::Source;
-use crate::file::SliceFile;
+use crate::{
+    body::{document, items},
+    contents::{Contents, Source},
+    file::SliceFile,
+};
 
 const HISTORY_FOLDER: &str = ".hoodie/.schema";
 const COMMIT_KEY: &str = "latest_schema";

@@ -1,21 +1,17 @@
 //! The table's columns after each commit, from the Avro schema that the commit recorded.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use arrow_schema::DataType;
-use arrow_schema::TimeUnit;
-use lakeward_table::linear::Definition;
-use lakeward_table::linear::Field;
-use lakeward_table::linear::Kind;
-use lakeward_table::linear::path_id;
+use arrow_schema::{DataType, TimeUnit};
+use lakeward_table::linear::{Definition, Field, Kind, path_id};
 use serde_json::Value as Json;
 
-use crate::body::items;
-use crate::body::text;
-use crate::config::CREATE_SCHEMA;
-use crate::contents::Contents;
-use crate::past::is_rewrite;
+use crate::{
+    body::{items, text},
+    config::CREATE_SCHEMA,
+    contents::Contents,
+    past::is_rewrite,
+};
 
 const META_PREFIX: &str = "_hoodie_";
 /// It looks like a meta column, but it is the user's, and marks a row as deleted.

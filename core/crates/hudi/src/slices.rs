@@ -1,18 +1,15 @@
 //! Replays the commits over the committed files, to learn in which states each file is live.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::ops::Range;
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    ops::Range,
+    sync::Arc,
+};
 
-use lakeward_model::FileGroup;
-use lakeward_model::FileSlice;
+use lakeward_model::{FileGroup, FileSlice};
 use lakeward_table::linear::DataFile;
 
-use crate::contents::Entry;
-use crate::file::SliceFile;
-use crate::inventory::Inventory;
+use crate::{contents::Entry, file::SliceFile, inventory::Inventory};
 
 pub(crate) struct Slices {
     /// In the order in which they were written.

@@ -1,22 +1,14 @@
 //! Where the bytes in a table's folder go.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+};
 
-use lakeward_model::CompactRequest;
-use lakeward_model::ExpireRequest;
-use lakeward_model::Request;
-use lakeward_model::ShareKind;
-use lakeward_model::StorageReport;
-use lakeward_model::StorageShare;
-use lakeward_model::text;
-use lakeward_table::Annotations;
-use lakeward_table::HistorySize;
+use lakeward_model::{CompactRequest, ExpireRequest, Request, ShareKind, StorageReport, StorageShare, text};
+use lakeward_table::{Annotations, HistorySize};
 
-use crate::contents::is_metadata;
-use crate::plan::RETAINED_COMMITS;
-use crate::table::Hudi;
+use crate::{contents::is_metadata, plan::RETAINED_COMMITS, table::Hudi};
 
 const SHARES: [(ShareKind, &str); 6] = [
     (ShareKind::LiveData, "Latest base files"),

@@ -1,48 +1,29 @@
 //! A Hudi table as a line of states.
 
-use std::sync::Arc;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use lakeward_model::ActionKind;
-use lakeward_model::Cause;
-use lakeward_model::CheckReport;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::FileGroup;
-use lakeward_model::Finding;
-use lakeward_model::Format;
-use lakeward_model::LogView;
-use lakeward_model::Paging;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::StorageReport;
-use lakeward_model::defaults;
-use lakeward_model::text;
+use lakeward_model::{
+    ActionKind, Cause, CheckReport, Confirmation, Error, FileGroup, Finding, Format, LogView, Paging, Request, Result,
+    StorageReport, defaults, text,
+};
 use lakeward_rows::Packing;
 use lakeward_storage::Location;
-use lakeward_table::Annotations;
-use lakeward_table::Candidates;
-use lakeward_table::HistorySize;
-use lakeward_table::linear::File;
-use lakeward_table::linear::LinearTable;
-use lakeward_table::linear::Past;
-use lakeward_table::linear::State;
-use lakeward_table::linear::TableInfo;
-use lakeward_table::plan::Draft;
+use lakeward_table::{
+    Annotations, Candidates, HistorySize,
+    linear::{File, LinearTable, Past, State, TableInfo},
+    plan::Draft,
+};
 
-use crate::archive::Archive;
-use crate::config::PROPERTIES;
-use crate::contents::Contents;
-use crate::contents::Listing;
-use crate::contents::Source;
-use crate::contents::is_metadata;
-use crate::file::SliceFile;
-use crate::inventory::is_external;
-use crate::renames;
-use crate::schema::Defined;
-use crate::schema::definitions;
-use crate::timeline::id_of;
-use crate::timeline::is_time;
+use crate::{
+    archive::Archive,
+    config::PROPERTIES,
+    contents::{Contents, Listing, Source, is_metadata},
+    file::SliceFile,
+    inventory::is_external,
+    renames,
+    schema::{Defined, definitions},
+    timeline::{id_of, is_time},
+};
 
 /// Hudi's defaults for a base file's size, for what counts as small, and for one group of a clustering.
 const TARGET_BYTES: u64 = defaults::hudi::TARGET_FILE_BYTES;

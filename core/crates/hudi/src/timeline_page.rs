@@ -2,24 +2,18 @@
 
 use std::collections::HashSet;
 
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::LogEntry;
-use lakeward_model::LogView;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::text;
+use lakeward_model::{Error, Figure, LogEntry, LogView, Paging, Result, SnapshotId, text};
 use serde_json::Value as Json;
 
-use crate::body::document;
-use crate::config::PROPERTIES;
-use crate::contents::Entry;
-use crate::past::operation;
-use crate::table::Hudi;
-use crate::timeline::Instant;
-use crate::timeline::id_of;
-use crate::zone::Zone;
+use crate::{
+    body::document,
+    config::PROPERTIES,
+    contents::Entry,
+    past::operation,
+    table::Hudi,
+    timeline::{Instant, id_of},
+    zone::Zone,
+};
 
 /// The parts of a write's statistics that hold values of rows.
 const VALUE_KEYS: [&str; 4] = ["recordsStats", "columnStats", "minEventTime", "maxEventTime"];

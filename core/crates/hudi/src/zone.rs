@@ -1,9 +1,7 @@
 //! The moments that instant times stand for. Hudi writes them in the writer's zone unless told to use UTC.
 
-use chrono::DateTime;
-use chrono::NaiveDateTime;
-use lakeward_model::text::HOUR_MS;
-use lakeward_model::text;
+use chrono::{DateTime, NaiveDateTime};
+use lakeward_model::{text, text::HOUR_MS};
 
 use crate::config::Config;
 

@@ -1,26 +1,20 @@
 //! The one commit loop. An attempt ends committed, in conflict (validate again and retry), or
 //! unknown (delete nothing, look for the commit, and say so).
 
-use std::io::Write;
-use std::time::Duration;
+use std::{io::Write, time::Duration};
 
 use bytes::Bytes;
 use lakeward_gc::Staging;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{Error, ErrorKind, Result, text};
+use lakeward_storage::{Location, Monitor};
+use serde::{Deserialize, Serialize};
 
-use crate::Table;
-use crate::catalog::Proposal;
-use crate::catalog::Swap;
-use crate::commit_mark::Mark;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::update::Update;
+use crate::{
+    Table,
+    catalog::{Proposal, Swap},
+    commit_mark::Mark,
+    spec::{metadata::TableMetadata, update::Update},
+};
 
 /// More than Java's four: a compaction has much work to lose to a writer that commits every second.
 const DEFAULT_RETRIES: u32 = 20;

@@ -1,19 +1,15 @@
 //! Tells whether one commit attempt landed. It is stored with the job before the attempt.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::text;
-use serde::Deserialize;
-use serde::Serialize;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{Error, Result, text};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use crate::Table;
-use crate::spec::metadata::TableMetadata;
+use crate::{Table, spec::metadata::TableMetadata};
 
 /// Fields are only ever added.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,19 +1,12 @@
 //! Iceberg as core sees any format.
 
-use std::io::Write;
-use std::sync::Arc;
+use std::{io::Write, sync::Arc};
 
 use lakeward_model::*;
 use lakeward_storage::Location;
-use lakeward_table::Annotations;
-use lakeward_table::Candidates;
-use lakeward_table::Context;
-use lakeward_table::observe::Observed;
-use lakeward_table::plan::Planned;
+use lakeward_table::{Annotations, Candidates, Context, observe::Observed, plan::Planned};
 
-use crate::Inspector;
-use crate::Table;
-use crate::TableHandle;
+use crate::{Inspector, Table, TableHandle};
 
 impl lakeward_table::Handle for TableHandle {
     fn format(&self) -> Format {

@@ -1,24 +1,19 @@
 //! The live files of one snapshot, by partition.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
-use lakeward_model::Error;
-use lakeward_model::FileContent;
-use lakeward_model::Result;
-use lakeward_model::Totals;
+use lakeward_model::{Error, FileContent, Result, Totals};
 use lakeward_storage::Location;
 use lakeward_table::statistics::problem_messages;
 
-use crate::Table;
-use crate::manifest::DataFile;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::spec::partition::Partition;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    manifest::{DataFile, Depth, Entry, ManifestFile},
+    spec::{partition::Partition, snapshot::Snapshot},
+};
 
 #[derive(Default)]
 pub(crate) struct Inventory {

@@ -27,24 +27,11 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use catalog::Found;
-pub use catalog::Key;
-pub use catalog::MetastoreColumn;
-pub use catalog::MetastoreEdit;
-pub use catalog::Outcome;
-pub use catalog::Proposal;
-pub use catalog::Registry;
-pub use catalog::Rest;
-pub use catalog::SqlCatalog;
-pub use catalog::folder_of;
-pub use catalog::is_table_folder;
-pub use catalog::metastore_pointer;
+pub use catalog::{
+    Found, Key, MetastoreColumn, MetastoreEdit, Outcome, Proposal, Registry, Rest, SqlCatalog, folder_of,
+    is_table_folder, metastore_pointer,
+};
 use inspect::Inspector;
-use lakeward_table::Annotations;
-use lakeward_table::Context;
-use lakeward_table::PastRollback;
-pub use ops::Alteration;
-pub use ops::TableDefinition;
-pub use ops::Write;
-pub use table::Table;
-pub use table::TableHandle;
+use lakeward_table::{Annotations, Context, PastRollback};
+pub use ops::{Alteration, TableDefinition, Write};
+pub use table::{Table, TableHandle};

@@ -1,25 +1,20 @@
 //! What pages need of a manifest's live files, packed so that a million of them fit into the cache.
 //! No change is decided on it.
 
-use std::cmp::Ordering;
-use std::collections::HashSet;
-use std::ops::Range;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::PoisonError;
+use std::{
+    cmp::Ordering,
+    collections::HashSet,
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use lakeward_model::EntryStatus;
-use lakeward_model::Error;
-use lakeward_model::FileContent;
-use lakeward_model::Result;
+use lakeward_model::{EntryStatus, Error, FileContent, Result};
 
-use crate::Table;
-use crate::manifest::DataFile;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::spec::partition::Partition;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    manifest::{DataFile, Depth, Entry, ManifestFile},
+    spec::{partition::Partition, snapshot::Snapshot},
+};
 
 /// More files than this would push everything else out of the cache, and still not fit.
 const MOST_CACHED_FILES: u64 = 2_000_000;

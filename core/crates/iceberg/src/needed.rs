@@ -3,23 +3,22 @@
 //! Most tables refer to nothing outside their own folder. So the folders that each manifest names are
 //! remembered, and a manifest is read again only if one of them holds a candidate.
 
-use std::collections::BTreeSet;
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering;
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use lakeward_model::Cause;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_table::Candidates;
-use lakeward_table::Content;
+use lakeward_model::{Cause, Format, Result};
+use lakeward_storage::{Location, Resolver};
+use lakeward_table::{Candidates, Content};
 
-use crate::Table;
-use crate::manifest::Depth;
-use crate::manifest::ManifestFile;
+use crate::{
+    Table,
+    manifest::{Depth, ManifestFile},
+};
 
 /// The table's own expiry can delete a manifest list while it is being searched.
 const SEARCHES: usize = 3;

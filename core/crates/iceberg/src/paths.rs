@@ -1,9 +1,7 @@
 //! Maps the paths that a table records to where its files lie, which differ for a moved table.
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, Resolver};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Paths {

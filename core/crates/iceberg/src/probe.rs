@@ -1,8 +1,6 @@
 //! A few reads that show whether a table's storage can be used.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{ActionKind, Result, text};
 
 use crate::Table;
 

@@ -1,18 +1,15 @@
 //! Every file that a table refers to, and from which snapshots.
 
-use std::collections::BTreeSet;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
+use lakeward_model::{RefKind, Result, SnapshotId};
 use lakeward_storage::Location;
 
-use crate::Table;
-use crate::manifest::Depth;
-use crate::manifest::ManifestFile;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    manifest::{Depth, ManifestFile},
+    spec::snapshot::Snapshot,
+};
 
 /// By real location, with the links that lead there. A DELETED entry refers to nothing.
 #[derive(Default)]

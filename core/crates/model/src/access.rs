@@ -1,15 +1,11 @@
 //! Who asks, and what they may do.
 
-use std::fmt;
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::Result;
-use crate::TableName;
+use crate::{Error, Result, TableName};
 
 /// Who asks, and through which front end.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -3,18 +3,9 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::ActionKind;
-use crate::Actor;
-use crate::JobId;
-use crate::Request;
-use crate::Scope;
-use crate::SnapshotId;
-use crate::TableName;
-use crate::TableStamp;
-use crate::text;
+use crate::{ActionKind, Actor, JobId, Request, Scope, SnapshotId, TableName, TableStamp, text};
 
 /// Which changes need a second person.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,22 +1,12 @@
 //! Entries of the hash-chained ledger.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::ActionKind;
-use crate::Actor;
-use crate::Confirmation;
-use crate::Error;
-use crate::JobId;
-use crate::JobState;
-use crate::Observation;
-use crate::Paging;
-use crate::Receipt;
-use crate::RecordedFiles;
-use crate::Request;
-use crate::TableId;
-use crate::TableStamp;
+use crate::{
+    ActionKind, Actor, Confirmation, Error, JobId, JobState, Observation, Paging, Receipt, RecordedFiles, Request,
+    TableId, TableStamp,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LedgerEntry {

@@ -1,12 +1,9 @@
 //! Views of a snapshot's files and partitions.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Page;
-use crate::Paging;
-use crate::SnapshotId;
+use crate::{Page, Paging, SnapshotId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileRow {

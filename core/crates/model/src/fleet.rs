@@ -1,15 +1,9 @@
 //! Views of all tables together, from the index; and the figures by which a server is monitored.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Format;
-use crate::Page;
-use crate::Paging;
-use crate::Request;
-use crate::Severity;
-use crate::TableName;
+use crate::{Format, Page, Paging, Request, Severity, TableName};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

@@ -1,15 +1,9 @@
 //! The table formats, each with its own words and the actions that it has.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::ActionKind;
-use crate::Confirmation;
-use crate::Error;
-use crate::Request;
-use crate::Result;
-use crate::ValueKind;
+use crate::{ActionKind, Confirmation, Error, Request, Result, ValueKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

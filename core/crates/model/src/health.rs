@@ -1,13 +1,9 @@
 //! Views of a table's integrity, and of where its storage goes.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Commit;
-use crate::Request;
-use crate::Severity;
-use crate::SnapshotId;
+use crate::{Commit, Request, Severity, SnapshotId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckReport {

@@ -1,16 +1,9 @@
 //! Views of what happened to a table: the commit graph, one snapshot, two compared.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::FileRow;
-use crate::Page;
-use crate::Paging;
-use crate::RefKind;
-use crate::SchemaChange;
-use crate::SnapshotId;
-use crate::text;
+use crate::{FileRow, Page, Paging, RefKind, SchemaChange, SnapshotId, text};
 
 /// One snapshot, as a line in a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

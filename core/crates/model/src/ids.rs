@@ -1,14 +1,11 @@
 //! Identifiers, and who is acting.
 
-use std::fmt;
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::input;
+use crate::{Error, input};
 
 /// A snapshot id, a Delta version or a Hudi instant. It is a string in JSON, because JavaScript rounds integers above 2^53.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]

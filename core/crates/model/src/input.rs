@@ -1,22 +1,15 @@
 //! Ages, sizes and times as people type them, the same in forms and on the command line.
 
-use std::fmt;
-use std::ops::RangeInclusive;
-use std::str::FromStr;
+use std::{fmt, ops::RangeInclusive, str::FromStr};
 
-use chrono::DateTime;
-use chrono::NaiveDate;
-use chrono::NaiveDateTime;
-use chrono::NaiveTime;
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::Result;
-use crate::text::DAY_MS;
-use crate::text::HOUR_MS;
-use crate::text;
+use crate::{
+    Error, Result, text,
+    text::{DAY_MS, HOUR_MS},
+};
 
 /// A point in the past, given as an age or as a time. Its text form reads back exactly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

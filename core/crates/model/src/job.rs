@@ -1,18 +1,9 @@
 //! A job: one attempt to apply a plan.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Actor;
-use crate::Error;
-use crate::ErrorKind;
-use crate::JobId;
-use crate::Receipt;
-use crate::ReceiptDetail;
-use crate::Request;
-use crate::TableId;
-use crate::Warning;
+use crate::{Actor, Error, ErrorKind, JobId, Receipt, ReceiptDetail, Request, TableId, Warning};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Job {

@@ -3,19 +3,9 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Actor;
-use crate::Change;
-use crate::Format;
-use crate::JobId;
-use crate::Observation;
-use crate::RecordedColumn;
-use crate::RecordedCommit;
-use crate::SnapshotId;
-use crate::TableName;
-use crate::text;
+use crate::{Actor, Change, Format, JobId, Observation, RecordedColumn, RecordedCommit, SnapshotId, TableName, text};
 
 /// A name that has a record, whether or not a table still has it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,12 +1,9 @@
 //! Views of Delta Lake's log, and of Hudi's timeline and file groups.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Figure;
-use crate::Page;
-use crate::SnapshotId;
+use crate::{Figure, Page, SnapshotId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LogView {

@@ -1,12 +1,9 @@
 //! Views of the tree from a metadata file down to its manifests.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::FileRow;
-use crate::Page;
-use crate::SnapshotId;
+use crate::{FileRow, Page, SnapshotId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ManifestList {

@@ -1,11 +1,9 @@
 //! What webhooks are told. Notices are stored until they are delivered, so fields are only ever added.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::JobId;
-use crate::TableId;
+use crate::{JobId, TableId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Notice {

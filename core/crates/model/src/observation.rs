@@ -1,19 +1,12 @@
 //! Changes that were observed in a table, whoever made them.
 //! Observations are stored, so fields and kinds are only ever added.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Format;
-use crate::RefKind;
-use crate::SchemaChange;
-use crate::SnapshotId;
-use crate::TableStamp;
-use crate::text;
+use crate::{Format, RefKind, SchemaChange, SnapshotId, TableStamp, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Observation {

@@ -1,8 +1,7 @@
 //! Long lists, one page at a time.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Which page of a list to return. Pages count from 1; one past the end gives the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

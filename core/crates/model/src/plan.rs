@@ -1,19 +1,9 @@
 //! A plan: what a change would do. The preview that an operator sees is this value.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Commit;
-use crate::CsvCells;
-use crate::JobId;
-use crate::Loss;
-use crate::Request;
-use crate::SchemaChange;
-use crate::SnapshotId;
-use crate::TableName;
-use crate::Totals;
-use crate::text;
+use crate::{Commit, CsvCells, JobId, Loss, Request, SchemaChange, SnapshotId, TableName, Totals, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {

@@ -1,14 +1,9 @@
 //! Upkeep that runs by itself: policies, their runs, and pauses. All are stored, so fields are only ever added.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::ActionKind;
-use crate::Actor;
-use crate::JobId;
-use crate::Page;
-use crate::TableName;
+use crate::{ActionKind, Actor, JobId, Page, TableName};
 
 /// The same in `lakeward.toml`, the API and the form. Sizes and ages are written with their units.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,14 +1,9 @@
 //! A receipt: what a change did. Receipts are stored, so fields are only ever added.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Edit;
-use crate::Error;
-use crate::Figure;
-use crate::SnapshotId;
-use crate::Warning;
+use crate::{Edit, Error, Figure, SnapshotId, Warning};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {

@@ -3,12 +3,9 @@
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Commit;
-use crate::Error;
-use crate::SnapshotId;
+use crate::{Commit, Error, SnapshotId};
 
 /// Which rows and columns to read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,16 +1,9 @@
 //! Views of tables as wholes: the list, the header, findings and properties.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::ActionKind;
-use crate::Format;
-use crate::Page;
-use crate::Paging;
-use crate::Request;
-use crate::SnapshotId;
-use crate::TableId;
+use crate::{ActionKind, Format, Page, Paging, Request, SnapshotId, TableId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TableName {

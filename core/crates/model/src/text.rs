@@ -1,7 +1,6 @@
 //! Numbers and times as people read them, the same on pages and in a terminal.
 
-use chrono::DateTime;
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 
 const MINUTE_MS: i64 = 60_000;
 pub const HOUR_MS: i64 = 60 * MINUTE_MS;

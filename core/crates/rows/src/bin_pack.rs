@@ -2,11 +2,7 @@
 
 use std::ops::Range;
 
-use lakeward_model::CompactRequest;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::defaults;
-use lakeward_model::text;
+use lakeward_model::{CompactRequest, Error, Result, defaults, text};
 
 /// The size rules of Spark's bin-pack strategy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,18 +1,12 @@
 //! Values as text and as JSON, the same on pages, on the command line and in exports.
 
-use arrow_array::Array;
-use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_schema::DataType;
-use arrow_schema::Field;
-use arrow_schema::TimeUnit;
-use chrono::DateTime;
-use chrono::NaiveDate;
+use arrow_array::{Array, RecordBatch, cast::AsArray};
+use arrow_schema::{DataType, Field, TimeUnit};
+use chrono::{DateTime, NaiveDate};
 use lakeward_model::Cells;
 use serde_json::Value as Json;
 
-use crate::Value;
-use crate::value_at;
+use crate::{Value, value_at};
 
 /// Arrow extension names, for a field's `ARROW:extension:name`.
 pub const UUID_EXTENSION: &str = "arrow.uuid";

@@ -1,16 +1,9 @@
 //! A column at any depth of structs, and its values in a batch.
 
-use arrow_array::Array;
-use arrow_array::ArrayRef;
-use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_array::make_array;
+use arrow_array::{Array, ArrayRef, RecordBatch, cast::AsArray, make_array};
 use arrow_buffer::NullBuffer;
-use arrow_schema::DataType;
-use arrow_schema::FieldRef;
-use arrow_schema::Fields;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use arrow_schema::{DataType, FieldRef, Fields};
+use lakeward_model::{Error, Result};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use crate::arrow_error;

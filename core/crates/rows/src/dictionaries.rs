@@ -5,14 +5,10 @@
 
 use std::slice;
 
-use arrow_array::Array;
-use arrow_array::ArrayRef;
-use arrow_array::RecordBatch;
-use arrow_row::RowConverter;
-use arrow_row::SortField;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_row::{RowConverter, SortField};
 use hashbrown::HashSet;
-use parquet::file::properties::WriterProperties;
-use parquet::schema::types::ColumnPath;
+use parquet::{file::properties::WriterProperties, schema::types::ColumnPath};
 
 /// Java judges by its first page, which has this many.
 pub(crate) const SAMPLE_ROWS: usize = 20_000;
@@ -52,8 +48,7 @@ fn dictionary_bytes(sample: &ArrayRef) -> Option<usize> {
 mod tests {
     use std::sync::Arc;
 
-    use arrow_array::Int64Array;
-    use arrow_array::StringArray;
+    use arrow_array::{Int64Array, StringArray};
 
     use super::*;
 

@@ -2,18 +2,9 @@
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use lakeward_model::Cells;
-use lakeward_model::ChangeCounts;
-use lakeward_model::ChangeKind;
-use lakeward_model::Result;
-use lakeward_model::RowChange;
-use lakeward_model::Window;
+use lakeward_model::{Cells, ChangeCounts, ChangeKind, Result, RowChange, Window};
 
-use crate::Column;
-use crate::RowCodec;
-use crate::RowCollector;
-use crate::Sorter;
-use crate::cells;
+use crate::{Column, RowCodec, RowCollector, Sorter, cells};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -158,9 +149,7 @@ impl Changes {
 mod tests {
     use std::sync::Arc;
 
-    use arrow_array::ArrayRef;
-    use arrow_array::Int64Array;
-    use arrow_array::StringArray;
+    use arrow_array::{ArrayRef, Int64Array, StringArray};
 
     use super::*;
 

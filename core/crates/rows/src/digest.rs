@@ -1,7 +1,6 @@
 //! A digest of rows that does not depend on their order, or on how they are split into files.
 
-use std::fmt;
-use std::ops::AddAssign;
+use std::{fmt, ops::AddAssign};
 
 use arrow_array::RecordBatch;
 use lakeward_model::Result;
@@ -36,8 +35,7 @@ impl fmt::Display for Digest {
 mod tests {
     use std::sync::Arc;
 
-    use arrow_array::ArrayRef;
-    use arrow_array::Int64Array;
+    use arrow_array::{ArrayRef, Int64Array};
 
     use super::*;
 

@@ -1,19 +1,13 @@
 //! Whether rows that are about to enter a table are in it already, as after lost rows were loaded again.
 
-use std::collections::HashSet;
-use std::ops::ControlFlow;
+use std::{collections::HashSet, ops::ControlFlow};
 
-use arrow_array::Array;
-use arrow_array::ArrayRef;
-use arrow_array::RecordBatch;
-use arrow_schema::DataType;
-use arrow_schema::Fields;
-use lakeward_model::Result;
-use lakeward_model::text;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Fields};
+use lakeward_model::{Result, text};
 use twox_hash::XxHash3_128;
 
-use crate::RowCodec;
-use crate::Sorter;
+use crate::{RowCodec, Sorter};
 
 /// Of the arriving rows, and of the older ones: enough to see whether a column repeats its values.
 const ROWS_SAMPLED: usize = 100_000;

@@ -1,27 +1,17 @@
 //! Streams rows out as CSV, JSON Lines or Parquet.
 
-use std::fmt::Display;
-use std::io::Write;
-use std::ops::ControlFlow;
+use std::{fmt::Display, io::Write, ops::ControlFlow};
 
-use arrow_array::RecordBatch;
-use arrow_array::StructArray;
-use arrow_schema::DataType;
-use arrow_schema::Field;
-use arrow_schema::SchemaRef;
-use lakeward_model::CsvCells;
-use lakeward_model::Error;
-use lakeward_model::Export;
-use lakeward_model::ExportFormat;
-use lakeward_model::Exported;
-use lakeward_model::Result;
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::basic::ZstdLevel;
-use parquet::file::properties::WriterProperties;
+use arrow_array::{RecordBatch, StructArray};
+use arrow_schema::{DataType, Field, SchemaRef};
+use lakeward_model::{CsvCells, Error, Export, ExportFormat, Exported, Result};
+use parquet::{
+    arrow::ArrowWriter,
+    basic::{Compression, ZstdLevel},
+    file::properties::WriterProperties,
+};
 
-use crate::cells::cell;
-use crate::cells::push_json;
+use crate::cells::{cell, push_json};
 
 const ROW_GROUP_BYTES: usize = 32 << 20;
 
@@ -116,12 +106,7 @@ fn failed(cause: impl Display) -> Error {
 mod tests {
     use std::sync::Arc;
 
-    use arrow_array::ArrayRef;
-    use arrow_array::Float64Array;
-    use arrow_array::Int64Array;
-    use arrow_array::ListArray;
-    use arrow_array::StringArray;
-    use arrow_array::types::Int32Type;
+    use arrow_array::{ArrayRef, Float64Array, Int64Array, ListArray, StringArray, types::Int32Type};
 
     use super::*;
 

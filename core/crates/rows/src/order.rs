@@ -1,16 +1,13 @@
 //! The order in which a compaction is asked to write rows.
 
-use arrow_schema::Fields;
-use arrow_schema::SortOptions;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use sqlparser::ast::Expr;
-use sqlparser::ast::OrderByExpr;
-use sqlparser::ast::OrderBySort;
+use arrow_schema::{Fields, SortOptions};
+use lakeward_model::{Error, Result};
+use sqlparser::ast::{Expr, OrderByExpr, OrderBySort};
 
-use crate::Column;
-use crate::sql::Fragment;
-use crate::sql::call;
+use crate::{
+    Column,
+    sql::{Fragment, call},
+};
 
 const MOST_Z_COLUMNS: usize = 8;
 

@@ -2,24 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_array::make_array;
-use arrow_array::types::ArrowTimestampType;
-use arrow_array::types::Date32Type;
-use arrow_array::types::TimestampMicrosecondType;
-use arrow_array::types::TimestampMillisecondType;
-use arrow_schema::ArrowError;
-use arrow_schema::DataType;
-use arrow_schema::TimeUnit;
+use arrow_array::{
+    ArrayRef, RecordBatch,
+    cast::AsArray,
+    make_array,
+    types::{ArrowTimestampType, Date32Type, TimestampMicrosecondType, TimestampMillisecondType},
+};
+use arrow_schema::{ArrowError, DataType, TimeUnit};
 use parquet::file::metadata::FileMetaData;
 
-use crate::Value;
-use crate::calendar::DAY_SECONDS;
-use crate::calendar::FIRST_COMMON_SECOND;
-use crate::calendar::Zone;
-use crate::calendar::rebase_day;
+use crate::{
+    Value,
+    calendar::{DAY_SECONDS, FIRST_COMMON_SECOND, Zone, rebase_day},
+};
 
 const VERSION: &str = "org.apache.spark.version";
 const OLD_DATES: &str = "org.apache.spark.legacyDateTime";

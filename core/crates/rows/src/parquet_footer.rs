@@ -1,19 +1,15 @@
 //! Decodes a Parquet footer as Java's reader does, which skips a Thrift field that has another type than
 //! the format gives it. Some writers used ids for fields of their own before the format assigned them.
 
-use Shape::Any;
-use Shape::Binary;
-use Shape::Boolean;
-use Shape::Integer;
-use Shape::List;
-use Shape::Offset;
-use Shape::Struct;
-use parquet::errors::ParquetError;
-use parquet::file::FOOTER_SIZE;
-use parquet::file::metadata::FooterTail;
-use parquet::file::metadata::ParquetMetaData;
-use parquet::file::metadata::ParquetMetaDataReader;
-use parquet::file::reader::ChunkReader;
+use Shape::{Any, Binary, Boolean, Integer, List, Offset, Struct};
+use parquet::{
+    errors::ParquetError,
+    file::{
+        FOOTER_SIZE,
+        metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader},
+        reader::ChunkReader,
+    },
+};
 
 /// The type codes of Thrift's compact protocol.
 mod code {

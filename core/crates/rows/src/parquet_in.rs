@@ -1,46 +1,37 @@
 //! Reads a Parquet file from a store: its footer, and its rows as a stream of Arrow batches.
 
-use std::io::Read;
-use std::io;
-use std::ops::Range;
-use std::panic::AssertUnwindSafe;
-use std::panic::catch_unwind;
-use std::sync::Arc;
+use std::{
+    io,
+    io::Read,
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use arrow_array::RecordBatch;
-use arrow_schema::DataType;
-use arrow_schema::Field;
-use arrow_schema::FieldRef;
-use arrow_schema::Schema;
-use arrow_schema::SchemaRef;
-use arrow_schema::TimeUnit;
-use bytes::Buf;
-use bytes::Bytes;
-use lakeward_model::Error;
-use lakeward_model::ParquetColumn;
-use lakeward_model::ParquetFooter;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::ReadFailure;
-use lakeward_storage::Store;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::ArrowReaderMetadata;
-use parquet::arrow::arrow_reader::ArrowReaderOptions;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::basic::Type as PhysicalType;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::metadata::RowGroupMetaData;
-use parquet::file::reader::ChunkReader;
-use parquet::file::reader::Length;
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use bytes::{Buf, Bytes};
+use lakeward_model::{Error, ParquetColumn, ParquetFooter, Result};
+use lakeward_storage::{Location, ReadFailure, Store};
+use parquet::{
+    arrow::{
+        ProjectionMask,
+        arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder},
+    },
+    basic::Type as PhysicalType,
+    errors::ParquetError,
+    file::{
+        metadata::{ColumnChunkMetaData, RowGroupMetaData},
+        reader::{ChunkReader, Length},
+    },
+};
 
-use crate::RowGroup;
-use crate::UnnamedZone;
-use crate::arrow_error;
-use crate::parquet_calendar::OldCalendar;
-use crate::parquet_calendar::Unrebased;
-use crate::parquet_footer;
-use crate::read_ahead::ReadAhead;
+use crate::{
+    RowGroup, UnnamedZone, arrow_error,
+    parquet_calendar::{OldCalendar, Unrebased},
+    parquet_footer,
+    read_ahead::ReadAhead,
+};
 
 /// Up to this size, one request for the whole file is cheaper than one for each page.
 const WHOLE_FILE_BYTES: u64 = 8 << 20;

@@ -1,27 +1,26 @@
 //! Streams Arrow batches into one Parquet file, encoding its columns in parallel.
 
-use std::io;
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use arrow_select::concat::concat_batches;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_storage::Upload;
-use parquet::arrow::ArrowSchemaConverter;
-use parquet::arrow::arrow_writer::ArrowColumnWriter;
-use parquet::arrow::arrow_writer::ArrowRowGroupWriterFactory;
-use parquet::arrow::arrow_writer::compute_leaves;
-use parquet::basic::LogicalType;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::metadata::ParquetMetaData;
-use parquet::file::properties::WriterProperties;
-use parquet::file::statistics::Statistics;
-use parquet::file::writer::SerializedFileWriter;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, Store, Upload};
+use parquet::{
+    arrow::{
+        ArrowSchemaConverter,
+        arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves},
+    },
+    basic::LogicalType,
+    errors::ParquetError,
+    file::{
+        metadata::{ColumnChunkMetaData, ParquetMetaData},
+        properties::WriterProperties,
+        statistics::Statistics,
+        writer::SerializedFileWriter,
+    },
+};
 use rayon::prelude::*;
 
 use crate::dictionaries;

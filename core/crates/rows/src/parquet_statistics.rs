@@ -3,15 +3,15 @@
 use std::ops::Range;
 
 use arrow_schema::DataType;
-use parquet::basic::ColumnOrder;
-use parquet::basic::SortOrder;
-use parquet::file::metadata::ParquetMetaData;
-use parquet::file::metadata::RowGroupMetaData;
-use parquet::file::statistics::Statistics;
+use parquet::{
+    basic::{ColumnOrder, SortOrder},
+    file::{
+        metadata::{ParquetMetaData, RowGroupMetaData},
+        statistics::Statistics,
+    },
+};
 
-use crate::Spread;
-use crate::Value;
-use crate::parquet_calendar::OldCalendar;
+use crate::{Spread, Value, parquet_calendar::OldCalendar};
 
 pub struct RowGroup<'a> {
     /// Its rows' positions in the file.

@@ -1,9 +1,10 @@
 //! Turns a Parquet reader's many small reads into few large ones, for stores where each request is slow.
 
-use std::collections::HashMap;
-use std::ops::Range;
-use std::sync::Mutex;
-use std::sync::PoisonError;
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{Mutex, PoisonError},
+};
 
 use bytes::Bytes;
 use lakeward_model::Result;

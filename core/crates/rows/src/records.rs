@@ -2,22 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_array::types::Float32Type;
-use arrow_array::types::Float64Type;
-use arrow_row::RowConverter;
-use arrow_row::Rows;
-use arrow_row::SortField;
-use arrow_schema::DataType;
-use arrow_schema::SchemaRef;
-use arrow_schema::SortOptions;
+use arrow_array::{
+    ArrayRef, RecordBatch,
+    cast::AsArray,
+    types::{Float32Type, Float64Type},
+};
+use arrow_row::{RowConverter, Rows, SortField};
+use arrow_schema::{DataType, SchemaRef, SortOptions};
 use lakeward_model::Result;
 
-use crate::Column;
-use crate::arrow_error;
-use crate::parquet_in::BATCH_ROWS;
+use crate::{Column, arrow_error, parquet_in::BATCH_ROWS};
 
 const BATCH_BYTES: usize = 4 << 20;
 

@@ -1,20 +1,15 @@
 //! A stable sort of byte records that spills to temporary files when it outgrows its memory.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::fs::File;
-use std::io::BufReader;
-use std::io::Read;
-use std::io::Seek;
-use std::io::Write;
-use std::io;
+use std::{
+    cmp::Reverse,
+    collections::BinaryHeap,
+    fs::File,
+    io,
+    io::{BufReader, Read, Seek, Write},
+};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lz4_flex::frame::BlockSize;
-use lz4_flex::frame::FrameDecoder;
-use lz4_flex::frame::FrameEncoder;
-use lz4_flex::frame::FrameInfo;
+use lakeward_model::{Error, Result};
+use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 use rayon::prelude::*;
 
 /// Runs that are merged at once, which bounds open files and their buffers.

@@ -1,21 +1,13 @@
 //! Reads the SQL fragments that people type, with errors that point at the place.
 
 use arrow_schema::Fields;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use sqlparser::ast::AccessExpr;
-use sqlparser::ast::Expr;
-use sqlparser::ast::FunctionArg;
-use sqlparser::ast::FunctionArgExpr;
-use sqlparser::ast::FunctionArguments;
-use sqlparser::ast::Ident;
-use sqlparser::ast::Spanned;
-use sqlparser::dialect::Dialect;
-use sqlparser::parser::Parser;
-use sqlparser::parser::ParserError;
-use sqlparser::tokenizer::Location;
-use sqlparser::tokenizer::Token;
-use sqlparser::tokenizer::Tokenizer;
+use lakeward_model::{Error, Result};
+use sqlparser::{
+    ast::{AccessExpr, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Spanned},
+    dialect::Dialect,
+    parser::{Parser, ParserError},
+    tokenizer::{Location, Token, Tokenizer},
+};
 
 use crate::Column;
 

@@ -2,11 +2,8 @@
 
 use std::cmp::Ordering;
 
-use arrow_array::Array;
-use arrow_array::cast::AsArray;
-use arrow_array::types::*;
-use arrow_schema::DataType;
-use arrow_schema::TimeUnit;
+use arrow_array::{Array, cast::AsArray, types::*};
+use arrow_schema::{DataType, TimeUnit};
 
 /// A value in the widest form of its type, so that it stays equal to itself across a promotion.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

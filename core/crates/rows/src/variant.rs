@@ -1,12 +1,10 @@
 //! Puts a shredded variant column together again.
 
-use std::panic::AssertUnwindSafe;
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::ArrayRef;
 use arrow_schema::ArrowError;
-use parquet_variant_compute::VariantArray;
-use parquet_variant_compute::unshred_variant;
+use parquet_variant_compute::{VariantArray, unshred_variant};
 
 /// A struct of `metadata` and `value` alone.
 pub fn unshredded(stored: &ArrayRef) -> Result<ArrayRef, ArrowError> {

@@ -7,8 +7,7 @@ use arrow_array::RecordBatch;
 use lakeward_model::Result;
 use twox_hash::XxHash3_64;
 
-use crate::Column;
-use crate::RowCodec;
+use crate::{Column, RowCodec};
 
 const SAMPLE_ROWS: u64 = 1 << 15;
 const SAMPLED_BYTES: usize = 64;
@@ -83,8 +82,7 @@ fn start(value: &[u8]) -> &[u8] {
 mod tests {
     use std::sync::Arc;
 
-    use arrow_array::ArrayRef;
-    use arrow_array::Int64Array;
+    use arrow_array::{ArrayRef, Int64Array};
 
     use super::*;
 

@@ -1,14 +1,8 @@
 //! Keeps a store to the places that the operator allows, whatever a table's metadata names.
 
-use lakeward_model::Cause;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Cause, Error, Result};
 
-use crate::Location;
-use crate::Properties;
-use crate::Resolver;
-use crate::Store;
-use crate::errors::inaccessible;
+use crate::{Location, Properties, Resolver, Store, errors::inaccessible};
 
 const PROPERTY: &str = "lakeward.allowed-locations";
 const ANYWHERE: &str = "*";

@@ -3,53 +3,44 @@
 //! The SDK's default chain would ask the instance metadata service unbidden, and cannot send a profile's role to
 //! `sts.endpoint`. So the order of providers and the chain of roles are decided here.
 
-use std::error::Error as StdError;
-use std::fmt::Display;
-use std::iter::successors;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::PoisonError;
-use std::time::Duration;
-use std::time::Instant;
-use std::time::UNIX_EPOCH;
+use std::{
+    error::Error as StdError,
+    fmt::Display,
+    iter::successors,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant, UNIX_EPOCH},
+};
 
-use aws_config::BehaviorVersion;
-use aws_config::Region;
-use aws_config::ecs::EcsCredentialsProvider;
-use aws_config::imds::credentials::ImdsCredentialsProvider;
-use aws_config::meta::credentials::CredentialsProviderChain;
-use aws_config::profile::Profile;
-use aws_config::profile::ProfileFileCredentialsProvider;
-use aws_config::provider_config::ProviderConfig;
-use aws_credential_types::Credentials as Keys;
-use aws_credential_types::provider::ProvideCredentials;
-use aws_credential_types::provider::error::CredentialsError;
-use aws_smithy_runtime_api::client::http::HttpConnector;
-use aws_smithy_runtime_api::client::http::HttpConnectorFuture;
-use aws_smithy_runtime_api::client::http::SharedHttpClient;
-use aws_smithy_runtime_api::client::http::SharedHttpConnector;
-use aws_smithy_runtime_api::client::http::http_client_fn;
-use aws_smithy_runtime_api::client::orchestrator::HttpRequest as SdkRequest;
-use aws_smithy_runtime_api::client::orchestrator::HttpResponse as SdkResponse;
-use aws_smithy_runtime_api::client::result::ConnectorError;
-use lakeward_model::Cause;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use object_store::aws::AwsAuthorizer;
-use object_store::aws::AwsCredential;
-use object_store::client::HttpRequest;
-use tracing::instrument::WithSubscriber;
-use tracing::subscriber::NoSubscriber;
+use aws_config::{
+    BehaviorVersion, Region,
+    ecs::EcsCredentialsProvider,
+    imds::credentials::ImdsCredentialsProvider,
+    meta::credentials::CredentialsProviderChain,
+    profile::{Profile, ProfileFileCredentialsProvider},
+    provider_config::ProviderConfig,
+};
+use aws_credential_types::{
+    Credentials as Keys,
+    provider::{ProvideCredentials, error::CredentialsError},
+};
+use aws_smithy_runtime_api::client::{
+    http::{HttpConnector, HttpConnectorFuture, SharedHttpClient, SharedHttpConnector, http_client_fn},
+    orchestrator::{HttpRequest as SdkRequest, HttpResponse as SdkResponse},
+    result::ConnectorError,
+};
+use lakeward_model::{Cause, Error, Result};
+use object_store::{
+    aws::{AwsAuthorizer, AwsCredential},
+    client::HttpRequest,
+};
+use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
 
-use crate::Clock;
-use crate::Properties;
-use crate::SystemClock;
-use crate::block_on;
-use crate::errors::root_cause;
-use crate::http::Request;
-use crate::http::element;
-use crate::http::parse_url;
-use crate::http;
+use crate::{
+    Clock, Properties, SystemClock, block_on,
+    errors::root_cause,
+    http,
+    http::{Request, element, parse_url},
+};
 
 pub(crate) const INSTANCE_SETTING: &str = "lakeward.instance-credentials";
 /// Each of these lets a profile get its keys from elsewhere.

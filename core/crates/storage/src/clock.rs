@@ -1,10 +1,9 @@
 //! The only place that reads the time, so that retention can be tested and a past can be staged.
 
-use std::sync::atomic::AtomicI64;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
-use std::time::SystemTime;
-use std::time::UNIX_EPOCH;
+use std::{
+    sync::atomic::{AtomicI64, Ordering},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 pub trait Clock: Send + Sync {
     /// Milliseconds since the Unix epoch.

@@ -1,15 +1,11 @@
 //! Reads a file a part at a time, for its checksum or for a copy.
 
-use std::io::BufRead;
-use std::io::Write;
+use std::io::{BufRead, Write};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{Error, Result};
+use sha2::{Digest, Sha256};
 
-use crate::Location;
-use crate::Store;
+use crate::{Location, Store};
 
 /// A file's length, and its SHA-256 in hexadecimal.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,19 +1,12 @@
 //! The requests that delete. Clippy lets only the `gc` crate call them.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use futures::StreamExt;
-use futures::stream;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use object_store::ObjectStoreExt;
-use object_store::path::Path;
+use futures::{StreamExt, stream};
+use lakeward_model::{Error, Result};
+use object_store::{ObjectStoreExt, path::Path};
 
-use crate::Location;
-use crate::Store;
-use crate::errors::store_error;
-use crate::store::is_unfinished_upload;
+use crate::{Location, Store, errors::store_error, store::is_unfinished_upload};
 
 #[expect(clippy::disallowed_methods, reason = "these are the requests that delete")]
 impl Store {

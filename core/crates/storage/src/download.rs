@@ -1,16 +1,14 @@
 //! Reads a file from start to end, a part at a time.
 
-use std::io::BufRead;
-use std::io::Read;
-use std::io;
+use std::{
+    io,
+    io::{BufRead, Read},
+};
 
-use bytes::Buf;
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use lakeward_model::Result;
 
-use crate::Location;
-use crate::ReadFailure;
-use crate::Store;
+use crate::{Location, ReadFailure, Store};
 
 const PART_BYTES: u64 = 4 << 20;
 

@@ -1,16 +1,13 @@
 //! Turns the failures of a disk or an object store into errors with a [`Cause`].
 
-use std::fmt;
-use std::io;
-use std::sync::Arc;
-use std::sync::OnceLock;
+use std::{
+    fmt, io,
+    sync::{Arc, OnceLock},
+};
 
-use lakeward_model::Cause;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
+use lakeward_model::{Cause, Error, ErrorKind};
 
-use crate::Location;
-use crate::cloud;
+use crate::{Location, cloud};
 
 pub fn io_error(file: impl fmt::Display, error: &io::Error) -> Error {
     Error::unreadable(file, error, io_cause(error))

@@ -1,19 +1,16 @@
 //! Blocking HTTP for catalogs and token services. Nothing is resent unless the caller says that it may be.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
-use std::sync::Mutex;
-use std::sync::PoisonError;
-use std::time::Duration;
+use std::{
+    collections::HashMap,
+    sync::{LazyLock, Mutex, PoisonError},
+    time::Duration,
+};
 
 use bytes::Bytes;
-use lakeward_model::Error;
-use lakeward_model::Result;
-pub use reqwest::Method;
-pub use reqwest::Url;
+use lakeward_model::{Error, Result};
+pub use reqwest::{Method, Url};
 
-use crate::block_on;
-use crate::errors::root_cause;
+use crate::{block_on, errors::root_cause};
 
 const RESENDS: u32 = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);

@@ -1,20 +1,12 @@
 //! Lists every file below a folder, without following symbolic links.
 
-use std::path::Path;
-use std::time::UNIX_EPOCH;
+use std::{path::Path, time::UNIX_EPOCH};
 
-use futures::StreamExt;
-use futures::TryStreamExt;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
+use futures::{StreamExt, TryStreamExt};
+use lakeward_model::{Error, Result, Tolerant};
 use object_store::ObjectMeta;
 
-use crate::Child;
-use crate::Location;
-use crate::Store;
-use crate::errors::store_error;
-use crate::io_error;
+use crate::{Child, Location, Store, errors::store_error, io_error};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredEntry {

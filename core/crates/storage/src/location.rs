@@ -1,10 +1,8 @@
 //! Where a file or folder is, in one spelling.
 
-use std::fmt;
-use std::path::Path;
+use std::{fmt, path::Path};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 
 /// An absolute local path without empty or dot segments, or a key under `s3://`, `gs://` or `abfss://`.
 ///

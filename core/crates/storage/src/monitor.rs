@@ -1,7 +1,6 @@
 //! How a running operation talks to whoever started it.
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 
 use crate::Location;
 

@@ -1,12 +1,8 @@
 //! The settings of a catalog or a store, under the names that PyIceberg and Java give them.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::time::Duration;
+use std::{collections::BTreeMap, fmt, time::Duration};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::input;
+use lakeward_model::{Error, Result, input};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -1,20 +1,15 @@
 //! Sees through symbolic links, so that two spellings of one file compare equal.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::hash::BuildHasher;
-use std::io::ErrorKind;
-use std::sync::Arc;
-use std::sync::OnceLock;
-use std::sync::PoisonError;
-use std::sync::RwLock;
+use std::{
+    collections::{HashMap, HashSet},
+    hash::BuildHasher,
+    io::ErrorKind,
+    sync::{Arc, OnceLock, PoisonError, RwLock},
+};
 
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
+use lakeward_model::{Result, Tolerant};
 
-use crate::Location;
-use crate::Store;
-use crate::io_error;
+use crate::{Location, Store, io_error};
 
 /// More links in a row than any kernel follows.
 const LONGEST_LINK_CHAIN: usize = 64;

@@ -2,8 +2,7 @@
 
 use std::sync::LazyLock;
 
-use tokio::runtime::Builder;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 /// Separate from any server's runtime, so that a job outlives the requests around it.
 #[expect(clippy::expect_used, reason = "nothing works in a process that cannot start a thread")]

@@ -1,34 +1,18 @@
 //! Reads and creates files through an object store. It can write only where it was allowed to.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use object_store::ObjectMeta;
-use object_store::ObjectStore;
-use object_store::ObjectStoreExt;
-use object_store::PutMode;
-use object_store::local::LocalFileSystem;
-use object_store::path::Path;
+use lakeward_model::{Error, ErrorKind, Result};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, local::LocalFileSystem, path::Path};
 
-use crate::Location;
-use crate::Properties;
-use crate::Resolver;
-use crate::Upload;
-use crate::Vendor;
-use crate::Workers;
-use crate::block_on;
-use crate::cloud::Cloud;
-use crate::cloud;
-use crate::errors::inaccessible;
-use crate::errors::read_error;
-use crate::errors::root_cause;
-use crate::errors::store_error;
-use crate::io_error;
-use crate::listing::is_local_folder;
+use crate::{
+    Location, Properties, Resolver, Upload, Vendor, Workers, block_on, cloud,
+    cloud::Cloud,
+    errors::{inaccessible, read_error, root_cause, store_error},
+    io_error,
+    listing::is_local_folder,
+};
 
 #[derive(Clone)]
 pub struct Store {

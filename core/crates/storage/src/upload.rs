@@ -3,13 +3,9 @@
 use std::io;
 
 use lakeward_model::Result;
-use object_store::MultipartUpload;
-use object_store::ObjectStoreExt;
+use object_store::{MultipartUpload, ObjectStoreExt};
 
-use crate::Location;
-use crate::Store;
-use crate::block_on;
-use crate::errors::store_error;
+use crate::{Location, Store, block_on, errors::store_error};
 
 const PART_BYTES: usize = 8 << 20;
 

@@ -4,15 +4,12 @@
 //! nest, and a busy caller can slow another down but never stop it. Work that only computes belongs in the CPU pool
 //! of the `rows` crate instead.
 
-use std::iter::Enumerate;
-use std::iter::Peekable;
-use std::sync::Arc;
-use std::sync::LazyLock;
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::sync::PoisonError;
-use std::thread::Scope;
-use std::thread;
+use std::{
+    iter::{Enumerate, Peekable},
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    thread,
+    thread::Scope,
+};
 
 use lakeward_model::Result;
 use tokio::sync::Semaphore;
@@ -148,9 +145,10 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Barrier;
-    use std::sync::atomic::AtomicUsize;
-    use std::sync::atomic::Ordering::SeqCst;
+    use std::sync::{
+        Barrier,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    };
 
     use lakeward_model::Error;
 

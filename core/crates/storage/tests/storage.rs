@@ -2,14 +2,10 @@
 #![expect(clippy::disallowed_methods, reason = "it tests the request that deletes")]
 #![cfg(test)]
 
-use std::io::Write;
-use std::os::unix::fs::symlink;
+use std::{io::Write, os::unix::fs::symlink};
 
 use lakeward_model::ErrorKind;
-use lakeward_storage::Creation;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::Store;
+use lakeward_storage::{Creation, Location, Resolver, Store};
 
 fn table_folder() -> (tempfile::TempDir, Location, Store) {
     let dir = tempfile::tempdir().unwrap();

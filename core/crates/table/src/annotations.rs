@@ -1,15 +1,11 @@
 //! What core tells a format about a table.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
-use lakeward_model::AcceptedLoss;
-use lakeward_model::Acknowledgement;
-use lakeward_model::Flag;
-use lakeward_model::JobId;
-use lakeward_model::LayoutIds;
-use lakeward_model::SnapshotId;
+use lakeward_model::{AcceptedLoss, Acknowledgement, Flag, JobId, LayoutIds, SnapshotId};
 use lakeward_storage::Location;
 
 use crate::Lake;

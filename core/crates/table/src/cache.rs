@@ -1,16 +1,13 @@
 //! What has been derived from immutable files, kept under a byte budget.
 
-use std::any::Any;
-use std::any::TypeId;
-use std::sync::Arc;
+use std::{
+    any::{Any, TypeId},
+    sync::Arc,
+};
 
 use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Stamp;
-use quick_cache::DefaultHashBuilder;
-use quick_cache::OptionsBuilder;
-use quick_cache::Weighter;
-use quick_cache::sync::DefaultLifecycle;
+use lakeward_storage::{Location, Stamp};
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
 
 const BUDGET_BYTES: u64 = 256 << 20;
 

@@ -1,7 +1,6 @@
 //! The files that a clean-up wants to delete, in a form that other tables can compare their own with.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use lakeward_model::Format;
 use lakeward_storage::Location;

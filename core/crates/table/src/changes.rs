@@ -2,11 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use lakeward_model::FileChanges;
-use lakeward_model::FileRow;
-use lakeward_model::FileSort;
-use lakeward_model::Paging;
-use lakeward_model::Totals;
+use lakeward_model::{FileChanges, FileRow, FileSort, Paging, Totals};
 
 /// A file on one side of a change.
 pub trait ChangedFile {

@@ -2,12 +2,8 @@
 
 use std::sync::Arc;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::text;
-use lakeward_storage::Clock;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
+use lakeward_model::{Error, Result, text};
+use lakeward_storage::{Clock, Location, Store};
 
 use crate::Cache;
 

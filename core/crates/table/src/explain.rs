@@ -1,17 +1,9 @@
 //! Counts what a filter skips, and measures how well files are clustered for skipping.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
-use lakeward_model::Clustering;
-use lakeward_model::PruningLevel;
-use lakeward_model::Result;
-use lakeward_model::Skipped;
-use lakeward_model::Totals;
-use lakeward_model::text;
-use lakeward_rows::Spread;
-use lakeward_rows::Value;
+use lakeward_model::{Clustering, PruningLevel, Result, Skipped, Totals, text};
+use lakeward_rows::{Spread, Value};
 use lakeward_storage::Workers;
 
 const MOST_FOOTERS: usize = 500;

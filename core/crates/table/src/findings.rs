@@ -1,18 +1,9 @@
 //! The findings that every format has.
 
-use lakeward_model::ActionKind;
-use lakeward_model::CompactRequest;
-use lakeward_model::Finding;
-use lakeward_model::FindingKind;
-use lakeward_model::Flag;
-use lakeward_model::FlagKind;
-use lakeward_model::Format;
-use lakeward_model::PartitionRow;
-use lakeward_model::Request;
-use lakeward_model::Severity;
-use lakeward_model::text::count;
-use lakeward_model::text::counted;
-use lakeward_model::text::time;
+use lakeward_model::{
+    ActionKind, CompactRequest, Finding, FindingKind, Flag, FlagKind, Format, PartitionRow, Request, Severity,
+    text::{count, counted, time},
+};
 
 use crate::flags::OpenFlag;
 

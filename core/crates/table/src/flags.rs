@@ -1,19 +1,12 @@
 //! What makes a change suspicious. Each is judged against those before it, so that what is routine for
 //! one table is not flagged on it. A change that was taken back, or whose flag is open, is no precedent.
 
-use std::collections::HashSet;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
-use lakeward_model::Acknowledgement;
-use lakeward_model::CommitChange;
-use lakeward_model::Flag;
-use lakeward_model::FlagKind;
-use lakeward_model::SchemaChange;
-use lakeward_model::SchemaChangeKind;
-use lakeward_model::Undoing;
-use lakeward_model::Writer;
-use lakeward_model::text::count;
-use lakeward_model::text::counted;
+use lakeward_model::{
+    Acknowledgement, CommitChange, Flag, FlagKind, SchemaChange, SchemaChangeKind, Undoing, Writer,
+    text::{count, counted},
+};
 
 use crate::Annotations;
 

@@ -2,11 +2,7 @@
 
 use std::collections::HashSet;
 
-use lakeward_model::GraphCell;
-use lakeward_model::GraphLine;
-use lakeward_model::HistoryRow;
-use lakeward_model::SnapshotId;
-use lakeward_model::Standing;
+use lakeward_model::{GraphCell, GraphLine, HistoryRow, SnapshotId, Standing};
 
 use crate::history::commit_of;
 

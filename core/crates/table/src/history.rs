@@ -1,31 +1,16 @@
 //! The rows of a history: made from changes, then filtered, folded and paged.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::collections::HashSet;
-use std::ops::RangeInclusive;
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    ops::RangeInclusive,
+};
 
-use lakeward_model::Commit;
-use lakeward_model::Error;
-use lakeward_model::Event;
-use lakeward_model::EventKind;
-use lakeward_model::Fold;
-use lakeward_model::GraphCell;
-use lakeward_model::History;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryQuery;
-use lakeward_model::HistoryRow;
-use lakeward_model::Result;
-use lakeward_model::SchemaChange;
-use lakeward_model::SnapshotId;
-use lakeward_model::Standing;
-use lakeward_model::TrendPoint;
-use lakeward_model::secrets::shown;
-use lakeward_model::text;
+use lakeward_model::{
+    Commit, Error, Event, EventKind, Fold, GraphCell, History, HistoryEntry, HistoryQuery, HistoryRow, Result,
+    SchemaChange, SnapshotId, Standing, TrendPoint, secrets::shown, text,
+};
 
-use crate::Annotations;
-use crate::flags;
-use crate::graph;
+use crate::{Annotations, flags, graph};
 
 /// The newest commits are always shown singly, and shorter runs are not worth a fold.
 const UNFOLDED_AT_TOP: usize = 3;

@@ -1,7 +1,6 @@
 //! What a table's history takes of its storage.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Unavailable;
+use lakeward_model::{ActionKind, Unavailable};
 
 /// Estimates, made without a plan. They include the metadata that would go with the files.
 #[derive(Clone, Copy, Debug, Default)]

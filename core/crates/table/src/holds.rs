@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::Error;
-use lakeward_model::Hold;
-use lakeward_model::HoldRequest;
-use lakeward_model::Result;
+use lakeward_model::{Error, Hold, HoldRequest, Result};
 
 /// The value is a snapshot id. Any other holds the whole table.
 pub const PROPERTY: &str = "lakeward.hold.";

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 use lakeward_storage::Location;
 
-use crate::Handle;
-use crate::Table;
+use crate::{Handle, Table};
 
 /// It only finds tables. What follows from them is decided in the `gc` crate.
 pub trait Lake: Send + Sync {

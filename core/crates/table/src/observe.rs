@@ -1,19 +1,14 @@
 //! What a look at a table yields for the ledger, and the parts of a look that are the same in every format.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use lakeward_model::Change;
-use lakeward_model::Observation;
-use lakeward_model::RecordedFiles;
-use lakeward_model::secrets::HIDDEN;
-use lakeward_model::secrets::shown;
-use lakeward_storage::Location;
-use lakeward_storage::Stamp;
-use serde::Deserialize;
-use serde::Serialize;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{
+    Change, Observation, RecordedFiles,
+    secrets::{HIDDEN, shown},
+};
+use lakeward_storage::{Location, Stamp};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::Context;
 

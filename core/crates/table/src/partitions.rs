@@ -1,18 +1,12 @@
 //! Partitions as a paged list, as a histogram of file sizes and as a heat map.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use lakeward_model::HeatCell;
-use lakeward_model::HeatMap;
-use lakeward_model::Page;
-use lakeward_model::PartitionRow;
-use lakeward_model::PartitionSort;
-use lakeward_model::PartitionsQuery;
-use lakeward_model::SizeBucket;
-use lakeward_rows::Packing;
-use lakeward_rows::Value;
+use lakeward_model::{HeatCell, HeatMap, Page, PartitionRow, PartitionSort, PartitionsQuery, SizeBucket};
+use lakeward_rows::{Packing, Value};
 
 const MOST_COLUMNS: usize = 60;
 const MOST_ROWS: usize = 24;

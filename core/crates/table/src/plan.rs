@@ -1,20 +1,12 @@
 //! A plan that can be applied, and the id that lets any process make the same plan again.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use lakeward_model::ChangeDetail;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::PlanDetail;
-use lakeward_model::Preview;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
+use lakeward_model::{
+    ChangeDetail, Confirmation, Error, PlanDetail, Preview, Receipt, ReceiptDetail, Result, SnapshotId,
+};
 use lakeward_storage::Monitor;
-use sha2::Digest;
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 
 use crate::Table;
 

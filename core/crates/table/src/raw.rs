@@ -1,8 +1,6 @@
 //! A metadata file as text that is safe to show.
 
-use lakeward_model::Paging;
-use lakeward_model::RawMetadata;
-use lakeward_model::secrets;
+use lakeward_model::{Paging, RawMetadata, secrets};
 use serde_json::Value as Json;
 
 /// JavaScript's numbers are exact up to here.

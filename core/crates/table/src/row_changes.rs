@@ -1,28 +1,13 @@
 //! The rows in which two states differ, and the commits that changed the rows which match a filter.
 
 use arrow_schema::SchemaRef;
-use lakeward_model::ChangeCounts;
-use lakeward_model::ChangeKind;
-use lakeward_model::Commit;
-use lakeward_model::DiffQuery;
-use lakeward_model::Error;
-use lakeward_model::FindQuery;
-use lakeward_model::Format;
-use lakeward_model::FoundCommit;
-use lakeward_model::FoundCommits;
-use lakeward_model::OldestRows;
-use lakeward_model::Result;
-use lakeward_model::RowChange;
-use lakeward_model::RowColumn;
-use lakeward_model::RowDiff;
-use lakeward_model::Standing;
-use lakeward_model::UnexaminedCommit;
-use lakeward_model::Window;
-use lakeward_rows::Column;
-use lakeward_rows::Differ;
+use lakeward_model::{
+    ChangeCounts, ChangeKind, Commit, DiffQuery, Error, FindQuery, Format, FoundCommit, FoundCommits, OldestRows,
+    Result, RowChange, RowColumn, RowDiff, Standing, UnexaminedCommit, Window,
+};
+use lakeward_rows::{Column, Differ};
 
-use crate::Context;
-use crate::ensure_within;
+use crate::{Context, ensure_within};
 
 const FOUND_BY_DEFAULT: u64 = 20;
 

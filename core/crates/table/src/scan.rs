@@ -1,19 +1,11 @@
 //! The rows of one state of a table: a page of them, their number, or all of them in a file.
 
-use std::io::Write;
-use std::ops::ControlFlow;
+use std::{io::Write, ops::ControlFlow};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use lakeward_model::Export;
-use lakeward_model::Exported;
-use lakeward_model::Result;
-use lakeward_model::RowColumn;
-use lakeward_model::RowsView;
-use lakeward_model::SnapshotId;
-use lakeward_model::Window;
-use lakeward_rows::Exporter;
-use lakeward_rows::cells;
+use lakeward_model::{Export, Exported, Result, RowColumn, RowsView, SnapshotId, Window};
+use lakeward_rows::{Exporter, cells};
 use lakeward_storage::Workers;
 
 use crate::ensure_within;

@@ -2,12 +2,7 @@
 
 use std::collections::HashMap;
 
-use lakeward_model::Column;
-use lakeward_model::Edit;
-use lakeward_model::SchemaChange;
-use lakeward_model::SchemaChangeKind as Kind;
-use lakeward_model::SchemaVersion;
-use lakeward_model::Since;
+use lakeward_model::{Column, Edit, SchemaChange, SchemaChangeKind as Kind, SchemaVersion, Since};
 
 /// A column in its place.
 struct Placed<'a> {

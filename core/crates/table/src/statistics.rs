@@ -1,26 +1,12 @@
 //! What one pass over a state's files gives, and the views that are made of it: the summary and the partitions.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Finding;
-use lakeward_model::Format;
-use lakeward_model::HeatMap;
-use lakeward_model::PartitionRow;
-use lakeward_model::Partitions;
-use lakeward_model::PartitionsQuery;
-use lakeward_model::Result;
-use lakeward_model::SizeBucket;
-use lakeward_model::SnapshotId;
-use lakeward_model::TableName;
-use lakeward_model::TableSummary;
-use lakeward_model::Totals;
-use lakeward_model::Unavailable;
+use lakeward_model::{
+    ActionKind, Error, Finding, Format, HeatMap, PartitionRow, Partitions, PartitionsQuery, Result, SizeBucket,
+    SnapshotId, TableName, TableSummary, Totals, Unavailable,
+};
 use lakeward_rows::Packing;
 
-use crate::HistorySize;
-use crate::findings;
-use crate::flags::OpenFlag;
-use crate::partitions;
+use crate::{HistorySize, findings, flags::OpenFlag, partitions};
 
 /// `P` is how the format knows a partition.
 pub struct Statistics<P> {

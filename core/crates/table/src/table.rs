@@ -1,16 +1,11 @@
 //! The three things that a format implements.
 
-use std::io::Write;
-use std::sync::Arc;
+use std::{io::Write, sync::Arc};
 
 use lakeward_model::*;
 use lakeward_storage::Location;
 
-use crate::Annotations;
-use crate::Candidates;
-use crate::Context;
-use crate::observe::Observed;
-use crate::plan::Planned;
+use crate::{Annotations, Candidates, Context, observe::Observed, plan::Planned};
 
 /// Knows where a table is. It holds no state of the table.
 pub trait Handle: Send + Sync {

@@ -1,20 +1,15 @@
 //! Copies of the corpus's tables, in which one file at a time can be damaged.
 
-use std::io::Write as _;
-use std::path::Path;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{
+    io::Write as _,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use lakeward_iceberg::TableHandle;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_storage::SystemClock;
-use lakeward_storage::Vended;
-use lakeward_storage::Vendor;
-use lakeward_table::Context;
-use lakeward_table::Handle;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, Store, SystemClock, Vended, Vendor};
+use lakeward_table::{Context, Handle};
 
 pub(super) struct Corpus {
     _dir: tempfile::TempDir,

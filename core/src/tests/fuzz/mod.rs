@@ -4,25 +4,18 @@
 mod corpus;
 mod mutate;
 
-use std::collections::BTreeMap;
-use std::panic::AssertUnwindSafe;
-use std::panic::catch_unwind;
-use std::path::Path;
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+};
 
 use lakeward_model::*;
-use lakeward_table::Annotations;
-use lakeward_table::Handle;
-use lakeward_table::Inspector;
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use lakeward_table::{Annotations, Handle, Inspector};
+use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
-use self::corpus::Corpus;
-use self::corpus::Target;
-use super::Site;
-use super::actor;
-use super::compact;
-use super::expire_all;
+use self::corpus::{Corpus, Target};
+use super::{Site, actor, compact, expire_all};
 
 const WINDOW: Window = Window { offset: 0, limit: 20 };
 

@@ -2,11 +2,8 @@
 
 use std::io::Read;
 
-use rand::RngExt;
-use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
-use serde_json::Value as Json;
-use serde_json::json;
+use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
+use serde_json::{Value as Json, json};
 
 /// How a deletion vector starts, in Iceberg and in Delta Lake: after its length, and before its checksum.
 const VECTOR_MAGIC: &[u8] = &[0xD1, 0xD3, 0x39, 0x64];

@@ -2,10 +2,7 @@
 
 use lakeward_model::*;
 
-use super::Evidence;
-use super::IssuedToken;
-use super::Ledger;
-use super::operations;
+use super::{Evidence, IssuedToken, Ledger, operations};
 
 operations! {
     |lakeward, actor|

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use lakeward_model::*;
 
-use super::Done;
-use super::Started;
-use super::operations;
+use super::{Done, Started, operations};
 
 operations! {
     |lakeward, actor|

@@ -2,11 +2,7 @@
 
 use lakeward_model::*;
 
-use super::Viewed;
-use super::limited;
-use super::most_bytes;
-use super::operations;
-use super::viewed;
+use super::{Viewed, limited, most_bytes, operations, viewed};
 
 /// An empty list must not pass for an empty lake. The command line prints the problems, and has its exit code.
 fn ensure_listed(actor: &Actor, is_empty: bool, problems: &[String]) -> Result<()> {

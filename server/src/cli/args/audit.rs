@@ -2,13 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::ArgGroup;
-use clap::Args;
-use clap::Subcommand;
-use lakeward_model::Grant;
-use lakeward_model::SnapshotId;
-use lakeward_model::input::Cutoff;
-use lakeward_model::input;
+use clap::{ArgGroup, Args, Subcommand};
+use lakeward_model::{Grant, SnapshotId, input, input::Cutoff};
 
 use super::Table;
 

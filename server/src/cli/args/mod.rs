@@ -4,18 +4,13 @@ mod audit;
 mod change;
 mod upkeep;
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::{net::SocketAddr, path::PathBuf};
 
 pub(super) use audit::*;
 pub(super) use change::Order;
-use clap::Args;
-use clap::Parser;
-use clap::Subcommand;
-use lakeward_model::SnapshotId;
-use lakeward_model::input;
-pub(super) use upkeep::Jobs;
-pub(super) use upkeep::Policies;
+use clap::{Args, Parser, Subcommand};
+use lakeward_model::{SnapshotId, input};
+pub(super) use upkeep::{Jobs, Policies};
 
 /// Maintain and audit lakehouse tables: a preview before every change, and a record after it.
 #[derive(Parser)]

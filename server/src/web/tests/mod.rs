@@ -5,11 +5,11 @@ mod rules;
 
 use std::sync::Mutex;
 
-use axum::body::Body;
-use axum::body::to_bytes;
-use axum::http::StatusCode;
-use axum::http::request::Builder;
-use axum::response::Response;
+use axum::{
+    body::{Body, to_bytes},
+    http::{StatusCode, request::Builder},
+    response::Response,
+};
 use lakeward_core::Settings;
 use tower::ServiceExt;
 

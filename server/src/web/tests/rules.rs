@@ -2,24 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use lakeward_model::Confirmation;
-use lakeward_model::FilesQuery;
-use lakeward_model::Permission;
-use lakeward_model::Request as Change;
-use lakeward_model::TableId;
-use lakeward_model::*;
-use serde_json::Value as Json;
-use serde_json::json;
+use lakeward_model::{Confirmation, FilesQuery, Permission, Request as Change, TableId, *};
+use serde_json::{Value as Json, json};
 
-use super::HOST;
-use super::ORIGIN;
-use super::Server;
-use super::StatusCode;
-use super::options;
-use super::post;
-use super::system;
-use super::token;
-use super::visit;
+use super::{HOST, ORIGIN, Server, StatusCode, options, post, system, token, visit};
 
 const TABLE: &str = "demo.sales.customers";
 const ROLES: [&str; 8] = [

@@ -1,15 +1,8 @@
 //! Requests as addresses and back, so that any plan can be linked.
 
-use lakeward_model::ActionKind;
-use lakeward_model::ActionOption;
-use lakeward_model::Argument;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::TableId;
-use lakeward_model::ValueKind;
+use lakeward_model::{ActionKind, ActionOption, Argument, Request, Result, TableId, ValueKind};
 
-use crate::url::Fields;
-use crate::url::Url;
+use crate::url::{Fields, Url};
 
 pub(crate) fn plan_url(table: &TableId, request: &Request) -> Url {
     let add = |url: Url, argument| match argument {

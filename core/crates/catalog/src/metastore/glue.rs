@@ -1,27 +1,17 @@
 //! AWS Glue's Data Catalog. An update names the version that it replaces.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use lakeward_iceberg::MetastoreColumn;
-use lakeward_iceberg::MetastoreEdit;
-use lakeward_iceberg::Outcome;
-use lakeward_model::Cause;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Properties;
-use lakeward_storage::aws::Credentials;
-use lakeward_storage::http::Method;
-use lakeward_storage::http::Request;
-use lakeward_storage::http::Response;
-use lakeward_storage::http::Url;
-use lakeward_storage::http::parse_url;
-use serde_json::Value as Json;
-use serde_json::json;
+use lakeward_iceberg::{MetastoreColumn, MetastoreEdit, Outcome};
+use lakeward_model::{Cause, Error, Result};
+use lakeward_storage::{
+    Properties,
+    aws::Credentials,
+    http::{Method, Request, Response, Url, parse_url},
+};
+use serde_json::{Value as Json, json};
 
-use crate::metastore::Entry;
-use crate::metastore::Metastore;
-use crate::metastore::edited;
+use crate::metastore::{Entry, Metastore, edited};
 
 /// What Glue takes back of a table that it has given out.
 const TABLE_INPUT: [&str; 13] = [

@@ -1,27 +1,19 @@
 //! The Hive Metastore. It has no conditional update that every version honours, so writers take a lock on the table.
 
-use std::collections::BTreeMap;
-use std::sync::mpsc::RecvTimeoutError;
-use std::sync::mpsc;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    collections::BTreeMap,
+    sync::{mpsc, mpsc::RecvTimeoutError},
+    time::{Duration, Instant},
+};
 
-use lakeward_iceberg::MetastoreEdit;
-use lakeward_iceberg::Outcome;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
+use lakeward_iceberg::{MetastoreEdit, Outcome};
+use lakeward_model::{Error, ErrorKind, Result};
 use lakeward_storage::Properties;
 
-use crate::metastore::Entry;
-use crate::metastore::Metastore;
-use crate::metastore::edited;
-use crate::metastore::thrift::Connection;
-use crate::metastore::thrift::Fault;
-use crate::metastore::thrift::I32;
-use crate::metastore::thrift::STRING;
-use crate::metastore::thrift::STRUCT;
-use crate::metastore::thrift::Value;
+use crate::metastore::{
+    Entry, Metastore, edited,
+    thrift::{Connection, Fault, I32, STRING, STRUCT, Value},
+};
 
 const TABLES_AT_ONCE: usize = 100;
 const DEFAULT_HEARTBEAT_MS: u64 = 10_000;

@@ -8,12 +8,9 @@ mod thrift;
 
 use std::collections::BTreeMap;
 
-use lakeward_iceberg::MetastoreEdit;
-use lakeward_iceberg::Outcome;
-use lakeward_model::Format;
-use lakeward_model::Result;
-pub(crate) use tables::glue;
-pub(crate) use tables::hive;
+use lakeward_iceberg::{MetastoreEdit, Outcome};
+use lakeward_model::{Format, Result};
+pub(crate) use tables::{glue, hive};
 
 pub(crate) trait Metastore: Send + Sync {
     fn databases(&self) -> Result<Vec<String>>;

@@ -2,30 +2,16 @@
 
 use std::sync::Arc;
 
-use lakeward_iceberg::Key;
-use lakeward_iceberg::MetastoreEdit;
-use lakeward_iceberg::Outcome;
-use lakeward_iceberg::Proposal;
-use lakeward_iceberg::Registry;
-use lakeward_iceberg::Table;
-use lakeward_iceberg::metastore_pointer;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
+use lakeward_iceberg::{Key, MetastoreEdit, Outcome, Proposal, Registry, Table, metastore_pointer};
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, Resolver};
 use lakeward_table::Context;
 
-use super::Entry;
-use super::Metastore;
-use super::glue::Glue;
-use super::hive::Hive;
-use crate::formats;
-use crate::service::Directory;
-use crate::service::Discovery;
-use crate::service::Found;
-use crate::service::Listed;
-use crate::service::Service;
-use crate::service::service;
+use super::{Entry, Metastore, glue::Glue, hive::Hive};
+use crate::{
+    formats,
+    service::{Directory, Discovery, Found, Listed, Service, service},
+};
 
 struct InMetastore<M> {
     metastore: M,

@@ -1,14 +1,13 @@
 //! Thrift's binary protocol, on untyped values. Generated types would drop the fields of a newer
 //! metastore, and a table that is written back must keep them.
 
-use std::collections::BTreeMap;
-use std::io::BufReader;
-use std::io::Read;
-use std::io::Write;
-use std::io;
-use std::net::TcpStream;
-use std::net::ToSocketAddrs;
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    io,
+    io::{BufReader, Read, Write},
+    net::{TcpStream, ToSocketAddrs},
+    time::Duration,
+};
 
 const VERSION: u32 = 0x8001_0000;
 const CALL: u32 = 1;

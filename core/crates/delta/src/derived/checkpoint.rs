@@ -1,22 +1,17 @@
 //! Writes a version's state as a classic checkpoint: one Parquet file, which every reader knows.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Creation;
-use lakeward_storage::Location;
+use lakeward_model::{ActionKind, Error, Result};
+use lakeward_storage::{Creation, Location};
 use lakeward_table::linear::LinearTable;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use super::checkpoint_rows::Cutoffs;
-use super::checkpoint_rows::encode;
-use crate::kernel;
-use crate::listing::Checkpoint;
-use crate::listing::HINT;
-use crate::listing::LOG;
-use crate::replay::Snapshot;
-use crate::table::Table;
+use super::checkpoint_rows::{Cutoffs, encode};
+use crate::{
+    kernel,
+    listing::{Checkpoint, HINT, LOG},
+    replay::Snapshot,
+    table::Table,
+};
 
 pub(crate) struct Written {
     pub(crate) file: Location,

@@ -1,28 +1,20 @@
 //! A version's state as the rows and columns of a checkpoint file.
 
-use std::error::Error as AnyError;
-use std::sync::Arc;
+use std::{error::Error as AnyError, sync::Arc};
 
 use arrow_json::ReaderBuilder;
-use arrow_schema::DataType;
-use arrow_schema::Field;
-use arrow_schema::Fields;
-use arrow_schema::Schema;
+use arrow_schema::{DataType, Field, Fields, Schema};
 use bytes::Bytes;
 use lakeward_model::Result;
 use lakeward_rows::Value;
-use lakeward_table::linear::DataFile;
-use lakeward_table::linear::Kind;
-use lakeward_table::linear::value_of;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::file::properties::WriterProperties;
-use serde_json::Value as Json;
-use serde_json::json;
-use serde_json::value::RawValue;
+use lakeward_table::linear::{DataFile, Kind, value_of};
+use parquet::{
+    arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
+    file::properties::WriterProperties,
+};
+use serde_json::{Value as Json, json, value::RawValue};
 
-use crate::actions::Add;
-use crate::replay::Snapshot;
+use crate::{actions::Add, replay::Snapshot};
 
 const ROWS_AT_ONCE: usize = 4096;
 
@@ -118,10 +110,7 @@ fn typed(field: &lakeward_table::linear::Field, text: Option<String>) -> Result<
 }
 
 fn columns(snapshot: &Snapshot, as_json: bool, as_struct: bool, is_v2: bool) -> Fields {
-    use DataType::Boolean;
-    use DataType::Int32;
-    use DataType::Int64;
-    use DataType::Utf8;
+    use DataType::{Boolean, Int32, Int64, Utf8};
     let field = |name: &str, kind| Field::new(name, kind, true);
     let texts = |name: &str| {
         Field::new_map(name, "key_value", Field::new("key", Utf8, false), field("value", Utf8), false, true)

@@ -2,13 +2,13 @@
 
 use lakeward_model::Result;
 use serde::Deserialize;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::actions::Metadata;
-use crate::actions::Protocol;
-use crate::listing::LOG;
-use crate::table::Table;
+use crate::{
+    actions::{Metadata, Protocol},
+    listing::LOG,
+    table::Table,
+};
 
 /// Only for a table whose version before has one.
 pub(super) fn write(table: &Table, version: i64) -> Result<()> {

@@ -5,14 +5,10 @@ mod checkpoint_rows;
 mod checksum;
 pub(crate) mod symlink_manifests;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::Warning;
+use lakeward_model::{Error, Result, Warning};
 use lakeward_storage::Monitor;
 
-use crate::actions::Add;
-use crate::replay::Snapshot;
-use crate::table::Table;
+use crate::{actions::Add, replay::Snapshot, table::Table};
 
 /// Refuses a commit that these files could not follow. `masked` is a file that it adds with a deletion vector.
 pub(crate) fn ensure_can_follow(head: &Snapshot, masked: Option<&Add>) -> Result<()> {

@@ -1,19 +1,12 @@
 //! The lists of live files, one for each partition, through which Athena, Presto and Redshift read a table.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 use lakeward_storage::Location;
 use lakeward_table::linear::DataFile;
 
-use crate::actions::Add;
-use crate::paths::NULL_PARTITION;
-use crate::paths;
-use crate::replay::Snapshot;
-use crate::table::Table;
+use crate::{actions::Add, paths, paths::NULL_PARTITION, replay::Snapshot, table::Table};
 
 pub(super) const ENABLED: &str = "delta.compatibility.symlinkFormatManifest.enabled";
 pub(crate) const FOLDER: &str = "_symlink_format_manifest";

@@ -2,26 +2,13 @@
 
 use std::sync::Arc;
 
-use lakeward_model::ChangeDetail;
-use lakeward_model::Edit;
-use lakeward_model::Figure;
-use lakeward_model::Preview;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text;
+use lakeward_model::{ChangeDetail, Edit, Figure, Preview, Receipt, ReceiptDetail, Result, Warning, text};
 use lakeward_storage::Monitor;
-use lakeward_table::plan::Draft;
-use lakeward_table::plan::Fingerprint;
+use lakeward_table::plan::{Draft, Fingerprint};
 
-use super::planned_on;
-use super::preview;
-use crate::derived::checkpoint;
+use super::{planned_on, preview};
 pub(super) use crate::derived::checkpoint::raise_hint;
-use crate::listing::HINT;
-use crate::replay::Snapshot;
-use crate::table::Table;
+use crate::{derived::checkpoint, listing::HINT, replay::Snapshot, table::Table};
 
 const TITLE: &str = "Write a checkpoint";
 

@@ -1,40 +1,20 @@
 //! Deletes the log's entries before the newest checkpoint that has outlived the log's retention.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use lakeward_gc::Batches;
-use lakeward_gc::Deletable;
-use lakeward_gc::Garbage;
-use lakeward_gc::Guard;
-use lakeward_gc::Tally;
-use lakeward_gc::UndoPoint;
-use lakeward_model::ActionKind;
-use lakeward_model::CleanLogRequest;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::Format;
-use lakeward_model::Receipt;
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
-use lakeward_model::Warning;
-use lakeward_model::text::DAY_MS;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_storage::Monitor;
-use lakeward_storage::StoredEntry;
-use lakeward_table::Annotations;
-use lakeward_table::holds;
-use lakeward_table::linear::LinearTable;
-use lakeward_table::plan::Draft;
+use lakeward_gc::{Batches, Deletable, Garbage, Guard, Tally, UndoPoint};
+use lakeward_model::{
+    ActionKind, CleanLogRequest, Error, Figure, Format, Receipt, Result, Tolerant, Warning, text,
+    text::{DAY_MS, counted},
+};
+use lakeward_storage::{Monitor, StoredEntry};
+use lakeward_table::{Annotations, holds, linear::LinearTable, plan::Draft};
 
-use super::checkpoint::raise_hint;
-use super::deletion::Horizon;
-use super::deletion::describe;
-use crate::kernel;
-use crate::listing::Checkpoint;
-use crate::properties::LOG_RETENTION;
-use crate::table::Table;
+use super::{
+    checkpoint::raise_hint,
+    deletion::{Horizon, describe},
+};
+use crate::{kernel, listing::Checkpoint, properties::LOG_RETENTION, table::Table};
 
 pub(crate) const ENABLED: &str = "delta.enableExpiredLogCleanup";
 const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";

@@ -1,14 +1,6 @@
 //! What a vacuum and a log clean-up share: a cutoff, a list of files, and no commit.
 
-use lakeward_model::ChangeDetail;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::PlannedFile;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::input::Cutoff;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{ChangeDetail, Error, Figure, PlannedFile, Preview, Result, input::Cutoff, text, text::counted};
 use lakeward_storage::StoredEntry;
 use lakeward_table::plan::Fingerprint;
 

@@ -2,30 +2,24 @@
 
 use std::sync::Arc;
 
-use lakeward_model::ActionKind;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Edit;
-use lakeward_model::HoldRequest;
-use lakeward_model::Preview;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::Warning;
-use lakeward_table::holds::PROPERTY;
-use lakeward_table::holds::WHOLE_TABLE;
-use lakeward_table::holds;
-use lakeward_table::linear::resolve;
-use lakeward_table::plan::Draft;
-use lakeward_table::plan::Fingerprint;
+use lakeward_model::{
+    ActionKind, ChangeDetail, Edit, HoldRequest, Preview, Receipt, ReceiptDetail, Result, SnapshotId, Warning,
+};
+use lakeward_table::{
+    holds,
+    holds::{PROPERTY, WHOLE_TABLE},
+    linear::resolve,
+    plan::{Draft, Fingerprint},
+};
 use serde_json::json;
 
 use super::preview;
-use crate::actions::Metadata;
-use crate::check;
-use crate::commit::Proposal;
-use crate::commit::commit;
-use crate::table::Table;
+use crate::{
+    actions::Metadata,
+    check,
+    commit::{Proposal, commit},
+    table::Table,
+};
 
 pub(super) fn plan(table: &Arc<Table>, request: &HoldRequest) -> Result<Draft> {
     let (name, release) = (holds::checked_name(request)?, request.release);

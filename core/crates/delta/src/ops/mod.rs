@@ -12,18 +12,10 @@ mod vacuum;
 
 use std::sync::Arc;
 
-use lakeward_model::ChangeDetail;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Preview;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_table::Annotations;
-use lakeward_table::plan::Draft;
+use lakeward_model::{ChangeDetail, Confirmation, Error, Preview, Request, Result};
+use lakeward_table::{Annotations, plan::Draft};
 
-use crate::kernel;
-use crate::replay::Snapshot;
-use crate::table::Table;
+use crate::{kernel, replay::Snapshot, table::Table};
 
 pub(crate) fn plan(
     table: &Arc<Table>,

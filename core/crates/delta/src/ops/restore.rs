@@ -1,40 +1,26 @@
 //! RESTORE: a new version with the files and the metadata of an earlier one. The protocol stays.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use lakeward_model::ActionKind;
-use lakeward_model::ChangeDetail;
-use lakeward_model::CommitList;
-use lakeward_model::Edit;
-use lakeward_model::Error;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::secrets;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_table::Annotations;
-use lakeward_table::holds;
-use lakeward_table::linear::resolve;
-use lakeward_table::observe::differences;
-use lakeward_table::plan::Draft;
-use lakeward_table::schemas;
+use lakeward_model::{
+    ActionKind, ChangeDetail, CommitList, Edit, Error, Preview, Result, Warning, secrets, text, text::counted,
+};
+use lakeward_table::{Annotations, holds, linear::resolve, observe::differences, plan::Draft, schemas};
 use serde_json::Value as Json;
 
-use super::planned_on;
-use super::preview;
-use super::swap::Copies;
-use super::swap::Swap;
-use crate::actions::Metadata;
-use crate::commit::Proposal;
-use crate::commit::commit;
-use crate::kernel;
-use crate::properties::FILE_RETENTION;
-use crate::properties::LOG_RETENTION;
-use crate::replay::Snapshot;
-use crate::schema;
-use crate::table::Table;
+use super::{
+    planned_on, preview,
+    swap::{Copies, Swap},
+};
+use crate::{
+    actions::Metadata,
+    commit::{Proposal, commit},
+    kernel,
+    properties::{FILE_RETENTION, LOG_RETENTION},
+    replay::Snapshot,
+    schema,
+    table::Table,
+};
 
 /// Properties that tell of the log or guard the table, not of its contents, by how they start.
 const STAYING: [&str; 16] = [

@@ -1,40 +1,19 @@
 //! VACUUM: deletes the files that left the table before its retention, and old ones that the log never knew.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use lakeward_gc::Batches;
-use lakeward_gc::Garbage;
-use lakeward_gc::Guard;
-use lakeward_gc::Tally;
-use lakeward_gc::UndoPoint;
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::ExpireRequest;
-use lakeward_model::Figure;
-use lakeward_model::Format;
-use lakeward_model::Receipt;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_storage::Monitor;
-use lakeward_storage::StoredEntry;
-use lakeward_table::Annotations;
-use lakeward_table::Content;
-use lakeward_table::holds;
-use lakeward_table::linear::LinearTable;
-use lakeward_table::plan::Draft;
+use lakeward_gc::{Batches, Garbage, Guard, Tally, UndoPoint};
+use lakeward_model::{ActionKind, Error, ExpireRequest, Figure, Format, Receipt, Result, Warning, text, text::counted};
+use lakeward_storage::{Monitor, StoredEntry};
+use lakeward_table::{Annotations, Content, holds, linear::LinearTable, plan::Draft};
 
-use super::deletion::Horizon;
-use super::deletion::describe;
-use crate::kernel;
-use crate::properties::FILE_RETENTION;
-use crate::survey::Fate;
-use crate::survey::References;
-use crate::survey::spare_needed;
-use crate::survey::survey;
-use crate::table::Table;
+use super::deletion::{Horizon, describe};
+use crate::{
+    kernel,
+    properties::FILE_RETENTION,
+    survey::{Fate, References, spare_needed, survey},
+    table::Table,
+};
 
 pub(super) fn plan(
     table: &Arc<Table>,

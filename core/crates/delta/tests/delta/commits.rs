@@ -4,12 +4,12 @@ use std::sync::Mutex;
 
 use lakeward_model::*;
 use lakeward_storage::Monitor;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::faults::Call;
-use crate::faults::Fault;
-use crate::lake::*;
+use crate::{
+    faults::{Call, Fault},
+    lake::*,
+};
 
 /// Another writer gets in just before the next commit.
 fn race(lake: &Lake, actions: Vec<Json>) {

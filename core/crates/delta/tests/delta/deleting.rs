@@ -1,14 +1,13 @@
 //! Vacuum, checkpoints and log clean-up.
 
-use lakeward_model::text::DAY_MS;
-use lakeward_model::*;
-use lakeward_table::LakeListing;
-use lakeward_table::OtherTable;
+use lakeward_model::{text::DAY_MS, *};
+use lakeward_table::{LakeListing, OtherTable};
 use serde_json::json;
 
-use crate::faults::Call;
-use crate::faults::Fault;
-use crate::lake::*;
+use crate::{
+    faults::{Call, Fault},
+    lake::*,
+};
 
 fn clean_log() -> Request {
     Request::CleanLog(CleanLogRequest::default())

@@ -1,27 +1,14 @@
 //! A table of ids in partitions, on a store that can fail and a clock that can be moved.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use arrow_array::ArrayRef;
-use arrow_array::Int64Array;
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use lakeward_model::*;
-use lakeward_storage::Clock;
-use lakeward_storage::Location;
-use lakeward_storage::ManualClock;
-use lakeward_storage::Store;
-use lakeward_storage::SystemClock;
-use lakeward_storage::Unmonitored;
-use lakeward_table::Annotations;
-use lakeward_table::Context;
-use lakeward_table::Handle;
-use lakeward_table::Inspector;
-use lakeward_table::plan::Planned;
+use lakeward_storage::{Clock, Location, ManualClock, Store, SystemClock, Unmonitored};
+use lakeward_table::{Annotations, Context, Handle, Inspector, plan::Planned};
 use parquet::arrow::ArrowWriter;
 use roaring::RoaringTreemap;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use crate::faults::FaultyStore;
 

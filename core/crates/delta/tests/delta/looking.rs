@@ -1,12 +1,12 @@
 //! History, rows, checks, and what the ledger is told.
 
-use lakeward_model::text::DAY_MS;
-use lakeward_model::*;
+use lakeward_model::{text::DAY_MS, *};
 use serde_json::json;
 
-use crate::faults::Call;
-use crate::faults::Fault;
-use crate::lake::*;
+use crate::{
+    faults::{Call, Fault},
+    lake::*,
+};
 
 #[test]
 fn a_diff_shows_just_the_rows_that_a_vector_took_and_nothing_across_an_optimize() {

@@ -1,10 +1,7 @@
 //! Seeded runs of writes and maintenance, against a model of each version's rows.
 
-use lakeward_model::text::DAY_MS;
-use lakeward_model::*;
-use rand::RngExt;
-use rand::SeedableRng;
-use rand::rngs::SmallRng;
+use lakeward_model::{text::DAY_MS, *};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use serde_json::Value as Json;
 
 use crate::lake::*;

@@ -1,7 +1,6 @@
 //! Restore and revert.
 
-use lakeward_model::text::DAY_MS;
-use lakeward_model::*;
+use lakeward_model::{text::DAY_MS, *};
 use serde_json::json;
 
 use crate::lake::*;

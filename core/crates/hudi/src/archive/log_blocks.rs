@@ -1,17 +1,15 @@
 //! The archive before table version 8: Avro records in the blocks of Hudi's log format.
 
-use apache_avro::Schema;
-use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::{Schema, reader::datum::GenericDatumReader};
 use lakeward_model::Error;
 use lakeward_storage::Location;
 
 use super::Archived;
-use crate::body::hide_defaults;
-use crate::body::json;
-use crate::body::text;
-use crate::file::LOG_MAGIC;
-use crate::timeline::Instant;
-use crate::timeline::Stage;
+use crate::{
+    body::{hide_defaults, json, text},
+    file::LOG_MAGIC,
+    timeline::{Instant, Stage},
+};
 
 const AVRO_BLOCK: u64 = 3;
 const SCHEMA_HEADER: u64 = 2;

@@ -1,19 +1,14 @@
 //! The archive from table version 8 on: Parquet files, of which a manifest names the current ones.
 
-use arrow_array::Array;
-use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use arrow_array::{Array, RecordBatch, cast::AsArray};
+use lakeward_model::{Error, Result};
 use lakeward_rows::ParquetReader;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
+use lakeward_storage::{Location, Store};
 
-use crate::body::document;
-use crate::body::items;
-use crate::body::text;
-use crate::timeline::Instant;
-use crate::timeline::Stage;
+use crate::{
+    body::{document, items, text},
+    timeline::{Instant, Stage},
+};
 
 const VERSION_FILE: &str = "_version_";
 const MANIFEST_PREFIX: &str = "manifest_";

@@ -5,14 +5,13 @@ mod lsm;
 
 use std::sync::Arc;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 
-use crate::config::Config;
-use crate::contents::Listing;
-use crate::contents::Source;
-use crate::timeline::Instant;
-use crate::timeline::merge;
+use crate::{
+    config::Config,
+    contents::{Listing, Source},
+    timeline::{Instant, merge},
+};
 
 pub(crate) struct Archive<'a> {
     pub(crate) source: &'a Source,

@@ -1,24 +1,14 @@
 //! An expiry, which in Hudi is a clean: it deletes old file slices, and leaves their commits on the timeline.
 
-use lakeward_gc::UndoPoint;
-use lakeward_gc::undo_points;
-use lakeward_model::CommitList;
-use lakeward_model::Error;
-use lakeward_model::ExpireRequest;
-use lakeward_model::Figure;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::defaults;
-use lakeward_model::text;
-use lakeward_table::Annotations;
-use lakeward_table::linear::DataFile;
-use lakeward_table::linear::LinearTable;
+use lakeward_gc::{UndoPoint, undo_points};
+use lakeward_model::{CommitList, Error, ExpireRequest, Figure, Format, Result, Warning, defaults, text};
+use lakeward_table::{
+    Annotations,
+    linear::{DataFile, LinearTable},
+};
 
-use super::Procedure;
-use super::call::Call;
-use crate::slices::Life;
-use crate::table::Hudi;
+use super::{Procedure, call::Call};
+use crate::{slices::Life, table::Hudi};
 
 /// Hudi's default.
 pub(crate) const RETAINED_COMMITS: usize = defaults::hudi::RETAINED_COMMITS as usize;

@@ -1,25 +1,13 @@
 //! A compaction, which in Hudi is two services: compaction merges log files, and clustering merges small base files.
 
-use std::collections::BTreeMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use lakeward_model::CompactRequest;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text;
+use lakeward_model::{CompactRequest, Error, Figure, Result, Warning, text};
 use lakeward_rows::Packing;
-use lakeward_table::linear::DataFile;
-use lakeward_table::linear::Definition;
-use lakeward_table::linear::LinearTable;
-use lakeward_table::linear::partition_key;
-use lakeward_table::linear::partition_label;
+use lakeward_table::linear::{DataFile, Definition, LinearTable, partition_key, partition_label};
 
-use super::Procedure;
-use super::call::Call;
-use crate::file::SliceFile;
-use crate::table::Hudi;
+use super::{Procedure, call::Call};
+use crate::{file::SliceFile, table::Hudi};
 
 const STRATEGY: &str = "hoodie.clustering.plan.strategy";
 /// Hudi's default limit on the groups of one clustering.

@@ -6,20 +6,12 @@ mod compact;
 mod restore;
 
 pub(crate) use clean::RETAINED_COMMITS;
-use lakeward_model::CommitList;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::PlanDetail;
-use lakeward_model::Preview;
-use lakeward_model::ProcedureDetail;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_table::Annotations;
-use lakeward_table::linear::LinearTable;
-use lakeward_table::plan::Draft;
-use lakeward_table::plan::Fingerprint;
+use lakeward_model::{CommitList, Error, Figure, PlanDetail, Preview, ProcedureDetail, Request, Result, Warning};
+use lakeward_table::{
+    Annotations,
+    linear::LinearTable,
+    plan::{Draft, Fingerprint},
+};
 
 use crate::table::Hudi;
 

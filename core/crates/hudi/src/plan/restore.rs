@@ -1,20 +1,13 @@
 //! A rollback, which in Hudi is a restore to a savepoint.
 
-use lakeward_model::CommitList;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::Result;
-use lakeward_model::RollbackRequest;
-use lakeward_model::Warning;
-use lakeward_model::text;
-use lakeward_table::Annotations;
-use lakeward_table::linear::LinearTable;
-use lakeward_table::linear::resolve;
-use lakeward_table::schemas;
+use lakeward_model::{CommitList, Error, Figure, Result, RollbackRequest, Warning, text};
+use lakeward_table::{
+    Annotations,
+    linear::{LinearTable, resolve},
+    schemas,
+};
 
-use super::Procedure;
-use super::call::Call;
+use super::{Procedure, call::Call};
 use crate::table::Hudi;
 
 impl Hudi {

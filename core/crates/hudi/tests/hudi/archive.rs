@@ -2,19 +2,12 @@
 
 use std::sync::Arc;
 
-use apache_avro::Schema;
-use apache_avro::types::Value as Avro;
-use apache_avro::writer::datum::GenericDatumWriter;
-use arrow_array::ArrayRef;
-use arrow_array::StringArray;
+use apache_avro::{Schema, types::Value as Avro, writer::datum::GenericDatumWriter};
+use arrow_array::{ArrayRef, StringArray};
 use lakeward_model::*;
 use serde_json::json;
 
-use crate::staged::Staged;
-use crate::staged::at;
-use crate::staged::commit_body;
-use crate::staged::id;
-use crate::staged::parquet;
+use crate::staged::{Staged, at, commit_body, id, parquet};
 
 const LEGACY_FILE: &str = ".hoodie/archived/.commits_.archive.1_1-0-1";
 const HISTORY: &str = ".hoodie/timeline/history";

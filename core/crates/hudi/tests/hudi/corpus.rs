@@ -1,16 +1,13 @@
 //! Tables that Spark wrote, against the figures that other readers agreed on.
 
-use std::io::Write;
-use std::path::Path;
+use std::{io::Write, path::Path};
 
 use lakeward_model::*;
 use lakeward_storage::Location;
 use lakeward_table::Annotations;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::staged::context;
-use crate::staged::summary;
+use crate::staged::{context, summary};
 
 #[test]
 fn corpus_tables_give_the_published_figures() {

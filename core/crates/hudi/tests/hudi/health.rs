@@ -4,10 +4,7 @@ use lakeward_model::*;
 use lakeward_table::Annotations;
 use serde_json::json;
 
-use crate::staged::Staged;
-use crate::staged::at;
-use crate::staged::avro;
-use crate::staged::id;
+use crate::staged::{Staged, at, avro, id};
 
 fn problems(table: &Staged, deep: bool) -> Vec<(ProblemKind, Severity)> {
     let views = table.handle.view().unwrap().inspect(Annotations::default(), None).unwrap();

@@ -1,17 +1,11 @@
 //! The Spark calls that plans give, and the requests that they refuse.
 
-use lakeward_model::input::Cutoff;
-use lakeward_model::*;
+use lakeward_model::{input::Cutoff, *};
 use lakeward_storage::Unmonitored;
-use lakeward_table::Annotations;
-use lakeward_table::plan::Planned;
+use lakeward_table::{Annotations, plan::Planned};
 use serde_json::json;
 
-use crate::staged::NOW_MS;
-use crate::staged::Staged;
-use crate::staged::at;
-use crate::staged::avro;
-use crate::staged::id;
+use crate::staged::{NOW_MS, Staged, at, avro, id};
 
 fn plan(table: &Staged, request: &Request) -> Result<Planned> {
     table.handle.load()?.plan(request, &Annotations::default(), &Confirmation::default())

@@ -4,15 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::Int64Array;
 use lakeward_model::*;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::staged::Staged;
-use crate::staged::at;
-use crate::staged::commit_body;
-use crate::staged::parquet;
-use crate::staged::schema;
-use crate::staged::summary;
+use crate::staged::{Staged, at, commit_body, parquet, schema, summary};
 
 fn commit_with(table: &Staged, minute: u32, writes: &[Json], extra: Json) {
     let mut body = commit_body("UPSERT", writes);

@@ -3,11 +3,7 @@
 use lakeward_model::*;
 use serde_json::json;
 
-use crate::staged::Staged;
-use crate::staged::at;
-use crate::staged::avro;
-use crate::staged::commit_body;
-use crate::staged::summary;
+use crate::staged::{Staged, at, avro, commit_body, summary};
 
 /// Of the first group: each slice's instant and its number of log files.
 fn slices(table: &Staged, minute: Option<u32>) -> Vec<(String, usize)> {

@@ -1,25 +1,14 @@
 //! Writes a Hudi table's files one by one, and looks at the table.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use apache_avro::Schema;
-use apache_avro::types::Value as Avro;
-use arrow_array::ArrayRef;
-use arrow_array::Int64Array;
-use arrow_array::RecordBatch;
-use arrow_array::StringArray;
+use apache_avro::{Schema, types::Value as Avro};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use lakeward_model::*;
-use lakeward_storage::Location;
-use lakeward_storage::ManualClock;
-use lakeward_storage::Store;
-use lakeward_table::Annotations;
-use lakeward_table::Context;
-use lakeward_table::Handle;
-use lakeward_table::Inspector;
+use lakeward_storage::{Location, ManualClock, Store};
+use lakeward_table::{Annotations, Context, Handle, Inspector};
 use parquet::arrow::ArrowWriter;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 /// 10 Jan 2026, 00:00 UTC.
 pub(crate) const NOW_MS: i64 = 1_768_003_200_000;

@@ -1,20 +1,13 @@
 //! The active timeline: its two layouts, its times, and what is stuck or damaged in it.
 
-use std::time::Duration;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use lakeward_model::*;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
+use lakeward_storage::{Location, Store};
 use lakeward_table::Annotations;
 use serde_json::json;
 
-use crate::staged::Staged;
-use crate::staged::at;
-use crate::staged::avro;
-use crate::staged::commit_body;
-use crate::staged::id;
-use crate::staged::summary;
+use crate::staged::{Staged, at, avro, commit_body, id, summary};
 
 /// 1 Jan 2026, 00:01 UTC.
 const FIRST_MS: i64 = 1_767_225_660_000;

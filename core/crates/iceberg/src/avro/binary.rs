@@ -1,7 +1,6 @@
 //! Avro's binary encoding, read in place: a value borrows its bytes, and an array is only stepped over.
 
-use super::schema::Field;
-use super::schema::Kind;
+use super::schema::{Field, Kind};
 
 /// Static, since building a message would slow every call down.
 pub(super) type Fault = &'static str;

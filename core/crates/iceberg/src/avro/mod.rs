@@ -11,33 +11,22 @@ mod tests;
 mod types;
 mod write;
 
-use std::collections::HashMap;
-use std::fmt::Display;
-use std::io::BufRead;
-use std::io::Read;
-use std::sync::OnceLock;
+use std::{
+    collections::HashMap,
+    fmt::Display,
+    io::{BufRead, Read},
+    sync::OnceLock,
+};
 
-use apache_avro::Codec;
-use apache_avro::Schema;
-use apache_avro::error::Details;
-use apache_avro::reader::datum::GenericDatumReader;
-use apache_avro::types::Value;
+use apache_avro::{Codec, Schema, error::Details, reader::datum::GenericDatumReader, types::Value};
 pub(crate) use binary::Datum;
 use binary::Input;
-use flate2::Decompress;
-use flate2::FlushDecompress;
-use flate2::Status;
+use flate2::{Decompress, FlushDecompress, Status};
 pub(crate) use record::Record;
 use schema::Kind;
 use serde_json::Value as Json;
-pub(crate) use types::name_field;
-pub(crate) use types::primitive_type;
-pub(crate) use types::primitive_value;
-pub(crate) use write::Compression;
-pub(crate) use write::Writer;
-pub(crate) use write::optional;
-pub(crate) use write::record;
-pub(crate) use write::write;
+pub(crate) use types::{name_field, primitive_type, primitive_value};
+pub(crate) use write::{Compression, Writer, optional, record, write};
 
 const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_BYTES: usize = 16;

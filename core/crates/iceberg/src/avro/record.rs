@@ -1,9 +1,10 @@
 //! A decoded record, whose fields are asked for by id.
 
-use super::binary::Datum;
-use super::binary::Input;
-use super::damaged;
-use super::schema::Field;
+use super::{
+    binary::{Datum, Input},
+    damaged,
+    schema::Field,
+};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Record<'a> {

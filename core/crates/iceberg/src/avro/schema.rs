@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::damaged;
 

@@ -1,18 +1,13 @@
 //! Random schemas and values, with the library as the other party.
 
-use apache_avro::Reader;
-use apache_avro::Schema;
-use apache_avro::types::Value;
-use apache_avro::writer::datum::GenericDatumWriter;
-use rand::RngExt;
-use rand::SeedableRng;
-use rand::rngs::StdRng;
+use apache_avro::{Reader, Schema, types::Value, writer::datum::GenericDatumWriter};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use super::binary::Datum;
-use super::binary::Input;
-use super::schema::Field;
-use super::schema::Kind;
-use super::write;
+use super::{
+    binary::{Datum, Input},
+    schema::{Field, Kind},
+    write,
+};
 
 fn fields(kinds: impl IntoIterator<Item = Kind>) -> Kind {
     Kind::Record(

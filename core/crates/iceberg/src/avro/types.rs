@@ -3,12 +3,12 @@
 use std::fmt::Write;
 
 use apache_avro::types::Value as Avro;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::spec::schema::Primitive;
-use crate::spec::value::Encoding;
-use crate::spec::value::Value;
+use crate::spec::{
+    schema::Primitive,
+    value::{Encoding, Value},
+};
 
 /// Gives a record's field a legal name that none of the `earlier` ones has.
 pub(crate) fn name_field(field: &mut Json, name: &str, earlier: &[Json]) {

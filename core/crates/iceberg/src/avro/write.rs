@@ -2,15 +2,11 @@
 
 use std::io::Write;
 
-use apache_avro::Codec;
-use apache_avro::ZstandardSettings;
-use apache_avro::types::Value;
+use apache_avro::{Codec, ZstandardSettings, types::Value};
 use flate2::write::DeflateEncoder;
 use serde_json::Value as Json;
 
-use super::MAGIC;
-use super::SYNC_BYTES;
-use super::schema::Kind;
+use super::{MAGIC, SYNC_BYTES, schema::Kind};
 
 const BLOCK_BYTES: usize = 256 << 10;
 

@@ -3,30 +3,15 @@
 
 use std::sync::Arc;
 
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_storage::Child;
-use lakeward_storage::Creation;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use sha2::Digest;
-use sha2::Sha256;
+use lakeward_model::{Error, ErrorKind, Result};
+use lakeward_storage::{Child, Creation, Location, Store};
+use sha2::{Digest, Sha256};
 
-use super::Catalog;
-use super::FolderState;
-use super::Pointer;
-use super::Proposal;
-use super::Swap;
-use super::file_names::MetadataName;
-use super::file_names::catalog_name;
-use super::file_names::folder_name;
-use super::file_names::stem;
-use crate::Context;
-use crate::Table;
-use crate::TableDefinition;
-use crate::TableHandle;
-use crate::spec::metadata::TableMetadata;
+use super::{
+    Catalog, FolderState, Pointer, Proposal, Swap,
+    file_names::{MetadataName, catalog_name, folder_name, stem},
+};
+use crate::{Context, Table, TableDefinition, TableHandle, spec::metadata::TableMetadata};
 
 const UNSAFE_COMMITS: &str = "lakeward.unsafe-folder-commits";
 const HINT: &str = "version-hint.text";

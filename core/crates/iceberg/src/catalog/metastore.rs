@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::Proposal;
-use crate::Table;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::schema::Field;
-use crate::spec::schema::Primitive;
-use crate::spec::schema::Type;
+use crate::{
+    Table,
+    spec::{
+        metadata::TableMetadata,
+        schema::{Field, Primitive, Type},
+    },
+};
 
 const POINTER: &str = "metadata_location";
 /// What the narrowest metastore database holds in one parameter.

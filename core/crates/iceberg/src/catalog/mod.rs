@@ -10,26 +10,18 @@ mod sql_files;
 
 use bytes::Bytes;
 pub use folder::is_table_folder;
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-pub use metastore::MetastoreColumn;
-pub use metastore::MetastoreEdit;
-pub use metastore::metastore_pointer;
-pub use registry::Key;
-pub use registry::Outcome;
-pub use registry::Registry;
+use lakeward_model::{ActionKind, Error, Result, Warning};
+use lakeward_storage::{Location, Store};
+pub use metastore::{MetastoreColumn, MetastoreEdit, metastore_pointer};
+pub use registry::{Key, Outcome, Registry};
 pub use rest::Rest;
 pub use sql::SqlCatalog;
 pub(crate) use sql_files::holds_catalog;
 
-use crate::Table;
-use crate::TableHandle;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::update::Update;
+use crate::{
+    Table, TableHandle,
+    spec::{metadata::TableMetadata, update::Update},
+};
 
 /// A table's next version.
 pub struct Proposal<'a> {

@@ -2,19 +2,11 @@
 
 use std::sync::Arc;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
+use lakeward_model::{Error, Result};
+use lakeward_storage::{Location, Store};
 
-use super::Catalog;
-use super::Pointer;
-use super::Proposal;
-use super::Swap;
-use crate::Context;
-use crate::Table;
-use crate::TableHandle;
-use crate::commit::unknown;
+use super::{Catalog, Pointer, Proposal, Swap};
+use crate::{Context, Table, TableHandle, commit::unknown};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Key {

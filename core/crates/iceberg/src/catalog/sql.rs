@@ -1,31 +1,17 @@
 //! The SQL catalog that PyIceberg and Java's JdbcCatalog share, in a SQLite file.
 //! Its schema belongs to them: Lakeward never creates or migrates it.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use lakeward_model::Cause;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::Store;
-use lakeward_storage::block_on;
-use sqlx::Connection;
-use sqlx::Row;
-use sqlx::SqliteConnection;
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::sqlite::SqliteRow;
+use lakeward_model::{Cause, Error, Result};
+use lakeward_storage::{Location, Resolver, Store, block_on};
+use sqlx::{
+    Connection, Row, SqliteConnection,
+    sqlite::{SqliteConnectOptions, SqliteRow},
+};
 
-use super::Catalog;
-use super::Found;
-use super::Pointer;
-use super::Proposal;
-use super::Swap;
-use super::folder_of;
-use crate::Context;
-use crate::Table;
-use crate::TableHandle;
+use super::{Catalog, Found, Pointer, Proposal, Swap, folder_of};
+use crate::{Context, Table, TableHandle};
 
 #[derive(Clone)]
 pub struct SqlCatalog {

@@ -1,9 +1,7 @@
 //! Finds the SQLite catalogs that lie directly in a folder.
 
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
-use lakeward_storage::Location;
-use lakeward_storage::io_error;
+use lakeward_model::{Result, Tolerant};
+use lakeward_storage::{Location, io_error};
 
 use super::SqlCatalog;
 use crate::Context;

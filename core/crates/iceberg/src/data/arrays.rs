@@ -1,48 +1,26 @@
 //! Iceberg types and values as Arrow types and arrays.
 
-use std::borrow::Borrow;
-use std::collections::HashMap;
-use std::panic::AssertUnwindSafe;
-use std::panic::catch_unwind;
-use std::sync::Arc;
+use std::{
+    borrow::Borrow,
+    collections::HashMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
-use arrow_array::Array;
-use arrow_array::ArrayRef;
-use arrow_array::BinaryArray;
-use arrow_array::BooleanArray;
-use arrow_array::Decimal128Array;
-use arrow_array::FixedSizeBinaryArray;
-use arrow_array::Float32Array;
-use arrow_array::Float64Array;
-use arrow_array::Int32Array;
-use arrow_array::Int64Array;
-use arrow_array::NullArray;
-use arrow_array::PrimitiveArray;
-use arrow_array::RecordBatch;
-use arrow_array::StringArray;
-use arrow_array::cast::AsArray;
-use arrow_array::make_array;
-use arrow_array::types::*;
-use arrow_schema::ArrowError;
-use arrow_schema::DataType;
-use arrow_schema::Field as ArrowField;
-use arrow_schema::Fields;
-use arrow_schema::TimeUnit;
-use lakeward_rows::JSON_EXTENSION;
-use lakeward_rows::UUID_EXTENSION;
-use lakeward_rows::cells;
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, FixedSizeBinaryArray, Float32Array, Float64Array,
+    Int32Array, Int64Array, NullArray, PrimitiveArray, RecordBatch, StringArray, cast::AsArray, make_array, types::*,
+};
+use arrow_schema::{ArrowError, DataType, Field as ArrowField, Fields, TimeUnit};
+use lakeward_rows::{JSON_EXTENSION, UUID_EXTENSION, cells};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use parquet_variant_compute::VariantArray;
-use parquet_variant_compute::unshred_variant;
-use parquet_variant_compute::variant_to_json;
+use parquet_variant_compute::{VariantArray, unshred_variant, variant_to_json};
 
-use crate::spec::retyped::MIXED;
-use crate::spec::schema::Field;
-use crate::spec::schema::Primitive;
-use crate::spec::schema::Type;
-use crate::spec::value::Encoding;
-use crate::spec::value::MICROS_PER_DAY;
-use crate::spec::value::Value;
+use crate::spec::{
+    retyped::MIXED,
+    schema::{Field, Primitive, Type},
+    value::{Encoding, MICROS_PER_DAY, Value},
+};
 
 /// The error names the column that has no Arrow form here.
 pub(super) fn arrow_fields(fields: &[Field]) -> Result<Fields, String> {

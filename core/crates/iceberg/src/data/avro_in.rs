@@ -1,33 +1,23 @@
 //! Turns the records of an Avro data file into Arrow arrays of the file's own types.
 //! Errors are the cause alone.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use apache_avro::types::Value as Avro;
-use arrow_array::ArrayRef;
-use arrow_array::ListArray;
-use arrow_array::MapArray;
-use arrow_array::RecordBatch;
-use arrow_array::StructArray;
-use arrow_array::cast::AsArray;
-use arrow_buffer::NullBuffer;
-use arrow_buffer::OffsetBuffer;
-use arrow_schema::ArrowError;
-use arrow_schema::DataType;
-use arrow_schema::Field;
-use arrow_schema::Fields;
-use arrow_schema::TimeUnit;
+use arrow_array::{ArrayRef, ListArray, MapArray, RecordBatch, StructArray, cast::AsArray};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_schema::{ArrowError, DataType, Field, Fields, TimeUnit};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde_json::Value as Json;
 
 use super::arrays::array_of;
-use crate::avro::bytes;
-use crate::avro::long;
-use crate::avro::present;
-use crate::spec::schema::Primitive;
-use crate::spec::value::Encoding;
-use crate::spec::value::Value;
+use crate::{
+    avro::{bytes, long, present},
+    spec::{
+        schema::Primitive,
+        value::{Encoding, Value},
+    },
+};
 
 /// `schema` has passed [`crate::avro::Container::open`], so it is finite.
 pub(super) fn fields(schema: &Json) -> Result<Fields, String> {

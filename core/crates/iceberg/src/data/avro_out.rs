@@ -1,16 +1,14 @@
 //! The Avro schema of a data file, and Arrow rows as its records. Errors are the cause alone.
 
 use apache_avro::types::Value as Avro;
-use arrow_array::Array;
-use arrow_array::ArrayRef;
-use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, cast::AsArray};
 use lakeward_rows::value_at;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::avro;
-use crate::spec::schema::Field;
-use crate::spec::schema::Type;
+use crate::{
+    avro,
+    spec::schema::{Field, Type},
+};
 
 pub(super) fn schema(name: &str, fields: &[Field]) -> Result<Json, String> {
     let mut listed = Vec::new();

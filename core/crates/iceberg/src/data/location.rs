@@ -1,11 +1,9 @@
 //! Where a table's properties put its new data and delete files.
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 use uuid::Uuid;
 
-use crate::Table;
-use crate::spec::partition::Partition;
+use crate::{Table, spec::partition::Partition};
 
 /// Refuses a table whose properties put new files where Lakeward cannot.
 pub(crate) fn ensure_placeable(table: &Table) -> Result<()> {

@@ -1,19 +1,20 @@
 //! Column metrics for a manifest entry, from the footer of a file that we have just written.
 //! A metric that is not known for every row group is left out: readers prune on these.
 
-use std::collections::HashMap;
-use std::str::FromStr;
+use std::{collections::HashMap, str::FromStr};
 
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::metadata::ParquetMetaData;
-use parquet::file::statistics::Statistics;
+use parquet::file::{
+    metadata::{ColumnChunkMetaData, ParquetMetaData},
+    statistics::Statistics,
+};
 
-use crate::manifest::FileDetail;
-use crate::spec::schema::Field;
-use crate::spec::schema::Primitive;
-use crate::spec::schema::walk;
-use crate::spec::value::Encoding;
-use crate::spec::value::Value;
+use crate::{
+    manifest::FileDetail,
+    spec::{
+        schema::{Field, Primitive, walk},
+        value::{Encoding, Value},
+    },
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum MetricsMode {

@@ -1,30 +1,24 @@
 //! How a table's properties say that its data and delete files are to be written.
 
-use std::collections::HashMap;
-use std::str::FromStr;
+use std::{collections::HashMap, str::FromStr};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use parquet::basic::BrotliLevel;
-use parquet::basic::Compression;
-use parquet::basic::GzipLevel;
-use parquet::basic::ZstdLevel;
-use parquet::file::properties::EnabledStatistics;
-use parquet::file::properties::WriterProperties;
-use parquet::file::properties::WriterPropertiesBuilder;
-use parquet::file::properties::WriterVersion;
-use parquet::schema::types::ColumnPath;
+use lakeward_model::{Error, Result};
+use parquet::{
+    basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel},
+    file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder, WriterVersion},
+    schema::types::ColumnPath,
+};
 
-use super::ensure_placeable;
-use super::metrics::MetricsMode;
-use crate::Table;
-use crate::avro;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::reserved;
-use crate::spec::schema::Field;
-use crate::spec::schema::Placed;
-use crate::spec::schema::Type;
-use crate::spec::transform::Transform;
+use super::{ensure_placeable, metrics::MetricsMode};
+use crate::{
+    Table, avro,
+    spec::{
+        metadata::TableMetadata,
+        reserved,
+        schema::{Field, Placed, Type},
+        transform::Transform,
+    },
+};
 
 /// Where the settings of each kind of file are, the first that is set winning.
 const DATA: &[&str] = &["write"];

@@ -1,21 +1,15 @@
 //! The keys by which rows are sorted under a sort order.
 
-use arrow_array::ArrayRef;
-use arrow_array::RecordBatch;
-use arrow_schema::DataType;
-use arrow_schema::Fields;
-use arrow_schema::SortOptions;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_rows::RowCodec;
-use lakeward_rows::arrow_error;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Fields, SortOptions};
+use lakeward_model::{Error, Result};
+use lakeward_rows::{RowCodec, arrow_error};
 
-use super::arrays::array_of;
-use super::arrays::arrow_type;
-use super::partitioner::Transformed;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::SortField;
-use crate::spec::transform::Transform;
+use super::{
+    arrays::{array_of, arrow_type},
+    partitioner::Transformed,
+};
+use crate::spec::{metadata::TableMetadata, partition::SortField, transform::Transform};
 
 pub(crate) struct RowOrder {
     /// Like `region, ts DESC`.

@@ -2,20 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use arrow_array::RecordBatch;
-use arrow_array::UInt64Array;
+use arrow_array::{RecordBatch, UInt64Array};
 use arrow_schema::Fields;
 use arrow_select::take::take_record_batch;
 use lakeward_model::Result;
-use lakeward_rows::Column;
-use lakeward_rows::arrow_error;
-use lakeward_rows::value_at;
+use lakeward_rows::{Column, arrow_error, value_at};
 
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
-use crate::spec::schema::Primitive;
-use crate::spec::transform::Transform;
-use crate::spec::value::Value;
+use crate::spec::{
+    metadata::TableMetadata, partition::Partition, schema::Primitive, transform::Transform, value::Value,
+};
 
 /// A transform of a column of the current schema.
 #[derive(Clone)]

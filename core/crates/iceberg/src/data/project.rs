@@ -1,50 +1,27 @@
 //! Fits a file's rows to the wanted fields, matching columns by field id at every depth.
 //! Where engines could read a file in different ways, it refuses rather than pick one.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
-use arrow_array::Array;
-use arrow_array::ArrayRef;
-use arrow_array::ListArray;
-use arrow_array::MapArray;
-use arrow_array::RecordBatch;
-use arrow_array::RecordBatchOptions;
-use arrow_array::StructArray;
-use arrow_array::cast::AsArray;
-use arrow_array::new_null_array;
-use arrow_schema::ArrowError;
-use arrow_schema::DataType;
-use arrow_schema::Field as ArrowField;
-use arrow_schema::Fields;
-use arrow_schema::Schema as ArrowSchema;
-use arrow_schema::SchemaRef;
+use arrow_array::{
+    Array, ArrayRef, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray, cast::AsArray, new_null_array,
+};
+use arrow_schema::{ArrowError, DataType, Field as ArrowField, Fields, Schema as ArrowSchema, SchemaRef};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::Deserialize;
 
-use super::arrays::arrow_fields;
-use super::arrays::arrow_type;
-use super::arrays::as_text;
-use super::arrays::constant;
-use super::arrays::is_mixed;
-use super::arrays::is_variant;
-use super::arrays::mismatch;
-use super::arrays::parse_uuids;
-use super::arrays::reinterpret;
-use super::arrays::variant_as_json;
-use super::arrays::why_unwritable;
-use super::arrays::widen;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
-use crate::spec::partition::PartitionField;
-use crate::spec::reserved;
-use crate::spec::schema::Field;
-use crate::spec::schema::Primitive;
-use crate::spec::schema::Type;
-use crate::spec::transform::Transform;
-use crate::spec::value::Encoding;
-use crate::spec::value::Value;
+use super::arrays::{
+    arrow_fields, arrow_type, as_text, constant, is_mixed, is_variant, mismatch, parse_uuids, reinterpret,
+    variant_as_json, why_unwritable, widen,
+};
+use crate::spec::{
+    metadata::TableMetadata,
+    partition::{Partition, PartitionField},
+    reserved,
+    schema::{Field, Primitive, Type},
+    transform::Transform,
+    value::{Encoding, Value},
+};
 
 /// One level of `schema.name-mapping.default`.
 #[derive(Clone, Debug, Deserialize)]

@@ -1,23 +1,20 @@
 //! Opens a data file or a delete file, and streams its rows in the file's own types.
 
-use std::ops::ControlFlow;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 use arrow_array::RecordBatch;
 use arrow_schema::Fields;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 use lakeward_rows::ParquetReader;
-use lakeward_storage::Download;
-use lakeward_storage::Location;
-use lakeward_storage::ReadFailure;
+use lakeward_storage::{Download, Location, ReadFailure};
 pub(crate) use lakeward_table::scan::Flow;
 
 use super::avro_in;
-use crate::Table;
-use crate::avro::Container;
-use crate::manifest::DataFile;
-use crate::manifest::UNCOUNTED;
+use crate::{
+    Table,
+    avro::Container,
+    manifest::{DataFile, UNCOUNTED},
+};
 
 pub(crate) struct StoredFile {
     pub(crate) location: Location,

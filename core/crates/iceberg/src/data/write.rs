@@ -2,24 +2,17 @@
 
 use arrow_array::RecordBatch;
 use lakeward_gc::Staging;
-use lakeward_model::Error;
-use lakeward_model::FileContent;
-use lakeward_model::Result;
+use lakeward_model::{Error, FileContent, Result};
 use lakeward_rows::ParquetWriter;
 use lakeward_storage::Upload;
 use lakeward_table::rewrite::FileWriter;
 
-use super::Projector;
-use super::WriteOptions;
-use super::avro_out;
-use super::metrics;
-use super::new_data_path;
-use super::options::FileFormat;
-use crate::Table;
-use crate::avro;
-use crate::manifest::DataFile;
-use crate::manifest::FileDetail;
-use crate::spec::partition::Partition;
+use super::{Projector, WriteOptions, avro_out, metrics, new_data_path, options::FileFormat};
+use crate::{
+    Table, avro,
+    manifest::{DataFile, FileDetail},
+    spec::partition::Partition,
+};
 
 pub(crate) struct DataWriter<'a> {
     layout: &'a Projector<'a>,

@@ -1,16 +1,15 @@
 //! Which delete files apply to a data file, by their metadata alone.
 
-use std::collections::BTreeSet;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use lakeward_model::FileContent;
 
-use crate::data::is_readable;
-use crate::inventory::Inventory;
-use crate::manifest::Entry;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
+use crate::{
+    data::is_readable,
+    inventory::Inventory,
+    manifest::Entry,
+    spec::{metadata::TableMetadata, partition::Partition},
+};
 
 /// Every list is ordered by sequence number.
 #[derive(Default)]

@@ -1,26 +1,22 @@
 //! Reads equality delete files into sets of keys, and finds the rows that they match.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::collections::btree_map;
-use std::ops::ControlFlow;
+use std::{
+    collections::{BTreeMap, BTreeSet, btree_map},
+    ops::ControlFlow,
+};
 
 use arrow_array::RecordBatch;
 use arrow_schema::Fields;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::text;
-use lakeward_rows::Column;
-use lakeward_rows::KeySet;
-use lakeward_rows::RowCodec;
+use lakeward_model::{Error, Result, text};
+use lakeward_rows::{Column, KeySet, RowCodec};
 
 use super::Weighed;
-use crate::Table;
-use crate::data::Projector;
-use crate::data::StoredFile;
-use crate::manifest::Entry;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::schema::Field;
+use crate::{
+    Table,
+    data::{Projector, StoredFile},
+    manifest::Entry,
+    spec::{metadata::TableMetadata, schema::Field},
+};
 
 /// The equality deletes of one partition, or those for all partitions, by their key columns.
 pub(super) struct Scope<'a>(BTreeMap<BTreeSet<i32>, Keys<'a>>);

@@ -7,28 +7,22 @@ pub(crate) mod probe;
 pub(crate) mod vector;
 pub(crate) mod write;
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use arrow_array::RecordBatch;
-use arrow_buffer::BooleanBuffer;
-use arrow_buffer::BooleanBufferBuilder;
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::Fields;
-pub(crate) use index::Applicable;
-pub(crate) use index::DeleteIndex;
-pub(crate) use index::is_global;
+pub(crate) use index::{Applicable, DeleteIndex, is_global};
 use lakeward_model::Result;
-use quick_cache::DefaultHashBuilder;
-use quick_cache::OptionsBuilder;
-use quick_cache::Weighter;
-use quick_cache::sync::DefaultLifecycle;
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
 use roaring::RoaringTreemap;
 
-use crate::Table;
-use crate::data::Reading;
-use crate::data::StoredFile;
-use crate::manifest::Entry;
-use crate::spec::partition::Partition;
+use crate::{
+    Table,
+    data::{Reading, StoredFile},
+    manifest::Entry,
+    spec::partition::Partition,
+};
 
 /// The deletes of one snapshot. Delete files are read when a data file needs them, and kept
 /// within half of the memory setting.

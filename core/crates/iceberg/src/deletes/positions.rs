@@ -1,20 +1,18 @@
 //! Reads a position delete file.
 
-use std::collections::HashMap;
-use std::ops::ControlFlow;
+use std::{collections::HashMap, ops::ControlFlow};
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use arrow_array::{cast::AsArray, types::Int64Type};
+use lakeward_model::{Error, Result};
 use roaring::RoaringTreemap;
 
 use super::Weighed;
-use crate::Table;
-use crate::data::Projector;
-use crate::data::StoredFile;
-use crate::manifest::DataFile;
-use crate::spec::reserved;
+use crate::{
+    Table,
+    data::{Projector, StoredFile},
+    manifest::DataFile,
+    spec::reserved,
+};
 
 /// By the data file's path, exactly as its manifest spells it.
 pub(super) struct ByFile(HashMap<String, RoaringTreemap>);

@@ -2,11 +2,11 @@
 
 use lakeward_model::Result;
 
-use super::positions::ByFile;
-use super::vector;
-use crate::Table;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
+use super::{positions::ByFile, vector};
+use crate::{
+    Table,
+    manifest::{DataFile, Entry},
+};
 
 /// The paths of the data files that a position delete file or a vector deletes from.
 pub(crate) fn targets(table: &Table, delete: &DataFile) -> Result<Vec<String>> {

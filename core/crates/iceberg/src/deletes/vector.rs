@@ -1,14 +1,14 @@
 //! Deletion vectors, and the Puffin files that hold them.
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 use roaring::RoaringTreemap;
 use serde_json::json;
 
-use crate::Table;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::spec::reserved;
+use crate::{
+    Table,
+    manifest::{DataFile, Entry},
+    spec::reserved,
+};
 
 const MAGIC: [u8; 4] = [0xD1, 0xD3, 0x39, 0x64];
 const PUFFIN_MAGIC: &[u8] = b"PFA1";

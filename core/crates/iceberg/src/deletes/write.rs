@@ -2,27 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow_array::Int64Array;
-use arrow_array::RecordBatch;
-use arrow_array::StringArray;
+use arrow_array::{Int64Array, RecordBatch, StringArray};
 use lakeward_gc::Staging;
-use lakeward_model::Error;
-use lakeward_model::FileContent;
-use lakeward_model::Result;
+use lakeward_model::{Error, FileContent, Result};
 use lakeward_rows::arrow_error;
 use lakeward_table::rewrite::FileWriter;
 use roaring::RoaringTreemap;
 
 use super::vector;
-use crate::Table;
-use crate::data::DataWriter;
-use crate::data::Projector;
-use crate::data::WriteOptions;
-use crate::data::new_puffin_path;
-use crate::manifest::DataFile;
-use crate::manifest::FileDetail;
-use crate::spec::partition::Partition;
-use crate::spec::reserved;
+use crate::{
+    Table,
+    data::{DataWriter, Projector, WriteOptions, new_puffin_path},
+    manifest::{DataFile, FileDetail},
+    spec::{partition::Partition, reserved},
+};
 
 /// Data files, each with positions in it.
 pub(crate) type Targets<'a> = &'a [(&'a DataFile, RoaringTreemap)];

@@ -1,32 +1,19 @@
 //! One snapshot against its parent, and any two snapshots against each other.
 
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use lakeward_model::Comparison;
-use lakeward_model::EntryStatus;
-use lakeward_model::Error;
-use lakeward_model::FileChanges;
-use lakeward_model::FileRow;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::SnapshotView;
-use lakeward_model::Totals;
-use lakeward_table::changes::ChangedFile;
-use lakeward_table::changes;
-use lakeward_table::statistics::problem_messages;
+use lakeward_model::{
+    Comparison, EntryStatus, Error, FileChanges, FileRow, Paging, Result, SnapshotId, SnapshotView, Totals,
+};
+use lakeward_table::{changes, changes::ChangedFile, statistics::problem_messages};
 
-use super::Inspector;
-use super::only_in;
-use super::schema_changes;
-use crate::inventory::Inventory;
-use crate::inventory::Listed;
-use crate::inventory::of_one;
-use crate::inventory::totals;
-use crate::listing::Summed;
-use crate::observe::is_change_by;
-use crate::spec::snapshot::Snapshot;
+use super::{Inspector, only_in, schema_changes};
+use crate::{
+    inventory::{Inventory, Listed, of_one, totals},
+    listing::Summed,
+    observe::is_change_by,
+    spec::snapshot::Snapshot,
+};
 
 impl Inspector {
     /// `paging` applies to both lists of files.

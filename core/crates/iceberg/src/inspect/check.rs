@@ -1,34 +1,23 @@
 //! Checks that every referenced file exists as recorded, and that the metadata agrees with itself.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap, HashSet},
+    ops::ControlFlow,
+    sync::Arc,
+};
 
-use lakeward_model::CheckReport;
-use lakeward_model::Error;
-use lakeward_model::FileContent;
-use lakeward_model::Problem;
-use lakeward_model::ProblemKind;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Severity;
-use lakeward_model::SnapshotId;
+use lakeward_model::{CheckReport, Error, FileContent, Problem, ProblemKind, Request, Result, Severity, SnapshotId};
 
-use super::Commits;
-use super::Inspector;
-use crate::Table;
-use crate::data::StoredFile;
-use crate::data::is_readable;
-use crate::deletes::probe;
-use crate::inventory::Inventory;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::Snapshot;
+use super::{Commits, Inspector};
+use crate::{
+    Table,
+    data::{StoredFile, is_readable},
+    deletes::probe,
+    inventory::Inventory,
+    manifest::{DataFile, Entry, ManifestFile},
+    spec::{metadata::TableMetadata, snapshot::Snapshot},
+};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Fault {

@@ -1,28 +1,22 @@
 //! Snapshots as commits: who wrote each, what it changed, and where it stands.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use lakeward_model::Commit;
-use lakeward_model::Flag;
-use lakeward_model::SnapshotId;
-use lakeward_model::Standing;
-use lakeward_model::Transaction;
-use lakeward_model::Undoing;
-use lakeward_model::UndoingKind;
-use lakeward_model::Writer;
-use lakeward_table::Annotations;
-use lakeward_table::flags::Baseline;
-use lakeward_table::flags::Evidence;
+use lakeward_model::{Commit, Flag, SnapshotId, Standing, Transaction, Undoing, UndoingKind, Writer};
+use lakeward_table::{
+    Annotations,
+    flags::{Baseline, Evidence},
+};
 
-use super::Transactions;
-use super::counts::change_of;
-use super::counts::is_estimate;
-use super::counts::may_have_position_files;
-use super::undone;
-use crate::Table;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::Snapshot;
+use super::{
+    Transactions,
+    counts::{change_of, is_estimate, may_have_position_files},
+    undone,
+};
+use crate::{
+    Table,
+    spec::{metadata::TableMetadata, snapshot::Snapshot},
+};
 
 pub(crate) struct Commits<'a> {
     pub(super) table: &'a Table,

@@ -2,8 +2,7 @@
 
 use lakeward_model::CommitChange;
 
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::Snapshot;
+use crate::spec::{metadata::TableMetadata, snapshot::Snapshot};
 
 /// Of consecutive snapshots together. Absent if a writer left no counts.
 pub(super) fn change_of(snapshots: &[&Snapshot]) -> Option<CommitChange> {

@@ -1,27 +1,18 @@
 //! Changes that made no snapshot, recovered from the metadata log and the snapshot log.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use lakeward_model::Event;
-use lakeward_model::EventKind;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryRow;
-use lakeward_model::Since;
-use lakeward_model::SnapshotId;
-use lakeward_model::text;
-use lakeward_table::PastRollback;
-use lakeward_table::history::event;
-use lakeward_table::history::property_event;
-use lakeward_table::history::row;
+use lakeward_model::{Event, EventKind, HistoryEntry, HistoryRow, Since, SnapshotId, text};
+use lakeward_table::{
+    PastRollback,
+    history::{event, property_event, row},
+};
 
-use super::Commits;
-use super::only_in;
-use super::schema_changes;
-use crate::Table;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::schema::Schema;
-use crate::spec::snapshot::MAIN;
+use super::{Commits, only_in, schema_changes};
+use crate::{
+    Table,
+    spec::{metadata::TableMetadata, schema::Schema, snapshot::MAIN},
+};
 
 /// How far a catalog's clock may be from Lakeward's.
 const MOST_SKEW_MS: u64 = 5 * 60_000;

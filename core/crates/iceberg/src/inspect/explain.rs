@@ -2,33 +2,21 @@
 
 use std::collections::HashSet;
 
-use lakeward_model::Clustering;
-use lakeward_model::Explanation;
-use lakeward_model::PruningLevel;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::Totals;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{Clustering, Explanation, PruningLevel, Result, SnapshotId, Totals, text, text::counted};
 use lakeward_rows::Spread;
-use lakeward_table::explain::CLUSTERING_FILES;
-use lakeward_table::explain::RowGroupVerdict;
-use lakeward_table::explain::Tally;
-use lakeward_table::explain;
+use lakeward_table::{
+    explain,
+    explain::{CLUSTERING_FILES, RowGroupVerdict, Tally},
+};
 
 use super::Inspector;
-use crate::data::StoredFile;
-use crate::inventory::totals;
-use crate::manifest::DataFile;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::scan::Pruner;
-use crate::scan::Reader;
-use crate::scan::Scan;
-use crate::scan::Subject;
-use crate::scan::measured;
-use crate::spec::schema::Primitive;
+use crate::{
+    data::StoredFile,
+    inventory::totals,
+    manifest::{DataFile, Depth, Entry, ManifestFile},
+    scan::{Pruner, Reader, Scan, Subject, measured},
+    spec::schema::Primitive,
+};
 
 impl Inspector {
     pub fn explain(&self, filter: Option<&str>) -> Result<Explanation> {

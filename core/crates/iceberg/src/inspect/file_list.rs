@@ -1,16 +1,15 @@
 //! One page of a snapshot's files, found without sorting or holding them all.
 
-use std::cmp::Ordering;
-use std::sync::Arc;
+use std::{cmp::Ordering, sync::Arc};
 
-use lakeward_model::FileList;
-use lakeward_model::FilesQuery;
+use lakeward_model::{FileList, FilesQuery};
 use lakeward_table::statistics::problem_messages;
 
 use super::Inspector;
-use crate::inventory::Listed;
-use crate::listing::Listing;
-use crate::listing::Summed;
+use crate::{
+    inventory::Listed,
+    listing::{Listing, Summed},
+};
 
 /// The matching files that may be among the first so many.
 #[derive(Default)]

@@ -2,25 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use lakeward_model::ColumnMetrics;
-use lakeward_model::Error;
-use lakeward_model::FileRow;
-use lakeward_model::FileView;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
+use lakeward_model::{ColumnMetrics, Error, FileRow, FileView, Result, SnapshotId};
 use lakeward_rows::ParquetReader;
 
 use super::Inspector;
-use crate::inventory::Listed;
-use crate::manifest::ByField;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::FileDetail;
-use crate::spec::reserved;
-use crate::spec::schema::Primitive;
-use crate::spec::schema::Type;
-use crate::spec::value::Encoding;
-use crate::spec::value::Value;
+use crate::{
+    inventory::Listed,
+    manifest::{ByField, Depth, Entry, FileDetail},
+    spec::{
+        reserved,
+        schema::{Primitive, Type},
+        value::{Encoding, Value},
+    },
+};
 
 impl Inspector {
     /// Both paths are looked up in the snapshot, so that no caller can name any other file.

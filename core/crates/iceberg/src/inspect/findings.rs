@@ -1,18 +1,12 @@
 //! The findings that only Iceberg has, each with what was measured, its threshold and its fix.
 
-use lakeward_model::CompactRequest;
-use lakeward_model::ExpireRequest;
-use lakeward_model::Finding;
-use lakeward_model::FindingKind;
-use lakeward_model::Request;
-use lakeward_model::Severity;
-use lakeward_model::text::count;
-use lakeward_model::text::counted;
+use lakeward_model::{
+    CompactRequest, ExpireRequest, Finding, FindingKind, Request, Severity,
+    text::{count, counted},
+};
 use lakeward_table::findings::finding;
 
-use super::Commits;
-use super::Inspector;
-use super::statistics::Statistics;
+use super::{Commits, Inspector, statistics::Statistics};
 use crate::ops::expire::Retention;
 
 const EXPIRABLE_SNAPSHOTS: u64 = 20;

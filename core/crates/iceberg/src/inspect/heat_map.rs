@@ -1,14 +1,13 @@
 //! A heat map for each partition spec that has live data.
 
-use lakeward_model::HeatMap;
-use lakeward_model::PartitionRow;
-use lakeward_table::partitions::Axis;
-use lakeward_table::partitions::heat_map;
+use lakeward_model::{HeatMap, PartitionRow};
+use lakeward_table::partitions::{Axis, heat_map};
 
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
-use crate::spec::partition::PartitionSpec;
-use crate::spec::transform::Transform;
+use crate::spec::{
+    metadata::TableMetadata,
+    partition::{Partition, PartitionSpec},
+    transform::Transform,
+};
 
 pub(super) fn for_each_spec(metadata: &TableMetadata, partitions: &[(Partition, PartitionRow)]) -> Vec<HeatMap> {
     let others = metadata.specs.iter().rev().filter(|spec| spec.spec_id != metadata.spec().spec_id);

@@ -2,21 +2,12 @@
 
 use std::cmp::Reverse;
 
-use lakeward_model::EventKind;
-use lakeward_model::Flag;
-use lakeward_model::History;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryQuery;
-use lakeward_model::HistoryRow;
-use lakeward_model::SnapshotId;
-use lakeward_model::Standing;
-use lakeward_model::TrendPoint;
-use lakeward_table::history::list;
-use lakeward_table::history::thin;
+use lakeward_model::{
+    EventKind, Flag, History, HistoryEntry, HistoryQuery, HistoryRow, SnapshotId, Standing, TrendPoint,
+};
+use lakeward_table::history::{list, thin};
 
-use super::Inspector;
-use super::counts::has_deletes;
-use super::events::Timeline;
+use super::{Inspector, counts::has_deletes, events::Timeline};
 
 impl Inspector {
     pub(crate) fn history(&self, query: &HistoryQuery) -> History {

@@ -4,24 +4,23 @@
 //! changes, so it is cached, and a new commit costs one comparison. A long history is sampled, and its other
 //! commits are taken at their summaries' word.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::hash::DefaultHasher;
-use std::hash::Hash;
-use std::hash::Hasher;
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
-use lakeward_model::ExpireRequest;
-use lakeward_model::Result;
+use lakeward_model::{ExpireRequest, Result};
 use lakeward_storage::Resolver;
 use lakeward_table::HistorySize;
 
 use super::Commits;
-use crate::Table;
-use crate::manifest::Depth;
-use crate::manifest::ManifestFile;
-use crate::ops::expire::Retention;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    manifest::{Depth, ManifestFile},
+    ops::expire::Retention,
+    spec::snapshot::Snapshot,
+};
 
 /// Up to this many snapshots, every one is compared.
 const MOST_COMPARED: usize = 256;

@@ -1,14 +1,9 @@
 //! Partition specs and sort orders, with the live data under each.
 
-use lakeward_model::Layout;
-use lakeward_model::LayoutField;
-use lakeward_model::Partitioning;
-use lakeward_model::Since;
+use lakeward_model::{Layout, LayoutField, Partitioning, Since};
 
-use super::Inspector;
-use super::events::Timeline;
-use crate::spec::partition::PartitionSpec;
-use crate::spec::partition::SortOrder;
+use super::{Inspector, events::Timeline};
+use crate::spec::partition::{PartitionSpec, SortOrder};
 
 impl Inspector {
     pub(crate) fn partitioning(&self) -> Partitioning {

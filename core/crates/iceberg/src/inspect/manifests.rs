@@ -1,19 +1,9 @@
 //! A snapshot's manifest list, and the entries of one manifest.
 
-use lakeward_model::Error;
-use lakeward_model::ManifestList;
-use lakeward_model::ManifestRow;
-use lakeward_model::ManifestView;
-use lakeward_model::Paging;
-use lakeward_model::PartitionRange;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
+use lakeward_model::{Error, ManifestList, ManifestRow, ManifestView, Paging, PartitionRange, Result, SnapshotId};
 
-use super::Inspector;
-use super::files::decode_bound;
-use crate::inventory::Listed;
-use crate::manifest::ManifestFile;
-use crate::spec::partition::PartitionSpec;
+use super::{Inspector, files::decode_bound};
+use crate::{inventory::Listed, manifest::ManifestFile, spec::partition::PartitionSpec};
 
 impl Inspector {
     pub(crate) fn manifests(&self, paging: Paging) -> Result<ManifestList> {

@@ -30,24 +30,22 @@ mod weights;
 
 use std::sync::OnceLock;
 
-pub(crate) use commits::Commits;
-pub(crate) use commits::only_in;
-pub(crate) use commits::writer;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
+pub(crate) use commits::{Commits, only_in, writer};
+use lakeward_model::{RefKind, Result, SnapshotId};
 use lakeward_table::Annotations;
 pub(crate) use rows::count_rows;
-pub(crate) use schemas::schema_changes;
-pub(crate) use schemas::schema_edits;
+pub(crate) use schemas::{schema_changes, schema_edits};
 pub(crate) use transactions::Transactions;
 pub(crate) use undone::undone;
 
-use crate::Table;
-use crate::inventory::Inventory;
-use crate::spec::schema::Schema;
-use crate::spec::snapshot::MAIN;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    inventory::Inventory,
+    spec::{
+        schema::Schema,
+        snapshot::{MAIN, Snapshot},
+    },
+};
 
 /// Looks at one table state, at one of its snapshots.
 pub struct Inspector {

@@ -3,14 +3,13 @@
 use std::cmp::Reverse;
 
 use lakeward_model::Standing;
-use lakeward_table::findings::suspicious_title;
-use lakeward_table::flags::OpenFlag;
-use lakeward_table::flags;
+use lakeward_table::{findings::suspicious_title, flags, flags::OpenFlag};
 
-use super::Commits;
-use super::events::Timeline;
-use super::events::schema_key;
-use super::schema_changes;
+use super::{
+    Commits,
+    events::{Timeline, schema_key},
+    schema_changes,
+};
 use crate::spec::schema::Schema;
 
 impl Commits<'_> {

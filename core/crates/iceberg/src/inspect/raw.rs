@@ -1,14 +1,10 @@
 //! A metadata file as text.
 
-use lakeward_model::Error;
-use lakeward_model::Paging;
-use lakeward_model::RawMetadata;
-use lakeward_model::Result;
+use lakeward_model::{Error, Paging, RawMetadata, Result};
 use serde_json::Value as Json;
 
 use super::Inspector;
-use crate::spec::metadata::bad_json;
-use crate::spec::metadata::inflate;
+use crate::spec::metadata::{bad_json, inflate};
 
 impl Inspector {
     /// `file` must be the current metadata file or one in its log; `None` is the current one.

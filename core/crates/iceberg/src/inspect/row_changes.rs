@@ -1,32 +1,22 @@
 //! The files in which two snapshots differ, for a diff and for a search through the commits.
 
 use arrow_schema::SchemaRef;
-use lakeward_model::DiffQuery;
-use lakeward_model::Error;
-use lakeward_model::FindQuery;
-use lakeward_model::Format;
-use lakeward_model::FoundCommits;
-use lakeward_model::Result;
-use lakeward_model::RowColumn;
-use lakeward_model::RowDiff;
-use lakeward_model::RowsQuery;
-use lakeward_model::Window;
-use lakeward_rows::Column;
-use lakeward_rows::Differ;
-use lakeward_table::row_changes::Difference;
-use lakeward_table::row_changes::Examined;
-use lakeward_table::row_changes;
+use lakeward_model::{
+    DiffQuery, Error, FindQuery, Format, FoundCommits, Result, RowColumn, RowDiff, RowsQuery, Window,
+};
+use lakeward_rows::{Column, Differ};
+use lakeward_table::{
+    row_changes,
+    row_changes::{Difference, Examined},
+};
 
-use super::Inspector;
-use super::count_rows;
-use crate::Context;
-use crate::Table;
-use crate::inventory::Inventory;
-use crate::scan::ChangedFiles;
-use crate::scan::Reader;
-use crate::spec::reserved;
-use crate::spec::schema::Schema;
-use crate::spec::snapshot::Snapshot;
+use super::{Inspector, count_rows};
+use crate::{
+    Context, Table,
+    inventory::Inventory,
+    scan::{ChangedFiles, Reader},
+    spec::{reserved, schema::Schema, snapshot::Snapshot},
+};
 
 /// Reads whole rows, and pairs a removed and an added one by identifier fields, or else by row id.
 struct Comparer<'a> {

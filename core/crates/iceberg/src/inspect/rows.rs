@@ -4,22 +4,16 @@ use std::io::Write;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use lakeward_model::Export;
-use lakeward_model::Exported;
-use lakeward_model::Result;
-use lakeward_model::RowColumn;
-use lakeward_model::RowsQuery;
-use lakeward_model::RowsView;
-use lakeward_model::Window;
-use lakeward_table::scan::Flow;
-use lakeward_table::scan;
+use lakeward_model::{Export, Exported, Result, RowColumn, RowsQuery, RowsView, Window};
+use lakeward_table::{scan, scan::Flow};
 
 use super::Inspector;
-use crate::deletes::Deletes;
-use crate::manifest::Entry;
-use crate::scan::Reader;
-use crate::scan::Scan;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    deletes::Deletes,
+    manifest::Entry,
+    scan::{Reader, Scan},
+    spec::snapshot::Snapshot,
+};
 
 struct LiveRows<'a> {
     reader: &'a Reader<'a>,

@@ -1,16 +1,11 @@
 //! Schema versions, and the differences between two of them by field id.
 
-use lakeward_model::Column;
-use lakeward_model::Edit;
-use lakeward_model::SchemaChange;
-use lakeward_model::SchemaVersion;
+use lakeward_model::{Column, Edit, SchemaChange, SchemaVersion};
 use lakeward_table::schemas;
 use serde_json::Value as Json;
 
-use super::Inspector;
-use super::events::Timeline;
-use crate::spec::schema::Placed;
-use crate::spec::schema::Schema;
+use super::{Inspector, events::Timeline};
+use crate::spec::schema::{Placed, Schema};
 
 impl Inspector {
     /// Newest first.

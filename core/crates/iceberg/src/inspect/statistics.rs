@@ -1,30 +1,23 @@
 //! One pass over a snapshot's files, which gives all that the table list and most pages need of them.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
-use lakeward_model::PartitionRow;
-use lakeward_model::Partitions;
-use lakeward_model::PartitionsQuery;
-use lakeward_model::Totals;
-use lakeward_rows::Packing;
-use lakeward_rows::on_all_cores;
-use lakeward_table::partitions::histogram;
-use lakeward_table::statistics;
+use lakeward_model::{PartitionRow, Partitions, PartitionsQuery, Totals};
+use lakeward_rows::{Packing, on_all_cores};
+use lakeward_table::{partitions::histogram, statistics};
 
-use super::Inspector;
-use super::weights::Weights;
-use crate::deletes::DeleteIndex;
-use crate::inventory::Inventory;
-use crate::inventory::totals;
-use crate::listing::Summed;
-use crate::manifest::Entry;
-use crate::ops::compact::DEFAULT_TARGET_BYTES;
-use crate::ops::compact::Selector;
-use crate::ops::compact::table_target_bytes;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
+use super::{Inspector, weights::Weights};
+use crate::{
+    deletes::DeleteIndex,
+    inventory::{Inventory, totals},
+    listing::Summed,
+    manifest::Entry,
+    ops::compact::{DEFAULT_TARGET_BYTES, Selector, table_target_bytes},
+    spec::{metadata::TableMetadata, partition::Partition},
+};
 
 pub(super) struct Statistics {
     pub(super) common: statistics::Statistics<Partition>,

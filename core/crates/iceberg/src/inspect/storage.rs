@@ -1,28 +1,20 @@
 //! Where a table's bytes go, and what holds on to each.
 
-use std::collections::BTreeSet;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use lakeward_model::Error;
-use lakeward_model::ExpireRequest;
-use lakeward_model::RefShare;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::ShareKind;
-use lakeward_model::StorageReport;
-use lakeward_model::StorageShare;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{
+    Error, ExpireRequest, RefShare, Request, Result, ShareKind, StorageReport, StorageShare, text, text::counted,
+};
 use lakeward_storage::Location;
 use lakeward_table::Content;
 
-use super::Commits;
-use super::Inspector;
-use crate::Table;
-use crate::manifest::ManifestFile;
-use crate::ops::expire::Retention;
-use crate::ops::orphans;
-use crate::spec::snapshot::MAIN;
+use super::{Commits, Inspector};
+use crate::{
+    Table,
+    manifest::ManifestFile,
+    ops::{expire::Retention, orphans},
+    spec::snapshot::MAIN,
+};
 
 /// The strongest claim on a file or a manifest, and the refs, by position, whose heads have it.
 #[derive(Clone)]

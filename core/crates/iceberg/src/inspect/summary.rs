@@ -1,18 +1,9 @@
 //! A table in a few figures, and its properties.
 
-use lakeward_model::Format;
-use lakeward_model::Properties;
-use lakeward_model::RefView;
-use lakeward_model::SnapshotId;
-use lakeward_model::TableName;
-use lakeward_model::TableSummary;
-use lakeward_model::difference;
-use lakeward_model::text::DAY_MS;
-use lakeward_table::statistics::Health;
-use lakeward_table::statistics;
+use lakeward_model::{Format, Properties, RefView, SnapshotId, TableName, TableSummary, difference, text::DAY_MS};
+use lakeward_table::{statistics, statistics::Health};
 
-use super::Inspector;
-use super::history_size::history_size;
+use super::{Inspector, history_size::history_size};
 
 impl Inspector {
     pub(crate) fn summary(&self, name: &TableName) -> TableSummary {

@@ -3,14 +3,16 @@
 //! A snapshot does not say so itself. A commit writes one metadata file, so two snapshots belong together if no
 //! such file has the first without the second. Java also leaves all but the last out of the snapshot log.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::writer;
-use crate::Table;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::MetadataLogEntry;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    spec::{
+        metadata::TableMetadata,
+        snapshot::{MetadataLogEntry, Snapshot},
+    },
+};
 
 /// Each file that is read for its own metadata log reaches about a hundred commits further back.
 const MOST_LOGS_FOLLOWED: usize = 200;

@@ -1,19 +1,18 @@
 //! Which changes of a branch have been taken back by a revert or a restore that still stands.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::Undoing;
-use lakeward_model::UndoingKind;
+use lakeward_model::{Result, SnapshotId, Undoing, UndoingKind};
 
 use super::Transactions;
-use crate::Table;
-use crate::inventory::Inventory;
-use crate::spec::partition::Partition;
-use crate::spec::snapshot::RESTORED;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    inventory::Inventory,
+    spec::{
+        partition::Partition,
+        snapshot::{RESTORED, Snapshot},
+    },
+};
 
 /// Each costs a reading of manifests. Further from a restore's target, only large changes are looked at.
 const COMMITS_EXAMINED: usize = 200;

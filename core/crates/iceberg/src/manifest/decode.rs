@@ -1,30 +1,20 @@
 //! Decodes manifest lists and manifests by field id, whatever version or engine wrote them.
 //! Errors are the cause alone.
 
-use lakeward_model::EntryStatus;
-use lakeward_model::FileContent;
+use lakeward_model::{EntryStatus, FileContent};
 
-use super::ByField;
-use super::DataFile;
-use super::Entry;
-use super::FieldSummary;
-use super::FileDetail;
-use super::ManifestFile;
-use super::names;
-use crate::avro::Container;
-use crate::avro::Datum;
-use crate::avro::Record;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
-use crate::spec::partition::PartitionField;
-use crate::spec::partition::PartitionSpec;
-use crate::spec::reserved::DELETED_FILE_PATH;
-use crate::spec::schema::Field;
-use crate::spec::schema::Primitive;
-use crate::spec::schema::Schema;
-use crate::spec::transform::Transform;
-use crate::spec::value::Encoding;
-use crate::spec::value::Value;
+use super::{ByField, DataFile, Entry, FieldSummary, FileDetail, ManifestFile, names};
+use crate::{
+    avro::{Container, Datum, Record},
+    spec::{
+        metadata::TableMetadata,
+        partition::{Partition, PartitionField, PartitionSpec},
+        reserved::DELETED_FILE_PATH,
+        schema::{Field, Primitive, Schema},
+        transform::Transform,
+        value::{Encoding, Value},
+    },
+};
 
 /// The rows of a file whose entry has the count -1, as Java's early imports of Avro files gave.
 pub(crate) const UNCOUNTED: u64 = u64::MAX;

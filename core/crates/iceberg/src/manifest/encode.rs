@@ -1,25 +1,22 @@
 //! Encodes manifests and manifest lists in the table's format version. Errors are the cause alone.
 
 use apache_avro::types::Value as Avro;
-use lakeward_model::EntryStatus;
-use lakeward_model::FileContent;
+use lakeward_model::{EntryStatus, FileContent};
 use serde_json::Value as Json;
 
-use super::DataFile;
-use super::Entry;
-use super::FieldSummary;
-use super::FileDetail;
-use super::ManifestFile;
-use super::layout::Layout;
-use super::layout::array;
-use crate::avro;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::metadata::spec_fields_json;
-use crate::spec::partition::Partition;
-use crate::spec::partition::PartitionSpec;
-use crate::spec::schema::Primitive;
-use crate::spec::value::Encoding;
-use crate::spec::value::Value;
+use super::{
+    DataFile, Entry, FieldSummary, FileDetail, ManifestFile,
+    layout::{Layout, array},
+};
+use crate::{
+    avro,
+    spec::{
+        metadata::{TableMetadata, spec_fields_json},
+        partition::{Partition, PartitionSpec},
+        schema::Primitive,
+        value::{Encoding, Value},
+    },
+};
 
 /// Encodes entries of one spec and one kind of content. The description that comes with the
 /// bytes lacks its path, its snapshot and its sequence number, which only the commit knows.

@@ -1,8 +1,7 @@
 //! Building blocks for the Avro schemas of manifests: each field with its id, type and value.
 
 use apache_avro::types::Value as Avro;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::ByField;
 use crate::avro;

@@ -5,16 +5,9 @@ mod encode;
 mod layout;
 mod names;
 
-pub(crate) use decode::Depth;
-pub(crate) use decode::UNCOUNTED;
-pub(crate) use decode::decode_list;
-pub(crate) use decode::decode_manifest;
-pub(crate) use decode::describe_unlisted;
-pub(crate) use decode::file_paths;
-pub(crate) use encode::encode_list;
-pub(crate) use encode::encode_manifest;
-use lakeward_model::EntryStatus;
-use lakeward_model::FileContent;
+pub(crate) use decode::{Depth, UNCOUNTED, decode_list, decode_manifest, describe_unlisted, file_paths};
+pub(crate) use encode::{encode_list, encode_manifest};
+use lakeward_model::{EntryStatus, FileContent};
 
 use crate::spec::partition::Partition;
 

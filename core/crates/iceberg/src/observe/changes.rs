@@ -1,37 +1,26 @@
 //! How one version of a table's metadata differs from the last that was seen.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use lakeward_model::Attribution;
-use lakeward_model::Change;
-use lakeward_model::RecordedColumn;
-use lakeward_model::RecordedCommit;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::secrets::shown;
-use lakeward_table::observe::FileEvent;
-use lakeward_table::observe::differences;
-use lakeward_table::observe::property_changes;
-use lakeward_table::observe::recorded_files;
-use lakeward_table::observe::setting_changes;
-use lakeward_table::observe::without_secrets;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{
+    Attribution, Change, RecordedColumn, RecordedCommit, RefKind, Result, SnapshotId, secrets::shown,
+};
+use lakeward_table::observe::{
+    FileEvent, differences, property_changes, recorded_files, setting_changes, without_secrets,
+};
+use serde::{Deserialize, Serialize};
 
-use super::is_change_by;
-use super::unless_lost;
-use crate::Table;
-use crate::inspect::schema_changes;
-use crate::inspect::writer;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::schema::Schema;
-use crate::spec::snapshot::MAIN;
-use crate::spec::snapshot::Snapshot;
+use super::{is_change_by, unless_lost};
+use crate::{
+    Table,
+    inspect::{schema_changes, writer},
+    manifest::{Depth, Entry, ManifestFile},
+    spec::{
+        metadata::TableMetadata,
+        schema::Schema,
+        snapshot::{MAIN, Snapshot},
+    },
+};
 
 const FILE_COUNTS: [&str; 4] = ["added-data-files", "deleted-data-files", "added-delete-files", "removed-delete-files"];
 

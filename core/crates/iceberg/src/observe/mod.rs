@@ -5,25 +5,15 @@
 mod changes;
 
 use changes::Seen;
-use lakeward_model::Change;
-use lakeward_model::EntryStatus;
-use lakeward_model::Error;
-use lakeward_model::Observation;
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
-use lakeward_model::text;
-use lakeward_table::observe::Observed;
-use lakeward_table::observe::SeenFile;
-use lakeward_table::observe::WATCHED_FILES;
-use lakeward_table::observe::WATCHED_REMOTE_FILES;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{Change, EntryStatus, Error, Observation, Result, Tolerant, text};
+use lakeward_table::observe::{Observed, SeenFile, WATCHED_FILES, WATCHED_REMOTE_FILES};
+use serde::{Deserialize, Serialize};
 
-use crate::Table;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    manifest::{Entry, ManifestFile},
+    spec::{metadata::TableMetadata, snapshot::Snapshot},
+};
 
 /// How far one look goes back.
 const MOST_VERSIONS: usize = 2000;

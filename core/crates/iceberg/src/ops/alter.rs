@@ -1,18 +1,15 @@
 //! Changes to a table's definition and refs. None of them touches a data file.
 
-use lakeward_model::Error;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
+use lakeward_model::{Error, RefKind, Result};
 use lakeward_storage::Unmonitored;
 use serde_json::Value as Json;
 
-use super::create::checked_schema;
-use super::create::checked_spec;
-use crate::Table;
-use crate::commit::commit;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::schema::Type;
-use crate::spec::update::Update;
+use super::create::{checked_schema, checked_spec};
+use crate::{
+    Table,
+    commit::commit,
+    spec::{metadata::TableMetadata, schema::Type, update::Update},
+};
 
 #[derive(Clone, Debug)]
 pub enum Alteration {

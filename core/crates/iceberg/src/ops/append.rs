@@ -4,26 +4,21 @@ use std::collections::BTreeMap;
 
 use arrow_array::RecordBatch;
 use lakeward_gc::Staging;
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 use lakeward_storage::Unmonitored;
 use lakeward_table::rewrite::FileWriter;
 
 use super::snapshot_change::operation;
-use crate::Table;
-use crate::commit::commit;
-use crate::data::DataWriter;
-use crate::data::Partitioner;
-use crate::data::Projector;
-use crate::data::WriteOptions;
-use crate::deletes::DeleteIndex;
-use crate::inventory::Inventory;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::producer::NewSnapshot;
-use crate::producer::Producer;
-use crate::spec::partition::Partition;
-use crate::spec::snapshot::MAIN;
+use crate::{
+    Table,
+    commit::commit,
+    data::{DataWriter, Partitioner, Projector, WriteOptions},
+    deletes::DeleteIndex,
+    inventory::Inventory,
+    manifest::{DataFile, Entry},
+    producer::{NewSnapshot, Producer},
+    spec::{partition::Partition, snapshot::MAIN},
+};
 
 /// One commit's rows. Columns go by name; each partition gets one new file.
 #[derive(Clone, Debug, Default)]

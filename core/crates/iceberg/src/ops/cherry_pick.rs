@@ -1,43 +1,25 @@
 //! Brings one snapshot's change into main, by Java's rules: an append, an overwrite of whole
 //! partitions that nobody has touched since, or anything that directly follows the head.
 
-use std::collections::HashSet;
-use std::ops::ControlFlow;
+use std::{collections::HashSet, ops::ControlFlow};
 
 use lakeward_gc::Staging;
-use lakeward_model::ChangeDetail;
-use lakeward_model::CommitList;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::UndoingKind;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{ChangeDetail, CommitList, Error, Figure, Preview, Result, UndoingKind, text, text::counted};
 
-use super::Draft;
-use super::Fingerprint;
-use super::preview;
-use super::refs;
-use super::revert::Arrival;
-use super::revert::Effect;
-use super::snapshot_change::commit_change;
-use super::snapshot_change::operation;
-use super::snapshot_change::planned;
-use crate::Table;
-use crate::deletes::DeleteIndex;
-use crate::deletes::Deletes;
-use crate::inspect::Commits;
-use crate::inspect::Transactions;
-use crate::inspect::only_in;
-use crate::inspect::undone;
-use crate::inventory::Inventory;
-use crate::inventory::totals;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::producer::NewSnapshot;
-use crate::spec::snapshot::MAIN;
-use crate::spec::snapshot::Snapshot;
+use super::{
+    Draft, Fingerprint, preview, refs,
+    revert::{Arrival, Effect},
+    snapshot_change::{commit_change, operation, planned},
+};
+use crate::{
+    Table,
+    deletes::{DeleteIndex, Deletes},
+    inspect::{Commits, Transactions, only_in, undone},
+    inventory::{Inventory, totals},
+    manifest::{DataFile, Entry},
+    producer::NewSnapshot,
+    spec::snapshot::{MAIN, Snapshot},
+};
 
 const REPLACES: &str = "replace-partitions";
 const SOURCE: &str = "source-snapshot-id";

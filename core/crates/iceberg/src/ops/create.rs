@@ -1,35 +1,25 @@
 //! The first metadata of a new table, and its commit.
 
-use std::collections::BTreeMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
-use lakeward_storage::Unmonitored;
-use serde::Deserialize;
-use serde::Serialize;
-use serde_json::Value as Json;
-use serde_json::json;
+use lakeward_model::{Error, ErrorKind, Result};
+use lakeward_storage::{Location, Monitor, Unmonitored};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
-use crate::Table;
-use crate::TableHandle;
-use crate::catalog::Proposal;
-use crate::commit::Attempt;
-use crate::commit::is_gzipped;
-use crate::commit::serialise;
-use crate::commit::unknown;
-use crate::commit_mark::Mark;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::metadata::spec_fields_json;
-use crate::spec::partition::FIRST_PARTITION_FIELD_ID;
-use crate::spec::partition::PartitionField;
-use crate::spec::partition::PartitionSpec;
-use crate::spec::schema::Schema;
-use crate::spec::transform::Transform;
-use crate::spec::update::Update;
+use crate::{
+    Table, TableHandle,
+    catalog::Proposal,
+    commit::{Attempt, is_gzipped, serialise, unknown},
+    commit_mark::Mark,
+    spec::{
+        metadata::{TableMetadata, spec_fields_json},
+        partition::{FIRST_PARTITION_FIELD_ID, PartitionField, PartitionSpec},
+        schema::Schema,
+        transform::Transform,
+        update::Update,
+    },
+};
 
 #[derive(Clone, Debug)]
 pub struct TableDefinition {

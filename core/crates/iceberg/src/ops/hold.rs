@@ -1,28 +1,17 @@
 //! Places and releases legal holds, and the tags that back them.
 
-use lakeward_model::ChangeDetail;
-use lakeward_model::Edit;
-use lakeward_model::Error;
-use lakeward_model::Hold;
-use lakeward_model::HoldRequest;
-use lakeward_model::Preview;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_table::holds::PROPERTY;
-use lakeward_table::holds::WHOLE_TABLE;
-use lakeward_table::holds;
+use lakeward_model::{ChangeDetail, Edit, Error, Hold, HoldRequest, Preview, RefKind, Result, Warning};
+use lakeward_table::{
+    holds,
+    holds::{PROPERTY, WHOLE_TABLE},
+};
 
-use super::Draft;
-use super::metadata_change::Edits;
-use super::metadata_change;
-use super::preview;
-use super::refs::new_ref;
-use crate::Table;
-use crate::inventory::Inventory;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::SnapshotRef;
-use crate::spec::update::Update;
+use super::{Draft, metadata_change, metadata_change::Edits, preview, refs::new_ref};
+use crate::{
+    Table,
+    inventory::Inventory,
+    spec::{metadata::TableMetadata, snapshot::SnapshotRef, update::Update},
+};
 
 impl TableMetadata {
     pub(crate) fn holds(&self) -> Vec<Hold> {

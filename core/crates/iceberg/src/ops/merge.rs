@@ -1,25 +1,20 @@
 //! Changes rows without rewriting their files: by key with equality deletes, or by filter with positions.
 
-use std::collections::HashMap;
-use std::ops::ControlFlow;
+use std::{collections::HashMap, ops::ControlFlow};
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::{cast::AsArray, types::Int64Type};
 use lakeward_gc::Staging;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::RowsQuery;
+use lakeward_model::{Error, Result, RowsQuery};
 use roaring::RoaringTreemap;
 
 use super::Write;
-use crate::Table;
-use crate::deletes::write;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::scan::Reader;
-use crate::scan::Scan;
-use crate::spec::reserved;
-use crate::spec::transform::Transform;
+use crate::{
+    Table,
+    deletes::write,
+    manifest::{DataFile, Entry},
+    scan::{Reader, Scan},
+    spec::{reserved, transform::Transform},
+};
 
 impl Table {
     /// Adds the rows in place of any older ones that have the same identifier fields.

@@ -1,17 +1,9 @@
 //! Changes that only edit table metadata. Each commit attempt works them out again, and must get the same.
 
-use lakeward_model::Edit;
-use lakeward_model::Error;
-use lakeward_model::Preview;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
+use lakeward_model::{Edit, Error, Preview, Receipt, ReceiptDetail, Result};
 
-use super::Draft;
-use super::Fingerprint;
-use crate::Table;
-use crate::commit::commit;
-use crate::spec::update::Update;
+use super::{Draft, Fingerprint};
+use crate::{Table, commit::commit, spec::update::Update};
 
 #[derive(Default)]
 pub(super) struct Edits {

@@ -27,31 +27,17 @@ pub use alter::Alteration;
 pub use append::Write;
 pub use create::TableDefinition;
 use lakeward_gc::Guard;
-use lakeward_model::ActionKind;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::PlanDetail;
-use lakeward_model::Preview;
-use lakeward_model::Receipt;
-use lakeward_model::RefKind;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::Warning;
+use lakeward_model::{
+    ActionKind, ChangeDetail, Confirmation, Error, Format, PlanDetail, Preview, Receipt, RefKind, Request, Result,
+    SnapshotId, Warning,
+};
 use lakeward_storage::Monitor;
-use lakeward_table::Interrupted;
-use lakeward_table::plan::Fingerprint;
-use lakeward_table::plan::Planned;
-use lakeward_table::plan::Provenance;
-use lakeward_table::plan::parse_basis;
-use lakeward_table::plan;
+use lakeward_table::{
+    Interrupted, plan,
+    plan::{Fingerprint, Planned, Provenance, parse_basis},
+};
 
-use crate::Annotations;
-use crate::Table;
-use crate::commit::Attempt;
-use crate::inspect::Commits;
+use crate::{Annotations, Table, commit::Attempt, inspect::Commits};
 
 type Apply = Box<dyn FnOnce(&Table, Provenance, &dyn Monitor) -> Result<Receipt> + Send>;
 

@@ -2,20 +2,12 @@
 
 use std::collections::HashSet;
 
-use lakeward_gc::Garbage;
-use lakeward_gc::Guard;
-use lakeward_gc::Tally;
-use lakeward_model::ActionKind;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text;
-use lakeward_storage::Resolver;
-use lakeward_storage::Unmonitored;
+use lakeward_gc::{Garbage, Guard, Tally};
+use lakeward_model::{ActionKind, Format, Result, Warning, text};
+use lakeward_storage::{Resolver, Unmonitored};
 use lakeward_table::Content;
 
-use crate::Table;
-use crate::catalog::is_metadata_file;
+use crate::{Table, catalog::is_metadata_file};
 
 const PROPERTY: &str = "write.metadata.delete-after-commit.enabled";
 const NEXT_STEP: &str = "They are orphans now, which `lakeward orphans` removes.";

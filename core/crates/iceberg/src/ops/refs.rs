@@ -1,30 +1,20 @@
 //! Creates, moves and drops tags and branches, sets their retention, and fast-forwards a branch.
 
-use lakeward_model::ChangeDetail;
-use lakeward_model::CommitList;
-use lakeward_model::Edit;
-use lakeward_model::Error;
-use lakeward_model::Preview;
-use lakeward_model::RefKind;
-use lakeward_model::RefRequest;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::input::Cutoff;
-use lakeward_model::text::counted;
+use lakeward_model::{
+    ChangeDetail, CommitList, Edit, Error, Preview, RefKind, RefRequest, Result, Warning, input::Cutoff, text::counted,
+};
 
-use super::Draft;
-use super::metadata_change::Edits;
-use super::metadata_change;
-use super::preview;
-use crate::Table;
-use crate::inspect::Commits;
-use crate::inspect::only_in;
-use crate::inventory::Inventory;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::MAIN;
-use crate::spec::snapshot::Snapshot;
-use crate::spec::snapshot::SnapshotRef;
-use crate::spec::update::Update;
+use super::{Draft, metadata_change, metadata_change::Edits, preview};
+use crate::{
+    Table,
+    inspect::{Commits, only_in},
+    inventory::Inventory,
+    spec::{
+        metadata::TableMetadata,
+        snapshot::{MAIN, Snapshot, SnapshotRef},
+        update::Update,
+    },
+};
 
 pub(super) fn plan(
     table: &Table,

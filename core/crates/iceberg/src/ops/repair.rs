@@ -1,33 +1,24 @@
 //! Drops the entries of data files that no longer exist, so that the rest of the table can be read.
 
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use lakeward_gc::Staging;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{ChangeDetail, Error, Figure, Preview, Result, Warning, text, text::counted};
 use lakeward_storage::Location;
 
-use super::Draft;
-use super::Fingerprint;
-use super::preview;
-use super::revert::with_own_deletes;
-use super::snapshot_change::commit_change;
-use super::snapshot_change::planned;
-use crate::Table;
-use crate::deletes::DeleteIndex;
-use crate::inventory::Inventory;
-use crate::inventory::totals;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::producer::NewSnapshot;
-use crate::spec::snapshot::REPAIR;
+use super::{
+    Draft, Fingerprint, preview,
+    revert::with_own_deletes,
+    snapshot_change::{commit_change, planned},
+};
+use crate::{
+    Table,
+    deletes::DeleteIndex,
+    inventory::{Inventory, totals},
+    manifest::{DataFile, Entry},
+    producer::NewSnapshot,
+    spec::snapshot::REPAIR,
+};
 
 const TITLE: &str = "Drop dead entries";
 

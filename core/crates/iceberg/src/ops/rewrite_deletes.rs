@@ -1,41 +1,27 @@
 //! Merges position delete files, without the positions of data files that are gone. In format
 //! version 3 they become deletion vectors.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lakeward_gc::Staging;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::FileContent;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::RewriteDeletesRequest;
-use lakeward_model::defaults;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{
+    ChangeDetail, Error, Figure, FileContent, Preview, Result, RewriteDeletesRequest, defaults, text, text::counted,
+};
 use lakeward_storage::Monitor;
 
-use super::Draft;
-use super::Fingerprint;
-use super::preview;
-use super::snapshot_change::commit_change;
-use super::snapshot_change::planned;
-use crate::Table;
-use crate::data::WriteOptions;
-use crate::data::ensure_placeable;
-use crate::deletes::DeleteIndex;
-use crate::deletes::Deletes;
-use crate::deletes::write;
-use crate::inventory::Inventory;
-use crate::inventory::totals;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::producer::NewSnapshot;
-use crate::spec::partition::Partition;
-use crate::spec::snapshot::Snapshot;
+use super::{
+    Draft, Fingerprint, preview,
+    snapshot_change::{commit_change, planned},
+};
+use crate::{
+    Table,
+    data::{WriteOptions, ensure_placeable},
+    deletes::{DeleteIndex, Deletes, write},
+    inventory::{Inventory, totals},
+    manifest::{DataFile, Entry},
+    producer::NewSnapshot,
+    spec::{partition::Partition, snapshot::Snapshot},
+};
 
 const TITLE: &str = "Rewrite position deletes";
 const DEFAULT_TARGET_BYTES: u64 = 64 << 20;

@@ -1,36 +1,22 @@
 //! Lists the same files in fewer manifests, each for one range of partitions.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use lakeward_gc::Staging;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Edit;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::Preview;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
-use lakeward_model::RewriteManifestsRequest;
-use lakeward_model::SnapshotId;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{
+    ChangeDetail, Edit, Error, Figure, Preview, Receipt, ReceiptDetail, Result, RewriteManifestsRequest, SnapshotId,
+    text, text::counted,
+};
 use lakeward_storage::Monitor;
 
-use super::Draft;
-use super::Fingerprint;
-use super::Provenance;
-use super::preview;
-use crate::Table;
-use crate::commit::commit;
-use crate::inventory::Inventory;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::producer::NewSnapshot;
-use crate::producer::Producer;
-use crate::producer::manifest_target_bytes;
+use super::{Draft, Fingerprint, Provenance, preview};
+use crate::{
+    Table,
+    commit::commit,
+    inventory::Inventory,
+    manifest::{Depth, Entry, ManifestFile},
+    producer::{NewSnapshot, Producer, manifest_target_bytes},
+};
 
 const TITLE: &str = "Rewrite manifests";
 /// What an entry takes in memory, for each of its bytes in a manifest and at the least.

@@ -1,22 +1,16 @@
 //! What the operations that add one snapshot share: its commit, its receipt, and its files in a plan.
 
 use lakeward_gc::Staging;
-use lakeward_model::Figure;
-use lakeward_model::PlannedFile;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{Figure, PlannedFile, Receipt, ReceiptDetail, Result, SnapshotId, text, text::counted};
 use lakeward_storage::Monitor;
 
-use crate::Table;
-use crate::commit::commit;
-use crate::inventory::totals;
-use crate::manifest::DataFile;
-use crate::producer::NewSnapshot;
-use crate::producer::Producer;
+use crate::{
+    Table,
+    commit::commit,
+    inventory::totals,
+    manifest::DataFile,
+    producer::{NewSnapshot, Producer},
+};
 
 /// Commits `change` once `validate` accepts the latest state. `done` is a sentence without its end.
 pub(super) fn commit_change(

@@ -1,17 +1,14 @@
 //! Merges a parent's small manifests in the course of a commit, for a table that asks for it.
 
-use std::collections::BTreeMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use lakeward_model::EntryStatus;
-use lakeward_model::Result;
+use lakeward_model::{EntryStatus, Result};
 
-use super::Producer;
-use super::manifest_target_bytes;
-use crate::Table;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
+use super::{Producer, manifest_target_bytes};
+use crate::{
+    Table,
+    manifest::{Depth, Entry, ManifestFile},
+};
 
 impl Producer<'_> {
     /// Takes the manifests that it merges out of `carried`, and returns what replaces them.

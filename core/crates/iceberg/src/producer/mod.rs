@@ -4,28 +4,21 @@
 mod merge;
 mod summary;
 
-use std::collections::BTreeMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use lakeward_gc::Staging;
-use lakeward_model::EntryStatus;
-use lakeward_model::Error;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
+use lakeward_model::{EntryStatus, Error, RefKind, Result};
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::Table;
-use crate::data::avro_compression;
-use crate::inventory::Inventory;
-use crate::manifest::DataFile;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::manifest;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::Snapshot;
-use crate::spec::update::Update;
+use crate::{
+    Table,
+    data::avro_compression,
+    inventory::Inventory,
+    manifest,
+    manifest::{DataFile, Depth, Entry, ManifestFile},
+    spec::{metadata::TableMetadata, snapshot::Snapshot, update::Update},
+};
 
 /// About 8 MB with typical metrics, and what one manifest costs in memory while it is written.
 const ENTRIES_PER_MANIFEST: usize = 10_000;

@@ -2,20 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::FileContent::Data;
-use lakeward_model::FileContent::DeletionVector;
-use lakeward_model::FileContent::EqualityDeletes;
-use lakeward_model::FileContent::PositionDeletes;
-use lakeward_model::FileContent;
-use lakeward_model::Result;
-use serde_json::Value as Json;
-use serde_json::json;
+use lakeward_model::{
+    FileContent,
+    FileContent::{Data, DeletionVector, EqualityDeletes, PositionDeletes},
+    Result,
+};
+use serde_json::{Value as Json, json};
 
 use super::NewSnapshot;
-use crate::manifest::DataFile;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    manifest::DataFile,
+    spec::{metadata::TableMetadata, partition::Partition, snapshot::Snapshot},
+};
 
 /// One figure, which has the keys `added-NOUN`, `VERB-NOUN` and perhaps `total-NOUN`.
 struct Figure {

@@ -1,21 +1,20 @@
 //! The files in which two snapshots differ, and from those the rows.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::hash::Hash;
-use std::ops::ControlFlow;
+use std::{
+    collections::{HashMap, HashSet},
+    hash::Hash,
+    ops::ControlFlow,
+};
 
 use lakeward_model::Result;
-use lakeward_rows::Differ;
-use lakeward_rows::Side;
+use lakeward_rows::{Differ, Side};
 
-use super::Reader;
-use super::Scan;
-use super::only;
-use crate::deletes::Deletes;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::spec::snapshot::Snapshot;
+use super::{Reader, Scan, only};
+use crate::{
+    deletes::Deletes,
+    manifest::{Entry, ManifestFile},
+    spec::snapshot::Snapshot,
+};
 
 pub(crate) struct ChangedFiles<'a> {
     before: Scan<'a>,

@@ -7,21 +7,17 @@ mod reader;
 use std::ops::ControlFlow;
 
 pub(crate) use changed_files::ChangedFiles;
-use lakeward_model::Error;
-use lakeward_model::Result;
-pub(crate) use prune::Pruner;
-pub(crate) use prune::Subject;
-pub(crate) use prune::measured;
-pub(crate) use reader::Reader;
-pub(crate) use reader::only;
+use lakeward_model::{Error, Result};
+pub(crate) use prune::{Pruner, Subject, measured};
+pub(crate) use reader::{Reader, only};
 
-use crate::data::Flow;
-use crate::deletes::DeleteIndex;
-use crate::deletes::Deletes;
-use crate::inventory::Inventory;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    data::Flow,
+    deletes::{DeleteIndex, Deletes},
+    inventory::Inventory,
+    manifest::{Entry, ManifestFile},
+    spec::snapshot::Snapshot,
+};
 
 /// Manifests that are read side by side while a scan goes through its files: few at first, for a first page of rows.
 const MANIFESTS_AHEAD: [usize; 2] = [8, 64];

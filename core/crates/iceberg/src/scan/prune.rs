@@ -1,43 +1,31 @@
 //! Skips manifests, files and row groups in which no row can match a filter. Doubt keeps them.
 
-use std::collections::HashMap;
-use std::ops::Bound::Excluded;
-use std::ops::Bound::Included;
-use std::ops::Bound::Unbounded;
-use std::ops::Bound;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::PoisonError;
+use std::{
+    collections::HashMap,
+    ops::{
+        Bound,
+        Bound::{Excluded, Included, Unbounded},
+    },
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use arrow_schema::Fields;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_rows::Condition;
-use lakeward_rows::Filter;
-use lakeward_rows::RowGroup;
-use lakeward_rows::Spread;
-use lakeward_rows::Test;
+use lakeward_model::{Error, Result};
+use lakeward_rows::{Condition, Filter, RowGroup, Spread, Test};
 
-use crate::Table;
-use crate::data::Reading;
-use crate::manifest::DataFile;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::FieldSummary;
-use crate::manifest::FileDetail;
-use crate::manifest::ManifestFile;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
-use crate::spec::partition::PartitionField;
-use crate::spec::partition::PartitionSpec;
-use crate::spec::retyped::partitions_alike;
-use crate::spec::schema::Primitive;
-use crate::spec::schema::Schema;
-use crate::spec::schema::Type;
-use crate::spec::transform::Transform;
-use crate::spec::value::Encoding;
-use crate::spec::value::MICROS_PER_DAY;
-use crate::spec::value::Value;
+use crate::{
+    Table,
+    data::Reading,
+    manifest::{DataFile, Depth, Entry, FieldSummary, FileDetail, ManifestFile},
+    spec::{
+        metadata::TableMetadata,
+        partition::{Partition, PartitionField, PartitionSpec},
+        retyped::partitions_alike,
+        schema::{Primitive, Schema, Type},
+        transform::Transform,
+        value::{Encoding, MICROS_PER_DAY, Value},
+    },
+};
 
 const MICROS_PER_HOUR: i64 = MICROS_PER_DAY / 24;
 

@@ -1,44 +1,31 @@
 //! Streams one data file's rows in the wanted columns, without the deleted and the unwanted ones.
 
-use std::ops::ControlFlow;
-use std::ops::Range;
-use std::sync::Arc;
+use std::{
+    ops::{ControlFlow, Range},
+    sync::Arc,
+};
 
-use arrow_array::Array;
-use arrow_array::ArrayRef;
-use arrow_array::BooleanArray;
-use arrow_array::Int64Array;
-use arrow_array::RecordBatch;
-use arrow_array::RecordBatchOptions;
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, cast::AsArray, types::Int64Type,
+};
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::DataType;
-use arrow_schema::Schema as ArrowSchema;
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, Schema as ArrowSchema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::RowColumn;
-use lakeward_model::RowsQuery;
-use lakeward_rows::Column;
-use lakeward_rows::Filter;
-use lakeward_rows::arrow_error;
+use lakeward_model::{Error, Result, RowColumn, RowsQuery};
+use lakeward_rows::{Column, Filter, arrow_error};
 
-use super::Pruner;
-use super::Subject;
-use crate::Table;
-use crate::data::Flow;
-use crate::data::Projector;
-use crate::data::Reading;
-use crate::data::StoredFile;
-use crate::data::constant;
-use crate::deletes::FileDeletes;
-use crate::manifest::Entry;
-use crate::spec::reserved;
-use crate::spec::schema::Field;
-use crate::spec::schema::Schema;
-use crate::spec::value::Value;
+use super::{Pruner, Subject};
+use crate::{
+    Table,
+    data::{Flow, Projector, Reading, StoredFile, constant},
+    deletes::FileDeletes,
+    manifest::Entry,
+    spec::{
+        reserved,
+        schema::{Field, Schema},
+        value::Value,
+    },
+};
 
 pub(crate) struct Reader<'a> {
     pub(crate) table: &'a Table,

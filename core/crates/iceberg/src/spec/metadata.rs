@@ -1,38 +1,24 @@
 //! Table metadata: the JSON document as it was written, and a typed reading of it.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::io::Read;
-use std::io;
-use std::str::FromStr;
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashMap},
+    io,
+    io::Read,
+    str::FromStr,
+};
 
-use lakeward_model::Error;
-use lakeward_model::LayoutIds;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
+use lakeward_model::{Error, LayoutIds, RefKind, Result};
 use serde::de::DeserializeOwned;
-use serde_json::Map;
-use serde_json::Value as Json;
-use serde_json::json;
-use serde_json::value::RawValue;
+use serde_json::{Map, Value as Json, json, value::RawValue};
 
-use super::partition::FIRST_PARTITION_FIELD_ID;
-use super::partition::Partition;
-use super::partition::PartitionSpec;
-use super::partition::SortField;
-use super::partition::SortOrder;
-use super::retyped::Retyped;
-use super::schema::Field;
-use super::schema::Schema;
-use super::snapshot::MAIN;
-use super::snapshot::MetadataLogEntry;
-use super::snapshot::Snapshot;
-use super::snapshot::SnapshotLogEntry;
-use super::snapshot::SnapshotRef;
-use super::snapshot::StatisticsFile;
-use super::snapshot::string_map;
-use super::transform::Transform;
+use super::{
+    partition::{FIRST_PARTITION_FIELD_ID, Partition, PartitionSpec, SortField, SortOrder},
+    retyped::Retyped,
+    schema::{Field, Schema},
+    snapshot::{MAIN, MetadataLogEntry, Snapshot, SnapshotLogEntry, SnapshotRef, StatisticsFile, string_map},
+    transform::Transform,
+};
 
 const LARGEST_DOCUMENT_BYTES: u64 = 2 << 30;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";

@@ -3,15 +3,10 @@
 use std::fmt::Write;
 
 use lakeward_rows::SortTerm;
-use percent_encoding::AsciiSet;
-use percent_encoding::NON_ALPHANUMERIC;
-use percent_encoding::utf8_percent_encode;
-use serde::Deserialize;
-use serde::Deserializer;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Deserializer};
 
-use super::schema::Primitive;
-use super::transform::Transform;
-use super::value::Value;
+use super::{schema::Primitive, transform::Transform, value::Value};
 
 pub(crate) const FIRST_PARTITION_FIELD_ID: i32 = 1000;
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');

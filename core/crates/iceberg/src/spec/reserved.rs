@@ -1,8 +1,6 @@
 //! Columns with reserved ids, which no table's schema lists.
 
-use super::schema::Field;
-use super::schema::Primitive;
-use super::schema::Type;
+use super::schema::{Field, Primitive, Type};
 
 pub(crate) const FILE: i32 = 2_147_483_646;
 pub(crate) const POSITION: i32 = 2_147_483_645;

@@ -1,19 +1,14 @@
 //! Columns that have had types which no promotion connects. `CREATE OR REPLACE TABLE` keeps a column's id, and even
 //! the partition spec, whatever the new type, so the bounds and partition values of older files mean something else.
 
-use std::collections::HashMap;
-use std::mem::discriminant;
+use std::{collections::HashMap, mem::discriminant};
 
-use super::metadata::TableMetadata;
-use super::partition::Partition;
-use super::partition::PartitionField;
-use super::partition::PartitionSpec;
-use super::schema::Field;
-use super::schema::Placed;
-use super::schema::Primitive;
-use super::schema::Schema;
-use super::schema::Type;
-use super::transform::Transform;
+use super::{
+    metadata::TableMetadata,
+    partition::{Partition, PartitionField, PartitionSpec},
+    schema::{Field, Placed, Primitive, Schema, Type},
+    transform::Transform,
+};
 
 /// The type of a column that is read under several at once, which gives its values as text.
 pub(crate) const MIXED: &str = "mixed";

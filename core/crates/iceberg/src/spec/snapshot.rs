@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use lakeward_model::RefKind;
-use serde::Deserialize;
-use serde::Deserializer;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
 pub(crate) const MAIN: &str = "main";

@@ -2,15 +2,14 @@
 
 use std::fmt;
 
-use chrono::Datelike;
-use chrono::NaiveDate;
+use chrono::{Datelike, NaiveDate};
 use lakeward_model::text;
 use serde::Deserialize;
 
-use super::schema::Primitive;
-use super::value::Encoding;
-use super::value::MICROS_PER_DAY;
-use super::value::Value;
+use super::{
+    schema::Primitive,
+    value::{Encoding, MICROS_PER_DAY, Value},
+};
 
 const MICROS_PER_HOUR: i64 = MICROS_PER_DAY / 24;
 
@@ -147,8 +146,7 @@ impl fmt::Display for Transform {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value as Json;
-    use serde_json::json;
+    use serde_json::{Value as Json, json};
 
     use super::*;
 

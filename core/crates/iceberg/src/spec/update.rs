@@ -2,19 +2,14 @@
 
 use std::collections::HashSet;
 
-use lakeward_model::Error;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use serde_json::Map;
-use serde_json::Value as Json;
-use serde_json::json;
+use lakeward_model::{Error, RefKind, Result};
+use serde_json::{Map, Value as Json, json};
 
-use super::metadata::TableMetadata;
-use super::metadata::spec_fields_json;
-use super::partition::PartitionSpec;
-use super::partition::SortOrder;
-use super::snapshot::MAIN;
-use super::snapshot::SnapshotRef;
+use super::{
+    metadata::{TableMetadata, spec_fields_json},
+    partition::{PartitionSpec, SortOrder},
+    snapshot::{MAIN, SnapshotRef},
+};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Update {

@@ -1,10 +1,6 @@
 //! Single values: partition values, bounds and defaults.
 
-use chrono::DateTime;
-use chrono::NaiveDate;
-use chrono::NaiveDateTime;
-use chrono::NaiveTime;
-use chrono::Timelike;
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 pub(crate) use lakeward_rows::Value;
 use serde_json::Value as Json;
 

@@ -4,25 +4,17 @@ mod manifests;
 mod naming;
 mod permits;
 
-use std::any::Any;
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::TableStamp;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::Stamp;
-use lakeward_storage::Store;
-use lakeward_storage::Workers;
-use lakeward_table::Cache;
-use lakeward_table::Context;
-use lakeward_table::Key;
+use lakeward_model::{Error, Result, TableStamp};
+use lakeward_storage::{Location, Resolver, Stamp, Store, Workers};
+use lakeward_table::{Cache, Context, Key};
 
-use crate::catalog::Catalog;
-use crate::catalog::Pointer;
-use crate::paths::Paths;
-use crate::spec::metadata::TableMetadata;
+use crate::{
+    catalog::{Catalog, Pointer},
+    paths::Paths,
+    spec::metadata::TableMetadata,
+};
 
 /// Parsed JSON takes about this many times its text.
 const PARSED_JSON_FACTOR: usize = 12;

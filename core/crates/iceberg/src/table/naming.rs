@@ -2,16 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::input;
-use lakeward_model::text;
+use lakeward_model::{Error, Result, SnapshotId, input, text};
 use lakeward_table::history::commit_at;
 
 use super::Table;
-use crate::inspect::Transactions;
-use crate::spec::snapshot::Snapshot;
+use crate::{inspect::Transactions, spec::snapshot::Snapshot};
 
 impl Table {
     /// The snapshot that an id, a branch, a tag or a time names. A time gives the snapshot that

@@ -1,9 +1,6 @@
 //! Which actions a table allows, and why not the others.
 
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Result;
+use lakeward_model::{ActionKind, Error, Format, Result};
 
 use super::Table;
 

@@ -2,18 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_array::Int64Array;
-use arrow_array::StringArray;
-use lakeward_model::ErrorKind;
-use lakeward_model::RefKind;
+use arrow_array::{ArrayRef, Int64Array, StringArray};
+use lakeward_model::{ErrorKind, RefKind};
 use serde_json::json;
 
 use super::lake::*;
-use crate::Alteration;
-use crate::TableDefinition;
-use crate::TableHandle;
-use crate::Write;
+use crate::{Alteration, TableDefinition, TableHandle, Write};
 
 #[test]
 fn every_format_version_takes_appends() {

@@ -1,8 +1,6 @@
 //! A look at a long backlog, which is recorded in parts.
 
-use lakeward_model::Change;
-use lakeward_model::Observation;
-use lakeward_model::RefKind;
+use lakeward_model::{Change, Observation, RefKind};
 use lakeward_table::observe::FileEvent;
 use serde_json::json;
 

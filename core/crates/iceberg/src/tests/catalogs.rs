@@ -1,21 +1,15 @@
 //! Finding the current metadata: in a folder, in a SQL catalog, and in a copy of either.
 
-use std::io::Write as _;
-use std::process::Command;
-use std::sync::Arc;
+use std::{io::Write as _, process::Command, sync::Arc};
 
-use lakeward_model::ActionKind;
-use lakeward_model::ErrorKind;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use lakeward_storage::Unmonitored;
+use lakeward_model::{ActionKind, ErrorKind};
+use lakeward_storage::{Location, Store, Unmonitored};
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
-use crate::Context;
-use crate::SqlCatalog;
-use crate::TableHandle;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+};
+use crate::{Context, SqlCatalog, TableHandle};
 
 fn gzip(content: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -2,20 +2,14 @@
 
 use std::fs;
 
-use lakeward_model::CheckReport;
-use lakeward_model::ErrorKind;
-use lakeward_model::ProblemKind;
-use lakeward_model::RefKind;
-use lakeward_model::Request;
-use lakeward_model::ShareKind;
-use lakeward_model::SnapshotId;
-use lakeward_model::text::DAY_MS;
+use lakeward_model::{CheckReport, ErrorKind, ProblemKind, RefKind, Request, ShareKind, SnapshotId, text::DAY_MS};
 use serde_json::json;
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
-use super::upkeep::*;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+    upkeep::*,
+};
 use crate::manifest::DataFile;
 
 const REPAIR: Request = Request::Repair { branch: None };

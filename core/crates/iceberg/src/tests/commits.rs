@@ -2,16 +2,14 @@
 
 use std::sync::Mutex;
 
-use lakeward_model::ErrorKind;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
+use lakeward_model::{ErrorKind, ReceiptDetail, RefKind, Result};
 use lakeward_storage::Monitor;
 use serde_json::json;
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+};
 
 fn with_two_small_files() -> Lake {
     let lake = Lake::new();

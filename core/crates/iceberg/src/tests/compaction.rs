@@ -2,29 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_array::Float32Array;
-use arrow_array::Float64Array;
-use arrow_array::Int32Array;
-use arrow_array::Int64Array;
-use arrow_array::StringArray;
-use lakeward_model::CompactRequest;
-use lakeward_model::EntryStatus;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Request;
-use lakeward_model::Result;
+use arrow_array::{ArrayRef, Float32Array, Float64Array, Int32Array, Int64Array, StringArray};
+use lakeward_model::{CompactRequest, EntryStatus, Error, ErrorKind, Request, Result};
 use lakeward_rows::ParquetReader;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
-use lakeward_storage::Unmonitored;
+use lakeward_storage::{Location, Monitor, Unmonitored};
 use serde_json::json;
 
 use super::lake::*;
-use crate::Alteration;
-use crate::manifest::DataFile;
-use crate::manifest::Depth;
-use crate::spec::value::Value;
+use crate::{
+    Alteration,
+    manifest::{DataFile, Depth},
+    spec::value::Value,
+};
 
 fn with_files(count: i64) -> Lake {
     let lake = Lake::new();

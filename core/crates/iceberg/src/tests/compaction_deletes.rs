@@ -1,16 +1,9 @@
 //! Which files a compaction takes because of their deletes, and which delete files it drops.
 
-use lakeward_model::CompactRequest;
-use lakeward_model::ErrorKind;
-use lakeward_model::PlanDetail;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::RefKind;
-use lakeward_model::Request;
+use lakeward_model::{CompactRequest, ErrorKind, PlanDetail, ReceiptDetail, RefKind, Request};
 
 use super::lake::*;
-use crate::Alteration;
-use crate::Write;
-use crate::deletes::write;
+use crate::{Alteration, Write, deletes::write};
 
 fn only(filter: &str) -> Request {
     rewrite_all_with(CompactRequest { filter: Some(filter.to_owned()), ..CompactRequest::default() })

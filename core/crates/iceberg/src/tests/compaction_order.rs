@@ -2,20 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_array::Int32Array;
-use arrow_array::Int64Array;
-use lakeward_model::CompactRequest;
-use lakeward_model::ErrorKind;
-use lakeward_model::Request;
-use lakeward_model::RowsQuery;
-use lakeward_model::Window;
+use arrow_array::{ArrayRef, Int32Array, Int64Array};
+use lakeward_model::{CompactRequest, ErrorKind, Request, RowsQuery, Window};
 use serde_json::json;
 
 use super::lake::*;
-use crate::Alteration;
-use crate::TableDefinition;
-use crate::spec::value::Value;
+use crate::{Alteration, TableDefinition, spec::value::Value};
 
 /// An eighth of it holds under a hundred rows of these tests, so their sorts spill.
 const LITTLE_MEMORY: u64 = 32 << 10;

@@ -2,22 +2,15 @@
 
 use std::sync::Mutex;
 
-use lakeward_model::CompactRequest;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Request;
-use lakeward_model::Result;
+use lakeward_model::{CompactRequest, Error, ErrorKind, Receipt, ReceiptDetail, Request, Result};
 use lakeward_storage::Monitor;
 use serde_json::json;
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
-use crate::Alteration;
-use crate::deletes::write;
-use crate::manifest::DataFile;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+};
+use crate::{Alteration, deletes::write, manifest::DataFile};
 
 const SECOND_PART: Option<&str> = Some("Rewriting rows, part 2 of 3");
 

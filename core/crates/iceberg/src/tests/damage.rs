@@ -1,12 +1,6 @@
 //! Damaged files give an error that names the file and the cause, and never a panic or a deletion.
 
-use lakeward_model::ErrorKind;
-use lakeward_model::FindingKind;
-use lakeward_model::HistoryQuery;
-use lakeward_model::Paging;
-use lakeward_model::SnapshotId;
-use lakeward_model::TableId;
-use lakeward_model::TableName;
+use lakeward_model::{ErrorKind, FindingKind, HistoryQuery, Paging, SnapshotId, TableId, TableName};
 
 use super::lake::*;
 use crate::Annotations;

@@ -2,23 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_array::Float64Array;
-use arrow_array::Int64Array;
-use arrow_array::StringArray;
-use lakeward_model::CompactRequest;
-use lakeward_model::ErrorKind;
-use lakeward_model::Request;
+use arrow_array::{ArrayRef, Float64Array, Int64Array, StringArray};
+use lakeward_model::{CompactRequest, ErrorKind, Request};
 use serde_json::json;
 
 use super::lake::*;
-use crate::Alteration;
-use crate::TableDefinition;
-use crate::Write;
-use crate::deletes::write;
-use crate::manifest::DataFile;
-use crate::spec::partition::Partition;
-use crate::spec::reserved::DELETED_FILE_PATH;
+use crate::{
+    Alteration, TableDefinition, Write,
+    deletes::write,
+    manifest::DataFile,
+    spec::{partition::Partition, reserved::DELETED_FILE_PATH},
+};
 
 /// Unpartitioned, with columns `id` and `k`.
 fn with_key(kind: &str) -> Lake {

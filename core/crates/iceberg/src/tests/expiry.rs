@@ -2,22 +2,15 @@
 
 use std::path::Path;
 
-use lakeward_model::ErrorKind;
-use lakeward_model::ExpireRequest;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::RefKind;
-use lakeward_model::Request;
-use lakeward_model::text::DAY_MS;
+use lakeward_model::{ErrorKind, ExpireRequest, Receipt, ReceiptDetail, RefKind, Request, text::DAY_MS};
 use serde_json::json;
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
-use super::retention::detail;
-use crate::Write;
-use crate::manifest::DataFile;
-use crate::spec::update::Update;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+    retention::detail,
+};
+use crate::{Write, manifest::DataFile, spec::update::Update};
 
 fn exists(file: &DataFile) -> bool {
     Path::new(file.path.trim_start_matches("file://")).exists()

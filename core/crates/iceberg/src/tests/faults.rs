@@ -1,28 +1,16 @@
 //! A local store that records its calls and fails the ones that a test picks.
 
-use std::fmt;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+};
 
 use async_trait::async_trait;
-use futures::StreamExt;
-use futures::TryStreamExt;
-use futures::stream::BoxStream;
-use object_store::CopyOptions;
-use object_store::Error;
-use object_store::GetOptions;
-use object_store::GetResult;
-use object_store::ListResult;
-use object_store::MultipartUpload;
-use object_store::ObjectMeta;
-use object_store::ObjectStore;
-use object_store::PutMultipartOptions;
-use object_store::PutOptions;
-use object_store::PutPayload;
-use object_store::PutResult;
-use object_store::Result;
-use object_store::local::LocalFileSystem;
-use object_store::path::Path;
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use object_store::{
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, local::LocalFileSystem, path::Path,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Call {

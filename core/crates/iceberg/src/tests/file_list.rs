@@ -2,14 +2,10 @@
 
 use std::cmp::Reverse;
 
-use lakeward_model::FileSort;
-use lakeward_model::FilesQuery;
-use lakeward_model::Paging;
+use lakeward_model::{FileSort, FilesQuery, Paging};
 
-use super::faults::Call;
-use super::lake::*;
-use crate::Annotations;
-use crate::manifest::DataFile;
+use super::{faults::Call, lake::*};
+use crate::{Annotations, manifest::DataFile};
 
 /// Four commits of files that only manifests know, with many equal sizes, and under unequal folders.
 fn crowded() -> Lake {

@@ -2,24 +2,16 @@
 
 use std::collections::HashMap;
 
-use apache_avro::Schema;
-use apache_avro::reader::datum::GenericDatumReader;
-use apache_avro::types::Value as Avro;
-use apache_avro::writer::datum::GenericDatumWriter;
-use lakeward_model::ErrorKind;
-use lakeward_model::FileContent;
-use lakeward_model::Paging;
-use serde_json::Value as Json;
-use serde_json::json;
+use apache_avro::{Schema, reader::datum::GenericDatumReader, types::Value as Avro, writer::datum::GenericDatumWriter};
+use lakeward_model::{ErrorKind, FileContent, Paging};
+use serde_json::{Value as Json, json};
 
 use super::lake::*;
-use crate::Alteration;
-use crate::TableDefinition;
-use crate::manifest::Depth;
-use crate::manifest::ManifestFile;
-use crate::manifest::decode_list;
-use crate::manifest::decode_manifest;
-use crate::spec::value::Value;
+use crate::{
+    Alteration, TableDefinition,
+    manifest::{Depth, ManifestFile, decode_list, decode_manifest},
+    spec::value::Value,
+};
 
 fn header_schema() -> Schema {
     Schema::map(Schema::Bytes).build()

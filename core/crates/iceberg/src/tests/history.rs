@@ -1,26 +1,17 @@
 //! What the views make of a table's past and its files.
 
-use lakeward_model::Acknowledgement;
-use lakeward_model::FindingKind;
-use lakeward_model::FlagKind;
-use lakeward_model::GraphLine;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryQuery;
-use lakeward_model::HistoryRow;
-use lakeward_model::Paging;
-use lakeward_model::RefKind;
-use lakeward_model::SnapshotId;
-use lakeward_model::Standing;
+use lakeward_model::{
+    Acknowledgement, FindingKind, FlagKind, GraphLine, HistoryEntry, HistoryQuery, HistoryRow, Paging, RefKind,
+    SnapshotId, Standing,
+};
 use serde_json::json;
 
-use super::damage::name;
-use super::lake::*;
-use crate::Alteration;
-use crate::Annotations;
-use crate::Write;
-use crate::inspect::schema_changes;
-use crate::spec::schema::Schema;
-use crate::spec::update::Update;
+use super::{damage::name, lake::*};
+use crate::{
+    Alteration, Annotations, Write,
+    inspect::schema_changes,
+    spec::{schema::Schema, update::Update},
+};
 
 fn rows(lake: &Lake, query: HistoryQuery) -> Vec<HistoryRow> {
     lake.inspect().history(&HistoryQuery { paging: Paging::ALL, ..query }).rows.items

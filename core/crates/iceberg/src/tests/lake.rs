@@ -1,64 +1,31 @@
 //! One table in a temporary folder, with a clock, a faulty store, and other writers' tricks.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::{Arc, Mutex},
+};
 
-use arrow_array::ArrayRef;
-use arrow_array::Int64Array;
-use arrow_array::RecordBatch;
-use arrow_array::StringArray;
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use lakeward_gc::Staging;
-use lakeward_model::Cells;
-use lakeward_model::CompactRequest;
-use lakeward_model::Confirmation;
-use lakeward_model::ErrorKind;
-use lakeward_model::ExpireRequest;
-use lakeward_model::Receipt;
-use lakeward_model::RefKind;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::RowsQuery;
-use lakeward_model::SnapshotId;
-use lakeward_model::Window;
-use lakeward_model::input::Cutoff;
-use lakeward_storage::Location;
-use lakeward_storage::ManualClock;
-use lakeward_storage::Monitor;
-use lakeward_storage::Store;
-use lakeward_storage::Unmonitored;
-use lakeward_storage::block_on;
-use lakeward_table::CleanedTable;
-use lakeward_table::LakeListing;
-use lakeward_table::OtherTable;
-use lakeward_table::plan::Planned;
-use serde_json::Value as Json;
-use serde_json::json;
-use sqlx::AssertSqlSafe;
-use sqlx::Connection;
-use sqlx::SqliteConnection;
-use sqlx::sqlite::SqliteConnectOptions;
+use lakeward_model::{
+    Cells, CompactRequest, Confirmation, ErrorKind, ExpireRequest, Receipt, RefKind, Request, Result, RowsQuery,
+    SnapshotId, Window, input::Cutoff,
+};
+use lakeward_storage::{Location, ManualClock, Monitor, Store, Unmonitored, block_on};
+use lakeward_table::{CleanedTable, LakeListing, OtherTable, plan::Planned};
+use serde_json::{Value as Json, json};
+use sqlx::{AssertSqlSafe, Connection, SqliteConnection, sqlite::SqliteConnectOptions};
 
 use super::faults::FaultyStore;
-use crate::Alteration;
-use crate::Annotations;
-use crate::Context;
-use crate::Inspector;
-use crate::SqlCatalog;
-use crate::Table;
-use crate::TableDefinition;
-use crate::TableHandle;
-use crate::Write;
-use crate::commit::commit;
-use crate::deletes;
-use crate::manifest::DataFile;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::producer::NewSnapshot;
-use crate::producer::Producer;
-use crate::spec::update::Update;
+use crate::{
+    Alteration, Annotations, Context, Inspector, SqlCatalog, Table, TableDefinition, TableHandle, Write,
+    commit::commit,
+    deletes,
+    manifest::{DataFile, Depth, Entry},
+    producer::{NewSnapshot, Producer},
+    spec::update::Update,
+};
 
 pub(super) const START_MS: i64 = 1_790_000_000_000;
 pub(super) const MINUTE_MS: i64 = 60_000;

@@ -1,13 +1,12 @@
 //! What a look records when reads fail, versions are lost, or time runs backwards.
 
-use lakeward_model::Change;
-use lakeward_model::Observation;
-use lakeward_model::SnapshotId;
+use lakeward_model::{Change, Observation, SnapshotId};
 use serde_json::json;
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+};
 
 fn cursor(lake: &Lake) -> String {
     lake.table().observe(None, false).unwrap().cursor

@@ -2,24 +2,16 @@
 
 use std::os::unix::fs::symlink;
 
-use lakeward_model::Confirmation;
-use lakeward_model::ErrorKind;
-use lakeward_model::OrphansRequest;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Request;
-use lakeward_model::input::Cutoff;
-use lakeward_table::LakeListing;
-use lakeward_table::OtherTable;
+use lakeward_model::{Confirmation, ErrorKind, OrphansRequest, ReceiptDetail, Request, input::Cutoff};
+use lakeward_table::{LakeListing, OtherTable};
 use serde_json::json;
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
-use super::upkeep::*;
-use crate::Annotations;
-use crate::TableHandle;
-use crate::manifest::DataFile;
-use crate::spec::update::Update;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+    upkeep::*,
+};
+use crate::{Annotations, TableHandle, manifest::DataFile, spec::update::Update};
 
 const FLINK_MANIFEST: &str = "metadata/0123456789abcdef0123456789abcdef-operator-00000-0-7-00001.avro";
 

@@ -3,26 +3,19 @@
 use std::sync::Arc;
 
 use apache_avro::types::Value as Avro;
-use arrow_array::ArrayRef;
-use arrow_array::BinaryArray;
-use arrow_array::Int64Array;
-use arrow_array::StringArray;
-use arrow_array::StructArray;
+use arrow_array::{ArrayRef, BinaryArray, Int64Array, StringArray, StructArray};
 use lakeward_model::ErrorKind;
 use lakeward_rows::ParquetReader;
 use lakeward_storage::Location;
-use parquet::data_type::Int32Type;
-use parquet::data_type::Int96;
-use parquet::data_type::Int96Type;
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::parser::parse_message_type;
-use serde_json::Value as Json;
-use serde_json::json;
+use parquet::{
+    data_type::{Int32Type, Int96, Int96Type},
+    file::writer::SerializedFileWriter,
+    schema::parser::parse_message_type,
+};
+use serde_json::{Value as Json, json};
 
 use super::lake::*;
-use crate::Alteration;
-use crate::TableDefinition;
-use crate::avro;
+use crate::{Alteration, TableDefinition, avro};
 
 /// Unpartitioned, with these columns after `id`, and one row whose id is 0.
 fn with_fields(more: &[Json]) -> Lake {

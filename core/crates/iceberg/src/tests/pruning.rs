@@ -2,23 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_array::BinaryArray;
-use arrow_array::Date32Array;
-use arrow_array::Decimal128Array;
-use arrow_array::Float64Array;
-use arrow_array::Int32Array;
-use arrow_array::Int64Array;
-use arrow_array::StringArray;
-use arrow_array::TimestampMicrosecondArray;
+use arrow_array::{
+    ArrayRef, BinaryArray, Date32Array, Decimal128Array, Float64Array, Int32Array, Int64Array, StringArray,
+    TimestampMicrosecondArray,
+};
 use serde_json::json;
 
 use super::lake::*;
-use crate::Alteration;
-use crate::TableDefinition;
-use crate::manifest::DataFile;
-use crate::manifest::FileDetail;
-use crate::spec::value::Value;
+use crate::{
+    Alteration, TableDefinition,
+    manifest::{DataFile, FileDetail},
+    spec::value::Value,
+};
 
 /// Columns `id` and `x`, partitioned by a transform of `x` if one is given.
 fn with_column(kind: &str, transform: Option<&str>) -> Lake {

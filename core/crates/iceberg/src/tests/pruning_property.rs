@@ -1,38 +1,25 @@
 //! Pruning never changes a result: random filters on random tables, against the rows as they were made.
 
-use std::cmp::Ordering;
-use std::sync::Arc;
+use std::{cmp::Ordering, sync::Arc};
 
-use arrow_array::ArrayRef;
-use arrow_array::StructArray;
+use arrow_array::{ArrayRef, StructArray};
 use arrow_schema::Field as ArrowField;
-use lakeward_model::RowsQuery;
-use lakeward_model::Window;
-use rand::RngExt;
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
-use serde_json::Value as Json;
-use serde_json::json;
+use lakeward_model::{RowsQuery, Window};
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use serde_json::{Value as Json, json};
 
 use super::lake::*;
-use crate::Alteration;
-use crate::Table;
-use crate::TableDefinition;
-use crate::data::StoredFile;
-use crate::data::array_of;
-use crate::data::arrow_type;
-use crate::manifest::DataFile;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::scan::Reader;
-use crate::scan::Subject;
-use crate::spec::schema::Primitive;
-use crate::spec::transform::Transform;
-use crate::spec::value::Encoding;
-use crate::spec::value::MICROS_PER_DAY;
-use crate::spec::value::Value;
+use crate::{
+    Alteration, Table, TableDefinition,
+    data::{StoredFile, array_of, arrow_type},
+    manifest::{DataFile, Depth, Entry, ManifestFile},
+    scan::{Reader, Subject},
+    spec::{
+        schema::Primitive,
+        transform::Transform,
+        value::{Encoding, MICROS_PER_DAY, Value},
+    },
+};
 
 const TABLES: u64 = 14;
 const FILTERS: usize = 200;

@@ -2,20 +2,15 @@
 
 use std::fs;
 
-use lakeward_model::ErrorKind;
-use lakeward_model::OrphansRequest;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Request;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
-use serde_json::Value as Json;
-use serde_json::json;
+use lakeward_model::{ErrorKind, OrphansRequest, Receipt, ReceiptDetail, Request};
+use lakeward_storage::{Location, Store};
+use serde_json::{Value as Json, json};
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
-use super::upkeep::*;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+    upkeep::*,
+};
 use crate::manifest::DataFile;
 
 fn into(root: &Location) -> Request {

@@ -1,14 +1,11 @@
 //! Seeded mixtures of writes, repairs and upkeep, against a model.
 //! `LAKEWARD_HISTORIES` sets how many, or which seeds, like `850..851`.
 
-use std::collections::BTreeMap;
-use std::panic::catch_unwind;
-use std::sync::Mutex;
+use std::{collections::BTreeMap, panic::catch_unwind, sync::Mutex};
 
 use rand::seq::IndexedRandom;
 
-use super::world::Step;
-use super::world::World;
+use super::world::{Step, World};
 
 #[test]
 fn a_revert_or_a_restore_refuses_or_matches_the_model() {

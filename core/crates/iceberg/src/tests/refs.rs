@@ -1,25 +1,20 @@
 //! Tags and branches, fast-forwarding and cherry-picking, and rollbacks beyond main's ancestors.
 
 use lakeward_gc::Staging;
-use lakeward_model::ErrorKind;
-use lakeward_model::PlanDetail;
-use lakeward_model::RefKind;
-use lakeward_model::RefRequest;
-use lakeward_model::Request;
-use lakeward_model::RollbackRequest;
-use lakeward_model::text::DAY_MS;
+use lakeward_model::{ErrorKind, PlanDetail, RefKind, RefRequest, Request, RollbackRequest, text::DAY_MS};
 use serde_json::json;
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
-use super::upkeep::*;
-use crate::Alteration;
-use crate::Write;
-use crate::commit::commit;
-use crate::producer::NewSnapshot;
-use crate::producer::Producer;
-use crate::spec::update::Update;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+    upkeep::*,
+};
+use crate::{
+    Alteration, Write,
+    commit::commit,
+    producer::{NewSnapshot, Producer},
+    spec::update::Update,
+};
 
 fn at(name: &str, snapshot: i64) -> RefRequest {
     RefRequest { at: Some(snapshot.to_string()), ..named(name) }

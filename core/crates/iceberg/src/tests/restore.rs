@@ -1,10 +1,8 @@
 //! Restoring chosen partitions to an earlier snapshot.
 
-use lakeward_model::CompactRequest;
-use lakeward_model::ErrorKind;
+use lakeward_model::{CompactRequest, ErrorKind};
 
-use super::lake::*;
-use super::upkeep::*;
+use super::{lake::*, upkeep::*};
 
 #[test]
 fn chosen_partitions_get_their_old_rows_in_new_files_and_others_stay() {

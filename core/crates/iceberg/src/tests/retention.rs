@@ -2,21 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::ErrorKind;
-use lakeward_model::ExpireDetail;
-use lakeward_model::ExpireRequest;
-use lakeward_model::PlanDetail;
-use lakeward_model::RefKind;
-use lakeward_model::Request;
-use lakeward_model::text::DAY_MS;
-use lakeward_model::text::HOUR_MS;
+use lakeward_model::{
+    ErrorKind, ExpireDetail, ExpireRequest, PlanDetail, RefKind, Request,
+    text::{DAY_MS, HOUR_MS},
+};
 use lakeward_storage::Unmonitored;
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
-use crate::Write;
-use crate::spec::update::Update;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+};
+use crate::{Write, spec::update::Update};
 
 pub(super) fn detail(lake: &Lake, request: ExpireRequest) -> ExpireDetail {
     let PlanDetail::Expire(detail) = lake.plan(&Request::Expire(request)).unwrap().preview.detail else {

@@ -1,14 +1,12 @@
 //! Reverting one commit: which rows result, and what stands in the way.
 
-use lakeward_model::ErrorKind;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::RefKind;
-use lakeward_model::Request;
+use lakeward_model::{ErrorKind, ReceiptDetail, RefKind, Request};
 
-use super::faults::Call;
-use super::faults::Fault;
-use super::lake::*;
-use super::upkeep::*;
+use super::{
+    faults::{Call, Fault},
+    lake::*,
+    upkeep::*,
+};
 use crate::Write;
 
 #[test]

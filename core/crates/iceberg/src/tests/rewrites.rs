@@ -1,22 +1,14 @@
 //! Rewriting manifests and position deletes, neither of which changes a row.
 
-use lakeward_model::EntryStatus;
-use lakeward_model::ErrorKind;
-use lakeward_model::FileContent;
-use lakeward_model::Request;
-use lakeward_model::RewriteManifestsRequest;
+use lakeward_model::{EntryStatus, ErrorKind, FileContent, Request, RewriteManifestsRequest};
 use serde_json::json;
 
-use super::faults::Call;
-use super::lake::*;
-use super::upkeep::*;
-use crate::Alteration;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::spec::partition::Partition;
-use crate::spec::update::Update;
-use crate::spec::value::Value;
+use super::{faults::Call, lake::*, upkeep::*};
+use crate::{
+    Alteration,
+    manifest::{DataFile, Entry, ManifestFile},
+    spec::{partition::Partition, update::Update, value::Value},
+};
 
 fn manifests(lake: &Lake) -> Vec<ManifestFile> {
     let table = lake.table();
@@ -180,8 +172,7 @@ fn deletes(lake: &Lake) -> Vec<(FileContent, u64)> {
 
 #[test]
 fn position_deletes_merge_by_partition_by_file_or_into_vectors() {
-    use FileContent::DeletionVector;
-    use FileContent::PositionDeletes;
+    use FileContent::{DeletionVector, PositionDeletes};
     for (update, expected) in [
         (Update::SetProperty("write.delete.granularity".into(), "partition".into()), vec![(PositionDeletes, 4)]),
         (Update::SetProperty("write.delete.granularity".into(), "file".into()), vec![(PositionDeletes, 2); 2]),

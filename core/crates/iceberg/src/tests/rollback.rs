@@ -1,28 +1,15 @@
 //! Rolling back, undoing, and working on afterwards.
 
-use lakeward_model::Confirmation;
-use lakeward_model::ErrorKind;
-use lakeward_model::JobId;
-use lakeward_model::Paging;
-use lakeward_model::PlanDetail;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::RefKind;
-use lakeward_model::Request;
-use lakeward_model::RollbackDetail;
-use lakeward_model::SnapshotId;
-use lakeward_model::text::HOUR_MS;
-use lakeward_model::text;
-use lakeward_storage::Clock;
-use lakeward_storage::Unmonitored;
+use lakeward_model::{
+    Confirmation, ErrorKind, JobId, Paging, PlanDetail, ReceiptDetail, RefKind, Request, RollbackDetail, SnapshotId,
+    text, text::HOUR_MS,
+};
+use lakeward_storage::{Clock, Unmonitored};
 use lakeward_table::plan::Planned;
 use serde_json::json;
 
-use super::lake::*;
-use super::upkeep::warns;
-use crate::Alteration;
-use crate::Annotations;
-use crate::PastRollback;
-use crate::Write;
+use super::{lake::*, upkeep::warns};
+use crate::{Alteration, Annotations, PastRollback, Write};
 
 fn detail(planned: &Planned) -> &RollbackDetail {
     let PlanDetail::Rollback(detail) = &planned.preview.detail else { panic!("not a rollback") };

@@ -2,18 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use lakeward_model::Cells;
-use lakeward_model::ChangeKind;
-use lakeward_model::DiffQuery;
-use lakeward_model::ErrorKind;
-use lakeward_model::FindQuery;
-use lakeward_model::FoundCommits;
-use lakeward_model::RowDiff;
-use lakeward_model::Window;
+use lakeward_model::{Cells, ChangeKind, DiffQuery, ErrorKind, FindQuery, FoundCommits, RowDiff, Window};
 use serde_json::json;
 
-use super::faults::Call;
-use super::lake::*;
+use super::{faults::Call, lake::*};
 use crate::TableDefinition;
 
 const ALL: Window = Window { offset: 0, limit: 99 };

@@ -1,11 +1,8 @@
 //! Row figures of merge-on-read tables, against the rows that a scan gives.
 
-use lakeward_model::Commit;
-use lakeward_model::Paging;
-use lakeward_model::SnapshotId;
+use lakeward_model::{Commit, Paging, SnapshotId};
 
-use super::lake::*;
-use super::upkeep::*;
+use super::{lake::*, upkeep::*};
 
 fn commit(lake: &Lake, id: i64) -> Commit {
     lake.inspect().snapshot(SnapshotId(id), Paging::ALL).unwrap().commit

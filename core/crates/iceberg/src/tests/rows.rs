@@ -1,10 +1,6 @@
 //! Pages of rows, at any point in a table's history.
 
-use lakeward_model::ErrorKind;
-use lakeward_model::ExportFormat;
-use lakeward_model::RefKind;
-use lakeward_model::RowsQuery;
-use lakeward_model::Window;
+use lakeward_model::{ErrorKind, ExportFormat, RefKind, RowsQuery, Window};
 use serde_json::json;
 
 use super::lake::*;

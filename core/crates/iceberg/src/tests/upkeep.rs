@@ -1,26 +1,17 @@
 //! Requests and table shapes that the scenarios of repair and upkeep share.
 
-use std::time::Duration;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use lakeward_gc::Staging;
-use lakeward_model::ChangeDetail;
-use lakeward_model::ErrorKind;
-use lakeward_model::OrphansRequest;
-use lakeward_model::PlanDetail;
-use lakeward_model::RefRequest;
-use lakeward_model::Request;
-use lakeward_model::RewriteDeletesRequest;
-use lakeward_model::text::DAY_MS;
+use lakeward_model::{
+    ChangeDetail, ErrorKind, OrphansRequest, PlanDetail, RefRequest, Request, RewriteDeletesRequest, text::DAY_MS,
+};
 use lakeward_storage::Location;
 use lakeward_table::plan::Planned;
 use serde_json::json;
 
 use super::lake::*;
-use crate::Alteration;
-use crate::TableDefinition;
-use crate::Write;
-use crate::manifest::DataFile;
+use crate::{Alteration, TableDefinition, Write, manifest::DataFile};
 
 /// Makes a commit, and returns its snapshot.
 pub(super) type Writer = fn(&Lake) -> i64;

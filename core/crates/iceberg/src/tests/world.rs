@@ -1,29 +1,19 @@
 //! A table beside a simple model of each snapshot's rows, and the random steps that change both.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use lakeward_model::CompactRequest;
-use lakeward_model::ErrorKind;
-use lakeward_model::ExpireRequest;
-use lakeward_model::Receipt;
-use lakeward_model::RefRequest;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::RollbackRequest;
+use lakeward_model::{CompactRequest, ErrorKind, ExpireRequest, Receipt, RefRequest, Request, Result, RollbackRequest};
 use lakeward_table::plan::Planned;
-use rand::RngExt;
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
-use super::lake::*;
-use super::upkeep::*;
-use crate::Write;
-use crate::spec::snapshot::RESTORED;
-use crate::spec::snapshot::REVERTED;
-use crate::spec::snapshot::Snapshot;
-use crate::spec::update::Update;
+use super::{lake::*, upkeep::*};
+use crate::{
+    Write,
+    spec::{
+        snapshot::{RESTORED, REVERTED, Snapshot},
+        update::Update,
+    },
+};
 
 const PARTITIONS: [&str; 2] = ["a", "b"];
 const IDS: i64 = 2;

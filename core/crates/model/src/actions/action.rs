@@ -1,9 +1,7 @@
 //! What is known of an action, and the words in which `list` says it.
 
-use super::ActionKind;
-use super::ActionOption;
-use crate::Format;
-use crate::LossUnit;
+use super::{ActionKind, ActionOption};
+use crate::{Format, LossUnit};
 
 #[derive(Debug, Default)]
 pub struct Action {

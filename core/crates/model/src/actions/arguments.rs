@@ -3,16 +3,10 @@
 //! Both directions pass through the request's JSON, in which an option finds its field by name.
 
 use serde::Deserialize;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use super::ActionKind;
-use super::ActionOption;
-use super::Request;
-use super::ValueKind;
-use crate::Error;
-use crate::Result;
-use crate::text::shell_word;
+use super::{ActionKind, ActionOption, Request, ValueKind};
+use crate::{Error, Result, text::shell_word};
 
 /// Names have underscores, as in an address; the command line has hyphens in their place.
 #[derive(Clone, Debug, PartialEq, Eq)]

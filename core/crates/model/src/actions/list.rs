@@ -1,27 +1,13 @@
 //! The actions, each with its request.
 
-use super::ValueKind::Clause;
-use super::ValueKind::Folder;
-use super::ValueKind::InputFile;
-use super::ValueKind::Job;
-use super::ValueKind::Name;
-use super::ValueKind::Partition;
-use super::ValueKind::Reference;
-use super::ValueKind::Text;
-use super::action::change;
-use super::action::note;
-use super::macros::actions;
-use super::option::ALL;
-use super::option::DELTA;
-use super::option::HUDI;
-use super::option::ICEBERG;
-use super::option::ICEBERG_AND_DELTA;
-use super::option::branch;
-use super::option::flag;
-use super::option::value;
-use super::options::*;
-use crate::LossUnit::Files;
-use crate::LossUnit::Rows;
+use super::{
+    ValueKind::{Clause, Folder, InputFile, Job, Name, Partition, Reference, Text},
+    action::{change, note},
+    macros::actions,
+    option::{ALL, DELTA, HUDI, ICEBERG, ICEBERG_AND_DELTA, branch, flag, value},
+    options::*,
+};
+use crate::LossUnit::{Files, Rows};
 
 actions! {
     changes {

@@ -15,11 +15,8 @@ mod value;
 
 pub use action::Action;
 pub use arguments::Argument;
-pub use list::ALTER_TABLE_CLAUSES;
-pub use list::ActionKind;
-pub use list::Request;
-pub use option::ActionOption;
-pub use option::OptionDefault;
+pub use list::{ALTER_TABLE_CLAUSES, ActionKind, Request};
+pub use option::{ActionOption, OptionDefault};
 pub use options::*;
 pub use request::Confirmation;
 pub use value::ValueKind;

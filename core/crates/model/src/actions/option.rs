@@ -1,9 +1,7 @@
 //! What is known of an option, and the words in which a definition says it.
 
-use super::ActionKind;
-use super::ValueKind;
-use crate::Format;
-use crate::Permission;
+use super::{ActionKind, ValueKind};
+use crate::{Format, Permission};
 
 pub(super) type Formats = &'static [Format];
 

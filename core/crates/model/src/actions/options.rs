@@ -1,40 +1,20 @@
 //! The requests that have a type of their own, each field with its option.
 
-use super::ActionKind;
-use super::ValueKind::Age;
-use super::ValueKind::Choice;
-use super::ValueKind::Count;
-use super::ValueKind::Engine;
-use super::ValueKind::Filter;
-use super::ValueKind::Folder;
-use super::ValueKind::Id;
-use super::ValueKind::InputFile;
-use super::ValueKind::Name;
-use super::ValueKind::Partition;
-use super::ValueKind::Property;
-use super::ValueKind::Ratio;
-use super::ValueKind::Reference;
-use super::ValueKind::Size;
-use super::ValueKind::Text;
-use super::ValueKind;
-use super::macros::requests;
-use super::option::ALL;
-use super::option::DELTA;
-use super::option::HUDI;
-use super::option::ICEBERG;
-use super::option::ICEBERG_AND_DELTA;
-use super::option::branch;
-use super::option::flag;
-use super::option::value;
-use crate::Format;
-use crate::Permission;
-use crate::SnapshotId;
-use crate::defaults::delta;
-use crate::defaults::hudi;
-use crate::defaults::iceberg;
-use crate::defaults::packing;
-use crate::input::Cutoff;
-use crate::text::bytes;
+use super::{
+    ActionKind, ValueKind,
+    ValueKind::{
+        Age, Choice, Count, Engine, Filter, Folder, Id, InputFile, Name, Partition, Property, Ratio, Reference, Size,
+        Text,
+    },
+    macros::requests,
+    option::{ALL, DELTA, HUDI, ICEBERG, ICEBERG_AND_DELTA, branch, flag, value},
+};
+use crate::{
+    Format, Permission, SnapshotId,
+    defaults::{delta, hudi, iceberg, packing},
+    input::Cutoff,
+    text::bytes,
+};
 
 const OLDER_THAN: &str = "Older than (an age like 7d, or a time)";
 

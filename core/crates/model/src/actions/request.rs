@@ -1,18 +1,10 @@
 //! What follows from a request, and the confirmation that applies it.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::HoldRequest;
-use super::Request;
-use super::RollbackRequest;
-use super::ValueKind;
-use crate::Commit;
-use crate::Loss;
-use crate::LossUnit;
-use crate::Permission;
-use crate::PlanDetail;
+use super::{HoldRequest, Request, RollbackRequest, ValueKind};
+use crate::{Commit, Loss, LossUnit, Permission, PlanDetail};
 
 impl Request {
     /// A plain rollback of main.

@@ -1,14 +1,9 @@
 //! The kinds of value that options take, and their text.
 
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use super::ActionOption;
-use crate::Error;
-use crate::Result;
-use crate::SnapshotId;
-use crate::input::Cutoff;
-use crate::input;
+use crate::{Error, Result, SnapshotId, input, input::Cutoff};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ValueKind {

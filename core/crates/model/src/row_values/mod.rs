@@ -5,6 +5,4 @@ mod records;
 mod summary;
 
 pub use filter::filter_without_values;
-pub use summary::is_column_statistic;
-pub use summary::may_hold_values;
-pub use summary::summary_value;
+pub use summary::{is_column_statistic, may_hold_values, summary_value};

@@ -1,19 +1,13 @@
 //! Takes row values and secrets out of requests, jobs and the ledger's records.
 
-use super::filter::filter_without_values;
-use super::filter::message_without_values;
-use super::summary_value;
-use crate::ActionKind;
-use crate::Change;
-use crate::CompactRequest;
-use crate::Edit;
-use crate::Job;
-use crate::LedgerRecord;
-use crate::Observation;
-use crate::ReceiptDetail;
-use crate::Request;
-use crate::secrets::masked;
-use crate::secrets;
+use super::{
+    filter::{filter_without_values, message_without_values},
+    summary_value,
+};
+use crate::{
+    ActionKind, Change, CompactRequest, Edit, Job, LedgerRecord, Observation, ReceiptDetail, Request, secrets,
+    secrets::masked,
+};
 
 impl Request {
     pub fn filter(&self) -> Option<&str> {

@@ -3,8 +3,7 @@
 //! Writers put predicates, watermarks and free text there, under keys of their own choosing. So the
 //! harmless keys are listed, and all others count as values.
 
-use crate::secrets::HIDDEN;
-use crate::secrets;
+use crate::{secrets, secrets::HIDDEN};
 
 const ICEBERG_KEYS: &str = "operation app-id app-name engine-name engine-version iceberg-version user spark.app.id \
     spark.app.name spark.user trino_query_id trino_user wap.id published-wap-id source-snapshot-id replace-partitions \

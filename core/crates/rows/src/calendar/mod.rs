@@ -6,17 +6,9 @@
 
 mod zones;
 
-use chrono::DateTime;
-use chrono::FixedOffset;
-use chrono::NaiveDate;
-use chrono::NaiveDateTime;
-use chrono::Offset;
-use chrono::TimeDelta;
-use chrono::TimeZone;
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
-use zones::REVISED;
-use zones::SHORT_NAMES;
-use zones::Shifts;
+use zones::{REVISED, SHORT_NAMES, Shifts};
 
 /// From these on, the two calendars agree: 15 October 1582 for days, and 1900 for instants.
 pub const FIRST_COMMON_DAY: i64 = -141_427;

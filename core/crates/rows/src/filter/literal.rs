@@ -1,21 +1,14 @@
 //! Reads a SQL literal as a value of a column's type. One that the column could not hold exactly is
 //! an error, never rounded; only floats are, as everybody expects. Errors are the cause alone.
 
-use arrow_schema::DataType;
-use arrow_schema::Field;
-use arrow_schema::TimeUnit;
-use chrono::DateTime;
-use chrono::NaiveDate;
-use chrono::NaiveDateTime;
-use chrono::NaiveTime;
-use chrono::Timelike;
-use sqlparser::ast::Expr;
-use sqlparser::ast::UnaryOperator;
-use sqlparser::ast::Value as Literal;
+use arrow_schema::{DataType, Field, TimeUnit};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use sqlparser::ast::{Expr, UnaryOperator, Value as Literal};
 
-use crate::Value;
-use crate::cells::UUID_EXTENSION;
-use crate::cells::is_extension;
+use crate::{
+    Value,
+    cells::{UUID_EXTENSION, is_extension},
+};
 
 enum Written {
     Number(String),
@@ -25,10 +18,7 @@ enum Written {
 }
 
 pub(super) fn read(expr: &Expr, field: &Field) -> Result<Value, String> {
-    use Written::Flag;
-    use Written::Hex;
-    use Written::Number;
-    use Written::Text;
+    use Written::{Flag, Hex, Number, Text};
     let (value, expected) = match (field.data_type(), &written(expr)?) {
         (DataType::Boolean, Flag(flag)) => return Ok(Value::Boolean(*flag)),
         (DataType::Boolean, other) => {

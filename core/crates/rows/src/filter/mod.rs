@@ -8,21 +8,16 @@ mod parse;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-use std::ops::Bound;
-use std::ops::RangeBounds;
+use std::{
+    collections::BTreeSet,
+    ops::{Bound, RangeBounds},
+};
 
-use arrow_array::Array;
-use arrow_array::RecordBatch;
-use arrow_array::StringArray;
-use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch, StringArray, cast::AsArray};
 use arrow_buffer::BooleanBuffer;
 use lakeward_model::Result;
 
-use crate::Column;
-use crate::Value;
-use crate::arrow_error;
-use crate::value_at;
+use crate::{Column, Value, arrow_error, value_at};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Filter {

@@ -1,30 +1,23 @@
 //! Turns a SQL expression into a [`Filter`] on a schema's columns.
 
-use std::collections::BTreeSet;
-use std::ops::Bound::Excluded;
-use std::ops::Bound::Included;
-use std::ops::Bound::Unbounded;
-use std::ops::Bound;
+use std::{
+    collections::BTreeSet,
+    ops::{
+        Bound,
+        Bound::{Excluded, Included, Unbounded},
+    },
+};
 
-use arrow_schema::DataType;
-use arrow_schema::Fields;
+use arrow_schema::{DataType, Fields};
 use lakeward_model::Result;
-use sqlparser::ast::BinaryOperator as Operator;
-use sqlparser::ast::Expr;
-use sqlparser::ast::InTarget;
-use sqlparser::ast::UnaryOperator;
-use sqlparser::ast::Value as Literal;
+use sqlparser::ast::{BinaryOperator as Operator, Expr, InTarget, UnaryOperator, Value as Literal};
 
-use super::Condition;
-use super::Filter;
-use super::Test;
-use super::literal;
-use crate::Column;
-use crate::Value;
-use crate::cells::JSON_EXTENSION;
-use crate::cells::is_extension;
-use crate::sql::Fragment;
-use crate::sql::call;
+use super::{Condition, Filter, Test, literal};
+use crate::{
+    Column, Value,
+    cells::{JSON_EXTENSION, is_extension},
+    sql::{Fragment, call},
+};
 
 const SUPPORTED: &str =
     "a filter compares columns with values, using =, !=, <, <=, >, >=, IN, BETWEEN, LIKE, IS NULL, AND, OR and NOT";
@@ -121,12 +114,7 @@ impl Predicate<'_> {
     }
 
     fn comparison(&self, left: &Expr, op: &Operator, right: &Expr) -> Result<Filter> {
-        use Operator::Eq;
-        use Operator::Gt;
-        use Operator::GtEq;
-        use Operator::Lt;
-        use Operator::LtEq;
-        use Operator::NotEq;
+        use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
         if !matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq) {
             return Err(self.fragment.error(left, &format!("{op} cannot follow this; {SUPPORTED}")));
         }

@@ -1,17 +1,10 @@
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_array::BooleanArray;
-use arrow_array::Date32Array;
-use arrow_array::Decimal128Array;
-use arrow_array::Float32Array;
-use arrow_array::Int32Array;
-use arrow_array::RecordBatch;
-use arrow_array::StringArray;
-use arrow_array::StructArray;
-use arrow_array::TimestampMicrosecondArray;
-use arrow_schema::DataType;
-use arrow_schema::Field;
+use arrow_array::{
+    ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float32Array, Int32Array, RecordBatch, StringArray,
+    StructArray, TimestampMicrosecondArray,
+};
+use arrow_schema::{DataType, Field};
 
 use super::*;
 

@@ -1,38 +1,27 @@
 //! A client for one bucket on S3, GCS or Azure, set up from properties.
 
-use std::fmt;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::PoisonError;
-use std::time::Duration;
+use std::{
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use lakeward_model::Cause;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use object_store::ClientOptions;
-use object_store::CredentialProvider;
-use object_store::ObjectStore;
-use object_store::RetryConfig;
-use object_store::aws::AmazonS3Builder;
-use object_store::aws::AwsCredential;
-use object_store::azure::AzureCredential;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::azure::split_sas;
-use object_store::client::HttpClient;
-use object_store::client::HttpConnector;
-use object_store::client::HttpError;
-use object_store::client::HttpRequest;
-use object_store::client::HttpResponse;
-use object_store::client::HttpService;
-use object_store::gcp::GcpCredential;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use lakeward_model::{Cause, Error, Result};
+use object_store::{
+    ClientOptions, CredentialProvider, ObjectStore, RetryConfig,
+    aws::{AmazonS3Builder, AwsCredential},
+    azure::{AzureCredential, MicrosoftAzureBuilder, split_sas},
+    client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService},
+    gcp::{GcpCredential, GoogleCloudStorageBuilder},
+};
 
-use crate::Properties;
-use crate::aws::Credentials;
-use crate::aws::INSTANCE_SETTING;
-use crate::errors::root_cause;
-use crate::http::parse_url;
-use crate::http;
+use crate::{
+    Properties,
+    aws::{Credentials, INSTANCE_SETTING},
+    errors::root_cause,
+    http,
+    http::parse_url,
+};
 
 pub(super) struct Bucket {
     pub(super) objects: Arc<dyn ObjectStore>,

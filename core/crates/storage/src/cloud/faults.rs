@@ -5,8 +5,7 @@
 
 use lakeward_model::Cause;
 
-use crate::errors::root_cause;
-use crate::http::element;
+use crate::{errors::root_cause, http::element};
 
 const EXPIRED: [&str; 3] = ["ExpiredToken", "InvalidToken", "TokenRefreshRequired"];
 

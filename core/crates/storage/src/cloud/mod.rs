@@ -3,21 +3,18 @@
 mod bucket;
 mod faults;
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::PoisonError;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use bucket::Bucket;
-pub(crate) use faults::explain;
-pub(crate) use faults::is_about_credentials;
+pub(crate) use faults::{explain, is_about_credentials};
 use lakeward_model::Result;
 use object_store::ObjectStore;
 use tokio::sync::Semaphore;
 
-use crate::Location;
-use crate::Properties;
-use crate::Workers;
+use crate::{Location, Properties, Workers};
 
 /// How many requests a source has under way, for all jobs and pages together.
 const REQUESTS_AT_ONCE: usize = 32;

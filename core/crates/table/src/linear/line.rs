@@ -1,24 +1,18 @@
 //! What a format with a linear history tells of one state of a table.
 
-use std::borrow::Cow;
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use lakeward_model::*;
-use lakeward_rows::Packing;
-use lakeward_rows::Spread;
-use lakeward_storage::Location;
-use lakeward_storage::Store;
+use lakeward_rows::{Packing, Spread};
+use lakeward_storage::{Location, Store};
 use roaring::RoaringTreemap;
 
-use crate::Annotations;
-use crate::Candidates;
-use crate::Context;
-use crate::HistorySize;
-use crate::history::commit_at;
-use crate::linear::Definition;
-use crate::linear::Field;
-use crate::linear::Past;
-use crate::plan::Draft;
+use crate::{
+    Annotations, Candidates, Context, HistorySize,
+    history::commit_at,
+    linear::{Definition, Field, Past},
+    plan::Draft,
+};
 
 /// One state of a table, with the history that leads to it. It never changes.
 pub trait LinearTable: Send + Sync {

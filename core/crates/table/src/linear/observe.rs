@@ -1,32 +1,18 @@
 //! Tells what has happened to a table since it was last looked at, commit by commit.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use lakeward_model::Change;
-use lakeward_model::Column;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Observation;
-use lakeward_model::RecordedColumn;
-use lakeward_model::RecordedCommit;
-use lakeward_model::RecordedRows;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::secrets::shown_pairs;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_model::{
+    Change, Column, Error, Format, Observation, RecordedColumn, RecordedCommit, RecordedRows, RefKind, Result,
+    SnapshotId, secrets::shown_pairs,
+};
+use serde::{Deserialize, Serialize};
 
-use crate::linear::CleanUp;
-use crate::linear::Definition;
-use crate::linear::File;
-use crate::linear::LinearTable;
-use crate::linear::Past;
-use crate::linear::Step;
-use crate::linear::TableInfo;
-use crate::observe::*;
-use crate::schemas;
+use crate::{
+    linear::{CleanUp, Definition, File, LinearTable, Past, Step, TableInfo},
+    observe::*,
+    schemas,
+};
 
 const MAIN: &str = "main";
 

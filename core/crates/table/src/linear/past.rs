@@ -1,29 +1,21 @@
 //! A table's commits, and how they are described.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
-use lakeward_model::Attribution;
-use lakeward_model::Commit;
-use lakeward_model::CommitChange;
-use lakeward_model::Error;
-use lakeward_model::HistoryRow;
-use lakeward_model::SnapshotId;
-use lakeward_model::Standing;
-use lakeward_model::Totals;
-use lakeward_model::Undoing;
-use lakeward_model::UndoingKind;
-use lakeward_model::Writer;
-use lakeward_model::text;
+use lakeward_model::{
+    Attribution, Commit, CommitChange, Error, HistoryRow, SnapshotId, Standing, Totals, Undoing, UndoingKind, Writer,
+    text,
+};
 
-use crate::Annotations;
-use crate::findings::suspicious_title;
-use crate::flags::Baseline;
-use crate::flags::Evidence;
-use crate::flags::OpenFlag;
-use crate::linear::Definition;
-use crate::linear::File;
+use crate::{
+    Annotations,
+    findings::suspicious_title,
+    flags::{Baseline, Evidence, OpenFlag},
+    linear::{Definition, File},
+};
 
 #[derive(Default)]
 pub struct Past {

@@ -1,13 +1,10 @@
 //! A table's columns, partitioning and properties.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use arrow_schema::DataType;
-use arrow_schema::Fields;
+use arrow_schema::{DataType, Fields};
 use lakeward_model::Column;
-use sha2::Digest;
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Definition {

@@ -2,28 +2,15 @@
 
 use std::sync::Arc;
 
-use lakeward_model::Confirmation;
-use lakeward_model::Format;
-use lakeward_model::Receipt;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::TableStamp;
-use lakeward_model::text;
+use lakeward_model::{Confirmation, Format, Receipt, Request, Result, SnapshotId, TableStamp, text};
 use lakeward_storage::Location;
 
-use crate::Annotations;
-use crate::Candidates;
-use crate::Inspector;
-use crate::Table;
-use crate::linear::File;
-use crate::linear::LinearTable;
-use crate::linear::inspect::Views;
-use crate::linear::observe::observe;
-use crate::linear::resolve;
-use crate::observe::Observed;
-use crate::plan::Planned;
-use crate::plan::parse_basis;
+use crate::{
+    Annotations, Candidates, Inspector, Table,
+    linear::{File, LinearTable, inspect::Views, observe::observe, resolve},
+    observe::Observed,
+    plan::{Planned, parse_basis},
+};
 
 struct Linear(Arc<dyn LinearTable>);
 

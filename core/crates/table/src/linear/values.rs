@@ -2,23 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_array::Date32Array;
-use arrow_array::Decimal128Array;
-use arrow_array::StringArray;
-use arrow_array::TimestampMicrosecondArray;
-use arrow_array::cast::AsArray;
-use arrow_array::types::Date32Type;
-use arrow_array::types::Decimal128Type;
-use arrow_array::types::TimestampMicrosecondType;
-use arrow_cast::CastOptions;
-use arrow_cast::cast_with_options;
-use arrow_cast::parse::parse_decimal;
-use arrow_schema::ArrowError;
-use arrow_schema::DataType;
-use arrow_schema::TimeUnit;
-use lakeward_rows::Value;
-use lakeward_rows::value_at;
+use arrow_array::{
+    ArrayRef, Date32Array, Decimal128Array, StringArray, TimestampMicrosecondArray,
+    cast::AsArray,
+    types::{Date32Type, Decimal128Type, TimestampMicrosecondType},
+};
+use arrow_cast::{CastOptions, cast_with_options, parse::parse_decimal};
+use arrow_schema::{ArrowError, DataType, TimeUnit};
+use lakeward_rows::{Value, value_at};
 
 const DAY_MICROS: i64 = 86_400_000_000;
 

@@ -1,16 +1,12 @@
 //! Gathers rows by partition through an external sort, so that one file is open at a time however
 //! many partitions the rows spread over.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::{collections::HashMap, hash::Hash};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_rows::RowCodec;
-use lakeward_rows::RowCollector;
-use lakeward_rows::Sorter;
+use lakeward_model::{Error, Result};
+use lakeward_rows::{RowCodec, RowCollector, Sorter};
 
 use super::FileWriter;
 

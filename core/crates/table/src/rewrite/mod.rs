@@ -5,22 +5,18 @@ mod gather;
 mod receipt;
 mod task;
 
-use std::hash::Hash;
-use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering;
+use std::{
+    hash::Hash,
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 pub use gather::Gatherer;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_rows::Column;
-use lakeward_rows::Digest;
-use lakeward_rows::slices;
-use lakeward_storage::Monitor;
-use lakeward_storage::Workers;
+use lakeward_model::{Error, ErrorKind, Result};
+use lakeward_rows::{Column, Digest, slices};
+use lakeward_storage::{Monitor, Workers};
 pub use receipt::Compacted;
 use task::Task;
 

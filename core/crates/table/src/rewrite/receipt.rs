@@ -1,12 +1,6 @@
 //! Adds up what a compaction has committed, and words it.
 
-use lakeward_model::Figure;
-use lakeward_model::Format;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::SnapshotId;
-use lakeward_model::Totals;
-use lakeward_model::text;
+use lakeward_model::{Figure, Format, Receipt, ReceiptDetail, SnapshotId, Totals, text};
 use lakeward_rows::Digest;
 
 use super::Rewritten;

@@ -1,24 +1,12 @@
 //! One worker's part of a rewrite: a share of a group, read, sorted if need be, written and verified.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow_array::RecordBatch;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_rows::Column;
-use lakeward_rows::Digest;
-use lakeward_rows::Slice;
-use lakeward_rows::ZOrder;
+use lakeward_model::{Error, ErrorKind, Result};
+use lakeward_rows::{Column, Digest, Slice, ZOrder};
 
-use super::FileWriter;
-use super::Files;
-use super::Gatherer;
-use super::Group;
-use super::Rewrite;
-use super::Rewritten;
-use super::RowOrder;
+use super::{FileWriter, Files, Gatherer, Group, Rewrite, Rewritten, RowOrder};
 
 /// A share of one group, for one worker.
 pub(super) struct Task<'a, F: Files> {

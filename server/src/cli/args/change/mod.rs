@@ -2,22 +2,8 @@
 
 use std::path::PathBuf;
 
-use clap::Arg;
-use clap::ArgAction;
-use clap::ArgMatches;
-use clap::Args;
-use clap::Command;
-use clap::FromArgMatches;
-use clap::Subcommand;
-use clap::error::ErrorKind;
-use lakeward_model::ALTER_TABLE_CLAUSES;
-use lakeward_model::ActionKind;
-use lakeward_model::ActionOption;
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Request;
-use lakeward_model::ValueKind;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand, error::ErrorKind};
+use lakeward_model::{ALTER_TABLE_CLAUSES, ActionKind, ActionOption, Confirmation, Error, Format, Request, ValueKind};
 
 use super::Table;
 

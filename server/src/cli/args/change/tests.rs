@@ -1,12 +1,10 @@
 //! Every option of every action survives the command line.
 
-use clap::CommandFactory;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use lakeward_model::Argument;
 
 use super::*;
-use crate::cli::args::Cli;
-use crate::cli::args::Command;
+use crate::cli::args::{Cli, Command};
 
 fn parse(kind: ActionKind, arguments: Vec<Argument>) -> Request {
     let words = arguments.into_iter().map(|argument| match argument {

@@ -6,25 +6,23 @@ mod rewrite;
 use std::sync::Arc;
 
 use lakeward_gc::Staging;
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Receipt;
-use lakeward_model::Result;
+use lakeward_model::{ActionKind, Error, Format, Receipt, Result};
 use lakeward_rows::Order;
 use lakeward_storage::Monitor;
-use lakeward_table::plan::Provenance;
-use lakeward_table::rewrite::Compacted;
-use lakeward_table::rewrite::Rewritten;
+use lakeward_table::{
+    plan::Provenance,
+    rewrite::{Compacted, Rewritten},
+};
 pub(super) use plan::plan;
 use serde_json::json;
 
-use crate::actions::Add;
-use crate::commit::Proposal;
-use crate::commit::commit;
-use crate::replay::Snapshot;
-use crate::table::Table;
-use crate::write::Layout;
+use crate::{
+    actions::Add,
+    commit::{Proposal, commit},
+    replay::Snapshot,
+    table::Table,
+    write::Layout,
+};
 
 struct Optimize {
     table: Arc<Table>,

@@ -1,44 +1,19 @@
 //! Chooses the files that an optimize rewrites, and describes it.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use lakeward_model::CompactDetail;
-use lakeward_model::CompactGroup;
-use lakeward_model::CompactRequest;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::PlanDetail;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::defaults;
-use lakeward_model::difference;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_rows::Order;
-use lakeward_rows::Packing;
-use lakeward_rows::Value;
-use lakeward_table::linear::DataFile;
-use lakeward_table::linear::Definition;
-use lakeward_table::linear::Field;
-use lakeward_table::linear::File;
-use lakeward_table::linear::Reader;
-use lakeward_table::linear::partition_key;
-use lakeward_table::linear::partition_label;
-use lakeward_table::linear::value_of;
-use lakeward_table::plan::Draft;
-use lakeward_table::plan::Fingerprint;
+use lakeward_model::{
+    CompactDetail, CompactGroup, CompactRequest, Error, Figure, PlanDetail, Preview, Result, SnapshotId, defaults,
+    difference, text, text::counted,
+};
+use lakeward_rows::{Order, Packing, Value};
+use lakeward_table::{
+    linear::{DataFile, Definition, Field, File, Reader, partition_key, partition_label, value_of},
+    plan::{Draft, Fingerprint},
+};
 
-use super::Group;
-use super::Optimize;
-use super::rewrite::hidden_columns;
-use crate::actions::Add;
-use crate::ops::planned_on;
-use crate::replay::Snapshot;
-use crate::table::Table;
-use crate::write::Layout;
+use super::{Group, Optimize, rewrite::hidden_columns};
+use crate::{actions::Add, ops::planned_on, replay::Snapshot, table::Table, write::Layout};
 
 /// Spark's: a file of whose rows more are deleted is rewritten, whatever its size.
 const DELETED_SHARE: f64 = defaults::delta::DELETE_RATIO;

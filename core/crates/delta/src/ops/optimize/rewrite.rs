@@ -1,46 +1,27 @@
 //! Delta Lake's files, as the rewrite loop reads and writes them.
 
-use std::ops::ControlFlow;
-use std::ops::Range;
-use std::sync::Arc;
+use std::{
+    ops::{ControlFlow, Range},
+    sync::Arc,
+};
 
-use arrow_array::ArrayRef;
-use arrow_array::Int64Array;
-use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_schema::DataType;
-use arrow_schema::SchemaRef;
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, cast::AsArray, types::Int64Type};
+use arrow_schema::{DataType, SchemaRef};
 use lakeward_gc::Staging;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::RowsQuery;
-use lakeward_rows::Order;
-use lakeward_rows::RowCodec;
-use lakeward_rows::UnnamedZone;
-use lakeward_rows::arrow_error;
+use lakeward_model::{Error, Result, RowsQuery};
+use lakeward_rows::{Order, RowCodec, UnnamedZone, arrow_error};
 use lakeward_storage::Monitor;
-use lakeward_table::linear::Field;
-use lakeward_table::linear::File;
-use lakeward_table::linear::Kind;
-use lakeward_table::linear::Reader;
-use lakeward_table::linear::Wanted;
-use lakeward_table::rewrite::FileWriter;
-use lakeward_table::rewrite::Files;
-use lakeward_table::rewrite::Group;
-use lakeward_table::rewrite::Input;
-use lakeward_table::rewrite::Memory;
-use lakeward_table::rewrite::Rewrite;
-use lakeward_table::rewrite::Rewritten;
-use lakeward_table::rewrite::RowOrder;
-use lakeward_table::rewrite::TakeRows;
-use lakeward_table::rewrite::WORKER_BYTES;
+use lakeward_table::{
+    linear::{Field, File, Kind, Reader, Wanted},
+    rewrite::{FileWriter, Files, Group, Input, Memory, Rewrite, Rewritten, RowOrder, TakeRows, WORKER_BYTES},
+};
 
 use super::Optimize;
-use crate::actions::Add;
-use crate::replay::Snapshot;
-use crate::write::DataWriter;
-use crate::write::ROW_GROUP_BYTES;
+use crate::{
+    actions::Add,
+    replay::Snapshot,
+    write::{DataWriter, ROW_GROUP_BYTES},
+};
 
 struct DataFiles<'a> {
     optimize: &'a Optimize,

@@ -1,24 +1,15 @@
 //! Reads the files that tell whether a revert would put rows into the table a second time.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::ops::ControlFlow;
+use std::{
+    collections::{HashMap, HashSet},
+    ops::ControlFlow,
+};
 
-use lakeward_model::Result;
-use lakeward_model::RowsQuery;
-use lakeward_rows::Doubles;
-use lakeward_rows::Likeness;
-use lakeward_rows::RowRole;
-use lakeward_rows::TakeRows;
-use lakeward_table::linear::DataFile;
-use lakeward_table::linear::File;
-use lakeward_table::linear::Reader;
-use lakeward_table::linear::Wanted;
+use lakeward_model::{Result, RowsQuery};
+use lakeward_rows::{Doubles, Likeness, RowRole, TakeRows};
+use lakeward_table::linear::{DataFile, File, Reader, Wanted};
 
-use crate::actions::Add;
-use crate::ops::swap::Swap;
-use crate::replay::Snapshot;
-use crate::table::Table;
+use crate::{actions::Add, ops::swap::Swap, replay::Snapshot, table::Table};
 
 /// `before` and `after` are the table around the commit that is reverted. Files in `compared` are passed over, and
 /// those that are read now join them.

@@ -2,39 +2,31 @@
 
 mod doubles;
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use doubles::loaded_again;
-use lakeward_model::ActionKind;
-use lakeward_model::ChangeDetail;
-use lakeward_model::CommitList;
-use lakeward_model::Error;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::Undoing;
-use lakeward_model::Warning;
-use lakeward_model::text;
+use lakeward_model::{ActionKind, ChangeDetail, CommitList, Error, Preview, Result, Undoing, Warning, text};
 use lakeward_storage::Location;
-use lakeward_table::Annotations;
-use lakeward_table::linear::DataFile;
-use lakeward_table::linear::Definition;
-use lakeward_table::linear::Field;
-use lakeward_table::linear::Kind;
-use lakeward_table::linear::Step;
-use lakeward_table::linear::resolve;
-use lakeward_table::plan::Draft;
+use lakeward_table::{
+    Annotations,
+    linear::{DataFile, Definition, Field, Kind, Step, resolve},
+    plan::Draft,
+};
 use serde_json::Value as Json;
 
-use super::preview;
-use super::swap::Copies;
-use super::swap::Swap;
-use crate::commit::Proposal;
-use crate::commit::commit;
-use crate::past::REVERTS;
-use crate::replay::Snapshot;
-use crate::table::Table;
+use super::{
+    preview,
+    swap::{Copies, Swap},
+};
+use crate::{
+    commit::{Proposal, commit},
+    past::REVERTS,
+    replay::Snapshot,
+    table::Table,
+};
 
 pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &str) -> Result<Draft> {
     let version = resolve(&**table, reference)?;

@@ -1,20 +1,17 @@
 //! Brings files back under new names once their tombstones have outlived the retention, since any engine's vacuum
 //! may have listed the old names by then.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use lakeward_gc::Staging;
-use lakeward_model::Receipt;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
+use lakeward_model::{Receipt, Result};
+use lakeward_storage::{Location, Monitor};
 
 use super::Swap;
-use crate::actions::Add;
-use crate::paths;
-use crate::table::Table;
+use crate::{actions::Add, paths, table::Table};
 
 pub(in crate::ops) struct Copies<'a> {
     monitor: &'a dyn Monitor,

@@ -2,36 +2,28 @@
 
 mod copies;
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 pub(super) use copies::Copies;
-use lakeward_model::Edit;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::PlannedFile;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::Warning;
-use lakeward_model::difference;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
+use lakeward_model::{
+    Edit, Error, Figure, PlannedFile, Receipt, ReceiptDetail, Result, SnapshotId, Warning, difference, text,
+    text::counted,
+};
+use lakeward_storage::{Location, Resolver};
 use lakeward_table::plan::Fingerprint;
 
-use crate::actions::Add;
-use crate::actions::Metadata;
-use crate::check;
-use crate::commit::Proposal;
-use crate::commit::ensure_can_add;
-use crate::past;
-use crate::removals::Removals;
-use crate::replay::Snapshot;
-use crate::table::Table;
+use crate::{
+    actions::{Add, Metadata},
+    check,
+    commit::{Proposal, ensure_can_add},
+    past,
+    removals::Removals,
+    replay::Snapshot,
+    table::Table,
+};
 
 pub(super) struct Swap {
     pub(super) returning: Vec<Arc<Add>>,

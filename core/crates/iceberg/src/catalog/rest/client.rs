@@ -1,26 +1,18 @@
 //! Talks to a REST catalog: its configuration, its addresses, signing in, and its errors.
 
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::time::Duration;
-use std::time::Instant;
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
-use lakeward_model::Cause;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_storage::Properties;
-use lakeward_storage::aws::Credentials;
-use lakeward_storage::http::Method;
-use lakeward_storage::http::NoAnswer;
-use lakeward_storage::http::Request;
-use lakeward_storage::http::Response;
-use lakeward_storage::http::Url;
-use lakeward_storage::http::parse_url;
-use lakeward_storage::lock;
-use percent_encoding::AsciiSet;
-use percent_encoding::NON_ALPHANUMERIC;
-use percent_encoding::utf8_percent_encode;
+use lakeward_model::{Cause, Error, ErrorKind, Result};
+use lakeward_storage::{
+    Properties,
+    aws::Credentials,
+    http::{Method, NoAnswer, Request, Response, Url, parse_url},
+    lock,
+};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::catalog::Proposal;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::MAIN;
-use crate::spec::update::Update;
+use crate::{
+    catalog::Proposal,
+    spec::{metadata::TableMetadata, snapshot::MAIN, update::Update},
+};
 
 /// The one that the same commit has just added, under whichever id the server gave it.
 const LAST_ADDED: i32 = -1;

@@ -4,22 +4,19 @@ mod client;
 mod commit;
 mod table;
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use client::Client;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::lock;
+use lakeward_model::{Error, ErrorKind, Result};
+use lakeward_storage::{Location, lock};
 use serde::Deserialize;
 use table::RestTable;
 
 use super::Found;
-use crate::Context;
-use crate::TableHandle;
+use crate::{Context, TableHandle};
 
 const DEEPEST_NAMESPACE: usize = 16;
 

@@ -1,34 +1,21 @@
 //! One table of a REST catalog: its pointer, its commits, and the credentials that come with it.
 
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_storage::Clock;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::Store;
-use lakeward_storage::Vended;
-use lakeward_storage::Vendor;
-use lakeward_storage::lock;
+use lakeward_model::{ActionKind, Error, ErrorKind, Result, Warning};
+use lakeward_storage::{Clock, Location, Resolver, Store, Vended, Vendor, lock};
 use serde_json::Value as Json;
 
-use super::Name;
-use super::client::Client;
-use super::client::encoded;
-use super::client::from_server;
-use super::client::overlaid;
-use super::commit;
-use crate::Table;
-use crate::catalog::Catalog;
-use crate::catalog::Pointer;
-use crate::catalog::Proposal;
-use crate::catalog::Swap;
-use crate::commit::unknown;
+use super::{
+    Name,
+    client::{Client, encoded, from_server, overlaid},
+    commit,
+};
+use crate::{
+    Table,
+    catalog::{Catalog, Pointer, Proposal, Swap},
+    commit::unknown,
+};
 
 /// For credentials that do not say when they end.
 const USUAL_LIFE_MS: i64 = 10 * 60_000;

@@ -1,28 +1,20 @@
 //! Rewrites a compaction's groups and commits them: all at once, or some at a time.
 
-use std::collections::BTreeMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use lakeward_gc::Staging;
-use lakeward_model::Error;
-use lakeward_model::ErrorKind;
-use lakeward_model::Receipt;
-use lakeward_model::Result;
+use lakeward_model::{Error, ErrorKind, Receipt, Result};
 use lakeward_storage::Monitor;
 
-use super::Compaction;
-use super::Group;
-use super::receipt::Achieved;
-use super::rewrite::Rewritten;
-use super::validate::Check;
-use crate::Table;
-use crate::commit::commit;
-use crate::deletes::DeleteIndex;
-use crate::deletes::Deletes;
-use crate::inventory::Inventory;
-use crate::manifest::DataFile;
-use crate::producer::NewSnapshot;
-use crate::producer::Producer;
+use super::{Compaction, Group, receipt::Achieved, rewrite::Rewritten, validate::Check};
+use crate::{
+    Table,
+    commit::commit,
+    deletes::{DeleteIndex, Deletes},
+    inventory::Inventory,
+    manifest::DataFile,
+    producer::{NewSnapshot, Producer},
+};
 
 struct Job<'a> {
     compaction: &'a Compaction,

@@ -11,19 +11,16 @@ mod validate;
 
 use std::collections::BTreeSet;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 use lakeward_rows::Packing;
 pub(super) use plan::plan;
-pub(crate) use select::DEFAULT_TARGET_BYTES;
-pub(crate) use select::Selector;
-pub(crate) use select::Weight;
-pub(crate) use select::table_target_bytes;
+pub(crate) use select::{DEFAULT_TARGET_BYTES, Selector, Weight, table_target_bytes};
 
-use crate::data::Projector;
-use crate::manifest::Entry;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
+use crate::{
+    data::Projector,
+    manifest::Entry,
+    spec::{metadata::TableMetadata, partition::Partition},
+};
 
 pub(super) struct Compaction {
     branch: String,

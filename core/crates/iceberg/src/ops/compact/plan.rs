@@ -1,39 +1,26 @@
 //! Works out a compaction's groups, and the delete files that it makes obsolete.
 
-use std::collections::BTreeMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use lakeward_model::CompactRequest;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::SkippedGroup;
-use lakeward_model::defaults;
-use lakeward_model::text::counted;
+use lakeward_model::{CompactRequest, Error, Result, SkippedGroup, defaults, text::counted};
 use lakeward_rows::Packing;
 
-use super::Compaction;
-use super::Group;
-use super::cannot_compact;
-use super::layout;
-use super::preview;
-use super::rewrite::worker_bytes;
-use super::select::Selection;
-use super::select::Selector;
-use super::select::table_target_bytes;
-use super::sorted::Sorting;
-use crate::Table;
-use crate::data::Partitioner;
-use crate::data::WriteOptions;
-use crate::deletes::DeleteIndex;
-use crate::inventory::Inventory;
-use crate::manifest::Entry;
-use crate::ops::Draft;
-use crate::ops::Fingerprint;
-use crate::scan::Reader;
-use crate::scan::Scan;
-use crate::scan::Subject;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
+use super::{
+    Compaction, Group, cannot_compact, layout, preview,
+    rewrite::worker_bytes,
+    select::{Selection, Selector, table_target_bytes},
+    sorted::Sorting,
+};
+use crate::{
+    Table,
+    data::{Partitioner, WriteOptions},
+    deletes::DeleteIndex,
+    inventory::Inventory,
+    manifest::Entry,
+    ops::{Draft, Fingerprint},
+    scan::{Reader, Scan, Subject},
+    spec::{metadata::TableMetadata, partition::Partition},
+};
 
 pub(in crate::ops) fn plan(
     table: &Table,

@@ -1,28 +1,19 @@
 //! Describes a planned compaction to the operator.
 
-use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::{cmp::Reverse, collections::HashSet};
 
-use lakeward_model::CompactDetail;
-use lakeward_model::CompactGroup;
-use lakeward_model::Figure;
-use lakeward_model::PlanDetail;
-use lakeward_model::Preview;
-use lakeward_model::SkippedGroup;
-use lakeward_model::SnapshotId;
-use lakeward_model::Totals;
-use lakeward_model::Warning;
-use lakeward_model::difference;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{
+    CompactDetail, CompactGroup, Figure, PlanDetail, Preview, SkippedGroup, SnapshotId, Totals, Warning, difference,
+    text, text::counted,
+};
 
-use super::Compaction;
-use super::Group;
-use crate::data::WriteOptions;
-use crate::deletes::DeleteIndex;
-use crate::inventory::totals;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::MAIN;
+use super::{Compaction, Group};
+use crate::{
+    data::WriteOptions,
+    deletes::DeleteIndex,
+    inventory::totals,
+    spec::{metadata::TableMetadata, snapshot::MAIN},
+};
 
 pub(super) fn describe(
     metadata: &TableMetadata,

@@ -1,16 +1,10 @@
 //! Adds up what a compaction has committed, and words it.
 
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Receipt;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
+use lakeward_model::{Error, Format, Receipt, Warning, text::counted};
 use lakeward_table::rewrite::Compacted;
 
-use super::Compaction;
-use super::rewrite::Rewritten;
-use crate::inventory::totals;
-use crate::manifest::DataFile;
+use super::{Compaction, rewrite::Rewritten};
+use crate::{inventory::totals, manifest::DataFile};
 
 const MOST_WARNINGS: usize = 20;
 

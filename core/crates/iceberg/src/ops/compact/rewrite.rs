@@ -1,8 +1,9 @@
 //! Iceberg's files, as the rewrite loop reads and writes them.
 
-use std::collections::HashSet;
-use std::ops::ControlFlow;
-use std::ops::Range;
+use std::{
+    collections::HashSet,
+    ops::{ControlFlow, Range},
+};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -10,33 +11,20 @@ use lakeward_gc::Staging;
 use lakeward_model::Result;
 use lakeward_rows::Column;
 use lakeward_storage::Monitor;
-use lakeward_table::rewrite::FileWriter;
-use lakeward_table::rewrite::Files;
-use lakeward_table::rewrite::Input;
-use lakeward_table::rewrite::Memory;
-use lakeward_table::rewrite::Rewrite;
-use lakeward_table::rewrite::RowOrder;
-use lakeward_table::rewrite::TakeRows;
-use lakeward_table::rewrite::WORKER_BYTES;
-use lakeward_table::rewrite;
+use lakeward_table::{
+    rewrite,
+    rewrite::{FileWriter, Files, Input, Memory, Rewrite, RowOrder, TakeRows, WORKER_BYTES},
+};
 
-use super::Compaction;
-use super::Group;
-use super::cannot_compact;
-use super::layout;
-use crate::Table;
-use crate::data::DataWriter;
-use crate::data::Partitioner;
-use crate::data::Projector;
-use crate::data::WriteOptions;
-use crate::deletes::Deletes;
-use crate::deletes::FileDeletes;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::scan::Reader;
-use crate::scan::only;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
+use super::{Compaction, Group, cannot_compact, layout};
+use crate::{
+    Table,
+    data::{DataWriter, Partitioner, Projector, WriteOptions},
+    deletes::{Deletes, FileDeletes},
+    manifest::{DataFile, Entry},
+    scan::{Reader, only},
+    spec::{metadata::TableMetadata, partition::Partition},
+};
 
 /// The dictionaries, pages and codec state of one column's reader and writer, as measured on full dictionaries.
 const COLUMN_BYTES: u64 = 4 << 20;

@@ -1,17 +1,15 @@
 //! Chooses the files of one partition that a compaction rewrites. The hotspot pages use the same
 //! rules, so that they promise what a compaction would really do.
 
-use lakeward_model::CompactRequest;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::defaults;
+use lakeward_model::{CompactRequest, Error, Result, defaults};
 use lakeward_rows::Packing;
 
-use crate::data::is_readable;
-use crate::deletes::DeleteIndex;
-use crate::manifest::Entry;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::transform::Transform;
+use crate::{
+    data::is_readable,
+    deletes::DeleteIndex,
+    manifest::Entry,
+    spec::{metadata::TableMetadata, transform::Transform},
+};
 
 pub(crate) const DEFAULT_TARGET_BYTES: u64 = defaults::iceberg::TARGET_FILE_BYTES;
 

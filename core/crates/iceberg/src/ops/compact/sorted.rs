@@ -1,15 +1,14 @@
 //! The order in which a compaction writes rows.
 
 use arrow_schema::Fields;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_rows::Column;
-use lakeward_rows::Order;
+use lakeward_model::{Error, Result};
+use lakeward_rows::{Column, Order};
 use lakeward_table::rewrite;
 
-use crate::data::RowOrder;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::SortField;
+use crate::{
+    data::RowOrder,
+    spec::{metadata::TableMetadata, partition::SortField},
+};
 
 /// The order of the rows in the new files.
 pub(super) struct Sorting {

@@ -1,21 +1,17 @@
 //! Decides, before each commit attempt, whether a group's new files still hold exactly its live rows.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 
-use super::Compaction;
-use super::Group;
-use crate::Table;
-use crate::deletes::DeleteIndex;
-use crate::deletes::Deletes;
-use crate::inventory::Inventory;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
+use super::{Compaction, Group};
+use crate::{
+    Table,
+    deletes::{DeleteIndex, Deletes},
+    inventory::Inventory,
+    manifest::{DataFile, Entry},
+    spec::{metadata::TableMetadata, partition::Partition},
+};
 
 /// The branch's head, against the snapshot whose files were read.
 pub(super) struct Check<'a, 'd> {

@@ -2,17 +2,13 @@
 //! Errors are the rule that the change breaks.
 
 use serde::Deserialize;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use super::parse::Path;
-use super::parse::Place;
-use crate::spec::schema::Field;
-use crate::spec::schema::Primitive;
-use crate::spec::schema::Schema;
-use crate::spec::schema::Type;
-use crate::spec::value::Encoding;
-use crate::spec::value::Value;
+use super::parse::{Path, Place};
+use crate::spec::{
+    schema::{Field, Primitive, Schema, Type},
+    value::{Encoding, Value},
+};
 
 pub(super) struct Columns {
     pub(super) json: Json,

@@ -6,42 +6,31 @@ mod parse;
 mod partitioning;
 mod properties;
 
-use std::collections::BTreeMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use columns::Columns;
-pub(super) use columns::ensure_distinct;
-pub(super) use columns::number_fields;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Edit;
-use lakeward_model::Effect;
-use lakeward_model::Error;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::secrets;
-use lakeward_model::text::counted;
+pub(super) use columns::{ensure_distinct, number_fields};
+use lakeward_model::{ChangeDetail, Edit, Effect, Error, Preview, Result, Warning, secrets, text::counted};
 use lakeward_rows::Order;
 use parse::Change;
 use partitioning::Partitioning;
 pub(super) use properties::ensure_valid as ensure_valid_property;
 use serde_json::json;
 
-use super::Draft;
-use super::metadata_change::Edits;
-use super::metadata_change;
-use super::preview;
-use crate::Table;
-use crate::data::Projector;
-use crate::inspect::schema_edits;
-use crate::inventory::Inventory;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::SortField;
-use crate::spec::partition::SortOrder;
-use crate::spec::schema::Primitive;
-use crate::spec::schema::Schema;
-use crate::spec::transform::Transform;
-use crate::spec::update::Update;
+use super::{Draft, metadata_change, metadata_change::Edits, preview};
+use crate::{
+    Table,
+    data::Projector,
+    inspect::schema_edits,
+    inventory::Inventory,
+    spec::{
+        metadata::TableMetadata,
+        partition::{SortField, SortOrder},
+        schema::{Primitive, Schema},
+        transform::Transform,
+        update::Update,
+    },
+};
 
 const TITLE: &str = "Evolve the table";
 /// Those that send new files to a folder.

@@ -1,14 +1,12 @@
 //! Reads the clauses of Spark's `ALTER TABLE`. Errors are the cause alone.
 
-use serde_json::Value as Json;
-use serde_json::json;
-use sqlparser::dialect::GenericDialect;
-use sqlparser::tokenizer::Token;
-use sqlparser::tokenizer::TokenWithSpan;
-use sqlparser::tokenizer::Tokenizer;
+use serde_json::{Value as Json, json};
+use sqlparser::{
+    dialect::GenericDialect,
+    tokenizer::{Token, TokenWithSpan, Tokenizer},
+};
 
-use crate::spec::schema::Primitive;
-use crate::spec::transform::Transform;
+use crate::spec::{schema::Primitive, transform::Transform};
 
 const DEEPEST_TYPE: usize = 32;
 const CLAUSES: &str = "a change starts with ADD COLUMN, DROP COLUMN, RENAME COLUMN, ALTER COLUMN, ADD PARTITION FIELD, DROP PARTITION FIELD, \

@@ -1,13 +1,12 @@
 //! Adds and drops the fields of a partition spec. Errors are the rule that the change breaks.
 
-use super::columns::Columns;
-use super::parse::Term;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::PartitionField;
-use crate::spec::partition::PartitionSpec;
-use crate::spec::schema::Placed;
-use crate::spec::schema::Schema;
-use crate::spec::transform::Transform;
+use super::{columns::Columns, parse::Term};
+use crate::spec::{
+    metadata::TableMetadata,
+    partition::{PartitionField, PartitionSpec},
+    schema::{Placed, Schema},
+    transform::Transform,
+};
 
 pub(super) struct Partitioning<'a> {
     earlier: &'a [PartitionSpec],

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::spec::schema::Field;
-use crate::spec::schema::Schema;
+use crate::spec::schema::{Field, Schema};
 
 const NAME_MAPPING: &str = "schema.name-mapping.default";
 /// Engines show these as properties, but they are parts of the metadata.

@@ -2,26 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use lakeward_gc::Deletable;
-use lakeward_gc::Garbage;
-use lakeward_gc::Guard;
-use lakeward_gc::Needed;
-use lakeward_gc::Tally;
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
-use serde::Deserialize;
-use serde::Serialize;
+use lakeward_gc::{Deletable, Garbage, Guard, Needed, Tally};
+use lakeward_model::{ActionKind, Error, Result, Warning, text::counted};
+use lakeward_storage::{Location, Monitor};
+use serde::{Deserialize, Serialize};
 
-use super::reach::FileKind;
-use super::reach::Files;
-use super::reach;
-use crate::Table;
-use crate::commit_mark::Mark;
+use super::{
+    reach,
+    reach::{FileKind, Files},
+};
+use crate::{Table, commit_mark::Mark};
 
 /// Fields are only ever added.
 #[derive(Serialize, Deserialize)]

@@ -9,35 +9,22 @@ mod retention;
 use std::collections::BTreeSet;
 
 use clean_up::CleanUp;
-use lakeward_gc::Guard;
-use lakeward_gc::Needed;
-use lakeward_gc::Tally;
-use lakeward_model::ActionKind;
-use lakeward_model::Error;
-use lakeward_model::ExpireRequest;
-use lakeward_model::Figure;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
-use reach::FileKind;
-use reach::Files;
+use lakeward_gc::{Guard, Needed, Tally};
+use lakeward_model::{
+    ActionKind, Error, ExpireRequest, Figure, Receipt, ReceiptDetail, Result, SnapshotId, Warning, text, text::counted,
+};
+use lakeward_storage::{Location, Monitor};
+use reach::{FileKind, Files};
 pub(super) use rest::plan_rest;
 pub(crate) use retention::Retention;
 
-use super::Draft;
-use super::Fingerprint;
-use crate::Annotations;
-use crate::Table;
-use crate::commit::commit;
-use crate::commit::unknown;
-use crate::inspect::Commits;
-use crate::spec::update::Update;
+use super::{Draft, Fingerprint};
+use crate::{
+    Annotations, Table,
+    commit::{commit, unknown},
+    inspect::Commits,
+    spec::update::Update,
+};
 
 pub(super) struct Expiry {
     request: ExpireRequest,

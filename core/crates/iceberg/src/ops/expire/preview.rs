@@ -2,21 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::ExpireDetail;
-use lakeward_model::Figure;
-use lakeward_model::FileTally;
-use lakeward_model::Format;
-use lakeward_model::KeptSnapshot;
-use lakeward_model::PlanDetail;
-use lakeward_model::Preview;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{
+    ExpireDetail, Figure, FileTally, Format, KeptSnapshot, PlanDetail, Preview, Warning, text, text::counted,
+};
 
-use super::Expiry;
-use super::reach::are_lists;
-use crate::Table;
-use crate::inspect::Commits;
+use super::{Expiry, reach::are_lists};
+use crate::{Table, inspect::Commits};
 
 const WAYS_LISTED: usize = 10;
 

@@ -4,23 +4,18 @@
 //! entry proves nothing either way, since a path can be added again. Each distinct manifest is
 //! read at most once, and memory follows the doomed files, not the table.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
+use lakeward_model::{Error, Format, Result};
+use lakeward_storage::{Location, Resolver};
 use lakeward_table::Content;
 
-use crate::Table;
-use crate::manifest::Depth;
-use crate::manifest::ManifestFile;
-use crate::references::counted_manifests;
-use crate::references::distinct_manifests;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    manifest::{Depth, ManifestFile},
+    references::{counted_manifests, distinct_manifests},
+    spec::snapshot::Snapshot,
+};
 
 /// In the order of deletion: contents go before the metadata that names them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]

@@ -1,25 +1,20 @@
 //! Finishes the clean-up of an expiry whose process died after its commit.
 
 use lakeward_gc::Guard;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Error;
-use lakeward_model::PlannedFile;
-use lakeward_model::Preview;
-use lakeward_model::Receipt;
-use lakeward_model::Result;
-use lakeward_model::text::counted;
+use lakeward_model::{ChangeDetail, Error, PlannedFile, Preview, Receipt, Result, text::counted};
 use lakeward_storage::Location;
 
-use super::clean_up::CleanUp;
-use super::reach::FileKind;
-use super::reach::Files;
-use super::reach;
-use crate::Table;
-use crate::commit::Attempt;
-use crate::commit_mark::Mark;
-use crate::ops::Draft;
-use crate::ops::Fingerprint;
-use crate::ops::preview;
+use super::{
+    clean_up::CleanUp,
+    reach,
+    reach::{FileKind, Files},
+};
+use crate::{
+    Table,
+    commit::Attempt,
+    commit_mark::Mark,
+    ops::{Draft, Fingerprint, preview},
+};
 
 const TITLE: &str = "Finish an interrupted clean-up";
 

@@ -1,28 +1,18 @@
 //! Which snapshots and refs stay, and why: Java's rules, and some of our own that only ever keep more.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use lakeward_gc::UndoPoint;
-use lakeward_gc::undo_points;
-use lakeward_model::Error;
-use lakeward_model::ExpireRequest;
-use lakeward_model::Format;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
-use lakeward_model::defaults;
-use lakeward_model::text::DAY_MS;
-use lakeward_model::text;
+use lakeward_gc::{UndoPoint, undo_points};
+use lakeward_model::{Error, ExpireRequest, Format, RefKind, Result, Tolerant, defaults, text, text::DAY_MS};
 
-use crate::Table;
-use crate::inspect::Commits;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::MAIN;
-use crate::spec::snapshot::REPAIR;
-use crate::spec::snapshot::SnapshotRef;
+use crate::{
+    Table,
+    inspect::Commits,
+    spec::{
+        metadata::TableMetadata,
+        snapshot::{MAIN, REPAIR, SnapshotRef},
+    },
+};
 
 /// How long a query that started on a branch's head is assumed to run.
 const QUERY_GRACE_MS: i64 = DAY_MS;

@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use arrow_array::RecordBatchOptions;
-use arrow_schema::DataType;
-use arrow_schema::Field as ArrowField;
-use arrow_schema::Fields;
-use arrow_schema::Schema;
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::{DataType, Field as ArrowField, Fields, Schema};
 use lakeward_storage::Location;
 use percent_encoding::percent_decode_str;
 
-use crate::data::Projector;
-use crate::data::constant;
-use crate::spec::schema::Primitive;
-use crate::spec::value::Encoding;
-use crate::spec::value::Value;
+use crate::{
+    data::{Projector, constant},
+    spec::{
+        schema::Primitive,
+        value::{Encoding, Value},
+    },
+};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 

@@ -1,15 +1,10 @@
 //! The columns of a new table, from those of a Parquet file.
 
-use arrow_schema::DataType;
-use arrow_schema::Field;
-use arrow_schema::Fields;
-use arrow_schema::TimeUnit;
+use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use lakeward_rows::UUID_EXTENSION;
-use serde_json::Value as Json;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::ops::evolve::number_fields;
-use crate::spec::schema::Primitive;
+use crate::{ops::evolve::number_fields, spec::schema::Primitive};
 
 /// All are optional, so that later files may hold nulls. The error is the cause alone.
 pub(super) fn fields(stored: &Fields, format_version: u8) -> Result<Json, String> {

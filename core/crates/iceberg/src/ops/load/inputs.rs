@@ -1,38 +1,20 @@
 //! The Parquet files of a load: checked against the table, described, and written into it.
 
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use lakeward_gc::Staging;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::PlannedFile;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_rows::Packing;
-use lakeward_rows::ParquetReader;
-use lakeward_rows::UnnamedZone;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
-use lakeward_storage::Stamp;
+use lakeward_model::{ChangeDetail, Error, Figure, PlannedFile, Preview, Result, Warning, text, text::counted};
+use lakeward_rows::{Packing, ParquetReader, UnnamedZone};
+use lakeward_storage::{Location, Monitor, Stamp};
 use lakeward_table::rewrite::Gatherer;
 
-use super::folders::Folders;
-use super::zones;
-use crate::Table;
-use crate::data::DataWriter;
-use crate::data::Partitioner;
-use crate::data::Projector;
-use crate::data::RowOrder;
-use crate::data::WriteOptions;
-use crate::manifest::DataFile;
-use crate::ops::Fingerprint;
-use crate::ops::compact::table_target_bytes;
-use crate::ops::preview;
+use super::{folders::Folders, zones};
+use crate::{
+    Table,
+    data::{DataWriter, Partitioner, Projector, RowOrder, WriteOptions},
+    manifest::DataFile,
+    ops::{Fingerprint, compact::table_target_bytes, preview},
+};
 
 pub(super) struct Input {
     file: Location,

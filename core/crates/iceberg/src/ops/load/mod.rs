@@ -9,34 +9,23 @@ mod zones;
 use std::collections::BTreeMap;
 
 use lakeward_gc::Staging;
-use lakeward_model::Confirmation;
-use lakeward_model::CreateRequest;
-use lakeward_model::Edit;
-use lakeward_model::Error;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::Request;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::defaults;
-use lakeward_model::text::counted;
+use lakeward_model::{
+    Confirmation, CreateRequest, Edit, Error, Receipt, ReceiptDetail, Request, Result, Warning, defaults, text::counted,
+};
 use lakeward_rows::ParquetReader;
 use lakeward_storage::Location;
 use lakeward_table::plan::Planned;
 
-use self::inputs::Inputs;
-use self::inputs::real_file;
-use super::Draft;
-use super::evolve;
-use super::snapshot_change::commit_change;
-use super::snapshot_change::receipt;
-use crate::Annotations;
-use crate::Table;
-use crate::TableDefinition;
-use crate::TableHandle;
-use crate::producer::NewSnapshot;
-use crate::producer::Producer;
-use crate::spec::snapshot::MAIN;
+use self::inputs::{Inputs, real_file};
+use super::{
+    Draft, evolve,
+    snapshot_change::{commit_change, receipt},
+};
+use crate::{
+    Annotations, Table, TableDefinition, TableHandle,
+    producer::{NewSnapshot, Producer},
+    spec::snapshot::MAIN,
+};
 
 pub(super) fn plan_append(table: &Table, paths: &[String], branch: Option<&str>) -> Result<Draft> {
     let (branch, _) = table.metadata.branch(branch)?;

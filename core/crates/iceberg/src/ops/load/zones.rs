@@ -1,7 +1,6 @@
 //! Finds the timestamps that have a zone in a file but not in the table, or the other way round.
 
-use arrow_schema::DataType;
-use arrow_schema::Fields;
+use arrow_schema::{DataType, Fields};
 
 /// Their paths. Columns are matched by name, as when loading.
 pub(super) fn differing(stored: &Fields, wanted: &Fields) -> Vec<String> {

@@ -1,24 +1,17 @@
 //! Makes sure that a folder holds one table's files and nobody else's.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use lakeward_gc::Guard;
-use lakeward_gc::enclosing_table;
-use lakeward_gc::table_of_metadata;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::text::file_name;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::StoredEntry;
+use lakeward_gc::{Guard, enclosing_table, table_of_metadata};
+use lakeward_model::{Error, Format, Result, text::file_name};
+use lakeward_storage::{Location, Resolver, StoredEntry};
 
-use crate::Table;
-use crate::catalog::holds_catalog;
-use crate::references::References;
-use crate::spec::metadata::inflate;
-use crate::spec::snapshot::MetadataLogEntry;
+use crate::{
+    Table,
+    catalog::holds_catalog,
+    references::References,
+    spec::{metadata::inflate, snapshot::MetadataLogEntry},
+};
 
 /// Refuses a folder in which an unreferenced file could be another table's.
 pub(crate) fn ensure_alone(table: &Table, listing: &[StoredEntry], guard: &Guard) -> Result<()> {

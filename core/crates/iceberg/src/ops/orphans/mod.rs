@@ -7,42 +7,21 @@ mod boundary;
 mod quarantine;
 mod unlisted;
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-pub(crate) use boundary::ensure_alone;
-pub(crate) use boundary::ensure_outside_tables;
-use lakeward_gc::Deletable;
-use lakeward_gc::Garbage;
-use lakeward_gc::Guard;
-use lakeward_gc::Tally;
-use lakeward_model::ActionKind;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::OrphansRequest;
-use lakeward_model::PlannedFile;
-use lakeward_model::Preview;
-use lakeward_model::Receipt;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::defaults;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
-use lakeward_storage::StoredEntry;
-use lakeward_storage::can_open;
+pub(crate) use boundary::{ensure_alone, ensure_outside_tables};
+use lakeward_gc::{Deletable, Garbage, Guard, Tally};
+use lakeward_model::{
+    ActionKind, ChangeDetail, Error, Figure, OrphansRequest, PlannedFile, Preview, Receipt, Result, Warning, defaults,
+    text, text::counted,
+};
+use lakeward_storage::{Location, Monitor, StoredEntry, can_open};
 use lakeward_table::Content;
 pub(super) use quarantine::plan_quarantine;
 pub(crate) use unlisted::Unlisted;
 
-use super::Draft;
-use super::Fingerprint;
-use super::preview;
-use crate::Annotations;
-use crate::Table;
-use crate::references::References;
+use super::{Draft, Fingerprint, preview};
+use crate::{Annotations, Table, references::References};
 
 pub(crate) const DEFAULT_AGE_MS: i64 = defaults::iceberg::ORPHAN_AGE_MS;
 

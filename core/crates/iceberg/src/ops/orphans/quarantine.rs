@@ -1,36 +1,18 @@
 //! A quarantine: copies of removed files in a folder of their own, with an index of their checksums.
 
-use lakeward_gc::Deletable;
-use lakeward_gc::Garbage;
-use lakeward_gc::Guard;
-use lakeward_gc::Tally;
-use lakeward_model::ActionKind;
-use lakeward_model::ChangeDetail;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::PlannedFile;
-use lakeward_model::Preview;
-use lakeward_model::Receipt;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_storage::Checksum;
-use lakeward_storage::Location;
-use lakeward_storage::Monitor;
-use lakeward_storage::Resolver;
-use lakeward_storage::Store;
-use lakeward_storage::StoredEntry;
-use lakeward_storage::Unmonitored;
+use lakeward_gc::{Deletable, Garbage, Guard, Tally};
+use lakeward_model::{
+    ActionKind, ChangeDetail, Error, Figure, PlannedFile, Preview, Receipt, Result, Warning, text, text::counted,
+};
+use lakeward_storage::{Checksum, Location, Monitor, Resolver, Store, StoredEntry, Unmonitored};
 use lakeward_table::Content;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::Table;
-use crate::ops::Draft;
-use crate::ops::Fingerprint;
-use crate::ops::preview;
-use crate::references::References;
+use crate::{
+    Table,
+    ops::{Draft, Fingerprint, preview},
+    references::References,
+};
 
 const INDEX: &str = "quarantine.json";
 const VERSION: u32 = 1;

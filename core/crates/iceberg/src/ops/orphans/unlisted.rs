@@ -3,17 +3,12 @@
 //! Between a checkpoint and its commit, Flink keeps a job's new files in manifests that are named after the job.
 //! And a list that is shorter than its snapshot says may have been cut off, and may yet be put back.
 
-use std::cell::LazyCell;
-use std::collections::HashSet;
+use std::{cell::LazyCell, collections::HashSet};
 
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
-use lakeward_storage::Location;
-use lakeward_storage::Resolver;
-use lakeward_storage::StoredEntry;
+use lakeward_model::{Result, Tolerant};
+use lakeward_storage::{Location, Resolver, StoredEntry};
 
-use crate::Table;
-use crate::manifest;
+use crate::{Table, manifest};
 
 const FLINK_FOLDER: &str = "flink.manifests.location";
 

@@ -1,27 +1,21 @@
 //! Reads the files that tell whether a change would put rows into the table a second time.
 
-use std::collections::HashSet;
-use std::ops::ControlFlow;
+use std::{collections::HashSet, ops::ControlFlow};
 
 use arrow_array::RecordBatch;
 use arrow_schema::Fields;
-use lakeward_model::Result;
-use lakeward_model::RowsQuery;
-use lakeward_rows::Doubles;
-use lakeward_rows::Likeness;
-use lakeward_rows::RowRole;
-use lakeward_rows::TakeRows;
+use lakeward_model::{Result, RowsQuery};
+use lakeward_rows::{Doubles, Likeness, RowRole, TakeRows};
 
 use super::overlap::overlaps;
-use crate::Table;
-use crate::data::Flow;
-use crate::deletes::Deletes;
-use crate::manifest::Entry;
-use crate::scan::Reader;
-use crate::spec::partition::Partition;
-use crate::spec::schema::Field;
-use crate::spec::snapshot::Snapshot;
-use crate::spec::transform::Transform;
+use crate::{
+    Table,
+    data::Flow,
+    deletes::Deletes,
+    manifest::Entry,
+    scan::Reader,
+    spec::{partition::Partition, schema::Field, snapshot::Snapshot, transform::Transform},
+};
 
 pub(in crate::ops) type Visit<'a> = dyn FnMut(RecordBatch) -> Flow + 'a;
 

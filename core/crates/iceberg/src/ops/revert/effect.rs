@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use lakeward_model::FileContent;
-use lakeward_model::Result;
+use lakeward_model::{FileContent, Result};
 
-use crate::Table;
-use crate::deletes::probe;
-use crate::inventory::Inventory;
-use crate::manifest::DataFile;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    deletes::probe,
+    inventory::Inventory,
+    manifest::DataFile,
+    spec::{metadata::TableMetadata, snapshot::Snapshot},
+};
 
 pub(in crate::ops) struct Effect {
     pub(super) removed: Vec<DataFile>,

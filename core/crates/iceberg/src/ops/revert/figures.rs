@@ -1,28 +1,19 @@
 //! The rows that a revert or a restore brings back and takes out, without those that only move between files.
 
-use std::collections::HashSet;
-use std::ops::ControlFlow;
+use std::{collections::HashSet, ops::ControlFlow};
 
-use lakeward_model::Figure;
-use lakeward_model::Result;
-use lakeward_model::RowsQuery;
-use lakeward_model::Tolerant;
-use lakeward_model::Window;
-use lakeward_model::text::counted;
-use lakeward_model::text;
-use lakeward_rows::Differ;
-use lakeward_rows::Side;
+use lakeward_model::{Figure, Result, RowsQuery, Tolerant, Window, text, text::counted};
+use lakeward_rows::{Differ, Side};
 
 use super::Returning;
-use crate::Table;
-use crate::data::is_readable;
-use crate::deletes::DeleteIndex;
-use crate::deletes::Deletes;
-use crate::inventory::Inventory;
-use crate::inventory::totals;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::scan::Reader;
+use crate::{
+    Table,
+    data::is_readable,
+    deletes::{DeleteIndex, Deletes},
+    inventory::{Inventory, totals},
+    manifest::{DataFile, Entry},
+    scan::Reader,
+};
 
 /// A plan reads no more than this only to make its figures exact.
 pub(in crate::ops) const MOST_BYTES_COUNTED: u64 = 256 << 20;

@@ -1,34 +1,28 @@
 //! Judges whether the commits after a bad one leave any doubt about what reverting it should give.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use lakeward_model::Error;
-use lakeward_model::FileContent;
-use lakeward_model::Result;
+use lakeward_model::{Error, FileContent, Result};
 
-use super::Arrival;
-use super::Returning;
-use super::differing;
-use super::effect::Effect;
-use super::effect::keys_choose_partition;
-use super::effect::replaces_partitions;
-use super::overlap::overlaps;
-use super::returning::drops_deletes;
-use super::with_own_deletes;
-use crate::Table;
-use crate::deletes::DeleteIndex;
-use crate::deletes::Deletes;
-use crate::deletes::is_global;
-use crate::inspect::Transactions;
-use crate::inspect::undone;
-use crate::inventory::Inventory;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
-use crate::spec::snapshot::RESTORED;
-use crate::spec::snapshot::Snapshot;
+use super::{
+    Arrival, Returning, differing,
+    effect::{Effect, keys_choose_partition, replaces_partitions},
+    overlap::overlaps,
+    returning::drops_deletes,
+    with_own_deletes,
+};
+use crate::{
+    Table,
+    deletes::{DeleteIndex, Deletes, is_global},
+    inspect::{Transactions, undone},
+    inventory::Inventory,
+    manifest::{DataFile, Entry},
+    spec::{
+        metadata::TableMetadata,
+        partition::Partition,
+        snapshot::{RESTORED, Snapshot},
+    },
+};
 
 pub(super) struct Later {
     /// The last snapshot of the bad change.

@@ -19,33 +19,24 @@ pub(super) use effect::Effect;
 pub(super) use figures::MOST_BYTES_COUNTED;
 use figures::figures;
 use lakeward_gc::Staging;
-use lakeward_model::ChangeDetail;
-use lakeward_model::CommitList;
-use lakeward_model::Error;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{ChangeDetail, CommitList, Error, Preview, Result, Warning, text, text::counted};
 use later::Later;
 pub(super) use restore::plan_restore;
 use returning::Returning;
 
-use super::Draft;
-use super::Fingerprint;
-use super::preview;
-use super::snapshot_change::commit_change;
-use super::snapshot_change::operation;
-use super::snapshot_change::planned;
-use crate::Table;
-use crate::deletes::DeleteIndex;
-use crate::inspect::Commits;
-use crate::inventory::Inventory;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::producer::NewSnapshot;
-use crate::spec::snapshot::REVERTED;
-use crate::spec::snapshot::Snapshot;
+use super::{
+    Draft, Fingerprint, preview,
+    snapshot_change::{commit_change, operation, planned},
+};
+use crate::{
+    Table,
+    deletes::DeleteIndex,
+    inspect::Commits,
+    inventory::Inventory,
+    manifest::{DataFile, Entry},
+    producer::NewSnapshot,
+    spec::snapshot::{REVERTED, Snapshot},
+};
 
 pub(super) fn plan<'a>(
     table: &'a Table,

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
-use crate::spec::partition::PartitionField;
-use crate::spec::transform::Transform;
-use crate::spec::value::Value;
+use crate::spec::{
+    metadata::TableMetadata,
+    partition::{Partition, PartitionField},
+    transform::Transform,
+    value::Value,
+};
 
 /// A partition field by its source and its transform, which mean the same in every spec, and its value.
 pub(super) type Pair = ((Option<i32>, String), Option<Value>);

@@ -1,44 +1,33 @@
 //! Gives chosen partitions of main the rows that they had in another snapshot.
 
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use lakeward_gc::Staging;
-use lakeward_model::ChangeDetail;
-use lakeward_model::CommitList;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::Preview;
-use lakeward_model::Result;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{ChangeDetail, CommitList, Error, Figure, Preview, Result, Warning, text, text::counted};
 
-use super::Returning;
-use super::figures;
-use super::files;
-use super::overlap::Pair;
-use super::overlap::fields;
-use super::restore_guard::ensure_only_damage_is_undone;
-use super::with_own_deletes;
-use crate::Table;
-use crate::deletes::DeleteIndex;
-use crate::deletes::is_global;
-use crate::inspect::Commits;
-use crate::inspect::only_in;
-use crate::inventory::Inventory;
-use crate::manifest::Entry;
-use crate::ops::Draft;
-use crate::ops::Fingerprint;
-use crate::ops::preview;
-use crate::ops::snapshot_change::commit_change;
-use crate::ops::snapshot_change::operation;
-use crate::producer::NewSnapshot;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::Partition;
-use crate::spec::snapshot::MAIN;
-use crate::spec::snapshot::RESTORED;
-use crate::spec::snapshot::Snapshot;
+use super::{
+    Returning, figures, files,
+    overlap::{Pair, fields},
+    restore_guard::ensure_only_damage_is_undone,
+    with_own_deletes,
+};
+use crate::{
+    Table,
+    deletes::{DeleteIndex, is_global},
+    inspect::{Commits, only_in},
+    inventory::Inventory,
+    manifest::Entry,
+    ops::{
+        Draft, Fingerprint, preview,
+        snapshot_change::{commit_change, operation},
+    },
+    producer::NewSnapshot,
+    spec::{
+        metadata::TableMetadata,
+        partition::Partition,
+        snapshot::{MAIN, RESTORED, Snapshot},
+    },
+};
 
 /// A partition is chosen if it has all the values of one of these.
 struct Choice(Vec<BTreeSet<Pair>>);

@@ -1,29 +1,22 @@
 //! Judges whether restoring partitions would do more than take back the one commit that damaged them.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use lakeward_model::Error;
-use lakeward_model::FileContent;
-use lakeward_model::FlagKind;
-use lakeward_model::Result;
+use lakeward_model::{Error, FileContent, FlagKind, Result};
 use lakeward_table::Annotations;
 
-use super::Arrival;
-use super::Returning;
-use super::effect::Effect;
-use super::effect::keys_choose_partition;
-use super::effect::replaces_partitions;
-use crate::Table;
-use crate::deletes::DeleteIndex;
-use crate::deletes::Deletes;
-use crate::deletes::is_global;
-use crate::inspect::Commits;
-use crate::inspect::only_in;
-use crate::inventory::Inventory;
-use crate::manifest::DataFile;
-use crate::spec::partition::Partition;
-use crate::spec::snapshot::Snapshot;
+use super::{
+    Arrival, Returning,
+    effect::{Effect, keys_choose_partition, replaces_partitions},
+};
+use crate::{
+    Table,
+    deletes::{DeleteIndex, Deletes, is_global},
+    inspect::{Commits, only_in},
+    inventory::Inventory,
+    manifest::DataFile,
+    spec::{partition::Partition, snapshot::Snapshot},
+};
 
 const OVERRIDE: &str = "To get the old rows regardless, choose to ignore later changes (--ignore-later-changes).";
 

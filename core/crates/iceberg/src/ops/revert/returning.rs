@@ -1,39 +1,27 @@
 //! The rows that come back from an earlier snapshot, and the new files that they are written to.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
-use std::ops::ControlFlow;
+use std::{
+    collections::{HashMap, HashSet},
+    ops::ControlFlow,
+};
 
 use arrow_array::RecordBatch;
 use lakeward_gc::Staging;
-use lakeward_model::Error;
-use lakeward_model::PlannedFile;
-use lakeward_model::Result;
+use lakeward_model::{Error, PlannedFile, Result};
 use lakeward_storage::Monitor;
 use lakeward_table::rewrite::FileWriter;
 
-use super::differing;
-use super::doubles::Visit;
-use crate::Table;
-use crate::data::DataWriter;
-use crate::data::Flow;
-use crate::data::Projector;
-use crate::data::WriteOptions;
-use crate::data::ensure_placeable;
-use crate::data::is_readable;
-use crate::data::new_data_path;
-use crate::deletes::Applicable;
-use crate::deletes::DeleteIndex;
-use crate::deletes::Deletes;
-use crate::deletes::FileDeletes;
-use crate::inventory::Inventory;
-use crate::manifest::DataFile;
-use crate::manifest::Entry;
-use crate::ops::compact::table_target_bytes;
-use crate::ops::snapshot_change::planned;
-use crate::scan::Reader;
-use crate::scan::only;
-use crate::spec::snapshot::Snapshot;
+use super::{differing, doubles::Visit};
+use crate::{
+    Table,
+    data::{DataWriter, Flow, Projector, WriteOptions, ensure_placeable, is_readable, new_data_path},
+    deletes::{Applicable, DeleteIndex, Deletes, FileDeletes},
+    inventory::Inventory,
+    manifest::{DataFile, Entry},
+    ops::{compact::table_target_bytes, snapshot_change::planned},
+    scan::{Reader, only},
+    spec::snapshot::Snapshot,
+};
 
 pub(super) struct Returning {
     /// The snapshot in which the rows are live, and the one that has deleted them from files that it keeps.

@@ -1,20 +1,18 @@
 //! Finds the schema, the partition spec and the sort order that a table had with a snapshot.
 
-use lakeward_model::Edit;
-use lakeward_model::Error;
-use lakeward_model::LayoutIds;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::Tolerant;
+use lakeward_model::{Edit, Error, LayoutIds, RefKind, Result, Tolerant};
 
-use crate::Table;
-use crate::inspect::schema_edits;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::partition::PartitionField;
-use crate::spec::snapshot::MAIN;
-use crate::spec::snapshot::Snapshot;
-use crate::spec::transform::Transform;
-use crate::spec::update::Update;
+use crate::{
+    Table,
+    inspect::schema_edits,
+    spec::{
+        metadata::TableMetadata,
+        partition::PartitionField,
+        snapshot::{MAIN, Snapshot},
+        transform::Transform,
+        update::Update,
+    },
+};
 
 /// A snapshot records only its schema. The rest is in the first metadata file that lists it.
 pub(super) fn at(table: &Table, snapshot: &Snapshot) -> Result<LayoutIds> {

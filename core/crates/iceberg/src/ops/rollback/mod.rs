@@ -4,42 +4,25 @@
 mod layout;
 mod preview;
 
-use lakeward_model::Confirmation;
-use lakeward_model::Error;
-use lakeward_model::Figure;
-use lakeward_model::JobId;
-use lakeward_model::LayoutIds;
-use lakeward_model::PlanDetail;
-use lakeward_model::Preview;
-use lakeward_model::Receipt;
-use lakeward_model::ReceiptDetail;
-use lakeward_model::RefKind;
-use lakeward_model::Result;
-use lakeward_model::RollbackDetail;
-use lakeward_model::RollbackRequest;
-use lakeward_model::SnapshotId;
-use lakeward_model::Warning;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{
+    Confirmation, Error, Figure, JobId, LayoutIds, PlanDetail, Preview, Receipt, ReceiptDetail, RefKind, Result,
+    RollbackDetail, RollbackRequest, SnapshotId, Warning, text, text::counted,
+};
 use lakeward_storage::Monitor;
-use preview::exact_rows;
-use preview::figures;
-use preview::warnings;
+use preview::{exact_rows, figures, warnings};
 
-use super::Draft;
-use super::Fingerprint;
-use super::refs::new_ref;
-use crate::PastRollback;
-use crate::Table;
-use crate::commit::commit;
-use crate::inspect::Commits;
-use crate::inspect::only_in;
-use crate::inspect::schema_changes;
-use crate::inventory::Inventory;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::MAIN;
-use crate::spec::snapshot::Snapshot;
-use crate::spec::update::Update;
+use super::{Draft, Fingerprint, refs::new_ref};
+use crate::{
+    PastRollback, Table,
+    commit::commit,
+    inspect::{Commits, only_in, schema_changes},
+    inventory::Inventory,
+    spec::{
+        metadata::TableMetadata,
+        snapshot::{MAIN, Snapshot},
+        update::Update,
+    },
+};
 
 /// A table counts as busy with this many commits in the last five minutes.
 const BUSY_COMMITS: usize = 5;

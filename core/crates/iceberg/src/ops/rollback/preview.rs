@@ -2,23 +2,18 @@
 
 use std::collections::HashSet;
 
-use lakeward_model::Commit;
-use lakeward_model::Figure;
-use lakeward_model::Request;
-use lakeward_model::RollbackDetail;
-use lakeward_model::Totals;
-use lakeward_model::Warning;
-use lakeward_model::difference;
-use lakeward_model::text::counted;
-use lakeward_model::text;
+use lakeward_model::{Commit, Figure, Request, RollbackDetail, Totals, Warning, difference, text, text::counted};
 
-use crate::Table;
-use crate::inventory::Inventory;
-use crate::ops::revert::MOST_BYTES_COUNTED;
-use crate::scan::Reader;
-use crate::spec::metadata::TableMetadata;
-use crate::spec::snapshot::MAIN;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    Table,
+    inventory::Inventory,
+    ops::revert::MOST_BYTES_COUNTED,
+    scan::Reader,
+    spec::{
+        metadata::TableMetadata,
+        snapshot::{MAIN, Snapshot},
+    },
+};
 
 /// Reverting the one commit that the rollback seems to be about, if others would be lost with it.
 pub(super) fn instead(branch: &str, leaving: &[Commit]) -> Option<Request> {

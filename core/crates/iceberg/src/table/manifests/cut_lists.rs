@@ -3,9 +3,7 @@
 //! Cut between two blocks, a list is still valid Avro, and only its snapshot's totals give it away. But some
 //! writers miscount, and later snapshots inherit their totals. So a short list is held against its neighbours.
 
-use lakeward_model::Error;
-use lakeward_model::Result;
-use lakeward_model::text;
+use lakeward_model::{Error, Result, text};
 
 use super::Table;
 use crate::spec::snapshot::Snapshot;

@@ -5,15 +5,14 @@ mod recount;
 
 use std::sync::Arc;
 
-use lakeward_model::Error;
-use lakeward_model::Result;
+use lakeward_model::{Error, Result};
 
 use super::Table;
-use crate::manifest::Depth;
-use crate::manifest::Entry;
-use crate::manifest::ManifestFile;
-use crate::manifest;
-use crate::spec::snapshot::Snapshot;
+use crate::{
+    manifest,
+    manifest::{Depth, Entry, ManifestFile},
+    spec::snapshot::Snapshot,
+};
 
 impl Table {
     pub(crate) fn manifests(&self, snapshot: &Snapshot) -> Result<Arc<Vec<ManifestFile>>> {

@@ -1,12 +1,12 @@
 //! Takes a file's rows and bytes from the file itself, where its entry provably does not state them.
 
-use lakeward_model::EntryStatus;
-use lakeward_model::Result;
+use lakeward_model::{EntryStatus, Result};
 
-use crate::Table;
-use crate::data::StoredFile;
-use crate::manifest::Entry;
-use crate::manifest::UNCOUNTED;
+use crate::{
+    Table,
+    data::StoredFile,
+    manifest::{Entry, UNCOUNTED},
+};
 
 impl Table {
     /// `entries` are those of one manifest.

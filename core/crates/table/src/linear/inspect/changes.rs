@@ -2,24 +2,17 @@
 
 use std::collections::HashSet;
 
-use lakeward_model::Comparison;
-use lakeward_model::EntryStatus;
-use lakeward_model::FileChanges;
-use lakeward_model::FileRow;
-use lakeward_model::Paging;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::SnapshotView;
-use lakeward_model::Totals;
-use lakeward_model::secrets;
+use lakeward_model::{
+    Comparison, EntryStatus, FileChanges, FileRow, Paging, Result, SnapshotId, SnapshotView, Totals, secrets,
+};
 
 use super::Views;
-use crate::changes::ChangedFile;
-use crate::changes;
-use crate::linear::Definition;
-use crate::linear::File;
-use crate::linear::partition_label;
-use crate::schemas;
+use crate::{
+    changes,
+    changes::ChangedFile,
+    linear::{Definition, File, partition_label},
+    schemas,
+};
 
 /// Some files, with the definition and the step at which they are live.
 pub(super) struct Side<'a> {

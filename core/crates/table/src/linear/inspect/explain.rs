@@ -1,24 +1,16 @@
 //! What a filter lets a scan skip at each level, and how well the files are clustered for skipping.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use lakeward_model::Clustering;
-use lakeward_model::Explanation;
-use lakeward_model::Result;
-use lakeward_model::SnapshotId;
-use lakeward_model::text;
+use lakeward_model::{Clustering, Explanation, Result, SnapshotId, text};
 use lakeward_rows::on_all_cores;
 
-use super::Views;
-use super::changes::totals;
-use crate::explain::CLUSTERING_FILES;
-use crate::explain::RowGroupVerdict;
-use crate::explain::Tally;
-use crate::explain;
-use crate::linear::File;
-use crate::linear::Reader;
-use crate::linear::schema::dotted;
+use super::{Views, changes::totals};
+use crate::{
+    explain,
+    explain::{CLUSTERING_FILES, RowGroupVerdict, Tally},
+    linear::{File, Reader, schema::dotted},
+};
 
 impl Views {
     pub(super) fn explain(&self, filter: Option<&str>) -> Result<Explanation> {

@@ -1,20 +1,9 @@
 //! The live files, and one file with its statistics and its Parquet footer.
 
-use lakeward_model::ColumnMetrics;
-use lakeward_model::EntryStatus;
-use lakeward_model::Error;
-use lakeward_model::FileList;
-use lakeward_model::FileRow;
-use lakeward_model::FileView;
-use lakeward_model::FilesQuery;
-use lakeward_model::Result;
+use lakeward_model::{ColumnMetrics, EntryStatus, Error, FileList, FileRow, FileView, FilesQuery, Result};
 
-use super::Views;
-use super::changes::file_row;
-use crate::linear::Field;
-use crate::linear::Measured;
-use crate::linear::partition_key;
-use crate::linear::schema::dotted;
+use super::{Views, changes::file_row};
+use crate::linear::{Field, Measured, partition_key, schema::dotted};
 
 impl Views {
     pub(super) fn files(&self, query: &FilesQuery) -> FileList {

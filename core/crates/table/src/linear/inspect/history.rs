@@ -2,26 +2,15 @@
 
 use std::collections::HashMap;
 
-use lakeward_model::EventKind;
-use lakeward_model::Flag;
-use lakeward_model::History;
-use lakeward_model::HistoryEntry;
-use lakeward_model::HistoryQuery;
-use lakeward_model::HistoryRow;
-use lakeward_model::TrendPoint;
-use lakeward_model::UndoingKind;
-use lakeward_model::text;
+use lakeward_model::{EventKind, Flag, History, HistoryEntry, HistoryQuery, HistoryRow, TrendPoint, UndoingKind, text};
 
 use super::Views;
-use crate::Annotations;
-use crate::history::event;
-use crate::history::list;
-use crate::history::property_event;
-use crate::history::row;
-use crate::history::schema_row;
-use crate::history::thin;
-use crate::linear::Past;
-use crate::schemas;
+use crate::{
+    Annotations,
+    history::{event, list, property_event, row, schema_row, thin},
+    linear::Past,
+    schemas,
+};
 
 impl Views {
     pub(super) fn history(&self, query: &HistoryQuery) -> History {

@@ -1,15 +1,9 @@
 //! Each schema and each partitioning that the history tells of.
 
-use lakeward_model::Layout;
-use lakeward_model::LayoutField;
-use lakeward_model::Partitioning;
-use lakeward_model::SchemaVersion;
-use lakeward_model::Since;
-use lakeward_model::Totals;
+use lakeward_model::{Layout, LayoutField, Partitioning, SchemaVersion, Since, Totals};
 
 use super::Views;
-use crate::linear::Definition;
-use crate::schemas;
+use crate::{linear::Definition, schemas};
 
 impl Views {
     /// Newest first.

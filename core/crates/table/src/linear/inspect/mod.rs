@@ -10,19 +10,17 @@ mod row_changes;
 mod rows;
 mod summary;
 
-use std::io::Write;
-use std::sync::Arc;
-use std::sync::OnceLock;
+use std::{
+    io::Write,
+    sync::{Arc, OnceLock},
+};
 
 use lakeward_model::*;
 
-use crate::Annotations;
-use crate::Inspector;
-use crate::linear::LinearTable;
-use crate::linear::Past;
-use crate::linear::State;
-use crate::linear::TableInfo;
-use crate::linear::resolve;
+use crate::{
+    Annotations, Inspector,
+    linear::{LinearTable, Past, State, TableInfo, resolve},
+};
 
 pub(crate) struct Views {
     line: Arc<dyn LinearTable>,

@@ -1,31 +1,17 @@
 //! Statistics for each partition, and what a compaction would save in it.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use lakeward_model::Cause;
-use lakeward_model::Error;
-use lakeward_model::PartitionRow;
-use lakeward_model::Partitions;
-use lakeward_model::PartitionsQuery;
-use lakeward_model::Totals;
-use lakeward_model::text;
-use lakeward_rows::Packing;
-use lakeward_rows::Value;
-use lakeward_rows::value_text;
+use lakeward_model::{Cause, Error, PartitionRow, Partitions, PartitionsQuery, Totals, text};
+use lakeward_rows::{Packing, Value, value_text};
 use lakeward_storage::Stamp;
 
-use super::Views;
-use super::changes::totals;
-use crate::Key;
-use crate::linear::Field;
-use crate::linear::File;
-use crate::linear::partition_key;
-use crate::linear::partition_label;
-use crate::linear::value_of;
-use crate::partitions::Axis;
-use crate::partitions::heat_map;
-use crate::partitions::histogram;
+use super::{Views, changes::totals};
+use crate::{
+    Key,
+    linear::{Field, File, partition_key, partition_label, value_of},
+    partitions::{Axis, heat_map, histogram},
+};
 
 /// That a page reads to count the rows of files without statistics.
 const MOST_FOOTERS: usize = 5000;

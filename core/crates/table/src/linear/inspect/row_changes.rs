@@ -1,25 +1,21 @@
 //! The files in which two states differ, for a diff and for a search through the commits.
 
-use std::collections::HashMap;
-use std::ops::ControlFlow;
+use std::{collections::HashMap, ops::ControlFlow};
 
 use arrow_schema::SchemaRef;
-use lakeward_model::RowColumn;
-use lakeward_model::*;
-use lakeward_rows::Column;
-use lakeward_rows::Differ;
-use lakeward_rows::Side as When;
+use lakeward_model::{RowColumn, *};
+use lakeward_rows::{Column, Differ, Side as When};
 
-use super::Views;
-use super::changes::Side;
-use super::changes::without;
-use crate::Context;
-use crate::linear::File;
-use crate::linear::Reader;
-use crate::linear::Wanted;
-use crate::row_changes::Difference;
-use crate::row_changes::Examined;
-use crate::row_changes;
+use super::{
+    Views,
+    changes::{Side, without},
+};
+use crate::{
+    Context,
+    linear::{File, Reader, Wanted},
+    row_changes,
+    row_changes::{Difference, Examined},
+};
 
 struct ChangedFiles<'a> {
     reader: &'a Reader<'a>,

@@ -1,26 +1,17 @@
 //! The live rows of a state, as a [`Scan`].
 
-use std::io::Write;
-use std::ops::ControlFlow;
+use std::{io::Write, ops::ControlFlow};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use lakeward_model::Export;
-use lakeward_model::Exported;
-use lakeward_model::Result;
-use lakeward_model::RowColumn;
-use lakeward_model::RowsQuery;
-use lakeward_model::RowsView;
-use lakeward_model::Window;
+use lakeward_model::{Export, Exported, Result, RowColumn, RowsQuery, RowsView, Window};
 
 use super::Views;
-use crate::linear::File;
-use crate::linear::Reader;
-use crate::linear::State;
-use crate::linear::TableInfo;
-use crate::scan::Flow;
-use crate::scan::Scan;
-use crate::scan;
+use crate::{
+    linear::{File, Reader, State, TableInfo},
+    scan,
+    scan::{Flow, Scan},
+};
 
 struct LiveRows<'a> {
     info: &'a TableInfo,

@@ -3,10 +3,7 @@
 use lakeward_model::*;
 
 use super::Views;
-use crate::holds;
-use crate::raw_metadata;
-use crate::statistics::Health;
-use crate::statistics;
+use crate::{holds, raw_metadata, statistics, statistics::Health};
 
 /// Older ones are reached through the log.
 const METADATA_FILES_LISTED: usize = 100;

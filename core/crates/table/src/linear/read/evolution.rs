@@ -2,9 +2,7 @@
 
 use arrow_schema::DataType;
 
-use crate::linear::Definition;
-use crate::linear::Field;
-use crate::linear::Kind;
+use crate::linear::{Definition, Field, Kind};
 
 impl Definition {
     /// Its own columns, in types that also hold the values which they have under `other`: the wider of the two, or else text.

@@ -5,49 +5,22 @@ mod project;
 mod promotion;
 mod prune;
 
-use std::ops::ControlFlow;
-use std::ops::Range;
-use std::sync::Arc;
+use std::{
+    ops::{ControlFlow, Range},
+    sync::Arc,
+};
 
-use arrow_array::ArrayRef;
-use arrow_array::BooleanArray;
-use arrow_array::Int64Array;
-use arrow_array::RecordBatch;
-use arrow_array::RecordBatchOptions;
-use arrow_array::UInt32Array;
-use arrow_array::new_null_array;
+use arrow_array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::ArrowError;
-use arrow_schema::DataType;
-use arrow_schema::Fields;
-use arrow_schema::Schema;
-use arrow_schema::SchemaRef;
-use arrow_select::filter::filter_record_batch;
-use arrow_select::take::take;
-use lakeward_model::Error;
-use lakeward_model::Format;
-use lakeward_model::Result;
-use lakeward_model::RowColumn;
-use lakeward_model::RowsQuery;
-use lakeward_rows::Column;
-use lakeward_rows::Filter;
-use lakeward_rows::ParquetReader;
-use lakeward_rows::UnnamedZone;
-use lakeward_rows::arrow_error;
-use lakeward_storage::Location;
-use lakeward_storage::Workers;
-use project::Matching;
-use project::conform;
-use project::position;
-use project::stored_id;
+use arrow_schema::{ArrowError, DataType, Fields, Schema, SchemaRef};
+use arrow_select::{filter::filter_record_batch, take::take};
+use lakeward_model::{Error, Format, Result, RowColumn, RowsQuery};
+use lakeward_rows::{Column, Filter, ParquetReader, UnnamedZone, arrow_error};
+use lakeward_storage::{Location, Workers};
+use project::{Matching, conform, position, stored_id};
 use roaring::RoaringTreemap;
 
-use crate::linear::Definition;
-use crate::linear::Field;
-use crate::linear::File;
-use crate::linear::Kind;
-use crate::linear::TableInfo;
-use crate::linear::values::array_of;
+use crate::linear::{Definition, Field, File, Kind, TableInfo, values::array_of};
 
 /// Columns that tell where a row lies, unless the table has its own of the same name.
 const FILE: &str = "_file";

@@ -2,28 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_array::Array;
-use arrow_array::ArrayRef;
-use arrow_array::ListArray;
-use arrow_array::MapArray;
-use arrow_array::StringArray;
-use arrow_array::StructArray;
-use arrow_array::cast::AsArray;
-use arrow_array::new_null_array;
-use arrow_cast::display::ArrayFormatter;
-use arrow_cast::display::FormatOptions;
-use arrow_schema::ArrowError;
-use arrow_schema::DataType;
-use arrow_schema::FieldRef;
-use arrow_schema::Fields;
+use arrow_array::{Array, ArrayRef, ListArray, MapArray, StringArray, StructArray, cast::AsArray, new_null_array};
+use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_schema::{ArrowError, DataType, FieldRef, Fields};
 use lakeward_rows::unshredded;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use super::promotion::by_text;
-use super::promotion::is_by_text;
-use crate::linear::Field;
-use crate::linear::Kind;
-use crate::linear::values::cast;
+use super::promotion::{by_text, is_by_text};
+use crate::linear::{Field, Kind, values::cast};
 
 #[derive(Clone, Copy)]
 pub(super) struct Matching {

@@ -1,15 +1,13 @@
 //! The changes of type that Hudi makes by way of a value's text, so that the float 1.1 becomes the double 1.1.
 
-use std::fmt::LowerExp;
-use std::sync::Arc;
+use std::{fmt::LowerExp, sync::Arc};
 
-use arrow_array::ArrayRef;
-use arrow_array::StringArray;
-use arrow_array::cast::AsArray;
-use arrow_array::types::Float32Type;
-use arrow_array::types::Float64Type;
-use arrow_schema::ArrowError;
-use arrow_schema::DataType;
+use arrow_array::{
+    ArrayRef, StringArray,
+    cast::AsArray,
+    types::{Float32Type, Float64Type},
+};
+use arrow_schema::{ArrowError, DataType};
 
 use crate::linear::values::cast;
 
@@ -50,8 +48,7 @@ fn as_in_java(number: impl LowerExp + ToString) -> String {
 
 #[cfg(test)]
 mod tests {
-    use arrow_array::Float32Array;
-    use arrow_array::Float64Array;
+    use arrow_array::{Float32Array, Float64Array};
 
     use super::*;
 

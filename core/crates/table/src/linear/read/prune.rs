@@ -1,19 +1,10 @@
 //! Which files and row groups cannot hold a row that a filter wants.
 
-use arrow_schema::DataType;
-use arrow_schema::Fields;
-use lakeward_rows::Condition;
-use lakeward_rows::RowGroup;
-use lakeward_rows::Spread;
-use lakeward_rows::value_text;
+use arrow_schema::{DataType, Fields};
+use lakeward_rows::{Condition, RowGroup, Spread, value_text};
 
-use super::Reader;
-use super::project::position;
-use super::promotion::is_by_text;
-use crate::linear::Definition;
-use crate::linear::Field;
-use crate::linear::File;
-use crate::linear::value_of;
+use super::{Reader, project::position, promotion::is_by_text};
+use crate::linear::{Definition, Field, File, value_of};
 
 /// The condition that rules something out, and the evidence.
 type Why = Option<(String, String)>;
