@@ -13,6 +13,8 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from harness.values import records
+
 FAILED, USAGE, REFUSED = 1, 2, 3
 APPLY = ("--apply", "--reason", "engine test")
 
@@ -40,7 +42,7 @@ class Lakeward:
         with TemporaryDirectory() as scratch:
             file = Path(scratch, "rows.parquet")
             written = self.json("scan", *arguments, "--output", file)["rows"]
-            rows: list[dict[str, Any]] = pq.read_table(file).to_pylist()
+            rows = records(pq.read_table(file))
         assert len(rows) == written
         return rows
 

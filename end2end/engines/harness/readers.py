@@ -17,6 +17,7 @@ from pyiceberg.table.metadata import TableMetadataUtil
 
 from harness.metadata import Metadata, Record, read_avro
 from harness.offline import pyiceberg_properties
+from harness.values import records
 
 
 class Reader(Protocol):
@@ -45,8 +46,7 @@ def open_with_pyiceberg(metadata: Metadata) -> StaticTable:
 
 def read_pyiceberg(metadata: Metadata, snapshot: int | None, where: str | None) -> list[Record]:
     scan = open_with_pyiceberg(metadata).scan(row_filter=where or "true", snapshot_id=snapshot)
-    rows: list[Record] = scan.to_arrow().to_pylist()
-    return rows
+    return records(scan.to_arrow())
 
 
 @cache
@@ -80,8 +80,7 @@ def read_duckdb(metadata: Metadata, snapshot: int | None, where: str | None, col
         named = "".join(f", {name} = ${name}" for name in options)
         query = f"SELECT {columns} FROM iceberg_scan($source{named}) WHERE {where or 'true'}"
         result = duckdb_connection().execute(query, options | {"source": str(source)}).to_arrow_table()
-    rows: list[Record] = result.to_pylist()
-    return rows
+    return records(result)
 
 
 def read_files(metadata: Metadata, snapshot: int | None, where: str | None) -> list[Record]:

@@ -1,5 +1,6 @@
 """Fixtures for both tiers."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -15,6 +16,12 @@ from harness.readers import read_duckdb, read_pyiceberg  # noqa: E402
 from harness.samples import EVENTS, events  # noqa: E402
 from harness.table import Table  # noqa: E402
 from harness.warehouse import Warehouse, append  # noqa: E402
+
+
+def pytest_collection_finish():
+    """Tables are compared as millions of small tuples, for which the collector would walk the heap again and again."""
+    gc.freeze()
+    gc.set_threshold(200_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

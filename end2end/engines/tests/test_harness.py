@@ -1,5 +1,8 @@
 """The harness notices each kind of damage that a faulty action could do."""
 
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -8,6 +11,7 @@ from harness.cli import Lakeward
 from harness.manifests import check_rewrite
 from harness.metadata import ADDED, Metadata
 from harness.samples import events
+from harness.values import records
 
 
 def after_applying(monkeypatch, damage):
@@ -20,6 +24,17 @@ def after_applying(monkeypatch, damage):
         return result
 
     monkeypatch.setattr(Lakeward, "run", run_and_damage)
+
+
+def test_a_large_table_has_the_values_that_pyarrow_gives():
+    columns = {
+        "id": [1, 2, None],
+        "price": [Decimal("1.10"), None, Decimal("-0.01")],
+        "day": [None, date(1969, 12, 31), date(2026, 1, 1)],
+        "at": [datetime(2026, 1, 1, tzinfo=UTC), None, datetime(1969, 1, 1, 0, 0, 0, 1, tzinfo=UTC)],
+    }
+    table = pa.concat_tables([pa.table(columns)] * 500)
+    assert records(table) == table.to_pylist()
 
 
 def test_a_changed_value_is_noticed_though_the_count_holds(table, monkeypatch):

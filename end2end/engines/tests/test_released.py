@@ -31,7 +31,9 @@ def stated(monkeypatch):
         fcntl.flock(turn, fcntl.LOCK_EX)
         shutil.rmtree(HOME, ignore_errors=True)
         with tarfile.open(Path(__file__).parents[1] / "released" / f"{HOME.name}.tar.gz") as archive:
-            archive.extractall(HOME.parent, filter="data")
+            # Python has such filters from 3.11.4.
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)
+            archive.extractall(HOME.parent)
         yield json.loads((HOME / "stated.json").read_text())
         shutil.rmtree(HOME)
 

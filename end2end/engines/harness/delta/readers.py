@@ -9,6 +9,7 @@ from deltalake import DeltaTable, QueryBuilder
 from harness.delta.log import Log
 from harness.metadata import Record
 from harness.readers import duckdb_connection
+from harness.values import records
 
 #: Given a table's folder and a version, or none for the latest.
 Reader = Callable[[Path, int | None], list[Record]]
@@ -20,8 +21,7 @@ def read_deltalake(
     """By SQL, since its other readers know neither deletion vectors nor column mapping."""
     opened = DeltaTable(table, version, storage_options=dict(storage or {}))
     result = QueryBuilder().register("t", opened).execute(f"SELECT * FROM t WHERE {where}")
-    rows: list[Record] = pa.table(result.read_all()).to_pylist()
-    return rows
+    return records(pa.table(result.read_all()))
 
 
 def read_files(table: Path, version: int | None = None) -> list[Record]:
