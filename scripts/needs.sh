@@ -23,12 +23,20 @@ need_program() {
     has "$program" || install_package "$package"
 }
 
+# A distribution's Python is built with profile-guided optimisation. pyenv's is not, and takes half as long again.
+fastest_python() {
+    local usable='import ensurepip, sys; sys.exit(sys.version_info < (3, 11))'
+    if /usr/bin/python3 -c "$usable" 2>/dev/null; then echo /usr/bin/python3; else echo python3; fi
+}
+
 need_python() {
     local requirements=$1
     if ! "$venv/bin/pip" --version &>/dev/null; then
-        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || die "this tier needs Python 3.11 or later."
-        python3 -c 'import ensurepip' 2>/dev/null || install_package python3-venv
-        python3 -m venv --clear "$venv"
+        local python
+        python=$(fastest_python)
+        "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || die "this tier needs Python 3.11 or later."
+        "$python" -c 'import ensurepip' 2>/dev/null || install_package python3-venv
+        "$python" -m venv --clear "$venv"
     fi
     if ! cmp -s "$engines/$requirements" "$venv/$requirements"; then
         say "Installing $requirements into $venv"
@@ -45,6 +53,11 @@ need_node_modules() {
         (cd "$browser" && npm ci --no-audit --no-fund)
         cp "$browser/package-lock.json" "$installed"
     fi
+}
+
+need_chromium() {
+    has chromium-headless-shell || [[ -n ${LAKEWARD_CHROMIUM:-} ]] || { [[ $(id -u) != 0 ]] && has chromium; } ||
+        install_package chromium-headless-shell
 }
 
 # Spark 4.1 runs on Java 17 and 21 only.
@@ -141,6 +154,17 @@ need_rest_server() {
 need_flink() {
     need_class_path flink/pom.xml flink
     export LAKEWARD_FLINK_JARS=$cache/flink
+}
+
+need_catalogs() {
+    need_python requirements.txt
+    need_python requirements-spark.txt
+    need_python requirements-catalogs.txt
+    need_java
+    need_minio
+    need_azurite
+    need_postgres
+    need_rest_server
 }
 
 need_spark() {

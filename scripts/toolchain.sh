@@ -57,6 +57,6 @@ choose_target_folder() {
 }
 
 build_lakeward() {
-    (cd "$root" && cargo build --locked --workspace)
+    (cd "$root" && cargo build --locked --workspace) || return
     export LAKEWARD_BIN=$CARGO_TARGET_DIR/debug/lakeward
 }

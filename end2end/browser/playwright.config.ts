@@ -14,6 +14,10 @@ function chromium(): string {
   return found;
 }
 
+function specs(...names: string[]): string[] {
+  return names.map((name) => `${name}.spec.ts`);
+}
+
 export default defineConfig({
   testDir: "tests",
   forbidOnly: true,
@@ -32,20 +36,14 @@ export default defineConfig({
       args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
     },
   },
+  // The browser tier runs the first two, and the slow tier the others.
   projects: [
-    { name: "javascript" },
+    { name: "javascript", grepInvert: /@slow/ },
+    { name: "no-javascript", testMatch: specs("actions", "confirming", "jobs"), use: { javaScriptEnabled: false } },
+    { name: "slow-javascript", grep: /@slow/ },
     {
-      name: "no-javascript",
-      testMatch: [
-        "actions.spec.ts",
-        "changes.spec.ts",
-        "confirming.spec.ts",
-        "jobs.spec.ts",
-        "policies.spec.ts",
-        "repairs.spec.ts",
-        "rows.spec.ts",
-        "upkeep.spec.ts",
-      ],
+      name: "slow-no-javascript",
+      testMatch: specs("changes", "policies", "repairs", "rows", "upkeep"),
       use: { javaScriptEnabled: false },
     },
   ],

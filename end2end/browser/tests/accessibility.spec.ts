@@ -10,7 +10,7 @@ const looks = [
 ] as const;
 
 for (const look of looks) {
-  test.describe(look.colorScheme, () => {
+  test.describe(look.colorScheme, { tag: look.colorScheme === "dark" ? "@slow" : [] }, () => {
     test.use(look);
 
     test("no page has a serious violation", async ({ page, demo, serve, lakeward }) => {

@@ -28,7 +28,7 @@ const FORMATS = [
   { format: "hudi", title: "Hudi", total: 7, files: "Base files", commits: "Instants", tabs: ["log", "file-groups"] },
 ];
 
-test.describe("without the islands, which are the same for every table and slow to start", () => {
+test.describe("without the islands, which are the same for every table and slow to start", { tag: "@slow" }, () => {
   test.use({ javaScriptEnabled: false });
 
   test("every page renders for each Iceberg corpus table", async ({ page, serve, expectedStatuses }) => {

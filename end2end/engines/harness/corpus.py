@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -22,9 +23,15 @@ def published(table_format: str) -> dict[str, Record]:
     return {Path(table["path"]).name: table for table in expected if table["format"] == table_format}
 
 
-def each_of(tables: dict[str, Record], where: Callable[[Record], object] = bool) -> pytest.MarkDecorator:
+def each_of(
+    tables: dict[str, Record], where: Callable[[Record], object] = bool, slow_above_rows: float = math.inf
+) -> pytest.MarkDecorator:
     """Gives a test each table's `name`. Without a corpus there is one case, to be reported as skipped."""
-    names = [name for name, table in tables.items() if where(table)]
+    names = [
+        pytest.param(name, marks=[pytest.mark.slow] if table["rows"] > slow_above_rows else [])
+        for name, table in tables.items()
+        if where(table)
+    ]
     assert names or not FOLDER, "no table of the corpus fits"
     return pytest.mark.parametrize("name", names or ["corpus"])
 

@@ -114,7 +114,7 @@ def test_compaction_stores_the_lineage_that_a_scan_showed(copy):
     assert_same_rows(multiset(stored), multiset(before), "lineage")
 
 
-@tables(is_compactable)
+@tables(is_compactable, slow_above_rows=100_000)
 def test_scan_and_compaction_keep_the_values_that_other_readers_see(copy, name):
     if copy.metadata().properties.get("write.format.default") == "orc":
         assert "write.format.default" in copy.refusal("compact", "--rewrite-all", "--moved")

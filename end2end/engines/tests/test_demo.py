@@ -16,6 +16,7 @@ from harness.metadata import DATA
 from harness.values import assert_same_rows, multiset
 
 
+@pytest.mark.slow
 def test_other_engines_read_every_ref(demo_table):
     for ref in demo_table.json("show")["refs"]:
         shown, rows = demo_table.json("show", "--at", ref["name"]), demo_table.rows(int(ref["snapshot"]))
