@@ -5,11 +5,9 @@ use std::{io::Write, sync::Arc};
 use lakeward_catalog::{KnownTable, other_formats};
 use lakeward_gc::ensure_registered_once;
 use lakeward_model::{
-    ActionKind, Actor, CheckReport, Comparison, DiffQuery, Error, Explanation, Export, Exported, FileGroup, FileList,
-    FileView, FilesQuery, FindQuery, Finding, Format, FoundCommits, History, HistoryQuery, LedgerEvent, LedgerRecord,
-    LogView, ManifestList, ManifestView, Page, Paging, Partitioning, Partitions, PartitionsQuery, Permission,
-    Properties, RawMetadata, Result, RowDiff, RowsQuery, RowsView, SchemaVersion, SnapshotId, SnapshotView,
-    StorageReport, TableSummary, TrendPoint, Unavailable, Via, Window, row_values, secrets, text,
+    ActionKind, Actor, CheckReport, DiffQuery, Error, Explanation, Export, Exported, FileView, FindQuery, Finding,
+    Format, FoundCommits, LedgerEvent, LedgerRecord, Paging, Permission, RawMetadata, Result, RowDiff, RowsQuery,
+    RowsView, SnapshotId, SnapshotView, TableSummary, Unavailable, Via, Window, row_values, secrets, text,
 };
 use lakeward_storage::{Location, lock};
 use lakeward_table::{Annotations, CleanedTable, Inspector, Table};
@@ -114,23 +112,9 @@ impl TableReader {
         self.known.handle.format()
     }
 
-    /// As in the summary, which reads much more.
-    pub fn rows_caveat(&self) -> Option<String> {
-        self.inspector.rows_caveat()
-    }
-
     /// The age under which nothing may be cleaned up without force, if the format has one.
     pub(crate) fn least_retention_ms(&self) -> Option<i64> {
         self.table.least_retention_ms()
-    }
-
-    /// Oldest first, thinned to a few hundred points.
-    pub fn trend(&self) -> Vec<TrendPoint> {
-        self.inspector.trend()
-    }
-
-    pub fn history(&self, query: &HistoryQuery) -> History {
-        self.inspector.history(query)
     }
 
     /// `paging` applies to both lists of files.
@@ -145,11 +129,6 @@ impl TableReader {
             }
         }
         Ok(view)
-    }
-
-    /// `from` and `to` are snapshot ids, branches, tags or times. `paging` applies to all lists.
-    pub fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison> {
-        self.inspector.compare(from, to, paging)
     }
 
     /// A branch is read with the current schema; a snapshot id, a tag or a time with the schema of that snapshot.
@@ -242,42 +221,6 @@ impl TableReader {
         location.is_some_and(|file| store.ensure_writable(&file).is_ok())
     }
 
-    /// Newest first.
-    pub fn schemas(&self) -> Vec<SchemaVersion> {
-        self.inspector.schemas()
-    }
-
-    pub fn partitioning(&self) -> Partitioning {
-        self.inspector.partitioning()
-    }
-
-    pub fn partitions(&self, query: &PartitionsQuery) -> Partitions {
-        self.inspector.partitions(query)
-    }
-
-    pub fn files(&self, query: &FilesQuery) -> FileList {
-        self.inspector.files(query)
-    }
-
-    /// Delta Lake's log, or Hudi's timeline.
-    pub fn log(&self, paging: Paging) -> Result<LogView> {
-        self.inspector.log(paging)
-    }
-
-    /// Hudi's, at the chosen instant. `search` matches any part of the partition or the id.
-    pub fn file_groups(&self, search: &str, paging: Paging) -> Result<Page<FileGroup>> {
-        self.inspector.file_groups(search, paging)
-    }
-
-    pub fn manifests(&self, paging: Paging) -> Result<ManifestList> {
-        self.inspector.manifests(paging)
-    }
-
-    /// `path` must be a manifest of the chosen snapshot or of its parent.
-    pub fn manifest(&self, path: &str, paging: Paging) -> Result<ManifestView> {
-        self.inspector.manifest(path, paging)
-    }
-
     /// `manifest` must belong to the chosen snapshot or to its parent, and list `path`.
     pub fn file(&self, manifest: &str, path: &str) -> Result<FileView> {
         let mut view = self.inspector.file(manifest, path)?;
@@ -306,15 +249,6 @@ impl TableReader {
         Ok(report)
     }
 
-    /// It lists the table's whole folder.
-    pub fn storage(&self) -> Result<StorageReport> {
-        self.inspector.storage()
-    }
-
-    pub fn properties(&self) -> Properties {
-        self.inspector.properties()
-    }
-
     /// `file` is one of [`Properties::metadata_files`]; `None` is the current one. Pages hold lines.
     pub fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata> {
         let whole = self.inspector.raw_metadata(file, Paging::ALL)?;
@@ -325,5 +259,13 @@ impl TableReader {
             return Ok(lakeward_table::raw_metadata(&whole.file, document, paging));
         }
         Ok(RawMetadata { file: whole.file, lines: paging.cut(whole.lines.items) })
+    }
+}
+
+impl std::ops::Deref for TableReader {
+    type Target = dyn lakeward_table::OpenViews;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.inspector
     }
 }

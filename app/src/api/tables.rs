@@ -190,7 +190,7 @@ pub async fn load_check(place: Place, deep: bool) -> Result<Reading<CheckReport>
 
 #[server(endpoint = "storage", input = Json)]
 pub async fn load_storage(place: Place) -> Result<Reading<StorageReport>, Failure> {
-    read(place, TableReader::storage).await
+    read(place, |table| table.storage()).await
 }
 
 #[server(endpoint = "properties", input = Json)]

@@ -11,7 +11,7 @@ use lakeward_storage::{Location, Workers, http::Url};
 use lakeward_table::{CleanedTable, Lake, LakeListing, OtherTable, SourceStorage, Table, UnlistedSource};
 
 use crate::{
-    Address, KnownTable, Sources,
+    Address, KnownTable, Listing, Sources,
     formats::{in_folder, other_formats, table_in, tables_in},
     source::{Kind, Source},
     sources::alone,
@@ -82,7 +82,7 @@ impl Lake for Around {
         for (source, listing) in wanted.iter().zip(listings) {
             tables.extend(listing.tables.iter().cloned());
             for error in &listing.problems {
-                let (name, storage) = (source.label().to_owned(), self.storage_of(source)?);
+                let (name, storage) = (source.label().to_owned(), self.storage_of(source, &listing)?);
                 unlisted.push(UnlistedSource { name, error: error.clone(), storage });
             }
         }
@@ -128,13 +128,14 @@ impl Around {
         Ok(context.store.workers(&own).try_map(folders, open)?.into_iter().flatten().collect())
     }
 
-    fn storage_of(&self, source: &Source) -> Result<SourceStorage> {
-        let endpoint = source.context.store.properties().get("s3.endpoint").map(str::to_owned);
+    fn storage_of(&self, source: &Source, listing: &Listing) -> Result<SourceStorage> {
+        let endpoint = source.context.store.s3_endpoint();
         let is_on_this_machine = match &source.kind {
             Kind::Folder(root) if root.is_remote() => {
                 return Ok(SourceStorage::Known { folders: vec![root.clone()], endpoint });
             }
             Kind::Folder(_) => return Ok(SourceStorage::LocalFolder),
+            _ if source.address() == self.known.source => return Ok(SourceStorage::Own),
             Kind::Sqlite(_) => true,
             Kind::Service(..) => {
                 Url::parse(&source.uri).is_ok_and(|url| is_loopback(url.host_str().unwrap_or_default()))
@@ -148,7 +149,8 @@ impl Around {
                 places.push(table.location);
             }
         }
-        let folders: Vec<_> = places.iter().filter_map(|text| Location::parse(text).ok()).collect();
+        let mut folders: Vec<_> = places.iter().filter_map(|text| Location::parse(text).ok()).collect();
+        folders.extend(listing.tables.iter().filter_map(|table| table.folder.clone()));
         Ok(match (folders.is_empty(), is_on_this_machine) {
             (false, _) => SourceStorage::Known { folders, endpoint },
             (true, true) => SourceStorage::Anywhere,

@@ -13,8 +13,11 @@
 //! 2. The guard lists every source anew, and spares each file that any known table refers to (`references`).
 //! 3. It refuses a table that a catalog has twice, since the second entry would lose its files (`registrations`).
 //! 4. A clean-up that goes by a listing of the folder also needs that folder to be the table's alone (`folders`).
-//! 5. Not knowing is a refusal, never an empty list. A source that cannot be listed stops the clean-up, unless its
-//!    tables lie on other storage (`sources`).
+//! 5. Not knowing is a refusal. A source or a table that does not answer stops the clean-up, unless that source's tables
+//!    lie on other storage (`sources`). Only what can never be known is passed over: a table that Lakeward has no
+//!    permission or no keys to see, and the damaged part of one that lies in another folder.
+//!
+//! A table's own log needs no such questions, since no other table reads it: see [`Guard::clear_log_entries`].
 //!
 //! **A job's own new files** go through [`Staging`] or [`discard`], and only if no commit can have named them: after an
 //! unknown outcome they stay.

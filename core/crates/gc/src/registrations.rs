@@ -24,7 +24,8 @@ pub(crate) fn ensure_one_entry(own: &OtherTable, other: &OtherTable) -> Result<(
     }
     // At the same version, two sources may be one catalog. If they are two, their versions differ after an expiry's
     // commit, before any file goes.
-    if !own.handle.has_catalog_pointer() || own.catalog != other.catalog {
+    // Likewise two spellings may be one name, in a catalog that ignores case.
+    if !own.handle.has_catalog_pointer() || own.catalog != other.catalog || own.name.eq_ignore_ascii_case(&other.name) {
         for _ in 0..COMPARISONS {
             if own.handle.pointer()? == other.handle.pointer()? {
                 return Ok(());

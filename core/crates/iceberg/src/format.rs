@@ -126,20 +126,8 @@ impl lakeward_table::Inspector for Inspector {
         self.summary(name)
     }
 
-    fn trend(&self) -> Vec<TrendPoint> {
-        self.trend()
-    }
-
-    fn history(&self, query: &HistoryQuery) -> History {
-        self.history(query)
-    }
-
     fn snapshot(&self, id: SnapshotId, paging: Paging) -> Result<SnapshotView> {
         self.snapshot(id, paging)
-    }
-
-    fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison> {
-        self.compare(from, to, paging)
     }
 
     fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView> {
@@ -166,6 +154,32 @@ impl lakeward_table::Inspector for Inspector {
         self.find(query)
     }
 
+    fn file(&self, manifest: &str, path: &str) -> Result<FileView> {
+        self.file(manifest, path)
+    }
+
+    fn check(&self, deep: bool) -> Result<CheckReport> {
+        self.check(deep)
+    }
+
+    fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata> {
+        self.raw_metadata(file, paging)
+    }
+}
+
+impl lakeward_table::OpenViews for Inspector {
+    fn trend(&self) -> Vec<TrendPoint> {
+        self.trend()
+    }
+
+    fn history(&self, query: &HistoryQuery) -> History {
+        self.history(query)
+    }
+
+    fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison> {
+        self.compare(from, to, paging)
+    }
+
     fn schemas(&self) -> Vec<SchemaVersion> {
         self.schemas()
     }
@@ -182,24 +196,12 @@ impl lakeward_table::Inspector for Inspector {
         self.files(query)
     }
 
-    fn file(&self, manifest: &str, path: &str) -> Result<FileView> {
-        self.file(manifest, path)
-    }
-
-    fn check(&self, deep: bool) -> Result<CheckReport> {
-        self.check(deep)
-    }
-
     fn storage(&self) -> Result<StorageReport> {
         self.storage()
     }
 
     fn properties(&self) -> Properties {
         self.properties()
-    }
-
-    fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata> {
-        self.raw_metadata(file, paging)
     }
 
     fn manifests(&self, paging: Paging) -> Result<ManifestList> {

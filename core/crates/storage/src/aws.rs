@@ -184,7 +184,8 @@ impl Credentials {
     }
 
     fn web_identity(&self, role: &str, file: &str) -> Result<Keys> {
-        let token = std::fs::read_to_string(file).map_err(|cause| crate::io_error(file, &cause))?;
+        let token =
+            std::fs::read_to_string(file).map_err(|cause| Error::unreadable(file, cause, Cause::Unavailable))?;
         let request = self.sts(None)?.assume_role_with_web_identity().web_identity_token(token.trim());
         let answer = request.role_arn(role).role_session_name(self.session_name()).send();
         self.of_role(role, async { answer.await.map(|answer| answer.credentials) })
@@ -266,8 +267,9 @@ impl Credentials {
     }
 }
 
+/// A new sign-in or token may mend it, so nothing behind these credentials may be taken for lost.
 fn refused(subject: &str, cause: impl Display, next_step: &str) -> Error {
-    Error::failed(format!("Cannot use {subject} for AWS: {cause}. {next_step}")).caused_by(Cause::Rejected)
+    Error::failed(format!("Cannot use {subject} for AWS: {cause}. {next_step}")).caused_by(Cause::Unavailable)
 }
 
 fn no_answer(subject: &str, cause: impl Display) -> Error {

@@ -64,6 +64,11 @@ impl Store {
         Self { cloud: Arc::new(self.cloud.vended_by(vendor)), ..self.clone() }
     }
 
+    /// The server that its properties name for S3.
+    pub fn s3_endpoint(&self) -> Option<crate::http::Url> {
+        self.properties().get("s3.endpoint")?.parse().ok()
+    }
+
     pub fn properties(&self) -> &Properties {
         &self.cloud.properties
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lakeward_model::{Error, Result};
-use lakeward_storage::Location;
+use lakeward_storage::{Location, http::Url};
 
 use crate::{Handle, Table};
 
@@ -55,6 +55,8 @@ pub struct UnlistedSource {
 /// Where a source's tables may lie, as far as that is known without asking it.
 #[derive(Clone, Debug)]
 pub enum SourceStorage {
+    /// The cleaned table's own catalog.
+    Own,
     /// A folder on this machine. A catalog in it may point anywhere.
     LocalFolder,
     /// A catalog on this machine, of whose tables nothing is known.
@@ -62,7 +64,7 @@ pub enum SourceStorage {
     /// A catalog on another machine, of whose tables nothing is known.
     AnyBucket,
     /// Its warehouse and the folders of the tables that it has shown, with the S3 endpoint that it is set to use.
-    Known { folders: Vec<Location>, endpoint: Option<String> },
+    Known { folders: Vec<Location>, endpoint: Option<Url> },
 }
 
 /// A lake that never changes.

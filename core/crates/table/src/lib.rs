@@ -37,4 +37,4 @@ pub use context::{Context, ensure_within};
 pub use history_size::HistorySize;
 pub use lake::{CleanedTable, Lake, LakeListing, OtherTable, SourceStorage, UnlistedSource};
 pub use raw::raw_metadata;
-pub use table::{Handle, Inspector, Table};
+pub use table::{Handle, Inspector, OpenViews, Table};

@@ -106,48 +106,67 @@ pub trait Table: Send + Sync {
 }
 
 /// Looks at one table state, at one of its snapshots. A view shows what could be read and names what could not.
-pub trait Inspector: Send + Sync {
+pub trait Inspector: OpenViews {
     fn shown_id(&self) -> Option<SnapshotId>;
     fn summary(&self, name: &TableName) -> TableSummary;
-    fn trend(&self) -> Vec<TrendPoint>;
-    fn history(&self, query: &HistoryQuery) -> History;
     fn snapshot(&self, id: SnapshotId, paging: Paging) -> Result<SnapshotView>;
-    fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison>;
     fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView>;
     fn count(&self, query: &RowsQuery) -> Result<u64>;
     fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported>;
     fn explain(&self, filter: Option<&str>) -> Result<Explanation>;
     fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff>;
     fn find(&self, query: &FindQuery) -> Result<FoundCommits>;
-    fn schemas(&self) -> Vec<SchemaVersion>;
-    fn partitioning(&self) -> Partitioning;
-    fn partitions(&self, query: &PartitionsQuery) -> Partitions;
-    fn files(&self, query: &FilesQuery) -> FileList;
     fn file(&self, manifest: &str, path: &str) -> Result<FileView>;
     fn check(&self, deep: bool) -> Result<CheckReport>;
-    fn storage(&self) -> Result<StorageReport>;
-    fn properties(&self) -> Properties;
     fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata>;
+}
 
+/// The views that show no values of rows and leave no trace, so that any viewer of the table may have them as they are.
+pub trait OpenViews: Send + Sync {
+    /// Oldest first, thinned to a few hundred points.
+    fn trend(&self) -> Vec<TrendPoint>;
+
+    fn history(&self, query: &HistoryQuery) -> History;
+
+    /// `from` and `to` are snapshot ids, branches, tags or times. `paging` applies to all lists.
+    fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison>;
+
+    /// Newest first.
+    fn schemas(&self) -> Vec<SchemaVersion>;
+
+    fn partitioning(&self) -> Partitioning;
+
+    fn partitions(&self, query: &PartitionsQuery) -> Partitions;
+
+    fn files(&self, query: &FilesQuery) -> FileList;
+
+    /// It lists the table's whole folder.
+    fn storage(&self) -> Result<StorageReport>;
+
+    fn properties(&self) -> Properties;
+
+    /// As in the summary, which reads much more.
     fn rows_caveat(&self) -> Option<String> {
         None
+    }
+
+    /// Delta Lake's log, or Hudi's timeline.
+    fn log(&self, _: Paging) -> Result<LogView> {
+        Err(only_in("Delta Lake and Hudi", "a log or a timeline"))
+    }
+
+    /// Hudi's, at the chosen instant. `search` matches any part of the partition or the id.
+    fn file_groups(&self, _search: &str, _: Paging) -> Result<Page<FileGroup>> {
+        Err(only_in("Hudi", "file groups"))
     }
 
     fn manifests(&self, _: Paging) -> Result<ManifestList> {
         Err(only_in("Iceberg", "manifests"))
     }
 
+    /// `path` must be a manifest of the chosen snapshot or of its parent.
     fn manifest(&self, _path: &str, _: Paging) -> Result<ManifestView> {
         Err(only_in("Iceberg", "manifests"))
-    }
-
-    fn log(&self, _: Paging) -> Result<LogView> {
-        Err(only_in("Delta Lake and Hudi", "a log or a timeline"))
-    }
-
-    /// `search` matches any part of the partition or the id.
-    fn file_groups(&self, _search: &str, _: Paging) -> Result<Page<FileGroup>> {
-        Err(only_in("Hudi", "file groups"))
     }
 }
 

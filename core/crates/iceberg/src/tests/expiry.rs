@@ -295,6 +295,7 @@ fn files_that_another_format_or_another_catalog_entry_shares_are_not_deleted() {
     let register =
         || sql(&database, &format!("INSERT INTO iceberg_tables VALUES ('main', 'db', 'backup', '{backup}', NULL)"));
     assert_eq!(deleted(&lake.race(&expire_all(), register).unwrap()).0, 0);
+    lake.overwrite([3]);
     assert_fails(lake.plan(&expire_all()), ErrorKind::Refused, "main.db.backup");
 }
 

@@ -88,20 +88,8 @@ impl Inspector for Views {
         self.summary(name)
     }
 
-    fn trend(&self) -> Vec<TrendPoint> {
-        self.trend()
-    }
-
-    fn history(&self, query: &HistoryQuery) -> History {
-        self.history(query)
-    }
-
     fn snapshot(&self, id: SnapshotId, paging: Paging) -> Result<SnapshotView> {
         self.snapshot(id, paging)
-    }
-
-    fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison> {
-        self.compare(from, to, paging)
     }
 
     fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView> {
@@ -128,6 +116,32 @@ impl Inspector for Views {
         self.find(query)
     }
 
+    fn file(&self, manifest: &str, path: &str) -> Result<FileView> {
+        self.file(manifest, path)
+    }
+
+    fn check(&self, deep: bool) -> Result<CheckReport> {
+        self.line.check(deep)
+    }
+
+    fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata> {
+        self.raw_metadata(file, paging)
+    }
+}
+
+impl crate::OpenViews for Views {
+    fn trend(&self) -> Vec<TrendPoint> {
+        self.trend()
+    }
+
+    fn history(&self, query: &HistoryQuery) -> History {
+        self.history(query)
+    }
+
+    fn compare(&self, from: &str, to: &str, paging: Paging) -> Result<Comparison> {
+        self.compare(from, to, paging)
+    }
+
     fn schemas(&self) -> Vec<SchemaVersion> {
         self.schemas()
     }
@@ -144,24 +158,12 @@ impl Inspector for Views {
         self.files(query)
     }
 
-    fn file(&self, manifest: &str, path: &str) -> Result<FileView> {
-        self.file(manifest, path)
-    }
-
-    fn check(&self, deep: bool) -> Result<CheckReport> {
-        self.line.check(deep)
-    }
-
     fn storage(&self) -> Result<StorageReport> {
         self.line.storage(&self.annotations)
     }
 
     fn properties(&self) -> Properties {
         self.properties()
-    }
-
-    fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata> {
-        self.raw_metadata(file, paging)
     }
 
     fn rows_caveat(&self) -> Option<String> {
