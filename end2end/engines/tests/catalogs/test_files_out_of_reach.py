@@ -6,9 +6,11 @@ from pyiceberg.table.statistics import StatisticsFile
 from harness.cli import APPLY, FAILED, REFUSED
 from harness.delta.table import AT_ONCE
 from harness.delta.writer import Writer
+from harness.remote.catalogs import glue_error
 from harness.remote.http_proxy import answer
 from harness.remote.stores import deltalake_options, s3_error
 from harness.remote.table import RemoteTable, read
+from harness.remote.user import User
 from harness.samples import events
 
 DENIED = answer(s3_error(403, "AccessDenied"))
@@ -163,3 +165,26 @@ def test_a_rest_catalog_that_has_the_same_table_stops_an_expiry(user, source, ta
 
     error = user.error("expire", table.id, "--older-than", "0s", *APPLY, exit_code=REFUSED)
     assert "other.db.twin is this same table" in error["message"]
+
+
+@pytest.mark.parametrize("kind", ["glue"])
+def test_a_partial_listing_of_the_tables_own_catalog_stops_an_expiry(user, source, table):
+    table.compact()
+    user.configure(prod=source.settings | {"warehouse": "gs://elsewhere/lake"})
+    source.proxy.on(r"\.GetTables$", answer(glue_error("InvalidInputException")), times=1000)
+
+    error = User(user.binary, user.state.with_name("fresh")).error(
+        "expire", table.id, "--older-than=0s", exit_code=REFUSED
+    )
+    assert "whether a table of prod" in error["message"]
+
+
+def test_a_neighbour_whose_keys_cannot_be_had_just_now_stops_an_expiry(user, source, table, open_source, tmp_path):
+    other = open_source("postgres")
+    other.catalog.create_table("db.importer", table.load().schema())
+    table.compact()
+    role = {"s3.role-arn": "arn:aws:iam::123456789012:role/r", "s3.web-identity-token-file": str(tmp_path / "none")}
+    user.configure(prod=source.settings, other=other.settings | role)
+
+    error = user.error("expire", table.id, "--older-than", "0s", exit_code=REFUSED)
+    assert "other.db.importer needs" in error["message"]

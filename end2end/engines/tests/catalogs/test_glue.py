@@ -103,3 +103,13 @@ def test_a_creation_that_glue_turns_down_can_be_run_again(user, source, tmp_path
 
     user.change("create", "prod.db.made", file)
     assert source.catalog.load_table("db.made").scan().to_arrow().to_pylist() == events([1])
+
+
+def test_another_spelling_of_a_name_is_no_second_registration(table, user):
+    table.compact()
+    source, name = table.id.split(".", 1)
+
+    job = user.change("expire", f"{source}.{name.upper()}", "--older-than", "0s")
+
+    assert job["receipt"]["deleted_files"] > 0
+    table.assert_whole()
