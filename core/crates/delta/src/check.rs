@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Request, Result, Severity, SnapshotId, Tolerant};
+use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Result, Severity, SnapshotId, Tolerant};
 use lakeward_table::{Annotations, holds, linear::File};
 use serde_json::Value as Json;
 
@@ -71,18 +71,8 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
     problems.sort_by_cached_key(|problem| (Reverse(problem.severity), !problem.in_current, problem.path.clone()));
     let newest_whole =
         newest_whole.filter(|_| is_damaged).map(|at| past.commits(&Annotations::default()).swap_remove(at));
-    Ok(CheckReport {
-        recorded_location: None,
-        whole: problems.iter().all(|problem| problem.severity < Severity::Critical),
-        deep,
-        snapshots: past.steps.len() as u64,
-        manifests: 0,
-        files: files.len() as u64,
-        problems,
-        damaged_snapshots: damaged,
-        fixes: newest_whole.iter().map(|commit| Request::rollback(commit.id)).collect(),
-        newest_whole,
-    })
+    let (snapshots, files) = (past.steps.len() as u64, files.len() as u64);
+    Ok(CheckReport { snapshots, files, damaged_snapshots: damaged, ..CheckReport::new(deep, problems, newest_whole) })
 }
 
 /// The files that only versions under a legal hold still need.
@@ -138,14 +128,8 @@ pub(crate) fn fault(table: &Table, add: &Arc<Add>, deep: bool) -> Result<Option<
 fn of_log(table: &Table, deep: bool) -> Result<Vec<Problem>> {
     let (log, head, mut problems) = (&table.log, &table.head, Vec::new());
     let mut note = |severity, kind, path: &str, message| {
-        problems.push(Problem {
-            severity,
-            kind,
-            path: path.to_owned(),
-            message,
-            snapshots: 1,
-            in_current: severity == Severity::Critical,
-        });
+        let in_current = severity == Severity::Critical;
+        problems.push(Problem { severity, kind, path: path.to_owned(), message, snapshots: 1, in_current });
     };
     let disagreement = head.protocol.why_unreadable().is_none().then(|| kernel::confirm(log, head).err()).flatten();
     if let Some(error) = disagreement.as_ref().filter(|error| error.is_access_failure()) {
@@ -154,14 +138,10 @@ fn of_log(table: &Table, deep: bool) -> Result<Vec<Problem>> {
     for message in head.state().problems.iter().cloned().chain(disagreement.map(|error| error.message)) {
         note(Severity::Critical, ProblemKind::Inconsistent, LOG, message);
     }
-    head.passed_over.iter().for_each(|cause| {
-        note(
-            Severity::Critical,
-            ProblemKind::Unreadable,
-            LOG,
-            format!("{cause} Other engines may fail on that checkpoint."),
-        )
-    });
+    for cause in &head.passed_over {
+        let message = format!("{cause} Other engines may fail on that checkpoint.");
+        note(Severity::Critical, ProblemKind::Unreadable, LOG, message);
+    }
     for checkpoint in log.listing.checkpoints.iter().filter(|checkpoint| !checkpoint.is_complete()) {
         let message = format!("The checkpoint of version {} is incomplete, and is not used.", checkpoint.version);
         note(Severity::Warning, ProblemKind::Missing, checkpoint.files[0].location.as_str(), message);
@@ -180,12 +160,8 @@ fn of_log(table: &Table, deep: bool) -> Result<Vec<Problem>> {
         note(Severity::Warning, ProblemKind::Unreadable, LOG, error.message);
     }
     for pair in versions.windows(2).filter(|pair| pair[0] + 1 != pair[1]) {
-        note(
-            Severity::Warning,
-            ProblemKind::Missing,
-            LOG,
-            format!("The log lacks the commits between versions {} and {}.", pair[0], pair[1]),
-        );
+        let message = format!("The log lacks the commits between versions {} and {}.", pair[0], pair[1]);
+        note(Severity::Warning, ProblemKind::Missing, LOG, message);
     }
     if let Some(file) = log.listing.checksums.get(&head.version) {
         let stated: Json = serde_json::from_slice(&log.store.get(&file.location)?).unwrap_or_default();

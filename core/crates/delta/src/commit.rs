@@ -121,7 +121,7 @@ fn put(table: &Table, mark: &Mark, content: Bytes) -> Result<bool> {
                 return match mark.is_ours(table) {
                     Ok(Some(true)) => Ok(true),
                     Ok(_) => Err(error),
-                    Err(_) => Err(unknown(error)),
+                    Err(_) => Err(error.so_unknown()),
                 };
             }
         };
@@ -129,7 +129,7 @@ fn put(table: &Table, mark: &Mark, content: Bytes) -> Result<bool> {
         table.info.context.clock.sleep(Duration::from_millis(500) * look);
         mark.is_ours(table).ok().flatten()
     });
-    found.ok_or_else(|| unknown(cause))
+    found.ok_or_else(|| cause.so_unknown())
 }
 
 impl Mark {
@@ -138,11 +138,6 @@ impl Mark {
         let (store, file) = (&table.log.store, table.info.folder.join(&commit_name(self.version)));
         store.head(&file)?.map(|_| Ok(hex::encode(Sha256::digest(store.get(&file)?)) == self.sha256)).transpose()
     }
-}
-
-fn unknown(cause: Error) -> Error {
-    cause.with_kind(ErrorKind::Unknown)
-        .then("It is not known whether the commit landed, so no file was deleted. Look at the table's history before trying again.")
 }
 
 fn serialise(table: &Table, mut proposal: Proposal, provenance: &Provenance) -> Result<Bytes> {

@@ -1,15 +1,17 @@
 //! What deserves attention in a Delta table besides what every format is checked for.
 
 use lakeward_model::{
-    CleanLogRequest, CompactRequest, ExpireRequest, Finding, FindingKind, Request, Severity, text, text::counted,
+    CleanLogRequest, ExpireRequest, Finding, FindingKind, Request, Severity,
+    text::{self, counted},
 };
-use lakeward_table::{HistorySize, findings::finding, linear::State};
+use lakeward_table::{
+    HistorySize,
+    findings::{finding, many_deletes},
+    linear::State,
+};
 
 use crate::{ops::clean_log, table::Table};
 
-const FEWEST_VECTORS: u64 = 5;
-/// As a share of the data files.
-const VECTORS_PERCENT: u64 = 10;
 const REPLAYED_COMMITS: i64 = 100;
 const EXPIRED_COMMITS: usize = 100;
 const REMOVED_FILES: u64 = 20;
@@ -21,16 +23,9 @@ pub(crate) fn of(table: &Table, state: &State, history: &HistorySize) -> Vec<Fin
 fn vectors(state: &State) -> Option<Finding> {
     let (vectors, files) =
         (state.files.iter().filter(|file| file.vector().is_some()).count() as u64, state.files.len() as u64);
-    (vectors >= FEWEST_VECTORS && vectors * 100 >= files * VECTORS_PERCENT).then(|| {
-        let measured = format!(
-            "{} of {} have one, which every query has to apply",
-            text::count(vectors),
-            counted(files, "data file")
-        );
-        let threshold = format!("{FEWEST_VECTORS} files and {VECTORS_PERCENT}% of the data files");
-        let fix = Request::Compact(CompactRequest { delete_file_threshold: Some(1), ..CompactRequest::default() });
-        finding(FindingKind::DeleteFiles, Severity::Warning, "Many deletion vectors", measured, threshold, Some(fix))
-    })
+    let measured =
+        format!("{} of {} have one, which every query has to apply", text::count(vectors), counted(files, "data file"));
+    many_deletes("Many deletion vectors", vectors, files, measured)
 }
 
 fn no_checkpoint(table: &Table) -> Option<Finding> {
@@ -38,14 +33,8 @@ fn no_checkpoint(table: &Table) -> Option<Finding> {
     (replayed > REPLAYED_COMMITS).then(|| {
         let measured = format!("Every reader replays {}", counted(replayed.unsigned_abs(), "commit"));
         let threshold = format!("over {REPLAYED_COMMITS} since the last checkpoint");
-        finding(
-            FindingKind::LongLog,
-            Severity::Warning,
-            "No recent checkpoint",
-            measured,
-            threshold,
-            Some(Request::Checkpoint {}),
-        )
+        let fix = Some(Request::Checkpoint {});
+        finding(FindingKind::LongLog, Severity::Warning, "No recent checkpoint", measured, threshold, fix)
     })
 }
 
@@ -58,15 +47,8 @@ fn old_log(table: &Table) -> Option<Finding> {
     let expired = table.log.listing.commits.range(..cutoff.version).count();
     (expired >= EXPIRED_COMMITS && table.head.flag(clean_log::ENABLED) != Some(false)).then(|| {
         let measured = format!("{} are past the log's retention", counted(expired as u64, "commit"));
-        let fix = Some(Request::CleanLog(CleanLogRequest::default()));
-        finding(
-            FindingKind::LongLog,
-            Severity::Info,
-            "Old log entries",
-            measured,
-            format!("{EXPIRED_COMMITS} commits"),
-            fix,
-        )
+        let (threshold, fix) = (format!("{EXPIRED_COMMITS} commits"), Request::CleanLog(CleanLogRequest::default()));
+        finding(FindingKind::LongLog, Severity::Info, "Old log entries", measured, threshold, Some(fix))
     })
 }
 

@@ -11,11 +11,8 @@ use crate::{
 };
 
 pub(crate) fn report(table: &Table, annotations: &Annotations) -> Result<StorageReport> {
-    let (references, now_ms, retention_ms) = (
-        References::of(table, table.undo_point(annotations)?.as_ref())?,
-        table.now_ms(),
-        table.head.file_retention_ms()?,
-    );
+    let references = References::of(table, table.undo_point(annotations)?.as_ref())?;
+    let (now_ms, retention_ms) = (table.now_ms(), table.head.file_retention_ms()?);
     let cutoff_ms = now_ms.saturating_sub(retention_ms);
     let guard = lakeward_gc::Guard::new(annotations);
     let others = guard.other_folders(&table.info.folder);
@@ -57,23 +54,14 @@ pub(crate) fn report(table: &Table, annotations: &Annotations) -> Result<Storage
             "are hidden, too new to judge, or needed by another table or reader, so a vacuum leaves them",
         ),
     ];
-    let (mut shares, mut explanations) = (Vec::new(), Vec::new());
-    for (fate, kind, label, why) in kinds {
+    let shares = kinds.map(|(fate, kind, label, _)| {
         let (files, bytes) = sums.get(&fate).copied().unwrap_or_default();
         let fix = (fate.goes() && files > 0).then(|| Request::Expire(ExpireRequest::default()));
-        shares.push(StorageShare { kind, label: label.to_owned(), files, bytes, fix });
-        explanations.extend(
-            (files > 0 && !why.is_empty())
-                .then(|| (bytes, format!("{} in {} {why}.", text::bytes(bytes), text::counted(files, "file")))),
-        );
-    }
-    explanations.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
-    Ok(StorageReport {
-        files: shares.iter().map(|share| share.files).sum(),
-        bytes: shares.iter().map(|share| share.bytes).sum(),
-        shares,
-        refs: Vec::new(),
-        explanations: explanations.into_iter().map(|(_, sentence)| sentence).collect(),
-        problems,
-    })
+        StorageShare { kind, label: label.to_owned(), files, bytes, fix }
+    });
+    Ok(StorageReport::new(shares.into(), problems, |share| {
+        let (.., why) = kinds.iter().find(|(_, kind, ..)| *kind == share.kind)?;
+        (share.files > 0 && !why.is_empty())
+            .then(|| format!("{} in {} {why}.", text::bytes(share.bytes), text::counted(share.files, "file")))
+    }))
 }

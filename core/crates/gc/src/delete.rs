@@ -95,6 +95,13 @@ impl Tally {
         }
     }
 
+    /// Warns of planned files that the last check has spared, if there are any.
+    pub fn note_spared(&mut self, files: u64, why: &str) {
+        if files > 0 {
+            self.warnings.push(Warning::new(format!("{} stayed.", counted(files, "file")), why));
+        }
+    }
+
     /// Notes why the remaining files were not tried.
     pub fn stop(&mut self, cause: &Error) {
         let cause = match cause.kind {
@@ -126,16 +133,13 @@ impl Tally {
         let (files, bytes) = (self.files, self.bytes);
         let (warnings, failures) = self.problems(&verb.to_lowercase(), "Run it again for the rest.");
         let place = quarantine.map(|folder| format!(" The copies are in {folder}.")).unwrap_or_default();
-        Receipt {
-            summary: format!("{verb} {} ({}).{place}", counted(files, "file"), text::bytes(bytes)),
-            figures: vec![
-                Figure::new("Files", text::count(files), verb.to_lowercase()),
-                Figure::new("Size", text::bytes(bytes), counted(bytes, "byte")),
-            ],
-            warnings,
-            metadata_file: None,
-            detail: ReceiptDetail::Files { files, bytes, quarantine: quarantine.map(ToString::to_string), failures },
-        }
+        let summary = format!("{verb} {} ({}).{place}", counted(files, "file"), text::bytes(bytes));
+        let figures = vec![
+            Figure::new("Files", text::count(files), verb.to_lowercase()),
+            Figure::new("Size", text::bytes(bytes), counted(bytes, "byte")),
+        ];
+        let detail = ReceiptDetail::Files { files, bytes, quarantine: quarantine.map(ToString::to_string), failures };
+        Receipt { warnings, ..Receipt::new(summary, figures, detail) }
     }
 }
 

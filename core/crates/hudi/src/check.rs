@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Request, Result, Severity, SnapshotId, text};
+use lakeward_model::{CheckReport, Error, Problem, ProblemKind, Result, Severity, SnapshotId, text};
 use lakeward_rows::ParquetReader;
 use lakeward_table::{Annotations, linear::LinearTable};
 
@@ -52,18 +52,9 @@ impl Hudi {
         let newest_whole = (0..commits.len()).rfind(|at| !whole && kept[*at] && !damaged[*at]);
         let newest_whole = newest_whole.map(|at| self.past().commits(&Annotations::default()).swap_remove(at));
         let damaged = commits.iter().zip(damaged).rev().filter(|(_, is_damaged)| *is_damaged);
-        Ok(CheckReport {
-            recorded_location: None,
-            whole,
-            deep,
-            snapshots: commits.len() as u64,
-            manifests: 0,
-            files: expected.len() as u64,
-            problems,
-            damaged_snapshots: damaged.map(|(commit, _)| SnapshotId(id_of(&commit.instant.time))).collect(),
-            fixes: newest_whole.iter().map(|commit| Request::rollback(commit.id)).collect(),
-            newest_whole,
-        })
+        let damaged_snapshots = damaged.map(|(commit, _)| SnapshotId(id_of(&commit.instant.time))).collect();
+        let (snapshots, files) = (commits.len() as u64, expected.len() as u64);
+        Ok(CheckReport { snapshots, files, damaged_snapshots, ..CheckReport::new(deep, problems, newest_whole) })
     }
 
     /// Whether it is gone, and a clean began after it had left the table.

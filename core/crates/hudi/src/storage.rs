@@ -1,9 +1,6 @@
 //! Where the bytes in a table's folder go.
 
-use std::{
-    cmp::Reverse,
-    collections::{HashMap, HashSet},
-};
+use std::collections::{HashMap, HashSet};
 
 use lakeward_model::{CompactRequest, ExpireRequest, Request, ShareKind, StorageReport, StorageShare, text};
 use lakeward_table::{Annotations, HistorySize};
@@ -68,25 +65,12 @@ impl Hudi {
                 };
             }
         }
-        let mut causes: Vec<_> =
-            shares.iter().filter(|share| share.kind != ShareKind::LiveData && share.bytes > 0).collect();
-        causes.sort_by_key(|share| Reverse(share.bytes));
-        let explain = |share: &StorageShare| {
-            format!("{} take {}, in {}.", share.label, text::bytes(share.bytes), text::counted(share.files, "file"))
-        };
-        StorageReport {
-            files: shares.iter().map(|share| share.files).sum(),
-            bytes: shares.iter().map(|share| share.bytes).fold(0, u64::saturating_add),
-            explanations: causes.into_iter().map(explain).collect(),
-            shares: shares.into(),
-            refs: Vec::new(),
-            problems: self
-                .contents
-                .commits
-                .iter()
-                .filter_map(|commit| commit.damage.clone())
-                .chain(others.err().map(|error| error.message))
-                .collect(),
-        }
+        let damage = self.contents.commits.iter().filter_map(|commit| commit.damage.clone());
+        let problems = damage.chain(others.err().map(|error| error.message)).collect();
+        StorageReport::new(shares.into(), problems, |share| {
+            let (bytes, files) = (text::bytes(share.bytes), text::counted(share.files, "file"));
+            (share.kind != ShareKind::LiveData && share.bytes > 0)
+                .then(|| format!("{} take {bytes}, in {files}.", share.label))
+        })
     }
 }

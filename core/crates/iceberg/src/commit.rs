@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Table,
-    catalog::{Proposal, Swap},
+    catalog::{Outcome, Proposal},
     commit_mark::Mark,
     spec::{metadata::TableMetadata, update::Update},
 };
@@ -46,10 +46,10 @@ pub(crate) fn commit<T: Serialize>(
         if !retries.wait_before(retry, base, started_ms) {
             break;
         }
-        let table = base.reload().map_err(|error| if earlier.is_empty() { error } else { unknown(error) })?;
+        let table = base.reload().map_err(|error| if earlier.is_empty() { error } else { error.so_unknown() })?;
         // A stray copy of a request can land after the request itself was turned down, and a new attempt would discard its files.
         for index in 0..earlier.len() {
-            if let Some(file) = earlier[index].mark.landed_in(&table).map_err(unknown)? {
+            if let Some(file) = earlier[index].mark.landed_in(&table).map_err(Error::so_unknown)? {
                 let mut landed = earlier.swap_remove(index);
                 landed.mark.metadata_file = file;
                 return Ok(landed);
@@ -139,16 +139,16 @@ fn try_swap(table: &Table, next: &Proposal<'_>, mark: &Mark, looks: &Backoff) ->
     let file = table.paths.locate(next.file)?;
     let landed = || table.reload().and_then(|latest| mark.landed_in(&latest));
     let landed_as = match swap_or_lose(table, next) {
-        Ok(Swap::Done) => Some(next.file.to_owned()),
-        Ok(Swap::DoneAs(file)) => Some(file),
-        Ok(Swap::Conflict) => landed().map_err(unknown)?,
-        Ok(Swap::Unsure(cause)) => {
+        Ok(Outcome::Done) => Some(next.file.to_owned()),
+        Ok(Outcome::DoneAs(file)) => Some(file),
+        Ok(Outcome::Conflict) => landed().map_err(Error::so_unknown)?,
+        Ok(Outcome::Unsure(cause)) => {
             let started_ms = table.now_ms();
             let mut in_time = (0..looks.count.max(1)).take_while(|look| looks.wait_before(*look, table, started_ms));
             let found = in_time.find_map(|_| landed().ok().flatten());
-            Some(found.ok_or_else(|| unknown(cause))?)
+            Some(found.ok_or_else(|| cause.so_unknown())?)
         }
-        Err(error) if error.kind == ErrorKind::Unknown => return Err(unknown(error)),
+        Err(error) if error.kind == ErrorKind::Unknown => return Err(error.so_unknown()),
         // A proxy may have resent a request that had landed, and passed on the refusal of its copy.
         Err(error) => match landed() {
             Ok(Some(file)) => Some(file),
@@ -156,7 +156,7 @@ fn try_swap(table: &Table, next: &Proposal<'_>, mark: &Mark, looks: &Backoff) ->
                 catalog.lost(table, &file);
                 return Err(error);
             }
-            Err(_) if catalog.is_remote() => return Err(unknown(error)),
+            Err(_) if catalog.is_remote() => return Err(error.so_unknown()),
             Err(_) => return Err(error),
         },
     };
@@ -169,27 +169,22 @@ fn try_swap(table: &Table, next: &Proposal<'_>, mark: &Mark, looks: &Backoff) ->
 
 /// A conflict that no other commit explains may come from throttling, or from a copy of our own
 /// request that is still on its way. Only the same version can safely be proposed then.
-fn swap_or_lose(table: &Table, next: &Proposal<'_>) -> Result<Swap> {
+fn swap_or_lose(table: &Table, next: &Proposal<'_>) -> Result<Outcome> {
     let catalog = &table.handle.catalog;
     for resend in 0..=RESENDS {
         match catalog.swap(table, next) {
-            Ok(Swap::Conflict)
+            Ok(Outcome::Conflict)
                 if catalog.is_remote()
                     && catalog.pointer(table.store()).map_err(|error| error.with_kind(ErrorKind::Unknown))?
                         == table.pointer =>
             {
                 table.handle.context.clock.sleep(Duration::from_millis(200 << resend));
             }
-            Err(error) if resend > 0 && error.kind != ErrorKind::Unknown => return Ok(Swap::Unsure(error)),
+            Err(error) if resend > 0 && error.kind != ErrorKind::Unknown => return Ok(Outcome::Unsure(error)),
             outcome => return outcome,
         }
     }
-    Ok(Swap::Unsure(Error::failed("The catalog kept turning the commit down, though nobody else has committed.")))
-}
-
-pub(crate) fn unknown(cause: Error) -> Error {
-    cause.with_kind(ErrorKind::Unknown)
-        .then("It is not known whether the commit landed, so no file was deleted. Look at the table's history before trying again.")
+    Ok(Outcome::Unsure(Error::failed("The catalog kept turning the commit down, though nobody else has committed.")))
 }
 
 fn ensure_same_table(planned: &Table, latest: &Table) -> Result<()> {
@@ -207,7 +202,7 @@ fn ensure_same_table(planned: &Table, latest: &Table) -> Result<()> {
     } else if planned.paths.folder != latest.paths.folder || planned.paths.moved != latest.paths.moved {
         Err(Error::stale("The table's location changed after the plan was made."))
     } else if is_new_schema && now.schema().walk().iter().any(|placed| is_back(placed.field.id)) {
-        Err(Error::stale("A dropped column has come back since the plan was made.").unchanged())
+        Err(Error::stale_plan("A dropped column has come back"))
     } else {
         Ok(())
     }

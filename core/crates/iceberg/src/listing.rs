@@ -5,10 +5,11 @@ use std::{
     cmp::Ordering,
     collections::HashSet,
     ops::Range,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use lakeward_model::{EntryStatus, Error, FileContent, Result};
+use lakeward_storage::lock;
 
 use crate::{
     Table,
@@ -91,7 +92,7 @@ impl Table {
         self.derive(&self.paths.locate(&manifest.path)?, &self.reading_of(manifest), || {
             let mut entries = self.entries(manifest, Depth::Outline)?;
             entries.retain(Entry::is_live);
-            let mut classes = classes.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut classes = lock(classes);
             let known = classes.len();
             let listing = Listing::of(manifest, entries, &mut classes);
             let bytes = 1000 + listing.names.len() + size_of_val(&*listing.files) + 200 * (classes.len() - known);
@@ -143,20 +144,7 @@ impl Listing {
 
     /// These entries say nothing of what a delete file deletes, and have no row ids.
     pub(crate) fn each_entry(&self, indexes: Range<usize>, mut visit: impl FnMut(&Entry)) {
-        let mut entry = Entry::new(DataFile {
-            content: FileContent::Data,
-            path: String::new(),
-            format: String::new(),
-            partition: Partition::new(0, Vec::new()),
-            rows: 0,
-            bytes: 0,
-            sort_order_id: None,
-            target: None,
-            blob: None,
-            equality_ids: Vec::new(),
-            first_row_id: None,
-            detail: None,
-        });
+        let mut entry = Entry::new(DataFile::default());
         for index in indexes {
             let (brief, file) = (&self.files[index], &mut entry.file);
             self.write_path(index, &mut file.path);

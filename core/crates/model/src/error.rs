@@ -84,6 +84,11 @@ impl Error {
         Self::new(ErrorKind::Stale, message)
     }
 
+    /// `what` has happened since the plan was made, like `The schema has changed`. Nothing changed.
+    pub fn stale_plan(what: impl fmt::Display) -> Self {
+        Self::stale(format!("{what} since the plan was made.")).unchanged()
+    }
+
     pub fn failed(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Failed, message)
     }
@@ -115,6 +120,13 @@ impl Error {
     #[must_use]
     pub fn so_refused(self, consequence: &str) -> Self {
         self.with_kind(ErrorKind::Refused).then(consequence)
+    }
+
+    /// The same failure, where it leaves open whether a commit landed.
+    #[must_use]
+    pub fn so_unknown(self) -> Self {
+        self.with_kind(ErrorKind::Unknown)
+            .then("It is not known whether the commit landed, so no file was deleted. Look at the table's history before trying again.")
     }
 
     /// Adds that nothing changed.

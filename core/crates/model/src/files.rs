@@ -24,9 +24,10 @@ pub struct FileRow {
     pub sequence_number: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FileContent {
+    #[default]
     Data,
     PositionDeletes,
     EqualityDeletes,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Commit, Request, Severity, SnapshotId};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckReport {
     /// No problem is critical.
     pub whole: bool,
@@ -26,6 +26,15 @@ pub struct CheckReport {
     /// For an Iceberg table that was copied or moved: where its metadata says that its files are, and where other engines look.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recorded_location: Option<String>,
+}
+
+impl CheckReport {
+    /// Without its counts and its damaged snapshots. The fix is to roll back to `newest_whole`.
+    pub fn new(deep: bool, problems: Vec<Problem>, newest_whole: Option<Commit>) -> Self {
+        let whole = problems.iter().all(|problem| problem.severity != Severity::Critical);
+        let fixes = newest_whole.iter().map(|commit| Request::rollback(commit.id)).collect();
+        Self { whole, deep, problems, newest_whole, fixes, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,6 +70,22 @@ pub struct StorageReport {
     /// Why the table is larger than its live data, the largest cause first.
     pub explanations: Vec<String>,
     pub problems: Vec<String>,
+}
+
+impl StorageReport {
+    /// `explain` gives the sentence for a share, if it needs one.
+    pub fn new(
+        shares: Vec<StorageShare>,
+        problems: Vec<String>,
+        explain: impl Fn(&StorageShare) -> Option<String>,
+    ) -> Self {
+        let mut largest_first: Vec<_> = shares.iter().collect();
+        largest_first.sort_by_key(|share| std::cmp::Reverse(share.bytes));
+        let explanations = largest_first.into_iter().filter_map(explain).collect();
+        let files = shares.iter().map(|share| share.files).sum();
+        let bytes = shares.iter().map(|share| share.bytes).fold(0, u64::saturating_add);
+        Self { files, bytes, shares, refs: Vec::new(), explanations, problems }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

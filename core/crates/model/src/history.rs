@@ -220,6 +220,10 @@ pub struct Flag {
 }
 
 impl Flag {
+    pub fn new(kind: FlagKind, label: String, why: String, threshold: String) -> Self {
+        Self { kind, label, why, threshold, lost_per_million: None, acknowledged: None, undone: None }
+    }
+
     /// Somebody has yet to accept the change or take it back.
     pub fn is_open(&self) -> bool {
         self.acknowledged.is_none() && self.undone.is_none()

@@ -41,6 +41,40 @@ pub struct Preview {
     pub detail: PlanDetail,
 }
 
+impl Preview {
+    /// Of a change that can be taken back, and whose button repeats its title.
+    pub fn new(title: &str, summary: String, reversibility: &str, detail: PlanDetail) -> Self {
+        Self {
+            title: title.to_owned(),
+            summary,
+            nothing_to_do: false,
+            reversible: true,
+            reversibility: reversibility.to_owned(),
+            confirm_label: title.to_owned(),
+            figures: Vec::new(),
+            warnings: Vec::new(),
+            checks: Vec::new(),
+            detail,
+        }
+    }
+
+    pub fn irreversible(title: &str, summary: String, detail: PlanDetail) -> Self {
+        Self { reversible: false, ..Self::new(title, summary, "cannot be undone", detail) }
+    }
+
+    pub fn add_figure(&mut self, label: &str, value: impl Into<String>, note: impl Into<String>) {
+        self.figures.push(Figure::new(label, value, note));
+    }
+
+    pub fn warn(&mut self, title: impl Into<String>, detail: impl Into<String>) {
+        self.warnings.push(Warning::new(title, detail));
+    }
+
+    pub fn add_check(&mut self, check: impl Into<String>) {
+        self.checks.push(check.into());
+    }
+}
+
 /// A headline number, already formatted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Figure {
@@ -52,6 +86,11 @@ pub struct Figure {
 impl Figure {
     pub fn new(label: &str, value: impl Into<String>, note: impl Into<String>) -> Self {
         Self { label: label.to_owned(), value: value.into(), note: note.into() }
+    }
+
+    /// A count before and after, with the difference as its note.
+    pub fn change(label: &str, before: u64, after: u64) -> Self {
+        Self::new(label, text::transition(before, after), text::signed(crate::difference(before, after)))
     }
 }
 
@@ -80,6 +119,20 @@ pub enum PlanDetail {
 }
 
 impl PlanDetail {
+    pub fn of_edits(edits: Vec<Edit>) -> Self {
+        Self::Change(ChangeDetail { edits, ..ChangeDetail::default() })
+    }
+
+    pub fn of_files(files: impl IntoIterator<Item = PlannedFile>) -> Self {
+        Self::Change(ChangeDetail { files: files.into_iter().collect(), ..ChangeDetail::default() })
+    }
+
+    /// Lists without a commit are left out.
+    pub fn of_change(edits: Vec<Edit>, mut commits: Vec<CommitList>, files: Vec<PlannedFile>) -> Self {
+        commits.retain(|list| !list.commits.is_empty());
+        Self::Change(ChangeDetail { edits, commits, files })
+    }
+
     /// The files that it lists, with a header line.
     pub fn files_as_csv(&self, cells: &mut CsvCells) -> String {
         let files = if let Self::Change(detail) = self { detail.files.as_slice() } else { &[] };
@@ -148,6 +201,12 @@ pub struct CommitList {
     pub commits: Vec<Commit>,
 }
 
+impl CommitList {
+    pub fn new(title: impl Into<String>, commits: Vec<Commit>) -> Self {
+        Self { title: title.into(), commits }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlannedFile {
     pub path: String,
@@ -156,6 +215,12 @@ pub struct PlannedFile {
     pub bytes: u64,
     pub rows: Option<u64>,
     pub modified_ms: Option<i64>,
+}
+
+impl PlannedFile {
+    pub fn new(path: impl ToString, fate: &str, bytes: u64, rows: Option<u64>) -> Self {
+        Self { path: path.to_string(), fate: fate.to_owned(), bytes, rows, modified_ms: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -216,7 +281,7 @@ pub struct FileTally {
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CompactDetail {
     /// The snapshot whose files are read.
     pub snapshot: Option<SnapshotId>,

@@ -18,6 +18,10 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    pub fn new(summary: String, figures: Vec<Figure>, detail: ReceiptDetail) -> Self {
+        Self { summary, figures, warnings: Vec::new(), metadata_file: None, detail }
+    }
+
     /// The job's error, if part of its plan was not done.
     pub fn failure(&self) -> Option<Error> {
         let (ReceiptDetail::Expire { failures, .. } | ReceiptDetail::Files { failures, .. }) = &self.detail else {
@@ -102,4 +106,11 @@ pub struct LayoutIds {
     pub schema: i32,
     pub spec: i32,
     pub sort_order: i32,
+}
+
+impl ReceiptDetail {
+    /// Of a change that adds and removes no data file.
+    pub fn of_edits(snapshot: Option<SnapshotId>, edits: Vec<Edit>) -> Self {
+        Self::Change { snapshot, edits, added_files: 0, added_rows: 0, removed_files: 0, removed_rows: 0 }
+    }
 }

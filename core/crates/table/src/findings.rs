@@ -9,6 +9,9 @@ use crate::flags::OpenFlag;
 
 const SUSPICIOUS_LISTED: usize = 10;
 const FILES_SAVED: u64 = 20;
+const FEWEST_DELETE_FILES: u64 = 5;
+/// As a share of the data files.
+const DELETE_FILES_PERCENT: u64 = 10;
 
 pub fn finding(
     kind: FindingKind,
@@ -66,14 +69,16 @@ pub(crate) fn small_files<'a>(partitions: impl Iterator<Item = &'a PartitionRow>
             count(saved),
             counted(sum(|row| row.data_files), "file")
         );
-        let fix = Request::Compact(CompactRequest::default());
-        finding(
-            FindingKind::SmallFiles,
-            Severity::Warning,
-            "Small files",
-            measured,
-            format!("{FILES_SAVED} files saved"),
-            Some(fix),
-        )
+        let (threshold, fix) = (format!("{FILES_SAVED} files saved"), Request::Compact(CompactRequest::default()));
+        finding(FindingKind::SmallFiles, Severity::Warning, "Small files", measured, threshold, Some(fix))
+    })
+}
+
+/// Deletion vectors count as delete files.
+pub fn many_deletes(title: &str, delete_files: u64, data_files: u64, measured: String) -> Option<Finding> {
+    (delete_files >= FEWEST_DELETE_FILES && delete_files * 100 >= data_files * DELETE_FILES_PERCENT).then(|| {
+        let threshold = format!("{FEWEST_DELETE_FILES} files and {DELETE_FILES_PERCENT}% of the data files");
+        let fix = Request::Compact(CompactRequest { delete_file_threshold: Some(1), ..CompactRequest::default() });
+        finding(FindingKind::DeleteFiles, Severity::Warning, title, measured, threshold, Some(fix))
     })
 }

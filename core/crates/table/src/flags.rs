@@ -107,18 +107,13 @@ impl Baseline {
             0 => "No earlier commit in this history has removed any.".to_owned(),
             most => format!("No earlier commit in this history has removed more than {}.", count(most)),
         };
-        let flag = (share >= NOTABLE_SHARE && is_unusual()).then(|| Flag {
-            kind: FlagKind::RowLoss,
-            label: format!("removed {:.0}% of rows", share * 100.0),
-            why: format!(
-                "Removed {}{} more than it added. {precedent}",
-                if evidence.rows_estimated { "about " } else { "" },
-                counted(lost, "row")
-            ),
-            threshold: format!("{:.0}% of the rows, unless such losses are routine here", NOTABLE_SHARE * 100.0),
-            lost_per_million: Some((share * MILLION).round() as u32),
-            acknowledged: None,
-            undone: None,
+        let flag = (share >= NOTABLE_SHARE && is_unusual()).then(|| {
+            let label = format!("removed {:.0}% of rows", share * 100.0);
+            let about = if evidence.rows_estimated { "about " } else { "" };
+            let why = format!("Removed {about}{} more than it added. {precedent}", counted(lost, "row"));
+            let threshold = format!("{:.0}% of the rows, unless such losses are routine here", NOTABLE_SHARE * 100.0);
+            let lost_per_million = Some((share * MILLION).round() as u32);
+            Flag { lost_per_million, ..Flag::new(FlagKind::RowLoss, label, why, threshold) }
         });
         self.largest_loss = self.largest_loss.max(lost);
         if share >= NOTABLE_SHARE / 2.0
@@ -131,26 +126,20 @@ impl Baseline {
     }
 
     fn judge_gain(&mut self, gained: u64, share: f64, evidence: &Evidence<'_>) -> Option<Flag> {
-        let flag = (share >= NOTABLE_SHARE && self.gains.len() >= FEWEST_GAINS).then(|| {
+        let mut flag = None;
+        if share >= NOTABLE_SHARE && self.gains.len() >= FEWEST_GAINS {
             let mut sorted = Vec::from(self.gains.clone());
             sorted.sort_unstable();
             let (usual, most) = (sorted[sorted.len() / 2], sorted[sorted.len() - 1]);
-            (gained / GROWTH_FACTOR >= usual && gained / 2 >= most).then(|| Flag {
-                kind: FlagKind::RowGrowth,
-                label: format!("added {}× the usual rows", count(gained / usual)),
-                why: format!(
-                    "Added {}. Recent ordinary commits usually added {}, and at most {}.",
-                    counted(gained, "row"),
-                    count(usual),
-                    count(most)
-                ),
-                threshold: format!("{GROWTH_FACTOR}× the usual commit and {:.0}% of the rows", NOTABLE_SHARE * 100.0),
-                lost_per_million: None,
-                acknowledged: None,
-                undone: None,
-            })
-        });
-        let flag = flag.flatten();
+            if gained / GROWTH_FACTOR >= usual && gained / 2 >= most {
+                let label = format!("added {}× the usual rows", count(gained / usual));
+                let (rows, usual, most) = (counted(gained, "row"), count(usual), count(most));
+                let why = format!("Added {rows}. Recent ordinary commits usually added {usual}, and at most {most}.");
+                let threshold =
+                    format!("{GROWTH_FACTOR}× the usual commit and {:.0}% of the rows", NOTABLE_SHARE * 100.0);
+                flag = Some(Flag::new(FlagKind::RowGrowth, label, why, threshold));
+            }
+        }
         if evidence.is_precedent(flag.as_ref()) {
             if self.gains.len() == GAINS_REMEMBERED {
                 self.gains.pop_front();
@@ -167,35 +156,22 @@ impl Baseline {
             return None;
         }
         let settled = std::mem::replace(&mut self.commits_since_newcomer, 1);
-        (settled >= SETTLED_COMMITS).then(|| Flag {
-            kind: FlagKind::NewWriter,
-            label: "new writer".to_owned(),
-            why: format!("The first commit in this history by this writer ({label}), after {settled} by known ones."),
-            threshold: format!("a first commit after {SETTLED_COMMITS} by known writers"),
-            lost_per_million: None,
-            acknowledged: None,
-            undone: None,
-        })
+        let why = format!("The first commit in this history by this writer ({label}), after {settled} by known ones.");
+        let threshold = format!("a first commit after {SETTLED_COMMITS} by known writers");
+        (settled >= SETTLED_COMMITS).then(|| Flag::new(FlagKind::NewWriter, "new writer".to_owned(), why, threshold))
     }
 }
 
 pub fn of_schema(changes: &[SchemaChange]) -> Vec<Flag> {
-    let dropped: Vec<_> = changes
-        .iter()
-        .filter(|change| change.kind == SchemaChangeKind::Dropped)
-        .map(|change| change.path.as_str())
-        .collect();
-    let flag = (!dropped.is_empty()).then(|| Flag {
-        kind: FlagKind::DroppedColumn,
-        label: format!("dropped {}", counted(dropped.len() as u64, "column")),
-        why: format!(
-            "Dropped {}. Queries no longer see those values, a new column of the same name starts empty, and a compaction discards them.",
-            dropped.join(", ")
-        ),
-        threshold: "any dropped column".to_owned(),
-        lost_per_million: None,
-        acknowledged: None,
-        undone: None,
-    });
-    flag.into_iter().collect()
+    let dropped = changes.iter().filter(|change| change.kind == SchemaChangeKind::Dropped);
+    let dropped: Vec<_> = dropped.map(|change| change.path.as_str()).collect();
+    if dropped.is_empty() {
+        return Vec::new();
+    }
+    let label = format!("dropped {}", counted(dropped.len() as u64, "column"));
+    let why = format!(
+        "Dropped {}. Queries no longer see those values, a new column of the same name starts empty, and a compaction discards them.",
+        dropped.join(", ")
+    );
+    vec![Flag::new(FlagKind::DroppedColumn, label, why, "any dropped column".to_owned())]
 }

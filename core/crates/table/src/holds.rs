@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use lakeward_model::{Error, Hold, HoldRequest, Result};
+use lakeward_model::{Edit, Error, Hold, HoldRequest, PlanDetail, Preview, Result};
 
 /// The value is a snapshot id. Any other holds the whole table.
 pub const PROPERTY: &str = "lakeward.hold.";
-pub const WHOLE_TABLE: &str = "table";
+const WHOLE_TABLE: &str = "table";
 
 /// Without their tags.
 pub fn among(properties: &BTreeMap<String, String>) -> Vec<Hold> {
@@ -27,26 +27,39 @@ pub fn checked_name(request: &HoldRequest) -> Result<String> {
     Ok(name)
 }
 
-/// A plan's title and summary, and its receipt's summary.
-pub fn wording(name: &str, subject: &str, release: bool) -> [String; 3] {
-    match release {
-        true => [
-            format!("Release the hold {name}"),
-            format!("The hold {name} would end, and what it kept may be deleted again."),
-            format!("Released the hold {name}."),
-        ],
-        false => [
-            format!("Place the hold {name}"),
-            format!("Lakeward would delete nothing of {subject} until the hold {name} is released."),
-            format!("Placed the hold {name} on {subject}."),
-        ],
+/// The plan's preview, and its receipt's summary. `clean_up` is like `an expiry`.
+pub fn describe(name: &str, subject: &str, release: bool, clean_up: &str, edits: Vec<Edit>) -> (Preview, String) {
+    let detail = PlanDetail::of_edits(edits);
+    if release {
+        let summary = format!("The hold {name} would end, and what it kept may be deleted again.");
+        let reversibility = format!("can be placed again until {clean_up} runs");
+        let preview = Preview::new(&format!("Release the hold {name}"), summary, &reversibility, detail);
+        return (preview, format!("Released the hold {name}."));
     }
+    let summary = format!("Lakeward would delete nothing of {subject} until the hold {name} is released.");
+    let preview = Preview::new(&format!("Place the hold {name}"), summary, "can be released", detail);
+    (preview, format!("Placed the hold {name} on {subject}."))
 }
 
-pub fn taken(name: &str) -> Error {
-    Error::refused(format!("There is a hold {name} already. Choose another name."))
+/// The property of a new hold, and its edit. Without `snapshot` it holds the whole table.
+pub fn place(properties: &BTreeMap<String, String>, name: &str, snapshot: Option<i64>) -> Result<(String, Edit)> {
+    let key = format!("{PROPERTY}{name}");
+    if properties.contains_key(&key) {
+        return Err(Error::refused(format!("There is a hold {name} already. Choose another name.")));
+    }
+    let value = snapshot.map_or(WHOLE_TABLE.to_owned(), |id| id.to_string());
+    let edit = Edit::new(format!("property {key}"), None, Some(value));
+    Ok((key, edit))
 }
 
-pub fn absent(name: &str) -> Error {
-    Error::not_found(format!("The table has no hold {name}. `lakeward show` lists those that it has."))
+/// The property of a hold that ends, and its edit.
+pub fn release(properties: &BTreeMap<String, String>, name: &str) -> Result<(String, Edit)> {
+    let key = format!("{PROPERTY}{name}");
+    let Some(value) = properties.get(&key) else {
+        return Err(Error::not_found(format!(
+            "The table has no hold {name}. `lakeward show` lists those that it has."
+        )));
+    };
+    let edit = Edit::new(format!("property {key}"), Some(value.clone()), None);
+    Ok((key, edit))
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lakeward_model::{
-    Change, Observation, RecordedFiles,
+    Change, Error, Observation, RecordedFiles, Result,
     secrets::{HIDDEN, shown},
 };
 use lakeward_storage::{Location, Stamp};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
 use crate::Context;
@@ -15,7 +15,7 @@ use crate::Context;
 /// How many files a look goes on watching for alterations.
 pub const WATCHED_FILES: usize = 200;
 /// On an object store each takes a request at every look.
-pub const WATCHED_REMOTE_FILES: usize = 2;
+const WATCHED_REMOTE_FILES: usize = 2;
 
 type Pairs = BTreeMap<String, String>;
 
@@ -54,6 +54,22 @@ pub fn files_digest(events: &[FileEvent]) -> String {
 pub fn recorded_files(events: &[FileEvent]) -> RecordedFiles {
     let added = events.iter().filter(|event| event.added).count() as u64;
     RecordedFiles { added, removed: events.len() as u64 - added, sha256: files_digest(events) }
+}
+
+/// Without a cursor, nothing has been seen yet.
+pub fn parse_cursor<C: Default + DeserializeOwned>(cursor: Option<&str>) -> Result<C> {
+    let Some(cursor) = cursor else { return Ok(C::default()) };
+    serde_json::from_str(cursor).map_err(|cause| Error::damaged("what was last seen of the table", cause))
+}
+
+/// Of the seen files of the table in `folder`, those that this look examines for alterations.
+pub fn watched<'a>(
+    files: &'a mut [SeenFile],
+    folder: &Location,
+    rehash: bool,
+) -> impl Iterator<Item = &'a mut SeenFile> + use<'a> {
+    let unwatched = if folder.is_remote() && !rehash { files.len().saturating_sub(WATCHED_REMOTE_FILES) } else { 0 };
+    files.iter_mut().skip(unwatched)
 }
 
 impl SeenFile {

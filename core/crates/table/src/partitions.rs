@@ -1,11 +1,13 @@
-//! Partitions as a paged list, as a histogram of file sizes and as a heat map.
+//! Partitions as a paged list, as a histogram of file sizes and as a heat map, and by name.
 
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
 };
 
-use lakeward_model::{HeatCell, HeatMap, Page, PartitionRow, PartitionSort, PartitionsQuery, SizeBucket};
+use lakeward_model::{
+    Error, HeatCell, HeatMap, Page, PartitionRow, PartitionSort, PartitionsQuery, Result, SizeBucket,
+};
 use lakeward_rows::{Packing, Value};
 
 const MOST_COLUMNS: usize = 60;
@@ -111,4 +113,31 @@ fn ticks<'a>(partitions: &[Placed<'a>], axes: &[Axis], most: usize) -> Vec<Coord
     let mut ranked: Vec<_> = saved.into_iter().rev().collect();
     ranked.sort_by_key(|(_, saved)| Reverse(*saved));
     ranked.into_iter().take(most).map(|(coordinate, _)| coordinate).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// The partitions that `wanted` names, each by its key or by a label that only it has. `names` gives those two.
+pub fn named<'a, P>(
+    all: impl Iterator<Item = &'a P>,
+    wanted: &[String],
+    names: impl Fn(&P) -> [String; 2],
+) -> Result<Vec<&'a P>> {
+    let squeeze = |label: &str| label.trim().replace(" / ", "/");
+    let mut by_name: BTreeMap<String, Vec<&P>> = BTreeMap::new();
+    for partition in all {
+        let [key, label] = names(partition);
+        by_name.entry(key).or_default().push(partition);
+        by_name.entry(squeeze(&label)).or_default().push(partition);
+    }
+    let find = |name: &String| match by_name.get(name).or(by_name.get(&squeeze(name))).map(Vec::as_slice) {
+        Some([only]) => Ok(*only),
+        Some(_) => Err(Error::invalid(format!(
+            "Several partitions are labelled {name}. Name one by its key, which `lakeward partitions --json` shows."
+        ))),
+        None => Err(absent(name)),
+    };
+    wanted.iter().map(find).collect()
+}
+
+pub fn absent(name: &str) -> Error {
+    Error::not_found(format!("The table has no partition {name}. `lakeward partitions` lists those that it has."))
 }

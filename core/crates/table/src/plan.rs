@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use lakeward_model::{
-    ChangeDetail, Confirmation, Error, PlanDetail, Preview, Receipt, ReceiptDetail, Result, SnapshotId,
+    Confirmation, Error, PlanDetail, PlannedFile, Preview, Receipt, ReceiptDetail, Result, SnapshotId,
 };
-use lakeward_storage::Monitor;
+use lakeward_storage::{Monitor, StoredEntry};
 use sha2::{Digest, Sha256};
 
 use crate::Table;
@@ -36,9 +36,18 @@ pub struct Draft {
 }
 
 impl Draft {
+    pub fn new(
+        basis: i64,
+        fingerprint: Fingerprint,
+        preview: Preview,
+        apply: impl FnOnce(Provenance, &dyn Monitor) -> Result<Receipt> + Send + 'static,
+    ) -> Self {
+        Self { basis, fingerprint, preview, apply: Box::new(apply) }
+    }
+
     pub fn nothing(basis: i64, title: &str, why: String) -> Self {
-        let preview = Preview { nothing_to_do: true, ..preview(title, why.clone(), "", ChangeDetail::default()) };
-        Self { basis, fingerprint: Fingerprint::default(), preview, apply: Box::new(|_, _| Ok(unchanged(why))) }
+        let preview = Preview { nothing_to_do: true, ..Preview::new(title, why.clone(), "", PlanDetail::of_files([])) };
+        Self::new(basis, Fingerprint::default(), preview, |_, _| Ok(unchanged(why)))
     }
 }
 
@@ -64,20 +73,9 @@ impl Planned {
     }
 }
 
-/// Of a change that can be taken back, and whose button repeats its title.
-pub fn preview(title: &str, summary: String, reversibility: &str, detail: ChangeDetail) -> Preview {
-    Preview {
-        title: title.to_owned(),
-        summary,
-        nothing_to_do: false,
-        reversible: true,
-        reversibility: reversibility.to_owned(),
-        confirm_label: title.to_owned(),
-        figures: Vec::new(),
-        warnings: Vec::new(),
-        checks: Vec::new(),
-        detail: PlanDetail::Change(detail),
-    }
+/// A file that a listing showed.
+pub fn planned_entry(file: &StoredEntry, fate: &str) -> PlannedFile {
+    PlannedFile { modified_ms: file.modified_ms, ..PlannedFile::new(&file.location, fate, file.bytes, None) }
 }
 
 /// Everything that applying a plan would do, in a stable order.
@@ -85,6 +83,12 @@ pub fn preview(title: &str, summary: String, reversibility: &str, detail: Change
 pub struct Fingerprint(Sha256);
 
 impl Fingerprint {
+    pub fn of(parts: impl IntoIterator<Item = impl ToString>) -> Self {
+        let mut fingerprint = Self::default();
+        parts.into_iter().for_each(|part| fingerprint.add(part));
+        fingerprint
+    }
+
     pub fn add(&mut self, part: impl ToString) {
         let part = part.to_string();
         self.0.update(part.len().to_le_bytes());
@@ -119,11 +123,5 @@ pub fn parse_basis(confirmation: &Confirmation) -> Result<Option<i64>> {
 
 /// The receipt of a plan that had nothing to do.
 pub fn unchanged(summary: String) -> Receipt {
-    Receipt {
-        summary,
-        figures: Vec::new(),
-        warnings: Vec::new(),
-        metadata_file: None,
-        detail: ReceiptDetail::Unchanged {},
-    }
+    Receipt::new(summary, Vec::new(), ReceiptDetail::Unchanged {})
 }

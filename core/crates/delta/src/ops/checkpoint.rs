@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use lakeward_model::{ChangeDetail, Edit, Figure, Preview, Receipt, ReceiptDetail, Result, Warning, text};
+use lakeward_model::{Edit, Figure, PlanDetail, Preview, Receipt, ReceiptDetail, Result, Warning, text};
 use lakeward_storage::Monitor;
 use lakeward_table::plan::{Draft, Fingerprint};
 
-use super::{planned_on, preview};
+use super::planned_on;
 pub(super) use crate::derived::checkpoint::raise_hint;
 use crate::{derived::checkpoint, listing::HINT, replay::Snapshot, table::Table};
 
@@ -26,43 +26,25 @@ pub(super) fn plan(table: &Arc<Table>, basis: Option<i64>) -> Result<Draft> {
         "Readers would start from version {version}, instead of replaying {}. The rows stay the same.",
         text::counted(replayed, "commit")
     );
-    let preview = Preview {
-        reversibility: "adds one file, and no version".to_owned(),
-        figures: vec![
-            Figure::new("Commits to replay", text::transition(replayed, 0), "for every reader"),
-            Figure::new("Live files", text::count(snapshot.live.len() as u64), "in the checkpoint"),
-        ],
-        checks: vec![
-            "delta_kernel reads the new checkpoint back, to the same files, before it is put into the log".to_owned(),
-        ],
-        ..preview(TITLE, summary, ChangeDetail { edits: edits.clone(), ..ChangeDetail::default() })
-    };
+    let mut preview =
+        Preview::new(TITLE, summary, "adds one file, and no version", PlanDetail::of_edits(edits.clone()));
+    preview.add_figure("Commits to replay", text::transition(replayed, 0), "for every reader");
+    preview.add_figure("Live files", text::count(snapshot.live.len() as u64), "in the checkpoint");
+    preview.add_check("delta_kernel reads the new checkpoint back, to the same files, before it is put into the log");
     let table = table.clone();
-    Ok(Draft {
-        basis: version,
-        fingerprint: Fingerprint::default(),
-        preview,
-        apply: Box::new(move |_, monitor| apply(&table, &snapshot, edits, monitor)),
-    })
+    Ok(Draft::new(version, Fingerprint::default(), preview, move |_, monitor| apply(&table, &snapshot, edits, monitor)))
 }
 
 fn apply(base: &Table, snapshot: &Snapshot, edits: Vec<Edit>, monitor: &dyn Monitor) -> Result<Receipt> {
     monitor.step("Writing the checkpoint", 0);
     let written = checkpoint::write(base, snapshot, || monitor.proceed())?;
-    Ok(Receipt {
-        summary: format!("Wrote the checkpoint of version {}.", snapshot.version),
-        figures: vec![Figure::new("Size", text::bytes(written.bytes), text::counted(written.actions, "action"))],
-        warnings: Vec::from_iter(written.hint.err().map(|error| {
-            Warning::new(format!("{HINT} was not updated."), format!("{error} Readers find the checkpoint without it."))
-        })),
-        metadata_file: Some(written.file.to_string()),
-        detail: ReceiptDetail::Change {
-            snapshot: None,
-            edits,
-            added_files: 0,
-            added_rows: 0,
-            removed_files: 0,
-            removed_rows: 0,
-        },
-    })
+    let summary = format!("Wrote the checkpoint of version {}.", snapshot.version);
+    let size = Figure::new("Size", text::bytes(written.bytes), text::counted(written.actions, "action"));
+    let mut receipt = Receipt::new(summary, vec![size], ReceiptDetail::of_edits(None, edits));
+    receipt.metadata_file = Some(written.file.to_string());
+    if let Err(error) = written.hint {
+        let detail = format!("{error} Readers find the checkpoint without it.");
+        receipt.warnings.push(Warning::new(format!("{HINT} was not updated."), detail));
+    }
+    Ok(receipt)
 }

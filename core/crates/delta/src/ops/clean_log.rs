@@ -4,8 +4,8 @@ use std::{collections::HashSet, sync::Arc};
 
 use lakeward_gc::{Batches, Deletable, Garbage, Guard, Tally, UndoPoint};
 use lakeward_model::{
-    ActionKind, CleanLogRequest, Error, Figure, Format, Receipt, Result, Tolerant, Warning, text,
-    text::{DAY_MS, counted},
+    ActionKind, CleanLogRequest, Error, Format, Receipt, Result, Tolerant, Warning,
+    text::{self, DAY_MS, counted},
 };
 use lakeward_storage::{Monitor, StoredEntry};
 use lakeward_table::{Annotations, holds, linear::LinearTable, plan::Draft};
@@ -116,32 +116,21 @@ pub(super) fn plan(
         ),
     };
     let (mut preview, fingerprint) = describe(TITLE, summary, &doomed);
-    preview.figures.push(Figure::new(
-        "Time travel",
-        format!("from version {version}"),
-        "earlier versions can no longer be read",
-    ));
+    preview.add_figure("Time travel", format!("from version {version}"), "earlier versions can no longer be read");
     preview.warnings.extend((horizon.is_forced && commits > 0).then(|| {
         Warning::new("This is within the log's retention.", "A stream that has not reached that version fails, and a writer that has been running since before it could commit where nobody looks.")
     }));
     preview.warnings.extend(kept_for_undo);
-    preview.checks = vec![
-        format!(
-            "The checkpoint of version {version} can be read with all its sidecars; it stays, with its commit and all later ones"
-        ),
-        "The ledger records the commits before any is deleted".to_owned(),
-    ];
+    preview.add_check(format!(
+        "The checkpoint of version {version} can be read with all its sidecars; it stays, with its commit and all later ones"
+    ));
+    preview.add_check("The ledger records the commits before any is deleted");
     let files = Guard::clear_log_entries(
         &log.folder.join(crate::listing::LOG),
         doomed.iter().map(|(file, _)| Garbage::from(file)).collect(),
     )?;
     let table = table.clone();
-    Ok(Draft {
-        basis: planned_ms,
-        fingerprint,
-        preview,
-        apply: Box::new(move |_, monitor| apply(&table, &checkpoint, files, monitor)),
-    })
+    Ok(Draft::new(planned_ms, fingerprint, preview, move |_, monitor| apply(&table, &checkpoint, files, monitor)))
 }
 
 /// Under `checkpointProtection`, the version before which the log is cleaned up whole or not at all.

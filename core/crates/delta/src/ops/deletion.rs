@@ -1,8 +1,12 @@
 //! What a vacuum and a log clean-up share: a cutoff, a list of files, and no commit.
 
-use lakeward_model::{ChangeDetail, Error, Figure, PlannedFile, Preview, Result, input::Cutoff, text, text::counted};
+use lakeward_model::{
+    Error, PlanDetail, Preview, Result,
+    input::Cutoff,
+    text::{self, counted},
+};
 use lakeward_storage::StoredEntry;
-use lakeward_table::plan::Fingerprint;
+use lakeward_table::plan::{Fingerprint, planned_entry};
 
 use crate::table::Table;
 
@@ -39,30 +43,12 @@ impl Horizon {
 
 /// `files` have their fates.
 pub(super) fn describe(title: &str, summary: String, files: &[(StoredEntry, &str)]) -> (Preview, Fingerprint) {
-    let mut fingerprint = Fingerprint::default();
-    files.iter().for_each(|(file, _)| fingerprint.add(&file.location));
-    let planned = |(file, fate): &(StoredEntry, &str)| PlannedFile {
-        path: file.location.to_string(),
-        fate: (*fate).to_owned(),
-        bytes: file.bytes,
-        rows: None,
-        modified_ms: file.modified_ms,
-    };
     let (count, bytes) = (files.len() as u64, files.iter().map(|(file, _)| file.bytes).sum());
-    let preview = Preview {
-        nothing_to_do: files.is_empty(),
-        reversible: false,
-        reversibility: "cannot be undone".to_owned(),
-        confirm_label: format!("Delete {}", counted(count, "file")),
-        figures: vec![
-            Figure::new("Files deleted", text::count(count), "for good"),
-            Figure::new("Freed", text::bytes(bytes), "unless the bucket keeps versions"),
-        ],
-        ..super::preview(
-            title,
-            summary,
-            ChangeDetail { files: files.iter().map(planned).collect(), ..ChangeDetail::default() },
-        )
-    };
-    (preview, fingerprint)
+    let detail = PlanDetail::of_files(files.iter().map(|(file, fate)| planned_entry(file, fate)));
+    let mut preview = Preview::irreversible(title, summary, detail);
+    preview.nothing_to_do = files.is_empty();
+    preview.confirm_label = format!("Delete {}", counted(count, "file"));
+    preview.add_figure("Files deleted", text::count(count), "for good");
+    preview.add_figure("Freed", text::bytes(bytes), "unless the bucket keeps versions");
+    (preview, Fingerprint::of(files.iter().map(|(file, _)| &file.location)))
 }

@@ -12,7 +12,7 @@ mod vacuum;
 
 use std::sync::Arc;
 
-use lakeward_model::{ChangeDetail, Confirmation, Error, Preview, Request, Result};
+use lakeward_model::{Confirmation, Error, Request, Result};
 use lakeward_table::{Annotations, plan::Draft};
 
 use crate::{kernel, replay::Snapshot, table::Table};
@@ -35,10 +35,7 @@ pub(crate) fn plan(
         Request::Hold(request) => hold::plan(table, request),
         other => Err(Error::refused(format!("Lakeward has no `{}` for Delta Lake tables.", other.kind().name()))),
     }?;
-    draft
-        .preview
-        .checks
-        .push("delta_kernel has replayed the log too, to the same files and deletion vectors".to_owned());
+    draft.preview.add_check("delta_kernel has replayed the log too, to the same files and deletion vectors");
     Ok(draft)
 }
 
@@ -48,14 +45,4 @@ fn planned_on(table: &Table, basis: Option<i64>) -> Result<Arc<Snapshot>> {
     table
         .at(version)
         .map_err(|error| Error::stale(format!("The plan was made at version {version}. {error}")).unchanged())
-}
-
-/// Of a change that adds a version, and whose button repeats its title.
-fn preview(title: &str, summary: String, detail: ChangeDetail) -> Preview {
-    lakeward_table::plan::preview(
-        title,
-        summary,
-        "can be undone by a restore, until a vacuum deletes the files that it removes",
-        detail,
-    )
 }

@@ -3,13 +3,14 @@
 use std::{collections::HashMap, sync::Arc};
 
 use lakeward_model::{
-    ActionKind, ChangeDetail, CommitList, Edit, Error, Preview, Result, Warning, secrets, text, text::counted,
+    ActionKind, ChangeDetail, CommitList, Edit, Error, PlanDetail, Result, Warning, secrets,
+    text::{self, counted},
 };
 use lakeward_table::{Annotations, holds, linear::resolve, observe::differences, plan::Draft, schemas};
 use serde_json::Value as Json;
 
 use super::{
-    planned_on, preview,
+    planned_on,
     swap::{Copies, Swap},
 };
 use crate::{
@@ -63,11 +64,8 @@ pub(super) fn plan(
     ensure_nothing_newer(table, basis, drop_newer)?;
     let restore = Restore::between(&from, &target)?;
     if restore.swap.is_empty() && restore.metadata.is_none() {
-        return Ok(Draft::nothing(
-            basis,
-            &title,
-            format!("The table has the files and the metadata of version {version} already."),
-        ));
+        let why = format!("The table has the files and the metadata of version {version} already.");
+        return Ok(Draft::nothing(basis, &title, why));
     }
     restore.swap.ensure_available(table, &format!("Version {version}"))?;
 
@@ -80,43 +78,32 @@ pub(super) fn plan(
         .collect();
     let with_data =
         past.steps.iter().filter(|step| (version + 1..=basis).contains(&step.id) && !step.is_rewrite).count() as u64;
-    let warnings = [
-        (with_data > 1).then(|| {
-            Warning::new(
-                format!("This takes back {} that changed rows.", counted(with_data, "commit")),
-                "If only one of them is bad, revert that one and keep the others.",
-            )
-        }),
-        undone.iter().any(|commit| commit.writer.streaming).then(|| {
-            Warning::new(
-                "A streaming writer will not write its rows again.",
-                "Its progress is recorded in the log, and a restore leaves that as it is.",
-            )
-        }),
-        restore.metadata.is_some().then(|| {
-            Warning::new(
-                "The schema and the properties of that version return too.",
-                "Writers that are running fail once on the change, and then meet the older definition.",
-            )
-        }),
-    ];
+    let mut warnings = Vec::new();
+    if with_data > 1 {
+        let title = format!("This takes back {} that changed rows.", counted(with_data, "commit"));
+        warnings.push(Warning::new(title, "If only one of them is bad, revert that one and keep the others."));
+    }
+    if undone.iter().any(|commit| commit.writer.streaming) {
+        let detail = "Its progress is recorded in the log, and a restore leaves that as it is.";
+        warnings.push(Warning::new("A streaming writer will not write its rows again.", detail));
+    }
+    if restore.metadata.is_some() {
+        let detail = "Writers that are running fail once on the change, and then meet the older definition.";
+        warnings.push(Warning::new("The schema and the properties of that version return too.", detail));
+    }
     let when = past.step(version).map(|step| format!(", of {}", text::time(step.at_ms))).unwrap_or_default();
     let summary = format!(
         "A new version would have the rows of version {version}{when}. The {} since would stay in the history.",
         counted(basis.abs_diff(version), "commit")
     );
-    let commits = vec![CommitList { title: "Commits that are taken back".to_owned(), commits: undone }];
-    let mut checks = Swap::checks();
-    checks.push("A commit that changes rows or metadata before this one lands stops it, unless newer commits are to be dropped too".to_owned());
-    let preview = Preview {
-        figures: restore.swap.figures(&from),
-        warnings: warnings.into_iter().flatten().chain(restore.swap.warnings()).collect(),
-        checks,
-        ..preview(&title, summary, ChangeDetail { edits: restore.edits.clone(), commits, files: restore.swap.files() })
-    };
+    let commits = vec![CommitList::new("Commits that are taken back", undone)];
+    let detail =
+        PlanDetail::Change(ChangeDetail { edits: restore.edits.clone(), commits, files: restore.swap.files() });
+    let mut preview = restore.swap.preview(&from, &title, summary, detail, warnings);
+    preview.add_check("A commit that changes rows or metadata before this one lands stops it, unless newer commits are to be dropped too");
     let (mut fingerprint, table) = (restore.swap.fingerprint(), table.clone());
     fingerprint.add(version);
-    let apply = Box::new(move |provenance, monitor: &dyn lakeward_storage::Monitor| {
+    Ok(Draft::new(basis, fingerprint, preview, move |provenance, monitor| {
         Copies::around(&table, monitor, |copies| {
             commit(&table, ActionKind::Rollback, &provenance, monitor, |latest| {
                 ensure_nothing_newer(latest, basis, drop_newer)?;
@@ -128,8 +115,7 @@ pub(super) fn plan(
                 Ok(Proposal { parameters: vec![("version", version.to_string())], ..proposal })
             })
         })
-    });
-    Ok(Draft { basis, fingerprint, preview, apply })
+    }))
 }
 
 /// A commit that only moved rows between files changes nothing that was shown.
@@ -167,10 +153,7 @@ impl Restore {
                 "The table's clustering has changed since version {version}, which Lakeward cannot restore. Use the engine that wrote it."
             )));
         }
-        let only_in = |one: &Snapshot, other: &Snapshot| {
-            one.files().into_iter().filter(|add| !other.live.contains_key(&add.key())).cloned().collect()
-        };
-        let swap = Swap { returning: only_in(target, head), leaving: only_in(head, target) };
+        let swap = Swap::between(head, Some(target));
         let metadata = restored_metadata(head, target);
         let definition = schema::definition(&metadata, &head.protocol)
             .map_err(|cause| Error::damaged(format!("version {version}"), cause))?;

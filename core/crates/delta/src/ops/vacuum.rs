@@ -3,7 +3,10 @@
 use std::{collections::HashSet, sync::Arc};
 
 use lakeward_gc::{Batches, Garbage, Guard, Tally, UndoPoint};
-use lakeward_model::{ActionKind, Error, ExpireRequest, Figure, Format, Receipt, Result, Warning, text, text::counted};
+use lakeward_model::{
+    ActionKind, Error, ExpireRequest, Format, Receipt, Result,
+    text::{self, counted},
+};
 use lakeward_storage::{Monitor, StoredEntry};
 use lakeward_table::{Annotations, Content, holds, linear::LinearTable, plan::Draft};
 
@@ -21,13 +24,8 @@ pub(super) fn plan(
     request: &ExpireRequest,
     basis: Option<i64>,
 ) -> Result<Draft> {
-    let horizon = Horizon::of(
-        table,
-        request.older_than,
-        request.force,
-        (FILE_RETENTION, table.head.file_retention_ms()?),
-        basis,
-    )?;
+    let retention = (FILE_RETENTION, table.head.file_retention_ms()?);
+    let horizon = Horizon::of(table, request.older_than, request.force, retention, basis)?;
     let guard = Guard::new(annotations);
     let nested = guard.tables_within(&table.log.store, &table.info.folder)?;
     let undo_point = table.undo_point(annotations)?;
@@ -61,60 +59,43 @@ pub(super) fn plan(
         ),
     };
     let (mut preview, fingerprint) = describe("Vacuum", summary, &doomed);
-    let oldest_whole = oldest_whole(table, &doomed);
-    preview.figures.extend(
-        oldest_whole.map(|version| {
-            Figure::new("Time travel", format!("from version {version}"), "earlier versions lose files")
-        }),
+    if let Some(version) = oldest_whole(table, &doomed) {
+        preview.add_figure("Time travel", format!("from version {version}"), "earlier versions lose files");
+    }
+    let kept = match request.retain_last {
+        Some(last) => format!("files removed since the cutoff, or needed by the last {}", counted(last, "version")),
+        None => "files that were removed since the cutoff".to_owned(),
+    };
+    preview.add_figure("Kept for now", text::count(count(Fate::Recent)), kept);
+    if horizon.is_forced && !doomed.is_empty() {
+        let detail = "A query, a stream or a restore that is running on an earlier version may lose its files.";
+        preview.warn("This is within the table's retention.", detail);
+    }
+    if horizon.is_forced && count(Fate::Young) > 0 {
+        let title = format!("{} that the log does not know would stay.", counted(count(Fate::Young), "file"));
+        preview.warn(title, "A writer may be about to commit them, so they go only once they are also a day old.");
+    }
+    if let Some(way) = undo_point.filter(|_| count(Fate::ForUndo) > 0) {
+        preview.warnings.push(way.warning(Format::Delta, &counted(count(Fate::ForUndo), "file")));
+    }
+    preview.warnings.extend(needed.warning());
+    if let listed @ 1.. = count(Fate::InSymlinkManifest) {
+        preview.warn(
+            format!("Kept for a symlink manifest that is out of date: {}.", counted(listed, "file")),
+            "Athena, Presto or Redshift would fail without them. Run GENERATE symlink_format_manifest, or delete \
+             the folder _symlink_format_manifest if nothing reads it.",
+        );
+    }
+    preview.add_check("Every live file exists, and every commit in the log can be read");
+    preview.add_check(
+        "Live files and their deletion vectors, hidden files, metadata/ and what other known tables refer to stay",
     );
-    preview.figures.push(Figure::new(
-        "Kept for now",
-        text::count(count(Fate::Recent)),
-        match request.retain_last {
-            Some(last) => format!("files removed since the cutoff, or needed by the last {}", counted(last, "version")),
-            None => "files that were removed since the cutoff".to_owned(),
-        },
-    ));
-    let warnings = [
-        (horizon.is_forced && !doomed.is_empty()).then(|| {
-            Warning::new(
-                "This is within the table's retention.",
-                "A query, a stream or a restore that is running on an earlier version may lose its files.",
-            )
-        }),
-        Some(count(Fate::Young)).filter(|young| *young > 0 && horizon.is_forced).map(|young| {
-            Warning::new(
-                format!("{} that the log does not know would stay.", counted(young, "file")),
-                "A writer may be about to commit them, so they go only once they are also a day old.",
-            )
-        }),
-        undo_point
-            .filter(|_| count(Fate::ForUndo) > 0)
-            .map(|way| way.warning(Format::Delta, &counted(count(Fate::ForUndo), "file"))),
-        needed.warning(),
-        Some(count(Fate::InSymlinkManifest)).filter(|listed| *listed > 0).map(|listed| {
-            Warning::new(
-                format!("Kept for a symlink manifest that is out of date: {}.", counted(listed, "file")),
-                "Athena, Presto or Redshift would fail without them. Run GENERATE symlink_format_manifest, or delete \
-                 the folder _symlink_format_manifest if nothing reads it.",
-            )
-        }),
-    ];
-    preview.warnings = warnings.into_iter().flatten().collect();
-    preview.checks = vec![
-        "Every live file exists, and every commit in the log can be read".to_owned(),
-        "Live files and their deletion vectors, hidden files, metadata/ and what other known tables refer to stay"
-            .to_owned(),
-        "The log is read again before deleting, and a file that has come back stays".to_owned(),
-    ];
+    preview.add_check("The log is read again before deleting, and a file that has come back stays");
     let (table, annotations, basis) = (table.clone(), annotations.clone(), horizon.planned_ms);
     let files: Vec<_> = doomed.into_iter().map(|(file, _)| file).collect();
-    Ok(Draft {
-        basis,
-        fingerprint,
-        preview,
-        apply: Box::new(move |_, monitor| apply(&table, &annotations, &files, &horizon, monitor)),
-    })
+    Ok(Draft::new(basis, fingerprint, preview, move |_, monitor| {
+        apply(&table, &annotations, &files, &horizon, monitor)
+    }))
 }
 
 /// The names of the removed files that the last so many versions need. They are counted from the plan's time, so that
@@ -191,10 +172,7 @@ fn apply(
         spared += batch.take(|file| used.contains(file.name())).count();
         Ok(())
     })?;
-    if spared > 0 {
-        let title = format!("{} stayed.", counted(spared, "file"));
-        tally.warnings.push(Warning::new(title, "A commit has used them since the plan was made."));
-    }
+    tally.note_spared(spared, "A commit has used them since the plan was made.");
     Ok(tally.receipt("Deleted", None))
 }
 

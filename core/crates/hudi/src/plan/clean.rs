@@ -1,7 +1,7 @@
 //! An expiry, which in Hudi is a clean: it deletes old file slices, and leaves their commits on the timeline.
 
 use lakeward_gc::{UndoPoint, undo_points};
-use lakeward_model::{CommitList, Error, ExpireRequest, Figure, Format, Result, Warning, defaults, text};
+use lakeward_model::{CommitList, Error, ExpireRequest, Format, Result, defaults, text};
 use lakeward_table::{
     Annotations,
     linear::{DataFile, LinearTable},
@@ -24,7 +24,11 @@ impl Hudi {
         let (config, commits) = (&self.contents.config, &self.contents.commits);
         lakeward_gc::ensure_not_held(&config.properties)?;
         let table = config.get("hoodie.database.name").into_iter().chain([config.name()]).collect::<Vec<_>>().join(".");
-        let call = Call::to("run_clean").text("table", &table);
+        let clean = |policy| Call::to("run_clean").text("table", &table).text("clean_policy", policy);
+        let keeping_last = |count: usize| {
+            let call = clean("KEEP_LATEST_COMMITS").number("retain_commits", i32::try_from(count).unwrap_or(i32::MAX));
+            (call, format!("the last {}", text::counted(count as u64, "commit")), self.first_of_last(count))
+        };
         let (call, rule, first_kept) = match (older_than, retain_last) {
             (Some(_), Some(_)) => {
                 return Err(Error::refused(
@@ -36,7 +40,7 @@ impl Hudi {
                 let age_ms = now_ms.saturating_sub(cutoff.resolve(now_ms)).max(0).unsigned_abs();
                 let hours = i32::try_from(age_ms.div_ceil(text::HOUR_MS.unsigned_abs())).unwrap_or(i32::MAX).max(1);
                 let from_ms = now_ms.saturating_sub(i64::from(hours) * text::HOUR_MS);
-                let call = call.text("clean_policy", "KEEP_LATEST_BY_HOURS").number("hours_retained", hours);
+                let call = clean("KEEP_LATEST_BY_HOURS").number("hours_retained", hours);
                 let rule = format!("the commits of the last {}", text::counted(hours.unsigned_abs().into(), "hour"));
                 (call, rule, commits.iter().position(|commit| commit.at_ms >= from_ms))
             }
@@ -44,75 +48,47 @@ impl Hudi {
                 let count = i32::try_from(count.unwrap_or(RETAINED_COMMITS as u64)).ok().filter(|count| *count > 0);
                 let count =
                     count.ok_or_else(|| Error::invalid(format!("`retain-last` must be from 1 to {}.", i32::MAX)))?;
-                let call = call.text("clean_policy", "KEEP_LATEST_COMMITS").number("retain_commits", count);
-                (
-                    call,
-                    format!("the last {}", text::counted(count.unsigned_abs().into(), "commit")),
-                    self.first_of_last(count as usize),
-                )
+                keeping_last(count as usize)
             }
         };
         let (needed, undo_point) = self.commits_for_undo(annotations);
         let held_back = undo_point.filter(|_| first_kept.is_some_and(|first| commits.len() - first < needed));
-        let (call, rule, first_kept) = match held_back {
-            None => (call, rule, first_kept),
-            Some(_) => {
-                let call = Call::to("run_clean").text("table", &table).text("clean_policy", "KEEP_LATEST_COMMITS");
-                let rule = format!("the last {}", text::counted(needed as u64, "commit"));
-                (
-                    call.number("retain_commits", i32::try_from(needed).unwrap_or(i32::MAX)),
-                    rule,
-                    self.first_of_last(needed),
-                )
-            }
-        };
+        let (call, rule, first_kept) =
+            if held_back.is_some() { keeping_last(needed) } else { (call, rule, first_kept) };
         let kept_for_undo = held_back.map(|way| way.warning(Format::Hudi, &rule));
-        let plan = Procedure {
-            warnings: Vec::from_iter(kept_for_undo.clone()),
-            title: "Clean old file slices".to_owned(),
-            reversibility: "deleted files cannot be brought back",
-            ..Procedure::default()
-        };
+        let mut plan = Procedure::new("Clean old file slices", "deleted files cannot be brought back");
+        plan.preview.warnings.extend(kept_for_undo);
         let cleanable = self.cleanable(first_kept);
         if cleanable.is_empty() {
-            let why = match first_kept.is_none() && older_than.is_some() && kept_for_undo.is_none() {
+            let why = match first_kept.is_none() && older_than.is_some() && plan.preview.warnings.is_empty() {
                 true => " Hudi cleans by hours only if a commit lies within them; use `retain-last` instead.",
                 false => "",
             };
-            return Ok(Procedure { summary: format!("A clean that keeps {rule} would delete no file.{why}"), ..plan });
+            plan.preview.summary = format!("A clean that keeps {rule} would delete no file.{why}");
+            return Ok(plan);
         }
 
         let (whole, mut ended) = (self.contents.slices.whole_states(), vec![false; commits.len()]);
         cleanable.iter().for_each(|life| ended[life.states.clone()].fill(true));
         let described = self.past().commits(annotations).into_iter().enumerate().rev();
         let ended: Vec<_> = described.filter(|(at, _)| whole[*at] && ended[*at]).map(|(_, commit)| commit).collect();
-        let (files, bytes) = (
-            cleanable.len() as u64,
-            text::bytes(cleanable.iter().map(|life| life.file.bytes()).fold(0, u64::saturating_add)),
-        );
+        let files = cleanable.len() as u64;
+        let bytes = text::bytes(cleanable.iter().map(|life| life.file.bytes()).fold(0, u64::saturating_add));
         let by_name = format!(
             "run_clean takes no path. Make sure that Spark's catalog has {table} at {}, or change the name.",
             self.source.folder
         );
-        Ok(Procedure {
-            summary: format!(
-                "Spark would keep {rule} readable, and delete about {} ({bytes}).",
-                text::counted(files, "file")
-            ),
-            statements: vec![call.statement()],
-            figures: vec![
-                Figure::new("Files deleted", text::count(files), "an estimate"),
-                Figure::new("Space freed", bytes, ""),
-                Figure::new("Instants lost to time travel", text::count(ended.len() as u64), ""),
-            ],
-            warnings: kept_for_undo.into_iter().chain([Warning::new("Check the table's name", by_name)]).collect(),
-            checks: vec!["The latest slices, and those of savepoints, stay.".to_owned()],
-            commits: vec![CommitList {
-                title: "Commits that could no longer be read or restored".to_owned(),
-                commits: ended,
-            }],
-            ..plan
-        })
+        let preview = &mut plan.preview;
+        preview.summary =
+            format!("Spark would keep {rule} readable, and delete about {} ({bytes}).", text::counted(files, "file"));
+        preview.add_figure("Files deleted", text::count(files), "an estimate");
+        preview.add_figure("Space freed", bytes, "");
+        preview.add_figure("Instants lost to time travel", text::count(ended.len() as u64), "");
+        preview.warn("Check the table's name", by_name);
+        preview.add_check("The latest slices, and those of savepoints, stay.");
+        plan.statements.push(call.statement());
+        plan.commits.push(CommitList::new("Commits that could no longer be read or restored", ended));
+        Ok(plan)
     }
 
     /// How many of the last commits have to stay readable for the oldest open flag, with that flag.

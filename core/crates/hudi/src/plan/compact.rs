@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use lakeward_model::{CompactRequest, Error, Figure, Result, Warning, text};
+use lakeward_model::{CompactRequest, Error, Result, text};
 use lakeward_rows::Packing;
-use lakeward_table::linear::{DataFile, Definition, LinearTable, partition_key, partition_label};
+use lakeward_table::{
+    linear::{DataFile, Definition, LinearTable, partition_key, partition_label},
+    partitions,
+};
 
 use super::{Procedure, call::Call};
 use crate::{file::SliceFile, table::Hudi};
@@ -16,21 +19,17 @@ const MOST_GROUPS: usize = 30;
 impl Hudi {
     /// Every option is one of clustering, so only a request without any also compacts log files.
     pub(super) fn plan_compact(&self, request: &CompactRequest) -> Result<Procedure> {
-        let mut plan = Procedure {
-            title: "Compact".to_owned(),
-            reversible: true,
-            reversibility: "the rows stay the same, and the old files stay until a clean",
-            ..Procedure::default()
-        };
+        let mut plan = Procedure::new("Compact", "the rows stay the same, and the old files stay until a clean");
+        plan.preview.reversible = true;
         let mut effects = Vec::new();
         if (CompactRequest { branch: None, filter: None, ..request.clone() }) == CompactRequest::default() {
             effects.extend(self.compact_logs(&mut plan));
         } else if self.contents.slices.live_now().any(|file| file.is_log()) {
             let detail = "These options are those of clustering. To compact all log files, plan again without options.";
-            plan.warnings.push(Warning::new("Log files of other file groups stay", detail));
+            plan.preview.warn("Log files of other file groups stay", detail);
         }
         effects.extend(self.cluster(request, &mut plan)?);
-        plan.summary = match effects.is_empty() {
+        plan.preview.summary = match effects.is_empty() {
             true => "There is nothing to merge: no partition has enough small base files.".to_owned(),
             false => format!("Spark would {}.", effects.join(", and then ")),
         };
@@ -44,7 +43,7 @@ impl Hudi {
         let pending: Vec<_> = pending.map(|entry| entry.instant.time.as_str()).collect();
         if !pending.is_empty() {
             plan.statements.push(call("execute").text("instants", &pending.join(",")).statement());
-            plan.warnings.push(Warning::new("A compaction is pending", "Make sure that no other job is running it."));
+            plan.preview.warn("A compaction is pending", "Make sure that no other job is running it.");
         }
         let logs: Vec<_> = self.contents.slices.live_now().filter(|file| file.is_log()).collect();
         if logs.is_empty() {
@@ -55,7 +54,7 @@ impl Hudi {
         plan.statements.push(call("run").text("options", "hoodie.compact.inline.max.delta.commits=1").statement());
         let groups = logs.iter().map(|log| log.group_key()).collect::<HashSet<_>>().len() as u64;
         let bytes = logs.iter().map(|log| log.bytes()).fold(0, u64::saturating_add);
-        plan.figures.push(Figure::new("Log files", text::transition(logs.len() as u64, 0), text::bytes(bytes)));
+        plan.preview.add_figure("Log files", text::transition(logs.len() as u64, 0), text::bytes(bytes));
         Some(format!(
             "merge {} into the base files of {}",
             text::counted(logs.len() as u64, "log file"),
@@ -79,7 +78,7 @@ impl Hudi {
             if !own.is_empty() && partition.contains(',') {
                 let detail =
                     format!("run_clustering separates partitions by commas, so it cannot be given {partition}.");
-                plan.warnings.push(Warning::new("A partition is left out", detail));
+                plan.preview.warn("A partition is left out", detail);
             } else if !own.is_empty() {
                 selected.push(partition);
                 groups.extend(own);
@@ -109,7 +108,7 @@ impl Hudi {
             .iter()
             .map(|sizes| sizes.iter().copied().fold(0, u64::saturating_add).div_ceil(packing.target_bytes).max(1))
             .sum();
-        plan.figures.push(Figure::new("Base files", text::transition(inputs, outputs), "an estimate"));
+        plan.preview.add_figure("Base files", text::transition(inputs, outputs), "an estimate");
         Ok(Some(format!("cluster {} into about {}", text::counted(inputs, "base file"), text::count(outputs))))
     }
 
@@ -134,9 +133,7 @@ impl Hudi {
             [&file.partition, &partition_key(&values), &partition_label(definition, &values)].contains(&name)
         };
         if let Some(unknown) = names.iter().find(|name| !partitions.values().any(|files| is_named(name, files[0]))) {
-            return Err(Error::not_found(format!(
-                "The table has no partition {unknown}. `lakeward partitions` lists those that it has."
-            )));
+            return Err(partitions::absent(unknown));
         }
         partitions.retain(|_, files| names.is_empty() || names.iter().any(|name| is_named(name, files[0])));
         Ok(partitions)

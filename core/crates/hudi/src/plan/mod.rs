@@ -6,7 +6,7 @@ mod compact;
 mod restore;
 
 pub(crate) use clean::RETAINED_COMMITS;
-use lakeward_model::{CommitList, Error, Figure, PlanDetail, Preview, ProcedureDetail, Request, Result, Warning};
+use lakeward_model::{CommitList, Error, PlanDetail, Preview, ProcedureDetail, Request, Result};
 use lakeward_table::{
     Annotations,
     linear::LinearTable,
@@ -16,24 +16,28 @@ use lakeward_table::{
 use crate::table::Hudi;
 
 /// What one kind of plan works out. Without statements there is nothing to do.
-#[derive(Default)]
 struct Procedure {
-    title: String,
-    summary: String,
-    reversible: bool,
-    reversibility: &'static str,
+    preview: Preview,
     statements: Vec<String>,
     commits: Vec<CommitList>,
-    figures: Vec<Figure>,
-    warnings: Vec<Warning>,
-    checks: Vec<String>,
+}
+
+impl Procedure {
+    /// One that cannot be undone. Its summary is yet to be set.
+    fn new(title: &str, reversibility: &str) -> Self {
+        let preview = Preview {
+            reversible: false,
+            ..Preview::new(title, String::new(), reversibility, PlanDetail::of_files([]))
+        };
+        Self { preview, statements: Vec::new(), commits: Vec::new() }
+    }
 }
 
 impl Hudi {
     /// The basis is the time of planning, from which an age is counted.
     pub(crate) fn draft(&self, request: &Request, annotations: &Annotations, basis: Option<i64>) -> Result<Draft> {
         let basis = basis.unwrap_or_else(|| self.source.context.clock.now_ms());
-        let procedure = match request {
+        let Procedure { mut preview, statements, commits } = match request {
             Request::Rollback(request) => self.plan_restore(request, annotations)?,
             Request::Expire(request) => self.plan_clean(request, annotations, basis)?,
             Request::Compact(request) => self.plan_compact(request)?,
@@ -43,25 +47,13 @@ impl Hudi {
                 ));
             }
         };
-        let Procedure { title, summary, reversible, reversibility, statements, commits, figures, warnings, checks } =
-            procedure;
-        let mut fingerprint = Fingerprint::default();
-        statements.iter().chain([&self.info().metadata_file]).for_each(|part| fingerprint.add(part));
-        let preview = Preview {
-            title,
-            summary,
-            nothing_to_do: statements.is_empty(),
-            reversible,
-            reversibility: reversibility.to_owned(),
-            confirm_label: "Run in Spark".to_owned(),
-            figures,
-            warnings,
-            checks,
-            detail: PlanDetail::Procedure(ProcedureDetail { statements, commits }),
-        };
+        let fingerprint = Fingerprint::of(statements.iter().chain([&self.info().metadata_file]));
+        preview.nothing_to_do = statements.is_empty();
+        preview.confirm_label = "Run in Spark".to_owned();
+        preview.detail = PlanDetail::Procedure(ProcedureDetail { statements, commits });
         let refusal =
             Error::refused("Lakeward does not write Hudi tables. Run the plan's statements in Spark.").unchanged();
-        Ok(Draft { basis, fingerprint, preview, apply: Box::new(|_, _| Err(refusal)) })
+        Ok(Draft::new(basis, fingerprint, preview, |_, _| Err(refusal)))
     }
 
     /// The folder as Spark takes it. Without a scheme, a path would be one of its default file system.

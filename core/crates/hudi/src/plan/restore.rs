@@ -1,6 +1,6 @@
 //! A rollback, which in Hudi is a restore to a savepoint.
 
-use lakeward_model::{CommitList, Error, Figure, Result, RollbackRequest, Warning, text};
+use lakeward_model::{CommitList, Error, Result, RollbackRequest, Warning, text};
 use lakeward_table::{
     Annotations,
     linear::{LinearTable, resolve},
@@ -15,14 +15,12 @@ impl Hudi {
     pub(super) fn plan_restore(&self, request: &RollbackRequest, annotations: &Annotations) -> Result<Procedure> {
         let (contents, past, target) = (&self.contents, self.past(), self.position(resolve(self, &request.to)?)?);
         let time = &contents.commits[target].instant.time;
-        let plan = Procedure {
-            title: format!("Restore to instant {time}"),
-            reversibility: "a Hudi restore cannot be undone",
-            ..Procedure::default()
-        };
+        let mut plan = Procedure::new(&format!("Restore to instant {time}"), "a Hudi restore cannot be undone");
+        let preview = &mut plan.preview;
         let leaving: Vec<_> = past.commits(annotations).into_iter().skip(target + 1).rev().collect();
         if leaving.is_empty() {
-            return Ok(Procedure { summary: format!("The table is at instant {time} already."), ..plan });
+            preview.summary = format!("The table is at instant {time} already.");
+            return Ok(plan);
         }
         lakeward_gc::ensure_not_held(&contents.config.properties)?;
         let has_savepoint = contents.savepoints().contains(&target);
@@ -38,26 +36,19 @@ impl Hudi {
         }
         let (commits, files) = (text::counted(leaving.len() as u64, "commit"), contents.slices.lives.iter());
         let files = files.filter(|life| life.file.written > *time && !life.file.is_missing()).count();
-        let mut figures = vec![
-            Figure::new("Commits removed", text::count(leaving.len() as u64), ""),
-            Figure::new("Files deleted", text::count(files as u64), "base and log files"),
-        ];
+        preview.add_figure("Commits removed", text::count(leaving.len() as u64), "");
+        preview.add_figure("Files deleted", text::count(files as u64), "base and log files");
         if let Some((now, then)) = past.steps.last().and_then(|head| head.totals).zip(past.steps[target].totals) {
             let has_logs = contents.slices.live_now().chain(contents.slices.live_at(target)).any(|file| file.is_log());
             let note = if has_logs { "an estimate: in base files, without the log files" } else { "" };
-            figures.push(Figure::new("Rows", text::transition(now.rows, then.rows), note));
+            preview.add_figure("Rows", text::transition(now.rows, then.rows), note);
         }
-        Ok(Procedure {
-            summary: format!(
-                "Spark would delete {commits} after instant {time}, with their files. A Hudi restore cannot be undone."
-            ),
-            statements,
-            figures,
-            warnings: self.restore_warnings(target),
-            checks: vec![format!("Every file of instant {time} is in the table's folder.")],
-            commits: vec![CommitList { title: "Commits that would be deleted".to_owned(), commits: leaving }],
-            ..plan
-        })
+        preview.summary = format!(
+            "Spark would delete {commits} after instant {time}, with their files. A Hudi restore cannot be undone."
+        );
+        preview.warnings = self.restore_warnings(target);
+        preview.add_check(format!("Every file of instant {time} is in the table's folder."));
+        Ok(Procedure { statements, commits: vec![CommitList::new("Commits that would be deleted", leaving)], ..plan })
     }
 
     fn ensure_restorable(&self, target: usize, has_savepoint: bool) -> Result<()> {

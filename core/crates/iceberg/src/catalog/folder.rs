@@ -8,7 +8,7 @@ use lakeward_storage::{Child, Creation, Location, Store};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Catalog, FolderState, Pointer, Proposal, Swap,
+    Catalog, FolderState, Outcome, Pointer, Proposal,
     file_names::{MetadataName, catalog_name, folder_name, stem},
 };
 use crate::{Context, Table, TableDefinition, TableHandle, spec::metadata::TableMetadata};
@@ -175,23 +175,23 @@ impl Catalog for FolderCatalog {
         base.paths.record(&format!("metadata/{name}"))
     }
 
-    fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Swap> {
+    fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Outcome> {
         let (store, file) = (base.writable_store(), base.paths.locate(next.file)?);
         // The next name alone being free is not enough: it may be taken under another suffix, or
         // have been cleaned up long ago, or the table may have been created again.
         if self.pointer(&store)? != base.pointer || store.head(&base.pointer.file)?.as_ref() != Some(&base.stamp) {
-            return Ok(Swap::Conflict);
+            return Ok(Outcome::Conflict);
         }
         let unsure = match store.create_if_absent(&file, next.content.clone()) {
             Ok(Creation::Created) => None,
-            Ok(Creation::AlreadyExists) => return Ok(Swap::Conflict),
+            Ok(Creation::AlreadyExists) => return Ok(Outcome::Conflict),
             Err(error) if error.kind == ErrorKind::Unknown => Some(error),
             Err(error) if store.head(&file) == Ok(None) => return Err(error),
             // The file is there, but may not be on disk.
             Err(error) => return Err(error.with_kind(ErrorKind::Unknown)),
         };
         self.ensure_no_rival(&store, &file).map_err(|error| error.with_kind(ErrorKind::Unknown))?;
-        Ok(unsure.map_or(Swap::Done, Swap::Unsure))
+        Ok(unsure.map_or(Outcome::Done, Outcome::Unsure))
     }
 
     fn first_names(&self, folder: &Location) -> (String, String) {
@@ -300,7 +300,7 @@ impl Catalog for PinnedFile {
         self.swap(draft, next).map(drop)
     }
 
-    fn swap(&self, base: &Table, _: &Proposal<'_>) -> Result<Swap> {
+    fn swap(&self, base: &Table, _: &Proposal<'_>) -> Result<Outcome> {
         Err(Error::refused(self.why_read_only(&base.pointer, false).unwrap_or_default()))
     }
 }

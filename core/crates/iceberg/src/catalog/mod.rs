@@ -13,7 +13,7 @@ pub use folder::is_table_folder;
 use lakeward_model::{ActionKind, Error, Result, Warning};
 use lakeward_storage::{Location, Store};
 pub use metastore::{MetastoreColumn, MetastoreEdit, metastore_pointer};
-pub use registry::{Key, Outcome, Registry};
+pub use registry::{Key, Registry};
 pub use rest::Rest;
 pub use sql::SqlCatalog;
 pub(crate) use sql_files::holds_catalog;
@@ -36,14 +36,18 @@ pub(crate) trait Catalog: Send + Sync {
     fn pointer(&self, store: &Store) -> Result<Pointer>;
 
     /// The folder by which the table was found, unless a real catalog names it.
-    fn folder(&self) -> Option<&Location>;
+    fn folder(&self) -> Option<&Location> {
+        None
+    }
 
     /// Whether the pointer is one fixed file, which no commit moves.
     fn is_pinned(&self) -> bool {
         false
     }
 
-    fn why_read_only(&self, pointer: &Pointer, moved: bool) -> Option<String>;
+    fn why_read_only(&self, _pointer: &Pointer, _moved: bool) -> Option<String> {
+        None
+    }
 
     /// An action that the catalog keeps to itself.
     fn why_not(&self, _action: ActionKind) -> Option<String> {
@@ -72,7 +76,7 @@ pub(crate) trait Catalog: Send + Sync {
 
     /// Stores the next version and makes it current, provided that `base` still is.
     /// An error of any kind but `Unknown` means that the pointer certainly did not move.
-    fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Swap>;
+    fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Outcome>;
 
     /// How a new table in `folder` records its location, and the name of its first metadata file.
     fn first_names(&self, folder: &Location) -> (String, String) {
@@ -122,7 +126,7 @@ pub(crate) struct FolderState {
 }
 
 #[must_use]
-pub(crate) enum Swap {
+pub enum Outcome {
     Done,
     /// In a file that the catalog wrote.
     DoneAs(String),

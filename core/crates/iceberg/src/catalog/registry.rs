@@ -5,8 +5,8 @@ use std::sync::Arc;
 use lakeward_model::{Error, Result};
 use lakeward_storage::{Location, Store};
 
-use super::{Catalog, Pointer, Proposal, Swap};
-use crate::{Context, Table, TableHandle, commit::unknown};
+use super::{Catalog, Outcome, Pointer, Proposal};
+use crate::{Context, Table, TableHandle};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Key {
@@ -22,14 +22,6 @@ pub trait Registry: Send + Sync + 'static {
 
     /// Without a base, it creates the table, and a conflict means that the name is taken.
     fn swap(&self, key: &Key, base: Option<&Table>, next: &Proposal<'_>) -> Result<Outcome>;
-}
-
-#[must_use]
-pub enum Outcome {
-    Done,
-    Conflict,
-    /// The request may have taken effect, or may yet.
-    Unsure(Error),
 }
 
 struct RegisteredTable {
@@ -54,40 +46,28 @@ impl Catalog for RegisteredTable {
         )
     }
 
-    fn folder(&self) -> Option<&Location> {
-        None
-    }
-
     fn is_remote(&self) -> bool {
         true
     }
 
-    fn why_read_only(&self, _: &Pointer, _: bool) -> Option<String> {
-        None
-    }
-
-    fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Swap> {
+    fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Outcome> {
         let (store, file) = (base.writable_store(), base.paths.locate(next.file)?);
         // It is there already if the same version is proposed again.
         if file.is_remote() || store.head(&file)?.is_none() {
             store.create(&file, next.content.clone())?;
         }
-        Ok(match self.registry.swap(&self.key, Some(base), next)? {
-            Outcome::Done => Swap::Done,
-            Outcome::Conflict => Swap::Conflict,
-            Outcome::Unsure(cause) => Swap::Unsure(cause),
-        })
+        self.registry.swap(&self.key, Some(base), next)
     }
 
     fn create(&self, draft: &Table, next: &Proposal<'_>) -> Result<()> {
         draft.writable_store().create(&draft.paths.locate(next.file)?, next.content.clone())?;
         match self.registry.swap(&self.key, None, next)? {
-            Outcome::Done => Ok(()),
+            Outcome::Done | Outcome::DoneAs(_) => Ok(()),
             Outcome::Conflict => Err(Error::refused(format!(
                 "The catalog has a table {}.{} already. Choose another name.",
                 self.key.namespace, self.key.name
             ))),
-            Outcome::Unsure(cause) => Err(unknown(cause)),
+            Outcome::Unsure(cause) => Err(cause.so_unknown()),
         }
     }
 

@@ -10,7 +10,7 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqliteRow},
 };
 
-use super::{Catalog, Found, Pointer, Proposal, Swap, folder_of};
+use super::{Catalog, Found, Outcome, Pointer, Proposal, folder_of};
 use crate::{Context, Table, TableHandle};
 
 #[derive(Clone)]
@@ -136,10 +136,6 @@ impl Catalog for SqlTable {
         Pointer::recorded(recorded)
     }
 
-    fn folder(&self) -> Option<&Location> {
-        None
-    }
-
     /// In a copy of a warehouse the catalog is a copy too, but still points at the original's files.
     fn why_read_only(&self, pointer: &Pointer, _: bool) -> Option<String> {
         let warehouse = self.catalog.found_in.as_ref()?;
@@ -180,13 +176,13 @@ impl Catalog for SqlTable {
             {
                 self.catalog.unwritable(&cause)
             }
-            Err(cause) => return Err(crate::commit::unknown(self.catalog.unwritable(&cause))),
+            Err(cause) => return Err(self.catalog.unwritable(&cause).so_unknown()),
         };
         lakeward_gc::discard(&store, [&location]);
         Err(error)
     }
 
-    fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Swap> {
+    fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Outcome> {
         let (store, location) = (base.writable_store(), base.paths.locate(next.file)?);
         store.create(&location, next.content.clone())?;
         let update = sqlx::query(
@@ -196,12 +192,12 @@ impl Catalog for SqlTable {
         let update =
             self.key.iter().fold(update.bind(next.file).bind(base.metadata_file()), |update, part| update.bind(part));
         let lost = match self.catalog.with_connection(async |db| update.execute(db).await) {
-            Ok(result) if result.rows_affected() > 0 => return Ok(Swap::Done),
-            Ok(_) => Ok(Swap::Conflict),
+            Ok(result) if result.rows_affected() > 0 => return Ok(Outcome::Done),
+            Ok(_) => Ok(Outcome::Conflict),
             Err(cause) => match primary_code(&cause) {
-                Some(SQLITE_BUSY) => Ok(Swap::Conflict),
+                Some(SQLITE_BUSY) => Ok(Outcome::Conflict),
                 Some(SQLITE_READONLY | SQLITE_CANTOPEN) => Err(self.catalog.unwritable(&cause)),
-                _ => return Ok(Swap::Unsure(self.catalog.unwritable(&cause))),
+                _ => return Ok(Outcome::Unsure(self.catalog.unwritable(&cause))),
             },
         };
         // SQLite runs in this process and nothing resends a statement, so this loss is certain.

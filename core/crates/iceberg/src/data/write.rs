@@ -2,7 +2,7 @@
 
 use arrow_array::RecordBatch;
 use lakeward_gc::Staging;
-use lakeward_model::{Error, FileContent, Result};
+use lakeward_model::{Error, Result};
 use lakeward_rows::ParquetWriter;
 use lakeward_storage::Upload;
 use lakeward_table::rewrite::FileWriter;
@@ -84,20 +84,8 @@ impl FileWriter for DataWriter<'_> {
                 (self.rows, writer.finish().map_err(unwritten(&self.path))?.finish()?, FileDetail::default())
             }
         };
-        Ok(DataFile {
-            content: FileContent::Data,
-            path: self.path,
-            format: self.options.format.name().to_uppercase(),
-            partition: self.partition,
-            rows,
-            bytes,
-            sort_order_id: None,
-            target: None,
-            blob: None,
-            equality_ids: Vec::new(),
-            first_row_id: None,
-            detail: Some(Box::new(detail)),
-        })
+        let (format, detail) = (self.options.format.name().to_uppercase(), Some(Box::new(detail)));
+        Ok(DataFile { path: self.path, format, partition: self.partition, rows, bytes, detail, ..DataFile::default() })
     }
 }
 

@@ -99,15 +99,8 @@ impl Inspector {
         {
             // Each of the fixes would give up rows that may not be lost.
             report.fixes.clear();
-            let (severity, path) = (Severity::Critical, table.paths.folder.to_string());
-            let cause = Problem {
-                severity,
-                kind: ProblemKind::Missing,
-                path,
-                message: away.message,
-                snapshots: 0,
-                in_current: true,
-            };
+            let (severity, kind, path) = (Severity::Critical, ProblemKind::Missing, table.paths.folder.to_string());
+            let cause = Problem { severity, kind, path, message: away.message, snapshots: 0, in_current: true };
             report.problems.insert(0, cause);
         }
         // An expiry has to read the manifests of the snapshots that it removes.
@@ -155,25 +148,11 @@ fn report(
             ..Default::default()
         })
     });
-    CheckReport {
-        whole: problems.iter().all(|problem| problem.severity != Severity::Critical),
-        deep,
-        snapshots: metadata.snapshots.len() as u64,
-        manifests,
-        files,
-        damaged_snapshots: damaged_snapshots.into_iter().map(SnapshotId).collect(),
-        newest_whole: newest_whole.map(|snapshot| commits.describe(snapshot)),
-        fixes: [
-            newest_whole.map(|whole| Request::rollback(whole.id)),
-            can_drop.then_some(Request::Repair { branch: None }),
-            expire,
-        ]
-        .into_iter()
-        .flatten()
-        .collect(),
-        problems,
-        recorded_location: None,
-    }
+    let mut report = CheckReport::new(deep, problems, newest_whole.map(|snapshot| commits.describe(snapshot)));
+    report.fixes.extend(can_drop.then_some(Request::Repair { branch: None }));
+    report.fixes.extend(expire);
+    report.damaged_snapshots = damaged_snapshots.into_iter().map(SnapshotId).collect();
+    CheckReport { snapshots: metadata.snapshots.len() as u64, manifests, files, ..report }
 }
 
 fn key(file: &DataFile) -> (&str, Option<(i64, i64)>, u64, u64) {
@@ -233,35 +212,29 @@ fn manifest_faults(table: &Table, manifest: &ManifestFile, entries: &[Entry]) ->
         .locate(path)
         .and_then(|file| table.store().stamp(&file))
         .map_or(manifest.length, |stamp| stamp.size);
-    let inconsistent = |severity, is_so: bool, what: &str| {
-        is_so.then(|| fault(severity, ProblemKind::Inconsistent, path, format!("The manifest {path} {what}.")))
-    };
-    let faults = [
-        (size != manifest.length).then(|| {
-            fault(
-                Severity::Warning,
-                ProblemKind::WrongSize,
-                path,
-                format!("The manifest {path} has {size} bytes, but its list records {}.", manifest.length),
-            )
-        }),
-        inconsistent(
+    let mut faults = Vec::new();
+    let mut note =
+        |severity, kind, what: &str| faults.push(fault(severity, kind, path, format!("The manifest {path} {what}.")));
+    if size != manifest.length {
+        let what = format!("has {size} bytes, but its list records {}", manifest.length);
+        note(Severity::Warning, ProblemKind::WrongSize, &what);
+    }
+    if differs(&manifest.file_counts, &counted.file_counts) || differs(&manifest.row_counts, &counted.row_counts) {
+        note(
             Severity::Warning,
-            differs(&manifest.file_counts, &counted.file_counts) || differs(&manifest.row_counts, &counted.row_counts),
+            ProblemKind::Inconsistent,
             "holds other numbers of files or rows than its list records",
-        ),
-        inconsistent(
-            Severity::Warning,
-            lowest.is_some_and(|lowest| lowest < manifest.min_sequence_number),
-            "holds a lower sequence number than its list records, so a Java writer may drop deletes that still apply",
-        ),
-        inconsistent(
-            Severity::Critical,
-            entries.iter().any(|entry| entry.file.is_data() == manifest.holds_deletes),
-            "mixes data files and delete files",
-        ),
-    ];
-    faults.into_iter().flatten().collect()
+        );
+    }
+    if lowest.is_some_and(|lowest| lowest < manifest.min_sequence_number) {
+        let what =
+            "holds a lower sequence number than its list records, so a Java writer may drop deletes that still apply";
+        note(Severity::Warning, ProblemKind::Inconsistent, what);
+    }
+    if entries.iter().any(|entry| entry.file.is_data() == manifest.holds_deletes) {
+        note(Severity::Critical, ProblemKind::Inconsistent, "mixes data files and delete files");
+    }
+    faults
 }
 
 /// Entries are compared with each other only at the heads of refs, which is where queries go.
@@ -271,21 +244,15 @@ fn snapshot_faults(table: &Table, snapshot: &Snapshot, manifests: &[ManifestFile
     let mut note =
         |severity, path: &str, message: String| faults.push(fault(severity, ProblemKind::Inconsistent, path, message));
     if let Some(id) = snapshot.schema_id.filter(|id| metadata.schema_by_id(*id).is_none()) {
-        note(
-            Severity::Critical,
-            place,
-            format!("Snapshot {} names schema {id}, which the table does not list.", snapshot.id),
-        );
+        let message = format!("Snapshot {} names schema {id}, which the table does not list.", snapshot.id);
+        note(Severity::Critical, place, message);
     }
     if let Some(manifest) = manifests.iter().find(|manifest| manifest.sequence_number > snapshot.sequence_number) {
-        note(
-            Severity::Critical,
-            place,
-            format!(
-                "Snapshot {} lists {}, which has a higher sequence number than itself.",
-                snapshot.id, manifest.path
-            ),
+        let message = format!(
+            "Snapshot {} lists {}, which has a higher sequence number than itself.",
+            snapshot.id, manifest.path
         );
+        note(Severity::Critical, place, message);
     }
     if metadata.refs.values().any(|target| target.snapshot_id == snapshot.id) {
         let inventory = Inventory::of(table, Some(snapshot));
@@ -312,14 +279,11 @@ fn snapshot_faults(table: &Table, snapshot: &Snapshot, manifests: &[ManifestFile
             if let Some(stated) =
                 snapshot.count(key).filter(|stated| *stated != actual && inventory.problems.is_empty())
             {
-                note(
-                    Severity::Warning,
-                    place,
-                    format!(
-                        "The summary of snapshot {} has {key} {stated}, but its manifests hold {actual}.",
-                        snapshot.id
-                    ),
+                let message = format!(
+                    "The summary of snapshot {} has {key} {stated}, but its manifests hold {actual}.",
+                    snapshot.id
                 );
+                note(Severity::Warning, place, message);
             }
         }
     }
@@ -330,55 +294,40 @@ fn metadata_faults(table: &Table) -> impl Iterator<Item = Fault> {
     let (metadata, path) = (&table.metadata, table.pointer.file.as_str());
     let stated = |key: &str| metadata.document.get(key).and_then(serde_json::Value::as_i64);
     let highest_column = metadata.schemas.iter().map(|schema| schema.highest_field_id()).max().unwrap_or(0);
-    let next_ids = metadata.document.get("snapshots").and_then(|all| all.as_array()).into_iter().flatten();
-    let used_ids = next_ids
+    let used_ids = metadata
+        .listed("snapshots")
         .filter_map(|snapshot| snapshot["first-row-id"].as_i64()?.checked_add(snapshot["added-rows"].as_i64()?))
         .max();
     let lost_source = metadata.spec().fields.iter().find(|field| {
         field.transform != crate::spec::transform::Transform::Void
             && field.source_id.is_some_and(|id| metadata.schema().field(id).is_none())
     });
-    let causes = [
-        (Severity::Critical, metadata.contradiction.clone()),
-        (
+    let mut inconsistent = Vec::new();
+    let mut note = |severity, cause: &str| {
+        let message = format!("The metadata disagrees with itself: {cause}.");
+        inconsistent.push(fault(severity, ProblemKind::Inconsistent, path, message));
+    };
+    if let Some(contradiction) = &metadata.contradiction {
+        note(Severity::Critical, contradiction);
+    }
+    if stated("last-column-id").is_some_and(|last| last < highest_column.into()) {
+        note(
             Severity::Critical,
-            stated("last-column-id").filter(|last| *last < highest_column.into()).map(|_| {
-                "last-column-id is below the id of a column, so a new column would take over its values".to_owned()
-            }),
-        ),
-        (
-            Severity::Critical,
-            used_ids
-                .filter(|used| *used > metadata.next_row_id)
-                .map(|_| "next-row-id is below ids that are in use".to_owned()),
-        ),
-        (
-            Severity::Critical,
-            lost_source.map(|field| format!("the source of the partition field {} is not in the schema", field.name)),
-        ),
-        (
-            Severity::Warning,
-            stated("last-partition-id")
-                .filter(|last| *last < metadata.last_partition_id().into())
-                .map(|_| "last-partition-id is below the id of a partition field".to_owned()),
-        ),
-        (
-            Severity::Warning,
-            metadata
-                .snapshot_log
-                .iter()
-                .find(|entry| metadata.snapshot(entry.snapshot_id).is_none())
-                .map(|entry| format!("the snapshot log names {}, which is not listed", entry.snapshot_id)),
-        ),
-    ];
-    let inconsistent = causes.into_iter().filter_map(move |(severity, cause)| {
-        Some(fault(
-            severity,
-            ProblemKind::Inconsistent,
-            path,
-            format!("The metadata disagrees with itself: {}.", cause?),
-        ))
-    });
+            "last-column-id is below the id of a column, so a new column would take over its values",
+        );
+    }
+    if used_ids.is_some_and(|used| used > metadata.next_row_id) {
+        note(Severity::Critical, "next-row-id is below ids that are in use");
+    }
+    if let Some(field) = lost_source {
+        note(Severity::Critical, &format!("the source of the partition field {} is not in the schema", field.name));
+    }
+    if stated("last-partition-id").is_some_and(|last| last < metadata.last_partition_id().into()) {
+        note(Severity::Warning, "last-partition-id is below the id of a partition field");
+    }
+    if let Some(entry) = metadata.snapshot_log.iter().find(|entry| metadata.snapshot(entry.snapshot_id).is_none()) {
+        note(Severity::Warning, &format!("the snapshot log names {}, which is not listed", entry.snapshot_id));
+    }
     let statistics = metadata.statistics.iter().map(|file| &file.statistics_path).filter_map(|path| {
         let stamp = table.paths.locate(path).and_then(|file| table.store().head(&file));
         let is_access_failure = stamp.as_ref().is_err_and(Error::is_access_failure);
@@ -392,5 +341,5 @@ fn metadata_faults(table: &Table) -> impl Iterator<Item = Fault> {
             ..fault(Severity::Warning, kind, path, format!("{cause} Queries work without it."))
         })
     });
-    inconsistent.chain(statistics)
+    inconsistent.into_iter().chain(statistics)
 }

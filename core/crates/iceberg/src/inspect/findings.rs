@@ -1,18 +1,16 @@
 //! The findings that only Iceberg has, each with what was measured, its threshold and its fix.
 
 use lakeward_model::{
-    CompactRequest, ExpireRequest, Finding, FindingKind, Request, Severity,
+    ExpireRequest, Finding, FindingKind, Request, Severity,
     text::{count, counted},
 };
-use lakeward_table::findings::finding;
+use lakeward_table::findings::{finding, many_deletes};
 
 use super::{Commits, Inspector, statistics::Statistics};
 use crate::ops::expire::Retention;
 
 const EXPIRABLE_SNAPSHOTS: u64 = 20;
-/// As a share of the data files.
-const DELETE_FILES_PERCENT: u64 = 10;
-const FEWEST_DELETE_FILES: u64 = 5;
+
 /// Java merges manifests at this count, so more than that means that nobody does.
 const MANIFESTS: u64 = 100;
 const ENTRIES_PER_MANIFEST: u64 = 100;
@@ -32,31 +30,20 @@ impl Inspector {
                 count(expirable),
                 counted(metadata.snapshots.len() as u64, "snapshot")
             );
-            let threshold = counted(EXPIRABLE_SNAPSHOTS, "snapshot");
-            finding(
-                FindingKind::OldSnapshots,
-                Severity::Info,
-                "Old snapshots",
-                measured,
-                threshold,
-                Some(Request::Expire(request)),
-            )
+            let (threshold, fix) = (counted(EXPIRABLE_SNAPSHOTS, "snapshot"), Request::Expire(request));
+            finding(FindingKind::OldSnapshots, Severity::Info, "Old snapshots", measured, threshold, Some(fix))
         })
     }
 }
 
 fn delete_files(statistics: &Statistics) -> Option<Finding> {
     let (deletes, data) = (statistics.common.totals.delete_files, statistics.common.totals.data_files);
-    (deletes >= FEWEST_DELETE_FILES && deletes * 100 >= data * DELETE_FILES_PERCENT).then(|| {
-        let measured = format!(
-            "{} for {}, which every query has to merge",
-            counted(deletes, "delete file"),
-            counted(data, "data file")
-        );
-        let threshold = format!("{FEWEST_DELETE_FILES} files and {DELETE_FILES_PERCENT}% of the data files");
-        let fix = Request::Compact(CompactRequest { delete_file_threshold: Some(1), ..CompactRequest::default() });
-        finding(FindingKind::DeleteFiles, Severity::Warning, "Many delete files", measured, threshold, Some(fix))
-    })
+    let measured = format!(
+        "{} for {}, which every query has to merge",
+        counted(deletes, "delete file"),
+        counted(data, "data file")
+    );
+    many_deletes("Many delete files", deletes, data, measured)
 }
 
 fn manifests(statistics: &Statistics) -> Option<Finding> {

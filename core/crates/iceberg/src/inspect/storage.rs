@@ -95,15 +95,10 @@ impl Inspector {
         }))
         .collect();
         refs.sort_by_key(|share| std::cmp::Reverse(share.bytes));
-        let (files, bytes) = sum(&|_| true);
-        Ok(StorageReport {
-            files,
-            bytes,
-            explanations: explanations(&shares, &refs, retention.as_ref()),
-            shares: shares.into(),
-            refs,
-            problems,
-        })
+        let live = sum(&|claim| claim.kind == ShareKind::LiveData).1;
+        let report =
+            StorageReport::new(shares.into(), problems, |share| explain(share, live, &refs, retention.as_ref()));
+        Ok(StorageReport { refs, ..report })
     }
 }
 
@@ -203,37 +198,33 @@ impl Claim {
     }
 }
 
-fn explanations(shares: &[StorageShare], refs: &[RefShare], retention: Option<&Retention>) -> Vec<String> {
-    let live = shares.iter().find(|share| share.kind == ShareKind::LiveData).map_or(0, |share| share.bytes);
-    let mut causes: Vec<_> = shares.iter().filter(|share| share.bytes > 0).collect();
-    causes.sort_by_key(|share| std::cmp::Reverse(share.bytes));
-    let explain = |share: &StorageShare| {
-        let size = format!("{} in {}", text::bytes(share.bytes), counted(share.files, "file"));
-        Some(match share.kind {
-            ShareKind::Refs => format!(
-                "{size} stay for tags and other branches, most for {}. Expiry frees them only once those are dropped.",
-                refs.first()?.name
-            ),
-            ShareKind::History => format!(
-                "{size} have left the table, but snapshots that the retention keeps still hold them: those since {}, recent heads, the way back from suspicious changes, and what streaming writers need. \
-                 A compaction or a delete frees nothing until the snapshots before it expire.",
-                text::time(retention?.cutoff_ms)
-            ),
-            ShareKind::Expirable => format!(
-                "{size} are held only by {} past their retention. An expiry frees them, and those snapshots' share of the metadata.",
-                counted(retention?.expiring.len() as u64, "snapshot")
-            ),
-            ShareKind::Orphans => format!(
-                "{size} belong to no snapshot, as after failed writes or an expiry that deleted nothing. Only removing orphans frees them."
-            ),
-            ShareKind::Other => format!(
-                "{size} are not needed here, but are under 3 days old, hidden, about to be committed by Flink, or perhaps another table's."
-            ),
-            ShareKind::Metadata if share.bytes > live / 10 => format!(
-                "{size} are metadata. Each snapshot keeps its manifests, and the log keeps earlier metadata files."
-            ),
-            _ => return None,
-        })
-    };
-    causes.into_iter().filter_map(explain).collect()
+/// `live` are the bytes of the live data.
+fn explain(share: &StorageShare, live: u64, refs: &[RefShare], retention: Option<&Retention>) -> Option<String> {
+    let size = format!("{} in {}", text::bytes(share.bytes), counted(share.files, "file"));
+    Some(match share.kind {
+        _ if share.bytes == 0 => return None,
+        ShareKind::Refs => format!(
+            "{size} stay for tags and other branches, most for {}. Expiry frees them only once those are dropped.",
+            refs.first()?.name
+        ),
+        ShareKind::History => format!(
+            "{size} have left the table, but snapshots that the retention keeps still hold them: those since {}, recent heads, the way back from suspicious changes, and what streaming writers need. \
+             A compaction or a delete frees nothing until the snapshots before it expire.",
+            text::time(retention?.cutoff_ms)
+        ),
+        ShareKind::Expirable => format!(
+            "{size} are held only by {} past their retention. An expiry frees them, and those snapshots' share of the metadata.",
+            counted(retention?.expiring.len() as u64, "snapshot")
+        ),
+        ShareKind::Orphans => format!(
+            "{size} belong to no snapshot, as after failed writes or an expiry that deleted nothing. Only removing orphans frees them."
+        ),
+        ShareKind::Other => format!(
+            "{size} are not needed here, but are under 3 days old, hidden, about to be committed by Flink, or perhaps another table's."
+        ),
+        ShareKind::Metadata if share.bytes > live / 10 => {
+            format!("{size} are metadata. Each snapshot keeps its manifests, and the log keeps earlier metadata files.")
+        }
+        _ => return None,
+    })
 }

@@ -51,7 +51,7 @@ pub(crate) struct Entry {
 }
 
 /// A data file or a delete file.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct DataFile {
     pub(crate) content: FileContent,
     pub(crate) path: String,

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lakeward_model::{
-    Attribution, Change, RecordedColumn, RecordedCommit, RefKind, Result, SnapshotId, secrets::shown,
+    Attribution, Change, RecordedColumn, RecordedCommit, RefKind, Result, SnapshotId, Tolerant, secrets::shown,
 };
 use lakeward_table::observe::{
     FileEvent, differences, property_changes, recorded_files, setting_changes, without_secrets,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{is_change_by, unless_lost};
+use super::is_change_by;
 use crate::{
     Table,
     inspect::{schema_changes, writer},
@@ -213,11 +213,11 @@ fn commit(
 /// Writers need not mark what they remove, so a snapshot is compared with its base while that can be read.
 fn changed_files(table: &Table, base: Option<&Snapshot>, snapshot: &Snapshot) -> Result<Option<Vec<FileEvent>>> {
     if let Some(base) = base
-        && let Some(events) = unless_lost(files_against(table, base, snapshot))?
+        && let Some(events) = files_against(table, base, snapshot).none_if_permanent()?
     {
         return Ok(Some(events));
     }
-    unless_lost(own_files(table, snapshot))
+    own_files(table, snapshot).none_if_permanent()
 }
 
 fn files_against(table: &Table, base: &Snapshot, snapshot: &Snapshot) -> Result<Vec<FileEvent>> {

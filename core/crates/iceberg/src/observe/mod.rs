@@ -6,7 +6,7 @@ mod changes;
 
 use changes::Seen;
 use lakeward_model::{Change, EntryStatus, Error, Observation, Result, Tolerant, text};
-use lakeward_table::observe::{Observed, SeenFile, WATCHED_FILES, WATCHED_REMOTE_FILES};
+use lakeward_table::observe::{Observed, SeenFile, WATCHED_FILES, parse_cursor, watched};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -39,17 +39,8 @@ impl Table {
     }
 
     pub(crate) fn observe_up_to(&self, cursor: Option<&str>, rehash: bool, enough_files: u64) -> Result<Observed> {
-        let cursor = cursor
-            .map(serde_json::from_str)
-            .transpose()
-            .map_err(|cause| Error::damaged("what was last seen of the table", cause))?;
-        let mut cursor: Cursor = cursor.unwrap_or_default();
-        let is_costly = self.paths.folder.is_remote() && !rehash;
-        let unwatched = if is_costly { cursor.files.len().saturating_sub(WATCHED_REMOTE_FILES) } else { 0 };
-        let mut changes: Vec<_> = cursor
-            .files
-            .iter_mut()
-            .skip(unwatched)
+        let mut cursor: Cursor = parse_cursor(cursor)?;
+        let mut changes: Vec<_> = watched(&mut cursor.files, &self.paths.folder, rehash)
             .filter_map(|file| file.alteration(&self.context, &self.paths.locate(&file.path).ok()?, rehash))
             .map(|altered| (altered, Vec::new()))
             .collect();
@@ -124,7 +115,9 @@ impl Table {
                 break format!("there were over {} versions since the last look.", text::count(MOST_VERSIONS as u64));
             }
             if log.is_empty() {
-                log = unless_lost(self.earlier_metadata(&entry.metadata_file))?
+                log = self
+                    .earlier_metadata(&entry.metadata_file)
+                    .none_if_permanent()?
                     .map(|earlier| earlier.metadata_log.clone())
                     .unwrap_or_default();
             }
@@ -157,9 +150,4 @@ pub(crate) fn is_change_by(snapshot: &Snapshot, manifest: &ManifestFile, entry: 
             names_it || (snapshot.manifest_list.is_some() && manifest.added_snapshot_id == Some(snapshot.id))
         }
     }
-}
-
-/// `None` for what a later look could not read either.
-fn unless_lost<T>(read: Result<T>) -> Result<Option<T>> {
-    read.none_if_permanent()
 }

@@ -4,7 +4,10 @@
 use std::{collections::HashSet, ops::ControlFlow};
 
 use lakeward_gc::Staging;
-use lakeward_model::{ChangeDetail, CommitList, Error, Figure, Preview, Result, UndoingKind, text, text::counted};
+use lakeward_model::{
+    CommitList, Error, PlanDetail, Result, UndoingKind,
+    text::{self, counted},
+};
 
 use super::{
     Draft, Fingerprint, preview, refs,
@@ -74,34 +77,18 @@ pub(super) fn plan<'a>(
     }
     pick.validate(table)?;
 
-    let mut fingerprint = Fingerprint::default();
-    fingerprint.add(snapshot.id);
-    let files = pick
-        .added
-        .iter()
-        .map(|file| planned(file, "joins main"))
-        .chain(pick.removed.iter().map(|file| planned(file, "leaves main")));
-    let figure = |label, files: &[DataFile]| {
-        Figure::new(label, text::count(totals(files).rows), format!("in {}", counted(files.len() as u64, "file")))
-    };
-    let detail = ChangeDetail {
-        commits: vec![CommitList {
-            title: "The commit that is picked".to_owned(),
-            commits: commits.list(parts.into_iter().rev()),
-        }],
-        files: files.collect(),
-        edits: Vec::new(),
-    };
-    let preview = Preview {
-        figures: vec![figure("Rows added", &pick.added), figure("Rows removed", &pick.removed)],
-        checks: vec!["Main does not have this change yet".to_owned(), "Its files all exist".to_owned()],
-        ..preview(
-            "Cherry-pick into main",
-            format!("Main would get a new snapshot with the change of {}.", snapshot.describe()),
-            detail,
-        )
-    };
-    Ok(Draft::new(snapshot.id, fingerprint, preview, move |base, mut summary, monitor| {
+    let mut files: Vec<_> = pick.added.iter().map(|file| planned(file, "joins main")).collect();
+    files.extend(pick.removed.iter().map(|file| planned(file, "leaves main")));
+    let lists = vec![CommitList::new("The commit that is picked", commits.list(parts.into_iter().rev()))];
+    let summary = format!("Main would get a new snapshot with the change of {}.", snapshot.describe());
+    let mut preview = preview("Cherry-pick into main", summary, PlanDetail::of_change(Vec::new(), lists, files));
+    for (label, files) in [("Rows added", &pick.added), ("Rows removed", &pick.removed)] {
+        let note = format!("in {}", counted(files.len() as u64, "file"));
+        preview.add_figure(label, text::count(totals(files).rows), note);
+    }
+    preview.add_check("Main does not have this change yet");
+    preview.add_check("Its files all exist");
+    Ok(Draft::new(snapshot.id, Fingerprint::of([snapshot.id]), preview, move |base, mut summary, monitor| {
         summary.insert(SOURCE.to_owned(), pick.snapshot.id.to_string());
         summary.extend(pick.snapshot.text(STAGED_AS).map(|id| (PUBLISHED_AS.to_owned(), id.to_owned())));
         // A revert must know that these rows stand for their whole partitions.
@@ -256,9 +243,7 @@ impl Pick {
     fn validate(&self, table: &Table) -> Result<()> {
         let metadata = &table.metadata;
         if metadata.snapshot(self.snapshot.id).is_none() {
-            return Err(
-                Error::stale(format!("Snapshot {} has expired since the plan was made.", self.snapshot.id)).unchanged()
-            );
+            return Err(Error::stale_plan(format!("Snapshot {} has expired", self.snapshot.id)));
         }
         ensure_new_to_main(table, &self.snapshot)?;
         let main = Inventory::whole(table, metadata.head())?;

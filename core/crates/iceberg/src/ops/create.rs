@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use crate::{
     Table, TableHandle,
     catalog::Proposal,
-    commit::{Attempt, is_gzipped, serialise, unknown},
+    commit::{Attempt, is_gzipped, serialise},
     commit_mark::Mark,
     spec::{
         metadata::{TableMetadata, spec_fields_json},
@@ -73,7 +73,7 @@ impl Table {
             (Some(Err(look)), Err(error))
                 if catalog.is_remote() && look.kind != ErrorKind::NotFound && error.kind != ErrorKind::Unknown =>
             {
-                return Err(unknown(error));
+                return Err(error.so_unknown());
             }
             (_, Err(error)) if error.kind != ErrorKind::Unknown => {
                 catalog.not_created(self, &self.paths.locate(&file)?);

@@ -1,12 +1,13 @@
 //! Places and releases legal holds, and the tags that back them.
 
-use lakeward_model::{ChangeDetail, Edit, Error, Hold, HoldRequest, Preview, RefKind, Result, Warning};
-use lakeward_table::{
-    holds,
-    holds::{PROPERTY, WHOLE_TABLE},
-};
+use lakeward_model::{Edit, Error, Hold, HoldRequest, RefKind, Result, Warning};
+use lakeward_table::holds;
 
-use super::{Draft, metadata_change, metadata_change::Edits, preview, refs::new_ref};
+use super::{
+    Draft,
+    metadata_change::{self, Edits},
+    refs::new_ref,
+};
 use crate::{
     Table,
     inventory::Inventory,
@@ -56,34 +57,22 @@ pub(super) fn plan(table: &Table, request: &HoldRequest, basis: Option<i64>) -> 
     };
     let shown = work_out(table)?.shown;
 
-    let [title, summary, done] = holds::wording(&name, &subject, release);
-    let warnings = [
-        (!release && !request.tag).then(|| {
-            Warning::new(
-                "Other tools do not know of this hold.",
-                "Spark or Trino could still expire what it covers. A tag keeps one snapshot from them too.",
-            )
-        }),
-        (request.tag && held.is_none()).then(|| {
-            Warning::new("The tag holds only the current snapshot.", "Other tools could still expire the older ones.")
-        }),
-        damage.map(|cause| Warning::new("Some of that snapshot is lost already.", cause.message)),
-    ];
-    let preview = Preview {
-        reversibility: if release { "can be placed again until an expiry runs" } else { "can be released" }.to_owned(),
-        warnings: warnings.into_iter().flatten().collect(),
-        ..preview(&title, summary, ChangeDetail { edits: shown.clone(), ..ChangeDetail::default() })
-    };
+    let (mut preview, done) = holds::describe(&name, &subject, release, "an expiry", shown.clone());
+    if !release && !request.tag {
+        let detail = "Spark or Trino could still expire what it covers. A tag keeps one snapshot from them too.";
+        preview.warn("Other tools do not know of this hold.", detail);
+    }
+    if request.tag && held.is_none() {
+        preview.warn("The tag holds only the current snapshot.", "Other tools could still expire the older ones.");
+    }
+    preview.warnings.extend(damage.map(|cause| Warning::new("Some of that snapshot is lost already.", cause.message)));
     Ok(metadata_change::draft(target.map_or(0, |target| target.id), preview, shown, done, work_out))
 }
 
 fn placed(metadata: &TableMetadata, name: &str, held: Option<i64>, tagged: Option<i64>) -> Result<Edits> {
-    let key = format!("{PROPERTY}{name}");
-    if metadata.properties.contains_key(&key) {
-        return Err(holds::taken(name));
-    }
+    let (key, edit) = holds::place(&metadata.properties, name, held)?;
     if let Some(id) = held.or(tagged).filter(|id| metadata.snapshot(*id).is_none()) {
-        return Err(Error::stale(format!("Snapshot {id} has expired since the plan was made.")).unchanged());
+        return Err(Error::stale_plan(format!("Snapshot {id} has expired")));
     }
     if tagged.is_none() && metadata.refs.contains_key(&tag_of(name)) {
         return Err(Error::refused(format!(
@@ -91,11 +80,8 @@ fn placed(metadata: &TableMetadata, name: &str, held: Option<i64>, tagged: Optio
             tag_of(name)
         )));
     }
-    let value = held.map_or(WHOLE_TABLE.to_owned(), |id| id.to_string());
-    let mut edits = Edits {
-        shown: vec![Edit::new(format!("property {key}"), None, Some(value.clone()))],
-        updates: vec![Update::SetProperty(key, value)],
-    };
+    let mut edits =
+        Edits { updates: vec![Update::SetProperty(key, edit.after.clone().unwrap_or_default())], shown: vec![edit] };
     if let Some(id) = tagged {
         let (tag, ageless) =
             (tag_of(name), SnapshotRef { max_ref_age_ms: Some(i64::MAX), ..SnapshotRef::new(RefKind::Tag, id) });
@@ -106,19 +92,11 @@ fn placed(metadata: &TableMetadata, name: &str, held: Option<i64>, tagged: Optio
 }
 
 fn released(metadata: &TableMetadata, name: &str) -> Result<Edits> {
-    let hold = metadata.holds().into_iter().find(|hold| hold.name == name);
-    let hold = hold.ok_or_else(|| holds::absent(name))?;
-    let key = format!("{PROPERTY}{name}");
-    let mut edits = Edits {
-        shown: vec![Edit::new(format!("property {key}"), metadata.properties.get(&key).cloned(), None)],
-        updates: vec![Update::RemoveProperty(key)],
-    };
-    if let Some(tag) = hold.tag {
-        edits.shown.push(Edit::new(
-            format!("tag {tag}"),
-            metadata.refs.get(&tag).map(|target| format!("snapshot {}", target.snapshot_id)),
-            None,
-        ));
+    let (key, edit) = holds::release(&metadata.properties, name)?;
+    let mut edits = Edits { updates: vec![Update::RemoveProperty(key)], shown: vec![edit] };
+    if let Some(tag) = metadata.holds().into_iter().find(|hold| hold.name == name).and_then(|hold| hold.tag) {
+        let target = metadata.refs.get(&tag).map(|target| format!("snapshot {}", target.snapshot_id));
+        edits.shown.push(Edit::new(format!("tag {tag}"), target, None));
         edits.updates.push(Update::RemoveRef(tag));
     }
     Ok(edits)

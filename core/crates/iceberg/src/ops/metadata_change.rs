@@ -20,34 +20,14 @@ pub(super) fn draft(
     done: String,
     work_out: impl Fn(&Table) -> Result<Edits> + Send + 'static,
 ) -> Draft {
-    let mut fingerprint = Fingerprint::default();
-    shown.iter().for_each(|edit| fingerprint.add(serde_json::json!(edit)));
+    let fingerprint = Fingerprint::of(shown.iter().map(|edit| serde_json::json!(edit)));
     Draft::new(basis, fingerprint, preview, move |base, _, monitor| {
         let attempt = commit(base, monitor, |table, _| {
             let edits = work_out(table)?;
             if edits.shown != shown {
-                return Err(
-                    Error::stale("Another commit has changed the same things since the plan was made.").unchanged()
-                );
+                return Err(Error::stale_plan("Another commit has changed the same things"));
             }
-            let detail = ReceiptDetail::Change {
-                snapshot: None,
-                edits: edits.shown,
-                added_files: 0,
-                added_rows: 0,
-                removed_files: 0,
-                removed_rows: 0,
-            };
-            Ok((
-                edits.updates,
-                Receipt {
-                    summary: done.clone(),
-                    figures: Vec::new(),
-                    warnings: Vec::new(),
-                    metadata_file: None,
-                    detail,
-                },
-            ))
+            Ok((edits.updates, Receipt::new(done.clone(), Vec::new(), ReceiptDetail::of_edits(None, edits.shown))))
         })?;
         Ok(attempt.receipt())
     })

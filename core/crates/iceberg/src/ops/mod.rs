@@ -28,8 +28,8 @@ pub use append::Write;
 pub use create::TableDefinition;
 use lakeward_gc::Guard;
 use lakeward_model::{
-    ActionKind, ChangeDetail, Confirmation, Error, Format, PlanDetail, Preview, Receipt, RefKind, Request, Result,
-    SnapshotId, Warning,
+    ActionKind, Confirmation, Error, Format, PlanDetail, Preview, Receipt, RefKind, Request, Result, SnapshotId,
+    Warning,
 };
 use lakeward_storage::Monitor;
 use lakeward_table::{
@@ -67,8 +67,8 @@ impl Draft {
 }
 
 /// Of a change that adds a snapshot, and whose button repeats its title.
-fn preview(title: &str, summary: String, detail: ChangeDetail) -> Preview {
-    plan::preview(title, summary, "can be rolled back until the current head expires", detail)
+fn preview(title: &str, summary: String, detail: PlanDetail) -> Preview {
+    Preview::new(title, summary, "can be rolled back until the current head expires", detail)
 }
 
 impl Table {

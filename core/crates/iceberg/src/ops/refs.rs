@@ -1,10 +1,13 @@
 //! Creates, moves and drops tags and branches, sets their retention, and fast-forwards a branch.
 
 use lakeward_model::{
-    ChangeDetail, CommitList, Edit, Error, Preview, RefKind, RefRequest, Result, Warning, input::Cutoff, text::counted,
+    CommitList, Edit, Error, PlanDetail, Preview, RefKind, RefRequest, Result, input::Cutoff, text::counted,
 };
 
-use super::{Draft, metadata_change, metadata_change::Edits, preview};
+use super::{
+    Draft,
+    metadata_change::{self, Edits},
+};
 use crate::{
     Table,
     inspect::{Commits, only_in},
@@ -108,48 +111,28 @@ fn change(
         only_in(metadata, from, basis).into_iter().take_while(|snapshot| !is_held(snapshot)).collect();
     let joining = if from == -1 || kind == RefKind::Tag { Vec::new() } else { only_in(metadata, basis, from) };
 
-    let mut warnings = Vec::new();
+    let place = metadata.snapshot(basis).map(|target| format!("at {}", target.describe()));
+    let fate = place.as_ref().map_or("go".to_owned(), |place| format!("be {place}"));
+    let summary = format!("The {} {name} would {fate}. No file is touched.", noun(kind));
+    let lists = vec![
+        CommitList::new(format!("Commits that would join {name}"), commits.list(joining)),
+        CommitList::new("Commits that would be on no branch", commits.list(abandoned.clone())),
+    ];
+    let detail = PlanDetail::of_change(shown.clone(), lists, Vec::new());
+    let mut preview = Preview::new(&title, summary, "can be put back until its snapshot expires", detail);
     if !abandoned.is_empty() {
-        warnings.push(Warning::new(
-            format!("{} would be on no branch.", counted(abandoned.len() as u64, "commit")),
-            "Unless a tag holds them, the next expiry may remove them and delete their files.",
-        ));
+        let title = format!("{} would be on no branch.", counted(abandoned.len() as u64, "commit"));
+        preview.warn(title, "Unless a tag holds them, the next expiry may remove them and delete their files.");
     } else if kind == RefKind::Tag && from != -1 && from != basis {
-        warnings.push(Warning::new(
-            format!("The tag would no longer hold snapshot {from}."),
-            "The next expiry may remove it and delete the files that only it needs.",
-        ));
+        let title = format!("The tag would no longer hold snapshot {from}.");
+        preview.warn(title, "The next expiry may remove it and delete the files that only it needs.");
     }
     let age_ms = metadata.snapshot(basis).map(|target| table.now_ms() - target.timestamp_ms);
     if after.as_ref().and_then(|after| after.max_ref_age_ms).is_some_and(|most| age_ms > Some(most)) {
-        warnings.push(Warning::new(
-            "The next expiry would remove it.",
-            "Its age counts from its snapshot's time, and is over the maximum already.",
-        ));
+        let detail = "Its age counts from its snapshot's time, and is over the maximum already.";
+        preview.warn("The next expiry would remove it.", detail);
     }
-    let lists = [
-        (format!("Commits that would join {name}"), joining),
-        ("Commits that would be on no branch".to_owned(), abandoned),
-    ];
-    let lists = lists
-        .into_iter()
-        .filter(|(_, list)| !list.is_empty())
-        .map(|(title, list)| CommitList { title, commits: commits.list(list) });
-    let place = metadata.snapshot(basis).map(|target| format!("at {}", target.describe()));
-    let preview = Preview {
-        reversibility: "can be put back until its snapshot expires".to_owned(),
-        warnings,
-        checks: vec![format!("If anyone changes {subject} before you confirm, you will see a new plan")],
-        ..preview(
-            &title,
-            format!(
-                "The {} {name} would {}. No file is touched.",
-                noun(kind),
-                place.as_ref().map_or("go".to_owned(), |place| format!("be {place}"))
-            ),
-            ChangeDetail { edits: shown.clone(), commits: lists.collect(), files: Vec::new() },
-        )
-    };
+    preview.add_check(format!("If anyone changes {subject} before you confirm, you will see a new plan"));
     let done = format!(
         "{past} {subject}{}.",
         place.map_or(format!(", which was at snapshot {from}"), |place| format!(", now {place}"))
@@ -171,7 +154,7 @@ fn edits(metadata: &TableMetadata, name: &str, kind: RefKind, after: Option<&Sna
         edits.updates.push(match to {
             None => Update::RemoveRef(name.to_owned()),
             Some(id) if metadata.snapshot(id).is_none() => {
-                return Err(Error::stale(format!("Snapshot {id} has expired since the plan was made.")).unchanged());
+                return Err(Error::stale_plan(format!("Snapshot {id} has expired")));
             }
             Some(id) if from.is_none() => new_ref(metadata, name, kind, id)?,
             Some(snapshot_id) => Update::SetRef { name: name.to_owned(), kind, snapshot_id },

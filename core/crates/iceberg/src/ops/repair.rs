@@ -3,7 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use lakeward_gc::Staging;
-use lakeward_model::{ChangeDetail, Error, Figure, Preview, Result, Warning, text, text::counted};
+use lakeward_model::{
+    Error, PlanDetail, Result,
+    text::{self, counted},
+};
 use lakeward_storage::Location;
 
 use super::{
@@ -31,43 +34,27 @@ pub(super) fn plan(table: &Table, branch: Option<&str>) -> Result<Draft> {
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(branch);
     dead.iter().for_each(|file| fingerprint.add(&file.path));
-    let (lost, entries) = (
-        totals(&dead),
-        format!("{} dead {}", text::count(dead.len() as u64), if dead.len() == 1 { "entry" } else { "entries" }),
+    let lost = totals(&dead);
+    let entries =
+        format!("{} dead {}", text::count(dead.len() as u64), if dead.len() == 1 { "entry" } else { "entries" });
+    let summary = format!(
+        "Branch {branch} would get a new snapshot without {entries}. Older snapshots stay damaged until they expire."
     );
-    let mut warnings = Vec::from_iter((lost.data_files > 0).then(|| {
-        Warning::new(
-            format!("The table would give up on {}.", counted(lost.rows, "row")),
-            "If a backup, a quarantine or an earlier snapshot has those files or rows, bring them back instead.",
-        )
-    }));
-    warnings.extend(
-        (lost.data_files == data_files)
-            .then(|| Warning::new("Every data file is missing.", "The branch would have no rows left.")),
-    );
-    let detail = ChangeDetail {
-        files: dead.iter().map(|file| planned(file, "its entry is dropped")).collect(),
-        ..ChangeDetail::default()
-    };
-    let preview = Preview {
-        confirm_label: format!("Drop {entries}"),
-        figures: vec![
-            Figure::new("Data files", text::transition(data_files, data_files - lost.data_files), "no file is deleted"),
-            Figure::new("Rows given up", text::count(lost.rows), "as the manifests record them"),
-        ],
-        warnings,
-        checks: vec![
-            "The files are still missing at the commit".to_owned(),
-            "No delete is dropped that applies to a remaining file".to_owned(),
-        ],
-        ..preview(
-            TITLE,
-            format!(
-                "Branch {branch} would get a new snapshot without {entries}. Older snapshots stay damaged until they expire."
-            ),
-            detail,
-        )
-    };
+    let detail = PlanDetail::of_files(dead.iter().map(|file| planned(file, "its entry is dropped")));
+    let mut preview = preview(TITLE, summary, detail);
+    preview.confirm_label = format!("Drop {entries}");
+    preview.add_figure("Data files", text::transition(data_files, data_files - lost.data_files), "no file is deleted");
+    preview.add_figure("Rows given up", text::count(lost.rows), "as the manifests record them");
+    if lost.data_files > 0 {
+        let detail =
+            "If a backup, a quarantine or an earlier snapshot has those files or rows, bring them back instead.";
+        preview.warn(format!("The table would give up on {}.", counted(lost.rows, "row")), detail);
+    }
+    if lost.data_files == data_files {
+        preview.warn("Every data file is missing.", "The branch would have no rows left.");
+    }
+    preview.add_check("The files are still missing at the commit");
+    preview.add_check("No delete is dropped that applies to a remaining file");
     let branch = branch.to_owned();
     Ok(Draft::new(0, fingerprint, preview, move |base, mut summary, monitor| {
         summary.insert(REPAIR.to_owned(), "true".to_owned());

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lakeward_gc::Staging;
 use lakeward_model::{
-    ChangeDetail, Error, Figure, FileContent, Preview, Result, RewriteDeletesRequest, defaults, text, text::counted,
+    Error, FileContent, PlanDetail, Result, RewriteDeletesRequest, defaults,
+    text::{self, counted},
 };
 use lakeward_storage::Monitor;
 
@@ -119,30 +120,16 @@ pub(super) fn plan(table: &Table, request: &RewriteDeletesRequest, basis: Option
     let outputs = outputs as u64;
     let (files, noun) =
         (counted(inputs.len() as u64, "position delete file"), if to_vectors { "deletion vector" } else { "file" });
-    let detail = ChangeDetail {
-        files: inputs.iter().map(|input| planned(&input.file, "is replaced")).collect(),
-        ..ChangeDetail::default()
-    };
-    let preview = Preview {
-        confirm_label: format!("Rewrite {files}"),
-        figures: vec![
-            Figure::new("Delete files", text::transition(inputs.len() as u64, outputs), "at most"),
-            Figure::new(
-                "To read",
-                text::bytes(totals(inputs.iter().map(|input| &input.file)).bytes),
-                "no data file is touched",
-            ),
-        ],
-        checks: vec![
-            "Every position in a live data file is kept".to_owned(),
-            "A commit that removes one of those data files, or gives it a vector, stops the job".to_owned(),
-        ],
-        ..preview(
-            TITLE,
-            format!("{files} would be rewritten into at most {}. The rows stay the same.", counted(outputs, noun)),
-            detail,
-        )
-    };
+    let summary =
+        format!("{files} would be rewritten into at most {}. The rows stay the same.", counted(outputs, noun));
+    let detail = PlanDetail::of_files(inputs.iter().map(|input| planned(&input.file, "is replaced")));
+    let mut preview = preview(TITLE, summary, detail);
+    preview.confirm_label = format!("Rewrite {files}");
+    preview.add_figure("Delete files", text::transition(inputs.len() as u64, outputs), "at most");
+    let bytes = totals(inputs.iter().map(|input| &input.file)).bytes;
+    preview.add_figure("To read", text::bytes(bytes), "no data file is touched");
+    preview.add_check("Every position in a live data file is kept");
+    preview.add_check("A commit that removes one of those data files, or gives it a vector, stops the job");
     let rewrite = Rewrite { branch: branch.to_owned(), snapshot: snapshot.clone(), inputs, targets, shared_files };
     Ok(Draft::new(snapshot.id, fingerprint, preview, move |base, summary, monitor| {
         Staging::run(base.writable_store(), |staging| {
@@ -203,10 +190,7 @@ impl Rewrite {
             .flatten()
             .find(|target| live.get(&target.file.path) != Some(&target.sequence()) || has_vector(target))
         {
-            Some(target) => {
-                Err(Error::stale(format!("Another commit has changed {} since the plan was made.", target.file.path))
-                    .unchanged())
-            }
+            Some(target) => Err(Error::stale_plan(format!("Another commit has changed {}", target.file.path))),
             None => Ok(()),
         }
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use lakeward_gc::Staging;
 use lakeward_model::{
-    ChangeDetail, Edit, Error, Figure, Preview, Receipt, ReceiptDetail, Result, RewriteManifestsRequest, SnapshotId,
-    text, text::counted,
+    Edit, Error, Figure, PlanDetail, Receipt, ReceiptDetail, Result, RewriteManifestsRequest, SnapshotId,
+    text::{self, counted},
 };
 use lakeward_storage::Monitor;
 
@@ -58,43 +58,25 @@ pub(super) fn plan(table: &Table, request: &RewriteManifestsRequest, basis: Opti
         by_kind.values().filter_map(|manifests| Group::of(table, manifests, target_bytes)).collect();
     let basis = snapshot.map_or(-1, |snapshot| snapshot.id);
     if groups.is_empty() {
-        return Ok(Draft::nothing(
-            basis,
-            TITLE,
-            "The manifests are as few as their size allows, and do not overlap.".to_owned(),
-        ));
+        let why = "The manifests are as few as their size allows, and do not overlap.";
+        return Ok(Draft::nothing(basis, TITLE, why.to_owned()));
     }
 
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(format!("{branch} {target_bytes}"));
     groups.iter().flat_map(|group| &group.inputs).for_each(|manifest| fingerprint.add(&manifest.path));
     let [inputs, outputs, entries] = counts(&groups);
-    let all = inventory.manifests.len() as u64;
-    let preview = Preview {
-        confirm_label: format!("Rewrite {}", counted(inputs, "manifest")),
-        figures: vec![
-            Figure::new(
-                "Manifests",
-                text::transition(all, carried.count() as u64 - inputs + outputs),
-                format!("{} rewritten", text::count(inputs)),
-            ),
-            Figure::new("Entries", text::count(entries), "ordered by partition"),
-            Figure::new("Target size", text::bytes(target_bytes), "for each manifest"),
-        ],
-        checks: vec![
-            "Every entry keeps its snapshot, its sequence numbers, its row ids and its metrics".to_owned(),
-            "Writers can go on appending; a commit that changes one of these manifests stops the job".to_owned(),
-        ],
-        ..preview(
-            TITLE,
-            format!(
-                "{} would be rewritten into {}. No data file is touched.",
-                counted(inputs, "manifest"),
-                text::count(outputs)
-            ),
-            ChangeDetail { edits: groups.iter().map(|group| group.edit.clone()).collect(), ..ChangeDetail::default() },
-        )
-    };
+    let (before, after) = (inventory.manifests.len() as u64, carried.count() as u64 - inputs + outputs);
+    let manifests = counted(inputs, "manifest");
+    let summary = format!("{manifests} would be rewritten into {}. No data file is touched.", text::count(outputs));
+    let detail = PlanDetail::of_edits(groups.iter().map(|group| group.edit.clone()).collect());
+    let mut preview = preview(TITLE, summary, detail);
+    preview.confirm_label = format!("Rewrite {manifests}");
+    preview.add_figure("Manifests", text::transition(before, after), format!("{} rewritten", text::count(inputs)));
+    preview.add_figure("Entries", text::count(entries), "ordered by partition");
+    preview.add_figure("Target size", text::bytes(target_bytes), "for each manifest");
+    preview.add_check("Every entry keeps its snapshot, its sequence numbers, its row ids and its metrics");
+    preview.add_check("Writers can go on appending; a commit that changes one of these manifests stops the job");
     let branch = branch.to_owned();
     Ok(Draft::new(basis, fingerprint, preview, move |base, summary, monitor| {
         apply(base, &branch, basis, &groups, summary, monitor)
@@ -207,29 +189,14 @@ fn apply(
         monitor.step("Writing manifests", entries);
         groups.iter().try_for_each(|group| group.write(base, &mut producer, monitor))?;
         let edits = groups.iter().map(|group| group.edit.clone()).collect();
-        let receipt = Receipt {
-            summary: format!(
-                "Rewrote {} into {}, in snapshot {}.",
-                counted(inputs, "manifest"),
-                text::count(outputs),
-                producer.id
-            ),
-            figures: vec![Figure::new(
-                "Manifests",
-                text::transition(inputs, outputs),
-                "the old ones stay until an expiry",
-            )],
-            warnings: Vec::new(),
-            metadata_file: None,
-            detail: ReceiptDetail::Change {
-                snapshot: Some(SnapshotId(producer.id)),
-                edits,
-                added_files: 0,
-                added_rows: 0,
-                removed_files: 0,
-                removed_rows: 0,
-            },
-        };
+        let done = format!(
+            "Rewrote {} into {}, in snapshot {}.",
+            counted(inputs, "manifest"),
+            text::count(outputs),
+            producer.id
+        );
+        let figure = Figure::new("Manifests", text::transition(inputs, outputs), "the old ones stay until an expiry");
+        let receipt = Receipt::new(done, vec![figure], ReceiptDetail::of_edits(Some(SnapshotId(producer.id)), edits));
         let attempt = commit(base, monitor, |latest, at_ms| {
             latest.metadata.planned_on(branch, basis)?;
             Ok((producer.updates(latest, at_ms)?, receipt.clone()))

@@ -38,20 +38,16 @@ pub(super) fn receipt(done: &str, snapshot_id: i64, added: &[DataFile], removed:
         (!files.is_empty())
             .then(|| Figure::new(label, text::count(files.len() as u64), format!("{}{rows}", text::bytes(sum.bytes))))
     };
-    Receipt {
-        summary: format!("{done}, in snapshot {snapshot_id}."),
-        figures: [figure("Files added", added), figure("Files taken out", removed)].into_iter().flatten().collect(),
-        warnings: Vec::new(),
-        metadata_file: None,
-        detail: ReceiptDetail::Change {
-            snapshot: Some(SnapshotId(snapshot_id)),
-            edits: Vec::new(),
-            added_files: added.len() as u64,
-            added_rows: totals(added).rows,
-            removed_files: removed.len() as u64,
-            removed_rows: totals(removed).rows,
-        },
-    }
+    let figures = [figure("Files added", added), figure("Files taken out", removed)].into_iter().flatten().collect();
+    let detail = ReceiptDetail::Change {
+        snapshot: Some(SnapshotId(snapshot_id)),
+        edits: Vec::new(),
+        added_files: added.len() as u64,
+        added_rows: totals(added).rows,
+        removed_files: removed.len() as u64,
+        removed_rows: totals(removed).rows,
+    };
+    Receipt::new(format!("{done}, in snapshot {snapshot_id}."), figures, detail)
 }
 
 /// The operation of a snapshot that changes rows.
@@ -64,11 +60,5 @@ pub(super) fn operation(adds: bool, removes: bool) -> &'static str {
 }
 
 pub(super) fn planned(file: &DataFile, fate: &str) -> PlannedFile {
-    PlannedFile {
-        path: file.path.clone(),
-        fate: fate.to_owned(),
-        bytes: file.content_bytes(),
-        rows: Some(file.rows),
-        modified_ms: None,
-    }
+    PlannedFile::new(&file.path, fate, file.content_bytes(), Some(file.rows))
 }

@@ -203,12 +203,10 @@ impl<'a> Producer<'a> {
             inventory.live().filter(|listed| removed.contains(&listed.entry.file.identity())).collect();
         let found: HashSet<_> = holders.iter().map(|listed| listed.entry.file.identity()).collect();
         if let Some((gone, _)) = removed.difference(&found).next() {
-            return Err(Error::stale(format!("Another commit has removed {gone} since the plan was made.")).unchanged());
+            return Err(Error::stale_plan(format!("Another commit has removed {gone}")));
         }
         if holders.len() != self.change.removed.len() {
-            return Err(
-                Error::stale("Another commit has added one of the files again since the plan was made.").unchanged()
-            );
+            return Err(Error::stale_plan("Another commit has added one of the files again"));
         }
         let affected: BTreeMap<_, _> =
             holders.iter().map(|listed| (listed.manifest.path.clone(), listed.manifest.inheritance())).collect();
@@ -248,8 +246,7 @@ impl<'a> Producer<'a> {
         let unchanged: BTreeMap<_, _> =
             listed.iter().map(|manifest| (manifest.path.clone(), manifest.inheritance())).collect();
         if unchanged != self.rewritten.0 || listed.len() != unchanged.len() {
-            return Err(Error::stale("Another commit has changed some of the same manifests since the plan was made.")
-                .unchanged());
+            return Err(Error::stale_plan("Another commit has changed some of the same manifests"));
         }
         Ok(self.rewritten.1.clone())
     }

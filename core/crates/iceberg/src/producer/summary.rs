@@ -24,58 +24,28 @@ struct Figure {
     has_total: bool,
 }
 
+const DELETES: &[FileContent] = &[PositionDeletes, DeletionVector, EqualityDeletes];
+const ALL: &[FileContent] = &[Data, PositionDeletes, DeletionVector, EqualityDeletes];
 const FIGURES: [Figure; 9] = [
-    Figure { noun: "data-files", verb: "deleted", contents: &[Data], measure: |_| 1, has_total: true },
-    Figure { noun: "records", verb: "deleted", contents: &[Data], measure: |file| file.rows, has_total: true },
-    Figure {
-        noun: "files-size",
-        verb: "removed",
-        contents: &[Data, PositionDeletes, DeletionVector, EqualityDeletes],
-        measure: DataFile::content_bytes,
-        has_total: true,
-    },
-    Figure {
-        noun: "delete-files",
-        verb: "removed",
-        contents: &[PositionDeletes, DeletionVector, EqualityDeletes],
-        measure: |_| 1,
-        has_total: true,
-    },
-    Figure {
-        noun: "position-deletes",
-        verb: "removed",
-        contents: &[PositionDeletes, DeletionVector],
-        measure: |file| file.rows,
-        has_total: true,
-    },
-    Figure {
-        noun: "equality-deletes",
-        verb: "removed",
-        contents: &[EqualityDeletes],
-        measure: |file| file.rows,
-        has_total: true,
-    },
-    Figure {
-        noun: "position-delete-files",
-        verb: "removed",
-        contents: &[PositionDeletes],
-        measure: |_| 1,
-        has_total: false,
-    },
-    Figure {
-        noun: "equality-delete-files",
-        verb: "removed",
-        contents: &[EqualityDeletes],
-        measure: |_| 1,
-        has_total: false,
-    },
-    Figure { noun: "dvs", verb: "removed", contents: &[DeletionVector], measure: |_| 1, has_total: false },
+    Figure { verb: "deleted", ..Figure::new("data-files", &[Data], |_| 1) },
+    Figure { verb: "deleted", ..Figure::new("records", &[Data], |file| file.rows) },
+    Figure::new("files-size", ALL, DataFile::content_bytes),
+    Figure::new("delete-files", DELETES, |_| 1),
+    Figure::new("position-deletes", &[PositionDeletes, DeletionVector], |file| file.rows),
+    Figure::new("equality-deletes", &[EqualityDeletes], |file| file.rows),
+    Figure { has_total: false, ..Figure::new("position-delete-files", &[PositionDeletes], |_| 1) },
+    Figure { has_total: false, ..Figure::new("equality-delete-files", &[EqualityDeletes], |_| 1) },
+    Figure { has_total: false, ..Figure::new("dvs", &[DeletionVector], |_| 1) },
 ];
 
 /// The files that are added, and those that are removed.
 type Changed<'a> = [Vec<&'a DataFile>; 2];
 
 impl Figure {
+    const fn new(noun: &'static str, contents: &'static [FileContent], measure: fn(&DataFile) -> u64) -> Self {
+        Self { noun, verb: "removed", contents, measure, has_total: true }
+    }
+
     fn gain_and_loss(&self, files: &Changed<'_>) -> [u64; 2] {
         files.each_ref().map(|list| {
             let counted = list.iter().copied().filter(|file| self.contents.contains(&file.content));

@@ -2,16 +2,14 @@
 
 use std::{
     collections::HashMap,
-    ops::{
-        Bound,
-        Bound::{Excluded, Included, Unbounded},
-    },
-    sync::{Arc, Mutex, PoisonError},
+    ops::Bound::{self, Excluded, Included, Unbounded},
+    sync::{Arc, Mutex},
 };
 
 use arrow_schema::Fields;
 use lakeward_model::{Error, Result};
 use lakeward_rows::{Condition, Filter, RowGroup, Spread, Test};
+use lakeward_storage::lock;
 
 use crate::{
     Table,
@@ -94,10 +92,8 @@ impl<'a> Pruner<'a> {
         if !self.keeps(&Subject::Manifest(manifest)) {
             return Ok(Arc::default());
         }
-        let (key, known) = (format!("{} {}", manifest.inheritance(), manifest.path), || {
-            self.kept.lock().unwrap_or_else(PoisonError::into_inner)
-        });
-        if let Some(entries) = known().get(&key) {
+        let key = format!("{} {}", manifest.inheritance(), manifest.path);
+        if let Some(entries) = lock(&self.kept).get(&key) {
             return Ok(entries.clone());
         }
         let mut entries = self.table.entries(manifest, Depth::Full)?;
@@ -111,7 +107,7 @@ impl<'a> Pruner<'a> {
             is_kept
         });
         entries.shrink_to_fit();
-        Ok(known().entry(key).or_insert(Arc::new(entries)).clone())
+        Ok(lock(&self.kept).entry(key).or_insert(Arc::new(entries)).clone())
     }
 
     fn contradiction(&self, subject: &Subject<'_>, condition: &Condition) -> Option<Fact<'a>> {

@@ -229,9 +229,14 @@ impl TableMetadata {
         self.sort_orders.iter().find(|order| order.order_id == id).map_or(&[], |order| &order.fields)
     }
 
+    /// The entries of one of the document's lists.
+    pub(crate) fn listed(&self, list: &str) -> impl Iterator<Item = &Json> + use<'_> {
+        self.document.get(list).and_then(Json::as_array).into_iter().flatten()
+    }
+
     /// A schema as the document spells it.
     pub(crate) fn schema_json(&self, id: i32) -> Option<&Json> {
-        let listed = self.document.get("schemas").and_then(Json::as_array).into_iter().flatten();
+        let listed = self.listed("schemas");
         listed
             .chain(self.document.get("schema"))
             .find(|schema| schema["schema-id"].as_i64().unwrap_or(0) == i64::from(id))

@@ -36,7 +36,7 @@ pub(crate) struct PartitionField {
 }
 
 /// One partition. Equal values under different specs are different partitions.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Partition {
     pub(crate) spec_id: i32,
     pub(crate) values: Vec<Option<Value>>,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     linear::{CleanUp, Definition, File, LinearTable, Past, Step, TableInfo},
-    observe::*,
+    observe::{parse_cursor, watched, *},
     schemas,
 };
 
@@ -37,9 +37,7 @@ struct Cursor {
 pub(crate) fn observe(line: &dyn LinearTable, cursor: Option<&str>, rehash: bool) -> Result<Observed> {
     let (info, past, mut began) = (line.info(), line.past(), cursor.is_some());
     past.transient_failure.clone().map_or(Ok(()), Err)?;
-    let cursor = cursor.map(serde_json::from_str).transpose();
-    let mut cursor: Cursor =
-        cursor.map_err(|cause| Error::damaged("what was last seen of the table", cause))?.unwrap_or_default();
+    let mut cursor: Cursor = parse_cursor(cursor)?;
     let noticed = |change| {
         let (at_ms, metadata_file) = (info.context.clock.now_ms(), info.metadata_file.clone());
         (Observation { at_ms, metadata_file, sha256: None, change }, Vec::new())
@@ -49,9 +47,7 @@ pub(crate) fn observe(line: &dyn LinearTable, cursor: Option<&str>, rehash: bool
         changes.push(noticed(Change::Replaced { by_uuid: Some(info.uuid.clone()) }));
         (cursor, began) = (Cursor::default(), false);
     }
-    let is_costly = info.folder.is_remote() && !rehash;
-    let unwatched = if is_costly { cursor.files.len().saturating_sub(WATCHED_REMOTE_FILES) } else { 0 };
-    let watched = cursor.files.iter_mut().skip(unwatched);
+    let watched = watched(&mut cursor.files, &info.folder, rehash);
     let altered = watched.filter_map(|file| file.alteration(&info.context, &info.folder.join(&file.path), rehash));
     changes.extend(altered.map(|altered| (altered, Vec::new())));
 

@@ -2,6 +2,7 @@
 //! that no row was lost on the way. Committing the new files is the format's business.
 
 mod gather;
+pub mod preview;
 mod receipt;
 mod task;
 

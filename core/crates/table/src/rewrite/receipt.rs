@@ -74,23 +74,18 @@ impl Compacted {
         if let Some(digest) = &digest {
             figures.push(Figure::new("Verified", &digest[..12], "the digest of the values, the same when read back"));
         }
-        Receipt {
-            summary: self.summary(format, place),
-            figures,
-            warnings: Vec::new(),
-            metadata_file: None,
-            detail: ReceiptDetail::Compact {
-                snapshot: SnapshotId(commit),
-                input_files: inputs.data_files,
-                input_bytes: inputs.bytes,
-                output_files: outputs.data_files,
-                output_bytes: outputs.bytes,
-                rows: outputs.rows,
-                deleted_rows,
-                dropped_delete_files,
-                groups_left: planned_groups as u64 - self.groups,
-                digest,
-            },
-        }
+        let detail = ReceiptDetail::Compact {
+            snapshot: SnapshotId(commit),
+            input_files: inputs.data_files,
+            input_bytes: inputs.bytes,
+            output_files: outputs.data_files,
+            output_bytes: outputs.bytes,
+            rows: outputs.rows,
+            deleted_rows,
+            dropped_delete_files,
+            groups_left: planned_groups as u64 - self.groups,
+            digest,
+        };
+        Receipt::new(self.summary(format, place), figures, detail)
     }
 }

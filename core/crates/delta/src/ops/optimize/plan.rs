@@ -1,15 +1,17 @@
 //! Chooses the files that an optimize rewrites, and describes it.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use lakeward_model::{
     CompactDetail, CompactGroup, CompactRequest, Error, Figure, PlanDetail, Preview, Result, SnapshotId, defaults,
-    difference, text, text::counted,
+    text::{self, counted},
 };
 use lakeward_rows::{Order, Packing, Value};
 use lakeward_table::{
     linear::{DataFile, Definition, Field, File, Reader, partition_key, partition_label, value_of},
+    partitions,
     plan::{Draft, Fingerprint},
+    rewrite::preview::{self, VERIFY_CHECK},
 };
 
 use super::{Group, Optimize, rewrite::hidden_columns};
@@ -86,12 +88,9 @@ pub(in crate::ops) fn plan(table: &Arc<Table>, request: &CompactRequest, basis: 
         group.inputs.iter().for_each(|add| fingerprint.add(format!("{:?}", add.key())));
     }
     let preview = describe(&optimize, &packing, sort);
-    Ok(Draft {
-        basis: snapshot.version,
-        fingerprint,
-        preview,
-        apply: Box::new(move |provenance, monitor| optimize.apply(&provenance, monitor)),
-    })
+    Ok(Draft::new(snapshot.version, fingerprint, preview, move |provenance, monitor| {
+        optimize.apply(&provenance, monitor)
+    }))
 }
 
 fn order(text: &str, definition: &Definition) -> Result<Order> {
@@ -139,35 +138,18 @@ fn by_value(partitions: Partitions, definition: &Definition) -> Partitions {
 
 /// The partitions named by key, or by a label that only one of them has.
 fn in_scope(mut all: Partitions, definition: &Definition, wanted: &[String]) -> Result<Partitions> {
-    let squeeze = |label: &str| label.trim().replace(" / ", "/");
-    let find = |name: &String| {
-        let is_it = |values: &&Vec<Option<String>>| {
-            partition_key(values) == *name || squeeze(&partition_label(definition, values)) == squeeze(name)
-        };
-        match all.keys().filter(is_it).collect::<Vec<_>>().as_slice() {
-            [only] => Ok((*only).clone()),
-            [] => Err(Error::not_found(format!(
-                "The table has no partition {name}. `lakeward partitions` lists those that it has."
-            ))),
-            _ => Err(Error::invalid(format!(
-                "Several partitions are labelled {name}. Name one by its key, which `lakeward partitions --json` shows."
-            ))),
-        }
-    };
-    let chosen: Vec<_> = wanted.iter().map(find).collect::<Result<_>>()?;
+    let names = |values: &Vec<Option<String>>| [partition_key(values), partition_label(definition, values)];
+    let chosen: Vec<_> = partitions::named(all.keys(), wanted, names)?.into_iter().cloned().collect();
     all.retain(|values, _| wanted.is_empty() || chosen.contains(values));
     Ok(all)
 }
 
 fn describe(optimize: &Optimize, packing: &Packing, sort: Option<&str>) -> Preview {
-    let mut groups: Vec<_> = optimize.groups.iter().map(describe_group).collect();
-    groups.sort_by_key(|group| Reverse(difference(group.output_files, group.input_files)));
+    let groups: Vec<_> = optimize.groups.iter().map(describe_group).collect();
     let sum = |read: fn(&CompactGroup) -> u64| groups.iter().map(read).fold(0, u64::saturating_add);
     let (inputs, outputs, vectors) =
         (sum(|group| group.input_files), sum(|group| group.output_files), sum(|group| group.delete_files));
     let partitions = counted(optimize.groups.chunk_by(|a, b| a.name == b.name).count() as u64, "partition");
-    let (before, codec) = (optimize.snapshot.live.len() as u64, optimize.layout.codec.clone());
-    let after = before - inputs + outputs;
     let has_clustered_files = optimize.snapshot.live.values().any(|add| add.clustering_provider.is_some());
     let summary = match inputs {
         0 => format!(
@@ -188,66 +170,40 @@ fn describe(optimize: &Optimize, packing: &Packing, sort: Option<&str>) -> Previ
         ),
     };
     let has_counts = optimize.inputs().all(|add| add.rows.is_some());
-    let figures = [
-        Some(Figure::new("Files rewritten", text::transition(inputs, outputs), format!("in {partitions}"))),
-        Some(Figure::new(
-            "Data files in the table",
-            text::transition(before, after),
-            text::signed(difference(before, after)),
-        )),
-        (vectors > 0)
-            .then(|| Figure::new("Deletion vectors", text::count(vectors), "applied, and then no longer needed")),
-        Some(Figure::new(
-            "To read",
-            text::bytes(sum(|group| group.input_bytes)),
-            if has_counts { counted(sum(|group| group.rows), "row") } else { String::new() },
-        )),
-        Some(Figure::new("Target size", text::bytes(packing.target_bytes), format!("Parquet, {codec}"))),
-    ];
-    let checks = [
-        (
-            true,
-            "Each input must have the rows that the log records, and every live one must be written, or nothing is committed",
-        ),
-        (vectors > 0, "Deletion vectors are applied; deleted rows are not written"),
-        (
-            optimize.verify,
-            "The new files are read back, and the digest of their values must equal that of the rows read",
-        ),
-        (
-            !hidden_columns(&optimize.snapshot).is_empty(),
-            "Each row keeps its row id and the version of its last update",
-        ),
-        (true, "It is committed with dataChange=false, so streams and the change data feed see no change"),
-        (
-            true,
-            "Writers can go on appending; a commit that removes one of these files or deletes from it stops the optimize",
-        ),
-    ];
+    let rows = if has_counts { counted(sum(|group| group.rows), "row") } else { String::new() };
+    let deletes = (vectors > 0)
+        .then(|| Figure::new("Deletion vectors", text::count(vectors), "applied, and then no longer needed"));
+    let detail = CompactDetail {
+        snapshot: Some(SnapshotId(optimize.snapshot.version)),
+        codec: optimize.layout.codec.clone(),
+        branch: "main".to_owned(),
+        sort: sort.map(str::to_owned),
+        dropped_delete_files: vectors,
+        ..preview::detail(packing, groups)
+    };
+    let title = if inputs == 0 { "Optimize".to_owned() } else { format!("Optimize {partitions}") };
+    let notes = [partitions, rows, format!("Parquet, {}", detail.codec)];
+    let figures = preview::figures(&detail, optimize.snapshot.live.len() as u64, deletes, notes);
+    let mut preview = Preview::new(&title, summary, "the old files stay until a vacuum", PlanDetail::Compact(detail));
+    preview.add_check("Each input must have the rows that the log records, and every live one must be written, or nothing is committed");
+    if vectors > 0 {
+        preview.add_check("Deletion vectors are applied; deleted rows are not written");
+    }
+    if optimize.verify {
+        preview.add_check(VERIFY_CHECK);
+    }
+    if !hidden_columns(&optimize.snapshot).is_empty() {
+        preview.add_check("Each row keeps its row id and the version of its last update");
+    }
+    preview.add_check("It is committed with dataChange=false, so streams and the change data feed see no change");
+    preview.add_check(
+        "Writers can go on appending; a commit that removes one of these files or deletes from it stops the optimize",
+    );
     Preview {
-        title: if inputs == 0 { "Optimize".to_owned() } else { format!("Optimize {partitions}") },
-        summary,
         nothing_to_do: inputs == 0,
-        reversible: true,
-        reversibility: "the old files stay until a vacuum".to_owned(),
         confirm_label: format!("Optimize {}", counted(inputs, "file")),
-        figures: figures.into_iter().flatten().collect(),
-        warnings: Vec::new(),
-        checks: checks.into_iter().filter(|(applies, _)| *applies).map(|(_, check)| check.to_owned()).collect(),
-        detail: PlanDetail::Compact(CompactDetail {
-            handover: None,
-            snapshot: Some(SnapshotId(optimize.snapshot.version)),
-            target_file_size_bytes: packing.target_bytes,
-            min_file_size_bytes: packing.min_bytes,
-            max_file_size_bytes: packing.max_bytes,
-            min_input_files: packing.min_input_files,
-            codec,
-            branch: "main".to_owned(),
-            sort: sort.map(str::to_owned),
-            dropped_delete_files: vectors,
-            groups,
-            skipped: Vec::new(),
-        }),
+        figures,
+        ..preview
     }
 }
 

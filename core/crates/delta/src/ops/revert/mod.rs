@@ -8,7 +8,7 @@ use std::{
 };
 
 use doubles::loaded_again;
-use lakeward_model::{ActionKind, ChangeDetail, CommitList, Error, Preview, Result, Undoing, Warning, text};
+use lakeward_model::{ActionKind, CommitList, Error, PlanDetail, Result, Undoing, Warning, text};
 use lakeward_storage::Location;
 use lakeward_table::{
     Annotations,
@@ -17,10 +17,7 @@ use lakeward_table::{
 };
 use serde_json::Value as Json;
 
-use super::{
-    preview,
-    swap::{Copies, Swap},
-};
+use super::swap::{Copies, Swap};
 use crate::{
     commit::{Proposal, commit},
     past::REVERTS,
@@ -42,17 +39,7 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
     let (before, after) = ((version > 0).then(|| table.at(version - 1)).transpose()?, table.at(version)?);
     let is_replacement =
         before.as_ref().is_some_and(|before| !keeps_all(&before.definition.fields, &after.definition.fields));
-    let only_in = |one: &Snapshot, other: Option<&Snapshot>| -> Vec<_> {
-        one.files()
-            .into_iter()
-            .filter(|add| other.is_none_or(|other| !other.live.contains_key(&add.key())))
-            .cloned()
-            .collect()
-    };
-    let own = Swap {
-        returning: before.as_deref().map(|before| only_in(before, Some(&after))).unwrap_or_default(),
-        leaving: only_in(&after, before.as_deref()),
-    };
+    let own = Swap::between(&after, before.as_deref());
     if is_replacement && !own.returning.is_empty() {
         return Err(Error::refused(format!(
             "Version {version} also replaced columns, so the rows that return would lack their values. Restore version {} instead.",
@@ -87,52 +74,39 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
     let commits = table.log.past().commits(annotations).into_iter().rev();
     let (later, reverted): (Vec<_>, Vec<_>) =
         commits.filter(|commit| commit.id.0 >= version).partition(|commit| commit.id.0 > version);
-    let warnings = [
-        actions.metadata.as_ref().filter(|_| version > 0).map(|_| {
-            Warning::new("That commit also changed the schema or the properties.", "They stay as they are now.")
-        }),
-        (!actions.transactions.is_empty()).then(|| {
-            Warning::new(
-                "A streaming writer will not write these rows again.",
-                "Its progress is recorded in the log, and a revert leaves that as it is.",
-            )
-        }),
-    ];
+    let mut warnings = Vec::new();
+    if actions.metadata.is_some() && version > 0 {
+        warnings
+            .push(Warning::new("That commit also changed the schema or the properties.", "They stay as they are now."));
+    }
+    if !actions.transactions.is_empty() {
+        let detail = "Its progress is recorded in the log, and a revert leaves that as it is.";
+        warnings.push(Warning::new("A streaming writer will not write these rows again.", detail));
+    }
     let summary = format!(
         "A new version would take back what version {version} did to the rows, and keep the {}.",
         text::counted(later.len() as u64, "later commit")
     );
-    let lists = [("The commit that is taken back", reverted), ("Later commits, which stay", later)]
-        .into_iter()
-        .filter(|(_, commits)| !commits.is_empty());
-    let commits = lists.map(|(title, commits)| CommitList { title: title.to_owned(), commits }).collect();
-    let mut checks = Swap::checks();
-    checks.push("No later commit has rewritten that commit's files, nor, if rows return, deleted or updated any, or loaded them again; checked again before the commit".to_owned());
-    let preview = Preview {
-        figures: swap.figures(&table.head),
-        warnings: warnings.into_iter().flatten().chain(swap.warnings()).collect(),
-        checks,
-        ..preview(&title, summary, ChangeDetail { edits: Vec::new(), commits, files: swap.files() })
-    };
+    let lists = vec![
+        CommitList::new("The commit that is taken back", reverted),
+        CommitList::new("Later commits, which stay", later),
+    ];
+    let detail = PlanDetail::of_change(Vec::new(), lists, swap.files());
+    let mut preview = swap.preview(&table.head, &title, summary, detail, warnings);
+    preview.add_check("No later commit has rewritten that commit's files, nor, if rows return, deleted or updated any, or loaded them again; checked again before the commit");
     let table = table.clone();
-    let apply =
-        Box::new(move |mut provenance: lakeward_table::plan::Provenance, monitor: &dyn lakeward_storage::Monitor| {
-            provenance.insert(REVERTS.to_owned(), version.to_string());
-            Copies::around(&table, monitor, |copies| {
-                commit(&table, ActionKind::Revert, &provenance, monitor, |latest| {
-                    let (swap, expired) = work_out(latest)?;
-                    let proposal = copies.substitute(latest, &swap, &expired)?.proposal(
-                        latest,
-                        "REVERT",
-                        &format!("Reverted version {version}"),
-                        None,
-                        Vec::new(),
-                    );
-                    Ok(Proposal { parameters: vec![("version", version.to_string())], ..proposal })
-                })
+    Ok(Draft::new(version, swap.fingerprint(), preview, move |mut provenance, monitor| {
+        provenance.insert(REVERTS.to_owned(), version.to_string());
+        Copies::around(&table, monitor, |copies| {
+            commit(&table, ActionKind::Revert, &provenance, monitor, |latest| {
+                let (swap, expired) = work_out(latest)?;
+                let swap = copies.substitute(latest, &swap, &expired)?;
+                let proposal =
+                    swap.proposal(latest, "REVERT", &format!("Reverted version {version}"), None, Vec::new());
+                Ok(Proposal { parameters: vec![("version", version.to_string())], ..proposal })
             })
-        });
-    Ok(Draft { basis: version, fingerprint: swap.fingerprint(), preview, apply })
+        })
+    }))
 }
 
 /// A later delete, update or overwrite never saw the rows that would return, and might have taken them too.

@@ -9,8 +9,9 @@ use std::{
 
 pub(super) use copies::Copies;
 use lakeward_model::{
-    Edit, Error, Figure, PlannedFile, Receipt, ReceiptDetail, Result, SnapshotId, Warning, difference, text,
-    text::counted,
+    Edit, Error, Figure, PlanDetail, PlannedFile, Preview, Receipt, ReceiptDetail, Result, SnapshotId, Warning,
+    difference,
+    text::{self, counted},
 };
 use lakeward_storage::{Location, Resolver};
 use lakeward_table::plan::Fingerprint;
@@ -31,6 +32,15 @@ pub(super) struct Swap {
 }
 
 impl Swap {
+    /// What leads from the files of `from` to those of `to`, or to an empty table.
+    pub(super) fn between(from: &Snapshot, to: Option<&Snapshot>) -> Self {
+        let only_in = |one: &Snapshot, other: Option<&Snapshot>| {
+            let is_own = |add: &&Arc<Add>| other.is_none_or(|other| !other.live.contains_key(&add.key()));
+            one.files().into_iter().filter(is_own).cloned().collect()
+        };
+        Self { returning: to.map_or_else(Vec::new, |to| only_in(to, Some(from))), leaving: only_in(from, to) }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.returning.is_empty() && self.leaving.is_empty()
     }
@@ -79,13 +89,7 @@ impl Swap {
         let paths =
             |files: &[Arc<Add>]| files.iter().map(|add| (add.key().0, add.live_rows())).collect::<HashMap<_, _>>();
         let (returning, leaving) = (paths(&self.returning), paths(&self.leaving));
-        let planned = |add: &Arc<Add>, fate: &str, rows| PlannedFile {
-            path: add.key().0,
-            fate: fate.to_owned(),
-            bytes: add.size,
-            rows,
-            modified_ms: None,
-        };
+        let planned = |add: &Arc<Add>, fate: &str, rows| PlannedFile::new(add.key().0, fate, add.size, rows);
         let back = self.returning.iter().map(|add| match leaving.get(&add.key().0) {
             Some(before) => planned(
                 add,
@@ -98,7 +102,7 @@ impl Swap {
         back.chain(gone.map(|add| planned(add, "leaves the table", add.live_rows()))).collect()
     }
 
-    pub(super) fn figures(&self, head: &Snapshot) -> Vec<Figure> {
+    fn figures(&self, head: &Snapshot) -> Vec<Figure> {
         let sum = |files: &mut dyn Iterator<Item = &Arc<Add>>, read: fn(&Add) -> Option<u64>| -> Option<u64> {
             files.map(|add| read(add)).try_fold(0, |sum: u64, more| sum.checked_add(more?))
         };
@@ -119,16 +123,26 @@ impl Swap {
         all.into_iter().flatten().collect()
     }
 
-    pub(super) fn warnings(&self) -> Vec<Warning> {
-        let streams = Warning::new(
-            "Streams that read this table will notice.",
-            "To them, returning files are new rows, and leaving ones are a change that stops the stream unless it is set to skip those.",
-        );
-        Vec::from_iter((!self.is_empty()).then_some(streams))
-    }
-
-    pub(super) fn checks() -> Vec<String> {
-        vec!["Every file and deletion vector that returns exists, and comes back as a copy if its tombstone has outlived the table's retention; checked again before the commit".to_owned()]
+    /// `warnings` are the caller's own, which come first.
+    pub(super) fn preview(
+        &self,
+        head: &Snapshot,
+        title: &str,
+        summary: String,
+        detail: PlanDetail,
+        warnings: Vec<Warning>,
+    ) -> Preview {
+        let reversibility = "can be undone by a restore, until a vacuum deletes the files that it removes";
+        let mut preview =
+            Preview { figures: self.figures(head), warnings, ..Preview::new(title, summary, reversibility, detail) };
+        if !self.is_empty() {
+            preview.warn(
+                "Streams that read this table will notice.",
+                "To them, returning files are new rows, and leaving ones are a change that stops the stream unless it is set to skip those.",
+            );
+        }
+        preview.add_check("Every file and deletion vector that returns exists, and comes back as a copy if its tombstone has outlived the table's retention; checked again before the commit");
+        preview
     }
 
     /// `done` is the receipt's summary, up to the new version.
@@ -144,6 +158,9 @@ impl Swap {
         let change = past::change(&[self.returning.clone(), self.leaving.clone()], None).unwrap_or_default();
         let bytes = |files: &[Arc<Add>]| files.iter().map(|add| add.size).fold(0, u64::saturating_add);
         let (added_files, removed_files) = (self.returning.len() as u64, self.leaving.len() as u64);
+        let summary = format!("{done}, as version {version}. To undo it, restore version {}.", version - 1);
+        let (snapshot, added_rows, removed_rows) = (Some(SnapshotId(version)), change.added_rows, change.removed_rows);
+        let detail = ReceiptDetail::Change { snapshot, edits, added_files, added_rows, removed_files, removed_rows };
         Proposal {
             operation,
             parameters: Vec::new(),
@@ -156,20 +173,7 @@ impl Swap {
             adds: self.returning.iter().map(|add| Add { data_change: true, ..Add::clone(add) }).collect(),
             removes: self.leaving.iter().map(|add| add.removal(now_ms, true)).collect(),
             metadata,
-            receipt: Receipt {
-                summary: format!("{done}, as version {version}. To undo it, restore version {}.", version - 1),
-                figures: self.figures(&table.head),
-                warnings: Vec::new(),
-                metadata_file: None,
-                detail: ReceiptDetail::Change {
-                    snapshot: Some(SnapshotId(version)),
-                    edits,
-                    added_files,
-                    added_rows: change.added_rows,
-                    removed_files,
-                    removed_rows: change.removed_rows,
-                },
-            },
+            receipt: Receipt::new(summary, self.figures(&table.head), detail),
         }
     }
 }

@@ -85,24 +85,15 @@ fn spelt(update: &Update, base: &TableMetadata, next: &TableMetadata) -> Vec<Jso
         Update::RemoveRef(name) => json!({"action": "remove-snapshot-ref", "ref-name": name}),
         // One at a time, which is all that older servers take.
         Update::RemoveSnapshots(ids) => {
-            let statistics =
-                [("statistics", "remove-statistics"), ("partition-statistics", "remove-partition-statistics")]
-                    .into_iter()
-                    .flat_map(|(list, action)| {
-                        let described = base
-                            .document
-                            .get(list)
-                            .and_then(Json::as_array)
-                            .into_iter()
-                            .flatten()
-                            .filter_map(|file| file["snapshot-id"].as_i64());
-                        described
-                            .filter(|id| ids.contains(id))
-                            .map(move |id| json!({"action": action, "snapshot-id": id}))
-                    });
-            return statistics
-                .chain(ids.iter().map(|id| json!({"action": "remove-snapshots", "snapshot-ids": [id]})))
-                .collect();
+            let mut updates = Vec::new();
+            for list in ["statistics", "partition-statistics"] {
+                let described = base.listed(list).filter_map(|file| file["snapshot-id"].as_i64());
+                for id in described.filter(|id| ids.contains(id)) {
+                    updates.push(json!({"action": format!("remove-{list}"), "snapshot-id": id}));
+                }
+            }
+            updates.extend(ids.iter().map(|id| json!({"action": "remove-snapshots", "snapshot-ids": [id]})));
+            return updates;
         }
         Update::SetSchema { .. } => return new_schema(next).into(),
         Update::SetSpec(_) => return new_spec(next).into(),
@@ -118,15 +109,7 @@ fn spelt(update: &Update, base: &TableMetadata, next: &TableMetadata) -> Vec<Jso
 }
 
 fn listed(metadata: &TableMetadata, list: &str, key: &str, id: i32) -> Json {
-    metadata
-        .document
-        .get(list)
-        .and_then(Json::as_array)
-        .into_iter()
-        .flatten()
-        .find(|entry| entry[key] == id)
-        .cloned()
-        .unwrap_or_default()
+    metadata.listed(list).find(|entry| entry[key] == id).cloned().unwrap_or_default()
 }
 
 fn new_schema(next: &TableMetadata) -> [Json; 2] {

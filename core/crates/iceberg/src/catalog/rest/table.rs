@@ -13,8 +13,7 @@ use super::{
 };
 use crate::{
     Table,
-    catalog::{Catalog, Pointer, Proposal, Swap},
-    commit::unknown,
+    catalog::{Catalog, Outcome, Pointer, Proposal},
 };
 
 /// For credentials that do not say when they end.
@@ -99,23 +98,23 @@ impl RestTable {
             .clone())
     }
 
-    fn post(&self, body: &Json) -> Result<Swap> {
+    fn post(&self, body: &Json) -> Result<Outcome> {
         let token = self.last().and_then(|last| last.token.clone());
         match self.client.post(&self.path()?, body, token.as_deref())? {
             Ok(response) if response.is_success() => {
                 let answer: Json = serde_json::from_slice(&response.body).unwrap_or_default();
                 let file = answer["metadata-location"].as_str().map(str::to_owned);
                 Ok(file.map_or_else(
-                    || Swap::Unsure(self.client.failed("its answer to the commit cannot be read")),
-                    Swap::DoneAs,
+                    || Outcome::Unsure(self.client.failed("its answer to the commit cannot be read")),
+                    Outcome::DoneAs,
                 ))
             }
-            Ok(response) if matches!(response.status, 409 | 429) => Ok(Swap::Conflict),
+            Ok(response) if matches!(response.status, 409 | 429) => Ok(Outcome::Conflict),
             Ok(response) if response.status >= 500 || response.status == 408 => {
-                Ok(Swap::Unsure(self.client.refusal(&response)))
+                Ok(Outcome::Unsure(self.client.refusal(&response)))
             }
             Ok(response) => Err(self.client.refusal(&response)),
-            Err(failure) if failure.may_have_arrived => Ok(Swap::Unsure(self.client.failed(&failure.cause))),
+            Err(failure) if failure.may_have_arrived => Ok(Outcome::Unsure(self.client.failed(&failure.cause))),
             Err(failure) => Err(self.client.failed(&failure.cause)),
         }
     }
@@ -168,16 +167,8 @@ impl Catalog for RestTable {
         Pointer::recorded(self.load()?.metadata_file.clone())
     }
 
-    fn folder(&self) -> Option<&Location> {
-        None
-    }
-
     fn is_remote(&self) -> bool {
         true
-    }
-
-    fn why_read_only(&self, _: &Pointer, _: bool) -> Option<String> {
-        None
     }
 
     fn why_not(&self, action: ActionKind) -> Option<String> {
@@ -206,18 +197,18 @@ impl Catalog for RestTable {
         true
     }
 
-    fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Swap> {
+    fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Outcome> {
         self.post(&commit::change(&self.name, &base.metadata, next))
     }
 
     fn create(&self, _: &Table, next: &Proposal<'_>) -> Result<()> {
         match self.post(&commit::creation(&self.name, next))? {
-            Swap::Done | Swap::DoneAs(_) => Ok(()),
-            Swap::Conflict => Err(Error::refused(format!(
+            Outcome::Done | Outcome::DoneAs(_) => Ok(()),
+            Outcome::Conflict => Err(Error::refused(format!(
                 "The catalog has a table {} already, or is too busy. Nothing was created.",
                 self.name.join(".")
             ))),
-            Swap::Unsure(cause) => Err(unknown(cause)),
+            Outcome::Unsure(cause) => Err(cause.so_unknown()),
         }
     }
 }

@@ -2,8 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use lakeward_model::{CompactRequest, Error, Result, SkippedGroup, defaults, text::counted};
+use lakeward_model::{
+    CompactRequest, Error, Result, SkippedGroup, defaults,
+    text::{self, counted},
+};
 use lakeward_rows::Packing;
+use lakeward_table::partitions;
 
 use super::{
     Compaction, Group, cannot_compact, layout, preview,
@@ -106,11 +110,23 @@ pub(in crate::ops) fn plan(
     let mut preview = preview::describe(metadata, &compaction, &deletes, options.as_ref(), skipped, inventory.totals());
     let is_unsorted = compaction.sorting.is_none() && !compaction.groups.is_empty() && !for_engine;
     if is_unsorted && !metadata.sort_order(metadata.default_sort_order_id).is_empty() {
-        preview.warnings.push(preview::without_sort_order());
+        preview.warn(
+            "The new files would not be sorted.",
+            "The table has a sort order, but \"none\" joins files end to end. To keep the order, leave the sort blank.",
+        );
     }
-    preview.warnings.extend(is_one_commit.then(preview::without_partial_progress));
+    if is_one_commit {
+        preview.warn(
+            "There would be one commit, without partial progress.",
+            "The rows have no row ids yet, and a first part would give ids to the rows of the others while they are read.",
+        );
+    }
     let needed = worker_bytes(metadata, compaction.groups.iter());
-    preview.warnings.extend((needed > table.memory_bytes()).then(|| preview::beyond_memory(needed)));
+    if needed > table.memory_bytes() {
+        let bytes = text::bytes(needed);
+        let detail = format!("All columns are read and written side by side, and their buffers can take {bytes}.");
+        preview.warn("This may take more memory than the setting allows.", detail);
+    }
     let (basis, fingerprint) = (compaction.snapshot_id, compaction.fingerprint());
     Ok(Draft::new(basis, fingerprint, preview, move |base, provenance, monitor| match for_engine {
         true => Err(Error::refused("This plan is an estimate for an engine, and cannot be applied here.")),
@@ -226,23 +242,8 @@ fn in_scope<'a>(inventory: &'a Inventory, metadata: &TableMetadata, wanted: &[St
     if wanted.is_empty() {
         return Ok(all);
     }
-    let squeeze = |label: &str| label.trim().replace(" / ", "/");
-    let mut by_name: BTreeMap<String, Vec<&Partition>> = BTreeMap::new();
-    for partition in all.keys() {
-        for name in [metadata.partition_key(partition), squeeze(&metadata.partition_name(partition))] {
-            by_name.entry(name).or_default().push(partition);
-        }
-    }
-    let find = |name: &String| match by_name.get(&squeeze(name)).map(Vec::as_slice) {
-        Some([only]) => Ok(*only),
-        Some(_) => Err(Error::invalid(format!(
-            "Several partitions are labelled {name}. Name one by its key, which `lakeward partitions --json` shows."
-        ))),
-        None => Err(Error::not_found(format!(
-            "The table has no partition {name}. `lakeward partitions` lists those that it has."
-        ))),
-    };
-    let chosen: HashSet<&Partition> = wanted.iter().map(find).collect::<Result<_>>()?;
+    let names = |partition: &Partition| [metadata.partition_key(partition), metadata.partition_name(partition)];
+    let chosen: HashSet<_> = partitions::named(all.keys().copied(), wanted, names)?.into_iter().collect();
     all.retain(|partition, _| chosen.contains(partition));
     Ok(all)
 }

@@ -1,11 +1,12 @@
 //! Describes a planned compaction to the operator.
 
-use std::{cmp::Reverse, collections::HashSet};
+use std::collections::HashSet;
 
 use lakeward_model::{
-    CompactDetail, CompactGroup, Figure, PlanDetail, Preview, SkippedGroup, SnapshotId, Totals, Warning, difference,
-    text, text::counted,
+    CompactDetail, CompactGroup, Figure, PlanDetail, Preview, SkippedGroup, SnapshotId, Totals, Warning,
+    text::{self, counted},
 };
+use lakeward_table::rewrite::preview::{self, VERIFY_CHECK};
 
 use super::{Compaction, Group};
 use crate::{
@@ -30,37 +31,31 @@ pub(super) fn describe(
         compaction.inputs().map(|input| &input.file.partition).collect::<HashSet<_>>().len() as u64,
         "partition",
     );
-    let mut groups: Vec<_> = compaction.groups.iter().map(|group| describe_group(group, deletes)).collect();
-    groups.sort_by_key(|group| Reverse(difference(group.output_files, group.input_files)));
+    let groups: Vec<_> = compaction.groups.iter().map(|group| describe_group(group, deletes)).collect();
     let (dropped, has_deletes) = (compaction.droppable.len() as u64, groups.iter().any(|group| group.delete_files > 0));
     let (title, confirm_label) = match (groups.is_empty(), dropped) {
         (true, 0) => ("Compact".to_owned(), "Compact".to_owned()),
         (true, _) => ("Drop obsolete delete files".to_owned(), format!("Drop {}", counted(dropped, "delete file"))),
         _ => (format!("Compact {partitions}"), format!("Compact {}", counted(inputs.data_files, "file"))),
     };
-    let files_after = table.data_files - inputs.data_files + outputs;
     let rows = format!("{}{}", counted(inputs.rows, "row"), if has_deletes { ", before deletes" } else { "" });
     let encoding = match options {
         Some(options) => format!("{}, {}", options.format.name(), options.codec),
         None => "in the table's format".to_owned(),
     };
-    let figures = [
-        Some(Figure::new("Files rewritten", text::transition(inputs.data_files, outputs), format!("in {partitions}"))),
-        Some(Figure::new(
-            "Data files in the table",
-            text::transition(table.data_files, files_after),
-            text::signed(difference(table.data_files, files_after)),
-        )),
-        (table.delete_files > 0).then(|| {
-            Figure::new(
-                "Delete files",
-                text::transition(table.delete_files, table.delete_files - dropped),
-                "dropped once they apply to nothing",
-            )
-        }),
-        Some(Figure::new("To read", text::bytes(inputs.bytes), rows)),
-        Some(Figure::new("Target size", text::bytes(packing.target_bytes), encoding)),
-    ];
+    let delete_files = (table.delete_files > 0).then(|| {
+        let files = text::transition(table.delete_files, table.delete_files - dropped);
+        Figure::new("Delete files", files, "dropped once they apply to nothing")
+    });
+    let detail = CompactDetail {
+        snapshot: metadata.snapshot(compaction.snapshot_id).map(|snapshot| SnapshotId(snapshot.id)),
+        codec: options.map(|options| options.codec.clone()).unwrap_or_default(),
+        branch: branch.clone(),
+        sort: sorting.as_ref().map(|sorting| sorting.text.clone()),
+        dropped_delete_files: dropped,
+        skipped,
+        ..preview::detail(packing, groups)
+    };
     Preview {
         title: if branch == MAIN { title } else { format!("{title} on the branch {branch}") },
         summary: summary(compaction, inputs.data_files, outputs),
@@ -68,48 +63,11 @@ pub(super) fn describe(
         reversible: true,
         reversibility: "the old files stay until their snapshots expire".to_owned(),
         confirm_label,
-        figures: figures.into_iter().flatten().collect(),
-        warnings: warnings(compaction, options, &skipped),
+        figures: preview::figures(&detail, table.data_files, delete_files, [partitions, rows, encoding]),
+        warnings: warnings(compaction, options, &detail.skipped),
         checks: checks(metadata, compaction, has_deletes),
-        detail: PlanDetail::Compact(CompactDetail {
-            snapshot: metadata.snapshot(compaction.snapshot_id).map(|snapshot| SnapshotId(snapshot.id)),
-            target_file_size_bytes: packing.target_bytes,
-            min_file_size_bytes: packing.min_bytes,
-            max_file_size_bytes: packing.max_bytes,
-            min_input_files: packing.min_input_files,
-            codec: options.map(|options| options.codec.clone()).unwrap_or_default(),
-            branch: branch.clone(),
-            sort: sorting.as_ref().map(|sorting| sorting.text.clone()),
-            dropped_delete_files: dropped,
-            groups,
-            skipped,
-            handover: None,
-        }),
+        detail: PlanDetail::Compact(detail),
     }
-}
-
-pub(super) fn without_partial_progress() -> Warning {
-    Warning::new(
-        "There would be one commit, without partial progress.",
-        "The rows have no row ids yet, and a first part would give ids to the rows of the others while they are read.",
-    )
-}
-
-pub(super) fn without_sort_order() -> Warning {
-    Warning::new(
-        "The new files would not be sorted.",
-        "The table has a sort order, but \"none\" joins files end to end. To keep the order, leave the sort blank.",
-    )
-}
-
-pub(super) fn beyond_memory(needed_bytes: u64) -> Warning {
-    Warning::new(
-        "This may take more memory than the setting allows.",
-        format!(
-            "All columns are read and written side by side, and their buffers can take {}.",
-            text::bytes(needed_bytes)
-        ),
-    )
 }
 
 fn summary(compaction: &Compaction, inputs: u64, outputs: u64) -> String {
@@ -163,10 +121,7 @@ fn checks(metadata: &TableMetadata, compaction: &Compaction, has_deletes: bool) 
             rewrites,
             "The rows read must equal the rows that the manifests record, and every live one must be written, or nothing is committed",
         ),
-        (
-            rewrites && compaction.verify,
-            "The new files are read back, and the digest of their values must equal that of the rows read",
-        ),
+        (rewrites && compaction.verify, VERIFY_CHECK),
         (
             rewrites && metadata.format_version > 2,
             "Each row keeps its row id and the sequence number of its last update",

@@ -10,14 +10,17 @@ use std::collections::{BTreeMap, HashSet};
 
 use columns::Columns;
 pub(super) use columns::{ensure_distinct, number_fields};
-use lakeward_model::{ChangeDetail, Edit, Effect, Error, Preview, Result, Warning, secrets, text::counted};
+use lakeward_model::{Edit, Effect, Error, PlanDetail, Preview, Result, Warning, secrets, text::counted};
 use lakeward_rows::Order;
 use parse::Change;
 use partitioning::Partitioning;
 pub(super) use properties::ensure_valid as ensure_valid_property;
 use serde_json::json;
 
-use super::{Draft, metadata_change, metadata_change::Edits, preview};
+use super::{
+    Draft,
+    metadata_change::{self, Edits},
+};
 use crate::{
     Table,
     data::Projector,
@@ -63,30 +66,16 @@ pub(super) fn plan(table: &Table, changes: &[String]) -> Result<Draft> {
                 new.kind.primitive() != old.field.kind.primitive() || new.required != old.field.required
             })
         });
-    let preview = Preview {
-        reversible: !is_final,
-        reversibility: if is_final { "cannot be changed back by another evolution" } else { "can be changed back" }
-            .to_owned(),
-        confirm_label: format!("Apply {count}"),
-        warnings: warnings(before, after),
-        checks: vec![
-            "Every change follows Iceberg's rules of evolution".to_owned(),
-            "Writers can go on; if anyone changes the same things first, you will see a new plan".to_owned(),
-        ],
-        ..preview(
-            TITLE,
-            format!("The table would get {count}, in one commit. No data file is rewritten."),
-            ChangeDetail { edits: edits.shown.clone(), ..ChangeDetail::default() },
-        )
-    };
-    let changes = changes.to_vec();
-    Ok(metadata_change::draft(
-        0,
-        preview,
-        edits.shown,
-        format!("Made {count} to the table's definition."),
-        move |latest| Ok(work_out(latest, &changes)?.0),
-    ))
+    let summary = format!("The table would get {count}, in one commit. No data file is rewritten.");
+    let reversibility = if is_final { "cannot be changed back by another evolution" } else { "can be changed back" };
+    let mut preview = Preview::new(TITLE, summary, reversibility, PlanDetail::of_edits(edits.shown.clone()));
+    preview.reversible = !is_final;
+    preview.confirm_label = format!("Apply {count}");
+    preview.warnings = warnings(before, after);
+    preview.add_check("Every change follows Iceberg's rules of evolution");
+    preview.add_check("Writers can go on; if anyone changes the same things first, you will see a new plan");
+    let (changes, done) = (changes.to_vec(), format!("Made {count} to the table's definition."));
+    Ok(metadata_change::draft(0, preview, edits.shown, done, move |latest| Ok(work_out(latest, &changes)?.0)))
 }
 
 /// The partition fields of a new table, from terms like `day(ts), region`.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use lakeward_gc::{Deletable, Garbage, Guard, Needed, Tally};
-use lakeward_model::{ActionKind, Error, Result, Warning, text::counted};
+use lakeward_model::{ActionKind, Error, Result};
 use lakeward_storage::{Location, Monitor};
 use serde::{Deserialize, Serialize};
 
@@ -73,10 +73,7 @@ impl CleanUp {
         let mut tally = Tally::default();
         tally.warnings.extend(needed.warning());
         let reached_again = cleared.take(|file| !unreachable.contains_key(file)).count();
-        if reached_again > 0 {
-            let title = format!("{} stayed.", counted(reached_again, "file"));
-            tally.warnings.push(Warning::new(title, "A new commit refers to them again."));
-        }
+        tally.note_spared(reached_again, "A new commit refers to them again.");
         let folders = table.own_folders().into_iter().chain(self.outside_folders.iter().cloned()).collect();
         let store = table.store().writable_within(folders);
         monitor.step("Deleting files", cleared.count());

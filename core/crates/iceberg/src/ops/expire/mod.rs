@@ -19,12 +19,7 @@ pub(super) use rest::plan_rest;
 pub(crate) use retention::Retention;
 
 use super::{Draft, Fingerprint};
-use crate::{
-    Annotations, Table,
-    commit::{commit, unknown},
-    inspect::Commits,
-    spec::update::Update,
-};
+use crate::{Annotations, Table, commit::commit, inspect::Commits, spec::update::Update};
 
 pub(super) struct Expiry {
     request: ExpireRequest,
@@ -80,8 +75,7 @@ pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest
         expiry.needed = expiry.guard.needed(expiry.files.keys(), reach::content(&expiry.files))?;
         expiry.files.retain(|file, _| !expiry.needed.contains(file));
     }
-    let mut fingerprint = Fingerprint::default();
-    expiry.retention.expiring.iter().for_each(|id| fingerprint.add(id));
+    let mut fingerprint = Fingerprint::of(&expiry.retention.expiring);
     expiry.retention.removed_refs.keys().for_each(|name| fingerprint.add(name));
     expiry.files.keys().for_each(|file| fingerprint.add(file));
     let preview = preview::describe(table, commits, &expiry);
@@ -139,7 +133,7 @@ impl Expiry {
             if let Some((name, _)) =
                 planned.removed_refs.iter().find(|(name, target)| now.removed_refs.get(*name) != Some(target))
             {
-                return Err(Error::stale(format!("{name} has changed since the plan was made.")).unchanged());
+                return Err(Error::stale_plan(format!("{name} has changed")));
             }
             let refs = planned.removed_refs.keys().cloned().map(Update::RemoveRef);
             let updates = refs.chain([Update::RemoveSnapshots(planned.expiring.iter().copied().collect())]).collect();
@@ -148,9 +142,13 @@ impl Expiry {
 
         monitor.step("Checking what is still needed", 0);
         let cleared = clean_up.cleared_by(&self.guard);
-        let latest = base.handle.load().map_err(unknown)?;
-        if latest.metadata.uuid != base.metadata.uuid || !attempt.mark.file_is_part_of(&latest).map_err(unknown)? {
-            return Err(unknown(Error::failed(format!("Another writer has replaced {}.", attempt.mark.metadata_file))));
+        let latest = base.handle.load().map_err(Error::so_unknown)?;
+        if latest.metadata.uuid != base.metadata.uuid
+            || !attempt.mark.file_is_part_of(&latest).map_err(Error::so_unknown)?
+        {
+            return Err(
+                Error::failed(format!("Another writer has replaced {}.", attempt.mark.metadata_file)).so_unknown()
+            );
         }
         let mut tally = Tally::default();
         match (cleared, clean_up.still_unreachable(&attempt.mark, &latest)) {
@@ -175,49 +173,29 @@ impl Expiry {
     /// What holds if the commit lands and the process then dies.
     fn interrupted_receipt(&self) -> Receipt {
         let (expired, planned) = (self.retention.expiring.len() as u64, self.files.len() as u64);
-        Receipt {
-            summary: format!(
-                "Expired {}. It is not known how many of the {} were deleted.",
-                counted(expired, "snapshot"),
-                counted(planned, "planned file")
-            ),
-            figures: vec![Figure::new(
-                "Snapshots expired",
-                text::count(expired),
-                format!("{} kept", text::count(self.retention.kept.len() as u64)),
-            )],
-            warnings: vec![Warning::new(
-                "The clean-up was interrupted.",
-                "Some of the files may still be there. No snapshot refers to them, so they only take up space.",
-            )],
-            metadata_file: None,
-            detail: self.detail(None, None, Vec::new()),
-        }
+        let (snapshots, files) = (counted(expired, "snapshot"), counted(planned, "planned file"));
+        let summary = format!("Expired {snapshots}. It is not known how many of the {files} were deleted.");
+        let kept = format!("{} kept", text::count(self.retention.kept.len() as u64));
+        let figures = vec![Figure::new("Snapshots expired", text::count(expired), kept)];
+        let interrupted = Warning::new(
+            "The clean-up was interrupted.",
+            "Some of the files may still be there. No snapshot refers to them, so they only take up space.",
+        );
+        Receipt { warnings: vec![interrupted], ..Receipt::new(summary, figures, self.detail(None, None, Vec::new())) }
     }
 
     fn receipt(&self, tally: Tally) -> Receipt {
         let (deleted_files, deleted_bytes) = (tally.files, tally.bytes);
         let (warnings, failures) = tally.problems("deleted", "Removing orphans finds the files that are left.");
         let expired = counted(self.retention.expiring.len() as u64, "snapshot");
-        let mut receipt = Receipt {
-            summary: format!(
-                "Expired {expired} and deleted {} ({}).",
-                counted(deleted_files, "file"),
-                text::bytes(deleted_bytes)
-            ),
-            warnings,
-            detail: self.detail(Some(deleted_files), Some(deleted_bytes), failures),
-            ..self.interrupted_receipt()
-        };
-        receipt.figures.extend([
-            Figure::new(
-                "Files deleted",
-                text::count(deleted_files),
-                format!("of {} planned", text::count(self.files.len() as u64)),
-            ),
-            Figure::new("Space freed", text::bytes(deleted_bytes), counted(deleted_bytes, "byte")),
-        ]);
-        receipt
+        let (files, bytes) = (counted(deleted_files, "file"), text::bytes(deleted_bytes));
+        let summary = format!("Expired {expired} and deleted {files} ({bytes}).");
+        let planned = format!("of {} planned", text::count(self.files.len() as u64));
+        let mut figures = self.interrupted_receipt().figures;
+        figures.push(Figure::new("Files deleted", text::count(deleted_files), planned));
+        figures.push(Figure::new("Space freed", bytes, counted(deleted_bytes, "byte")));
+        let detail = self.detail(Some(deleted_files), Some(deleted_bytes), failures);
+        Receipt { warnings, ..Receipt::new(summary, figures, detail) }
     }
 
     fn detail(&self, deleted_files: Option<u64>, deleted_bytes: Option<u64>, failures: Vec<String>) -> ReceiptDetail {

@@ -15,54 +15,40 @@ pub(super) fn describe(table: &Table, commits: &Commits<'_>, expiry: &Expiry) ->
     let detail = detail(table, commits, expiry);
     let (expiring, kept) = (detail.expiring.len() as u64, detail.kept.len() as u64);
     let nothing_to_do = expiring == 0 && detail.removed_refs.is_empty();
-    let remaining = counted(kept, "remaining snapshot");
-    Preview {
-        title: match expiry.request.snapshot_ids.len() as u64 {
-            0 => format!("Expire snapshots older than {}", text::time(detail.older_than_ms)),
-            named => format!("Expire {}", counted(named, "named snapshot")),
+    let title = match expiry.request.snapshot_ids.len() as u64 {
+        0 => format!("Expire snapshots older than {}", text::time(detail.older_than_ms)),
+        named => format!("Expire {}", counted(named, "named snapshot")),
+    };
+    let (snapshots, files, bytes) =
+        (counted(expiring, "snapshot"), counted(detail.files, "file"), text::bytes(detail.bytes));
+    let summary = if nothing_to_do {
+        format!("No snapshot can expire: {} would stay, each for the reason given.", counted(kept, "snapshot"))
+    } else {
+        format!("{snapshots} would expire, and {files} ({bytes}) that nothing else needs would be deleted.")
+    };
+    let figures = vec![
+        Figure::change("Snapshots", expiring + kept, kept),
+        Figure::new("Files deleted", text::count(detail.files), "no remaining snapshot reaches them"),
+        Figure::new("Space freed", bytes, counted(detail.bytes, "byte")),
+        match detail.time_travel_from_ms {
+            Some(at_ms) => Figure::new("Time travel back to", text::day(at_ms), text::time(at_ms)),
+            None => Figure::new("Time travel", "by id only", "the snapshot log would be empty"),
         },
-        summary: if nothing_to_do {
-            format!("No snapshot can expire: {} would stay, each for the reason given.", counted(kept, "snapshot"))
-        } else {
-            format!(
-                "{} would expire, and {} ({}) that nothing else needs would be deleted.",
-                counted(expiring, "snapshot"),
-                counted(detail.files, "file"),
-                text::bytes(detail.bytes)
-            )
-        },
-        nothing_to_do,
-        reversible: false,
-        reversibility: "cannot be undone".to_owned(),
-        confirm_label: format!("Expire {}", counted(expiring, "snapshot")),
-        figures: vec![
-            Figure::new("Snapshots", text::transition(expiring + kept, kept), text::signed(-(expiring as i64))),
-            Figure::new("Files deleted", text::count(detail.files), "no remaining snapshot reaches them"),
-            Figure::new("Space freed", text::bytes(detail.bytes), counted(detail.bytes, "byte")),
-            match detail.time_travel_from_ms {
-                Some(at_ms) => Figure::new("Time travel back to", text::day(at_ms), text::time(at_ms)),
-                None => Figure::new("Time travel", "by id only", "the snapshot log would be empty"),
-            },
-        ],
-        warnings: warnings(table, expiry, &detail),
-        checks: if expiring == 0 {
-            Vec::new()
-        } else {
-            vec![
-                if are_lists(expiry.files.values().map(|(kind, _)| kind)) {
-                    format!(
-                        "Only manifest lists would go, and every manifest of the {remaining} that an expiring one lacks was read"
-                    )
-                } else {
-                    format!("Every manifest of the {remaining} was read")
-                },
-                "No other known table refers to the files that would go".to_owned(),
-                "Files are deleted only after the commit, and after a second check against fresh metadata".to_owned(),
-                "If anyone tags or rolls back to one of these snapshots first, you will see a new plan".to_owned(),
-            ]
-        },
-        detail: PlanDetail::Expire(detail),
+    ];
+    let warnings = warnings(table, expiry, &detail);
+    let mut preview = Preview::irreversible(&title, summary, PlanDetail::Expire(detail));
+    if expiring > 0 {
+        let remaining = counted(kept, "remaining snapshot");
+        preview.add_check(if are_lists(expiry.files.values().map(|(kind, _)| kind)) {
+format!("Only manifest lists would go, and every manifest of the {remaining} that an expiring one lacks was read")
+} else {
+format!("Every manifest of the {remaining} was read")
+});
+        preview.add_check("No other known table refers to the files that would go");
+        preview.add_check("Files are deleted only after the commit, and after a second check against fresh metadata");
+        preview.add_check("If anyone tags or rolls back to one of these snapshots first, you will see a new plan");
     }
+    Preview { nothing_to_do, confirm_label: format!("Expire {snapshots}"), figures, warnings, ..preview }
 }
 
 fn detail(table: &Table, commits: &Commits<'_>, expiry: &Expiry) -> ExpireDetail {

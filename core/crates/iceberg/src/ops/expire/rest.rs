@@ -1,7 +1,7 @@
 //! Finishes the clean-up of an expiry whose process died after its commit.
 
 use lakeward_gc::Guard;
-use lakeward_model::{ChangeDetail, Error, PlannedFile, Preview, Receipt, Result, text::counted};
+use lakeward_model::{Error, PlanDetail, PlannedFile, Preview, Receipt, Result, text::counted};
 use lakeward_storage::Location;
 
 use super::{
@@ -13,7 +13,7 @@ use crate::{
     Table,
     commit::Attempt,
     commit_mark::Mark,
-    ops::{Draft, Fingerprint, preview},
+    ops::{Draft, Fingerprint},
 };
 
 const TITLE: &str = "Finish an interrupted clean-up";
@@ -37,19 +37,10 @@ pub(in crate::ops) fn plan_rest(table: &Table, guard: Guard, mark: &str, clean_u
     if clean_up.files.is_empty() {
         return Ok(Draft::nothing(0, TITLE, "None of the planned files is left to delete.".to_owned()));
     }
-    let planned = |(file, (_, bytes)): (&Location, &(FileKind, u64))| PlannedFile {
-        path: file.to_string(),
-        fate: "deleted".to_owned(),
-        bytes: *bytes,
-        rows: None,
-        modified_ms: None,
-    };
-    let detail = ChangeDetail { files: clean_up.files.iter().map(planned).collect(), ..ChangeDetail::default() };
+    let planned = clean_up.files.iter().map(|(file, (_, bytes))| PlannedFile::new(file, "deleted", *bytes, None));
     let summary = format!("{} of the expiry's plan would be deleted.", counted(clean_up.files.len() as u64, "file"));
-    let preview =
-        Preview { reversible: false, reversibility: "cannot be undone".to_owned(), ..preview(TITLE, summary, detail) };
-    let mut fingerprint = Fingerprint::default();
-    clean_up.files.keys().for_each(|file| fingerprint.add(file));
+    let preview = Preview::irreversible(TITLE, summary, PlanDetail::of_files(planned));
+    let fingerprint = Fingerprint::of(clean_up.files.keys());
 
     Ok(Draft::new(0, fingerprint, preview, move |base, _, monitor| {
         let cleared = clean_up.cleared_by(&guard)?;

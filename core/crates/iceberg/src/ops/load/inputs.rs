@@ -3,7 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use lakeward_gc::Staging;
-use lakeward_model::{ChangeDetail, Error, Figure, PlannedFile, Preview, Result, Warning, text, text::counted};
+use lakeward_model::{
+    Error, PlanDetail, PlannedFile, Preview, Result,
+    text::{self, counted},
+};
 use lakeward_rows::{Packing, ParquetReader, UnnamedZone};
 use lakeward_storage::{Location, Monitor, Stamp};
 use lakeward_table::rewrite::Gatherer;
@@ -84,68 +87,33 @@ impl Inputs {
     }
 
     pub(super) fn fingerprint(&self) -> Fingerprint {
-        let mut fingerprint = Fingerprint::default();
-        self.files.iter().for_each(|input| fingerprint.add(format!("{} {:?}", input.file, input.stamp)));
-        fingerprint
+        Fingerprint::of(self.files.iter().map(|input| format!("{} {:?}", input.file, input.stamp)))
     }
 
     pub(super) fn describe(&self, table: &Table, title: &str, summary: String) -> Preview {
-        let planned = |input: &Input| PlannedFile {
-            path: input.file.to_string(),
-            fate: "is read".to_owned(),
-            bytes: input.stamp.size,
-            rows: Some(input.rows),
-            modified_ms: None,
-        };
-        let absent = (!self.absent.is_empty()).then(|| {
-            Warning::new(
-                format!("Not every file has {}.", self.absent.join(", ")),
-                "Those rows get the column's default, or null.",
-            )
-        });
-        let rezoned = (!self.rezoned.is_empty()).then(|| {
-            Warning::new(
-                format!(
-                    "The files and the table differ in whether {} has a time zone.",
-                    Vec::from_iter(self.rezoned.clone()).join(", ")
-                ),
-                "Times without a zone are taken as UTC. If they are local times, convert them first.",
-            )
-        });
-        let unloaded = (!self.unloaded.is_empty()).then(|| {
-            Warning::new(
-                format!(
-                    "The files' folders give {}, which the table lacks.",
-                    Vec::from_iter(self.unloaded.clone()).join(", ")
-                ),
-                "Those values are not loaded. To keep them, add the columns first.",
-            )
-        });
-        Preview {
-            figures: vec![
-                Figure::new(
-                    "Rows",
-                    text::count(self.rows()),
-                    format!("from {}", counted(self.files.len() as u64, "file")),
-                ),
-                Figure::new("To read", text::bytes(self.bytes()), "the files stay as they are"),
-                Figure::new(
-                    "Partitioning",
-                    table.metadata.describe_spec(table.metadata.spec().spec_id),
-                    "of the new files",
-                ),
-            ],
-            warnings: absent.into_iter().chain(rezoned).chain(unloaded).collect(),
-            checks: vec![
-                "Columns are matched by name, and no value is rounded or cut".to_owned(),
-                "If any row does not fit, nothing is committed".to_owned(),
-            ],
-            ..preview(
-                title,
-                summary,
-                ChangeDetail { files: self.files.iter().map(planned).collect(), ..ChangeDetail::default() },
-            )
+        let planned = |input: &Input| PlannedFile::new(&input.file, "is read", input.stamp.size, Some(input.rows));
+        let mut preview = preview(title, summary, PlanDetail::of_files(self.files.iter().map(planned)));
+        let (files, spec_id) = (counted(self.files.len() as u64, "file"), table.metadata.spec().spec_id);
+        preview.add_figure("Rows", text::count(self.rows()), format!("from {files}"));
+        preview.add_figure("To read", text::bytes(self.bytes()), "the files stay as they are");
+        preview.add_figure("Partitioning", table.metadata.describe_spec(spec_id), "of the new files");
+        if !self.absent.is_empty() {
+            let title = format!("Not every file has {}.", self.absent.join(", "));
+            preview.warn(title, "Those rows get the column's default, or null.");
         }
+        if !self.rezoned.is_empty() {
+            let columns = Vec::from_iter(self.rezoned.clone()).join(", ");
+            let title = format!("The files and the table differ in whether {columns} has a time zone.");
+            preview.warn(title, "Times without a zone are taken as UTC. If they are local times, convert them first.");
+        }
+        if !self.unloaded.is_empty() {
+            let columns = Vec::from_iter(self.unloaded.clone()).join(", ");
+            let title = format!("The files' folders give {columns}, which the table lacks.");
+            preview.warn(title, "Those values are not loaded. To keep them, add the columns first.");
+        }
+        preview.add_check("Columns are matched by name, and no value is rounded or cut");
+        preview.add_check("If any row does not fit, nothing is committed");
+        preview
     }
 
     pub(super) fn write(&self, table: &Table, staging: &Staging, monitor: &dyn Monitor) -> Result<Vec<DataFile>> {
@@ -165,7 +133,7 @@ impl Inputs {
                 advance(batch.num_rows() as u64)?;
             }
             if table.source_store().stamp(file)? != *stamp {
-                return Err(Error::stale(format!("{file} has changed since the plan was made.")).unchanged());
+                return Err(Error::stale_plan(format!("{file} has changed")));
             }
         }
         monitor.step("Writing rows", self.rows());

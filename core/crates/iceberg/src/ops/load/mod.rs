@@ -57,7 +57,7 @@ pub(super) fn plan_append(table: &Table, paths: &[String], branch: Option<&str>)
             commit_change(base, staging, monitor, change, &format!("Appended {rows}"), |latest| {
                 match latest.metadata.branch(Some(&branch))? {
                     _ if latest.metadata.schema() == base.metadata.schema() => Ok(()),
-                    _ => Err(Error::stale("The schema has changed since the plan was made.").unchanged()),
+                    _ => Err(Error::stale_plan("The schema has changed")),
                 }
             })
         })

@@ -12,18 +12,23 @@ use std::collections::{HashMap, HashSet};
 pub(crate) use boundary::{ensure_alone, ensure_outside_tables};
 use lakeward_gc::{Deletable, Garbage, Guard, Tally};
 use lakeward_model::{
-    ActionKind, ChangeDetail, Error, Figure, OrphansRequest, PlannedFile, Preview, Receipt, Result, Warning, defaults,
-    text, text::counted,
+    ActionKind, Error, OrphansRequest, PlanDetail, Preview, Receipt, Result, Warning, defaults,
+    text::{self, counted},
 };
 use lakeward_storage::{Location, Monitor, StoredEntry, can_open};
-use lakeward_table::Content;
+use lakeward_table::{Content, plan::planned_entry};
 pub(super) use quarantine::plan_quarantine;
 pub(crate) use unlisted::Unlisted;
 
-use super::{Draft, Fingerprint, preview};
+use super::{Draft, Fingerprint};
 use crate::{Annotations, Table, references::References};
 
 pub(crate) const DEFAULT_AGE_MS: i64 = defaults::iceberg::ORPHAN_AGE_MS;
+const CHECKS: [&str; 3] = [
+    "No snapshot on any branch or tag, and no entry of the metadata log, refers to these files",
+    "Every file that the table refers to exists, and no other known table shares its folder or refers to these files",
+    "Both are checked again just before the files go; one that has changed or gained a reference stays",
+];
 
 struct Removal {
     request: OrphansRequest,
@@ -93,17 +98,14 @@ pub(super) fn plan(
         return Ok(Draft::nothing(planned_at_ms, "Remove orphan files", why));
     }
 
-    let mut fingerprint = Fingerprint::default();
-    fingerprint.add(format!("{:?}", removal.quarantine));
+    let mut fingerprint = Fingerprint::of([format!("{:?}", removal.quarantine)]);
     removal.files.iter().for_each(|file| fingerprint.add(format!("{file:?}")));
     let mut preview = removal.describe(table, cutoff_ms, &young);
     preview.warnings.extend(left_out);
-    preview.warnings.extend(is_hasty.then(|| {
-        Warning::new(
-            "Files under 24 hours old are included.",
-            "If any writer is at work on this table, its next commit would name files that are gone.",
-        )
-    }));
+    if is_hasty {
+        let detail = "If any writer is at work on this table, its next commit would name files that are gone.";
+        preview.warn("Files under 24 hours old are included.", detail);
+    }
     Ok(Draft::new(planned_at_ms, fingerprint, preview, move |base, _, monitor| removal.apply(base, monitor)))
 }
 
@@ -152,79 +154,49 @@ impl Removal {
     }
 
     fn describe(&self, table: &Table, cutoff_ms: i64, young: &[StoredEntry]) -> Preview {
-        let (files, bytes) = (counted(self.files.len() as u64, "file"), text::bytes(size(&self.files)));
+        let (count, bytes) = (self.files.len() as u64, text::bytes(size(&self.files)));
         let (verb, fate) =
             if self.quarantine.is_some() { ("Quarantine", "quarantined") } else { ("Delete", "deleted") };
-        let planned = self.files.iter().map(|file| PlannedFile {
-            path: file.location.to_string(),
-            fate: fate.to_owned(),
-            bytes: file.bytes,
-            rows: None,
-            modified_ms: file.modified_ms,
-        });
         let destination =
             self.quarantine.as_ref().map(|folder| format!(" in a new folder below {folder}")).unwrap_or_default();
-        let elsewhere = table.own_folders().into_iter().filter(|folder| !folder.overlaps(&table.paths.folder));
-        let checks = [
-            "No snapshot on any branch or tag, and no entry of the metadata log, refers to these files",
-            "Every file that the table refers to exists, and no other known table shares its folder or refers to these files",
-            "Both are checked again just before the files go; one that has changed or gained a reference stays",
-        ];
-        let copies = self.quarantine.iter().map(|_| "Each file is copied and read back before any is deleted");
-        Preview {
-            reversible: self.quarantine.is_some(),
-            reversibility: if self.quarantine.is_some() {
-                "can be restored until the quarantine is purged"
-            } else {
-                "cannot be undone"
-            }
-            .to_owned(),
-            confirm_label: format!("{verb} {files}"),
-            figures: vec![
-                Figure::new(
-                    "Orphan files",
-                    text::count(self.files.len() as u64),
-                    format!("last changed before {}", text::time(cutoff_ms)),
-                ),
-                match self.quarantine {
-                    Some(_) => Figure::new("Size", &bytes, "freed only when the quarantine is purged"),
-                    None => Figure::new("Space freed", &bytes, counted(size(&self.files), "byte")),
-                },
-                Figure::new(
-                    "Too young",
-                    text::count(young.len() as u64),
-                    format!("unreferenced, but they stay: {}", text::bytes(size(young))),
-                ),
-            ],
-            warnings: elsewhere
-                .map(|folder| {
-                    Warning::new(
-                        format!("{folder} is not searched."),
-                        "The table writes there, but it lies outside the table's folder, and others may use it too.",
-                    )
-                })
-                .collect(),
-            checks: checks.into_iter().chain(copies).map(str::to_owned).collect(),
-            ..preview(
-                "Remove orphan files",
-                format!("{files} ({bytes}) that nothing refers to would be {fate}{destination}."),
-                ChangeDetail { files: planned.collect(), ..ChangeDetail::default() },
-            )
+        let files = counted(count, "file");
+        let summary = format!("{files} ({bytes}) that nothing refers to would be {fate}{destination}.");
+        let detail = PlanDetail::of_files(self.files.iter().map(|file| planned_entry(file, fate)));
+        let mut preview = Preview::irreversible("Remove orphan files", summary, detail);
+        preview.confirm_label = format!("{verb} {files}");
+        preview.add_figure(
+            "Orphan files",
+            text::count(count),
+            format!("last changed before {}", text::time(cutoff_ms)),
+        );
+        preview.checks = CHECKS.map(str::to_owned).into();
+        if self.quarantine.is_some() {
+            preview.reversible = true;
+            preview.reversibility = "can be restored until the quarantine is purged".to_owned();
+            preview.add_figure("Size", bytes, "freed only when the quarantine is purged");
+            preview.add_check("Each file is copied and read back before any is deleted");
+        } else {
+            preview.add_figure("Space freed", bytes, counted(size(&self.files), "byte"));
         }
+        let staying = format!("unreferenced, but they stay: {}", text::bytes(size(young)));
+        preview.add_figure("Too young", text::count(young.len() as u64), staying);
+        for folder in table.own_folders().into_iter().filter(|folder| !folder.overlaps(&table.paths.folder)) {
+            let detail = "The table writes there, but it lies outside the table's folder, and others may use it too.";
+            preview.warn(format!("{folder} is not searched."), detail);
+        }
+        preview
     }
 
     fn apply(&self, table: &Table, monitor: &dyn Monitor) -> Result<Receipt> {
         let batch =
             self.quarantine.as_ref().map(|root| quarantine::fill(table, root, &self.files, monitor)).transpose()?;
         monitor.step("Checking what is still needed", 0);
-        let (cleared, warnings) = self
+        let (cleared, mut tally) = self
             .still_deletable(table)
             .and_then(|cleared| monitor.proceed().map(|()| cleared))
             .inspect_err(|_| batch.iter().for_each(|batch| batch.discard(table)))?;
 
         monitor.step("Deleting files", cleared.count());
-        let mut tally = Tally::default();
-        tally.warnings = warnings;
         tally.delete(&table.store().writable_within(vec![table.paths.folder.clone()]), cleared, monitor);
         Ok(match &batch {
             Some(batch) => tally.receipt("Quarantined", Some(&batch.folder)),
@@ -232,8 +204,8 @@ impl Removal {
         })
     }
 
-    /// With a warning of the planned files that have to stay after all.
-    fn still_deletable(&self, table: &Table) -> Result<(Deletable, Vec<Warning>)> {
+    /// With a tally that warns of the planned files that have to stay after all.
+    fn still_deletable(&self, table: &Table) -> Result<(Deletable, Tally)> {
         let (mut cleared, needed) =
             self.guard.clear(self.files.iter().map(Garbage::from).collect(), Content::Anything)?;
         let unreferenced: HashMap<_, _> =
@@ -241,12 +213,10 @@ impl Removal {
         let is_as_planned = |file: &&StoredEntry| unreferenced.get(&file.location) == Some(file);
         let unchanged: HashSet<_> = self.files.iter().filter(is_as_planned).map(|file| &file.location).collect();
         let spared = cleared.take(|file| !unchanged.contains(file)).count();
-        let mut warnings = Vec::from_iter(needed.warning());
-        if spared > 0 {
-            let title = format!("{} stayed.", counted(spared, "file"));
-            warnings.push(Warning::new(title, "They have changed, or a new commit refers to them."));
-        }
-        Ok((cleared, warnings))
+        let mut tally = Tally::default();
+        tally.warnings.extend(needed.warning());
+        tally.note_spared(spared, "They have changed, or a new commit refers to them.");
+        Ok((cleared, tally))
     }
 }
 

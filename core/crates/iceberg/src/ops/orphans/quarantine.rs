@@ -2,7 +2,8 @@
 
 use lakeward_gc::{Deletable, Garbage, Guard, Tally};
 use lakeward_model::{
-    ActionKind, ChangeDetail, Error, Figure, PlannedFile, Preview, Receipt, Result, Warning, text, text::counted,
+    ActionKind, Error, PlanDetail, PlannedFile, Preview, Receipt, Result,
+    text::{self, counted},
 };
 use lakeward_storage::{Checksum, Location, Monitor, Resolver, Store, StoredEntry, Unmonitored};
 use lakeward_table::Content;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Table,
-    ops::{Draft, Fingerprint, preview},
+    ops::{Draft, Fingerprint},
     references::References,
 };
 
@@ -78,59 +79,42 @@ pub(in crate::ops) fn plan_quarantine(table: &Table, guard: Guard, folder: &str,
     let (store, home) = (table.store(), &table.paths.folder);
     store.ensure_allowed(home)?;
     let (mut chosen, mut taken) = (Vec::new(), 0);
+    let fate = if purge { "deleted for good" } else { "copied back" };
     for held in &batch.index.files {
-        let is_back = !purge && store.entry(home.join(&held.path))?.is_some();
-        taken += u64::from(is_back);
-        let fate = if purge { "deleted for good" } else { "copied back" };
-        chosen.extend((!is_back).then(|| PlannedFile {
-            path: held.path.clone(),
-            fate: fate.to_owned(),
-            bytes: held.bytes,
-            rows: None,
-            modified_ms: None,
-        }));
+        if !purge && store.entry(home.join(&held.path))?.is_some() {
+            taken += 1;
+        } else {
+            chosen.push(PlannedFile::new(&held.path, fate, held.bytes, None));
+        }
     }
-    let (files, bytes) =
-        (counted(chosen.len() as u64, "file"), text::bytes(chosen.iter().map(|file| file.bytes).sum()));
+    let (count, bytes) = (chosen.len() as u64, text::bytes(chosen.iter().map(|file| file.bytes).sum()));
     let title = if purge { "Purge the quarantine" } else { "Restore the quarantine" };
     if purge {
         batch.ensure_unneeded(table)?;
         batch.cleared_by(&guard, table)?;
     } else if chosen.is_empty() {
-        return Ok(Draft::nothing(
-            0,
-            title,
-            "The table's folder has a file under each of those names already.".to_owned(),
-        ));
+        let why = "The table's folder has a file under each of those names already.";
+        return Ok(Draft::nothing(0, title, why.to_owned()));
     }
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(format!("{} {purge}", batch.folder));
     chosen.iter().for_each(|file| fingerprint.add(&file.path));
     let paths: std::collections::HashSet<_> = chosen.iter().map(|file| file.path.clone()).collect();
-    let summary = format!(
-        "{files} ({bytes}), quarantined on {}, would be {}.",
-        text::time(batch.index.at_ms),
-        if purge { "deleted for good" } else { "copied back" }
-    );
-    let preview = Preview {
-        reversible: !purge,
-        reversibility: if purge { "cannot be undone" } else { "the quarantine keeps its copies" }.to_owned(),
-        figures: vec![Figure::new("Files", text::count(chosen.len() as u64), bytes)],
-        warnings: (taken > 0)
-            .then(|| {
-                Warning::new(
-                    format!("{} would be skipped.", counted(taken, "file")),
-                    "The table's folder has those names, and nothing is overwritten.",
-                )
-            })
-            .into_iter()
-            .collect(),
-        checks: vec![match purge {
-            true => "No known table refers to these files, which is checked again just before they go".to_owned(),
-            false => "Each copy must match its checksum, and nothing is overwritten".to_owned(),
-        }],
-        ..preview(title, summary, ChangeDetail { files: chosen, ..ChangeDetail::default() })
-    };
+    let (files, quarantined) = (counted(count, "file"), text::time(batch.index.at_ms));
+    let summary = format!("{files} ({bytes}), quarantined on {quarantined}, would be {fate}.");
+    let mut preview = Preview::irreversible(title, summary, PlanDetail::of_files(chosen));
+    preview.add_figure("Files", text::count(count), bytes);
+    if purge {
+        preview.add_check("No known table refers to these files, which is checked again just before they go");
+    } else {
+        preview.reversible = true;
+        preview.reversibility = "the quarantine keeps its copies".to_owned();
+        preview.add_check("Each copy must match its checksum, and nothing is overwritten");
+    }
+    if taken > 0 {
+        let title = format!("{} would be skipped.", counted(taken, "file"));
+        preview.warn(title, "The table's folder has those names, and nothing is overwritten.");
+    }
 
     Ok(Draft::new(0, fingerprint, preview, move |base, _, monitor| {
         let chosen: Vec<&Held> = batch.index.files.iter().filter(|held| paths.contains(&held.path)).collect();

@@ -19,7 +19,10 @@ pub(super) use effect::Effect;
 pub(super) use figures::MOST_BYTES_COUNTED;
 use figures::figures;
 use lakeward_gc::Staging;
-use lakeward_model::{ChangeDetail, CommitList, Error, Preview, Result, Warning, text, text::counted};
+use lakeward_model::{
+    CommitList, Error, PlanDetail, Result,
+    text::{self, counted},
+};
 use later::Later;
 pub(super) use restore::plan_restore;
 use returning::Returning;
@@ -80,11 +83,8 @@ pub(super) fn plan<'a>(
     let leaving = later.check(table, &returning)?;
     let basis = basis.unwrap_or(head.id);
     if leaving.is_empty() && returning.is_empty() {
-        return Ok(Draft::nothing(
-            basis,
-            "Revert",
-            format!("Nothing is left of what {} did to the rows.", bad.describe()),
-        ));
+        let why = format!("Nothing is left of what {} did to the rows.", bad.describe());
+        return Ok(Draft::nothing(basis, "Revert", why));
     }
 
     let mut fingerprint = Fingerprint::default();
@@ -97,42 +97,31 @@ pub(super) fn plan<'a>(
         1 => bad.describe(),
         count => format!("the transaction of {count} snapshots that ends in {}", bad.describe()),
     };
-    let lists = [("The commit that is reverted", parts), ("Later commits, which stay", staying.clone())];
-    let lists = lists
-        .into_iter()
-        .filter(|(_, list)| !list.is_empty())
-        .map(|(title, list)| CommitList { title: title.to_owned(), commits: commits.list(list) });
-    let detail = ChangeDetail { commits: lists.collect(), files: files(&leaving, &returning), edits: Vec::new() };
+    let lists = vec![
+        CommitList::new("The commit that is reverted", commits.list(parts)),
+        CommitList::new("Later commits, which stay", commits.list(staying.clone())),
+    ];
+    let detail = PlanDetail::of_change(Vec::new(), lists, files(&leaving, &returning));
     let summary = format!(
         "Branch {branch} would get a new snapshot that takes back {subject}, and keeps {}.",
         counted(staying.len() as u64, "later commit")
     );
-    let stream = bad.stream().map(|stream| {
-        Warning::new(
-            format!("{stream} wrote that commit."),
-            "It has moved past its checkpoint, and will not write those rows again.",
-        )
-    });
-    let preview = Preview {
-        confirm_label: "Revert this commit".to_owned(),
-        figures: figures(
-            table,
-            &Inventory::whole(table, Some(head))?,
-            &leaving,
-            &returning,
-            Some(bad.sequence_number),
-        )?,
-        warnings: Vec::from_iter(stream),
-        checks: vec![
-            "No later commit has rewritten or changed the rows that this one added".to_owned(),
-            "If rows come back, no later commit may have meant to delete them, and none has loaded them again"
-                .to_owned(),
-            "Rows come back in new files, and later equality deletes apply to them".to_owned(),
-            "Writers can go on appending and upserting; every commit that lands meanwhile is checked in the same way"
-                .to_owned(),
-        ],
-        ..preview(&format!("Revert the {} of {}", named.operation, text::time(named.at_ms)), summary, detail)
-    };
+    let mut preview =
+        preview(&format!("Revert the {} of {}", named.operation, text::time(named.at_ms)), summary, detail);
+    preview.confirm_label = "Revert this commit".to_owned();
+    let now = Inventory::whole(table, Some(head))?;
+    preview.figures = figures(table, &now, &leaving, &returning, Some(bad.sequence_number))?;
+    if let Some(stream) = bad.stream() {
+        let detail = "It has moved past its checkpoint, and will not write those rows again.";
+        preview.warn(format!("{stream} wrote that commit."), detail);
+    }
+    preview.add_check("No later commit has rewritten or changed the rows that this one added");
+    preview
+        .add_check("If rows come back, no later commit may have meant to delete them, and none has loaded them again");
+    preview.add_check("Rows come back in new files, and later equality deletes apply to them");
+    preview.add_check(
+        "Writers can go on appending and upserting; every commit that lands meanwhile is checked in the same way",
+    );
     let (bad, branch) = (bad.clone(), branch.to_owned());
     Ok(Draft::new(basis, fingerprint, preview, move |base, mut summary, monitor| {
         summary.insert(REVERTED.to_owned(), bad.id.to_string());
@@ -146,7 +135,7 @@ pub(super) fn plan<'a>(
                 if later.check(latest, &returning)? == leaving {
                     return Ok(());
                 }
-                Err(Error::stale("Another commit has deleted rows since the plan was made.").unchanged())
+                Err(Error::stale_plan("Another commit has deleted rows"))
             })
         })
     }))

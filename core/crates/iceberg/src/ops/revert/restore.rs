@@ -3,7 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use lakeward_gc::Staging;
-use lakeward_model::{ChangeDetail, CommitList, Error, Figure, Preview, Result, Warning, text, text::counted};
+use lakeward_model::{
+    ChangeDetail, CommitList, Error, PlanDetail, Result,
+    text::{self, counted},
+};
 
 use super::{
     Returning, figures, files,
@@ -72,11 +75,8 @@ pub(in crate::ops) fn plan_restore(
     let leaving = with_own_deletes(&now, &DeleteIndex::new(&now, metadata), &gained);
     let returning = Returning::whole_files(table, (Some(target), &then), lost.clone())?;
     if leaving.is_empty() && returning.is_empty() {
-        return Ok(Draft::nothing(
-            head.id,
-            "Restore partitions",
-            format!("Those partitions are as they were in {}.", target.describe()),
-        ));
+        let why = format!("Those partitions are as they were in {}.", target.describe());
+        return Ok(Draft::nothing(head.id, "Restore partitions", why));
     }
     choice.ensure_untouched(table, head)?;
     if !ignore_later_changes {
@@ -89,35 +89,21 @@ pub(in crate::ops) fn plan_restore(
     let undone = changers(table, head, target, |partition| choice.verdict(metadata, partition) == Verdict::Chosen)?;
     let changing = undone.iter().filter(|commit| commit.operation() != "replace");
     let changing = changing.map(|commit| commits.transactions.last_id(commit.id)).collect::<HashSet<_>>().len() as u64;
-    let mut warnings = vec![Warning::new(
-        format!("What {} did in these partitions would be undone.", counted(changing, "commit")),
-        "Rows that they added leave. Rows that they deleted, or moved to another partition, come back, also if the deletion was meant.",
-    )];
-    warnings.truncate(changing.min(1) as usize);
     let affected = counted(partitions.len() as u64, "partition");
-    let mut figures = figures(table, &now, &leaving, &returning, None)?;
-    figures.insert(0, Figure::new("Partitions", text::count(partitions.len() as u64), "that differ"));
-    let detail = ChangeDetail {
-        commits: vec![CommitList {
-            title: "Commits that changed these partitions".to_owned(),
-            commits: commits.list(undone),
-        }],
-        files: files(&leaving, &returning),
-        edits: Vec::new(),
-    };
-    let preview = Preview {
-        figures,
-        warnings,
-        checks: vec![
-            "Rows come back in new files, without those that were deleted at that time".to_owned(),
-            "Writers can go on in other partitions; if anyone changes these first, you will see a new plan".to_owned(),
-        ],
-        ..preview(
-            &format!("Restore {affected}"),
-            format!("{affected} of main would have the rows of {} again. All others stay.", target.describe()),
-            detail,
-        )
-    };
+    let summary = format!("{affected} of main would have the rows of {} again. All others stay.", target.describe());
+    let lists = vec![CommitList::new("Commits that changed these partitions", commits.list(undone))];
+    let detail = ChangeDetail { edits: Vec::new(), commits: lists, files: files(&leaving, &returning) };
+    let mut preview = preview(&format!("Restore {affected}"), summary, PlanDetail::Change(detail));
+    preview.add_figure("Partitions", text::count(partitions.len() as u64), "that differ");
+    preview.figures.extend(figures(table, &now, &leaving, &returning, None)?);
+    if changing > 0 {
+        preview.warn(
+            format!("What {} did in these partitions would be undone.", counted(changing, "commit")),
+            "Rows that they added leave. Rows that they deleted, or moved to another partition, come back, also if the deletion was meant.",
+        );
+    }
+    preview.add_check("Rows come back in new files, without those that were deleted at that time");
+    preview.add_check("Writers can go on in other partitions; if anyone changes these first, you will see a new plan");
     let (head, target) = (head.clone(), target.clone());
     Ok(Draft::new(head.id, fingerprint, preview, move |base, mut summary, monitor| {
         summary.insert(RESTORED.to_owned(), target.id.to_string());
@@ -250,11 +236,10 @@ impl Choice {
             }))
             .next()
         {
-            Some(entry) => Err(Error::stale(format!(
-                "Another commit has changed {} since the plan was made.",
+            Some(entry) => Err(Error::stale_plan(format!(
+                "Another commit has changed {}",
                 metadata.partition_name(&entry.file.partition)
-            ))
-            .unchanged()),
+            ))),
             None => Ok(()),
         }
     }

@@ -108,8 +108,7 @@ pub(super) fn plan(
         suggested_tag: free_tag(metadata, table.now_ms()),
     };
     let (rows_before, rows_after) = (exact_rows(table, from, detail.before), exact_rows(table, to, detail.after));
-    let mut fingerprint = Fingerprint::default();
-    [from.id, to.id, metadata.schema().schema_id.into()].into_iter().for_each(|part| fingerprint.add(part));
+    let mut fingerprint = Fingerprint::of([from.id, to.id, metadata.schema().schema_id.into()]);
     fingerprint.add(format!("{branch} {layout:?}"));
     let rollback = Rollback {
         branch: branch.to_owned(),
@@ -131,72 +130,51 @@ pub(super) fn plan(
 
     let is_undo = matches!(target, Target::Undo(_));
     let is_back = detail.returning.is_empty();
-    let mut warnings = warnings(metadata, &detail, to);
-    warnings.extend(
-        before
-            .problems
-            .first()
-            .map(|problem| Warning::new("The figures for the current head are incomplete.", &problem.message)),
-    );
-    if commits.transactions.is_intermediate(to.id) {
-        warnings.push(Warning::new(
-            "The target lies in the middle of a transaction.",
-            format!(
-                "No reader ever saw the table like that. The transaction ends in snapshot {}.",
-                commits.transactions.last_id(to.id)
-            ),
-        ));
-    }
+    let (warnings, figures) =
+        (warnings(metadata, &detail, to), figures(&detail, rows_before.zip(rows_after), &before, &after, to));
     let changes_leaving = detail.leaving.iter().filter_map(|commit| commit.as_change()).count();
-    let preview = Preview {
-        title: if is_undo {
-            "Undo the rollback".to_owned()
-        } else if !is_back {
-            format!("Set {branch} to the snapshot of {}", text::time(to.timestamp_ms))
-        } else {
-            format!(
-                "Roll {}back to {}",
-                if branch == MAIN { String::new() } else { format!("{branch} ") },
-                text::time(to.timestamp_ms)
-            )
-        },
-        summary: match () {
-            () if is_done => format!("Branch {branch} is at snapshot {} already.", to.id),
-            _ if from.id == to.id => format!("Branch {branch} would stay at {}, and get its schema back.", to.id),
-            _ => format!("Branch {branch} would move from {} to {}. No file is deleted.", from.id, to.id),
-        },
-        nothing_to_do: is_done,
-        reversible: true,
-        reversibility: "can be undone until the current head expires".to_owned(),
-        confirm_label: if is_undo {
-            "Undo the rollback".to_owned()
-        } else if !is_back || detail.leaving.is_empty() {
-            format!("Set {branch} to this snapshot")
-        } else {
-            format!("Roll back {}", counted(changes_leaving as u64, "commit"))
-        },
-        figures: figures(&detail, rows_before.zip(rows_after), &before, &after, to),
-        warnings,
-        checks: vec![
-            format!(
-                "The target's {} and {} all exist",
-                counted(detail.after.data_files + detail.after.delete_files, "file"),
-                counted(after.manifests.len() as u64, "manifest")
-            ),
-            match (is_undo, is_back) {
-                (true, _) => format!("The target was the head of {branch} before that rollback"),
-                (false, true) => format!("The target is an ancestor of {branch}"),
-                (false, false) => format!("The target is not an ancestor of {branch}, as you allowed"),
-            },
-            if confirmation.drop_newer {
-                "Commits that land before the rollback does are dropped too"
-            } else {
-                "If anyone commits before you confirm, you will see a new plan"
-            }
-            .to_owned(),
-        ],
-        detail: PlanDetail::Rollback(detail),
+    let (when, of_branch) =
+        (text::time(to.timestamp_ms), if branch == MAIN { String::new() } else { format!("{branch} ") });
+    let (title, lineage) = match (is_undo, is_back) {
+        (true, _) => ("Undo the rollback".to_owned(), format!("was the head of {branch} before that rollback")),
+        (false, true) => (format!("Roll {of_branch}back to {when}"), format!("is an ancestor of {branch}")),
+        (false, false) => (
+            format!("Set {branch} to the snapshot of {when}"),
+            format!("is not an ancestor of {branch}, as you allowed"),
+        ),
     };
+    let confirm_label = if is_undo {
+        title.clone()
+    } else if !is_back || detail.leaving.is_empty() {
+        format!("Set {branch} to this snapshot")
+    } else {
+        format!("Roll back {}", counted(changes_leaving as u64, "commit"))
+    };
+    let summary = match () {
+        () if is_done => format!("Branch {branch} is at snapshot {} already.", to.id),
+        _ if from.id == to.id => format!("Branch {branch} would stay at {}, and get its schema back.", to.id),
+        _ => format!("Branch {branch} would move from {} to {}. No file is deleted.", from.id, to.id),
+    };
+    let files = counted(detail.after.data_files + detail.after.delete_files, "file");
+    let plain =
+        Preview::new(&title, summary, "can be undone until the current head expires", PlanDetail::Rollback(detail));
+    let mut preview = Preview { nothing_to_do: is_done, confirm_label, figures, warnings, ..plain };
+    if let Some(problem) = before.problems.first() {
+        preview.warn("The figures for the current head are incomplete.", &problem.message);
+    }
+    if commits.transactions.is_intermediate(to.id) {
+        let last = commits.transactions.last_id(to.id);
+        let detail = format!("No reader ever saw the table like that. The transaction ends in snapshot {last}.");
+        preview.warn("The target lies in the middle of a transaction.", detail);
+    }
+    let manifests = counted(after.manifests.len() as u64, "manifest");
+    preview.add_check(format!("The target's {files} and {manifests} all exist"));
+    preview.add_check(format!("The target {lineage}"));
+    preview.add_check(if confirmation.drop_newer {
+        "Commits that land before the rollback does are dropped too"
+    } else {
+        "If anyone commits before you confirm, you will see a new plan"
+    });
     Ok(Draft::new(from.id, fingerprint, preview, move |base, _, monitor| rollback.apply(base, monitor)))
 }
 
@@ -205,9 +183,10 @@ pub(super) fn plan(
 fn planned_head<'a>(metadata: &'a TableMetadata, branch: &str, planned: i64, drop_newer: bool) -> Result<&'a Snapshot> {
     let head = head_id(metadata, branch);
     let holds = head == planned || (drop_newer && metadata.is_ancestor(planned, head));
-    metadata.snapshot(planned).filter(|_| holds).ok_or_else(|| {
-        Error::stale(format!("Branch {branch} has moved from {planned} to {head} since the plan was made.")).unchanged()
-    })
+    metadata
+        .snapshot(planned)
+        .filter(|_| holds)
+        .ok_or_else(|| Error::stale_plan(format!("Branch {branch} has moved from {planned} to {head}")))
 }
 
 fn head_id(metadata: &TableMetadata, branch: &str) -> i64 {
@@ -267,12 +246,10 @@ impl Rollback {
             if metadata.schema().schema_id != base.metadata.schema().schema_id
                 || (self.layout.is_some() && metadata.layout_ids() != base.metadata.layout_ids())
             {
-                return Err(Error::stale("The schema has changed since the plan was made.").unchanged());
+                return Err(Error::stale_plan("The schema has changed"));
             }
             if metadata.snapshot(self.to).is_none() {
-                return Err(
-                    Error::stale(format!("Snapshot {} has expired since the plan was made.", self.to)).unchanged()
-                );
+                return Err(Error::stale_plan(format!("Snapshot {} has expired", self.to)));
             }
             let head = head_id(metadata, &self.branch);
             let (restoring, _) =
@@ -290,38 +267,30 @@ impl Rollback {
     fn receipt(&self, metadata: &TableMetadata, head: i64, at_ms: i64) -> Receipt {
         let dropped: Vec<_> = only_in(metadata, head, self.to).iter().map(|snapshot| SnapshotId(snapshot.id)).collect();
         let late: Vec<_> = only_in(metadata, head, self.from).iter().map(|snapshot| snapshot.id.to_string()).collect();
-        let late_warning = (!late.is_empty()).then(|| {
-            Warning::new(
-                format!("{} landed after the plan and left too.", counted(late.len() as u64, "commit")),
-                late.join(", "),
-            )
-        });
-        Receipt {
-            summary: format!(
-                "Branch {} moved from {head} to {}{}.",
-                self.branch,
-                self.to,
-                if self.layout.is_some() { ", with the schema of that time" } else { "" }
-            ),
-            figures: vec![
-                Figure::new("Commits that left", text::count(dropped.len() as u64), "no file was deleted"),
-                self.rows_after.clone(),
-                match &self.tag {
-                    Some(tag) => Figure::new("Former head", "tagged", tag),
-                    None => Figure::new("Former head", "not tagged", "kept until an expiry removes it"),
-                },
-            ],
-            warnings: late_warning.into_iter().collect(),
-            metadata_file: None,
-            detail: ReceiptDetail::Rollback {
-                from: SnapshotId(head),
-                to: SnapshotId(self.to),
-                dropped,
-                tag: self.tag.clone(),
-                at_ms,
-                branch: Some(self.branch.clone()).filter(|branch| branch != MAIN),
-                layouts: self.layout.map(|after| [metadata.layout_ids(), after]),
+        let schema = if self.layout.is_some() { ", with the schema of that time" } else { "" };
+        let summary = format!("Branch {} moved from {head} to {}{schema}.", self.branch, self.to);
+        let figures = vec![
+            Figure::new("Commits that left", text::count(dropped.len() as u64), "no file was deleted"),
+            self.rows_after.clone(),
+            match &self.tag {
+                Some(tag) => Figure::new("Former head", "tagged", tag),
+                None => Figure::new("Former head", "not tagged", "kept until an expiry removes it"),
             },
+        ];
+        let detail = ReceiptDetail::Rollback {
+            from: SnapshotId(head),
+            to: SnapshotId(self.to),
+            dropped,
+            tag: self.tag.clone(),
+            at_ms,
+            branch: Some(self.branch.clone()).filter(|branch| branch != MAIN),
+            layouts: self.layout.map(|after| [metadata.layout_ids(), after]),
+        };
+        let mut receipt = Receipt::new(summary, figures, detail);
+        if !late.is_empty() {
+            let title = format!("{} landed after the plan and left too.", counted(late.len() as u64, "commit"));
+            receipt.warnings.push(Warning::new(title, late.join(", ")));
         }
+        receipt
     }
 }

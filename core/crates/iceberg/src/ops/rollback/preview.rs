@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
-use lakeward_model::{Commit, Figure, Request, RollbackDetail, Totals, Warning, difference, text, text::counted};
+use lakeward_model::{
+    Commit, Figure, Request, RollbackDetail, Totals, Warning,
+    text::{self, counted},
+};
 
 use crate::{
     Table,
@@ -42,26 +45,20 @@ pub(super) fn figures(
     after: &Inventory,
     to: &Snapshot,
 ) -> Vec<Figure> {
-    let change = |label, pick: fn(&Totals) -> u64| {
-        let (before, after) = (pick(&detail.before), pick(&detail.after));
-        Figure::new(label, text::transition(before, after), text::signed(difference(before, after)))
-    };
     let has_deletes = detail.before.delete_files + detail.after.delete_files > 0;
     let touched = before.without(after).into_iter().chain(after.without(before));
     let touched: HashSet<_> = touched.map(|listed| &listed.entry.file.partition).collect();
     let all: HashSet<_> = before.files().chain(after.files()).map(|file| &file.partition).collect();
     let mut figures = vec![
         match rows {
-            Some((before, after)) => {
-                Figure::new("Rows", text::transition(before, after), text::signed(difference(before, after)))
-            }
+            Some((before, after)) => Figure::change("Rows", before, after),
             None => Figure::new(
                 "Rows",
                 format!("at most {}", text::transition(detail.before.rows, detail.after.rows)),
                 "an estimate: delete files are not applied",
             ),
         },
-        change("Data files", |totals| totals.data_files),
+        Figure::change("Data files", detail.before.data_files, detail.after.data_files),
         Figure::new(
             "Partitions affected",
             text::count(touched.len() as u64),
@@ -77,7 +74,7 @@ pub(super) fn figures(
         },
     ];
     if has_deletes {
-        figures.insert(2, change("Delete files", |totals| totals.delete_files));
+        figures.insert(2, Figure::change("Delete files", detail.before.delete_files, detail.after.delete_files));
     }
     figures
 }
