@@ -5,7 +5,7 @@ use std::{collections::HashMap, path::Path, sync::Arc};
 use lakeward_iceberg::{Rest, SqlCatalog};
 use lakeward_model::{Error, Result, secrets};
 use lakeward_storage::{Location, Properties, http::Url};
-use lakeward_table::{Context, Handle};
+use lakeward_table::Context;
 
 use crate::{
     discover::discover,
