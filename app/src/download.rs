@@ -36,7 +36,7 @@ pub(crate) async fn rows(Asked { lakeward, actor, table, fields, version, .. }: 
     let format: ExportFormat = fields.required("format")?.parse()?;
     let (at, query) = (fields.text("at"), rows_query(&fields));
     let open = move || {
-        let reader = lakeward.tables.table(&actor, &table, at.as_deref())?;
+        let reader = lakeward.tables.open(&actor, &table, at.as_deref())?;
         let summary = reader.summary();
         Ok::<_, Error>((reader, summary))
     };
@@ -84,7 +84,7 @@ pub(crate) async fn evidence(Asked { lakeward, actor, table, fields, .. }: Asked
         until_ms: fields.period_end("until", now_ms)?,
         exact: fields.flag("exact"),
     };
-    let (coverage, content) = tokio::task::spawn_blocking(move || lakeward.evidence.evidence(&actor, &query, format))
+    let (coverage, content) = tokio::task::spawn_blocking(move || lakeward.evidence.export(&actor, &query, format))
         .await
         .map_err(|_| crashed())??;
     let marks = marks(coverage.marked_cells.unwrap_or(0));

@@ -31,19 +31,11 @@ mod visit;
 mod widgets;
 
 #[cfg(feature = "ssr")]
-pub use routes::Site;
-#[cfg(feature = "ssr")]
-pub use routes::router;
-#[cfg(feature = "ssr")]
-pub use routes::sections;
-#[cfg(feature = "ssr")]
-pub use streaming::export_response;
-#[cfg(feature = "ssr")]
-pub use streaming::exported_in;
-#[cfg(feature = "ssr")]
-pub use visit::cookie;
-#[cfg(feature = "ssr")]
-pub use visit::status_of;
+pub use self::{
+    routes::{Site, router, sections},
+    streaming::{export_response, exported_in},
+    visit::{cookie, status_of},
+};
 
 /// The browser bundle's entry point.
 #[cfg(feature = "hydrate")]

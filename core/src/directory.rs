@@ -2,14 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use lakeward_catalog::{Address, KnownTable, Sources, split_name};
+use lakeward_catalog::{Address, KnownTable, Listing, Sources, split_name};
 use lakeward_model::{Actor, Error, Permission, Result, SourceReport, TableId, TableName, TableStamp};
 
 use crate::{
     Mode,
     access::{everywhere, on_table, somewhere},
     state::{Naming, State},
-    tables::visible_problems,
 };
 
 /// The sidebar may lag this far behind the sources; the table list never does.
@@ -47,8 +46,7 @@ impl Directory {
         if actor.may_everywhere(permission) {
             return true;
         }
-        let is_there =
-            |known: &&KnownTable| known.folder.as_ref().is_some_and(|folder| folder.as_str() == table.location);
+        let is_there = |known: &&KnownTable| lies_at(known, &table.location);
         let (listing, attached) = (self.sources.listing(Duration::MAX), self.sources.attached());
         let mut there: Vec<_> = listing.tables.iter().filter(is_there).collect();
         // A name that somebody has typed for a new table must not give a say over one that exists.
@@ -56,6 +54,11 @@ impl Directory {
             there.extend(attached.iter().filter(is_there));
         }
         there.into_iter().any(|known| actor.may(permission, &known.name) && !self.is_another(known, table))
+    }
+
+    pub(crate) fn ensure_operates(&self, actor: &Actor, table: &TableStamp) -> Result<()> {
+        let may = self.may_at(actor, Permission::Operator, table);
+        if may { Ok(()) } else { Err(Permission::Operator.lacking(&format!("for {}", table.name))) }
     }
 
     /// Under the name that this process would give it.
@@ -69,16 +72,14 @@ impl Directory {
     /// The id of a recorded table, if one of the sources still has it.
     pub(crate) fn served_id(&self, table: &TableStamp) -> Option<TableId> {
         let listing = self.sources.listing_at_hand();
-        let mut there = listing.tables.iter().filter(|known| {
-            known.folder.as_ref().is_some_and(|folder| folder.as_str() == table.location)
-                && !self.is_another(known, table)
-        });
+        let mut there =
+            listing.tables.iter().filter(|known| lies_at(known, &table.location) && !self.is_another(known, table));
         let of_that_name = there.clone().find(|known| known.name.qualified() == table.name);
         of_that_name.or_else(|| there.next()).map(|known| known.name.id.clone())
     }
 
     /// Whether a table in the folder of a recorded one was seen to be another: its successor, or one beside it.
-    pub(crate) fn is_another(&self, known: &KnownTable, table: &TableStamp) -> bool {
+    fn is_another(&self, known: &KnownTable, table: &TableStamp) -> bool {
         let namings = self.state.namings_at(&table.location).unwrap_or_default();
         let Some(now) = namings.iter().find(|naming| naming.until_ms.is_none() && naming.address == known.address)
         else {
@@ -119,25 +120,18 @@ impl Directory {
     /// A table of the sources, by its id, its full name, `namespace.table` or its folder.
     pub fn resolve(&self, actor: &Actor, name: &str) -> Result<TableName> {
         somewhere(actor, Permission::Viewer)?;
-        let among = |max_age| {
-            let listing = self.sources.listing(max_age);
-            let visible = listing.tables.iter().filter(|table| actor.may(Permission::Viewer, &table.name));
-            let is_folder = |table: &KnownTable| {
-                table.folder.as_ref().is_some_and(|folder| folder.as_str() == name.trim_end_matches('/'))
-            };
-            let named = visible.filter(|table| {
-                table.name.id.0 == name
-                    || table.name.full() == name
-                    || table.name.qualified() == name
-                    || is_folder(table)
-            });
-            named.map(|table| table.name.clone()).collect::<Vec<_>>()
+        let is_meant = |table: &&KnownTable| {
+            let is_called = table.name.id.0 == name || table.name.full() == name || table.name.qualified() == name;
+            is_called || lies_at(table, name.trim_end_matches('/'))
         };
-        match Some(among(SIDEBAR_AGE))
-            .filter(|found| !found.is_empty())
-            .unwrap_or_else(|| among(Duration::ZERO))
-            .as_slice()
-        {
+        let among = |max_age| -> Vec<TableName> {
+            visible(actor, &self.sources.listing(max_age)).filter(is_meant).map(|table| table.name.clone()).collect()
+        };
+        let mut found = among(SIDEBAR_AGE);
+        if found.is_empty() {
+            found = among(Duration::ZERO);
+        }
+        match found.as_slice() {
             [only] => Ok(only.clone()),
             [] => {
                 self.ensure_source_listed(actor, name)?;
@@ -154,7 +148,7 @@ impl Directory {
     }
 
     /// A table of a source that is down must not be called absent. `name` begins with its source.
-    pub(crate) fn ensure_source_listed(&self, actor: &Actor, name: &str) -> Result<()> {
+    fn ensure_source_listed(&self, actor: &Actor, name: &str) -> Result<()> {
         let problems = self.sources.problems_of(|source| name.starts_with(&format!("{source}.")));
         if problems.is_empty() {
             return Ok(());
@@ -173,7 +167,23 @@ impl Directory {
     pub fn names_like(&self, actor: &Actor, search: &str, most: usize) -> Result<Vec<TableName>> {
         somewhere(actor, Permission::Viewer)?;
         let (listing, search) = (self.sources.listing(SIDEBAR_AGE), search.trim().to_lowercase());
-        let visible = listing.tables.iter().map(|table| &table.name).filter(|name| actor.may(Permission::Viewer, name));
-        Ok(visible.filter(|name| name.full().to_lowercase().contains(&search)).take(most).cloned().collect())
+        let names = visible(actor, &listing).map(|table| &table.name);
+        Ok(names.filter(|name| name.full().to_lowercase().contains(&search)).take(most).cloned().collect())
+    }
+}
+
+pub(crate) fn lies_at(known: &KnownTable, location: &str) -> bool {
+    known.folder.as_ref().is_some_and(|folder| folder.as_str() == location)
+}
+
+pub(crate) fn visible<'a>(actor: &'a Actor, listing: &'a Listing) -> impl Iterator<Item = &'a KnownTable> {
+    listing.tables.iter().filter(|table| actor.may(Permission::Viewer, &table.name))
+}
+
+/// A problem names places, which may lie outside what the actor may see.
+pub(crate) fn visible_problems(actor: &Actor, problems: &[String]) -> Vec<String> {
+    match problems.is_empty() || actor.may_everywhere(Permission::Viewer) {
+        true => problems.to_vec(),
+        false => vec!["A source could not be listed whole, so tables may be missing. An admin can see why.".to_owned()],
     }
 }

@@ -6,9 +6,9 @@
 //! Every call blocks, and takes the actor who asks. From async code, use `spawn_blocking`.
 
 mod access;
-mod actions;
 mod audit;
-mod command;
+mod planner;
+
 pub mod demo;
 mod directory;
 mod engine_jobs;
@@ -28,7 +28,6 @@ mod tests;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 pub use access::{Access, Accounts, ApprovalRules, Approvals, Identity, local_account};
-pub use actions::Planner;
 pub use audit::{Evidence, Ledger, Watcher, verify_bundle};
 pub use directory::Directory;
 pub use fleet::FleetIndex;
@@ -39,6 +38,7 @@ pub use lakeward_engines::{Engine, Login};
 use lakeward_model::{Argument, Policy};
 pub use lakeward_storage::Properties;
 pub use notices::{Delivery, Notices};
+pub use planner::Planner;
 pub use policies::Policies;
 pub(crate) use policies::PolicyGate;
 pub use reader::TableReader;

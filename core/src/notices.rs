@@ -43,9 +43,11 @@ impl Notices {
         let state = &self.state;
         let served = match state.cursor(&cursor_of(webhook))? {
             Some(number) => number,
-            None => state
-                .notices_after(0)
-                .and_then(|(_, last)| state.move_cursor(&cursor_of(webhook), last).map(|()| last))?,
+            None => {
+                let (_, last) = state.notices_after(0)?;
+                state.move_cursor(&cursor_of(webhook), last)?;
+                last
+            }
         };
         self.search_ledger()?;
         Ok(state.notice_after(served)?.map(|(number, key, noticed_ms, notice)| Delivery {
@@ -112,11 +114,7 @@ impl Notices {
         if searched == Some(last) {
             return Ok(());
         }
-        let mut entries = state.alarming_entries(searched.unwrap_or(last), last)?;
-        for record in &mut entries {
-            record.hide_values();
-            record.hide_secrets();
-        }
+        let entries = state.alarming_entries(searched.unwrap_or(last), last)?;
         let notices = entries.iter().map(|record| self.notice_of(record)).collect::<Result<Vec<_>>>()?;
         self.add_notices(&Vec::from_iter(notices.into_iter().flatten()))?;
         state.move_cursor(LEDGER, last)
@@ -139,10 +137,8 @@ impl Notices {
             else {
                 return Ok(None);
             };
-            (
-                NoticeKind::ApprovalRequested,
-                NoticeData { url: format!("/approvals/{}", asked.id), approval: Some(asked.id), ..data },
-            )
+            let url = format!("/approvals/{}", asked.id);
+            (NoticeKind::ApprovalRequested, NoticeData { url, approval: Some(asked.id), ..data })
         } else {
             let Some(job) = &record.job else { return Ok(None) };
             (NoticeKind::FailedJob, NoticeData { url: format!("/jobs/{job}"), ..data })

@@ -1,9 +1,6 @@
 //! Builds the services, each from those before it.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, Mutex},
-};
+use std::{path::PathBuf, sync::Arc};
 
 use lakeward_catalog::Sources;
 use lakeward_model::{Error, Result};
@@ -12,10 +9,17 @@ use lakeward_table::Context;
 
 use crate::{
     Accounts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, Jobs, Ledger, Notices, Outcomes, Planner,
-    Policies, PolicyGate, Settings, SourceSettings, Tables, Watcher, fleet::Index, jobs::Queue, state::State,
+    Policies, PolicyGate, Settings, SourceSettings, Tables, Watcher, jobs::Queue, state::State,
 };
 
 const LEAST_MEMORY_BYTES: u64 = 64 << 20;
+
+/// A service with a clone of each variable in the braces. The fields after them are its own, and start empty.
+macro_rules! wire {
+    ($service:ident { $($shared:ident),+ $(,)? } $(, $own:ident)*) => {
+        Arc::new($service { $($shared: Clone::clone(&$shared),)+ $($own: Default::default()),* })
+    };
+}
 
 /// All the services of one process. Cheap to clone; clones share everything.
 #[derive(Clone)]
@@ -40,6 +44,7 @@ pub struct Lakeward {
     pub(crate) state: Arc<State>,
 }
 
+/// Whether this process may change anything.
 #[derive(Clone, Copy)]
 pub(crate) struct Mode {
     pub(crate) read_only: bool,
@@ -64,148 +69,64 @@ impl Lakeward {
         let sources: Vec<_> = unnamed.chain(settings.named_sources).collect();
         let queue = Arc::new(Queue::new(settings.queue, context.memory_bytes));
         let sources = Arc::new(Sources::new(context, &sources, settings.patience)?);
-        let allowed_folders =
+        let allowed_folders: Vec<_> =
             settings.allowed_folders.iter().map(|folder| Location::typed(folder)).collect::<Result<_>>()?;
         let state = Arc::new(State::new(std::path::absolute(&settings.state_dir).unwrap_or(settings.state_dir)));
         let mode = Mode { read_only: settings.read_only };
-        let (access, declared_policies) = (Arc::new(settings.access), Arc::new(settings.policies));
-        let (index, running_policies) = (Arc::new(Index::default()), Arc::new(Mutex::default()));
+        let Settings { arguments, engines, webhooks, policies: declared, .. } = settings;
+        let (access, opened_ms) = (Arc::new(settings.access), clock.now_ms());
 
-        let outcomes = Arc::new(Outcomes {
-            clock: clock.clone(),
-            sources: sources.clone(),
-            state: state.clone(),
-            queue: queue.clone(),
-        });
-        let directory = Arc::new(Directory { mode, sources: sources.clone(), state: state.clone() });
-        let ledger = Arc::new(Ledger {
-            clock: clock.clone(),
+        let outcomes = wire!(Outcomes { clock, sources, state, queue });
+        let directory = wire!(Directory { mode, sources, state });
+        let ledger = wire!(Ledger { clock, mode, sources, state, outcomes, directory }, noted_lately);
+        let watcher = wire!(Watcher { clock, sources, state, directory, ledger }, rounds);
+        let evidence = wire!(Evidence { clock, mode, sources, state, outcomes, directory, ledger, watcher });
+        let approval_rules = wire!(ApprovalRules { sources, state, access, ledger });
+        let accounts = wire!(Accounts { clock, mode, sources, state, access, ledger, approval_rules });
+        let tables = wire!(Tables { clock, mode, sources, state, directory, ledger }, severities);
+        let notices = wire!(Notices { clock, sources, state, webhooks, directory });
+        let fleet = wire!(FleetIndex { clock, sources, state, tables, notices }, entries, rounds, heeded);
+        let planner = wire!(Planner {
             mode,
-            sources: sources.clone(),
-            state: state.clone(),
-            noted_lately: Mutex::default(),
-            outcomes: outcomes.clone(),
-            directory: directory.clone(),
-        });
-        let watcher = Arc::new(Watcher {
-            clock: clock.clone(),
-            sources: sources.clone(),
-            state: state.clone(),
-            watching: Mutex::default(),
-            directory: directory.clone(),
-            ledger: ledger.clone(),
-        });
-        let evidence = Arc::new(Evidence {
-            clock: clock.clone(),
-            mode,
-            state: state.clone(),
-            outcomes: outcomes.clone(),
-            directory: directory.clone(),
-            ledger: ledger.clone(),
-            watcher: watcher.clone(),
-        });
-        let approval_rules = Arc::new(ApprovalRules {
-            sources: sources.clone(),
-            state: state.clone(),
-            access: access.clone(),
-            ledger: ledger.clone(),
-        });
-        let accounts = Arc::new(Accounts {
-            clock: clock.clone(),
-            mode,
-            sources: sources.clone(),
-            state: state.clone(),
-            access: access.clone(),
-            ledger: ledger.clone(),
-            approval_rules: approval_rules.clone(),
-        });
-        let tables = Arc::new(Tables {
-            clock: clock.clone(),
-            mode,
-            sources: sources.clone(),
-            state: state.clone(),
-            severities: Arc::default(),
-            directory: directory.clone(),
-            ledger: ledger.clone(),
-        });
-        let notices = Arc::new(Notices {
-            clock: clock.clone(),
-            sources: sources.clone(),
-            state: state.clone(),
-            webhooks: settings.webhooks,
-            directory: directory.clone(),
-        });
-        let fleet = Arc::new(FleetIndex {
-            clock: clock.clone(),
-            sources: sources.clone(),
-            state: state.clone(),
-            index: index.clone(),
-            tables: tables.clone(),
-            notices: notices.clone(),
-        });
-        let planner = Arc::new(Planner {
-            mode,
-            sources: sources.clone(),
-            state: state.clone(),
-            arguments: settings.arguments,
+            sources,
+            state,
+            arguments,
             allowed_folders,
-            engines: settings.engines,
-            directory: directory.clone(),
-            ledger: ledger.clone(),
-            approval_rules: approval_rules.clone(),
+            engines,
+            directory,
+            ledger,
+            approval_rules
         });
-        let approvals = Arc::new(Approvals {
-            clock: clock.clone(),
+        let approvals = wire!(Approvals { clock, mode, sources, state, directory, ledger, approval_rules, planner });
+        let policy_gate = wire!(PolicyGate { clock, sources, state, declared, opened_ms, ledger, tables }, running);
+        let jobs = wire!(Jobs {
+            clock,
             mode,
-            sources: sources.clone(),
-            state: state.clone(),
-            access: access.clone(),
-            directory: directory.clone(),
-            ledger: ledger.clone(),
-            approval_rules: approval_rules.clone(),
-            planner: planner.clone(),
+            sources,
+            state,
+            queue,
+            outcomes,
+            directory,
+            ledger,
+            watcher,
+            accounts,
+            planner,
+            approvals,
+            policy_gate
         });
-        let policy_gate = Arc::new(PolicyGate {
-            clock: clock.clone(),
-            sources: sources.clone(),
-            state: state.clone(),
-            declared_policies: declared_policies.clone(),
-            opened_ms: clock.now_ms(),
-            ledger: ledger.clone(),
-            tables: tables.clone(),
-        });
-        let jobs = Arc::new(Jobs {
-            clock: clock.clone(),
+        let policies = wire!(Policies {
+            clock,
             mode,
-            sources: sources.clone(),
-            state: state.clone(),
-            queue: queue.clone(),
-            running_policies: running_policies.clone(),
-            outcomes: outcomes.clone(),
-            directory: directory.clone(),
-            ledger: ledger.clone(),
-            watcher: watcher.clone(),
-            accounts: accounts.clone(),
-            planner: planner.clone(),
-            approvals: approvals.clone(),
-            policy_gate: policy_gate.clone(),
-        });
-        let policies = Arc::new(Policies {
-            clock: clock.clone(),
-            mode,
-            sources: sources.clone(),
-            state: state.clone(),
-            queue: queue.clone(),
-            declared_policies: declared_policies.clone(),
-            running_policies: running_policies.clone(),
-            index: index.clone(),
-            directory: directory.clone(),
-            ledger: ledger.clone(),
-            notices: notices.clone(),
-            planner: planner.clone(),
-            approvals: approvals.clone(),
-            policy_gate: policy_gate.clone(),
-            jobs: jobs.clone(),
+            sources,
+            state,
+            directory,
+            ledger,
+            notices,
+            fleet,
+            planner,
+            approvals,
+            policy_gate,
+            jobs
         });
         Ok(Self {
             outcomes,

@@ -6,15 +6,15 @@ use lakeward_storage::lock;
 use crate::{
     Lakeward,
     access::{everywhere, somewhere},
-    directory::SIDEBAR_AGE,
+    directory::{SIDEBAR_AGE, visible},
 };
 
 impl Lakeward {
     pub fn vitals(&self, actor: &Actor) -> Result<Vitals> {
         everywhere(actor, Permission::Auditor)?;
-        let (watching, now_ms) = (*lock(&self.watcher.watching), self.clock.now_ms());
+        let (watching, now_ms) = (*lock(&self.watcher.rounds), self.clock.now_ms());
         let (fleet, damaged_tables, rounds) = self.fleet.totals()?;
-        let policies = self.policies.policies(actor)?;
+        let policies = self.policies.list(actor)?;
         let failed = policies
             .iter()
             .filter(|named| named.policy.enabled && named.last_run.as_ref().is_some_and(Run::has_failed));
@@ -48,10 +48,9 @@ impl Lakeward {
         let running = self.outcomes.settle_abandoned_jobs().unwrap_or_default();
         let running_jobs =
             running.iter().filter(|table| self.directory.may_at(actor, Permission::Auditor, table)).count() as u64;
-        let open_approvals = self.approvals.open_approvals(actor);
-        let visible = || listing.tables.iter().filter(|table| actor.may(Permission::Viewer, &table.name));
-        let table_count = visible().count() as u64;
-        let tables = visible()
+        let open_approvals = self.approvals.count_open(actor);
+        let table_count = visible(actor, &listing).count() as u64;
+        let tables = visible(actor, &listing)
             .filter(|table| table_count <= Navigation::MOST_LISTED || shortlist.contains(&table.name.id))
             .map(|table| (table.name.clone(), lock(&self.tables.severities).get(&table.name.id).copied().flatten()));
         Ok(Navigation {

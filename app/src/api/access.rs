@@ -1,57 +1,29 @@
 //! Server functions for approvals and tokens.
 
 use lakeward_model::{Approval, Confirmation, Grant, Page, Paging, Request, TableId, Token, Verdict};
-use leptos::{prelude::*, server_fn::codec::Json};
 
-use super::{Failure, call};
+use super::server_functions;
 
-#[server(endpoint = "ask_approval", input = Json)]
-pub async fn ask_approval(
-    table: TableId,
-    request: Request,
-    confirmation: Confirmation,
-    greatest_loss: Option<u64>,
-) -> Result<Approval, Failure> {
-    call(move |lakeward, actor| lakeward.approvals.ask_approval(actor, &table, &request, &confirmation, greatest_loss))
-        .await
-}
+server_functions! {
+    |lakeward, actor|
 
-#[server(endpoint = "approvals", input = Json)]
-pub async fn load_approvals(paging: Paging) -> Result<Page<Approval>, Failure> {
-    call(move |lakeward, actor| lakeward.approvals.approvals(actor, paging)).await
-}
+    "ask_approval" ask_approval(
+        table: TableId, request: Request, confirmation: Confirmation, greatest_loss: Option<u64>
+    ) -> Approval = lakeward.approvals.ask(actor, &table, &request, &confirmation, greatest_loss);
 
-#[server(endpoint = "approval", input = Json)]
-pub async fn load_approval(id: String) -> Result<Approval, Failure> {
-    call(move |lakeward, actor| lakeward.approvals.approval(actor, &id)).await
-}
+    "approvals" load_approvals(paging: Paging) -> Page<Approval> = lakeward.approvals.list(actor, paging);
 
-#[server(endpoint = "decide", input = Json)]
-pub async fn decide(id: String, verdict: Verdict, comment: String) -> Result<Approval, Failure> {
-    call(move |lakeward, actor| lakeward.approvals.decide(actor, &id, verdict, &comment)).await
-}
+    "approval" load_approval(id: String) -> Approval = lakeward.approvals.get(actor, &id);
 
-#[server(endpoint = "tokens", input = Json)]
-pub async fn load_tokens() -> Result<Vec<Token>, Failure> {
-    call(|lakeward, actor| lakeward.accounts.tokens(actor)).await
-}
+    "decide" decide(id: String, verdict: Verdict, comment: String) -> Approval =
+        lakeward.approvals.decide(actor, &id, verdict, &comment);
 
-#[server(endpoint = "roles", input = Json)]
-pub async fn load_roles() -> Result<Vec<String>, Failure> {
-    call(|lakeward, actor| lakeward.accounts.roles(actor)).await
-}
+    "tokens" load_tokens() -> Vec<Token> = lakeward.accounts.tokens(actor);
 
-#[server(endpoint = "issue_token", input = Json)]
-pub async fn issue_token(
-    form: String,
-    name: String,
-    grants: Vec<Grant>,
-    life_ms: i64,
-) -> Result<(Token, String), Failure> {
-    call(move |lakeward, actor| lakeward.accounts.issue_token_once(actor, &form, &name, &grants, life_ms)).await
-}
+    "roles" load_roles() -> Vec<String> = lakeward.accounts.roles(actor);
 
-#[server(endpoint = "revoke_token", input = Json)]
-pub async fn revoke_token(id: String) -> Result<Token, Failure> {
-    call(move |lakeward, actor| lakeward.accounts.revoke_token(actor, &id)).await
+    "issue_token" issue_token(form: String, name: String, grants: Vec<Grant>, life_ms: i64) -> (Token, String) =
+        lakeward.accounts.issue_token_once(actor, &form, &name, &grants, life_ms);
+
+    "revoke_token" revoke_token(id: String) -> Token = lakeward.accounts.revoke_token(actor, &id);
 }

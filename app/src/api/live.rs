@@ -16,6 +16,6 @@ pub async fn find_tables(search: String) -> Result<Vec<TableName>, Failure> {
 /// How far a job has come, or `None` once it has ended.
 #[server(endpoint = "job_progress", input = Json)]
 pub async fn job_progress(job: JobId) -> Result<Option<Progress>, Failure> {
-    let job = call(move |lakeward, actor| lakeward.jobs.job(actor, &job)).await?;
+    let job = call(move |lakeward, actor| lakeward.jobs.get(actor, &job)).await?;
     Ok((!job.state.has_ended()).then_some(job.progress))
 }

@@ -21,6 +21,40 @@ use leptos::server_fn::{
 };
 use serde::{Deserialize, Serialize};
 
+/// Declares server functions. Each entry is an endpoint, a signature, and the call to the core crate that answers it.
+#[cfg(feature = "ssr")]
+macro_rules! server_functions {
+    (|$lakeward:ident, $actor:ident| $(
+        $(#[$doc:meta])*
+        $endpoint:literal $name:ident($($(#[$($attribute:tt)*])* $argument:ident: $kind:ty),*) -> $answer:ty = $body:expr;
+    )+) => {$(
+        $(#[$doc])*
+        #[leptos::server(endpoint = $endpoint, input = leptos::server_fn::codec::Json)]
+        pub async fn $name($($(#[$($attribute)*])* $argument: $kind),*) -> Result<$answer, $crate::api::Failure> {
+            $crate::api::call(move |$lakeward, $actor| $body).await
+        }
+    )+};
+}
+
+/// Likewise for the content of a table's page. Each also takes a [`tables::Place`], and gives a [`tables::Reading`].
+#[cfg(feature = "ssr")]
+macro_rules! table_functions {
+    (|$table:ident| $(
+        $(#[$doc:meta])* $endpoint:literal $name:ident($($argument:ident: $kind:ty),*) -> $content:ty = $body:expr;
+    )+) => {$(
+        $(#[$doc])*
+        #[leptos::server(endpoint = $endpoint, input = leptos::server_fn::codec::Json)]
+        pub async fn $name(
+            place: $crate::api::tables::Place, $($argument: $kind),*
+        ) -> Result<$crate::api::tables::Reading<$content>, $crate::api::Failure> {
+            $crate::api::tables::read(place, move |$table| $body).await
+        }
+    )+};
+}
+
+#[cfg(feature = "ssr")]
+use {server_functions, table_functions};
+
 /// An [`Error`] on its way out of a server function.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure(pub Error);

@@ -3,73 +3,39 @@
 use lakeward_model::{
     NamedPolicy, Page, Paging, Pause, Policy, PolicyPreview, Request, Run, RunView, Step, TableId, Upkeep,
 };
-use leptos::{prelude::*, server_fn::codec::Json};
 
-use super::{Failure, call};
+use super::server_functions;
 
-#[server(endpoint = "policies", input = Json)]
-pub async fn load_policies() -> Result<Vec<NamedPolicy>, Failure> {
-    call(move |lakeward, actor| lakeward.policies.policies(actor)).await
-}
+server_functions! {
+    |lakeward, actor|
 
-#[server(endpoint = "policy", input = Json)]
-pub async fn load_policy(name: String, paging: Paging) -> Result<(NamedPolicy, Page<Run>), Failure> {
-    call(move |lakeward, actor| {
-        Ok((lakeward.policies.policy(actor, &name)?, lakeward.policies.policy_runs(actor, &name, paging)?))
-    })
-    .await
-}
+    "policies" load_policies() -> Vec<NamedPolicy> = lakeward.policies.list(actor);
 
-#[server(endpoint = "run", input = Json)]
-pub async fn load_run(id: u64, paging: Paging) -> Result<RunView, Failure> {
-    call(move |lakeward, actor| lakeward.policies.policy_run(actor, id, paging)).await
-}
+    "policy" load_policy(name: String, paging: Paging) -> (NamedPolicy, Page<Run>) =
+        Ok((lakeward.policies.get(actor, &name)?, lakeward.policies.runs(actor, &name, paging)?));
 
-#[server(endpoint = "preview_policy", input = Json)]
-pub async fn preview_policy(name: String, policy: Policy, paging: Paging) -> Result<PolicyPreview, Failure> {
-    call(move |lakeward, actor| lakeward.policies.preview_policy(actor, &name, &policy, paging)).await
-}
+    "run" load_run(id: u64, paging: Paging) -> RunView = lakeward.policies.run(actor, id, paging);
 
-#[server(endpoint = "save_policy", input = Json)]
-pub async fn save_policy(
-    name: String,
-    policy: Policy,
-    reason: String,
-    #[server(default)] renames: Option<String>,
-) -> Result<NamedPolicy, Failure> {
-    call(move |lakeward, actor| match &renames {
-        Some(former) => lakeward.policies.rename_policy(actor, former, &name, &policy, &reason),
-        None => lakeward.policies.save_policy(actor, &name, &policy, &reason),
-    })
-    .await
-}
+    "preview_policy" preview_policy(name: String, policy: Policy, paging: Paging) -> PolicyPreview =
+        lakeward.policies.preview(actor, &name, &policy, paging);
 
-#[server(endpoint = "delete_policy", input = Json)]
-pub async fn delete_policy(name: String, reason: String) -> Result<(), Failure> {
-    call(move |lakeward, actor| lakeward.policies.delete_policy(actor, &name, &reason)).await
-}
+    "save_policy" save_policy(
+        name: String, policy: Policy, reason: String, #[server(default)] renames: Option<String>
+    ) -> NamedPolicy = match &renames {
+        Some(former) => lakeward.policies.rename(actor, former, &name, &policy, &reason),
+        None => lakeward.policies.save(actor, &name, &policy, &reason),
+    };
 
-#[server(endpoint = "pauses", input = Json)]
-pub async fn load_pauses() -> Result<Vec<Pause>, Failure> {
-    call(move |lakeward, actor| lakeward.policies.pauses(actor)).await
-}
+    "delete_policy" delete_policy(name: String, reason: String) -> () = lakeward.policies.delete(actor, &name, &reason);
 
-#[server(endpoint = "upkeep", input = Json)]
-pub async fn load_upkeep(table: TableId) -> Result<Upkeep, Failure> {
-    call(move |lakeward, actor| lakeward.policies.upkeep(actor, &table)).await
-}
+    "pauses" load_pauses() -> Vec<Pause> = lakeward.policies.pauses(actor);
 
-#[server(endpoint = "pause", input = Json)]
-pub async fn pause_policies(place: String) -> Result<(), Failure> {
-    call(move |lakeward, actor| lakeward.policies.pause(actor, &place, "")).await
-}
+    "upkeep" load_upkeep(table: TableId) -> Upkeep = lakeward.policies.upkeep(actor, &table);
 
-#[server(endpoint = "resume_policies", input = Json)]
-pub async fn resume_policies(place: String) -> Result<(), Failure> {
-    call(move |lakeward, actor| lakeward.policies.resume(actor, &place, "")).await
-}
+    "pause" pause_policies(place: String) -> () = lakeward.policies.pause(actor, &place, "");
 
-#[server(endpoint = "preview_many", input = Json)]
-pub async fn preview_many(tables: Vec<TableId>, request: Request) -> Result<Vec<Step>, Failure> {
-    call(move |lakeward, actor| lakeward.policies.preview_many(actor, &tables, &request)).await
+    "resume_policies" resume_policies(place: String) -> () = lakeward.policies.resume(actor, &place, "");
+
+    "preview_many" preview_many(tables: Vec<TableId>, request: Request) -> Vec<Step> =
+        lakeward.policies.preview_many(actor, &tables, &request);
 }

@@ -5,13 +5,9 @@ use lakeward_model::{
     Cells, DiffQuery, Error, Explanation, FindQuery, FoundCommits, Paging, RowColumn, RowDiff, RowsQuery, RowsView,
     SnapshotId, Window,
 };
-use leptos::{prelude::*, server_fn::codec::Json};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Failure,
-    tables::{Place, Reading, read},
-};
+use super::{table_functions, tables::read};
 
 /// How much of a table's data one page may read.
 pub const MOST_BYTES: u64 = 2 << 30;
@@ -55,14 +51,17 @@ fn window(page: usize) -> Window {
     Window { offset: (page.saturating_sub(1) as u64).saturating_mul(limit), limit }
 }
 
-#[server(endpoint = "rows", input = Json)]
-pub async fn load_rows(
-    place: Place,
-    query: RowsQuery,
-    page: usize,
-    count: bool,
-) -> Result<Reading<Sampled<Preview>>, Failure> {
-    read(place, move |table| {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pruning {
+    pub explanation: Explanation,
+    /// The columns that have one value in each new file, so that sorting by them gains nothing.
+    pub partition_columns: Vec<String>,
+}
+
+table_functions! {
+    |table|
+
+    "rows" load_rows(query: RowsQuery, page: usize, count: bool) -> Sampled<Preview> = {
         let query = RowsQuery { most_bytes: Some(MOST_BYTES), ..query };
         let view = table.rows(&query, window(page));
         let sample = match &view {
@@ -74,52 +73,28 @@ pub async fn load_rows(
             counted => Preview { view, uncounted: counted.and_then(Result::err) },
         });
         Ok(Sampled { sample, answer })
-    })
-    .await
-}
+    };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pruning {
-    pub explanation: Explanation,
-    /// The columns that have one value in each new file, so that sorting by them gains nothing.
-    pub partition_columns: Vec<String>,
-}
-
-#[server(endpoint = "explain", input = Json)]
-pub async fn load_explanation(place: Place, filter: Option<String>) -> Result<Reading<Sampled<Pruning>>, Failure> {
-    read(place, move |table| {
+    "explain" load_explanation(filter: Option<String>) -> Sampled<Pruning> = {
         let fields = table.partitioning().specs.into_iter().filter(|spec| spec.current).flat_map(|spec| spec.fields);
         let partition_columns =
             fields.filter(|field| field.transform == "identity").map(|field| field.source).collect();
         let answer = table.explain(filter.as_deref()).map(|explanation| Pruning { explanation, partition_columns });
         Ok(Sampled { sample: Sample::read(table), answer })
-    })
-    .await
-}
+    };
 
-/// Without a filter nothing is searched.
-#[server(endpoint = "find", input = Json)]
-pub async fn load_found_commits(
-    place: Place,
-    filter: Option<String>,
-    from: Option<SnapshotId>,
-) -> Result<Reading<Sampled<Option<FoundCommits>>>, Failure> {
-    read(place, move |table| {
+    /// Without a filter nothing is searched.
+    "find" load_found_commits(filter: Option<String>, from: Option<SnapshotId>) -> Sampled<Option<FoundCommits>> = {
         let query = filter.map(|filter| FindQuery { filter, from, limit: None, most_bytes: Some(MOST_BYTES) });
         Ok(Sampled { sample: Sample::read(table), answer: query.map(|query| table.find(&query)).transpose() })
-    })
-    .await
-}
+    };
 
-/// A page past the end gives the last.
-#[server(endpoint = "diff", input = Json)]
-pub async fn load_diff(place: Place, query: DiffQuery, page: usize) -> Result<Reading<RowDiff>, Failure> {
-    read(place, move |table| {
+    /// A page past the end gives the last.
+    "diff" load_diff(query: DiffQuery, page: usize) -> RowDiff = {
         let query = DiffQuery { most_bytes: Some(MOST_BYTES), ..query };
         let diff = table.diff(&query, window(page))?;
         let total = usize::try_from(diff.counts.of(query.only)).unwrap_or(usize::MAX);
         let last = Paging { page, size: ROWS_ON_A_PAGE }.locate::<()>(total).pages;
         if page > last { table.diff(&query, window(last)) } else { Ok(diff) }
-    })
-    .await
+    };
 }

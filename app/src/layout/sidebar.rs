@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use lakeward_model::{Grant, Permission, Severity, TableId, TableName, text};
 use leptos::prelude::*;
 
-use super::{
-    shortlist,
-    shortlist::{PINNED, RECENT},
-};
+use super::shortlist::{self, PINNED, RECENT};
 use crate::{
     Site,
     islands::TableSearch,
@@ -24,28 +21,20 @@ pub(super) fn sidebar(visit: &Visit, site: &Site) -> AnyView {
     let running = visit.navigation.running_jobs;
     let running = (running > 0).then(|| span("", format!("{} running", text::count(running))));
     let [audits, administers] = [Permission::Auditor, Permission::Admin].map(|role| visit.actor.may_somewhere(role));
+    let main_page = |own: &str, label| item(&Url::new(own), label, path == own, None);
+    let is_policies = path.starts_with("/polic") || path.starts_with("/runs");
     let pages = parts![
-        item(&Url::new("/"), "All tables", path == "/", None),
-        item(&Url::new("/fleet"), "Fleet", path == "/fleet", None),
-        audits.then(|| item(
-            &Url::new("/policies"),
-            "Policies",
-            path.starts_with("/polic") || path.starts_with("/runs"),
-            None
-        )),
+        main_page("/", "All tables"),
+        main_page("/fleet", "Fleet"),
+        audits.then(|| item(&Url::new("/policies"), "Policies", is_policies, None)),
         audits.then(|| item(&Url::new("/jobs"), "Jobs", path.starts_with("/jobs"), running)),
         visit.navigation.open_approvals.map(|open| {
             let open = (open > 0).then(|| span("", format!("{} open", text::count(open))));
             item(&Url::new("/approvals"), "Approvals", path.starts_with("/approvals"), open)
         }),
-        audits.then(|| item(&Url::new("/audit"), "Audit log", path == "/audit", None)),
-        visit.actor.may_everywhere(Permission::Admin).then(|| item(
-            &Url::new("/sources"),
-            "Sources",
-            path == "/sources",
-            None
-        )),
-        administers.then(|| item(&Url::new("/access"), "Access", path == "/access", None)),
+        audits.then(|| main_page("/audit", "Audit log")),
+        visit.actor.may_everywhere(Permission::Admin).then(|| main_page("/sources", "Sources")),
+        administers.then(|| main_page("/access", "Access")),
     ];
     let tables = if shortlist::in_use(visit) { shortlists(visit) } else { namespaces(visit) };
     view! {

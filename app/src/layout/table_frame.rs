@@ -1,14 +1,14 @@
 //! What all pages of a table share: its name, ref menu, actions, figures, notices and tabs.
 
 use lakeward_model::{
-    ActionKind, FindingKind, Format, Hold, Permission, RefKind, Result, Severity, TableName, TableSummary, text,
-    text::DAY_MS,
+    ActionKind, FindingKind, Format, Hold, Permission, RefKind, Result, Severity, TableName, TableSummary,
+    text::{self, DAY_MS},
 };
 use leptos::prelude::*;
 
 use super::{
-    Screen, shortlist,
-    shortlist::{PINNED, RECENT},
+    Screen,
+    shortlist::{self, PINNED, RECENT},
 };
 use crate::{
     api::tables::Reading,
@@ -70,7 +70,10 @@ pub(crate) fn table_screen<T>(
     reading: Reading<T>,
     content: impl FnOnce(&TableSummary, T) -> AnyView,
 ) -> Result<Screen> {
-    let body = reading.content.map_or_else(|error| failure(&error), |data| content(&reading.summary, data));
+    let body = match reading.content {
+        Ok(data) => content(&reading.summary, data),
+        Err(error) => failure(&error),
+    };
     Ok(framed(visit, tab, &reading.summary, body))
 }
 
@@ -128,9 +131,10 @@ fn menu(class: &'static str, label: String, items: AnyView) -> AnyView {
 fn ref_menu(visit: &Visit, tab: &str, summary: &TableSummary) -> AnyView {
     let home = Url::table(&summary.table.id, tab);
     let (at, noun) = (visit.query().get("at").unwrap_or("main"), summary.format.snapshot());
-    let label = match summary.refs.iter().find(|known| known.name == at) {
-        Some(known) => format!("{} {at}", word(known.kind)),
-        None => summary.shown.map_or_else(|| format!("no {noun}"), |id| format!("{noun} {}", id.short())),
+    let label = match (summary.refs.iter().find(|known| known.name == at), summary.shown) {
+        (Some(known), _) => format!("{} {at}", word(known.kind)),
+        (None, Some(id)) => format!("{noun} {}", id.short()),
+        (None, None) => format!("no {noun}"),
     };
     let mut refs: Vec<_> = summary.refs.iter().collect();
     refs.sort_by_key(|known| (known.name != "main", known.kind == RefKind::Tag));
@@ -231,13 +235,11 @@ fn stats(summary: &TableSummary, now_ms: i64) -> Vec<Stat> {
         0 => "none held by history".to_owned(),
         bytes => format!("+ about {} held by history", text::bytes(bytes)),
     };
-    let reach = summary.oldest_snapshot_ms.map_or_else(
-        || "nothing written yet".to_owned(),
-        |at_ms| {
-            let recent = now_ms.saturating_sub(at_ms) < 300 * DAY_MS;
-            format!("back to {}", if recent { text::day(at_ms) } else { text::format_time(at_ms, "%-d %b %Y") })
-        },
-    );
+    let reach = match summary.oldest_snapshot_ms {
+        None => "nothing written yet".to_owned(),
+        Some(at_ms) if now_ms.saturating_sub(at_ms) < 300 * DAY_MS => format!("back to {}", text::day(at_ms)),
+        Some(at_ms) => format!("back to {}", text::format_time(at_ms, "%-d %b %Y")),
+    };
     vec![
         rows_stat(summary),
         Stat::new("Live data", text::bytes(summary.bytes), history),
@@ -257,7 +259,7 @@ fn rows_stat(summary: &TableSummary) -> Stat {
     }
     match summary.rows_change_24h {
         Some(change) => Stat::new("Rows", value, format!("{} in the last 24 h", row_change(summary.rows, change)))
-            .toned(if change < 0 { Tone::Bad } else { Tone::Plain }),
+            .bad_if(change < 0),
         None => Stat::new("Rows", value, format!("in live {}s", words(summary.format).data_file)),
     }
 }

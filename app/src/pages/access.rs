@@ -94,7 +94,7 @@ fn issue_form(visit: &Visit, typed: &Url) -> AnyView {
     let fields = parts![
         hidden("shown_at", &visit.now_ms().to_string()),
         required_field(typed, "name", "Person or script", "like nightly-upkeep"),
-        choice_field(typed, "role", "Role", roles.map(|(role, what)| (role.to_owned(), format!("{role}: {what}")))),
+        choice_field(typed, "role", "Role", roles.map(|(role, what)| (role, format!("{role}: {what}")))),
         text_field(typed, "on", "Sources or namespaces", "* for all, or like prod.sales"),
         may_grant_rows.then(|| flag_field(typed, "rows", "May see row values and column bounds")),
         text_field(typed, "expires", "Expires after", USUAL_LIFE),

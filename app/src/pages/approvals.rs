@@ -1,7 +1,7 @@
 //! Requests that need a second person: the list, and one with what can be done about it.
 
 use lakeward_model::{
-    Approval, ApprovalState, Argument, Confirmation, Error, Permission, Plan, PlanDetail, Result, Verdict, text,
+    Actor, Approval, ApprovalState, Argument, Confirmation, Error, Permission, Plan, PlanDetail, Result, Verdict, text,
 };
 use leptos::prelude::*;
 
@@ -43,10 +43,8 @@ pub(crate) async fn list_page(visit: Visit) -> Result<Screen> {
         ]
     });
     let table = grid(&headings, rows, "Nobody has asked for an approval. A plan that needs one offers it.");
-    Ok(Screen::new(
-        "Approvals",
-        parts![page_heading("Approvals", (), ()), block("card", parts![table, pager(&visit.url, "page", &approvals)])],
-    ))
+    let list = block("card", parts![table, pager(&visit.url, "page", &approvals)]);
+    Ok(Screen::new("Approvals", parts![page_heading("Approvals", (), ()), list]))
 }
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
@@ -115,28 +113,21 @@ fn about(approval: &Approval) -> AnyView {
     let ended_by = if approval.state == ApprovalState::Withdrawn { "Withdrawn by" } else { "Rejected by" };
     let files = approval.content.iter().flat_map(|content| &content.files);
     let files: Vec<_> = files.map(|file| paragraph("", mono(format!("{} {}", file.sha256, file.path)))).collect();
+    let signed = |actor: &Actor, at_ms| format!("{actor}, {}", text::time(at_ms)).into_any();
+    let losses = approval.greatest_loss.zip(approval.loss);
     let known = facts([
         ("Table", fact(link(&Url::table(&approval.name.id, ""), approval.name.full()))),
         ("Asks for", fact(mono(format!("{}{}", request.kind().name(), Argument::shell_words(request.arguments()))))),
         ("The plan then", fact(approval.summary.clone())),
         ("Files, by SHA-256", (!files.is_empty()).then(|| files.into_any())),
         ("Target", (!targets.is_empty()).then(|| mono(targets.join(", ")))),
-        (
-            "Greatest loss",
-            approval
-                .greatest_loss
-                .zip(approval.loss)
-                .map(|(limit, loss)| format!("{limit} ({loss} when asked)").into_any()),
-        ),
-        ("Author", fact(format!("{}, {}", approval.author, text::time(approval.asked_ms)))),
+        ("Greatest loss", losses.map(|(limit, loss)| format!("{limit} ({loss} when asked)").into_any())),
+        ("Author", Some(signed(&approval.author, approval.asked_ms))),
         ("Reason", fact(approval.reason.clone())),
         ("Emergency", approval.emergency.clone().map(IntoAny::into_any)),
-        (
-            "Second person",
-            decision.map(|decision| format!("{}, {}", decision.by, text::time(decision.at_ms)).into_any()),
-        ),
+        ("Second person", decision.map(|decision| signed(&decision.by, decision.at_ms))),
         ("Their comment", decision.map(|decision| decision.comment.clone().into_any())),
-        (ended_by, withdrawal.map(|ended| format!("{}, {}", ended.by, text::time(ended.at_ms)).into_any())),
+        (ended_by, withdrawal.map(|ended| signed(&ended.by, ended.at_ms))),
         ("Because", withdrawal.map(|ended| ended.comment.clone().into_any())),
         ("Valid until", is_pending.then(|| text::time(approval.expires_ms).into_any())),
         ("Job", approval.job.as_ref().map(|job| link(&Url::job(job), mono(job.to_string())))),
@@ -145,13 +136,12 @@ fn about(approval: &Approval) -> AnyView {
 }
 
 fn plan_now(approval: &Approval, plan: &Plan) -> AnyView {
-    let excess = plan
-        .loss
-        .zip(approval.greatest_loss)
-        .filter(|(loss, limit)| loss.unit != limit.unit || loss.amount > limit.amount);
-    let excess = excess.map(|(loss, limit)| {
-        notice(Tone::Warn, format!("It now concerns {loss}, beyond the limit of {limit}."), "Ask again.", ())
-    });
+    let excess = match (plan.loss, approval.greatest_loss) {
+        (Some(loss), Some(limit)) if loss.unit != limit.unit || loss.amount > limit.amount => {
+            Some(notice(Tone::Warn, format!("It now concerns {loss}, beyond the limit of {limit}."), "Ask again.", ()))
+        }
+        _ => None,
+    };
     let whole = action("button small", &plan_url(&approval.name.id, &approval.request), "Show the whole plan", None);
     let body = parts![paragraph("", plan.preview.summary.clone()), excess];
     parts![card_with("What it would do now", block("actions", whole), body), warnings(&plan.preview.warnings)]

@@ -34,10 +34,8 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
 pub(crate) async fn table_page(visit: Visit) -> Result<Screen> {
     let frame = AuditFrame::load(&visit).await?;
     let entries = ledger(&visit, Some(visit.table())).await?;
-    Ok(frame.around(
-        &visit,
-        parts![lineage::questions(&visit, frame.format()), entries, export(&visit, Some(visit.table()))],
-    ))
+    let questions = lineage::questions(&visit, frame.format());
+    Ok(frame.around(&visit, parts![questions, entries, export(&visit, Some(visit.table()))]))
 }
 
 fn may_export(visit: &Visit, is_one_table: bool) -> bool {
@@ -134,13 +132,7 @@ fn filters(url: &Url, has_export: bool) -> AnyView {
         text_field(url, "search", "Search", "actor, table, reason or job"),
         text_field(url, "since", "Since", "2026-12-01 or 7d"),
         text_field(url, "until", "Before", "now"),
-        select_field(
-            url,
-            "observed",
-            "Show",
-            "everything",
-            sides.map(|(value, label)| (value.to_owned(), label.to_owned()))
-        ),
+        select_field(url, "observed", "Show", "everything", sides),
         submit("button", "Filter"),
         has_export.then(|| action("to-export", &url.at_element("export"), "Export evidence…", None)),
         folded("More filters", FILTERS[4..].iter().any(|key| url.query.get(key).is_some()), block("filters", further)),
@@ -195,12 +187,7 @@ fn export(visit: &Visit, table: Option<TableId>) -> AnyView {
     let fields = parts![
         text_field(&visit.url, "since", "From", "the beginning"),
         text_field(&visit.url, "until", "Up to", "now"),
-        choice_field(
-            &visit.url,
-            "format",
-            "Format",
-            formats.map(|(value, label)| (value.to_owned(), label.to_owned()))
-        ),
+        choice_field(&visit.url, "format", "Format", formats),
         flag_field(&visit.url, "exact", "Exact CSV: do not mark formulas"),
         submit("button", "Export"),
     ];

@@ -38,34 +38,29 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
         paging: fields.paging("page", SHORT_PAGE)?,
     };
     let sorts = (partitions.sort, files.sort);
-    table_screen(
-        &visit,
-        "files",
-        load_files(visit.place(), partitions, files).await?,
-        |summary, (partitions, files)| {
-            let mut unread = unreported(summary, &[partitions.problems.as_slice(), &files.problems].concat());
-            unread.sort();
-            unread.dedup();
-            let unavailable = why_not_compact(summary);
-            parts![
-                problems(&unread),
-                block(
-                    "level",
-                    columns(hotspots(&visit, summary.format, &partitions, unavailable), sizes(&visit, &partitions))
-                ),
-                section_at("partitions", ranking(&visit, summary, &partitions, sorts.0, unavailable)),
-                section_at("files", file_list(&visit, summary, &files, sorts.1)),
-            ]
-        },
-    )
+    let reading = load_files(visit.place(), partitions, files).await?;
+    table_screen(&visit, "files", reading, |summary, (partitions, files)| {
+        let mut unread = unreported(summary, &[partitions.problems.as_slice(), &files.problems].concat());
+        unread.sort();
+        unread.dedup();
+        let unavailable = why_not_compact(summary);
+        let hotspots = hotspots(&visit, summary.format, &partitions, unavailable);
+        parts![
+            problems(&unread),
+            block("level", columns(hotspots, sizes(&visit, &partitions))),
+            section_at("partitions", ranking(&visit, summary, &partitions, sorts.0, unavailable)),
+            section_at("files", file_list(&visit, summary, &files, sorts.1)),
+        ]
+    })
 }
 
 fn why_not_compact(summary: &TableSummary) -> Option<&str> {
-    let elsewhere = (summary.shown != summary.current).then_some(match summary.format {
-        Format::Iceberg => "This compacts main. For a branch, name it in the options of a compaction.",
-        Format::Delta | Format::Hudi => "Only the table's latest files can be rewritten.",
-    });
-    summary.why_unavailable(ActionKind::Compact).or(elsewhere)
+    match (summary.why_unavailable(ActionKind::Compact), summary.format) {
+        (Some(reason), _) => Some(reason),
+        _ if summary.shown == summary.current => None,
+        (None, Format::Iceberg) => Some("This compacts main. For a branch, name it in the options of a compaction."),
+        (None, Format::Delta | Format::Hudi) => Some("Only the table's latest files can be rewritten."),
+    }
 }
 
 fn sizes(visit: &Visit, partitions: &Partitions) -> AnyView {
@@ -164,15 +159,11 @@ fn file_list(visit: &Visit, summary: &TableSummary, list: &FileList, sort: FileS
         .query()
         .get("partition")
         .map(|_| parts![badge(Tone::Accent, "one partition"), link(&url.without(&["partition", "page"]), "Show all")]);
+    let rewrite_deletes = || offer("link", summary, ActionKind::RewriteDeletes, "Rewrite position deletes…");
     let aside = parts![
         muted(text::counted(list.files.total as u64, "file")),
         scope,
-        (summary.delete_files > 0).then(|| offer(
-            "link",
-            summary,
-            ActionKind::RewriteDeletes,
-            "Rewrite position deletes…"
-        )),
+        (summary.delete_files > 0).then(rewrite_deletes),
         search(&url, "search", "page", "File path")
     ];
     card_with("Files", aside, parts![grid(&headings, cells, "No file matches."), pager(&url, "page", &list.files)])

@@ -2,7 +2,8 @@
 
 use axum::http::StatusCode;
 use lakeward_model::{
-    Fleet, FleetFigures, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result, text, text::counted,
+    Fleet, FleetFigures, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result,
+    text::{self, counted},
 };
 use leptos::prelude::*;
 
@@ -10,14 +11,14 @@ use super::{LONG_PAGE, bulk, plan::request::plan_url, policies::pauses::pause_bu
 use crate::{
     api::tables::load_fleet,
     charts::trend::{Measure, Spot, line_chart},
-    layout::{Screen, table_frame::path_before},
+    layout::Screen,
     url::{Url, word},
     visit::{Visit, set_status_code},
     widgets::{
         Stat, Tone, abridged, action, age, badge, bar, block, card, card_with, clipped_badge, columns, figures,
         forms::{choice_field, get_form, submit, text_field},
         grid::{Heading, grid, left, pager, right},
-        link, muted, notice, page_heading, paragraph, parts, problems, span, styled_link, views,
+        link, muted, notice, page_heading, paragraph, parts, problems, styled_link, table_name, views,
     },
 };
 
@@ -73,7 +74,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
 
 /// The rows' boxes belong to it by its id.
 fn bulk_form() -> AnyView {
-    let actions = bulk::ACTIONS.map(|action| (action.name().to_owned(), action.title().to_owned()));
+    let actions = bulk::ACTIONS.map(|action| (action.name(), action.title()));
     let choice = choice_field(&Url::new("/bulk"), "action", "With the ticked tables", actions);
     view! { <form id="bulk" class="filters" action="/bulk">{choice} {submit("button", "Plan for all…")}</form> }
         .into_any()
@@ -91,14 +92,13 @@ fn progress(fleet: &Fleet) -> Option<AnyView> {
 }
 
 fn stats(totals: &FleetTotals) -> [Stat; 5] {
-    let alarm = |count: u64| if count > 0 { Tone::Bad } else { Tone::Plain };
     let unreadable = if totals.unreadable > 0 {
         format!("{} cannot be read", text::count(totals.unreadable))
     } else {
         "in the index".to_owned()
     };
     [
-        Stat::new("Tables", text::count(totals.tables), unreadable).toned(alarm(totals.unreadable)),
+        Stat::new("Tables", text::count(totals.tables), unreadable).bad_if(totals.unreadable > 0),
         Stat::new("Live data", text::bytes(totals.bytes), format!("in {}", counted(totals.data_files, "file"))),
         Stat::new("Files to save", text::count(totals.files_to_save), "by compaction"),
         Stat::new(
@@ -107,7 +107,7 @@ fn stats(totals: &FleetTotals) -> [Stat; 5] {
             "an estimate of what expiry would free now",
         ),
         Stat::new("Suspicious commits", text::count(totals.suspicious_commits), "not acknowledged")
-            .toned(alarm(totals.suspicious_commits)),
+            .bad_if(totals.suspicious_commits > 0),
     ]
 }
 
@@ -167,16 +167,11 @@ fn headings(url: &Url, sort: FleetSort) -> [Heading; 9] {
 }
 
 fn cells(visit: &Visit, row: &FleetRow) -> Vec<AnyView> {
-    let name = styled_link(
-        "quiet",
-        &Url::table(&row.table.id, ""),
-        parts![muted(path_before(&row.table)), span("strong", &row.table.name)],
-    );
     let tick = (visit.why_read_only().is_none() && visit.actor.may(Permission::Operator, &row.table)).then(|| {
         let (id, label) = (row.table.id.0.clone(), format!("Tick {}", row.table.full()));
         view! { <input class="tick" type="checkbox" form="bulk" name="table" value=id aria-label=label /> }
     });
-    let name = parts![tick, name];
+    let name = parts![tick, table_name(&row.table)];
     let attention = match (&row.error, row.figures.as_ref().and_then(|figures| figures.worst_finding.clone())) {
         (Some(error), _) => parts![
             badge(Tone::Bad, "cannot be read"),

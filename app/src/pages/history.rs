@@ -17,8 +17,8 @@ use crate::{
     url::{Fields, Url},
     visit::Visit,
     widgets::{
-        abridged, age, block, columns, commits,
-        commits::{flag_badges, signed_rows},
+        abridged, age, block, columns,
+        commits::{self, flag_badges, signed_rows},
         failure, folded,
         forms::{flag_field, get_form, select_field, submit, text_field},
         grid::{Row, grid, left, pager},
@@ -98,7 +98,7 @@ fn filters(url: &Url, writers: &[String]) -> AnyView {
     let fields = parts![
         text_field(url, "since", "From", "7d or a time"),
         text_field(url, "until", "Until", "2026-12-25 02:00"),
-        select_field(url, "writer", "Writer", "any", writers.iter().map(|writer| (writer.clone(), writer.clone()))),
+        select_field(url, "writer", "Writer", "any", writers.iter().map(|writer| (writer, writer))),
         flag_field(url, "flagged", "Flagged only"),
         flag_field(url, "unfold", "Every commit"),
         submit("button", "Apply"),

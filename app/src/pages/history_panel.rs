@@ -1,8 +1,8 @@
 //! The panel beside the history: the selected change, why it is flagged and what can be done about it.
 
 use lakeward_model::{
-    ActionKind, Commit, Event, EventKind, FileChanges, Flag, Format, HistoryEntry, HistoryRow, Result, SnapshotId,
-    TableSummary, UndoingKind, Writer, text,
+    ActionKind, Commit, Event, EventKind, FileChanges, Flag, Format, HistoryEntry, HistoryRow, Result, TableSummary,
+    UndoingKind, Writer, text,
 };
 use leptos::prelude::*;
 
@@ -17,7 +17,7 @@ use crate::{
         files::describe_partitions,
         folded,
         forms::{hidden, post_form, reason_field, submit},
-        list, notice, paragraph, parts, span,
+        list, muted, notice, paragraph, parts, span,
     },
 };
 
@@ -57,7 +57,7 @@ pub(super) fn flags(flags: &[Flag]) -> AnyView {
 }
 
 /// Like `Spark 4.1, backfill_eu`.
-pub(super) fn writer_says(writer: &Writer) -> String {
+fn writer_says(writer: &Writer) -> String {
     let engine =
         [writer.engine.as_deref(), writer.version.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(" ");
     let said = [Some(engine.as_str()), writer.name.as_deref(), writer.streaming.then_some("streaming")];
@@ -73,24 +73,6 @@ fn added_and_removed(added: (u64, u64), removed: (u64, u64)) -> String {
     if sides.is_empty() { "none changed".to_owned() } else { sides.join(", ") }
 }
 
-pub(super) fn parent(visit: &Visit, format: Format, commit: &Commit) -> AnyView {
-    match commit.parent {
-        Some(id) if commit.parent_retained => snapshot_link(&visit.table(), id),
-        Some(id) => span("muted", format!("{id} ({})", words(format).gone)),
-        None => span("muted", "none"),
-    }
-}
-
-pub(super) fn restored_by(commit: &Commit) -> Option<SnapshotId> {
-    commit.undone.filter(|undoing| undoing.kind == UndoingKind::Restored)?.by
-}
-
-pub(super) fn transaction(visit: &Visit, commit: &Commit) -> Option<AnyView> {
-    let whole = commit.transaction.as_ref()?;
-    let [first, last] = [whole.first, whole.last].map(|id| snapshot_link(&visit.table(), id));
-    Some(parts![format!("{} snapshots, from ", whole.snapshots), first, " to ", last])
-}
-
 fn commit_facts(visit: &Visit, format: Format, commit: &Commit, changes: Option<&Result<FileChanges>>) -> AnyView {
     let partitions = changes.map(|changes| match changes {
         Ok(changes) => describe_partitions(changes).into_any(),
@@ -99,17 +81,33 @@ fn commit_facts(visit: &Visit, format: Format, commit: &Commit, changes: Option<
     let files = commit.change.map(|change| {
         added_and_removed((change.added_files, change.added_bytes), (change.removed_files, change.removed_bytes))
     });
-    facts([
+    facts(
+        origin(visit, format, commit).into_iter().chain([("Partitions", partitions), ("Files", files.and_then(fact))]),
+    )
+}
+
+/// When and by whom a commit was made, and the commits that it is tied to.
+pub(super) fn origin(visit: &Visit, format: Format, commit: &Commit) -> [(&'static str, Option<AnyView>); 7] {
+    let to = |id| snapshot_link(&visit.table(), id);
+    let parent = match commit.parent {
+        Some(id) if commit.parent_retained => to(id),
+        Some(id) => muted(format!("{id} ({})", words(format).gone)),
+        None => muted("none"),
+    };
+    let restoring = commit.undone.filter(|undoing| undoing.kind == UndoingKind::Restored);
+    let transaction = commit
+        .transaction
+        .as_ref()
+        .map(|whole| parts![format!("{} snapshots, from ", whole.snapshots), to(whole.first), " to ", to(whole.last)]);
+    [
         ("When", fact(text::time(commit.at_ms))),
-        ("Parent", fact(parent(visit, format, commit))),
-        ("Reverts", commit.reverts.map(|id| snapshot_link(&visit.table(), id))),
-        ("Reverted by", commit.reverted_by.map(|id| snapshot_link(&visit.table(), id))),
-        ("Undone by", restored_by(commit).map(|id| snapshot_link(&visit.table(), id))),
-        ("Transaction", transaction(visit, commit)),
+        ("Parent", fact(parent)),
+        ("Reverts", commit.reverts.map(to)),
+        ("Reverted by", commit.reverted_by.map(to)),
+        ("Undone by", restoring.and_then(|undoing| undoing.by).map(to)),
+        ("Transaction", transaction),
         ("Writer says", fact(writer_says(&commit.writer))),
-        ("Partitions", partitions),
-        ("Files", files.and_then(fact)),
-    ])
+    ]
 }
 
 fn commit_actions(visit: &Visit, summary: &TableSummary, commit: &Commit) -> AnyView {

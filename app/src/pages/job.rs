@@ -111,8 +111,9 @@ fn progress(job: &Job, read_only: Option<&str>) -> AnyView {
 fn changes(job: &Job, format: Format, receipt: &Receipt) -> AnyView {
     let (made, dropped) =
         (format!("New {}", format.snapshot()), format!("{} dropped", words(format).amendments_heading));
-    let snapshot = |id: SnapshotId| {
-        fact(job.table_id.as_ref().map_or_else(|| mono(id.to_string()), |table| full_snapshot_link(table, id)))
+    let snapshot = |id: SnapshotId| match &job.table_id {
+        Some(table) => fact(full_snapshot_link(table, id)),
+        None => fact(mono(id.to_string())),
     };
     let ids = |ids: &[SnapshotId]| {
         let all = ids.iter().map(SnapshotId::to_string).collect::<Vec<_>>().join(" ");
@@ -137,9 +138,10 @@ fn changes(job: &Job, format: Format, receipt: &Receipt) -> AnyView {
             ("Refs removed", (!removed_refs.is_empty()).then(|| mono(removed_refs.join(", ")))),
             (
                 "Deleted",
-                deleted_files
-                    .zip(*deleted_bytes)
-                    .map_or_else(|| fact("not known"), |(files, bytes)| sized(files, bytes)),
+                match (deleted_files, deleted_bytes) {
+                    (Some(files), Some(bytes)) => sized(*files, *bytes),
+                    _ => fact("not known"),
+                },
             ),
             ("Could not be deleted", (!failures.is_empty()).then(|| long_list(failures))),
         ],

@@ -17,9 +17,8 @@ use crate::{
     layout::Screen,
     url::Url,
     visit::{Visit, optional},
-    widgets,
     widgets::{
-        Tone, action, badge, block, card, card_with,
+        self, Tone, action, badge, block, card, card_with,
         commits::snapshot_link,
         copyable, fact, facts, failure,
         files::path_link,
@@ -236,10 +235,10 @@ fn file(visit: &Visit, format: Format, life: &FileLife) -> Result<AnyView> {
 }
 
 fn column(life: &ColumnLife) -> AnyView {
-    let now = life
-        .now
-        .as_ref()
-        .map_or_else(|| badge(Tone::Warn, "dropped"), |now| muted(format!("now {} ({})", now.path, now.kind)));
+    let now = match &life.now {
+        Some(now) => muted(format!("now {} ({})", now.path, now.kind)),
+        None => badge(Tone::Warn, "dropped"),
+    };
     let rows = life.events.iter().map(|(at_ms, event)| views![muted(text::time(*at_ms)), event.clone()]);
     card_with(
         if life.field_id < 0 { "Column".to_owned() } else { format!("Column with field id {}", life.field_id) },

@@ -21,10 +21,10 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     table_screen(&visit, "schema", load_schemas(visit.place()).await?, |summary, versions| {
         let wanted = visit.query().get("version");
         let is_shown = |version: &SchemaVersion| wanted.map_or(version.current, |id| id == version.id.to_string());
-        let shown = versions.iter().find(|version| is_shown(version)).map_or_else(
-            || failure(&Error::not_found("This table has no such schema version. Choose one from the list.")),
-            |version| fields(summary.format, version),
-        );
+        let shown = match versions.iter().find(|version| is_shown(version)) {
+            Some(version) => fields(summary.format, version),
+            None => failure(&Error::not_found("This table has no such schema version. Choose one from the list.")),
+        };
         let current = versions.iter().find(|version| version.current);
         let forms = current.map(|version| schema_forms(summary, &version.columns));
         let page = paging.cut(versions);

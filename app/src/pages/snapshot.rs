@@ -1,4 +1,4 @@
-//! One snapshot: its summary, its neighbours and the files that it added and removed.
+//! One snapshot: its summary, its parent and children, and the files that it added and removed.
 
 use lakeward_model::{Format, Result, SnapshotView, TableSummary, text};
 use leptos::prelude::*;
@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use super::{
     SHORT_PAGE,
     commit_actions::{from_this_point, rows_and_remedies},
-    history_panel::{flags, parent, restored_by, transaction, writer_says},
+    history_panel::{flags, origin},
 };
 use crate::{
     api::tables::load_snapshot,
@@ -15,7 +15,7 @@ use crate::{
     visit::Visit,
     widgets::{
         action, block, card, card_with, columns,
-        commits::{badges, commit_list, row_change, snapshot_link},
+        commits::{badges, commit_list, row_change},
         copyable, fact, facts,
         files::{describe_partitions, file_changes},
         grid::pairs,
@@ -45,28 +45,19 @@ fn about(visit: &Visit, summary: &TableSummary, snapshot: &SnapshotView) -> AnyV
     let (heading, is_iceberg) = (words(summary.format).snapshot_heading, summary.format == Format::Iceberg);
     let manifests = visit.section("manifests").with("at", commit.id);
     let schema = |id| link(&visit.section("schema").with("version", id), format!("version {id}"));
-    let known = facts([
-        (heading, fact(copyable(commit.id.to_string()))),
-        ("When", fact(text::time(commit.at_ms))),
-        ("Parent", fact(parent(visit, summary.format, commit))),
-        ("Reverts", commit.reverts.map(|id| snapshot_link(&visit.table(), id))),
-        ("Reverted by", commit.reverted_by.map(|id| snapshot_link(&visit.table(), id))),
-        ("Undone by", restored_by(commit).map(|id| snapshot_link(&visit.table(), id))),
-        ("Transaction", transaction(visit, commit)),
-        ("Writer says", fact(writer_says(&commit.writer))),
+    let id = (heading, fact(copyable(commit.id.to_string())));
+    let contents = [
         ("Rows", fact(row_change(commit))),
         ("Partitions", fact(describe_partitions(&snapshot.files))),
         ("Sequence number", fact(snapshot.sequence_number.to_string()).filter(|_| is_iceberg)),
         ("Schema", snapshot.schema_id.map(schema)),
         ("Manifests", fact(link(&manifests, text::counted(snapshot.manifests, "manifest"))).filter(|_| is_iceberg)),
         ("Manifest list", snapshot.manifest_list.as_deref().map(|path| mono(text::file_name(path)))),
-    ]);
+    ];
+    let known = facts([id].into_iter().chain(origin(visit, summary.format, commit)).chain(contents));
     let lineage = super::lineage::offer(visit, summary, "commit", commit.id, "Lineage");
-    card_with(
-        format!("{heading}: {}", commit.operation),
-        parts![badges(commit), lineage],
-        parts![flags(&commit.flags), known],
-    )
+    let title = format!("{heading}: {}", commit.operation);
+    card_with(title, parts![badges(commit), lineage], parts![flags(&commit.flags), known])
 }
 
 fn actions(visit: &Visit, summary: &TableSummary, snapshot: &SnapshotView) -> AnyView {

@@ -9,14 +9,14 @@ use crate::{
     Site,
     api::tables::load_tables,
     formats::format_name,
-    layout::{Screen, table_frame::path_before},
+    layout::Screen,
     url::{Url, word},
     visit::{Visit, set_status_code},
     widgets::{
         Tone, abridged, action, age, badge, block, clipped_badge,
         forms::{get_form, select_field, submit, text_field},
         grid::{Heading, grid, left, pager, right},
-        muted, page_heading, parts, problems, span, styled_link, views,
+        muted, page_heading, parts, problems, table_name, views,
     },
 };
 
@@ -79,13 +79,10 @@ fn headings(url: &Url, sort: TableSort) -> [Heading; 7] {
 }
 
 fn cells(visit: &Visit, row: &TableRow) -> Vec<AnyView> {
-    let name = parts![muted(path_before(&row.table)), span("strong", &row.table.name)];
-    let name = styled_link("quiet", &Url::table(&row.table.id, ""), name);
+    let name = table_name(&row.table);
     let Some(summary) = &row.summary else {
-        return views![
-            name,
-            parts![badge(Tone::Bad, "cannot be opened"), muted(row.error.clone().unwrap_or_default())]
-        ];
+        let why = muted(row.error.clone().unwrap_or_default());
+        return views![name, parts![badge(Tone::Bad, "cannot be opened"), why]];
     };
     let rows = text::count(summary.rows);
     views![

@@ -82,8 +82,9 @@ pub(crate) fn select_field(
     name: &'static str,
     label: &str,
     any: &str,
-    choices: impl IntoIterator<Item = (String, String)>,
+    choices: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
 ) -> AnyView {
+    let choices = choices.into_iter().map(|(value, label)| (value.into(), label.into()));
     choice_field(url, name, label, [(String::new(), any.to_owned())].into_iter().chain(choices))
 }
 
@@ -92,14 +93,14 @@ pub(crate) fn choice_field(
     url: &Url,
     name: &'static str,
     label: &str,
-    choices: impl IntoIterator<Item = (String, String)>,
+    choices: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
 ) -> AnyView {
     let chosen = url.query.get(name).unwrap_or_default();
-    let option = |(value, label): (String, String)| {
+    let option = |value: String, label: String| {
         let selected = value == chosen;
         view! { <option value=value selected=selected>{label}</option> }
     };
-    let options: Vec<_> = choices.into_iter().map(option).collect();
+    let options: Vec<_> = choices.into_iter().map(|(value, label)| option(value.into(), label.into())).collect();
     labelled("field", parts![span("", label), view! { <select name=name>{options}</select> }])
 }
 

@@ -10,10 +10,12 @@ pub(crate) mod forms;
 pub(crate) mod grid;
 pub(crate) mod rows;
 
-use lakeward_model::{ActionKind, Error, Figure, Severity, Since, TableSummary, Warning, text};
+use lakeward_model::{ActionKind, Error, Figure, Severity, Since, TableName, TableSummary, Warning, text};
 use leptos::prelude::*;
+pub(crate) use parts;
+pub(crate) use views;
 
-use crate::{islands::CopyButton, url::Url, visit::set_status};
+use crate::{islands::CopyButton, layout::table_frame::path_before, url::Url, visit::set_status};
 
 /// Views of different types, as a list.
 macro_rules! views {
@@ -24,9 +26,6 @@ macro_rules! views {
 macro_rules! parts {
     ($($view:expr),* $(,)?) => { leptos::prelude::IntoAny::into_any($crate::widgets::views![$($view),*]) };
 }
-
-pub(crate) use parts;
-pub(crate) use views;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tone {
@@ -124,6 +123,11 @@ pub(crate) fn offer(class: &'static str, summary: &TableSummary, kind: ActionKin
         return ().into_any();
     }
     action(class, &Url::table(&summary.table.id, kind.name()), label, summary.why_unavailable(kind))
+}
+
+/// A table's full name, which leads to its overview.
+pub(crate) fn table_name(table: &TableName) -> AnyView {
+    styled_link("quiet", &Url::table(&table.id, ""), parts![muted(path_before(table)), span("strong", &table.name)])
 }
 
 pub(crate) fn page_heading(title: impl IntoAny, badges: impl IntoAny, actions: impl IntoAny) -> AnyView {
@@ -261,6 +265,10 @@ pub(crate) struct Stat {
 impl Stat {
     pub(crate) fn new(label: &str, value: impl Into<String>, note: impl Into<String>) -> Self {
         Self { figure: Figure::new(label, value, note), tone: Tone::Plain }
+    }
+
+    pub(crate) fn bad_if(self, is_bad: bool) -> Self {
+        self.toned(if is_bad { Tone::Bad } else { Tone::Plain })
     }
 
     pub(crate) fn toned(self, tone: Tone) -> Self {

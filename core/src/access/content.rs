@@ -109,3 +109,7 @@ fn losses(detail: &PlanDetail) -> Vec<String> {
 fn digest(value: &Json) -> String {
     hex::encode(Sha256::digest(value.to_string()))
 }
+
+pub(super) fn changed_file<'a>(then: &'a [LoadedFile], now: &[LoadedFile]) -> Option<&'a str> {
+    then.iter().zip(now).find(|(then, now)| then != now).map(|(then, _)| then.path.as_str())
+}

@@ -1,5 +1,6 @@
 //! Who may do what. Every public call passes one of the checks here before it reads or changes anything.
 
+mod admission;
 mod approvals;
 mod content;
 mod people;

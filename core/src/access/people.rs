@@ -57,9 +57,7 @@ impl Approvals {
     /// Who issued the actor's token, who issued theirs, and so on.
     fn issuers_of(&self, actor: &Actor) -> Result<Vec<Actor>> {
         let mut issuers: Vec<Actor> = Vec::new();
-        while let Some(id) = issuers.last().unwrap_or(actor).token_id()
-            && let Some((token, _)) = self.state.token(id)?
-        {
+        while let Some(token) = self.state.token_of(issuers.last().unwrap_or(actor))? {
             let issuer = token.issuer.unwrap_or_else(|| Actor::nobody(&token.issued_by, Via::Browser));
             if issuers.contains(&issuer) {
                 break;
@@ -70,7 +68,7 @@ impl Approvals {
     }
 
     /// Who last changed the policy that this actor stands for.
-    pub(crate) fn person_behind(&self, actor: &Actor) -> Result<Option<Actor>> {
+    pub(super) fn person_behind(&self, actor: &Actor) -> Result<Option<Actor>> {
         let Some(name) = actor.name.strip_prefix(crate::policies::ACTOR_PREFIX).filter(|_| actor.via == Via::System)
         else {
             return Ok(None);

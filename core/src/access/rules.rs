@@ -28,13 +28,18 @@ pub struct ApprovalRules {
 }
 
 impl ApprovalRules {
+    /// Of this process's own configuration.
+    pub(super) fn has_any(&self) -> bool {
+        !self.access.approvals.is_empty()
+    }
+
     /// If the rules cannot be read, it may.
     pub(crate) fn needs_approval(&self, known: &KnownTable, request: &Request) -> bool {
         self.why_guarded(known, request).map_or(true, |why| why.is_some())
     }
 
     /// A sentence that names the rule, if there is one. It applies under any name that the table was opened by.
-    pub(crate) fn why_guarded(&self, known: &KnownTable, request: &Request) -> Result<Option<String>> {
+    pub(super) fn why_guarded(&self, known: &KnownTable, request: &Request) -> Result<Option<String>> {
         let is_for_action = |rule: &&ApprovalRule| rule.actions.is_empty() || rule.actions.contains(&request.kind());
         for rule in self.access.approvals.iter().filter(is_for_action) {
             match self.under_own_rule(known, rule) {
@@ -86,14 +91,14 @@ impl ApprovalRules {
     }
 
     /// Those of the other configurations that were used with this state folder.
-    pub(crate) fn other_rule_sets(&self) -> Result<Vec<RuleSet>> {
+    pub(super) fn other_rule_sets(&self) -> Result<Vec<RuleSet>> {
         let mut sets = self.state.rule_sets()?;
         sets.retain(|set| Some(&set.file) != self.access.file.as_ref() && !set.rules.is_empty());
         Ok(sets)
     }
 
     /// Stores this configuration's rules in place of those that the same file had before.
-    pub(crate) fn keep_rules(&self, actor: &Actor) -> Result<()> {
+    pub(super) fn keep_rules(&self, actor: &Actor) -> Result<()> {
         let Some(file) = &self.access.file else { return Ok(()) };
         let earlier = self.state.rule_sets()?.into_iter().find(|set| set.file == *file);
         let mut now = RuleSet { file: file.clone(), rules: self.access.approvals.clone(), sources: BTreeMap::new() };

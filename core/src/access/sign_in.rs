@@ -1,4 +1,4 @@
-//! Turns a token, or what an identity provider says, into an actor, and records it.
+//! Signs people in, by a token, a link or an identity provider, with the roles that are configured.
 
 use std::sync::Arc;
 
@@ -66,20 +66,19 @@ impl Accounts {
     }
 
     pub fn sign_out(&self, actor: &Actor) -> Result<()> {
-        self.ledger.note(actor, ActionKind::SignIn, None, "Signed out.".to_owned())
+        self.ledger.note(actor, ActionKind::SignIn, "Signed out.".to_owned())
     }
 
     /// Records the configured roles and approval rules, if they differ from those last recorded.
     pub fn record_roles(&self, actor: &Actor) -> Result<()> {
         everywhere(actor, Permission::Admin)?;
         self.approval_rules.keep_rules(actor)?;
-        let last = self
-            .state
-            .of_action(ActionKind::Roles)?
-            .pop()
-            .map_or_else(|| describe(&Access::default()), |record| record.summary);
+        let last = match self.state.of_action(ActionKind::Roles)?.pop() {
+            Some(record) => record.summary,
+            None => describe(&Access::default()),
+        };
         let now = describe(&self.access);
-        if now == last { Ok(()) } else { self.ledger.note(actor, ActionKind::Roles, None, now) }
+        if now == last { Ok(()) } else { self.ledger.note(actor, ActionKind::Roles, now) }
     }
 
     /// The configured roles and approval rules, a line each.
@@ -99,26 +98,19 @@ impl Accounts {
     }
 
     fn signing_in(&self, actor: &Actor, means: &str) -> LedgerRecord {
-        self.ledger.noting(
-            actor,
-            ActionKind::SignIn,
-            None,
-            format!("Signed in with {means}, as {}.", Grant::list(&actor.grants)),
-        )
+        let summary = format!("Signed in with {means}, as {}.", Grant::list(&actor.grants));
+        self.ledger.noting(actor, ActionKind::SignIn, None, summary)
     }
 }
 
 fn lines(access: &Access) -> Vec<String> {
     let groups = access.groups.iter().map(|(group, grants)| format!("The group {group} is {}.", Grant::list(grants)));
     let users = access.users.iter().map(|(user, grants)| format!("The user {user} is {}.", Grant::list(grants)));
-    groups
-        .chain(users)
-        .chain(access.approvals.iter().map(|rule| format!("A second person must approve {rule}.")))
-        .collect()
+    let rules = access.approvals.iter().map(|rule| format!("A second person must approve {rule}."));
+    groups.chain(users).chain(rules).collect()
 }
 
 fn describe(access: &Access) -> String {
-    Some(lines(access).join(" "))
-        .filter(|text| !text.is_empty())
-        .unwrap_or_else(|| "No role and no approval rule is configured.".to_owned())
+    let lines = lines(access);
+    if lines.is_empty() { "No role and no approval rule is configured.".to_owned() } else { lines.join(" ") }
 }

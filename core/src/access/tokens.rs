@@ -40,10 +40,8 @@ impl Accounts {
         }
         self.mode.ensure_writable()?;
         let name = name.trim();
-        if name.is_empty()
-            || name.len() > 100
-            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@+".contains(c))
-        {
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@+".contains(c));
+        if name.is_empty() || name.len() > 100 || !is_plain {
             return Err(Error::invalid(
                 "Name the token after its person or script, with the letters a to z, digits and - _ . @ +.",
             ));
@@ -55,7 +53,7 @@ impl Accounts {
             return Err(Error::invalid("A token must expire, and within 366 days. Give an age like 90d."));
         }
         self.ensure_scopes_cover_tables(actor, grants)?;
-        let own = actor.token_id().map(|id| self.state.token(id)).transpose()?.flatten();
+        let own = self.state.token_of(actor)?;
         let token = Token {
             id: hex::encode(id),
             name: name.to_owned(),
@@ -63,7 +61,7 @@ impl Accounts {
             issued_by: actor.name.clone(),
             issuer: Some(actor.clone()),
             issued_ms: self.clock.now_ms(),
-            expires_ms: (self.clock.now_ms() + life_ms).min(own.map_or(i64::MAX, |(own, _)| own.expires_ms)),
+            expires_ms: (self.clock.now_ms() + life_ms).min(own.map_or(i64::MAX, |own| own.expires_ms)),
             revoked_ms: None,
         };
         let secret = format!("{PREFIX}{}_{}", token.id, hex::encode(rand::random::<[u8; 32]>()));
@@ -92,12 +90,10 @@ impl Accounts {
         let listing = sources.whole_listing(Duration::ZERO);
         let is_whole = !sources.is_empty() && listing.problems.is_empty();
         // An auditor keeps the record of the tables that were dropped.
-        let mut names: Vec<_> = self
-            .state
-            .namings()?
-            .iter()
-            .map(|naming| sources.recorded_name(&naming.table, &naming.address, naming.own_name.as_deref()).0)
-            .collect();
+        let mut names = Vec::new();
+        for naming in self.state.namings()? {
+            names.push(sources.recorded_name(&naming.table, &naming.address, naming.own_name.as_deref()).0);
+        }
         names.extend(listing.tables.iter().map(|table| table.name.clone()));
         for scope in scopes {
             let (text, source) = (scope.to_string(), scope.source().unwrap_or_default());

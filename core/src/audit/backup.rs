@@ -1,4 +1,4 @@
-//! Copies the state database out, and back into an empty state folder.
+//! Copies the state database out, and back into an empty state folder. That concerns every service.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ impl Lakeward {
         }
         let file =
             std::path::absolute(file).map_err(|cause| Error::invalid(format!("Cannot use that path: {cause}.")))?;
-        self.ledger.outside_tables(&file.parent().unwrap_or(&file).to_string_lossy())?;
+        self.evidence.outside_tables(&file.parent().unwrap_or(&file).to_string_lossy())?;
         // SQLite fills an empty file, and so keeps the mode of a temporary one, which only its owner can read.
         let unwritable =
             |cause: std::io::Error| Error::failed(format!("Cannot write {}: {}.", file.display(), cause.kind()));
@@ -29,12 +29,8 @@ impl Lakeward {
         partial.persist_noclobber(&file).map_err(|failure| unwritable(failure.error))?;
         let (_scratch, written) = self.opened_copy(&file)?;
         let verification = self.evidence.verify(&written, |_| {})?;
-        self.ledger.note(
-            actor,
-            ActionKind::Backup,
-            None,
-            format!("Backed up the first {} entries to {}.", verification.entries, file.display()),
-        )?;
+        let summary = format!("Backed up the first {} entries to {}.", verification.entries, file.display());
+        self.ledger.note(actor, ActionKind::Backup, summary)?;
         Ok(verification)
     }
 
@@ -53,20 +49,12 @@ impl Lakeward {
             .evidence
             .verify(&copy, |_| {})
             .map_err(|_| Error::damaged(file.display(), "it is damaged, from a later Lakeward, or no backup at all"))?;
-        match (&verification.broken, verification.entries) {
-            (Some(fault), _) => {
-                return Err(Error::refused(format!(
-                    "The chain in {} is broken. {fault} Nothing was restored.",
-                    file.display()
-                )));
-            }
-            (None, 0) => {
-                return Err(Error::refused(format!(
-                    "{} holds no ledger entries. Nothing was restored.",
-                    file.display()
-                )));
-            }
-            _ => {}
+        let shown = file.display();
+        if let Some(fault) = &verification.broken {
+            return Err(Error::refused(format!("The chain in {shown} is broken. {fault} Nothing was restored.")));
+        }
+        if verification.entries == 0 {
+            return Err(Error::refused(format!("{shown} holds no ledger entries. Nothing was restored.")));
         }
         // The backups of the first release still have theirs.
         copy.end_all_access(self.clock.now_ms())?;
@@ -80,22 +68,15 @@ impl Lakeward {
                 std::io::ErrorKind::AlreadyExists => taken(),
                 _ => Error::failed(format!("Cannot write {}: {cause}.", target.display())),
             })?;
-        self.ledger.note(
-            actor,
-            ActionKind::Backup,
-            None,
-            format!(
-                "Restored the first {} entries from {}. Any that followed them are lost. Its tokens are revoked, and its approvals and waiting jobs have ended.",
-                verification.entries,
-                file.display()
-            ),
-        )?;
+        let summary = format!(
+            "Restored the first {} entries from {}. Any that followed them are lost. Its tokens are revoked, and its approvals and waiting jobs have ended.",
+            verification.entries,
+            file.display()
+        );
+        self.ledger.note(actor, ActionKind::Backup, summary)?;
         if self.state.policies()?.iter().any(|stored| stored.policy.enabled) {
-            self.policies.pause(
-                actor,
-                "*",
-                "A backup was restored. Policies may have been changed or paused since it was made.",
-            )?;
+            let reason = "A backup was restored. Policies may have been changed or paused since it was made.";
+            self.policies.pause(actor, "*", reason)?;
         }
         Ok(verification)
     }

@@ -78,10 +78,8 @@ impl Evidence {
             entries: entries.iter().map(|link| (link.sequence, link.hash.clone())).collect(),
         };
         let entries = entries.iter().map(Entry::of).collect();
-        Ok(format!(
-            "{:#}\n",
-            serde_json::json!(Bundle { covers, signed: self.sign(actor, FORMAT, &statement)?, entries })
-        ))
+        let bundle = Bundle { covers, signed: self.sign(actor, FORMAT, &statement)?, entries };
+        Ok(format!("{:#}\n", serde_json::json!(bundle)))
     }
 }
 
@@ -96,15 +94,12 @@ pub fn verify_bundle(name: &str, content: &[u8], trusted: &[String]) -> Result<B
         Some(addition) => Err(addition),
         None => bundle.signed.open::<Statement>(trusted),
     };
-    Ok(BundleVerification {
-        coverage: statement.as_ref().ok().and_then(|statement| Coverage::deserialize(&statement.covers).ok()),
-        public_key: bundle.signed.public_key.clone(),
-        pinned: !trusted.is_empty() && statement.is_ok(),
-        broken: statement.map_or_else(
-            |cause| Some(format!("The bundle cannot be trusted: {cause}.")),
-            |statement| first_fault(&bundle, &statement),
-        ),
-    })
+    let (coverage, broken) = match &statement {
+        Ok(statement) => (Coverage::deserialize(&statement.covers).ok(), first_fault(&bundle, statement)),
+        Err(cause) => (None, Some(format!("The bundle cannot be trusted: {cause}."))),
+    };
+    let pinned = !trusted.is_empty() && statement.is_ok();
+    Ok(BundleVerification { coverage, public_key: bundle.signed.public_key, pinned, broken })
 }
 
 fn first_fault(bundle: &Bundle, statement: &Statement) -> Option<String> {

@@ -28,10 +28,10 @@ impl Evidence {
     /// Returns the file, which may have been there already. A broken chain is never vouched for.
     pub fn checkpoint(&self, actor: &Actor, folder: &str) -> Result<String> {
         everywhere(actor, Permission::Admin)?;
-        let folder = self.ledger.outside_tables(folder)?;
-        let store = self.ledger.store_at(&folder)?;
+        let folder = self.outside_tables(folder)?;
+        let store = self.sources.store_at(&folder);
         self.public_key(actor)?;
-        let verification = self.verify_against(&folder, &read_all(&store, &folder)?, &[])?;
+        let verification = self.verify_against(&folder, &read_all(store, &folder)?, &[])?;
         let (None, Some(hash)) = (&verification.broken, verification.head) else {
             return Err(Error::failed(format!(
                 "The chain is broken, so no checkpoint was written. {}",
@@ -52,7 +52,7 @@ impl Evidence {
         everywhere(actor, Permission::Admin)?;
         ensure_keys(trusted)?;
         let folder = Location::typed(folder)?;
-        match read_all(&self.ledger.store_at(&folder)?, &folder)? {
+        match read_all(self.sources.store_at(&folder), &folder)? {
             none if none.is_empty() => {
                 Err(Error::not_found(format!("{folder} holds no checkpoint. `lakeward audit checkpoint` writes one.")))
             }
@@ -74,21 +74,17 @@ impl Evidence {
             let Checkpoint { sequence, hash, at_ms } = match checkpoint {
                 Ok(checkpoint) => checkpoint,
                 Err(cause) => {
-                    return Ok(Verification {
-                        broken: Some(format!("The checkpoint {} cannot be trusted: {cause}.", folder.join(name))),
-                        ..confirmed
-                    });
+                    let broken = format!("The checkpoint {} cannot be trusted: {cause}.", folder.join(name));
+                    return Ok(Verification { broken: Some(broken), ..confirmed });
                 }
             };
             let witness = format!("the checkpoint of {}", text::time(at_ms));
             if sequence > chain.entries {
-                let cut = || {
-                    format!(
-                        "Entry {} is missing: {witness} counts {sequence} entries, so the ledger was cut short.",
-                        chain.entries + 1
-                    )
-                };
-                return Ok(Verification { broken: Some(chain.broken.clone().unwrap_or_else(cut)), ..chain });
+                let cut = format!(
+                    "Entry {} is missing: {witness} counts {sequence} entries, so the ledger was cut short.",
+                    chain.entries + 1
+                );
+                return Ok(Verification { broken: chain.broken.or(Some(cut)), ..chain });
             }
             if hashes.get(&sequence).and_then(Option::as_ref) != Some(&hash) {
                 let broken = format!(

@@ -1,13 +1,19 @@
 //! Exports the entries of a table and a period, with what they cover and what they lack.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use lakeward_catalog::Sources;
 use lakeward_model::{
     ActionKind, Actor, Coverage, CsvCells, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, Paging, Result, text,
 };
-use lakeward_storage::Clock;
+use lakeward_storage::{Clock, Location};
 
-use super::{gaps, lineage::signed_in_as, names::seen, report, report::Line};
+use super::{
+    gaps,
+    lineage::signed_in_as,
+    names::seen,
+    report::{self, Line},
+};
 use crate::{
     Directory, Ledger, Mode, Outcomes, Watcher,
     state::{Link, State, StoredEntry},
@@ -17,6 +23,7 @@ use crate::{
 pub struct Evidence {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) mode: Mode,
+    pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
     pub(crate) outcomes: Arc<Outcomes>,
     pub(crate) directory: Arc<Directory>,
@@ -26,7 +33,7 @@ pub struct Evidence {
 
 impl Evidence {
     /// It first records whatever is new, and is then recorded itself. A broken chain is never exported.
-    pub fn evidence(&self, actor: &Actor, query: &EvidenceQuery, format: EvidenceFormat) -> Result<(Coverage, String)> {
+    pub fn export(&self, actor: &Actor, query: &EvidenceQuery, format: EvidenceFormat) -> Result<(Coverage, String)> {
         if query.since_ms.zip(query.until_ms).is_some_and(|(since, until)| since >= until) {
             return Err(Error::invalid("The period ends before it starts."));
         }
@@ -42,14 +49,11 @@ impl Evidence {
             _ => subject.stamp.clone(),
         });
         let chain = self.verify(&self.state, |_| {})?;
-        if let Some(fault) = chain.broken {
+        if let Some(fault) = &chain.broken {
             return Err(Error::failed(format!("The chain is broken, so nothing was exported. {fault}")));
         }
         let state = self.whole_record(subject.as_ref().map(|subject| subject.locations.as_slice()))?;
-        let reach = match &subject {
-            Some(subject) => self.ledger.reach_of(subject),
-            None => self.ledger.reach(actor)?,
-        };
+        let reach = self.ledger.reach_within(actor, subject.as_ref())?;
         let select = |filter: LedgerQuery| -> Result<Vec<StoredEntry>> {
             let newest_first = reach.entries(&state, &LedgerQuery { paging: Paging::ALL, ..filter })?.items;
             Ok(newest_first.into_iter().rev().filter(|stored| stored.entry.record.sequence <= chain.entries).collect())
@@ -73,17 +77,12 @@ impl Evidence {
         let commits = entries.iter().filter_map(|stored| stored.entry.record.observation.as_ref()?.change.commit());
         gaps.extend(gaps::of_commits(commits));
         let mut coverage = Coverage {
-            marked_cells: None,
             table: table.clone(),
             since_ms: query.since_ms,
             until_ms: query.until_ms,
-            exported_ms: self.clock.now_ms(),
-            exported_by: actor.clone(),
-            entries: entries.len() as u64,
-            ledger_entries: chain.entries,
-            ledger_head: chain.head.clone(),
             gaps,
             unreached,
+            ..self.coverage(actor, &chain, entries.len())
         };
         let lines = || entries.iter().map(|stored| line(&state, stored)).collect::<Result<Vec<_>>>();
         let content = match format {
@@ -105,8 +104,39 @@ impl Evidence {
             format.ending().to_uppercase(),
             report::period(&coverage)
         );
-        self.ledger.note(actor, ActionKind::Export, table, summary)?;
+        self.state.append(self.ledger.noting(actor, ActionKind::Export, table, summary))?;
         Ok((coverage, content))
+    }
+
+    /// Of so many entries, of all tables and times, with no gaps.
+    pub(super) fn coverage(&self, actor: &Actor, chain: &Verification, entries: usize) -> Coverage {
+        Coverage {
+            marked_cells: None,
+            table: None,
+            since_ms: None,
+            until_ms: None,
+            exported_ms: self.clock.now_ms(),
+            exported_by: actor.clone(),
+            entries: entries as u64,
+            ledger_entries: chain.entries,
+            ledger_head: chain.head.clone(),
+            gaps: Vec::new(),
+            unreached: Vec::new(),
+        }
+    }
+
+    /// A folder for the ledger's own files. Inside a table they would be orphans.
+    pub(super) fn outside_tables(&self, folder: &str) -> Result<Location> {
+        let folder = Location::typed(folder)?;
+        let watched = self.state.present()?.into_iter().filter_map(|(table, _)| Location::parse(&table.location).ok());
+        let listing = self.sources.listing(Duration::MAX);
+        let mut tables = watched.chain(listing.tables.iter().filter_map(|table| table.folder.clone()));
+        match tables.find(|table| folder == *table || folder.is_within(table)) {
+            Some(table) => Err(Error::refused(format!(
+                "{folder} lies in the table {table}, whose clean-up could delete it. Choose another folder."
+            ))),
+            None => Ok(folder),
+        }
     }
 }
 

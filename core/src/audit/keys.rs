@@ -52,7 +52,10 @@ impl Evidence {
 
     fn signing_key(&self, actor: &Actor) -> Result<SigningKey> {
         let _turn = self.state.turn("signing")?;
-        read_key(&self.key_file())?.map_or_else(|| self.new_key(actor, None), Ok)
+        match read_key(&self.key_file())? {
+            Some(key) => Ok(key),
+            None => self.new_key(actor, None),
+        }
     }
 
     /// The ledger hears of a key before it can sign. The old one vouches for its successor.
@@ -62,12 +65,8 @@ impl Evidence {
             let signature = old.sign(format!("lakeward-key\n{}", public(&key)).as_bytes());
             format!(" It replaces {}, whose signature on it is {}.", public(old), hex::encode(signature.to_bytes()))
         });
-        self.ledger.note(
-            actor,
-            ActionKind::RotateKey,
-            None,
-            format!("The signing key is now {}.{}", public(&key), succession.unwrap_or_default()),
-        )?;
+        let summary = format!("The signing key is now {}.{}", public(&key), succession.unwrap_or_default());
+        self.ledger.note(actor, ActionKind::RotateKey, summary)?;
         // A temporary file can be read by its owner alone.
         let written = tempfile::NamedTempFile::new_in(self.state.dir()).and_then(|mut file| {
             writeln!(file, "lakeward-signing-key {VERSION} {}", hex::encode(key.to_bytes()))?;

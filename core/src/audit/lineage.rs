@@ -33,7 +33,8 @@ impl Evidence {
             return Err(Error::failed(problem));
         }
         let live = subject.live.as_ref().and_then(|known| Some((known, seen(known).ok()?)));
-        let (state, reach) = (self.whole_record(Some(&subject.locations))?, self.ledger.reach_of(&subject));
+        let state = self.whole_record(Some(&subject.locations))?;
+        let reach = self.ledger.reach_within(actor, Some(&subject))?;
         let pasts = Past::all(&state, &reach, &subject, live.as_ref().map(|(_, (_, stamp))| stamp))?;
         Ok(match query {
             LineageQuery::Commit(id) => Lineage::Commit(Box::new(first_answer(&pasts, |past| past.commit(*id))?)),
@@ -53,9 +54,12 @@ impl Evidence {
     pub fn expired_commits(&self, actor: &Actor, id: &TableId, paging: Paging) -> Result<Page<PastCommit>> {
         let known = self.directory.find(actor, id, Permission::Viewer)?;
         let table = known.handle.view()?;
-        let mut past = Past::of(&self.state, table.stamp(""), &["expired"])?;
+        let mut past = Past::blank(&self.state, table.stamp(""));
+        let mut records = self.state.observed(&past.table.location, &["expired"])?;
+        records.retain(|record| record.table.uuid.is_none() || record.table.uuid == past.table.uuid);
         let gone = self.state.commits_but(&past.table, &table.snapshot_ids(), paging)?;
-        past.changes.extend(gone.items.into_iter().filter_map(|record| Some((record.sequence, record.observation?))));
+        records.extend(gone.items);
+        past.changes.extend(records.into_iter().filter_map(|record| Some((record.sequence, record.observation?))));
         let items =
             if actor.may(Permission::Auditor, &known.name) { past.vouched(past.commits())? } else { past.commits() };
         Ok(Page { items, ..paging.locate(gone.total) })
@@ -115,7 +119,7 @@ impl<'a> Past<'a> {
                         && (past.table.uuid == table.uuid || (past.table.uuid.is_none() && goes_on))
                 };
                 let position = pasts.iter().rposition(is_own).unwrap_or_else(|| {
-                    pasts.push(Self { state, table: table.clone(), changes: Vec::new(), gone_ms: None });
+                    pasts.push(Self::blank(state, table.clone()));
                     pasts.len() - 1
                 });
                 let past = &mut pasts[position];
@@ -131,25 +135,13 @@ impl<'a> Past<'a> {
         }
         pasts.sort_by_key(|past| std::cmp::Reverse(past.gone_ms.unwrap_or(i64::MAX)));
         if pasts.is_empty() {
-            pasts.push(Self {
-                state,
-                table: live.unwrap_or(&subject.stamp).clone(),
-                changes: Vec::new(),
-                gone_ms: None,
-            });
+            pasts.push(Self::blank(state, live.unwrap_or(&subject.stamp).clone()));
         }
         Ok(pasts)
     }
 
-    fn of(state: &'a State, table: TableStamp, changes: &[&str]) -> Result<Self> {
-        let records = state.observed(&table.location, changes)?.into_iter();
-        let own = records.filter(|record| record.table.uuid.is_none() || record.table.uuid == table.uuid);
-        Ok(Self {
-            state,
-            changes: own.filter_map(|record| Some((record.sequence, record.observation?))).collect(),
-            table,
-            gone_ms: None,
-        })
+    fn blank(state: &'a State, table: TableStamp) -> Self {
+        Self { state, table, changes: Vec::new(), gone_ms: None }
     }
 
     /// Each once, although a table that was gone and came back is recorded anew.
@@ -253,11 +245,8 @@ impl<'a> Past<'a> {
     }
 
     fn state_at(&self, at_ms: i64) -> Result<PastState> {
-        let began_ms = self
-            .changes
-            .iter()
-            .find(|(_, observation)| matches!(observation.change, Change::Began { .. }))
-            .map(|(_, began)| began.at_ms);
+        let began = self.changes.iter().find(|(_, observation)| matches!(observation.change, Change::Began { .. }));
+        let began_ms = began.map(|(_, began)| began.at_ms);
         if began_ms.is_none_or(|began_ms| at_ms < began_ms) {
             let since = began_ms.map(|began_ms| format!(" It begins at {}.", text::time(began_ms))).unwrap_or_default();
             return Err(Error::not_found(format!(

@@ -6,6 +6,7 @@ use lakeward_table::Table;
 
 use crate::{
     Watcher,
+    directory::lies_at,
     state::{Ending, Naming},
 };
 
@@ -70,8 +71,8 @@ impl Watcher {
         let open = self.state.open_namings()?;
         let named: std::collections::HashSet<_> = open.iter().map(|naming| &naming.address.table).collect();
         let could_be_it = |other: &&KnownTable| {
-            let is_there = other.folder.as_ref().is_some_and(|folder| folder.as_str() == lost.table.location);
-            other.address != lost.address && (is_there || !named.contains(&other.address.table))
+            other.address != lost.address
+                && (lies_at(other, &lost.table.location) || !named.contains(&other.address.table))
         };
         let mut recorded = Vec::new();
         for other in listing.or(relisted.as_deref()).iter().flat_map(|listing| &listing.tables).filter(could_be_it) {
@@ -173,7 +174,7 @@ impl Watcher {
         let entries =
             tables.map(|table| LedgerRecord { at_ms, ..self.observed(actor, &table, observation.clone()) }).collect();
         let ending = Ending { naming, at_ms, aliases: others, successor: successor.as_ref(), entries };
-        Ok((self.state.end_naming(ending)? && is_news).then_some(observation))
+        if self.state.end_naming(ending)? && is_news { Ok(Some(observation)) } else { Ok(None) }
     }
 }
 

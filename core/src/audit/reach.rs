@@ -17,6 +17,7 @@ use super::{names::is_same_table, subject::Subject};
 use crate::{
     Ledger,
     access::somewhere,
+    directory::lies_at,
     state::{EntryFilter, Naming, State, StoredEntry},
 };
 
@@ -59,8 +60,12 @@ impl Ledger {
         self.reach(actor).and_then(|reach| reach.covers(table, at_ms)).unwrap_or(false)
     }
 
-    pub(super) fn reach_of<'a>(&'a self, subject: &'a Subject) -> Reach<'a> {
-        Reach::new(self, Wanted::One(subject))
+    /// Of one table's name, or else of all that the actor may audit.
+    pub(super) fn reach_within<'a>(&'a self, actor: &'a Actor, subject: Option<&'a Subject>) -> Result<Reach<'a>> {
+        match subject {
+            Some(subject) => Ok(Reach::new(self, Wanted::One(subject))),
+            None => self.reach(actor),
+        }
     }
 
     /// A table that a catalog names is not also named by the folder that somebody opened it by.
@@ -99,7 +104,7 @@ impl<'a> Reach<'a> {
         self.covers_entry(table, at_ms, false)
     }
 
-    pub(crate) fn covers_entry(&self, table: &TableStamp, at_ms: i64, is_observed: bool) -> Result<bool> {
+    pub(super) fn covers_entry(&self, table: &TableStamp, at_ms: i64, is_observed: bool) -> Result<bool> {
         if self.is_unlimited() || name_in(table).is_some_and(|name| self.wants(&name, None)) {
             return Ok(true);
         }
@@ -211,16 +216,12 @@ impl<'a> Reach<'a> {
         if let Some(place) = self.places.borrow().get(location) {
             return Ok(place.clone());
         }
-        let is_there = |known: &&KnownTable| known.folder.as_ref().is_some_and(|folder| folder.as_str() == location);
+        let is_there = |known: &&KnownTable| lies_at(known, location);
         let listed: Vec<_> = match self.wanted {
             Wanted::AuditedBy(actor) => {
                 let listing = self.listing.get_or_init(|| self.ledger.sources.listing_at_hand());
-                listing
-                    .tables
-                    .iter()
-                    .filter(is_there)
-                    .filter(|known| actor.may(Permission::Auditor, &known.name))
-                    .collect()
+                let is_audited = |known: &&KnownTable| actor.may(Permission::Auditor, &known.name);
+                listing.tables.iter().filter(is_there).filter(is_audited).collect()
             }
             Wanted::One(subject) => subject.live.iter().filter(is_there).collect(),
         };

@@ -75,33 +75,23 @@ pub(super) fn html(coverage: &Coverage, lines: &[Line<'_>]) -> String {
 }
 
 fn opening(coverage: &Coverage) -> Vec<(&'static str, String)> {
+    let covers = match &coverage.table {
+        Some(table) => format!("{} at {}", table.full_name(), table.location),
+        None => "every table in the ledger".to_owned(),
+    };
+    let Coverage { entries, ledger_entries, .. } = coverage;
+    let head = coverage.ledger_head.as_deref().unwrap_or("no hash");
     let mut facts = vec![
-        (
-            "Covers",
-            coverage.table.as_ref().map_or("every table in the ledger".to_owned(), |table| {
-                format!("{} at {}", table.full_name(), table.location)
-            }),
-        ),
+        ("Covers", covers),
         ("Period", period(coverage)),
         ("Exported", format!("{} by {}", text::time(coverage.exported_ms), coverage.exported_by)),
-        (
-            "Entries",
-            format!(
-                "{} of the ledger's {}, whose chain was intact and ended in {}",
-                coverage.entries,
-                coverage.ledger_entries,
-                coverage.ledger_head.as_deref().unwrap_or("no hash")
-            ),
-        ),
+        ("Entries", format!("{entries} of the ledger's {ledger_entries}, whose chain was intact and ended in {head}")),
         ("Proof", "This file is not signed. The JSON bundle is.".to_owned()),
     ];
-    facts.extend(
-        coverage
-            .gaps
-            .iter()
-            .map(|gap| ("Gap", gap.clone()))
-            .chain(coverage.gaps.is_empty().then(|| ("Gaps", "none known".to_owned()))),
-    );
+    facts.extend(coverage.gaps.iter().map(|gap| ("Gap", gap.clone())));
+    if coverage.gaps.is_empty() {
+        facts.push(("Gaps", "none known".to_owned()));
+    }
     facts
 }
 
@@ -117,10 +107,10 @@ impl Line<'_> {
             text::iso_time(record.happened_ms()),
             text::iso_time(record.at_ms),
             self.entry.table_name.clone(),
-            change.map_or_else(
-                || format!("{} {}", record.action.name(), record.event.name()),
-                |change| change.name().to_owned(),
-            ),
+            match change {
+                Some(change) => change.name().to_owned(),
+                None => format!("{} {}", record.action.name(), record.event.name()),
+            },
             record.summary.clone(),
             // With the word, a spreadsheet keeps all 19 digits.
             commit.map(|commit| format!("id {}", commit.id)).unwrap_or_default(),

@@ -26,11 +26,11 @@ impl Evidence {
     pub fn seal(&self, actor: &Actor, folder: &str, before_ms: i64) -> Result<Vec<Segment>> {
         everywhere(actor, Permission::Admin)?;
         self.mode.ensure_writable()?;
-        let (folder, state) = (self.ledger.outside_tables(folder)?, &self.state);
+        let (folder, state) = (self.outside_tables(folder)?, &self.state);
         self.public_key(actor)?;
         let _turn = state.turn("sealing")?;
         let chain = self.verify_in_turn(state, |_| {})?;
-        if let Some(fault) = chain.broken {
+        if let Some(fault) = &chain.broken {
             return Err(Error::failed(format!("The chain is broken, so nothing was sealed. {fault}")));
         }
         let mut next = segments_of(state)?.last().map_or(1, |segment| segment.last + 1);
@@ -44,34 +44,14 @@ impl Evidence {
             if links.is_empty() {
                 return Ok(sealed);
             }
-            let coverage = Coverage {
-                marked_cells: None,
-                table: None,
-                since_ms: None,
-                until_ms: None,
-                exported_ms: self.clock.now_ms(),
-                exported_by: actor.clone(),
-                entries: links.len() as u64,
-                ledger_entries: chain.entries,
-                ledger_head: chain.head.clone(),
-                unreached: Vec::new(),
-                gaps: vec![format!(
-                    "This is a segment, with only the entries from {next} to {}.",
-                    next + links.len() as u64 - 1
-                )],
-            };
+            let last = next + links.len() as u64 - 1;
+            let gaps = vec![format!("This is a segment, with only the entries from {next} to {last}.")];
+            let coverage = Coverage { gaps, ..self.coverage(actor, &chain, links.len()) };
             let segment = self.write_segment(&folder, &links, self.bundle(actor, &coverage, &links)?)?;
-            let summary = format!(
-                "Sealed entries {} to {} into {}.",
-                text::count(segment.first),
-                text::count(segment.last),
-                segment.file
-            );
-            let entry = LedgerRecord {
-                segment: Some(segment.clone()),
-                ..self.ledger.noting(actor, ActionKind::Seal, None, summary)
-            };
-            state.save_seal(entry, &links)?;
+            let summary =
+                format!("Sealed entries {} to {} into {}.", text::count(next), text::count(last), segment.file);
+            let entry = self.ledger.noting(actor, ActionKind::Seal, None, summary);
+            state.save_seal(LedgerRecord { segment: Some(segment.clone()), ..entry }, &links)?;
             next = segment.last + 1;
             sealed.push(segment);
         }
@@ -88,11 +68,8 @@ impl Evidence {
         let (first, last) = (links[0].sequence, links[links.len() - 1].sequence);
         let sha256 = hex::encode(Sha256::digest(&content));
         let file = folder.join(&format!("segment-{first:012}-{last:012}-{}.json", &sha256[..8]));
-        let (Creation::Created | Creation::AlreadyExists) = self
-            .ledger
-            .store_at(folder)?
-            .writable_within(vec![folder.clone()])
-            .create_if_absent(&file, content.into())?;
+        let store = self.sources.store_at(folder).writable_within(vec![folder.clone()]);
+        let (Creation::Created | Creation::AlreadyExists) = store.create_if_absent(&file, content.into())?;
         let segment = Segment { first, last, file: file.to_string(), sha256 };
         if self.read_segment(&segment)? != links {
             return Err(Error::failed(format!(
@@ -104,7 +81,7 @@ impl Evidence {
 
     pub(super) fn read_segment(&self, segment: &Segment) -> Result<Vec<Link>> {
         let file = Location::parse(&segment.file)?;
-        let content = self.ledger.store_at(&file)?.get(&file)?;
+        let content = self.sources.store_at(&file).get(&file)?;
         if hex::encode(Sha256::digest(&content)) != segment.sha256 {
             return Err(Error::damaged(&file, "it has changed since it was sealed"));
         }

@@ -1,8 +1,7 @@
-//! Shows entries without the secrets and row values that the first release recorded in them.
+//! Lists entries, without the secrets and row values that the first release recorded in them.
 
 use lakeward_model::{Actor, LedgerEntry, LedgerQuery, Page, Paging, Permission, Result};
 
-use super::reach::Reach;
 use crate::{
     Ledger,
     state::{StoredEntry, chain},
@@ -10,12 +9,10 @@ use crate::{
 
 impl Ledger {
     /// Newest first.
-    pub(super) fn shown_entries(
-        &self,
-        actor: &Actor,
-        reach: &Reach<'_>,
-        query: &LedgerQuery,
-    ) -> Result<Page<LedgerEntry>> {
+    pub fn list(&self, actor: &Actor, query: &LedgerQuery) -> Result<Page<LedgerEntry>> {
+        let subject = query.table.as_ref().map(|id| self.subject(actor, id)).transpose()?;
+        let reach = self.reach_within(actor, subject.as_ref())?;
+        self.outcomes.settle_abandoned_jobs()?;
         let Some(search) = query.search.as_ref().filter(|_| !actor.may_everywhere(Permission::Rows)) else {
             let mut page = reach.entries(&self.state, query)?.map(|stored| stored.entry);
             for entry in &mut page.items {

@@ -38,14 +38,12 @@ impl Ledger {
         let Subject { name, namings, stamp, live, .. } = self.subject(actor, id)?;
         let began = self.state.observed(&stamp.location, &["began"])?.pop().and_then(|record| record.observation);
         let endings = namings.iter().map(|naming| naming.until_ms).collect::<Option<Vec<_>>>();
-        Ok(AuditedTable {
-            name,
-            format: live
-                .map(|known| known.handle.format())
-                .or(began.map(|began| began.format()))
-                .unwrap_or(Format::Iceberg),
-            gone_ms: endings.into_iter().flatten().max(),
-        })
+        let format = match (live, began) {
+            (Some(known), _) => known.handle.format(),
+            (None, Some(began)) => began.format(),
+            (None, None) => Format::Iceberg,
+        };
+        Ok(AuditedTable { name, format, gone_ms: endings.into_iter().flatten().max() })
     }
 
     /// A table that the ledger knows, by its last full name, `namespace.table` or folder, and in one catalog or in any.
@@ -135,15 +133,9 @@ impl Ledger {
             locations,
             stamp,
         };
-        if let Some(last) =
-            named.iter().rfind(|named| named.name.id == *id && actor.may(Permission::Auditor, &named.name))
-        {
-            return Ok(Some(gone(
-                last.name.clone(),
-                last.source.clone(),
-                self.directory.stamp_of(&last.naming),
-                Vec::new(),
-            )));
+        let is_meant = |named: &&Named| named.name.id == *id && actor.may(Permission::Auditor, &named.name);
+        if let Some(Named { naming, name, source }) = named.iter().rfind(is_meant) {
+            return Ok(Some(gone(name.clone(), source.clone(), self.directory.stamp_of(naming), Vec::new())));
         }
         let mut stamps = self.unwatched(actor, |name| name.id == *id)?;
         let locations = stamps.iter().map(|stamp| stamp.location.clone()).collect();

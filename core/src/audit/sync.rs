@@ -12,7 +12,7 @@ use lakeward_model::{
 };
 use lakeward_storage::{Clock, lock};
 
-use super::{names::Standing, record, subject::Subject};
+use super::{names::Standing, subject::Subject};
 use crate::{
     Directory, Ledger,
     access::everywhere,
@@ -43,7 +43,7 @@ pub struct Watcher {
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
     /// The looks at all tables that this process has made.
-    pub(crate) watching: Mutex<Rounds>,
+    pub(crate) rounds: Mutex<Rounds>,
     pub(crate) directory: Arc<Directory>,
     pub(crate) ledger: Arc<Ledger>,
 }
@@ -66,7 +66,7 @@ impl Watcher {
     pub(super) fn sync_all(&self, actor: &Actor, rehash: bool) -> Result<Round> {
         everywhere(actor, Permission::Auditor)?;
         let began_ms = self.clock.now_ms();
-        lock(&self.watching).begin(began_ms);
+        lock(&self.rounds).begin(began_ms);
         let sources = self.sources.with_each(|listing| {
             let look = |known: &KnownTable| (known.clone(), self.record_news(actor, known, rehash, Some(listing)));
             (listing.problem_messages(), self.sources.on_each(&Vec::from_iter(&listing.tables), look))
@@ -80,7 +80,7 @@ impl Watcher {
         // Every table that has a new name has been found under it by now.
         let end = |naming: &Naming, change| self.record_end(actor, naming, change, None).map(Vec::from_iter);
         self.conclude_round(&mut round, looks, self.state.open_namings()?, end)?;
-        lock(&self.watching).end(began_ms, round.report.problems.len());
+        lock(&self.rounds).end(began_ms, round.report.problems.len());
         Ok(round)
     }
 
@@ -177,10 +177,8 @@ impl Watcher {
                 return Ok(Look { table: Some(stamp), recorded });
             }
             let found: Vec<_> = observed.changes.iter().map(|(observation, _)| observation.clone()).collect();
-            let entries = observed
-                .changes
-                .into_iter()
-                .map(|(observation, files)| (self.observed(actor, &stamp, observation), files));
+            let entry = |(observation, files)| (self.observed(actor, &stamp, observation), files);
+            let entries = observed.changes.into_iter().map(entry);
             if self.state.save_look(&stamp, cursor, &observed.cursor, entries.collect())? {
                 recorded.extend(found);
                 if !observed.is_partial {
@@ -200,10 +198,7 @@ impl Watcher {
     }
 
     pub(super) fn observed(&self, actor: &Actor, table: &TableStamp, observation: Observation) -> LedgerRecord {
-        LedgerRecord {
-            summary: observation.to_string(),
-            observation: Some(observation),
-            ..record(self.clock.now_ms(), actor, ActionKind::Observe, LedgerEvent::Observed, table.clone())
-        }
+        let entry = self.ledger.noting(actor, ActionKind::Observe, Some(table.clone()), observation.to_string());
+        LedgerRecord { event: LedgerEvent::Observed, observation: Some(observation), ..entry }
     }
 }

@@ -21,7 +21,7 @@ impl Evidence {
     }
 
     /// `intact` hears of each entry that holds, in order.
-    pub(crate) fn verify(&self, state: &State, intact: impl FnMut(&Link)) -> Result<Verification> {
+    pub(super) fn verify(&self, state: &State, intact: impl FnMut(&Link)) -> Result<Verification> {
         let _no_sealing = state.file().exists().then(|| state.turn("sealing")).transpose()?;
         self.verify_in_turn(state, intact)
     }

@@ -87,11 +87,8 @@ impl Stage {
 
     fn define(&self, path: &str, at_ms: i64, definition: &TableDefinition) -> Result<Story> {
         let clock = Arc::new(ManualClock::new(at_ms));
-        let table = TableHandle::create_in_folder(
-            &Context::new(Store::local(), clock.clone(), false),
-            &self.warehouse.join(path),
-            definition,
-        )?;
+        let context = Context::new(Store::local(), clock.clone(), false);
+        let table = TableHandle::create_in_folder(&context, &self.warehouse.join(path), definition)?;
         Ok(Story { clock, table })
     }
 }

@@ -37,18 +37,12 @@ pub(super) fn payments(stage: &Stage) -> Result<()> {
         let files = REGIONS.iter().map(|(partition, usual)| {
             Ok((&partition[..], rows.payments(end - 6 * HOUR_MS..end, &[(partition[0].1, *usual)])?))
         });
-        table = table.append(
-            &files.collect::<Result<Vec<_>>>()?,
-            spark("WRITE", "payments_ingest", json!({"mode": "Append"})),
-        )?;
+        let writer = spark("WRITE", "payments_ingest", json!({"mode": "Append"}));
+        table = table.append(&files.collect::<Result<Vec<_>>>()?, writer)?;
     }
     clock.set(stage.now_ms - HOUR_MS);
-    table
-        .delete_partition(
-            &REGIONS[0].0,
-            spark("DELETE", "purge_test_payments", json!({"predicate": "[\"(region = eu)\"]"})),
-        )
-        .map(drop)
+    let writer = spark("DELETE", "purge_test_payments", json!({"predicate": "[\"(region = eu)\"]"}));
+    table.delete_partition(&REGIONS[0].0, writer).map(drop)
 }
 
 fn spark(operation: &str, job: &str, parameters: Json) -> Json {

@@ -4,11 +4,11 @@ use std::{ops::Range, sync::Arc};
 
 use arrow_array::{
     ArrayRef, Date32Array, Decimal128Array, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray,
-    StructArray, TimestampMicrosecondArray, cast::AsArray, types::TimestampMicrosecondType,
+    StructArray, TimestampMicrosecondArray, types::TimestampMicrosecondType,
 };
 use arrow_schema::ArrowError;
 use lakeward_model::{Error, Result, text::DAY_MS};
-use rand::{RngExt, SeedableRng, rngs::SmallRng};
+use rand::rngs::SmallRng;
 
 /// Each region with its number of rows.
 pub(super) type Mix<'a> = &'a [(&'a str, usize)];
@@ -34,10 +34,10 @@ impl Rows {
 
     pub(super) fn orders(&mut self, span_ms: Range<i64>, mix: Mix<'_>, amount_column: &str) -> Result<RecordBatch> {
         let (count, mut columns) = self.events("order_id", span_ms, mix);
-        let amounts = Decimal128Array::from_iter_values((0..count).map(|_| self.random.random_range(500..90_000)));
+        let amounts = self.amounts(count)?;
         columns.extend([
             ("customer_id", self.numbers(count, 1..2000)),
-            (amount_column, Arc::new(amounts.with_precision_and_scale(12, 2).map_err(invalid)?)),
+            (amount_column, amounts),
             ("status", self.words(count, &["placed", "paid", "shipped", "returned"])),
         ]);
         batch(columns)
@@ -47,11 +47,8 @@ impl Rows {
     pub(super) fn payments(&mut self, span_ms: Range<i64>, mix: Mix<'_>) -> Result<RecordBatch> {
         let (count, mut columns) = self.events("payment_id", span_ms, mix);
         columns[1].1 = Arc::new(columns[1].1.as_primitive::<TimestampMicrosecondType>().clone().with_timezone_utc());
-        let amounts = Decimal128Array::from_iter_values((0..count).map(|_| self.random.random_range(500..90_000)));
-        columns.extend([
-            ("amount", Arc::new(amounts.with_precision_and_scale(12, 2).map_err(invalid)?) as ArrayRef),
-            ("method", self.words(count, &["card", "transfer", "wallet"])),
-        ]);
+        columns
+            .extend([("amount", self.amounts(count)?), ("method", self.words(count, &["card", "transfer", "wallet"]))]);
         batch(columns)
     }
 
@@ -125,19 +122,18 @@ impl Rows {
         let times = TimestampMicrosecondArray::from_iter_values(
             (0..count).map(|_| self.random.random_range(span_ms.clone()) * 1000),
         );
-        (
-            count,
-            vec![
-                (id_column, self.ids(count)),
-                ("ts", Arc::new(times)),
-                ("region", Arc::new(StringArray::from(regions))),
-            ],
-        )
+        let regions = Arc::new(StringArray::from(regions));
+        (count, vec![(id_column, self.ids(count)), ("ts", Arc::new(times)), ("region", regions)])
     }
 
     fn ids(&mut self, count: usize) -> ArrayRef {
         self.next_id += count as i64;
         Arc::new(Int64Array::from_iter_values(self.next_id - count as i64..self.next_id))
+    }
+
+    fn amounts(&mut self, count: usize) -> Result<ArrayRef> {
+        let cents = Decimal128Array::from_iter_values((0..count).map(|_| self.random.random_range(500..90_000)));
+        Ok(Arc::new(cents.with_precision_and_scale(12, 2).map_err(invalid)?))
     }
 
     fn numbers(&mut self, count: usize, range: Range<i64>) -> ArrayRef {

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use lakeward_catalog::KnownTable;
 use lakeward_engines::{Engine, Target, Work};
 use lakeward_model::{
-    CompactDetail, CompactRequest, Confirmation, Error, Format, Handover, PlanDetail, Preview, Request, Result,
-    Warning, text, text::counted,
+    CompactDetail, CompactRequest, Confirmation, EngineRun, Error, Format, PlanDetail, Preview, Request, Result,
+    Warning,
+    text::{self, counted},
 };
 use lakeward_storage::Monitor;
 use lakeward_table::{
@@ -17,7 +18,7 @@ use lakeward_table::{
 };
 
 pub(crate) use self::run::Mark;
-use self::run::hand_over;
+use self::run::run_on_engine;
 use crate::Planner;
 
 /// The name by which a request asks for Lakeward itself.
@@ -38,15 +39,12 @@ impl Planner {
         let locally = || table.clone().plan(&request, &annotations, confirmation);
         let shown = confirmation.plan.as_deref().map(|id| id.split_once(JOINT).map_or(id, |(estimate, _)| estimate));
         let was_local = confirmation.plan.as_ref().is_some_and(|id| !id.contains(JOINT));
+        let takes_large_ones = |engine: &&Engine| engine.source == known.name.source && engine.above_bytes.is_some();
         let candidates = match compact.engine.as_deref().map(str::trim) {
             Some(LOCAL) => return locally(),
             Some(name) => vec![self.engine_named(name, known)?],
             None if was_local || known.handle.format() != Format::Iceberg || table.is_moved() => return locally(),
-            None => self
-                .engines
-                .iter()
-                .filter(|engine| engine.source == known.name.source && engine.above_bytes.is_some())
-                .collect(),
+            None => self.engines.iter().filter(takes_large_ones).collect(),
         };
         if candidates.is_empty() {
             return locally();
@@ -80,7 +78,7 @@ impl Planner {
         let (engine, known) = (engine.clone(), known.clone());
         let apply = Box::new(move |provenance: lakeward_table::plan::Provenance, monitor: &dyn Monitor| {
             let job = provenance.get("lakeward.job").map_or("", String::as_str);
-            hand_over(&engine, &work, &known, (planned_on.uuid, branch), job, monitor)
+            run_on_engine(&engine, &work, &known, (planned_on.uuid, branch), job, monitor)
         });
         Ok(Planned { id, preview, run: apply, table: estimate.table, targets: estimate.targets })
     }
@@ -108,35 +106,31 @@ impl Planner {
     }
 }
 
-fn describe(own: Preview, detail: CompactDetail, engine: &Engine, work: &Work, by_size: bool) -> Preview {
-    let why = engine
-        .above_bytes
-        .filter(|_| by_size)
-        .map(|bytes| format!(" It takes every compaction over {}.", text::bytes(bytes)));
-    let handover = Some(Handover { engine: engine.to_string(), statement: work.statement.clone() });
+fn describe(mut own: Preview, detail: CompactDetail, engine: &Engine, work: &Work, by_size: bool) -> Preview {
+    let why = match engine.above_bytes {
+        Some(bytes) if by_size => format!(" It takes every compaction over {}.", text::bytes(bytes)),
+        _ => String::new(),
+    };
+    let product = engine.product();
+    let on_engine = Some(EngineRun { engine: engine.to_string(), statement: work.statement.clone() });
     let inputs = counted(detail.groups.iter().map(|group| group.input_files).sum(), "file");
+    own.figures.retain(|figure| !matches!(figure.label.as_str(), "Delete files" | "Target size"));
     Preview {
         title: format!("{} on {engine}", own.title),
-        summary: format!("{engine} would rewrite about {inputs}. The rows stay the same.{}", why.unwrap_or_default()),
-        confirm_label: format!("Compact on {}", engine.product()),
-        figures: own
-            .figures
-            .into_iter()
-            .filter(|figure| !matches!(figure.label.as_str(), "Delete files" | "Target size"))
-            .collect(),
+        summary: format!("{engine} would rewrite about {inputs}. The rows stay the same.{why}"),
+        confirm_label: format!("Compact on {product}"),
         warnings: vec![Warning::new(
             "The figures are Lakeward's estimate.",
             format!(
-                "{} chooses the files by its own rules when it runs, and writes them in the current partition spec.",
-                engine.product()
+                "{product} chooses the files by its own rules when it runs, and writes them in the current partition spec."
             ),
         )],
         checks: vec![
-            format!("{} must see the snapshot that this was planned on", engine.product()),
+            format!("{product} must see the snapshot that this was planned on"),
             "It only commits new files; the old ones stay until Lakeward expires their snapshots".to_owned(),
             "The receipt is read back from the table's manifests".to_owned(),
         ],
-        detail: PlanDetail::Compact(CompactDetail { handover, ..detail }),
+        detail: PlanDetail::Compact(CompactDetail { on_engine, ..detail }),
         ..own
     }
 }

@@ -6,7 +6,8 @@ use lakeward_catalog::KnownTable;
 use lakeward_engines::{Engine, Work};
 use lakeward_model::{
     Error, ErrorKind, Figure, FileContent, FileRow, Page, Paging, Receipt, ReceiptDetail, Result, SnapshotId,
-    SnapshotView, Totals, Warning, text, text::counted,
+    SnapshotView, Totals, Warning,
+    text::{self, counted},
 };
 use lakeward_storage::Monitor;
 use lakeward_table::{Annotations, Table};
@@ -28,7 +29,7 @@ pub(crate) struct Mark {
 }
 
 /// The table has the last word: a commit counts even if the engine then failed or was stopped.
-pub(super) fn hand_over(
+pub(super) fn run_on_engine(
     engine: &Engine,
     work: &Work,
     known: &KnownTable,
@@ -115,33 +116,29 @@ impl Mark {
         let (rows_read, rows) = sum(|all| all.rows);
         let is_zero = |view: &SnapshotView| view.summary.contains(&("total-delete-files".to_owned(), "0".to_owned()));
         let had_deletes = sum(|all| all.delete_files).0 > 0 || !commits.iter().all(is_zero);
-        let unexplained = (rows > rows_read || (rows < rows_read && !had_deletes)).then(|| {
-            Warning::new(
+        let mut warnings = Vec::new();
+        if rows > rows_read || (rows < rows_read && !had_deletes) {
+            warnings.push(Warning::new(
                 format!("It replaced {} with {}.", counted(rows_read, "row"), text::count(rows)),
                 "No delete file explains that. Compare the snapshot with its parent, and roll back if rows differ.",
-            )
-        });
-        let unread = commits
-            .iter()
-            .flat_map(|view| &view.problems)
-            .map(|problem| Warning::new("The figures are incomplete.", problem));
+            ));
+        }
+        for problem in commits.iter().flat_map(|view| &view.problems) {
+            warnings.push(Warning::new("The figures are incomplete.", problem));
+        }
+        let (inputs, commits_made) = (counted(input_files, "file"), counted(commits.len() as u64, "commit"));
         Receipt {
-            summary: format!(
-                "{} rewrote {} into {}.",
-                self.engine,
-                counted(input_files, "file"),
-                text::count(output_files)
-            ),
+            summary: format!("{} rewrote {inputs} into {}.", self.engine, text::count(output_files)),
             figures: vec![
                 Figure::new(
                     "Files rewritten",
                     text::transition(input_files, output_files),
-                    format!("in {}", counted(commits.len() as u64, "commit")),
+                    format!("in {commits_made}"),
                 ),
                 Figure::new("Written", text::bytes(output_bytes), counted(rows, "row")),
                 Figure::new("Recognised by", &self.tag.0, &self.tag.1),
             ],
-            warnings: unexplained.into_iter().chain(unread).collect(),
+            warnings,
             metadata_file: None,
             detail: ReceiptDetail::Compact {
                 snapshot,

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
@@ -13,22 +13,14 @@ use lakeward_model::{
 };
 use lakeward_storage::{Workers, lock};
 
-use super::{Rounds, TREND_DAYS};
+use super::TREND_DAYS;
 use crate::{FleetIndex, TableReader, access::everywhere};
 
 /// Snapshots outlive their retention without any commit.
 const READ_AGAIN_MS: i64 = DAY_MS;
 
-#[derive(Default)]
-pub(crate) struct Index {
-    pub(super) entries: Mutex<HashMap<TableId, Arc<Entry>>>,
-    pub(super) rounds: Mutex<Rounds>,
-    /// The last ledger entry that has been heeded. It is held during a round.
-    heeded: Mutex<Option<u64>>,
-}
-
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub(super) row: FleetRow,
     /// `source.namespace.table` in lower case.
     pub(super) searched: String,
@@ -44,10 +36,9 @@ impl FleetIndex {
     /// One round over every table of the sources. Returns how many it had to read.
     pub fn index(&self, actor: &Actor) -> Result<u64> {
         everywhere(actor, Permission::Viewer)?;
-        let index = &self.index;
-        let mut heeded = lock(&index.heeded);
+        let mut heeded = lock(&self.heeded);
         let began_ms = self.clock.now_ms();
-        lock(&index.rounds).begin(began_ms);
+        lock(&self.rounds).begin(began_ms);
         // An acknowledgement or a vacuum changes a table's findings without moving its pointer.
         let (last, touched) = self.state.acted_on_since(*heeded).unwrap_or((heeded.unwrap_or(0), HashSet::new()));
         let listing = self.sources.whole_listing(Duration::ZERO);
@@ -58,7 +49,7 @@ impl FleetIndex {
             read.into_iter().map(u64::from).sum::<u64>()
         });
         let listed: HashSet<_> = listing.tables.iter().map(|known| &known.name.id).collect();
-        lock(&index.entries).retain(|id, entry| {
+        lock(&self.entries).retain(|id, entry| {
             if listed.contains(id) || listing.problems.is_empty() {
                 return listed.contains(id);
             }
@@ -69,8 +60,8 @@ impl FleetIndex {
             true
         });
         *heeded = Some(last);
-        let earlier_problems = lock(&index.rounds).problems;
-        lock(&index.rounds).end(began_ms, listing.problems.len());
+        let earlier_problems = lock(&self.rounds).problems;
+        lock(&self.rounds).end(began_ms, listing.problems.len());
         if listing.problems.len() > earlier_problems {
             self.notices.notice_unlisted_sources(&listing.problem_messages())?;
         }
@@ -80,12 +71,12 @@ impl FleetIndex {
     /// Reads again the tables that jobs and acknowledgements have touched, unless a round is under way.
     pub fn index_touched(&self, actor: &Actor) -> Result<()> {
         everywhere(actor, Permission::Viewer)?;
-        let Ok(mut heeded) = self.index.heeded.try_lock() else { return Ok(()) };
+        let Ok(mut heeded) = self.heeded.try_lock() else { return Ok(()) };
         let Some(earlier) = *heeded else { return Ok(()) };
         let (last, touched) = self.state.acted_on_since(Some(earlier))?;
         if !touched.is_empty() {
             for known in &self.sources.listing(Duration::MAX).tables {
-                let entry = lock(&self.index.entries).get(&known.name.id).cloned();
+                let entry = lock(&self.entries).get(&known.name.id).cloned();
                 if entry.is_some_and(|entry| touched.contains(&entry.location)) {
                     self.refresh(actor, known, &touched);
                 }
@@ -97,25 +88,12 @@ impl FleetIndex {
 
     /// Whether the table had to be read.
     fn refresh(&self, actor: &Actor, known: &KnownTable, touched: &HashSet<String>) -> bool {
-        let (entries, now_ms, name) = (&self.index.entries, self.clock.now_ms(), &known.name);
+        let (entries, now_ms, name) = (&self.entries, self.clock.now_ms(), &known.name);
         let earlier = lock(entries).get(&name.id).cloned();
-        let mut entry = earlier.map_or_else(
-            || Entry {
-                row: FleetRow {
-                    table: name.clone(),
-                    format: known.handle.format(),
-                    figures: None,
-                    error: None,
-                    as_of_ms: None,
-                },
-                searched: name.full().to_lowercase(),
-                sizes: Vec::new(),
-                location: String::new(),
-                uuid: None,
-                read: None,
-            },
-            Arc::unwrap_or_clone,
-        );
+        let mut entry = match earlier {
+            Some(entry) => Arc::unwrap_or_clone(entry),
+            None => Entry::unread(known),
+        };
         // Taken first, so that a commit during the reading shows as a move next time.
         let pointer = known.handle.pointer();
         let is_current = |(was, at_ms): &(String, i64)| {
@@ -140,9 +118,7 @@ impl FleetIndex {
         lock(entries).insert(name.id.clone(), Arc::new(entry));
         must_read
     }
-}
 
-impl Index {
     pub(crate) fn has_begun(&self) -> bool {
         lock(&self.rounds).first_began_ms.is_some()
     }
@@ -153,6 +129,13 @@ impl Index {
 }
 
 impl Entry {
+    fn unread(known: &KnownTable) -> Self {
+        let (table, format) = (known.name.clone(), known.handle.format());
+        let searched = table.full().to_lowercase();
+        let row = FleetRow { table, format, figures: None, error: None, as_of_ms: None };
+        Self { row, searched, sizes: Vec::new(), location: String::new(), uuid: None, read: None }
+    }
+
     fn read_from(&mut self, table: &TableReader, summary: TableSummary, pointer: String, now_ms: i64) -> Result<()> {
         let one = Paging { page: 1, size: 1 };
         // A figure that leaves out an unreadable manifest would look like a table that has shrunk.
@@ -161,27 +144,23 @@ impl Entry {
         }
         // A check moves no pointer, so its verdict is added when the fleet is shown.
         let worst = summary.findings.iter().find(|finding| finding.kind != FindingKind::Damaged);
+        let count = |kind| summary.findings.iter().filter(|finding| finding.kind == kind).count() as u64;
+        let fix = worst.and_then(|finding| finding.fix.clone());
         self.row.figures = Some(FleetFigures {
             bytes: summary.bytes,
             data_files: summary.data_files,
             files_to_save: table.partitions(&PartitionsQuery { paging: one, ..PartitionsQuery::default() }).files_saved,
             bytes_to_free: summary.bytes_to_free_estimate,
             history_bytes: summary.history_bytes_estimate,
-            many_manifests: summary.findings.iter().any(|finding| finding.kind == FindingKind::ManyManifests),
-            suspicious_commits: summary
-                .findings
-                .iter()
-                .filter(|finding| finding.kind == FindingKind::SuspiciousCommit)
-                .count() as u64,
+            many_manifests: count(FindingKind::ManyManifests) > 0,
+            suspicious_commits: count(FindingKind::SuspiciousCommit),
             last_commit_ms: summary.last_commit_ms,
             worst_finding: worst.map(|finding| (finding.severity, finding.title.clone())),
-            fix: worst
-                .and_then(|finding| finding.fix.clone())
-                .filter(|fix| summary.why_unavailable(fix.kind()).is_none()),
+            fix: fix.filter(|fix| summary.why_unavailable(fix.kind()).is_none()),
         });
         self.sizes = daily_sizes(table.trend(), now_ms);
-        let is_whole = summary.findings.iter().all(|finding| finding.kind != FindingKind::Unreadable);
-        self.read = (is_whole && summary.problems.is_empty()).then_some((pointer, now_ms));
+        let is_whole = count(FindingKind::Unreadable) == 0;
+        self.read = if is_whole && summary.problems.is_empty() { Some((pointer, now_ms)) } else { None };
         (self.location, self.uuid) = (summary.location, summary.uuid);
         Ok(())
     }

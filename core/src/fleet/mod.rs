@@ -1,20 +1,22 @@
 //! All tables together, ranked and summed from the index. Nothing here reads a table.
 
-mod damage;
 mod index;
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-pub(crate) use damage::Damage;
 use index::Entry;
-pub(crate) use index::Index;
 use lakeward_catalog::Sources;
 use lakeward_model::{
-    Actor, Fleet, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result, TableName, text::DAY_MS,
+    Actor, Fleet, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result, TableId, TableName, text::DAY_MS,
 };
 use lakeward_storage::{Clock, lock};
 
-use crate::{Notices, Tables, access::somewhere, state::State, tables::visible_problems};
+use crate::{Notices, Tables, access::somewhere, directory::visible_problems, state::State};
 
 const TREND_DAYS: i64 = 30;
 
@@ -47,21 +49,24 @@ pub struct FleetIndex {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
-    pub(crate) index: Arc<Index>,
     pub(crate) tables: Arc<Tables>,
     pub(crate) notices: Arc<Notices>,
+    pub(crate) entries: Mutex<HashMap<TableId, Arc<Entry>>>,
+    pub(crate) rounds: Mutex<Rounds>,
+    /// The last ledger entry that has been heeded. It is held during a round.
+    pub(crate) heeded: Mutex<Option<u64>>,
 }
 
 impl FleetIndex {
-    pub fn fleet(&self, actor: &Actor, query: &FleetQuery) -> Result<Fleet> {
+    pub fn list(&self, actor: &Actor, query: &FleetQuery) -> Result<Fleet> {
         somewhere(actor, Permission::Viewer)?;
-        let (listing, rounds) = (self.sources.listing(Duration::MAX), *lock(&self.index.rounds));
+        let (listing, rounds) = (self.sources.listing(Duration::MAX), *lock(&self.rounds));
         let search = query.search.as_deref().unwrap_or_default().trim().to_lowercase();
         let group = query.group.as_deref().unwrap_or_default();
         let is_in_scope =
             |name: &TableName| (group.is_empty() || lies_in(name, group)) && actor.may(Permission::Viewer, name);
         let (mut all, unread): (Vec<Arc<Entry>>, _) = {
-            let all = lock(&self.index.entries);
+            let all = lock(&self.entries);
             let unread =
                 listing.tables.iter().filter(|known| !all.contains_key(&known.name.id) && is_in_scope(&known.name));
             (all.values().cloned().collect(), unread.count() as u64)
@@ -94,10 +99,9 @@ impl FleetIndex {
 
     /// Of all tables, with how many are damaged and how the index keeps up.
     pub(crate) fn totals(&self) -> Result<(FleetTotals, u64, Rounds)> {
-        let (mut totals, mut entries) =
-            (FleetTotals::default(), Vec::from_iter(lock(&self.index.entries).values().cloned()));
+        let (mut totals, mut entries) = (FleetTotals::default(), Vec::from_iter(lock(&self.entries).values().cloned()));
         entries.iter().for_each(|entry| totals.add(&entry.row));
-        Ok((totals, self.add_damage(&mut entries)?, *lock(&self.index.rounds)))
+        Ok((totals, self.add_damage(&mut entries)?, *lock(&self.rounds)))
     }
 
     /// Gives the entries the findings of their last checks, and returns how many are damaged.

@@ -8,8 +8,7 @@ mod recovery;
 mod runner;
 
 use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex, atomic::Ordering},
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -39,8 +38,6 @@ pub struct Jobs {
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
     pub(crate) queue: Arc<Queue>,
-    /// The policies that this process is running.
-    pub(crate) running_policies: Arc<Mutex<HashSet<String>>>,
     pub(crate) outcomes: Arc<Outcomes>,
     pub(crate) directory: Arc<Directory>,
     pub(crate) ledger: Arc<Ledger>,
@@ -52,20 +49,20 @@ pub struct Jobs {
 }
 
 impl Jobs {
-    pub fn job(&self, actor: &Actor, id: &JobId) -> Result<Job> {
+    pub fn get(&self, actor: &Actor, id: &JobId) -> Result<Job> {
         somewhere(actor, Permission::Auditor)?;
         self.outcomes.settle_abandoned_jobs()?;
         let is_visible = |job: &Job| job.actor == *actor || self.ledger.may_audit(actor, &job.table, job.started_ms);
-        let stored = self
-            .state
-            .job(id)?
-            .filter(|stored| is_visible(&stored.job))
-            .ok_or_else(|| Error::not_found(format!("There is no job {id}.")))?;
+        match self.state.job(id)? {
+            Some(StoredJob { job, .. }) if is_visible(&job) => Ok(self.shown_job(actor, job)),
+            _ => Err(Error::not_found(format!("There is no job {id}."))),
+        }
+        .ok_or_else(|| Error::not_found(format!("There is no job {id}.")))?;
         Ok(self.shown_job(actor, stored.job))
     }
 
     /// Newest first.
-    pub fn jobs(&self, actor: &Actor, paging: Paging) -> Result<Page<Job>> {
+    pub fn list(&self, actor: &Actor, paging: Paging) -> Result<Page<Job>> {
         let reach = self.ledger.reach(actor)?;
         self.outcomes.settle_abandoned_jobs()?;
         let mut numbers = None;
@@ -87,7 +84,7 @@ impl Jobs {
             let is_ours = lock(&self.queue.running).contains_key(id);
             let out_of_patience = start.elapsed() >= patience;
             if !is_ours || out_of_patience {
-                let job = self.job(actor, id)?;
+                let job = self.get(actor, id)?;
                 if job.state.has_ended() || out_of_patience {
                     return Ok(job);
                 }
@@ -99,9 +96,9 @@ impl Jobs {
     /// Asks a job to stop, whichever process runs it. One that has committed runs to its end.
     pub fn cancel(&self, actor: &Actor, id: &JobId) -> Result<()> {
         somewhere(actor, Permission::Operator)?;
-        let job = self.job(actor, id)?;
-        if job.actor != *actor && !self.directory.may_at(actor, Permission::Operator, &job.table) {
-            return Err(Permission::Operator.lacking(&format!("for {}", job.table.name)));
+        let job = self.get(actor, id)?;
+        if job.actor != *actor {
+            self.directory.ensure_operates(actor, &job.table)?;
         }
         self.mode.ensure_writable()?;
         self.stop(actor, id, "Asked the job to stop.")
@@ -122,11 +119,9 @@ impl Jobs {
                 return job.resumes.iter().try_for_each(|earlier| self.state.forget_clean_up(earlier));
             }
         }
-        let request = self.outcomes.job_record(&job, why.to_owned(), None);
-        self.state.request_cancel(
-            id,
-            LedgerRecord { actor: actor.clone(), event: LedgerEvent::CancelRequested, ..request },
-        )?;
+        let entry = self.outcomes.job_record(&job, why.to_owned(), None);
+        let entry = LedgerRecord { actor: actor.clone(), event: LedgerEvent::CancelRequested, ..entry };
+        self.state.request_cancel(id, entry)?;
         if let Some(running) = lock(&self.queue.running).get(id) {
             running.cancelled.store(true, Ordering::SeqCst);
         }

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use lakeward_catalog::{Address, Sources};
 use lakeward_model::{
-    Confirmation, Error, ErrorKind, Job, JobState, LedgerEvent, LedgerRecord, Receipt, Request, Result, TableStamp,
-    Warning,
+    Confirmation, Error, ErrorKind, Job, JobState, LedgerRecord, Receipt, Request, Result, TableStamp, Warning,
 };
 use lakeward_storage::{Clock, lock};
 
 use crate::{
-    audit, engine_jobs,
+    engine_jobs,
     jobs::{Lease, Queue},
     state::{CleanUp, State, StoredJob},
 };
@@ -49,11 +48,15 @@ impl Outcomes {
         let on_engine = mark.as_deref().and_then(engine_jobs::Mark::parse);
         let landed = |mark: &String| {
             let table = self.sources.open(&address)?.handle.load()?;
-            on_engine.as_ref().map_or_else(|| table.settle(mark), |own| own.read_back(table.clone()))
+            match &on_engine {
+                Some(engine_mark) => engine_mark.read_back(table),
+                None => table.settle(mark),
+            }
         };
         let has_files = matches!(self.state.clean_up(&job.id)?, Some(CleanUp::Files(_)));
         let only_deletes =
             mark.is_none() && (has_files || job.resumes.is_some() || matches!(job.request, Request::Orphans(_)));
+        let unknown = |message: String| Err(Error::new(ErrorKind::Unknown, message));
         let outcome = match mark.as_ref().map(landed) {
             None if only_deletes || matches!(job.request, Request::Quarantine { .. } | Request::CleanLog(_)) => {
                 Err(Error::failed(format!(
@@ -70,19 +73,13 @@ impl Outcomes {
                 ));
                 Ok(receipt)
             }
-            Some(Ok(None)) if on_engine.is_some() => Err(Error::new(
-                ErrorKind::Unknown,
-                format!(
-                    "{stopped} while the engine was at work. The table shows no commit of it so far, and its rows stay the same either way."
-                ),
+            Some(Ok(None)) if on_engine.is_some() => unknown(format!(
+                "{stopped} while the engine was at work. The table shows no commit of it so far, and its rows stay the same either way."
             )),
-            Some(Ok(None)) => Err(Error::new(
-                ErrorKind::Unknown,
-                format!("{stopped} while it was committing, and the table shows no such commit.{earlier}"),
-            )),
-            Some(Err(cause)) => {
-                Err(Error::new(ErrorKind::Unknown, format!("{stopped} while it was committing. {cause}")))
+            Some(Ok(None)) => {
+                unknown(format!("{stopped} while it was committing, and the table shows no such commit.{earlier}"))
             }
+            Some(Err(cause)) => unknown(format!("{stopped} while it was committing. {cause}")),
         };
         let may_resume = !job.cancel_requested && (only_deletes || outcome.is_ok());
         let entry = self.conclude(&mut job, None, outcome);
@@ -93,7 +90,7 @@ impl Outcomes {
         }
     }
 
-    pub(crate) fn record_outcome(
+    pub(super) fn record_outcome(
         &self,
         mut job: Job,
         address: &Address,
@@ -111,7 +108,10 @@ impl Outcomes {
         confirmation: Option<Confirmation>,
         outcome: Result<Receipt>,
     ) -> LedgerRecord {
-        let error = outcome.as_ref().map_or_else(|error| Some(error.clone()), Receipt::failure);
+        let error = match &outcome {
+            Ok(receipt) => receipt.failure(),
+            Err(error) => Some(error.clone()),
+        };
         // What the running job has noted stands beside its receipt.
         let error = error.or(job.error.take());
         job.receipt = outcome.ok();
@@ -128,7 +128,7 @@ impl Outcomes {
         record
     }
 
-    pub(crate) fn job_record(&self, job: &Job, summary: String, confirmation: Option<Confirmation>) -> LedgerRecord {
+    pub(super) fn job_record(&self, job: &Job, summary: String, confirmation: Option<Confirmation>) -> LedgerRecord {
         LedgerRecord {
             job: Some(job.id.clone()),
             request: Some(job.request.clone()),
@@ -136,14 +136,8 @@ impl Outcomes {
             receipt: job.receipt.clone(),
             error: job.error.clone(),
             reason: job.reason.clone(),
-            summary,
-            ..audit::record(
-                self.clock.now_ms(),
-                &job.actor,
-                job.request.kind(),
-                LedgerEvent::from(job.state),
-                job.table.clone(),
-            )
+            event: job.state.into(),
+            ..LedgerRecord::new(self.clock.now_ms(), &job.actor, job.request.kind(), job.table.clone(), summary)
         }
     }
 }

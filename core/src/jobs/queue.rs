@@ -111,7 +111,7 @@ impl Queue {
 
 impl Jobs {
     /// A server calls this every moment: it settles dead jobs, resumes their clean-ups, and starts the jobs whose turn has come.
-    pub fn tend_jobs(&self, actor: &Actor) -> Result<()> {
+    pub fn tend(&self, actor: &Actor) -> Result<()> {
         everywhere(actor, Permission::Admin)?;
         self.outcomes.settle_abandoned_jobs()?;
         self.dispatch()?;
@@ -148,11 +148,8 @@ impl Jobs {
             }
             Ok(None) => {
                 (job.state, job.progress.step) = (JobState::Queued, "Waiting for its turn".to_owned());
-                let entry = self.outcomes.job_record(
-                    &job,
-                    "The job waits for its turn.".to_owned(),
-                    Some(order.confirmation.clone()),
-                );
+                let summary = "The job waits for its turn.".to_owned();
+                let entry = self.outcomes.job_record(&job, summary, Some(order.confirmation.clone()));
                 let order = Order {
                     grants: job.actor.grants.clone(),
                     roles: self.accounts.roles_digest(),
@@ -214,8 +211,9 @@ impl Jobs {
         {
             return Err(Error::denied("The configured roles changed while the job waited.").unchanged());
         }
-        if let Some(policy) = order.policy.as_ref().filter(|policy| !lock(&self.running_policies).contains(*policy)) {
-            return match self.policy_gate.policy_lease(policy)? {
+        if let Some(policy) = order.policy.as_ref().filter(|policy| !lock(&self.policy_gate.running).contains(*policy))
+        {
+            return match self.policy_gate.lease(policy)? {
                 Some(_) => Err(Error::stale("The policy's run was interrupted while the job waited.").unchanged()),
                 None => Ok(None),
             };

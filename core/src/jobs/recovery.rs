@@ -1,4 +1,4 @@
-//! Settles jobs whose process died, and finishes the clean-ups that they left.
+//! Finishes the clean-ups of jobs whose process died.
 
 use lakeward_catalog::KnownTable;
 use lakeward_model::{Actor, Confirmation, Error, JobId, Permission, Result, TableStamp, Via};

@@ -6,8 +6,7 @@ use std::{
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
-        mpsc,
-        mpsc::RecvTimeoutError,
+        mpsc::{self, RecvTimeoutError},
     },
     time::Duration,
 };
@@ -101,11 +100,9 @@ impl Jobs {
                 Error::refused("Lakeward does not write Hudi tables. Run the plan's statements in Spark.").unchanged()
             );
         }
-        let ensure_policy_may_act = || {
-            order
-                .policy
-                .iter()
-                .try_for_each(|policy| self.policy_gate.ensure_policy_may_act(policy, known, &job.request))
+        let ensure_policy_may_act = || match &order.policy {
+            Some(policy) => self.policy_gate.ensure_may_act(policy, known, &job.request),
+            None => Ok(()),
         };
         // An interrupted job was admitted, and no more is done than it showed.
         if job.resumes.is_none() {

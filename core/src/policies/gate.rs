@@ -1,6 +1,11 @@
-//! Whether a policy may act on a table now: its window, pauses, and destructive commits that nobody has looked at.
+//! Whether a policy may act on a table now: what it says by now, its window, pauses, and destructive commits that
+//! nobody has looked at.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use lakeward_catalog::{KnownTable, Sources};
 use lakeward_model::{Actor, CompactRequest, Error, Finding, FindingKind, Pause, Policy, Request, Result, Severity};
@@ -18,7 +23,10 @@ pub(crate) struct PolicyGate {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
-    pub(crate) declared_policies: Arc<BTreeMap<String, Policy>>,
+    /// Those of the configuration.
+    pub(crate) declared: BTreeMap<String, Policy>,
+    /// The policies that this process is running.
+    pub(crate) running: Mutex<HashSet<String>>,
     pub(crate) opened_ms: i64,
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) tables: Arc<Tables>,
@@ -26,7 +34,7 @@ pub(crate) struct PolicyGate {
 
 impl PolicyGate {
     /// Asked by a policy's job once it has its plan and its table's lease, since it may have waited long.
-    pub(crate) fn ensure_policy_may_act(&self, name: &str, known: &KnownTable, request: &Request) -> Result<()> {
+    pub(crate) fn ensure_may_act(&self, name: &str, known: &KnownTable, request: &Request) -> Result<()> {
         let rules = self.still_running(name)?;
         let whole = match request {
             Request::Compact(part) => Request::Compact(CompactRequest { partitions: Vec::new(), ..part.clone() }),
@@ -43,13 +51,13 @@ impl PolicyGate {
     pub(super) fn still_running(&self, name: &str) -> Result<Rules> {
         let stored = self.known_policy(name)?;
         let rules = Rules::of(&stored.policy)?;
-        match () {
-            () if !stored.policy.enabled => Err(Error::refused("The policy has been switched off.")),
-            () if !rules.is_within_window(self.clock.now_ms()) => {
-                Err(Error::refused("The policy's window has closed."))
-            }
-            () => Ok(rules),
+        if !stored.policy.enabled {
+            return Err(Error::refused("The policy has been switched off."));
         }
+        if !rules.is_within_window(self.clock.now_ms()) {
+            return Err(Error::refused("The policy's window has closed."));
+        }
+        Ok(rules)
     }
 
     /// Returns the table, loaded afresh.
@@ -78,16 +86,11 @@ impl PolicyGate {
     }
 
     pub(super) fn known_policies(&self) -> Result<Vec<StoredPolicy>> {
-        let (declared, mut all) = (&*self.declared_policies, self.state.policies()?);
+        let (declared, mut all) = (&self.declared, self.state.policies()?);
         all.retain(|stored| stored.changed_by.is_some() || declared.get(&stored.name) == Some(&stored.policy));
         for (name, policy) in declared {
             if all.iter().all(|stored| stored.name != *name) {
-                all.push(StoredPolicy {
-                    name: name.clone(),
-                    policy: policy.clone(),
-                    changed_by: None,
-                    changed_ms: self.opened_ms,
-                });
+                all.push(StoredPolicy::new(name, policy, None, self.opened_ms));
             }
         }
         all.sort_by(|one, other| one.name.cmp(&other.name));
@@ -119,7 +122,7 @@ impl PolicyGate {
     }
 
     /// Held during a run. `None` if somebody else has it.
-    pub(crate) fn policy_lease(&self, name: &str) -> Result<Option<Lease>> {
+    pub(crate) fn lease(&self, name: &str) -> Result<Option<Lease>> {
         Lease::try_acquire(self.state.dir(), &format!("policy {name} {}", self.sources.digest()))
     }
 }

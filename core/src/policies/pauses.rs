@@ -5,16 +5,15 @@ use std::time::Duration;
 use lakeward_model::{ActionKind, Actor, Error, Job, LedgerRecord, Pause, Permission, Result, TableId, Upkeep, Via};
 
 use super::Rules;
-use crate::{Policies, access::somewhere, actions::checked_reason};
+use crate::{Policies, access::somewhere, audit::checked_reason, directory::visible};
 
 impl Policies {
     /// Those that concern a table which the actor may see.
     pub fn pauses(&self, actor: &Actor) -> Result<Vec<Pause>> {
         somewhere(actor, Permission::Viewer)?;
         let (mut pauses, listing) = (self.state.pauses()?, self.sources.listing(Duration::MAX));
-        let visible = || listing.tables.iter().filter(|known| actor.may(Permission::Viewer, &known.name));
         pauses.retain(|pause| {
-            actor.may_everywhere(Permission::Viewer) || visible().any(|known| pause.covers(&known.name))
+            actor.may_everywhere(Permission::Viewer) || visible(actor, &listing).any(|known| pause.covers(&known.name))
         });
         Ok(pauses)
     }

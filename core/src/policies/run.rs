@@ -5,16 +5,16 @@ use std::{thread::JoinHandle, time::Duration};
 use lakeward_catalog::KnownTable;
 use lakeward_model::{
     ActionKind, Actor, Approval, ApprovalState, Confirmation, Error, Gain, JobState, LedgerEvent, LedgerRecord,
-    Permission, Plan, Result, Step, StepOutcome, TableId, text,
-    text::{DAY_MS, HOUR_MS, counted},
+    Permission, Plan, Result, Step, StepOutcome, TableId,
+    text::{self, DAY_MS, HOUR_MS, counted},
 };
 use lakeward_storage::{Workers, lock};
 
 use super::{
     Budget, Rules, acting_as,
-    step::{Judged, fitted, gain_of, planned, stopped, without_job},
+    step::{Judged, fitted, gain_of, planned, step_of, stopped},
 };
-use crate::{Policies, access::everywhere, jobs::Order, state::StoredPolicy};
+use crate::{Policies, access::everywhere, directory::lies_at, jobs::Order, state::StoredPolicy};
 
 const RUNS_KEPT_MS: i64 = 30 * DAY_MS;
 /// A policy without a cron comes back to a table no sooner than this.
@@ -29,7 +29,7 @@ struct Pass {
 
 impl Policies {
     /// A server calls this every moment. Each policy that is due runs on a thread of its own, which ends with the run.
-    pub fn run_due_policies(&self, actor: &Actor) -> Result<Vec<JoinHandle<()>>> {
+    pub fn run_due(&self, actor: &Actor) -> Result<Vec<JoinHandle<()>>> {
         everywhere(actor, Permission::Admin)?;
         let policies = if self.mode.read_only { Vec::new() } else { self.policy_gate.known_policies()? };
         let begun: Vec<_> = policies.into_iter().map(|policy| self.begin_if_due(policy)).collect();
@@ -39,7 +39,7 @@ impl Policies {
     fn begin_if_due(&self, policy: StoredPolicy) -> Result<Option<JoinHandle<()>>> {
         let (state, site, now_ms, name) =
             (&self.state, self.sources.digest(), self.clock.now_ms(), policy.name.clone());
-        let Some(lease) = self.policy_gate.policy_lease(&name)? else { return Ok(None) };
+        let Some(lease) = self.policy_gate.lease(&name)? else { return Ok(None) };
         let last = state.last_run(&name, &site)?;
         if let Some((id, _, false)) = last {
             state.end_run(id, now_ms, true)?;
@@ -47,7 +47,7 @@ impl Policies {
         let rules = Rules::of(&policy.policy)?;
         let since_ms = last.map_or(i64::MIN, |(_, began_ms, _)| began_ms).max(policy.changed_ms);
         let is_early = rules.has_cron() && rules.next_after(since_ms).is_none_or(|due_ms| now_ms < due_ms);
-        if !policy.policy.enabled || !rules.is_within_window(now_ms) || !self.queue.is_open() {
+        if !policy.policy.enabled || !rules.is_within_window(now_ms) || !self.jobs.queue.is_open() {
             return Ok(None);
         }
         let approved = self.newly_approved(&name)?;
@@ -61,10 +61,9 @@ impl Policies {
             let has_crossed = |id: &TableId| {
                 !rules.has_cron()
                     && !tried.contains(id)
-                    && self.index.figures(id).is_some_and(|figures| rules.is_crossed_by(&figures))
+                    && self.fleet.figures(id).is_some_and(|figures| rules.is_crossed_by(&figures))
             };
-            let is_approved =
-                |known: &KnownTable| known.folder.as_ref().is_some_and(|folder| approved.contains(&folder.to_string()));
+            let is_approved = |known: &KnownTable| approved.iter().any(|location| lies_at(known, location));
             tables.retain(|known| has_crossed(&known.name.id) || is_approved(known));
             if tables.is_empty() {
                 return Ok(None);
@@ -73,12 +72,12 @@ impl Policies {
         let budget = self.budget(&name, &rules)?;
         let id = state.begin_run(&name, &site, &problems, now_ms, now_ms - RUNS_KEPT_MS)?;
         let (policies, pass) = (self.clone(), Pass { id, policy, actor: acting_as(&name), budget });
-        lock(&self.running_policies).insert(name.clone());
+        lock(&self.policy_gate.running).insert(name.clone());
         Ok(Some(std::thread::spawn(move || {
             if let Err(error) = policies.run_pass(&pass, &rules, &tables) {
                 tracing::warn!(policy = name, %error, "a policy's run was not recorded whole");
             }
-            lock(&policies.running_policies).remove(&name);
+            lock(&policies.policy_gate.running).remove(&name);
             drop(lease);
         })))
     }
@@ -95,11 +94,9 @@ impl Policies {
 
     fn run_pass(&self, pass: &Pass, rules: &Rules, tables: &[KnownTable]) -> Result<()> {
         let state = &self.state;
-        Workers::new(self.queue.concurrency())
-            .map(tables, |known| self.tend(pass, rules, known))
-            .into_iter()
-            .collect::<Result<()>>()?;
-        state.end_run(pass.id, self.clock.now_ms(), !self.queue.is_open())?;
+        let outcomes = Workers::new(self.jobs.queue.concurrency()).map(tables, |known| self.tend(pass, rules, known));
+        outcomes.into_iter().collect::<Result<()>>()?;
+        state.end_run(pass.id, self.clock.now_ms(), !self.jobs.queue.is_open())?;
         let Some(run) = state.run(pass.id)? else { return Ok(()) };
         let summary = format!(
             "Run {} over {}: {} done, {} skipped, {} failed. It saved {} and freed {}. {}",
@@ -123,11 +120,10 @@ impl Policies {
     /// After a step that failed or was cancelled, the table's later steps are left out.
     fn tend(&self, pass: &Pass, rules: &Rules, known: &KnownTable) -> Result<()> {
         let record = |step: &Step| self.state.add_step(pass.id, self.clock.now_ms(), step);
-        for (request, threshold) in rules.steps.iter().take_while(|_| self.queue.is_open()) {
-            let table = match self
-                .ensure_unchanged(pass)
-                .and_then(|()| self.policy_gate.ensure_unpaused(&pass.actor, rules, known))
-            {
+        for (request, threshold) in rules.steps.iter().take_while(|_| self.jobs.queue.is_open()) {
+            let table =
+                self.ensure_unchanged(pass).and_then(|()| self.policy_gate.ensure_unpaused(&pass.actor, rules, known));
+            let table = match table {
                 Ok(table) => table,
                 Err(error) => return record(&stopped(known, None, &error)),
             };
@@ -142,10 +138,10 @@ impl Policies {
                     pass.budget.settle(planned(&plan).gain.bytes_read, step.gain.bytes_read);
                     (step, state)
                 }
-                Ok(Judged::Skipped(why)) => (without_job(known, action, StepOutcome::Skipped, why), JobState::Refused),
-                Err(error) => {
-                    let state = JobState::after(&error);
-                    (without_job(known, action, StepOutcome::Failed, error.message), state)
+                Ok(Judged::Skipped(_)) => (step_of(known, request, judged), JobState::Refused),
+                Err(ref error) => {
+                    let state = JobState::after(error);
+                    (step_of(known, request, judged), state)
                 }
             };
             record(&step)?;
@@ -199,14 +195,8 @@ impl Policies {
     }
 
     /// An unused approval of the same request. Otherwise it asks for one, which a later run can use.
-    fn approval_for(
-        &self,
-        actor: &Actor,
-        known: &KnownTable,
-        plan: &Plan,
-        confirmation: &Confirmation,
-    ) -> Result<Approval> {
-        let earlier = self.approvals.own_approval(actor, known.location()?.as_str(), plan.request.kind())?;
+    fn approval_for(&self, actor: &Actor, known: &KnownTable, plan: &Plan, asked: &Confirmation) -> Result<Approval> {
+        let earlier = self.approvals.newest_own(actor, known.location()?.as_str(), plan.request.kind())?;
         let waiting = match earlier {
             Some(approval)
                 if approval.state == ApprovalState::Approved
@@ -216,12 +206,9 @@ impl Policies {
                 return Ok(approval);
             }
             Some(approval) if matches!(approval.state, ApprovalState::Waiting | ApprovalState::Rejected) => approval,
-            _ => self.approvals.ask_approval(actor, &known.name.id, &plan.request, confirmation, None)?,
+            _ => self.approvals.ask(actor, &known.name.id, &plan.request, asked, None)?,
         };
-        Err(Error::refused(format!(
-            "It needs a second person, and request {} is {}.",
-            waiting.id,
-            waiting.state.name()
-        )))
+        let state = waiting.state.name();
+        Err(Error::refused(format!("It needs a second person, and request {} is {state}.", waiting.id)))
     }
 }

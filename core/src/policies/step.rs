@@ -5,11 +5,12 @@ use std::sync::Mutex;
 use lakeward_catalog::KnownTable;
 use lakeward_model::{
     ActionKind, Actor, CompactDetail, CompactRequest, Error, ErrorKind, Format, Gain, Paging, Plan, PlanDetail,
-    Receipt, ReceiptDetail, Request, Result, Step, StepOutcome, input::Cutoff, text, text::counted,
+    Receipt, ReceiptDetail, Request, Result, Step, StepOutcome,
+    input::Cutoff,
+    text::{self, counted},
 };
 use lakeward_storage::lock;
 
-use super::Rules;
 use crate::{Policies, TableReader};
 
 /// The bytes that compactions may still read, if there is a limit.
@@ -43,45 +44,6 @@ pub(super) enum Judged {
 }
 
 impl Policies {
-    pub(super) fn preview_table(&self, actor: &Actor, rules: &Rules, known: &KnownTable, budget: &Budget) -> Vec<Step> {
-        let table = match self.policy_gate.ensure_unpaused(actor, rules, known) {
-            Ok(table) => table,
-            Err(error) => return vec![stopped(known, None, &error)],
-        };
-        let mut steps = Vec::new();
-        for (request, threshold) in &rules.steps {
-            let action = Some(request.kind());
-            steps.push(match self.plan_step(actor, known, &table, &fitted(request, &table), *threshold, budget) {
-                Ok(Judged::Due(plan)) if plan.needs_approval => {
-                    let why = format!("{} It would ask for an approval first.", plan.preview.summary);
-                    Step { why, ..planned(&plan) }
-                }
-                Ok(Judged::Due(plan)) => planned(&plan),
-                Ok(Judged::Skipped(why)) => without_job(known, action, StepOutcome::Skipped, why),
-                Err(error) => without_job(known, action, StepOutcome::Failed, error.message),
-            });
-        }
-        steps
-    }
-
-    /// Nobody reads each plan's warnings, so a table that may need its history is left for its own plan screen.
-    pub(super) fn preview_alone(&self, actor: &Actor, known: &KnownTable, request: &Request) -> Step {
-        let action = Some(request.kind());
-        let table = match self.policy_gate.undamaged(actor, known) {
-            Ok(table) => table,
-            Err(error) => return stopped(known, action, &error),
-        };
-        match self.plan_step(actor, known, &table, request, 0, &Budget::new(None)) {
-            Ok(Judged::Due(plan)) if plan.needs_approval => {
-                let why = "It needs a second person. Ask on the table's own plan.".to_owned();
-                without_job(known, action, StepOutcome::Skipped, why)
-            }
-            Ok(Judged::Due(plan)) => planned(&plan),
-            Ok(Judged::Skipped(why)) => without_job(known, action, StepOutcome::Skipped, why),
-            Err(error) => without_job(known, action, StepOutcome::Failed, error.message),
-        }
-    }
-
     /// An error is a failure of the step, a refusal too: what was asked for does not get done.
     pub(super) fn plan_step(
         &self,
@@ -126,7 +88,7 @@ impl Policies {
             (PlanDetail::Compact(detail), Request::Compact(compact)) => {
                 let Err(left) = budget.take(gain.bytes_read) else { return Ok(Judged::Due(Box::new(plan))) };
                 let partitions = partitions_within(detail, left);
-                if !partitions.is_empty() && detail.handover.is_none() {
+                if !partitions.is_empty() && detail.on_engine.is_none() {
                     let part = Request::Compact(CompactRequest { partitions, ..compact.clone() });
                     if let Ok(part) = self.planner.plan(actor, &known.name.id, &part)
                         && budget.take(planned(&part).gain.bytes_read).is_ok()
@@ -139,6 +101,15 @@ impl Policies {
             }
             _ => Ok(Judged::Due(Box::new(plan))),
         }
+    }
+}
+
+/// A step as it was judged, before any job.
+pub(super) fn step_of(known: &KnownTable, request: &Request, judged: Result<Judged>) -> Step {
+    match judged {
+        Ok(Judged::Due(plan)) => planned(&plan),
+        Ok(Judged::Skipped(why)) => without_job(known, Some(request.kind()), StepOutcome::Skipped, why),
+        Err(error) => without_job(known, Some(request.kind()), StepOutcome::Failed, error.message),
     }
 }
 

@@ -1,8 +1,9 @@
 //! Stored tokens, approvals and approval rules. Each change is written together with its ledger entry.
 
-use lakeward_model::{Approval, LedgerRecord, Result, Token};
+use lakeward_model::{Actor, Approval, LedgerRecord, Result, Token};
+use sqlx::Row;
 
-use super::{State, from_json, ledger, to_json};
+use super::{State, document, from_json, ledger, to_json};
 use crate::access::RuleSet;
 
 impl State {
@@ -10,10 +11,7 @@ impl State {
     pub(crate) fn add_token(&self, token: &Token, hash: &str, entry: LedgerRecord) -> Result<bool> {
         self.write(async |db| {
             let insert = sqlx::query("INSERT OR IGNORE INTO tokens (id, hash, token) VALUES (?, ?, ?)");
-            match insert.bind(&token.id).bind(hash).bind(to_json(token)?).execute(&mut *db).await?.rows_affected() {
-                0 => Ok(false),
-                _ => ledger::append(db, entry).await.map(|_| true),
-            }
+            ledger::record_change(db, insert.bind(&token.id).bind(hash).bind(to_json(token)?), entry).await
         })
     }
 
@@ -21,8 +19,7 @@ impl State {
         self.write(async |db| {
             for (token, entry) in revocations {
                 let update = sqlx::query("UPDATE tokens SET token = ? WHERE id = ?");
-                update.bind(to_json(&token)?).bind(&token.id).execute(&mut *db).await?;
-                ledger::append(db, entry).await?;
+                ledger::record_change(db, update.bind(to_json(&token)?).bind(&token.id), entry).await?;
             }
             Ok(())
         })
@@ -47,27 +44,31 @@ impl State {
     }
 
     pub(crate) fn rule_sets(&self) -> Result<Vec<RuleSet>> {
-        self.documents(sqlx::query_scalar("SELECT rules FROM approval_rules ORDER BY file"))
+        self.documents(sqlx::query("SELECT rules FROM approval_rules ORDER BY file"))
     }
 
     pub(crate) fn save_rule_set(&self, rules: &RuleSet, entry: LedgerRecord) -> Result<()> {
         self.write(async |db| {
             let upsert = sqlx::query("INSERT OR REPLACE INTO approval_rules VALUES (?, ?)");
-            upsert.bind(&rules.file).bind(to_json(rules)?).execute(&mut *db).await?;
-            ledger::append(db, entry).await.map(drop)
+            ledger::record_change(db, upsert.bind(&rules.file).bind(to_json(rules)?), entry).await.map(drop)
         })
     }
 
     /// With its hash.
     pub(crate) fn token(&self, id: &str) -> Result<Option<(Token, String)>> {
-        let select = sqlx::query_as::<_, (String, String)>("SELECT token, hash FROM tokens WHERE id = ?").bind(id);
-        let parse = |(token, hash): (String, String)| Ok((from_json(&token)?, hash));
-        self.read(async |db| select.fetch_optional(db).await?.map(parse).transpose()).map(Option::flatten)
+        let select = sqlx::query("SELECT token, hash FROM tokens WHERE id = ?").bind(id);
+        Ok(self.rows(select, |row| Ok((document(row)?, row.try_get("hash")?)))?.pop())
+    }
+
+    /// The one that the actor signed in with.
+    pub(crate) fn token_of(&self, actor: &Actor) -> Result<Option<Token>> {
+        let Some(id) = actor.token_id() else { return Ok(None) };
+        Ok(self.token(id)?.map(|(token, _)| token))
     }
 
     /// Newest first.
     pub(crate) fn tokens(&self) -> Result<Vec<Token>> {
-        self.documents(sqlx::query_scalar("SELECT token FROM tokens ORDER BY number DESC"))
+        self.documents(sqlx::query("SELECT token FROM tokens ORDER BY number DESC"))
     }
 
     /// Returns false, with nothing written, if somebody has changed it from `earlier` meanwhile.
@@ -87,23 +88,22 @@ impl State {
             let upsert = sqlx::query(
                 "INSERT INTO approvals (id, approval) VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET approval = ?2",
             );
-            upsert.bind(&approval.id).bind(to_json(approval)?).execute(&mut *db).await?;
-            ledger::append(db, entry).await.map(|_| true)
+            ledger::record_change(db, upsert.bind(&approval.id).bind(to_json(approval)?), entry).await
         })
     }
 
     pub(crate) fn approval(&self, id: &str) -> Result<Option<Approval>> {
-        Ok(self.documents(sqlx::query_scalar("SELECT approval FROM approvals WHERE id = ?").bind(id))?.pop())
+        Ok(self.documents(sqlx::query("SELECT approval FROM approvals WHERE id = ?").bind(id))?.pop())
     }
 
     /// Newest first.
     pub(crate) fn approvals(&self) -> Result<Vec<Approval>> {
-        self.documents(sqlx::query_scalar("SELECT approval FROM approvals ORDER BY number DESC"))
+        self.documents(sqlx::query("SELECT approval FROM approvals ORDER BY number DESC"))
     }
 
     /// Newest first.
     pub(crate) fn approvals_on(&self, location: &str) -> Result<Vec<Approval>> {
-        let select = sqlx::query_scalar(
+        let select = sqlx::query(
             "SELECT approval FROM approvals WHERE approval ->> '$.table.location' = ? ORDER BY number DESC",
         );
         self.documents(select.bind(location))
@@ -111,14 +111,14 @@ impl State {
 
     /// Those that are approved, and that no job has tried to use.
     pub(crate) fn unused_approvals(&self, now_ms: i64) -> Result<Vec<Approval>> {
-        let select = sqlx::query_scalar(
+        let select = sqlx::query(
             "SELECT approval FROM approvals WHERE approval ->> '$.state' = 'approved' AND approval ->> '$.job' IS NULL AND approval ->> '$.expires_ms' > ?",
         );
         self.documents(select.bind(now_ms))
     }
 
     pub(crate) fn open_approvals(&self) -> Result<Vec<Approval>> {
-        self.documents(sqlx::query_scalar(
+        self.documents(sqlx::query(
             "SELECT approval FROM approvals WHERE approval ->> '$.state' IN ('waiting', 'overridden')",
         ))
     }

@@ -40,8 +40,7 @@ impl State {
         // A row that was slipped in before the first is read too.
         let select =
             select.bind(if from <= 1 { i64::MIN } else { from.cast_signed() }).bind(most.cast_signed()).bind(locations);
-        let rows: Vec<(i64, String, String, String, bool)> =
-            self.read(async |db| select.fetch_all(db).await)?.unwrap_or_default();
+        let rows: Vec<(i64, String, String, String, bool)> = self.read(async |db| select.fetch_all(db).await)?;
         let link = |(sequence, previous_hash, hash, record, has_files): (i64, String, String, String, bool)| {
             let sequence = sequence.max(0).unsigned_abs();
             let files = if has_files { self.files_of(sequence)? } else { Vec::new() };
@@ -57,13 +56,10 @@ impl State {
                 let insert = sqlx::query(
                     "INSERT OR IGNORE INTO ledger (sequence, previous_hash, hash, record) VALUES (?, ?, ?, ?)",
                 );
-                let insert = insert
-                    .bind(link.sequence.cast_signed())
-                    .bind(&link.previous_hash)
-                    .bind(&link.hash)
-                    .bind(&link.record);
+                let sequence = link.sequence.cast_signed();
+                let insert = insert.bind(sequence).bind(&link.previous_hash).bind(&link.hash).bind(&link.record);
                 if insert.execute(&mut *db).await?.rows_affected() > 0 {
-                    insert_files(db, link.sequence.cast_signed(), &link.files).await?;
+                    insert_files(db, sequence, &link.files).await?;
                 }
             }
             Ok(())

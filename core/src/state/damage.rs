@@ -3,24 +3,22 @@
 use std::collections::HashMap;
 
 use lakeward_model::{Result, TableStamp};
+use sqlx::Row;
 
-use super::{State, from_json, to_json};
-use crate::fleet::Damage;
+use super::{State, document, to_json, watched::uuid_of};
+use crate::tables::damage::Damage;
 
 impl State {
     pub(crate) fn damage(&self, table: &TableStamp) -> Result<Option<Damage>> {
-        let select = sqlx::query_scalar("SELECT damage FROM damage WHERE location = ? AND uuid = ?");
-        Ok(self.documents(select.bind(&table.location).bind(uuid(table)))?.pop())
+        let select = sqlx::query("SELECT damage FROM damage WHERE location = ? AND uuid = ?");
+        Ok(self.documents(select.bind(&table.location).bind(uuid_of(table)))?.pop())
     }
 
     /// By each table's location and uuid, which is empty if it has none.
     pub(crate) fn all_damage(&self) -> Result<HashMap<(String, String), Damage>> {
-        let select = sqlx::query_as::<_, (String, String, String)>("SELECT location, uuid, damage FROM damage");
-        let found = self.read(async |db| {
-            let rows = select.fetch_all(db).await?;
-            rows.into_iter().map(|(location, uuid, json)| Ok(((location, uuid), from_json(&json)?))).collect()
-        });
-        found.map(Option::unwrap_or_default)
+        let select = sqlx::query("SELECT damage, location, uuid FROM damage");
+        let found = self.rows(select, |row| Ok(((row.try_get(1)?, row.try_get(2)?), document(row)?)))?;
+        Ok(found.into_iter().collect())
     }
 
     /// Without damage, it forgets the table's.
@@ -31,11 +29,7 @@ impl State {
                     .bind(to_json(damage)?),
                 None => sqlx::query("DELETE FROM damage WHERE location = ? AND uuid = ?"),
             };
-            change.bind(&table.location).bind(uuid(table)).execute(db).await.map(drop)
+            change.bind(&table.location).bind(uuid_of(table)).execute(db).await.map(drop)
         })
     }
-}
-
-fn uuid(table: &TableStamp) -> &str {
-    table.uuid.as_deref().unwrap_or_default()
 }

@@ -5,13 +5,9 @@ use std::collections::BTreeSet;
 use lakeward_catalog::Address;
 use lakeward_model::{Error, Job, JobId, JobState, LedgerRecord, Page, Paging, Progress, Result, TableStamp};
 use lakeward_table::observe::{FileEvent, recorded_files};
-use sqlx::{
-    Row, Sqlite, SqliteConnection,
-    query::Query,
-    sqlite::{SqliteArguments, SqliteRow},
-};
+use sqlx::{Row, SqliteConnection, sqlite::SqliteRow};
 
-use super::{State, from_json, ledger, signed, to_json, watched::insert_files};
+use super::{State, from_json, ledger, to_json, watched::insert_files};
 use crate::jobs::Order;
 
 pub(crate) struct StoredJob {
@@ -82,8 +78,7 @@ impl State {
 
     /// Oldest first.
     pub(crate) fn queued_jobs(&self) -> Result<Vec<StoredJob>> {
-        let select = sqlx::query("SELECT * FROM jobs WHERE queued IS NOT NULL ORDER BY number");
-        self.read(async |db| fetch(db, select).await).map(Option::unwrap_or_default)
+        self.rows(sqlx::query("SELECT * FROM jobs WHERE queued IS NOT NULL ORDER BY number"), stored_job)
     }
 
     pub(crate) fn save_clean_up(&self, id: &JobId, clean_up: &CleanUp) -> Result<()> {
@@ -97,12 +92,12 @@ impl State {
     pub(crate) fn interrupted_jobs(&self) -> Result<Vec<StoredJob>> {
         let select =
             sqlx::query("SELECT jobs.* FROM clean_ups CROSS JOIN jobs ON id = clean_ups.job WHERE NOT running");
-        self.read(async |db| fetch(db, select).await).map(Option::unwrap_or_default)
+        self.rows(select, stored_job)
     }
 
     pub(crate) fn clean_up(&self, id: &JobId) -> Result<Option<CleanUp>> {
         let select = sqlx::query_scalar("SELECT clean_up FROM clean_ups WHERE job = ?").bind(&id.0);
-        let stored: Option<String> = self.read(async |db| select.fetch_optional(db).await)?.flatten();
+        let stored: Option<String> = self.read(async |db| select.fetch_optional(db).await)?;
         stored
             .map(|json| serde_json::from_str(&json).map_err(|cause| Error::damaged("the job's clean-up", cause)))
             .transpose()
@@ -119,59 +114,39 @@ impl State {
     }
 
     pub(crate) fn save_mark(&self, id: &JobId, mark: &str) -> Result<()> {
-        let update = sqlx::query("UPDATE jobs SET mark = ? WHERE id = ?").bind(mark).bind(&id.0);
-        self.write(async |db| update.execute(db).await.map(drop))
+        self.execute(sqlx::query("UPDATE jobs SET mark = ? WHERE id = ?").bind(mark).bind(&id.0))
     }
 
     /// Does nothing to a job that has ended.
     pub(crate) fn request_cancel(&self, id: &JobId, entry: LedgerRecord) -> Result<()> {
         let update = sqlx::query("UPDATE jobs SET cancel_requested = 1 WHERE id = ? AND running").bind(&id.0);
-        self.write(async |db| {
-            if update.execute(&mut *db).await?.rows_affected() > 0 {
-                ledger::append(db, entry).await.map(drop)
-            } else {
-                Ok(())
-            }
-        })
+        self.write(async |db| ledger::record_change(db, update, entry).await.map(drop))
     }
 
     pub(crate) fn job(&self, id: &JobId) -> Result<Option<StoredJob>> {
-        let select = sqlx::query("SELECT * FROM jobs WHERE id = ?").bind(&id.0);
-        Ok(self.read(async |db| fetch(db, select).await)?.and_then(|mut jobs| jobs.pop()))
+        Ok(self.rows(sqlx::query("SELECT * FROM jobs WHERE id = ?").bind(&id.0), stored_job)?.pop())
     }
 
     pub(crate) fn running_jobs(&self) -> Result<Vec<StoredJob>> {
-        let select = sqlx::query("SELECT * FROM jobs WHERE running ORDER BY number");
-        self.read(async |db| fetch(db, select).await).map(Option::unwrap_or_default)
+        self.rows(sqlx::query("SELECT * FROM jobs WHERE running ORDER BY number"), stored_job)
     }
 
     /// The number, the table and the start of each job.
     pub(crate) fn job_heads(&self) -> Result<Vec<(i64, TableStamp, i64)>> {
-        let select = sqlx::query_as::<_, (i64, String, i64)>(
-            "SELECT number, job -> '$.table', job ->> '$.started_ms' FROM jobs",
-        );
-        let parse = |(number, table, started_ms): (i64, String, i64)| Ok((number, from_json(&table)?, started_ms));
-        self.read(async |db| select.fetch_all(db).await?.into_iter().map(parse).collect())
-            .map(Option::unwrap_or_default)
+        let select = sqlx::query("SELECT number, job -> '$.table', job ->> '$.started_ms' FROM jobs");
+        self.rows(select, |row| Ok((row.try_get(0)?, from_json(row.try_get(1)?)?, row.try_get(2)?)))
     }
 
     /// Those with these numbers, or else all. Newest first.
     pub(crate) fn jobs(&self, numbers: Option<&[i64]>, paging: Paging) -> Result<Page<StoredJob>> {
         let numbers = numbers.map(|numbers| serde_json::json!(numbers).to_string());
-        let page = self.read(async |db| {
-            let count = sqlx::query_scalar(
-                "SELECT count(*) FROM jobs WHERE ?1 IS NULL OR number IN (SELECT value FROM json_each(?1))",
-            );
-            let total: u64 = count.bind(&numbers).fetch_one(&mut *db).await?;
-            let mut page = paging.locate(total as usize);
-            let select = sqlx::query(
-                "SELECT * FROM jobs WHERE ?1 IS NULL OR number IN (SELECT value FROM json_each(?1))
-                 ORDER BY number DESC LIMIT ?2 OFFSET ?3",
-            );
-            page.items = fetch(db, select.bind(&numbers).bind(signed(paging.size)).bind(signed(page.offset))).await?;
-            Ok(page)
-        })?;
-        Ok(page.unwrap_or_else(|| paging.locate(0)))
+        let count =
+            sqlx::query("SELECT count(*) FROM jobs WHERE ?1 IS NULL OR number IN (SELECT value FROM json_each(?1))");
+        let select = sqlx::query(
+            "SELECT * FROM jobs WHERE ?1 IS NULL OR number IN (SELECT value FROM json_each(?1))
+             ORDER BY number DESC LIMIT ?2 OFFSET ?3",
+        );
+        self.page([count.bind(&numbers), select.bind(&numbers)], paging, stored_job)
     }
 }
 
@@ -196,15 +171,12 @@ async fn save(
     if let Some(entry) = entry { ledger::append(db, entry).await.map(drop) } else { Ok(()) }
 }
 
-async fn fetch(db: &mut SqliteConnection, select: Query<'_, Sqlite, SqliteArguments>) -> sqlx::Result<Vec<StoredJob>> {
-    let stored = |row: &SqliteRow| {
-        let job = Job {
-            progress: from_json(row.try_get("progress")?)?,
-            cancel_requested: row.try_get("cancel_requested")?,
-            ..from_json(row.try_get("job")?)?
-        };
-        let order = row.try_get::<Option<&str>, _>("queued")?.map(from_json).transpose()?;
-        Ok(StoredJob { job, order, address: from_json(row.try_get("address")?)?, mark: row.try_get("mark")? })
+fn stored_job(row: &SqliteRow) -> sqlx::Result<StoredJob> {
+    let job = Job {
+        progress: from_json(row.try_get("progress")?)?,
+        cancel_requested: row.try_get("cancel_requested")?,
+        ..from_json(row.try_get("job")?)?
     };
-    select.fetch_all(db).await?.iter().map(stored).collect()
+    let order = row.try_get::<Option<&str>, _>("queued")?.map(from_json).transpose()?;
+    Ok(StoredJob { job, order, address: from_json(row.try_get("address")?)?, mark: row.try_get("mark")? })
 }

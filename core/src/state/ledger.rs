@@ -5,15 +5,10 @@ use lakeward_model::{
     ActionKind, LedgerEntry, LedgerQuery, LedgerRecord, Page, Paging, Result, SnapshotId, TableStamp,
 };
 use sha2::{Digest, Sha256};
-use sqlx::{
-    Row, Sqlite, SqliteConnection,
-    query::Query,
-    sqlite::{SqliteArguments, SqliteRow},
-};
+use sqlx::{Row, SqliteConnection, sqlite::SqliteRow};
 
-use super::{State, from_json, signed, to_json};
+use super::{State, Statement, from_json, to_json};
 
-pub(crate) const RECORD_VERSION: u32 = 1;
 /// What the first entry names as its predecessor.
 pub(crate) const GENESIS: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
@@ -62,7 +57,7 @@ pub(crate) struct EntryHead {
 
 impl EntryFilter<'_> {
     /// `statement` is one of `matching_entries`.
-    fn bound(&self, statement: &'static str) -> Query<'static, Sqlite, SqliteArguments> {
+    fn bound(&self, statement: &'static str) -> Statement<'static> {
         let query = self.query;
         let trimmed = |text: &Option<String>| text.as_deref().map(|text| text.trim().to_owned());
         sqlx::query(statement)
@@ -101,17 +96,9 @@ impl State {
 
     /// Newest first.
     pub(crate) fn entries(&self, filter: &EntryFilter<'_>) -> Result<Page<StoredEntry>> {
-        let paging = filter.query.paging;
-        let page = self.read(async |db| {
-            let total: u64 =
-                filter.bound(matching_entries!("SELECT count(*)", "")).fetch_one(&mut *db).await?.try_get(0)?;
-            let mut page = paging.locate(total as usize);
-            let select = filter.bound(matching_entries!("SELECT *", "ORDER BY sequence DESC LIMIT ?12 OFFSET ?13"));
-            let rows = select.bind(signed(paging.size)).bind(signed(page.offset)).fetch_all(db).await?;
-            page.items = rows.iter().map(StoredEntry::of).collect::<sqlx::Result<_>>()?;
-            Ok(page)
-        })?;
-        Ok(page.unwrap_or_else(|| paging.locate(0)))
+        let count = filter.bound(matching_entries!("SELECT count(*)", ""));
+        let select = filter.bound(matching_entries!("SELECT *", "ORDER BY sequence DESC LIMIT ?12 OFFSET ?13"));
+        self.page([count, select], filter.query.paging, StoredEntry::of)
     }
 
     /// Of all pages, newest first.
@@ -120,15 +107,14 @@ impl State {
             "SELECT sequence, record -> '$.table', record ->> '$.at_ms', record ->> '$.event' = 'observed'",
             "ORDER BY sequence DESC"
         ));
-        let head = |row: &SqliteRow| {
+        self.rows(select, |row| {
             Ok(EntryHead {
                 sequence: row.try_get(0)?,
                 table: from_json(row.try_get(1)?)?,
                 at_ms: row.try_get(2)?,
                 is_observed: row.try_get(3)?,
             })
-        };
-        self.read(async |db| select.fetch_all(db).await?.iter().map(head).collect()).map(Option::unwrap_or_default)
+        })
     }
 
     /// Newest first.
@@ -136,21 +122,19 @@ impl State {
         let select = sqlx::query(
             "SELECT * FROM ledger WHERE sequence IN (SELECT value FROM json_each(?)) ORDER BY sequence DESC",
         );
-        let select = select.bind(serde_json::json!(numbers).to_string());
-        self.read(async |db| select.fetch_all(db).await?.iter().map(StoredEntry::of).collect())
-            .map(Option::unwrap_or_default)
+        self.rows(select.bind(serde_json::json!(numbers).to_string()), StoredEntry::of)
     }
 
     /// The tables of all jobs and approvals.
     pub(crate) fn tables_acted_on(&self) -> Result<Vec<TableStamp>> {
-        self.documents(sqlx::query_scalar(
+        self.documents(sqlx::query(
             "SELECT job -> '$.table' FROM jobs UNION SELECT approval -> '$.table' FROM approvals",
         ))
     }
 
     /// Oldest first.
     pub(crate) fn of_action(&self, action: ActionKind) -> Result<Vec<LedgerRecord>> {
-        let select = sqlx::query_scalar(
+        let select = sqlx::query(
             "SELECT record FROM ledger WHERE record ->> '$.action' = ? AND json_valid(record) ORDER BY sequence",
         );
         self.documents(select.bind(action.name()))
@@ -169,18 +153,15 @@ impl State {
              GROUP BY record ->> '$.observation.id' ORDER BY first DESC",
         );
         let select = select.bind(&table.location).bind(&table.uuid).bind(serde_json::json!(present).to_string());
-        let numbers: Vec<i64> = self.read(async |db| select.fetch_all(db).await)?.unwrap_or_default();
+        let numbers: Vec<u64> = self.read(async |db| select.fetch_all(db).await)?;
         let shown = paging.cut(numbers);
-        let select = sqlx::query_scalar(
-            "SELECT record FROM ledger WHERE sequence IN (SELECT value FROM json_each(?)) ORDER BY sequence DESC",
-        );
-        let items = self.documents(select.bind(serde_json::json!(shown.items).to_string())).map(as_recorded_today)?;
-        Ok(Page { items, ..paging.locate(shown.total) })
+        let records = self.entries_numbered(&shown.items)?.into_iter().map(|stored| stored.entry.record);
+        Ok(Page { items: as_recorded_today(records.collect()), ..paging.locate(shown.total) })
     }
 
     /// Of one table, those that were observed with one of these names of a change, oldest first.
     pub(crate) fn observed(&self, location: &str, changes: &[&str]) -> Result<Vec<LedgerRecord>> {
-        let select = sqlx::query_scalar(
+        let select = sqlx::query(
             "SELECT record FROM ledger WHERE record ->> '$.table.location' = ?
                AND record ->> '$.observation.change' IN (SELECT value FROM json_each(?)) ORDER BY sequence",
         );
@@ -190,13 +171,13 @@ impl State {
     /// Oldest first.
     pub(crate) fn of_job(&self, job: &str) -> Result<Vec<LedgerRecord>> {
         self.documents(
-            sqlx::query_scalar("SELECT record FROM ledger WHERE record ->> '$.job' = ? ORDER BY sequence").bind(job),
+            sqlx::query("SELECT record FROM ledger WHERE record ->> '$.job' = ? ORDER BY sequence").bind(job),
         )
     }
 
     /// Those that succeeded, oldest first.
     pub(crate) fn rollbacks_and_acknowledgements(&self, location: &str) -> Result<Vec<LedgerRecord>> {
-        let select = sqlx::query_scalar(
+        let select = sqlx::query(
             "SELECT record FROM ledger WHERE record ->> '$.table.location' = ? AND record ->> '$.action' IN ('rollback', 'acknowledge')
                AND record ->> '$.event' = 'done' ORDER BY sequence",
         );
@@ -205,12 +186,25 @@ impl State {
 }
 
 /// The first release recorded some row values and secrets.
-fn as_recorded_today(mut records: Vec<LedgerRecord>) -> Vec<LedgerRecord> {
+pub(super) fn as_recorded_today(mut records: Vec<LedgerRecord>) -> Vec<LedgerRecord> {
     for record in &mut records {
         record.hide_values();
         record.hide_secrets();
     }
     records
+}
+
+/// Runs a statement, and appends the entry if that changed a row. Returns whether it did.
+pub(super) async fn record_change(
+    db: &mut SqliteConnection,
+    change: Statement<'_>,
+    entry: LedgerRecord,
+) -> sqlx::Result<bool> {
+    let has_changed = change.execute(&mut *db).await?.rows_affected() > 0;
+    if has_changed {
+        append(db, entry).await?;
+    }
+    Ok(has_changed)
 }
 
 /// The caller's transaction holds the write lock, so no other process can fork the chain. Returns the entry's number.
@@ -224,14 +218,9 @@ pub(super) async fn append(db: &mut SqliteConnection, mut record: LedgerRecord) 
     let (last, previous_hash): (i64, String) = head.unwrap_or_else(|| (0, GENESIS.to_owned()));
     let record = to_json(&LedgerRecord { sequence: last.unsigned_abs() + 1, ..record })?;
     let insert = sqlx::query("INSERT INTO ledger (sequence, previous_hash, hash, record) VALUES (?, ?, ?, ?)");
-    insert
-        .bind(last + 1)
-        .bind(&previous_hash)
-        .bind(chain(&previous_hash, &record))
-        .bind(&record)
-        .execute(db)
-        .await
-        .map(|_| last + 1)
+    let hash = chain(&previous_hash, &record);
+    insert.bind(last + 1).bind(&previous_hash).bind(hash).bind(&record).execute(db).await?;
+    Ok(last + 1)
 }
 
 pub(crate) fn chain(previous_hash: &str, record: &str) -> String {

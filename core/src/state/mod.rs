@@ -21,16 +21,16 @@ use std::{
 
 pub(crate) use chain::{Link, stays_when_sealed};
 pub(crate) use jobs::{CleanUp, StoredJob};
-use lakeward_model::{Error, Result};
+use lakeward_model::{Error, Page, Paging, Result};
 use lakeward_storage::{block_on, lock};
-pub(crate) use ledger::{EntryFilter, GENESIS, RECORD_VERSION, StoredEntry, chain};
+pub(crate) use ledger::{EntryFilter, GENESIS, StoredEntry, chain};
 pub(crate) use namings::{Ending, Naming};
 pub(crate) use policies::StoredPolicy;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
-    AssertSqlSafe, Connection, Sqlite, SqliteConnection,
-    query::QueryScalar,
-    sqlite::{SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
+    AssertSqlSafe, Connection, Row, Sqlite, SqliteConnection,
+    query::Query,
+    sqlite::{SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqliteRow, SqliteSynchronous},
 };
 
 /// Migration `n` takes the database from version `n` to `n + 1`. A released one never changes.
@@ -51,6 +51,7 @@ pub(crate) struct State {
 }
 
 type Connected = Mutex<Option<SqliteConnection>>;
+type Statement<'a> = Query<'a, Sqlite, SqliteArguments>;
 
 impl State {
     pub(crate) fn new(dir: PathBuf) -> Self {
@@ -71,22 +72,35 @@ impl State {
         self.dir.join(FILE_NAME)
     }
 
-    /// `None` if there is no database yet.
-    fn read<T>(&self, work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>) -> Result<Option<T>> {
-        if self.file().try_exists().is_ok_and(|exists| !exists) {
-            Ok(None)
-        } else {
-            self.with_connection(&self.reader, work).map(Some)
+    /// Gives the default, which is empty, if there is no database yet.
+    fn read<T: Default>(&self, work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>) -> Result<T> {
+        if matches!(self.file().try_exists(), Ok(false)) {
+            return Ok(T::default());
         }
+        self.with_connection(&self.reader, work)
+    }
+
+    /// What `parse` makes of each row.
+    fn rows<T>(&self, select: Statement<'_>, parse: impl Fn(&SqliteRow) -> sqlx::Result<T>) -> Result<Vec<T>> {
+        self.read(async |db| select.fetch_all(db).await?.iter().map(parse).collect())
+    }
+
+    /// One page of the rows that `count` counts. The last two parameters of `select` are its limit and its offset.
+    fn page<T>(
+        &self,
+        [count, select]: [Statement<'_>; 2],
+        paging: Paging,
+        parse: impl Fn(&SqliteRow) -> sqlx::Result<T>,
+    ) -> Result<Page<T>> {
+        let total: u64 = self.rows(count, |row| row.try_get(0))?.pop().unwrap_or(0);
+        let page = paging.locate(total as usize);
+        let items = self.rows(select.bind(signed(paging.size)).bind(signed(page.offset)), parse)?;
+        Ok(Page { items, ..page })
     }
 
     /// What a query's one column holds as JSON.
-    fn documents<T: DeserializeOwned>(
-        &self,
-        select: QueryScalar<'_, Sqlite, String, SqliteArguments>,
-    ) -> Result<Vec<T>> {
-        self.read(async |db| select.fetch_all(db).await?.iter().map(|json| from_json(json)).collect())
-            .map(Option::unwrap_or_default)
+    fn documents<T: DeserializeOwned>(&self, select: Statement<'_>) -> Result<Vec<T>> {
+        self.rows(select, document)
     }
 
     /// Held by one process at a time, until it is dropped.
@@ -107,6 +121,11 @@ impl State {
     /// One transaction, which holds the write lock from its start and is on disk when this returns.
     fn write<T>(&self, work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>) -> Result<T> {
         self.with_connection(&self.writer, async |db| transaction(db, work).await)
+    }
+
+    /// Runs one statement that needs no ledger entry.
+    fn execute(&self, change: Statement<'_>) -> Result<()> {
+        self.write(async |db| change.execute(db).await.map(drop))
     }
 
     fn with_connection<T>(
@@ -180,6 +199,10 @@ async fn migrate(db: &mut SqliteConnection) -> sqlx::Result<()> {
             .await?;
     }
     Ok(())
+}
+
+fn document<T: DeserializeOwned>(row: &SqliteRow) -> sqlx::Result<T> {
+    from_json(row.try_get(0)?)
 }
 
 fn to_json(value: &impl Serialize) -> sqlx::Result<String> {

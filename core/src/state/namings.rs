@@ -2,11 +2,7 @@
 
 use lakeward_catalog::Address;
 use lakeward_model::{LedgerRecord, Result, TableStamp};
-use sqlx::{
-    Row, Sqlite, SqliteConnection,
-    query::Query,
-    sqlite::{SqliteArguments, SqliteRow},
-};
+use sqlx::{Row, SqliteConnection, sqlite::SqliteRow};
 
 use super::{State, from_json, ledger, to_json, watched::uuid_of};
 
@@ -35,19 +31,22 @@ pub(crate) struct Ending<'a> {
 impl State {
     /// Oldest first.
     pub(crate) fn namings(&self) -> Result<Vec<Naming>> {
-        self.select_namings(sqlx::query("SELECT * FROM namings ORDER BY number"))
+        self.rows(sqlx::query("SELECT * FROM namings ORDER BY number"), naming)
     }
 
     /// Oldest first.
     pub(crate) fn namings_at(&self, location: &str) -> Result<Vec<Naming>> {
-        self.select_namings(sqlx::query("SELECT * FROM namings WHERE location = ? ORDER BY number").bind(location))
+        self.rows(sqlx::query("SELECT * FROM namings WHERE location = ? ORDER BY number").bind(location), naming)
     }
 
     /// Those that have not ended. A catalog's come before those of folders.
     pub(crate) fn open_namings(&self) -> Result<Vec<Naming>> {
-        self.select_namings(sqlx::query(
-            "SELECT * FROM namings WHERE until_ms IS NULL ORDER BY address ->> '$.catalog' IS NULL, number",
-        ))
+        self.rows(
+            sqlx::query(
+                "SELECT * FROM namings WHERE until_ms IS NULL ORDER BY address ->> '$.catalog' IS NULL, number",
+            ),
+            naming,
+        )
     }
 
     /// Those that have not ended, and share the table's location or uuid, or the address.
@@ -59,7 +58,7 @@ impl State {
              ) AND until_ms IS NULL ORDER BY number",
         );
         let address = serde_json::to_string(address).unwrap_or_default();
-        self.select_namings(select.bind(&table.location).bind(&table.uuid).bind(address))
+        self.rows(select.bind(&table.location).bind(&table.uuid).bind(address), naming)
     }
 
     /// The tables that were there at the last look, each with an address.
@@ -108,10 +107,6 @@ impl State {
             }
             Ok(())
         })
-    }
-
-    fn select_namings(&self, select: Query<'_, Sqlite, SqliteArguments>) -> Result<Vec<Naming>> {
-        self.read(async |db| select.fetch_all(db).await?.iter().map(naming).collect()).map(Option::unwrap_or_default)
     }
 }
 

@@ -1,8 +1,9 @@
 //! What is yet to be told to webhooks, and how far each has come.
 
 use lakeward_model::{LedgerRecord, Notice, Result};
+use sqlx::{Row, sqlite::SqliteRow};
 
-use super::{State, from_json, to_json};
+use super::{State, document, ledger::as_recorded_today, to_json};
 
 impl State {
     /// Each with its key. One whose key is known is left out.
@@ -18,39 +19,35 @@ impl State {
 
     /// The first after a number, with its own number, its key and when it was added.
     pub(crate) fn notice_after(&self, number: u64) -> Result<Option<(u64, String, i64, Notice)>> {
-        let select = sqlx::query_as::<_, (u64, String, i64, String)>(
-            "SELECT number, key, at_ms, notice FROM notices WHERE number > ? ORDER BY number LIMIT 1",
-        );
-        let found = self.read(async |db| {
-            let row = select.bind(number.cast_signed()).fetch_optional(db).await?;
-            row.map(|(number, key, at_ms, json)| Ok((number, key, at_ms, from_json(&json)?))).transpose()
-        });
-        found.map(Option::flatten)
+        let select =
+            sqlx::query("SELECT notice, number, key, at_ms FROM notices WHERE number > ? ORDER BY number LIMIT 1");
+        let parse = |row: &SqliteRow| Ok((row.try_get(1)?, row.try_get(2)?, row.try_get(3)?, document(row)?));
+        Ok(self.rows(select.bind(number.cast_signed()), parse)?.pop())
     }
 
     /// How many come after a number, and the last one's number.
     pub(crate) fn notices_after(&self, number: u64) -> Result<(u64, u64)> {
         let select = sqlx::query_as("SELECT count(*), coalesce(max(number), 0) FROM notices WHERE number > ?");
-        self.read(async |db| select.bind(number.cast_signed()).fetch_one(db).await).map(Option::unwrap_or_default)
+        self.read(async |db| select.bind(number.cast_signed()).fetch_one(db).await)
     }
 
     pub(crate) fn cursor(&self, name: &str) -> Result<Option<u64>> {
         let select = sqlx::query_scalar("SELECT position FROM cursors WHERE name = ?").bind(name);
-        self.read(async |db| select.fetch_optional(db).await).map(Option::flatten)
+        self.read(async |db| select.fetch_optional(db).await)
     }
 
     pub(crate) fn move_cursor(&self, name: &str, position: u64) -> Result<()> {
-        let upsert =
-            sqlx::query("INSERT OR REPLACE INTO cursors VALUES (?, ?)").bind(name).bind(position.cast_signed());
-        self.write(async |db| upsert.execute(db).await.map(drop))
+        self.execute(
+            sqlx::query("INSERT OR REPLACE INTO cursors VALUES (?, ?)").bind(name).bind(position.cast_signed()),
+        )
     }
 
     /// The failures and the entries about approvals in this range, whose start is excluded.
     pub(crate) fn alarming_entries(&self, after: u64, last: u64) -> Result<Vec<LedgerRecord>> {
-        let select = sqlx::query_scalar(
+        let select = sqlx::query(
             "SELECT record FROM ledger WHERE sequence > ? AND sequence <= ?
                AND (record ->> '$.event' IN ('failed', 'unknown') OR record ->> '$.action' = 'approval') ORDER BY sequence",
         );
-        self.documents(select.bind(after.cast_signed()).bind(last.cast_signed()))
+        self.documents(select.bind(after.cast_signed()).bind(last.cast_signed())).map(as_recorded_today)
     }
 }

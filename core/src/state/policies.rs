@@ -16,9 +16,15 @@ pub(crate) struct StoredPolicy {
     pub(crate) changed_ms: i64,
 }
 
+impl StoredPolicy {
+    pub(crate) fn new(name: &str, policy: &Policy, changed_by: Option<&Actor>, changed_ms: i64) -> Self {
+        Self { name: name.to_owned(), policy: policy.clone(), changed_by: changed_by.cloned(), changed_ms }
+    }
+}
+
 impl State {
     pub(crate) fn policies(&self) -> Result<Vec<StoredPolicy>> {
-        self.documents(sqlx::query_scalar("SELECT policy FROM policies ORDER BY name"))
+        self.documents(sqlx::query("SELECT policy FROM policies ORDER BY name"))
     }
 
     /// Without a policy, it removes the one of that name.
@@ -52,7 +58,7 @@ impl State {
     }
 
     pub(crate) fn pauses(&self) -> Result<Vec<Pause>> {
-        self.documents(sqlx::query_scalar("SELECT pause FROM pauses ORDER BY place"))
+        self.documents(sqlx::query("SELECT pause FROM pauses ORDER BY place"))
     }
 
     /// Without a pause, it removes the one of that place. Returns false, with nothing written, if that is so already.
@@ -64,10 +70,7 @@ impl State {
                 }
                 None => sqlx::query("DELETE FROM pauses WHERE place = ?").bind(place),
             };
-            match change.execute(&mut *db).await?.rows_affected() {
-                0 => Ok(false),
-                _ => ledger::append(db, entry).await.map(|_| true),
-            }
+            ledger::record_change(db, change, entry).await
         })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use lakeward_model::{Gain, Page, Paging, Result, Run, Step, TableId};
 use sqlx::{Row, sqlite::SqliteRow};
 
-use super::{State, from_json, signed, to_json};
+use super::{State, document, from_json, to_json};
 
 impl State {
     /// Also forgets the runs that ended before `keep_from_ms`.
@@ -33,7 +33,7 @@ impl State {
 
     pub(crate) fn end_run(&self, id: u64, now_ms: i64, interrupted: bool) -> Result<()> {
         let update = sqlx::query("UPDATE runs SET ended_ms = ?, interrupted = ? WHERE id = ?");
-        self.write(async |db| update.bind(now_ms).bind(interrupted).bind(id.cast_signed()).execute(db).await.map(drop))
+        self.execute(update.bind(now_ms).bind(interrupted).bind(id.cast_signed()))
     }
 
     /// Its id, when it began, and whether it has ended.
@@ -42,7 +42,7 @@ impl State {
             "SELECT id, began_ms, ended_ms IS NOT NULL FROM runs
              WHERE policy = ? AND NOT superseded AND site = ? ORDER BY id DESC LIMIT 1",
         );
-        self.read(async |db| select.bind(policy).bind(site).fetch_optional(db).await).map(Option::flatten)
+        self.read(async |db| select.bind(policy).bind(site).fetch_optional(db).await)
     }
 
     pub(crate) fn add_step(&self, run: u64, now_ms: i64, step: &Step) -> Result<()> {
@@ -54,7 +54,7 @@ impl State {
     pub(crate) fn run_ids(&self, policy: &str) -> Result<Vec<u64>> {
         let select =
             sqlx::query_scalar("SELECT id FROM runs WHERE policy = ? AND NOT superseded ORDER BY id DESC").bind(policy);
-        self.read(async |db| select.fetch_all(db).await).map(Option::unwrap_or_default)
+        self.read(async |db| select.fetch_all(db).await)
     }
 
     pub(crate) fn run(&self, id: u64) -> Result<Option<Run>> {
@@ -67,25 +67,17 @@ impl State {
                     coalesce(sum(step ->> '$.gain.bytes_read'), 0) AS bytes_read
              FROM runs LEFT JOIN steps ON run = id WHERE id = ? GROUP BY id",
         );
-        let select = select.bind(id.cast_signed());
-        self.read(async |db| select.fetch_optional(db).await?.as_ref().map(run).transpose()).map(Option::flatten)
+        Ok(self.rows(select.bind(id.cast_signed()), run)?.pop())
     }
 
     /// Failed ones first, then those that acted.
     pub(crate) fn steps(&self, run: u64, paging: Paging) -> Result<Page<Step>> {
-        let page = self.read(async |db| {
-            let count = sqlx::query_scalar("SELECT count(*) FROM steps WHERE run = ?").bind(run.cast_signed());
-            let total: u64 = count.fetch_one(&mut *db).await?;
-            let page = paging.locate(total as usize);
-            let select = sqlx::query_scalar::<_, String>(
-                "SELECT step FROM steps WHERE run = ?
-                 ORDER BY step ->> 'outcome' <> 'failed', step ->> 'outcome' <> 'done', number LIMIT ? OFFSET ?",
-            );
-            let select = select.bind(run.cast_signed()).bind(signed(paging.size)).bind(signed(page.offset));
-            let items = select.fetch_all(db).await?.iter().map(|json| from_json(json)).collect::<sqlx::Result<_>>()?;
-            Ok(Page { items, ..page })
-        })?;
-        Ok(page.unwrap_or_else(|| paging.locate(0)))
+        let count = sqlx::query("SELECT count(*) FROM steps WHERE run = ?");
+        let select = sqlx::query(
+            "SELECT step FROM steps WHERE run = ?
+             ORDER BY step ->> 'outcome' <> 'failed', step ->> 'outcome' <> 'done', number LIMIT ? OFFSET ?",
+        );
+        self.page([count.bind(run.cast_signed()), select.bind(run.cast_signed())], paging, document)
     }
 
     pub(crate) fn bytes_read_since(&self, policy: &str, since_ms: i64) -> Result<u64> {
@@ -93,7 +85,7 @@ impl State {
             "SELECT coalesce(sum(step ->> '$.gain.bytes_read'), 0) FROM steps JOIN runs ON run = id
              WHERE policy = ? AND NOT superseded AND at_ms > ?",
         );
-        self.read(async |db| select.bind(policy).bind(since_ms).fetch_one(db).await).map(Option::unwrap_or_default)
+        self.read(async |db| select.bind(policy).bind(since_ms).fetch_one(db).await)
     }
 
     /// Of all policies, each outcome with its number of steps.
@@ -101,7 +93,7 @@ impl State {
         let select = sqlx::query_as(
             "SELECT step ->> 'outcome' AS outcome, count(*) FROM steps WHERE at_ms > ? GROUP BY outcome",
         );
-        self.read(async |db| select.bind(since_ms).fetch_all(db).await).map(Option::unwrap_or_default)
+        self.read(async |db| select.bind(since_ms).fetch_all(db).await)
     }
 
     pub(crate) fn tables_tried_since(&self, policy: &str, since_ms: i64) -> Result<HashSet<TableId>> {
@@ -110,7 +102,7 @@ impl State {
              WHERE policy = ? AND NOT superseded AND at_ms > ?",
         );
         let ids = self.read(async |db| select.bind(policy).bind(since_ms).fetch_all(db).await)?;
-        Ok(ids.into_iter().flatten().map(TableId).collect())
+        Ok(ids.into_iter().map(TableId).collect())
     }
 }
 

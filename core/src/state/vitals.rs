@@ -11,29 +11,27 @@ const LAST_ENTRY: &str = "SELECT coalesce(max(sequence), 0) FROM ledger";
 impl State {
     /// The ledger's last entry, and the locations of the tables that a job, an acknowledgement or an alteration has touched after `sequence`.
     pub(crate) fn acted_on_since(&self, sequence: Option<u64>) -> Result<(u64, HashSet<String>)> {
-        let found = self.read(async |db| {
+        self.read(async |db| {
             let last: u64 = sqlx::query_scalar(LAST_ENTRY).fetch_one(&mut *db).await?;
             let select = sqlx::query_scalar::<_, String>(
                 "SELECT record ->> '$.table.location' FROM ledger WHERE sequence > ?
                    AND (record ->> '$.job' IS NOT NULL OR record ->> '$.action' = 'acknowledge' OR record ->> '$.observation.change' = 'altered')",
             );
             Ok((last, select.bind(sequence.unwrap_or(last).cast_signed()).fetch_all(db).await?.into_iter().collect()))
-        });
-        found.map(Option::unwrap_or_default)
+        })
     }
 
     /// The ledger's entries, and the database's bytes.
     pub(crate) fn size(&self) -> Result<(u64, u64)> {
-        let found = self.read(async |db| {
+        self.read(async |db| {
             let bytes = sqlx::query_scalar("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
             Ok((sqlx::query_scalar(LAST_ENTRY).fetch_one(&mut *db).await?, bytes.fetch_one(db).await?))
-        });
-        found.map(Option::unwrap_or_default)
+        })
     }
 
     pub(crate) fn jobs_by_state(&self) -> Result<Vec<(String, u64)>> {
         let select = sqlx::query_as("SELECT job ->> '$.state' AS state, count(*) FROM jobs GROUP BY state");
-        self.read(async |db| select.fetch_all(db).await).map(Option::unwrap_or_default)
+        self.read(async |db| select.fetch_all(db).await)
     }
 
     /// Takes the write lock, and writes nothing.

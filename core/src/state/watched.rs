@@ -3,7 +3,7 @@
 use lakeward_catalog::{Address, SeenTables};
 use lakeward_model::{LedgerRecord, Result, TableStamp, text};
 use lakeward_table::observe::FileEvent;
-use sqlx::SqliteConnection;
+use sqlx::{Row, SqliteConnection, sqlite::SqliteRow};
 
 use super::{State, ledger, to_json};
 
@@ -12,7 +12,7 @@ impl State {
     pub(crate) fn cursors_at(&self, location: &str) -> Result<Vec<(Option<String>, String)>> {
         let select =
             sqlx::query_as("SELECT nullif(uuid, ''), cursor FROM last_seen WHERE location = ? AND cursor IS NOT NULL");
-        self.read(async |db| select.bind(location).fetch_all(db).await).map(Option::unwrap_or_default)
+        self.read(async |db| select.bind(location).fetch_all(db).await)
     }
 
     /// Records what a look found, unless another process has moved the cursor from `earlier` meanwhile.
@@ -42,18 +42,14 @@ impl State {
 
     /// Those of the commit with this entry, in order.
     pub(crate) fn files_of(&self, sequence: u64) -> Result<Vec<FileEvent>> {
-        let select = sqlx::query_as("SELECT path, added FROM commit_files WHERE sequence = ? ORDER BY path, added")
-            .bind(sequence.cast_signed());
-        let rows: Vec<(String, bool)> = self.read(async |db| select.fetch_all(db).await)?.unwrap_or_default();
-        Ok(rows.into_iter().map(|(path, added)| FileEvent { path, added }).collect())
+        let select = sqlx::query("SELECT path, added FROM commit_files WHERE sequence = ? ORDER BY path, added");
+        self.rows(select.bind(sequence.cast_signed()), file_event)
     }
 
     /// Of any table, each with the entry of its commit.
     pub(crate) fn files_named(&self, name: &str) -> Result<Vec<(u64, FileEvent)>> {
-        let select = sqlx::query_as("SELECT sequence, path, added FROM commit_files WHERE name = ? ORDER BY sequence")
-            .bind(name);
-        let rows: Vec<(u64, String, bool)> = self.read(async |db| select.fetch_all(db).await)?.unwrap_or_default();
-        Ok(rows.into_iter().map(|(sequence, path, added)| (sequence, FileEvent { path, added })).collect())
+        let select = sqlx::query("SELECT sequence, path, added FROM commit_files WHERE name = ? ORDER BY sequence");
+        self.rows(select.bind(name), |row| Ok((row.try_get("sequence")?, file_event(row)?)))
     }
 }
 
@@ -67,6 +63,10 @@ pub(super) async fn insert_files(db: &mut SqliteConnection, sequence: i64, files
     Ok(())
 }
 
+fn file_event(row: &SqliteRow) -> sqlx::Result<FileEvent> {
+    Ok(FileEvent { path: row.try_get("path")?, added: row.try_get("added")? })
+}
+
 /// As a key has it.
 pub(super) fn uuid_of(table: &TableStamp) -> &str {
     table.uuid.as_deref().unwrap_or_default()
@@ -75,7 +75,7 @@ pub(super) fn uuid_of(table: &TableStamp) -> &str {
 impl SeenTables for State {
     fn locations(&self) -> Result<Vec<String>> {
         let select = sqlx::query_scalar("SELECT DISTINCT location FROM last_seen WHERE cursor IS NOT NULL");
-        self.read(async |db| select.fetch_all(db).await).map(Option::unwrap_or_default)
+        self.read(async |db| select.fetch_all(db).await)
     }
 
     fn addresses(&self) -> Result<Vec<(TableStamp, Address)>> {

@@ -15,19 +15,19 @@ fn a_role_in_one_namespace_shows_nothing_of_another() {
     let job = site.done(&compact());
     lakeward.watcher.sync(&actor(), None, false).unwrap();
 
-    let list = lakeward.tables.tables(&outsider, &TablesQuery::default()).unwrap();
+    let list = lakeward.tables.list(&outsider, &TablesQuery::default()).unwrap();
     assert_eq!((list.tables.total, list.namespaces), (1, vec![("other".to_owned(), 1)]));
     assert_eq!(lakeward.navigation(&outsider, &[]).unwrap().tables.len(), 1);
-    let absent = lakeward.tables.table(&outsider, &TableId("lake.db.x".into()), None).err().unwrap();
+    let absent = lakeward.tables.open(&outsider, &TableId("lake.db.x".into()), None).err().unwrap();
     assert_eq!(
-        lakeward.tables.table(&outsider, &site.id, None).err().unwrap().message,
+        lakeward.tables.open(&outsider, &site.id, None).err().unwrap().message,
         absent.message.replace("db.x", "db.t")
     );
-    assert_eq!(lakeward.jobs.jobs(&outsider, Paging::ALL).unwrap().total, 0);
-    assert_eq!(lakeward.jobs.job(&outsider, &job.id).unwrap_err().kind, ErrorKind::NotFound);
-    let entries = lakeward.ledger.ledger(&outsider, &LedgerQuery::default()).unwrap().items;
+    assert_eq!(lakeward.jobs.list(&outsider, Paging::ALL).unwrap().total, 0);
+    assert_eq!(lakeward.jobs.get(&outsider, &job.id).unwrap_err().kind, ErrorKind::NotFound);
+    let entries = lakeward.ledger.list(&outsider, &LedgerQuery::default()).unwrap().items;
     assert!(!entries.is_empty() && entries.iter().all(|entry| entry.record.table.name == "other.u"));
-    let everything = lakeward.evidence.evidence(&outsider, &Default::default(), lakeward_model::EvidenceFormat::Csv);
+    let everything = lakeward.evidence.export(&outsider, &Default::default(), lakeward_model::EvidenceFormat::Csv);
     assert_eq!(everything.unwrap_err().kind, ErrorKind::Denied);
     assert_eq!(lakeward.directory.attach_new_in(&outsider, 0, "db.new").unwrap_err().kind, ErrorKind::Denied);
     assert!(lakeward.directory.attach_new_in(&outsider, 0, "other.new").is_ok());
@@ -38,7 +38,7 @@ fn values_and_bounds_need_their_own_permission_and_are_recorded() {
     let site = Site::new();
     let lakeward = site.open();
     let [admin, reader] = ["admin", "viewer rows@lake.db"]
-        .map(|grants| lakeward.tables.table(&person("a", grants), &site.id, None).unwrap());
+        .map(|grants| lakeward.tables.open(&person("a", grants), &site.id, None).unwrap());
     let filtered = RowsQuery { filter: Some("id = 7".into()), ..RowsQuery::default() };
     assert_eq!(admin.rows(&filtered, PAGE).unwrap_err().kind, ErrorKind::Denied);
     assert_eq!(admin.count(&filtered).unwrap_err().kind, ErrorKind::Denied);
@@ -60,7 +60,7 @@ fn values_and_bounds_need_their_own_permission_and_are_recorded() {
 fn no_row_is_shown_if_the_ledger_cannot_be_written() {
     let site = Site::new();
     site.sql("PRAGMA user_version = 99");
-    let table = site.open().tables.table(&person("a", "viewer rows"), &site.id, None).unwrap();
+    let table = site.open().tables.open(&person("a", "viewer rows"), &site.id, None).unwrap();
     assert!(table.rows(&RowsQuery::default(), PAGE).unwrap_err().message.contains("state database"));
 }
 
@@ -69,7 +69,7 @@ fn a_denied_change_makes_no_job_and_is_recorded() {
     let site = Site::new();
     let error = site.open().jobs.start(&person("a", "auditor"), &site.id, &compact(), &because("try")).unwrap_err();
     assert_eq!((error.kind, site.events(), site.summary().data_files), (ErrorKind::Denied, vec!["refused"], 2));
-    assert_eq!(site.open().jobs.jobs(&actor(), Paging::ALL).unwrap().total, 0);
+    assert_eq!(site.open().jobs.list(&actor(), Paging::ALL).unwrap().total, 0);
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn a_secret_property_reaches_no_view_plan_or_record() {
         .start(&actor(), &site.id, &evolve("SET TBLPROPERTIES ('db.password' = 'hunter2')"), &because("x"))
         .unwrap_err();
     let (table, unset) = (
-        lakeward.tables.table(&actor(), &site.id, None).unwrap(),
+        lakeward.tables.open(&actor(), &site.id, None).unwrap(),
         evolve("UNSET TBLPROPERTIES ('s3.secret-access-key')"),
     );
     let shown = [
@@ -164,7 +164,7 @@ fn a_secret_property_reaches_no_view_plan_or_record() {
         format!("{:?}", table.raw_metadata(None, Paging::ALL)),
         format!("{:?}", lakeward.planner.plan(&actor(), &site.id, &unset)),
         format!("{refusal:?} {:?}", site.done(&unset)),
-        lakeward.evidence.evidence(&actor(), &Default::default(), lakeward_model::EvidenceFormat::Json).unwrap().1,
+        lakeward.evidence.export(&actor(), &Default::default(), lakeward_model::EvidenceFormat::Json).unwrap().1,
     ];
     for text in shown {
         assert!(text.contains("s3.secret-access-key") && !text.contains("hunter2"), "{text}");

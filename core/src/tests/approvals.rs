@@ -30,10 +30,7 @@ impl Guarded {
     }
 
     fn ask(&self, limit: Option<u64>) -> Approval {
-        self.lakeward
-            .approvals
-            .ask_approval(&author(), &self.site.id, &self.rollback, &because("bad load"), limit)
-            .unwrap()
+        self.lakeward.approvals.ask(&author(), &self.site.id, &self.rollback, &because("bad load"), limit).unwrap()
     }
 
     fn approved(&self, limit: Option<u64>) -> Confirmation {
@@ -151,7 +148,7 @@ fn an_emergency_needs_a_reason_and_stays_flagged_until_somebody_else_reviews_it(
     assert_eq!(guarded.refusal(&emergency("nobody is awake")), "");
     let open = || guarded.lakeward.navigation(&actor(), &[]).unwrap().open_approvals;
     guarded.clock.advance(30 * DAY_MS);
-    let flagged = guarded.lakeward.approvals.approvals(&actor(), Paging::ALL).unwrap().items.remove(0);
+    let flagged = guarded.lakeward.approvals.list(&actor(), Paging::ALL).unwrap().items.remove(0);
     assert_eq!((flagged.state, open()), (ApprovalState::Overridden, Some(1)));
     assert!(guarded.lakeward.approvals.decide(&author(), &flagged.id, Verdict::Review, "fine").is_err());
     guarded.lakeward.approvals.decide(&person("third", "auditor"), &flagged.id, Verdict::Review, "justified").unwrap();

@@ -16,8 +16,7 @@ fn each_sample_table_shows_its_own_trouble() {
         read_only: false,
         ..Settings::default()
     };
-    let tables =
-        Lakeward::open(settings).unwrap().tables.tables(&actor(), &TablesQuery::default()).unwrap().tables.items;
+    let tables = Lakeward::open(settings).unwrap().tables.list(&actor(), &TablesQuery::default()).unwrap().tables.items;
     let worst: Vec<_> = tables
         .iter()
         .map(|row| (row.table.id.0.as_str(), row.summary.as_ref().unwrap().findings.first().map(|f| f.kind)))

@@ -10,7 +10,7 @@ impl Site {
     fn export(&self, format: EvidenceFormat) -> String {
         self.open()
             .evidence
-            .evidence(&actor(), &EvidenceQuery { table: Some(self.id.clone()), ..EvidenceQuery::default() }, format)
+            .export(&actor(), &EvidenceQuery { table: Some(self.id.clone()), ..EvidenceQuery::default() }, format)
             .unwrap()
             .1
     }
@@ -167,9 +167,9 @@ fn a_backup_restores_whole_and_never_over_a_database() {
     assert!(site.open().restore_backup(&actor(), &file).unwrap_err().message.contains("exists already"));
     let elsewhere = Lakeward::open(Settings { state_dir: site.dir.path().join("new"), ..site.settings() }).unwrap();
     elsewhere.restore_backup(&actor(), &file).unwrap();
-    let restored = elsewhere.ledger.ledger(&actor(), &LedgerQuery::default()).unwrap().items;
+    let restored = elsewhere.ledger.list(&actor(), &LedgerQuery::default()).unwrap().items;
     assert_eq!(restored.into_iter().skip(1).rev().map(|entry| entry.record).collect::<Vec<_>>(), before);
-    assert_eq!(elsewhere.jobs.jobs(&actor(), Paging::ALL).unwrap().total, 1);
+    assert_eq!(elsewhere.jobs.list(&actor(), Paging::ALL).unwrap().total, 1);
 }
 
 #[test]

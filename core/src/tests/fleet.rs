@@ -5,7 +5,7 @@ use lakeward_model::{ErrorKind, Fleet, FleetQuery, FleetSort, text::DAY_MS};
 use super::*;
 
 fn fleet(lakeward: &Lakeward, query: FleetQuery) -> Fleet {
-    lakeward.fleet.fleet(&actor(), &query).unwrap()
+    lakeward.fleet.list(&actor(), &query).unwrap()
 }
 
 fn names(fleet: &Fleet) -> Vec<&str> {
@@ -76,13 +76,13 @@ fn the_sample_tables_are_ranked_and_summed_as_their_own_pages_say() {
     lakeward.fleet.index(&actor()).unwrap();
     let by = |sort| fleet(&lakeward, FleetQuery { sort, ..FleetQuery::default() });
     let (all, summary) =
-        (by(FleetSort::Attention), |id: &TableId| lakeward.tables.table(&actor(), id, None).unwrap().summary());
+        (by(FleetSort::Attention), |id: &TableId| lakeward.tables.open(&actor(), id, None).unwrap().summary());
     let summaries: Vec<_> = all.tables.items.iter().map(|row| summary(&row.table.id)).collect();
     assert!(summaries.is_sorted_by(|a, b| a.worst_finding() >= b.worst_finding()));
     let bytes: u64 = summaries.iter().map(|summary| summary.bytes).sum();
     assert_eq!((all.totals.tables, all.totals.bytes, all.trend[30].1), (7, bytes, bytes));
     let in_order = |sort| by(sort).tables.items.into_iter().map(|row| row.table.id);
-    let saved = |id| lakeward.tables.table(&actor(), &id, None).unwrap().partitions(&Default::default()).files_saved;
+    let saved = |id| lakeward.tables.open(&actor(), &id, None).unwrap().partitions(&Default::default()).files_saved;
     assert!(in_order(FleetSort::FilesToSave).rev().map(saved).is_sorted() && all.totals.files_to_save > 0);
     assert!(in_order(FleetSort::Stale).map(|id| summary(&id).last_commit_ms).is_sorted());
 
@@ -101,12 +101,12 @@ fn the_sample_tables_are_ranked_and_summed_as_their_own_pages_say() {
     let two_days_ago = payments.trend[28];
     let then = lakeward
         .tables
-        .table(&actor(), &payments.tables.items[0].table.id, Some(&lakeward_model::text::iso_time(two_days_ago.0 - 1)))
+        .open(&actor(), &payments.tables.items[0].table.id, Some(&lakeward_model::text::iso_time(two_days_ago.0 - 1)))
         .unwrap();
     assert_eq!((names(&payments), two_days_ago.1), (vec!["payments"], then.summary().bytes));
 
     let clerk = person("clerk", "auditor@demo.sales");
-    let own = lakeward.fleet.fleet(&clerk, &FleetQuery::default()).unwrap();
+    let own = lakeward.fleet.list(&clerk, &FleetQuery::default()).unwrap();
     assert_eq!((groups(&own), own.totals.tables), ([("demo.sales".into(), 2)].into(), 2));
     assert_eq!(lakeward.vitals(&clerk).unwrap_err().kind, ErrorKind::Denied);
 }

@@ -55,7 +55,7 @@ fn a_held_snapshot_keeps_its_rows_through_a_compaction_and_an_expiry() {
         site.done(&compact());
         site.done(&expire_all());
         assert_eq!(site.snapshots().len(), 2);
-        let held = site.open().tables.table(&actor(), &site.id, Some(&first)).unwrap();
+        let held = site.open().tables.open(&actor(), &site.id, Some(&first)).unwrap();
         assert_eq!(held.count(&RowsQuery { filter: Some("id <> 3".into()), ..RowsQuery::default() }), Ok(9));
         if tag {
             let drop = Request::Tag(RefRequest { name: "hold-case".into(), drop: true, ..RefRequest::default() });

@@ -61,7 +61,7 @@ fn a_job_records_its_intent_and_then_its_receipt() {
     );
     let head = lakeward
         .tables
-        .table(&actor(), &site.id, None)
+        .open(&actor(), &site.id, None)
         .unwrap()
         .snapshot(site.summary().current.unwrap(), Paging::ALL)
         .unwrap();
@@ -74,8 +74,7 @@ fn refusals_and_failures_are_jobs_in_the_ledger_too() {
     let lakeward = site.open();
     let stale = site.run(&lakeward, &compact(), &Confirmation { plan: Some("1-abc".into()), ..because("stale") });
     let unknown_target = site.run(&lakeward, &Request::rollback("nowhere"), &because("typo"));
-    let file =
-        lakeward.tables.table(&actor(), &site.id, None).unwrap().files(&Default::default()).files.items.remove(0);
+    let file = lakeward.tables.open(&actor(), &site.id, None).unwrap().files(&Default::default()).files.items.remove(0);
     std::fs::write(&file.path, "not Parquet").unwrap();
     let failed = site.run(&lakeward, &compact(), &because("damaged"));
 
@@ -95,7 +94,7 @@ fn read_only_is_enforced_here_whatever_the_front_end_offers() {
     site.table.overwrite(&[], &rows(0..1)).unwrap();
     let flagged = site.summary().current.unwrap().to_string();
     let lakeward = Lakeward::open(Settings { read_only: true, ..site.settings() }).unwrap();
-    let summary = lakeward.tables.table(&actor(), &site.id, None).unwrap().summary();
+    let summary = lakeward.tables.open(&actor(), &site.id, None).unwrap().summary();
     assert!(
         ActionKind::all()
             .filter(|action| action.is_on_table() && summary.format.has(*action))
@@ -163,7 +162,7 @@ fn a_job_that_died_after_its_commit_is_found_done_by_the_next_process() {
     site.table.append(&rows(20..30)).unwrap();
 
     let job =
-        Lakeward::open(Settings { sources: Vec::new(), ..site.settings() }).unwrap().jobs.job(&actor(), &id).unwrap();
+        Lakeward::open(Settings { sources: Vec::new(), ..site.settings() }).unwrap().jobs.get(&actor(), &id).unwrap();
     assert_eq!(job.state, JobState::Done);
     assert!(matches!(job.receipt.unwrap().detail, ReceiptDetail::Compact { snapshot, .. } if snapshot == committed));
     assert_eq!(site.events()[2..], ["intent", "done"]);
@@ -176,7 +175,7 @@ fn a_job_that_died_before_its_commit_is_found_failed() {
     let site = Site::new();
     let id = site.run(&site.open(), &Request::Expire(Default::default()), &because("nothing to do")).id;
     site.sql("UPDATE jobs SET running = 1, job = json_set(job, '$.state', 'running', '$.receipt', null)");
-    let job = site.open().jobs.job(&actor(), &id).unwrap();
+    let job = site.open().jobs.get(&actor(), &id).unwrap();
     assert!(job.state == JobState::Failed && job.error.unwrap().message.contains("before it committed"));
 }
 
@@ -184,12 +183,12 @@ fn a_job_that_died_before_its_commit_is_found_failed() {
 fn a_rollback_is_attributed_in_history_and_undone_by_its_job() {
     let site = Site::new();
     let (lakeward, before) = (site.open(), site.summary());
-    let reader = lakeward.tables.table(&actor(), &site.id, None).unwrap();
+    let reader = lakeward.tables.open(&actor(), &site.id, None).unwrap();
     let parent = reader.snapshot(before.current.unwrap(), Paging::ALL).unwrap().commit.parent.unwrap();
     let rollback = site.run(&lakeward, &Request::rollback(parent.to_string()), &because("bad load"));
     assert_eq!(site.summary().rows, 10);
     let newest =
-        lakeward.tables.table(&actor(), &site.id, None).unwrap().history(&HistoryQuery::default()).rows.items.remove(0);
+        lakeward.tables.open(&actor(), &site.id, None).unwrap().history(&HistoryQuery::default()).rows.items.remove(0);
     assert!(matches!(newest.entry, HistoryEntry::Event(event) if event.summary == "by operator in Lakeward"));
 
     assert_eq!(site.run(&site.open(), &rollback.undo().unwrap(), &because("it was fine")).state, JobState::Done);
@@ -209,6 +208,6 @@ fn an_acknowledged_commit_is_no_longer_a_finding() {
     site.open().ledger.acknowledge(&actor(), &site.id, &key, "planned purge").unwrap();
 
     assert_eq!(site.summary().findings, []);
-    let history = site.open().tables.table(&actor(), &site.id, None).unwrap().history(&HistoryQuery::default());
+    let history = site.open().tables.open(&actor(), &site.id, None).unwrap().history(&HistoryQuery::default());
     assert_eq!(history.rows.items[0].flags()[0].acknowledged.as_ref().unwrap().reason, "planned purge");
 }

@@ -54,7 +54,7 @@ fn filters_treat_their_input_as_text() {
     let lakeward = site.open();
     ["100% sure", "it's '; DROP TABLE ledger; --", "日本語"].into_iter().for_each(|reason| note(&lakeward, reason));
     site.run(&lakeward, &compact(), &because("Small files"));
-    let total = |query: LedgerQuery| lakeward.ledger.ledger(&actor(), &query).unwrap().total;
+    let total = |query: LedgerQuery| lakeward.ledger.list(&actor(), &query).unwrap().total;
     let search = |text: &str| total(LedgerQuery { search: Some(text.into()), ..LedgerQuery::default() });
     assert_eq!(["%", "'; drop", "本", "small", "_"].map(search), [1, 1, 1, 2, 0]);
     assert_eq!(
@@ -88,7 +88,7 @@ fn a_version_1_database_opens_whole() {
         .map(|record| record.action.name())
         .collect();
     assert_eq!(actions, ["acknowledge", "rollback", "rollback", "compact", "expire", "rollback"]);
-    let jobs = lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().items;
+    let jobs = lakeward.jobs.list(&actor(), Paging::ALL).unwrap().items;
     assert_eq!(
         jobs.iter().map(|job| job.state).collect::<Vec<_>>(),
         [JobState::Refused, JobState::Done, JobState::Done, JobState::Done, JobState::Done]

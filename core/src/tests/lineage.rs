@@ -67,7 +67,7 @@ fn a_lost_version_is_a_gap_and_a_vanished_or_replaced_table_is_noted() {
         table: lakeward.ledger.recorded_table(&actor(), "db.t", None).unwrap(),
         ..Default::default()
     };
-    let (coverage, csv) = lakeward.evidence.evidence(&actor(), &query, lakeward_model::EvidenceFormat::Csv).unwrap();
+    let (coverage, csv) = lakeward.evidence.export(&actor(), &query, lakeward_model::EvidenceFormat::Csv).unwrap();
     assert!(coverage.table.is_some() && csv.contains("The table is gone") && csv.contains("10 rows added"), "{csv}");
 }
 
@@ -90,8 +90,7 @@ fn an_edited_metadata_file_is_a_finding_until_it_is_acknowledged() {
 #[test]
 fn commits_and_files_are_traced_after_an_expiry_that_nobody_watched() {
     let site = Site::new();
-    let files =
-        || site.open().tables.table(&actor(), &site.id, None).unwrap().files(&FilesQuery::default()).files.items;
+    let files = || site.open().tables.open(&actor(), &site.id, None).unwrap().files(&FilesQuery::default()).files.items;
     let (old, file) = (site.snapshots(), files().remove(0));
     let job = site.done(&compact());
     site.done(&expire_all());

@@ -140,16 +140,13 @@ impl Site {
     }
 
     fn summary(&self) -> TableSummary {
-        self.open().tables.table(&actor(), &self.id, None).unwrap().summary()
+        self.open().tables.open(&actor(), &self.id, None).unwrap().summary()
     }
 
     /// Oldest first.
     fn records(&self) -> Vec<LedgerRecord> {
-        let entries = self
-            .open()
-            .ledger
-            .ledger(&actor(), &LedgerQuery { paging: Paging::ALL, ..LedgerQuery::default() })
-            .unwrap();
+        let entries =
+            self.open().ledger.list(&actor(), &LedgerQuery { paging: Paging::ALL, ..LedgerQuery::default() }).unwrap();
         entries.items.into_iter().rev().map(|entry| entry.record).collect()
     }
 

@@ -43,7 +43,7 @@ impl Server {
         let (lakeward, clock) = site.open_timed(own);
         let server = Self { site, lakeward, clock };
         server.move_to("25T12:00");
-        server.lakeward.policies.save_policy(&actor(), "p", &policy(settings), "test").unwrap();
+        server.lakeward.policies.save(&actor(), "p", &policy(settings), "test").unwrap();
         server
     }
 
@@ -55,17 +55,17 @@ impl Server {
     fn at(&self, day_and_time: &str) -> Option<Vec<Step>> {
         self.move_to(day_and_time);
         self.lakeward.fleet.index(&actor()).unwrap();
-        self.lakeward.policies.run_due_policies(&actor()).unwrap().pop()?.join().unwrap();
-        let run = self.lakeward.policies.policy(&actor(), "p").unwrap().last_run.unwrap();
-        Some(self.lakeward.policies.policy_run(&actor(), run.id, Paging::ALL).unwrap().steps.items)
+        self.lakeward.policies.run_due(&actor()).unwrap().pop()?.join().unwrap();
+        let run = self.lakeward.policies.get(&actor(), "p").unwrap().last_run.unwrap();
+        Some(self.lakeward.policies.run(&actor(), run.id, Paging::ALL).unwrap().steps.items)
     }
 
     /// Starts the run that is due then, and returns once its job waits for the table's lease.
     fn held_up_at(&self, day_and_time: &str) -> (Lease, JoinHandle<()>) {
-        let jobs = || self.lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().total;
+        let jobs = || self.lakeward.jobs.list(&actor(), Paging::ALL).unwrap().total;
         let lease = Lease::try_acquire(&self.site.state_dir(), &self.site.summary().location).unwrap().unwrap();
         self.move_to(day_and_time);
-        let (earlier, run) = (jobs(), self.lakeward.policies.run_due_policies(&actor()).unwrap().remove(0));
+        let (earlier, run) = (jobs(), self.lakeward.policies.run_due(&actor()).unwrap().remove(0));
         while jobs() == earlier {
             std::thread::yield_now();
         }
@@ -89,7 +89,7 @@ fn it_runs_at_its_time_in_the_safe_order_and_records_what_it_gained() {
     assert!(steps[3].why.ends_with("and the threshold is 5."), "{}", steps[3].why);
     let summary = server.site.summary();
     assert_eq!((summary.rows, summary.data_files, summary.snapshots), (20, 1, 1));
-    let job = server.lakeward.jobs.job(&actor(), steps[1].job.as_ref().unwrap()).unwrap();
+    let job = server.lakeward.jobs.get(&actor(), steps[1].job.as_ref().unwrap()).unwrap();
     assert_eq!(job.actor.to_string(), "policy p (system)");
     assert!(server.site.records().pop().unwrap().summary.starts_with("Run 1 over 1 table: 3 done, 1 skipped"));
 
@@ -102,11 +102,11 @@ fn nothing_runs_unless_it_is_on_and_a_preview_changes_nothing() {
     let server = Server::new(json!({"enabled": false, "except": ["*.u"]}));
     create_table(&server.site.path("lake/db/u"));
     create_table(&server.site.path("lake/other/t"));
-    let stored = server.lakeward.policies.policy(&actor(), "p").unwrap().policy;
-    let preview = server.lakeward.policies.preview_policy(&actor(), "p", &stored, Paging::ALL).unwrap();
+    let stored = server.lakeward.policies.get(&actor(), "p").unwrap().policy;
+    let preview = server.lakeward.policies.preview(&actor(), "p", &stored, Paging::ALL).unwrap();
     assert_eq!(outcomes(&preview.tables.items.concat()), ["t compact would act"]);
     assert_eq!((server.at("27T02:00"), server.site.summary().snapshots), (None, 2));
-    server.lakeward.policies.save_policy(&actor(), "p", &Policy { enabled: true, ..stored }, "test").unwrap();
+    server.lakeward.policies.save(&actor(), "p", &Policy { enabled: true, ..stored }, "test").unwrap();
     assert_eq!(server.at("27T02:01"), None, "a time from before it was on is not made up for");
     assert_eq!(outcomes(&server.at("28T02:00").unwrap()), ["t compact done"]);
 }
@@ -205,9 +205,9 @@ fn a_job_that_had_to_wait_looks_at_the_table_and_the_policy_again() {
             }
         }
         drop(lease);
-        server.lakeward.jobs.tend_jobs(&actor()).unwrap();
+        server.lakeward.jobs.tend(&actor()).unwrap();
         run.join().unwrap();
-        let error = server.lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().items.remove(0).error.unwrap();
+        let error = server.lakeward.jobs.list(&actor(), Paging::ALL).unwrap().items.remove(0).error.unwrap();
         assert!(error.message.contains(cause) && server.site.summary().snapshots == 3, "{error}");
     }
 }
@@ -219,10 +219,10 @@ fn a_second_server_leaves_a_waiting_job_to_the_one_that_runs_its_policy() {
     let (second, clock) = server.site.open_timed(Settings { queue: Some(Limits::default()), ..server.site.settings() });
     clock.set(server.clock.now_ms());
     drop(lease);
-    second.jobs.tend_jobs(&actor()).unwrap();
-    server.lakeward.jobs.tend_jobs(&actor()).unwrap();
+    second.jobs.tend(&actor()).unwrap();
+    server.lakeward.jobs.tend(&actor()).unwrap();
     run.join().unwrap();
-    assert_eq!(second.jobs.jobs(&actor(), Paging::ALL).unwrap().items[0].error, None);
+    assert_eq!(second.jobs.list(&actor(), Paging::ALL).unwrap().items[0].error, None);
     assert_eq!(server.site.summary().data_files, 1);
 }
 
@@ -256,7 +256,7 @@ fn it_asks_once_for_an_approval_and_then_applies_just_the_approved_plan() {
     let lakeward = &server.lakeward;
     assert!(lakeward.notices.next_delivery(&actor(), "hook").unwrap().is_none());
     assert!(server.why("25T13:00").ends_with("is waiting.") && server.why("25T14:00").ends_with("is waiting."));
-    let [asked] = lakeward.approvals.approvals(&actor(), Paging::ALL).unwrap().items.try_into().unwrap();
+    let [asked] = lakeward.approvals.list(&actor(), Paging::ALL).unwrap().items.try_into().unwrap();
     let delivery = lakeward.notices.next_delivery(&actor(), "hook").unwrap().unwrap();
     assert_eq!(
         (delivery.notice.kind, delivery.notice.data.approval.as_ref()),
@@ -265,11 +265,8 @@ fn it_asks_once_for_an_approval_and_then_applies_just_the_approved_plan() {
     lakeward.notices.delivered(&actor(), "hook", &delivery).unwrap();
 
     server.move_to("25T14:10");
-    let stored = lakeward.policies.policy(&actor(), "p").unwrap().policy;
-    lakeward
-        .policies
-        .save_policy(&person("other", "admin"), "p", &stored, "it is still the first one's request")
-        .unwrap();
+    let stored = lakeward.policies.get(&actor(), "p").unwrap().policy;
+    lakeward.policies.save(&person("other", "admin"), "p", &stored, "it is still the first one's request").unwrap();
     assert_eq!(
         lakeward.approvals.decide(&actor(), &asked.id, Verdict::Approve, "my own policy").unwrap_err().kind,
         ErrorKind::Denied
@@ -289,7 +286,7 @@ fn a_failed_step_ends_its_table_and_a_dead_run_is_marked() {
     let file = server
         .lakeward
         .tables
-        .table(&actor(), &server.site.id, None)
+        .open(&actor(), &server.site.id, None)
         .unwrap()
         .files(&Default::default())
         .files
@@ -299,14 +296,14 @@ fn a_failed_step_ends_its_table_and_a_dead_run_is_marked() {
     assert_eq!(outcomes(&server.at("26T02:00").unwrap()), ["t compact failed"]);
     server.site.sql("UPDATE runs SET ended_ms = NULL");
     assert_eq!(server.at("26T02:01"), None);
-    assert_eq!(server.lakeward.policies.policy(&actor(), "p").unwrap().last_run.unwrap().state(), "interrupted");
+    assert_eq!(server.lakeward.policies.get(&actor(), "p").unwrap().last_run.unwrap().state(), "interrupted");
 }
 
 #[test]
 fn a_policy_says_what_keeps_it_from_running_and_when_it_next_will() {
     let server = Server::new(json!({"cron": "0 20 * * *", "window": "23:00-04:00"}));
     let standing = || {
-        let named = server.lakeward.policies.policy(&actor(), "p").unwrap();
+        let named = server.lakeward.policies.get(&actor(), "p").unwrap();
         (named.obstacle, named.next_run_ms.map(text::iso_time))
     };
     assert_eq!(standing(), (Some(Obstacle::WindowClosed), Some("2099-03-25T23:00:00.000Z".to_owned())));
@@ -319,14 +316,11 @@ fn runs_follow_a_renamed_policy_and_never_pass_to_a_namesake() {
     let server = Server::new(json!({}));
     let (lakeward, settings) = (&server.lakeward, policy(json!({})));
     server.at("26T02:00").unwrap();
-    let runs = |name| lakeward.policies.policy_runs(&actor(), name, Paging::ALL).unwrap().total;
-    lakeward.policies.rename_policy(&actor(), "p", "q", &settings, "test").unwrap();
-    assert_eq!((lakeward.policies.policies(&actor()).unwrap().len(), runs("p"), runs("q")), (1, 0, 1));
-    lakeward.policies.delete_policy(&actor(), "q", "test").unwrap();
-    assert_eq!(
-        (lakeward.policies.save_policy(&actor(), "q", &settings, "test").unwrap().last_run, runs("q")),
-        (None, 0)
-    );
+    let runs = |name| lakeward.policies.runs(&actor(), name, Paging::ALL).unwrap().total;
+    lakeward.policies.rename(&actor(), "p", "q", &settings, "test").unwrap();
+    assert_eq!((lakeward.policies.list(&actor()).unwrap().len(), runs("p"), runs("q")), (1, 0, 1));
+    lakeward.policies.delete(&actor(), "q", "test").unwrap();
+    assert_eq!((lakeward.policies.save(&actor(), "q", &settings, "test").unwrap().last_run, runs("q")), (None, 0));
 }
 
 #[test]
@@ -349,15 +343,11 @@ fn a_slip_in_a_policy_is_refused_with_its_cause() {
         (json!({"orphans": {"older_than": "1h"}}), "under 24 hours"),
         (json!({"orphans": {"quarantine": "/elsewhere"}}), "may not use"),
     ] {
-        let error = server.lakeward.policies.save_policy(&actor(), "p", &policy(settings), "test").unwrap_err();
+        let error = server.lakeward.policies.save(&actor(), "p", &policy(settings), "test").unwrap_err();
         assert!(error.message.contains(cause), "{error}");
     }
-    let by_operator = server.lakeward.policies.save_policy(
-        &person("somebody", "operator admin@lake"),
-        "p",
-        &policy(json!({})),
-        "test",
-    );
+    let by_operator =
+        server.lakeward.policies.save(&person("somebody", "operator admin@lake"), "p", &policy(json!({})), "test");
     assert_eq!(by_operator.unwrap_err().kind, ErrorKind::Denied);
 }
 
@@ -368,7 +358,7 @@ fn a_policy_that_the_server_would_refuse_now_can_still_be_switched_off() {
     let settings = json!({"orphans": {"quarantine": folder}});
     let server = Server::with(site, settings.clone(), |own| own.allowed_folders = vec![folder]);
     let (restarted, on) = (server.site.open(), policy(settings));
-    let save = |policy: &Policy| restarted.policies.save_policy(&actor(), "p", policy, "test");
+    let save = |policy: &Policy| restarted.policies.save(&actor(), "p", policy, "test");
     assert!(!save(&Policy { enabled: false, ..on.clone() }).unwrap().policy.enabled);
     assert!(save(&on).unwrap_err().message.contains("may not use"));
 }
@@ -377,13 +367,13 @@ fn a_policy_that_the_server_would_refuse_now_can_still_be_switched_off() {
 fn a_declared_policy_is_recorded_once_and_ends_with_its_declaration() {
     let site = Site::new();
     let declaring = || Settings { policies: [("p".to_owned(), policy(json!({})))].into(), ..site.settings() };
-    (0..2).for_each(|_| Lakeward::open(declaring()).unwrap().policies.record_policies(&actor()).unwrap());
+    (0..2).for_each(|_| Lakeward::open(declaring()).unwrap().policies.record_declared(&actor()).unwrap());
     assert_eq!(site.records().len(), 1);
     assert!(
         Lakeward::open(declaring())
             .unwrap()
             .policies
-            .delete_policy(&actor(), "p", "test")
+            .delete(&actor(), "p", "test")
             .unwrap_err()
             .message
             .contains("lakeward.toml")
@@ -391,7 +381,7 @@ fn a_declared_policy_is_recorded_once_and_ends_with_its_declaration() {
     let runs = |settings| {
         let (lakeward, clock) = site.open_timed(settings);
         clock.advance(text::DAY_MS);
-        lakeward.policies.run_due_policies(&actor()).unwrap().into_iter().map(|run| run.join().unwrap()).count()
+        lakeward.policies.run_due(&actor()).unwrap().into_iter().map(|run| run.join().unwrap()).count()
     };
     assert_eq!(
         [runs(site.settings()), runs(Settings { read_only: true, ..declaring() }), runs(declaring())],

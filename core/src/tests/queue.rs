@@ -32,7 +32,7 @@ fn start(lakeward: &Lakeward, table: &str, request: &Request) -> JobId {
 }
 
 fn state(lakeward: &Lakeward, job: &JobId) -> JobState {
-    lakeward.jobs.job(&actor(), job).unwrap().state
+    lakeward.jobs.get(&actor(), job).unwrap().state
 }
 
 fn ended(lakeward: &Lakeward, job: &JobId) -> Job {
@@ -105,7 +105,7 @@ fn a_rollback_cancels_upkeep_even_behind_one_that_does_nothing() {
     let (lakeward, compaction) = while_compacting(server(&site, 1), |lakeward| {
         site.snapshots().into_iter().rev().for_each(|target| drop(start(lakeward, "t", &Request::rollback(target))));
     });
-    let last = ended(&lakeward, &lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().items[0].id);
+    let last = ended(&lakeward, &lakeward.jobs.list(&actor(), Paging::ALL).unwrap().items[0].id);
     assert_eq!((compaction.state, last.state, site.summary().rows), (JobState::Cancelled, JobState::Done, 10));
 }
 
@@ -124,10 +124,10 @@ fn a_waiting_job_outlives_its_server_unless_it_is_no_longer_wanted() {
 
     let others =
         [Settings { read_only: true, ..server(&site, 1) }, Settings { sources: Vec::new(), ..server(&site, 1) }];
-    others.map(Lakeward::open).iter().flatten().for_each(|other| other.jobs.tend_jobs(&actor()).unwrap());
+    others.map(Lakeward::open).iter().flatten().for_each(|other| other.jobs.tend(&actor()).unwrap());
     assert_eq!(state(&stopped, &wanted), JobState::Queued);
     let lakeward = Lakeward::open(server(&site, 1)).unwrap();
-    lakeward.jobs.tend_jobs(&actor()).unwrap();
+    lakeward.jobs.tend(&actor()).unwrap();
     assert_eq!(
         [revoked, cancelled, wanted].map(|job| ended(&lakeward, &job).state),
         [JobState::Refused, JobState::Cancelled, JobState::Done]
@@ -137,7 +137,7 @@ fn a_waiting_job_outlives_its_server_unless_it_is_no_longer_wanted() {
     let late = start(&stopped, "t", &expire_all());
     let (lakeward, clock) = site.open_timed(server(&site, 1));
     clock.advance(25 * lakeward_model::text::HOUR_MS);
-    lakeward.jobs.tend_jobs(&actor()).unwrap();
+    lakeward.jobs.tend(&actor()).unwrap();
     assert_eq!(ended(&lakeward, &late).error.unwrap().kind, ErrorKind::Stale);
 }
 
@@ -157,7 +157,7 @@ fn a_waiting_job_of_a_person_is_refused_if_the_roles_have_changed() {
         let job = stopped.jobs.start(&member, &site.id, &compact(), &because("test")).unwrap();
 
         let lakeward = open_with(role);
-        lakeward.jobs.tend_jobs(&actor()).unwrap();
+        lakeward.jobs.tend(&actor()).unwrap();
         assert_eq!(ended(&lakeward, &job).state, outcome);
     }
 }
@@ -172,7 +172,7 @@ fn a_waiting_job_waits_on_while_its_source_is_down() {
     let cut_off = Lakeward::open(server(&site, 1)).unwrap();
     std::fs::rename(site.path("lake"), site.path("away")).unwrap();
     std::fs::write(site.path("lake"), "not a folder").unwrap();
-    cut_off.jobs.tend_jobs(&actor()).unwrap();
+    cut_off.jobs.tend(&actor()).unwrap();
     assert_eq!(state(&cut_off, &job), JobState::Queued);
 
     std::fs::remove_file(site.path("lake")).unwrap();
@@ -203,8 +203,8 @@ fn die_while_deleting(site: &Site, request: &Request) -> Vec<PathBuf> {
 /// The newest job, after a server has started.
 fn restart(site: &Site) -> Job {
     let (lakeward, _) = site.open_timed(server(site, 1));
-    lakeward.jobs.tend_jobs(&actor()).unwrap();
-    ended(&lakeward, &lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().items[0].id)
+    lakeward.jobs.tend(&actor()).unwrap();
+    ended(&lakeward, &lakeward.jobs.list(&actor(), Paging::ALL).unwrap().items[0].id)
 }
 
 #[test]
@@ -225,14 +225,14 @@ fn an_expiry_that_died_is_finished_once_its_table_is_not_paused() {
         (2, job.id),
         "nothing newer expires, and it is done once"
     );
-    assert!(site.open().tables.table(&actor(), &site.id, None).unwrap().check(true).unwrap().whole);
+    assert!(site.open().tables.open(&actor(), &site.id, None).unwrap().check(true).unwrap().whole);
 }
 
 #[test]
 fn a_resumed_expiry_deletes_nothing_under_a_hold_or_after_its_commit_was_taken_back() {
     let hold = |site: &Site| drop(site.done(&Request::Hold(HoldRequest { name: "case".into(), ..Default::default() })));
     let take_back = |site: &Site| {
-        site.open().jobs.jobs(&actor(), Paging::ALL).unwrap();
+        site.open().jobs.list(&actor(), Paging::ALL).unwrap();
         std::fs::copy(
             site.path("lake/db/t/metadata/v4.metadata.json"),
             site.path("lake/db/t/metadata/v6.metadata.json"),
@@ -258,8 +258,8 @@ fn a_resumed_clean_up_that_is_cancelled_while_it_waits_is_not_ordered_again() {
     let left = die_while_deleting(&site, &expire_all());
     let stopped = Lakeward::open(server(&site, 1)).unwrap();
     stopped.jobs.shut_down();
-    stopped.jobs.tend_jobs(&actor()).unwrap();
-    let waiting = stopped.jobs.jobs(&actor(), Paging::ALL).unwrap().items.remove(0);
+    stopped.jobs.tend(&actor()).unwrap();
+    let waiting = stopped.jobs.list(&actor(), Paging::ALL).unwrap().items.remove(0);
     assert!(waiting.resumes.is_some() && waiting.state == JobState::Queued);
     stopped.jobs.cancel(&actor(), &waiting.id).unwrap();
     assert!(restart(&site).id == waiting.id && left.iter().all(|file| file.exists()));
@@ -291,7 +291,7 @@ fn a_dead_vacuum_is_resumed_though_its_table_was_away_when_it_was_settled() {
     die_while_deleting(&site, &Request::Expire(Default::default()));
     let lakeward = site.open();
     std::fs::rename(site.path("lake/db"), site.path("away")).unwrap();
-    let dead = lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().items.remove(0);
+    let dead = lakeward.jobs.list(&actor(), Paging::ALL).unwrap().items.remove(0);
     assert!(dead.error.unwrap().message.contains("some of the files done"));
 
     std::fs::rename(site.path("away"), site.path("lake/db")).unwrap();

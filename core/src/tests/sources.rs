@@ -13,13 +13,13 @@ fn a_broken_table_does_not_spoil_the_list() {
     std::fs::write(broken.join("metadata/v1.metadata.json"), "{\"format-version\": 2, ").unwrap();
 
     let lakeward = site.open();
-    let list = |query| lakeward.tables.tables(&actor(), &query).unwrap().tables.items;
+    let list = |query| lakeward.tables.list(&actor(), &query).unwrap().tables.items;
     let rows = list(TablesQuery::default());
     let seen: Vec<_> =
         rows.iter().map(|row| (row.table.qualified(), row.summary.as_ref().map(|summary| summary.rows))).collect();
     assert_eq!(seen, [("a.b.<i>日本.語".into(), Some(0)), ("db.broken".into(), None), ("db.t".into(), Some(20))]);
     assert!(rows[1].error.as_ref().unwrap().contains("v1.metadata.json: it is truncated"));
-    assert_eq!(lakeward.tables.table(&actor(), &rows[0].table.id, None).unwrap().summary().table, rows[0].table);
+    assert_eq!(lakeward.tables.open(&actor(), &rows[0].table.id, None).unwrap().summary().table, rows[0].table);
 
     assert_eq!(list(TablesQuery { sort: TableSort::Rows, ..TablesQuery::default() })[0].table.id, site.id);
     assert_eq!(list(TablesQuery { sort: TableSort::Findings, ..TablesQuery::default() })[0].table.name, "broken");
@@ -37,13 +37,13 @@ fn tables_of_the_same_name_in_two_sources_stay_apart() {
     .unwrap();
     let ids = lakeward
         .tables
-        .tables(&actor(), &TablesQuery::default())
+        .list(&actor(), &TablesQuery::default())
         .unwrap()
         .tables
         .items
         .into_iter()
         .map(|row| row.table.id);
-    let uuids: Vec<_> = ids.map(|id| lakeward.tables.table(&actor(), &id, None).unwrap().summary().uuid).collect();
+    let uuids: Vec<_> = ids.map(|id| lakeward.tables.open(&actor(), &id, None).unwrap().summary().uuid).collect();
     assert_eq!(uuids, [site.summary().uuid, namesake.summary().uuid]);
 }
 
@@ -62,7 +62,7 @@ fn one_table_has_one_ledger_identity_however_it_is_named() {
     ] {
         let summary = lakeward
             .tables
-            .table(&actor(), &lakeward.directory.attach(&table, catalog).unwrap(), None)
+            .open(&actor(), &lakeward.directory.attach(&table, catalog).unwrap(), None)
             .unwrap()
             .summary();
         assert_eq!((summary.location, summary.unavailable), (site.summary().location, vec![]), "{table}");
@@ -99,7 +99,7 @@ fn a_warehouse_lists_the_tables_of_its_catalog_and_those_beside_them() {
         let mut catalog = sqlx::SqliteConnection::connect_with(&options).await.unwrap();
         sqlx::raw_sql(sqlx::AssertSqlSafe(script)).execute(&mut catalog).await.unwrap();
     });
-    let list = site.open().tables.tables(&actor(), &TablesQuery::default()).unwrap();
+    let list = site.open().tables.list(&actor(), &TablesQuery::default()).unwrap();
     let names: Vec<_> = list.tables.items.iter().map(|row| row.table.full()).collect();
     assert_eq!((names, list.problems), (vec!["lake.sales.plain".to_owned(), "main.db.t".to_owned()], vec![]));
 }

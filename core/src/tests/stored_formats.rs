@@ -28,7 +28,7 @@ fn a_version_2_database_keeps_its_observations_and_its_chain_goes_on() {
     );
     let first = changes.iter().find_map(Change::commit).unwrap();
     assert_eq!((first.id, first.says.user.as_deref()), (FIRST_COMMIT, Some("author")));
-    assert_eq!(lakeward.jobs.jobs(&actor(), Paging::ALL).unwrap().total, 6);
+    assert_eq!(lakeward.jobs.list(&actor(), Paging::ALL).unwrap().total, 6);
 
     site.done(&compact());
     let verification = lakeward.evidence.verify_ledger(&actor()).unwrap();
@@ -41,7 +41,7 @@ fn a_version_2_database_keeps_its_token_and_its_approval() {
     let bearer = lakeward.accounts.sign_in_with_token(TOKEN, Via::Api).unwrap();
     assert_eq!((bearer.name.as_str(), Grant::list(&bearer.grants).as_str()), ("auditor", "auditor@lake.db"));
 
-    let approval = lakeward.approvals.approval(&actor(), "c8ceeff874c1").unwrap();
+    let approval = lakeward.approvals.get(&actor(), "c8ceeff874c1").unwrap();
     assert_eq!((approval.state, approval.request), (ApprovalState::Used, Request::rollback(FIRST_COMMIT)));
     assert_eq!(approval.greatest_loss, Some(Loss { amount: 10, unit: LossUnit::Rows }));
     assert_eq!([approval.author.name, approval.decision.unwrap().by.name], ["author", "approver"]);
@@ -53,14 +53,14 @@ fn a_version_3_database_keeps_its_policy_run_pause_notice_and_waiting_job() {
     site.sql(include_str!("state-version-3.sql"));
     let clock = Arc::new(ManualClock::new(1_798_277_120_000));
     let lakeward = Lakeward::open_with(site.settings(), Store::local(), clock).unwrap();
-    let policy = lakeward.policies.policy(&actor(), "tidy").unwrap().policy;
+    let policy = lakeward.policies.get(&actor(), "tidy").unwrap().policy;
     assert_eq!((policy.budget.as_deref(), policy.compact.unwrap().min_files_to_save), (Some("1GiB"), Some(3)));
-    let run = lakeward.policies.policy_run(&actor(), 1, Paging::ALL).unwrap();
+    let run = lakeward.policies.run(&actor(), 1, Paging::ALL).unwrap();
     assert_eq!((run.run.gain.files_saved, &run.steps.items[0].job), (5, &Some(JobId("036ab16b55b2".into()))));
     assert_eq!(lakeward.policies.pauses(&actor()).unwrap()[0].reason, "migration");
     let notice = lakeward.notices.next_delivery(&actor(), "pager").unwrap().unwrap().notice;
     assert_eq!(notice.data.approval.as_deref(), Some("857fba082074"));
-    let waiting = lakeward.jobs.job(&actor(), &JobId("916e2f9e8890".into())).unwrap();
+    let waiting = lakeward.jobs.get(&actor(), &JobId("916e2f9e8890".into())).unwrap();
     assert_eq!((waiting.state, waiting.request), (JobState::Queued, Request::RewriteManifests(Default::default())));
     let verification = lakeward.evidence.verify_ledger(&actor()).unwrap();
     assert_eq!((verification.entries, verification.broken), (22, None));

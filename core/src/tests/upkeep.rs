@@ -34,7 +34,7 @@ impl Site {
     }
 
     fn count(&self, reference: &str) -> u64 {
-        self.open().tables.table(&actor(), &self.id, Some(reference)).unwrap().count(&RowsQuery::default()).unwrap()
+        self.open().tables.open(&actor(), &self.id, Some(reference)).unwrap().count(&RowsQuery::default()).unwrap()
     }
 }
 

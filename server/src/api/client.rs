@@ -41,17 +41,11 @@ impl Client {
 
     pub(super) fn call<O: Operation>(&self, operation: &O) -> Result<O::Answer> {
         block_on(async {
-            let body = self
-                .send(O::METHOD, O::PATH, operation)
-                .await?
-                .bytes()
-                .await
-                .map_err(|cause| self.broken(O::METHOD, &cause))?;
+            let response = self.send(O::METHOD, O::PATH, operation).await?;
+            let body = response.bytes().await.map_err(|cause| self.broken(O::METHOD, &cause))?;
             serde_json::from_slice(&body).map_err(|cause| {
-                self.unanswered(
-                    O::METHOD,
-                    &format!("its answer cannot be read ({cause}); it may be a later Lakeward, or none"),
-                )
+                let cause = format!("its answer cannot be read ({cause}); it may be a later Lakeward, or none");
+                self.unanswered(O::METHOD, &cause)
             })
         })
     }

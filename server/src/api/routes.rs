@@ -11,7 +11,7 @@ use axum::{
     routing::{MethodFilter, any, get, on},
 };
 use lakeward_core::Lakeward;
-use lakeward_model::{Actor, Error, Export, Result, RowsQuery};
+use lakeward_model::{Actor, Error, Result};
 
 use super::{
     ExportRows, Method, Operation, ROOT, Visitor,
@@ -68,11 +68,10 @@ async fn export(
     version: Version,
 ) -> Response {
     let answer: Result<Response> = async {
-        let ExportRows { table, at, format, filter, columns, limit, exact } =
-            read(&fields_of::<ExportRows>(), texts(path, query), Default::default())?;
+        let export: ExportRows = read(&fields_of::<ExportRows>(), texts(path, query), Default::default())?;
         let rows = lakeward_app::export_response(version, move |out| {
-            let query = RowsQuery { filter, columns, most_bytes: None };
-            lakeward.tables.table(&actor, &table, at.as_deref())?.export(&query, Export { format, limit, exact }, out)
+            let table = lakeward.tables.open(&actor, &export.table, export.at.as_deref())?;
+            export.write(&table, out)
         });
         Ok(([(header::CONTENT_TYPE, "application/octet-stream")], rows.await?).into_response())
     }

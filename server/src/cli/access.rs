@@ -7,6 +7,7 @@ use super::{
     Invocation,
     args::{Approvals, Tokens},
     now_ms,
+    output::cells,
 };
 use crate::api::{Decide, IssueToken, IssuedToken, ListApprovals, ListTokens, RevokeToken, ShowApproval};
 
@@ -27,18 +28,12 @@ impl Invocation {
             Tokens::List => {
                 let tokens = backend.call(ListTokens {})?;
                 let line = |token: &Token| {
-                    let state = if token.is_live(now_ms()) {
-                        "live"
-                    } else {
-                        token.revoked_ms.map_or("expired", |_| "revoked")
+                    let state = match token.revoked_ms {
+                        Some(_) => "revoked",
+                        None if token.is_live(now_ms()) => "live",
+                        None => "expired",
                     };
-                    [
-                        token.id.clone(),
-                        token.name.clone(),
-                        Grant::list(&token.grants),
-                        text::time(token.expires_ms),
-                        state.to_owned(),
-                    ]
+                    cells![token.id, token.name, Grant::list(&token.grants), text::time(token.expires_ms), state]
                 };
                 self.output.answer(&json!({"tokens": tokens}), |text| match tokens.is_empty() {
                     true => text.line("No token has been issued."),
@@ -64,23 +59,12 @@ impl Invocation {
                 let approvals = backend.call(ListApprovals { paging: Paging::ALL })?.items;
                 let line = |one: &Approval| {
                     let limit = one.greatest_loss.map(|limit| limit.to_string()).unwrap_or_default();
-                    [
-                        one.id.as_str(),
-                        one.state.name(),
-                        &one.name.full(),
-                        &one.title,
-                        &limit,
-                        &one.author.name,
-                        &one.reason,
-                    ]
-                    .map(str::to_owned)
+                    cells![one.id, one.state.name(), one.name.full(), one.title, limit, one.author.name, one.reason]
                 };
+                let headers = ["Id", "State", "Table", "Request", "At most", "By", "Reason"];
                 return self.output.answer(&json!({"approvals": approvals}), |text| match approvals.is_empty() {
                     true => text.line("Nobody has asked for an approval."),
-                    false => text.table(
-                        ["Id", "State", "Table", "Request", "At most", "By", "Reason"],
-                        approvals.iter().map(line),
-                    ),
+                    false => text.table(headers, approvals.iter().map(line)),
                 });
             }
         };

@@ -9,14 +9,15 @@ use std::{
 use lakeward_core::verify_bundle;
 use lakeward_model::{
     Coverage, Error, ErrorKind, EvidenceFormat, EvidenceQuery, LedgerEntry, LedgerQuery, Paging, Result, SyncReport,
-    TableId, TableStamp, Verification, text,
-    text::{count, counted},
+    TableId, TableStamp, Verification,
+    text::{self, count, counted},
 };
 use serde_json::json;
 
 use super::{
     Invocation,
     args::{Audit, Log, Selection, Table},
+    files::unwritable,
     now_ms,
     output::{Text, exit_status},
 };
@@ -97,16 +98,8 @@ impl Invocation {
 
     fn log(&self, Log { selection, actor, writer, operation }: Log) -> Result<()> {
         let (backend, EvidenceQuery { table, since_ms, until_ms, .. }) = self.select(selection)?;
-        let query = LedgerQuery {
-            table,
-            since_ms,
-            until_ms,
-            actor,
-            writer,
-            operation,
-            paging: Paging::ALL,
-            ..LedgerQuery::default()
-        };
+        let period = LedgerQuery { table, since_ms, until_ms, paging: Paging::ALL, ..LedgerQuery::default() };
+        let query = LedgerQuery { actor, writer, operation, ..period };
         let Ledger { entries, sealed_through } = backend.call(ShowLedger { query })?;
         let mut entries = entries.items;
         entries.reverse();
@@ -141,11 +134,8 @@ impl Invocation {
             report.absorb(backend.call(SyncLedger { table: Some(id), rehash })?);
         }
         self.output.answer(&report, |text| {
-            text.line(format!(
-                "Looked at {}, and recorded {}.",
-                counted(report.tables, "table"),
-                counted(report.entries, "change")
-            ));
+            let (tables, changes) = (counted(report.tables, "table"), counted(report.entries, "change"));
+            text.line(format!("Looked at {tables}, and recorded {changes}."));
             text.paragraph("Warnings", &report.warnings);
             text.paragraph("Problems", &report.problems);
         })?;
@@ -154,11 +144,9 @@ impl Invocation {
 
     fn export(&self, selection: Selection, output: &Path, exact: bool) -> Result<ExitCode> {
         let format: EvidenceFormat = output.extension().unwrap_or_default().to_string_lossy().parse()?;
-        let taken = || Error::refused(format!("{} exists already. Choose another name.", output.display()));
-        let failed =
-            |cause: std::io::Error| Error::failed(format!("Cannot write {}: {}.", output.display(), cause.kind()));
+        let failed = &unwritable(output);
         if output.symlink_metadata().is_ok() {
-            return Err(taken());
+            return Err(Error::refused(format!("{} exists already. Choose another name.", output.display())));
         }
         let folder = std::path::absolute(output).map_err(failed)?.parent().map_or_else(PathBuf::new, Path::to_owned);
         let mut file = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
@@ -221,10 +209,8 @@ impl Invocation {
 
     fn copied(&self, verb: &str, verification: &Verification, note: &str) -> Result<ExitCode> {
         self.output.answer(verification, |text| {
-            text.line(format!(
-                "{verb} the state database, whose chain is intact up to entry {}.",
-                verification.entries
-            ));
+            let entries = verification.entries;
+            text.line(format!("{verb} the state database, whose chain is intact up to entry {entries}."));
             text.line(note);
             text.paragraph("The chain is broken", &verification.broken);
         })?;
@@ -233,7 +219,7 @@ impl Invocation {
 }
 
 fn describe_entry(text: &mut Text, LedgerEntry { record, table_name, .. }: &LedgerEntry) {
-    let table = Some(table_name).filter(|name| !name.is_empty()).map(|name| format!(": {name}")).unwrap_or_default();
+    let table = if table_name.is_empty() { String::new() } else { format!(": {table_name}") };
     let what = match record.observation.as_ref().map(|seen| &seen.change) {
         Some(change) => {
             let writer = change.commit().map(|commit| format!(", writer says {}", commit.says)).unwrap_or_default();

@@ -15,8 +15,8 @@ use super::{
     exit_code,
     files::{unwritable, write_whole},
     format_of,
-    look::commit_line,
-    output::Text,
+    look::{commit_headers, commit_line},
+    output::{Text, cells},
 };
 use crate::api::{Acknowledge, AskApproval, Backend, CancelJob, MakePlan, ShowJob, StartJob};
 
@@ -86,10 +86,9 @@ impl Invocation {
         };
         let (id, mut misses) = (backend.call(start)?.job, 0);
         let bar = ProgressBar::no_length();
-        bar.set_style(
-            ProgressStyle::with_template("{msg} {wide_bar} {percent}%")
-                .unwrap_or_else(|_| ProgressStyle::default_bar()),
-        );
+        if let Ok(style) = ProgressStyle::with_template("{msg} {wide_bar} {percent}%") {
+            bar.set_style(style);
+        }
         loop {
             let job = match backend.call(ShowJob { job: id.clone(), wait_ms: 200 }) {
                 Ok(job) => job,
@@ -117,7 +116,9 @@ impl Invocation {
             }
             if interrupts.try_recv().is_ok() {
                 bar.suspend(|| self.output.note("Cancelling. A job that has committed still finishes its clean-up."));
-                backend.call(CancelJob { job: id.clone() }).map_or_else(|_| stop_here(), drop);
+                if backend.call(CancelJob { job: id.clone() }).is_err() {
+                    stop_here();
+                }
             }
             bar.set_message(job.progress.step);
             bar.set_length(job.progress.total.max(1));
@@ -128,10 +129,7 @@ impl Invocation {
 
 /// A snapshot, a partition or a job that the table lacks is a refusal like any other.
 fn change_exit_code(error: &Error) -> ExitCode {
-    exit_code(&Error {
-        kind: if error.kind == ErrorKind::NotFound { ErrorKind::Refused } else { error.kind },
-        ..error.clone()
-    })
+    exit_code(if error.kind == ErrorKind::NotFound { ErrorKind::Refused } else { error.kind })
 }
 
 fn describe_plan(text: &mut Text, format: Format, plan: &Plan, confirmation: &Confirmation) {
@@ -156,45 +154,34 @@ fn describe_plan(text: &mut Text, format: Format, plan: &Plan, confirmation: &Co
         PlanDetail::Change(detail) => {
             edits(text, "Changes", &detail.edits);
             detail.commits.iter().for_each(|group| commits(text, format, &group.title, &group.commits));
-            let files = detail.files.iter().map(|file| {
-                [file.path.clone(), file.fate.clone(), bytes(file.bytes), file.rows.map(count).unwrap_or_default()]
-            });
+            let files = detail
+                .files
+                .iter()
+                .map(|file| cells![file.path, file.fate, bytes(file.bytes), file.rows.map(count).unwrap_or_default()]);
             list(text, "Files", ["File", "Fate", ">Size", ">Rows"], files);
         }
         PlanDetail::Procedure(detail) => {
             detail.commits.iter().for_each(|group| commits(text, format, &group.title, &group.commits));
         }
         PlanDetail::Expire(detail) => {
-            let tallies =
-                detail.by_kind.iter().map(|tally| [tally.kind.clone(), count(tally.files), bytes(tally.bytes)]);
+            let tallies = detail.by_kind.iter().map(|tally| cells![tally.kind, count(tally.files), bytes(tally.bytes)]);
             list(text, "Files that would be deleted", ["Kind", ">Files", ">Size"], tallies);
             commits(text, format, "Snapshots that would expire", &detail.expiring);
-            list(
-                text,
-                "Snapshots that would stay",
-                ["Snapshot", "Why"],
-                detail.kept.iter().map(|kept| [kept.commit.id.to_string(), kept.why.clone()]),
-            );
+            let kept = detail.kept.iter().map(|kept| cells![kept.commit.id, kept.why]);
+            list(text, "Snapshots that would stay", ["Snapshot", "Why"], kept);
         }
         PlanDetail::Compact(detail) => {
-            let groups = detail.groups.iter().map(|g| {
-                [
-                    g.partition.clone(),
-                    transition(g.input_files, g.output_files),
-                    bytes(g.input_bytes),
-                    count(g.rows),
-                    count(g.delete_files),
-                ]
+            let groups = detail.groups.iter().map(|group| {
+                let files = transition(group.input_files, group.output_files);
+                cells![group.partition, files, bytes(group.input_bytes), count(group.rows), count(group.delete_files)]
             });
             let amendments = format!(">{}", words(format).amendments_heading);
             list(text, "Groups", ["Partition", ">Files", ">Size", ">Rows", &amendments], groups);
-            let skipped =
-                detail.skipped.iter().map(|group| [group.partition.clone(), count(group.files), group.reason.clone()]);
+            let skipped = detail.skipped.iter().map(|group| cells![group.partition, count(group.files), group.reason]);
             list(text, "Left alone", ["Partition", ">Files", "Why"], skipped);
-            detail
-                .handover
-                .iter()
-                .for_each(|work| text.paragraph(&format!("{} would run", work.engine), [&work.statement]));
+            if let Some(run) = &detail.on_engine {
+                text.paragraph(&format!("{} would run", run.engine), [&run.statement]);
+            }
         }
     }
     warnings(text, &preview.warnings);
@@ -233,29 +220,18 @@ pub(super) fn describe_job(text: &mut Text, job: &Job) {
 }
 
 fn warnings<'a>(text: &mut Text, warnings: impl IntoIterator<Item = &'a Warning>) {
-    text.paragraph(
-        "Warnings",
-        warnings.into_iter().flat_map(|warning| [format!("! {}", warning.title), format!("  {}", warning.detail)]),
-    );
+    let lines = |warning: &Warning| [format!("! {}", warning.title), format!("  {}", warning.detail)];
+    text.paragraph("Warnings", warnings.into_iter().flat_map(lines));
 }
 
 fn edits(text: &mut Text, heading: &str, edits: &[Edit]) {
     let side = |value: &Option<String>| value.clone().unwrap_or_else(|| "none".to_owned());
-    list(
-        text,
-        heading,
-        ["What", "Now", "Afterwards"],
-        edits.iter().map(|edit| [edit.subject.clone(), side(&edit.before), side(&edit.after)]),
-    );
+    let rows = edits.iter().map(|edit| cells![edit.subject, side(&edit.before), side(&edit.after)]);
+    list(text, heading, ["What", "Now", "Afterwards"], rows);
 }
 
 fn commits(text: &mut Text, format: Format, heading: &str, commits: &[Commit]) {
-    list(
-        text,
-        heading,
-        ["Time", "Change", words(format).snapshot_heading, "Writer", ">Rows", ">Files", "Notes"],
-        commits.iter().map(commit_line),
-    );
+    list(text, heading, commit_headers(format), commits.iter().map(commit_line));
 }
 
 fn list<const N: usize>(

@@ -4,11 +4,15 @@ use std::process::ExitCode;
 
 use lakeward_app::formats::{check_scope, check_verdict};
 use lakeward_model::{
-    Argument, CheckReport, Format, Request, Result, Severity, StorageReport, TableId, text,
-    text::{bytes, count, counted, shell_word},
+    Argument, CheckReport, Format, RefShare, Request, Result, Severity, StorageReport, TableId,
+    text::{self, bytes, count, counted, shell_word},
 };
 
-use super::{Invocation, args::Table, output::Text};
+use super::{
+    Invocation,
+    args::Table,
+    output::{Text, cells, exit_status},
+};
 use crate::api::{Backend, CheckSources, CheckTable, ShowStorage, Viewed};
 
 const LISTED: usize = 50;
@@ -26,7 +30,7 @@ impl Invocation {
             }
             text.heading("Nothing was written, so the rights to commit and to delete were not tried.");
         })?;
-        Ok(if reports.iter().all(|report| report.ok) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(exit_status(reports.iter().all(|report| report.ok)))
     }
 
     /// A damaged table is a failure, so that scripts can tell.
@@ -35,7 +39,7 @@ impl Invocation {
         let Viewed { format, view: report, .. } = backend.call(CheckTable { table: id.clone(), deep })?;
         let fixes = report.fixes.iter().map(|fix| spell(&backend, table, &id, fix)).collect::<Result<Vec<_>>>()?;
         self.output.answer(&report, |text| describe_check(text, format, &report, &fixes))?;
-        Ok(if report.whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(exit_status(report.whole))
     }
 
     pub(super) fn storage(&self, table: &Table) -> Result<()> {
@@ -53,12 +57,8 @@ pub(super) fn spell(backend: &Backend, table: &Table, id: &TableId, request: &Re
         Backend::Local(lakeward, actor) => lakeward.planner.command(actor, id, request),
         Backend::Remote(server) => {
             let arguments = request.arguments().into_iter().chain([Argument::Named("server", server.origin.clone())]);
-            Ok(format!(
-                "lakeward {} {}{}",
-                request.kind().name(),
-                shell_word(&table.table),
-                Argument::shell_words(arguments)
-            ))
+            let (action, table) = (request.kind().name(), shell_word(&table.table));
+            Ok(format!("lakeward {action} {table}{}", Argument::shell_words(arguments)))
         }
     }
 }
@@ -86,24 +86,15 @@ fn describe_check(text: &mut Text, format: Format, report: &CheckReport, fixes: 
 
 fn describe_storage(text: &mut Text, report: &StorageReport, fixes: &[String]) {
     let line = |label: &str, files: u64, size: u64| {
-        [
-            label.to_owned(),
-            count(files),
-            bytes(size),
-            format!("{:.0}%", size as f64 * 100.0 / report.bytes.max(1) as f64),
-        ]
+        let percent = size as f64 * 100.0 / report.bytes.max(1) as f64;
+        cells![label, count(files), bytes(size), format!("{percent:.0}%")]
     };
     let shares = report.shares.iter().map(|share| line(&share.label, share.files, share.bytes));
     text.table(["What", ">Files", ">Size", ">Share"], shares.chain([line("All", report.files, report.bytes)]));
     if !report.refs.is_empty() {
         text.heading("What tags and other branches hold beyond main");
-        text.table(
-            ["Ref", ">Files", ">Size", ">Held by it alone"],
-            report
-                .refs
-                .iter()
-                .map(|share| [share.name.clone(), count(share.files), bytes(share.bytes), bytes(share.own_bytes)]),
-        );
+        let line = |held: &RefShare| cells![held.name, count(held.files), bytes(held.bytes), bytes(held.own_bytes)];
+        text.table(["Ref", ">Files", ">Size", ">Held by it alone"], report.refs.iter().map(line));
     }
     text.paragraph("Why", &report.explanations);
     text.paragraph("Plans that would help", fixes);

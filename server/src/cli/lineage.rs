@@ -50,10 +50,10 @@ fn describe(text: &mut Text, format: Format, lineage: &Lineage) {
         }
         Lineage::Columns(lives) => {
             for life in lives {
-                let now = life
-                    .now
-                    .as_ref()
-                    .map_or_else(|| "dropped".to_owned(), |now| format!("now {} ({})", now.path, now.kind));
+                let now = match &life.now {
+                    Some(now) => format!("now {} ({})", now.path, now.kind),
+                    None => "dropped".to_owned(),
+                };
                 let events = life.events.iter().map(|(at_ms, event)| format!("{}  {event}", text::time(*at_ms)));
                 let column =
                     if life.field_id < 0 { "Column".to_owned() } else { format!("Field id {}", life.field_id) };
@@ -64,15 +64,12 @@ fn describe(text: &mut Text, format: Format, lineage: &Lineage) {
             text.line(format!("The table at {}", text::time(state.at_ms)));
             text.paragraph("Caveats", &state.caveats);
             past_commits(text, format, words(format).head_heading, state.head.as_slice());
-            text.paragraph(
-                "Refs",
-                state.refs.iter().filter(|_| format == Format::Iceberg).map(|(name, id)| format!("{name} at {id}")),
-            );
+            if format == Format::Iceberg {
+                text.paragraph("Refs", state.refs.iter().map(|(name, id)| format!("{name} at {id}")));
+            }
             text.paragraph("Columns", state.columns.iter().map(|column| format!("{} {}", column.path, column.kind)));
-            text.paragraph(
-                "Settings and properties",
-                state.settings.iter().chain(&state.properties).map(|(key, value)| format!("{key}: {value}")),
-            );
+            let settings = state.settings.iter().chain(&state.properties);
+            text.paragraph("Settings and properties", settings.map(|(key, value)| format!("{key}: {value}")));
         }
     }
 }

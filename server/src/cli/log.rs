@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{
     Invocation,
     args::{Table, TableAt},
+    output::cells,
 };
 use crate::api::{ListFileGroups, ShowLog, Viewed};
 
@@ -40,19 +41,14 @@ impl Invocation {
 
 fn entry_line(entry: &LogEntry) -> [String; 6] {
     let state = format!("{}{}", if entry.needs_attention { "! " } else { "" }, entry.state);
-    [entry.name.clone(), entry.kind.clone(), state, entry.time.clone(), bytes(entry.bytes), entry.detail.clone()]
+    cells![entry.name, entry.kind, state, entry.time, bytes(entry.bytes), entry.detail]
 }
 
 /// Newest first.
 fn slice_lines(group: &FileGroup) -> impl Iterator<Item = [String; 6]> {
     group.slices.iter().map(|slice| {
-        [
-            group.partition.clone(),
-            group.id.clone(),
-            slice.instant.clone(),
-            slice.base_file.as_ref().map_or_else(|| "none".to_owned(), |_| bytes(slice.base_bytes)),
-            count(slice.log_files.len() as u64),
-            bytes(slice.log_bytes),
-        ]
+        let base = if slice.base_file.is_some() { bytes(slice.base_bytes) } else { "none".to_owned() };
+        let logs = count(slice.log_files.len() as u64);
+        cells![group.partition, group.id, slice.instant, base, logs, bytes(slice.log_bytes)]
     })
 }

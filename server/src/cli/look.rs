@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use lakeward_app::formats::{amendments, format_name, words};
 use lakeward_model::{
     Commit, Flag, Format, HistoryEntry, HistoryQuery, HistoryRow, Hold, Paging, PartitionsQuery, RefKind, Result,
-    Standing, TableRow, TableSummary, TablesQuery, Undoing, UndoingKind, text,
-    text::{bytes, count, counted, signed},
+    Standing, TableRow, TableSummary, TablesQuery, Undoing, UndoingKind,
+    text::{self, bytes, count, counted, signed},
 };
 use serde_json::json;
 
@@ -14,7 +14,7 @@ use super::{
     Invocation,
     args::{Table, TableAt},
     lineage::past_commits,
-    output::{Text, exit_status},
+    output::{Text, cells, exit_status},
 };
 use crate::api::{Backend, ListExpired, ListPartitions, ListTables, ShowHistory, ShowTable};
 
@@ -50,7 +50,7 @@ impl Invocation {
     pub(super) fn show(&self, TableAt { table, at }: TableAt) -> Result<()> {
         let (backend, table) = self.attach(&table)?;
         let summary = backend.call(ShowTable { table, at })?;
-        summary.rows_caveat.iter().for_each(|caveat| self.output.note(&format!("note: {caveat}")));
+        self.output.caveat(summary.rows_caveat.as_deref());
         self.output.answer(&summary, |text| describe_table(text, &summary))
     }
 
@@ -66,10 +66,8 @@ impl Invocation {
             });
         let rows = &history.rows.items;
         self.output.answer(&json!({"entries": rows, "expired": expired, "gaps": history.gaps}), |text| {
-            text.table(
-                ["Time", "Change", words.snapshot_heading, "Writer", ">Rows", ">Files", "Notes"],
-                rows.iter().filter_map(HistoryRow::as_change).map(|row| history_line(&row)),
-            );
+            let changes = rows.iter().filter_map(HistoryRow::as_change);
+            text.table(commit_headers(format), changes.map(|row| history_line(&row)));
             let open = rows
                 .iter()
                 .flat_map(|row| row.flags().iter().filter(|flag| flag.is_open()).map(move |flag| (row, flag)));
@@ -94,29 +92,13 @@ impl Invocation {
                 let rows = if is_upper_bound { format!("at most {rows}") } else { rows };
                 [row.label.clone(), files, small, bytes(row.median_file_bytes), rows, bytes(row.bytes), deletes, saved]
             });
-            text.table(
-                [
-                    "Partition",
-                    ">Files",
-                    ">Small",
-                    ">Median size",
-                    ">Rows",
-                    ">Size",
-                    &format!(">{}", words(format).amendments_heading),
-                    &format!(">{}", words(format).saved_heading),
-                ],
-                lines,
-            );
-            text.heading(format!(
-                "{} to {} would save {}.",
-                match format {
-                    Format::Iceberg => "Compaction",
-                    Format::Delta => "Optimizing",
-                    Format::Hudi => "Clustering",
-                },
-                bytes(view.target_file_bytes),
-                counted(view.files_saved, "file")
-            ));
+            let words = words(format);
+            let [amendments, saved] =
+                [words.amendments_heading, words.saved_heading].map(|heading| format!(">{heading}"));
+            text.table(["Partition", ">Files", ">Small", ">Median size", ">Rows", ">Size", &amendments, &saved], lines);
+            let (target, saved) = (bytes(view.target_file_bytes), counted(view.files_saved, "file"));
+            let compaction = words.compaction[..1].to_uppercase() + &words.compaction[1..];
+            text.heading(format!("{compaction} to {target} would save {saved}."));
             text.paragraph("Problems", &view.problems);
         })
     }
@@ -135,7 +117,7 @@ fn rows_of(summary: &TableSummary) -> String {
 fn table_line(row: &TableRow) -> [String; 7] {
     let name = row.table.qualified();
     let Some(summary) = &row.summary else {
-        return [name.as_str(), "unreadable", "", "", "", "", ""].map(str::to_owned);
+        return cells![name, "unreadable", "", "", "", "", ""];
     };
     [
         name,
@@ -163,10 +145,8 @@ fn describe_table(text: &mut Text, summary: &TableSummary) {
         ("Columns", summary.columns.join(", ")),
     ];
     text.table(["", ""], facts.map(|(label, value)| [label.to_owned(), value]));
-    text.paragraph(
-        "Refs",
-        summary.refs.iter().map(|view| format!("{} at {}", ref_label(&view.name, view.kind), view.snapshot)),
-    );
+    let refs = summary.refs.iter().map(|view| format!("{} at {}", ref_label(&view.name, view.kind), view.snapshot));
+    text.paragraph("Refs", refs);
     let held = |hold: &Hold| {
         hold.snapshot.map_or_else(|| "the whole table".to_owned(), |id| format!("{} {id}", summary.format.snapshot()))
     };
@@ -191,7 +171,7 @@ fn flag_labels(flags: &[Flag]) -> impl Iterator<Item = String> {
     })
 }
 
-pub(super) fn commit_notes(commit: &Commit) -> String {
+fn commit_notes(commit: &Commit) -> String {
     let standing = match commit.standing {
         Standing::Main | Standing::Branch => None,
         Standing::Staged => Some("staged".to_owned()),
@@ -204,6 +184,10 @@ pub(super) fn commit_notes(commit: &Commit) -> String {
         .chain(commit.undone.filter(|undoing| undoing.kind != UndoingKind::Abandoned).map(Undoing::describe))
         .chain(flag_labels(&commit.flags));
     notes.collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn commit_headers(format: Format) -> [&'static str; 7] {
+    ["Time", "Change", words(format).snapshot_heading, "Writer", ">Rows", ">Files", "Notes"]
 }
 
 pub(super) fn commit_line(commit: &Commit) -> [String; 7] {
@@ -225,5 +209,5 @@ fn history_line(row: &HistoryRow) -> [String; 7] {
         HistoryEntry::Fold(fold) => (fold.operation.as_str(), counted(fold.commits, "commit")),
     };
     let notes: Vec<_> = std::iter::once(summary).chain(flag_labels(row.flags())).collect();
-    [text::time(row.at_ms).as_str(), change, "", "", "", "", &notes.join(", ")].map(str::to_owned)
+    cells![text::time(row.at_ms), change, "", "", "", "", notes.join(", ")]
 }

@@ -78,7 +78,7 @@ pub(crate) fn run() -> ExitCode {
     });
     outcome.unwrap_or_else(|error| {
         Output { json }.error(&error);
-        exit_code(&error)
+        exit_code(error.kind)
     })
 }
 
@@ -95,8 +95,8 @@ fn shared_arguments(files: [(&'static str, &Option<PathBuf>); 2], set: &[String]
     files.chain(set.iter().filter(is_plain).map(|pair| Argument::Named("set", pair.clone()))).collect()
 }
 
-fn exit_code(error: &Error) -> ExitCode {
-    ExitCode::from(match error.kind {
+fn exit_code(kind: ErrorKind) -> ExitCode {
+    ExitCode::from(match kind {
         ErrorKind::Failed | ErrorKind::NotFound | ErrorKind::Cancelled => 1,
         ErrorKind::Invalid => 2,
         ErrorKind::Refused | ErrorKind::Denied | ErrorKind::Stale => 3,
@@ -135,15 +135,10 @@ impl Invocation {
     fn dispatch(&self, command: Command) -> Result<ExitCode> {
         match command {
             Command::Demo { dir, listen } => self.demo(dir, listen),
-            Command::Serve { sources, listen, read_only, moved } => self.serve(
-                Settings {
-                    read_only: read_only || self.config.serve.read_only,
-                    allow_moved: moved,
-                    ..self.with_sources(sources)?
-                },
-                listen,
-                false,
-            ),
+            Command::Serve { sources, listen, read_only, moved } => {
+                let read_only = read_only || self.config.serve.read_only;
+                self.serve(Settings { read_only, allow_moved: moved, ..self.with_sources(sources)? }, listen, false)
+            }
             Command::Tables { source } => return self.tables(&self.open_sources(Vec::from_iter(source))?),
             Command::Fleet { sources, sort } => return self.fleet(&self.open_sources(sources)?, sort),
             Command::Doctor { sources } => return self.doctor(&self.open_sources(sources)?),
@@ -203,7 +198,10 @@ impl Invocation {
     }
 
     fn open(&self) -> Result<Backend> {
-        self.server.clone().map_or_else(|| Ok(self.here(self.open_here(false)?)), |client| Ok(Backend::Remote(client)))
+        match &self.server {
+            Some(client) => Ok(Backend::Remote(client.clone())),
+            None => Ok(self.here(self.open_here(false)?)),
+        }
     }
 
     fn open_sources(&self, sources: Vec<String>) -> Result<Backend> {
@@ -220,11 +218,8 @@ impl Invocation {
         let is_given = |name: &str| given.iter().any(|given| given == name);
         let mut named_sources = self.config.sources.clone();
         named_sources.retain(|source| given.is_empty() || source.name.as_deref().is_some_and(is_given));
-        let mut uris: Vec<_> = given
-            .iter()
-            .filter(|given| named_sources.iter().all(|source| source.name.as_ref() != Some(*given)))
-            .cloned()
-            .collect();
+        let mut uris = given.clone();
+        uris.retain(|uri| named_sources.iter().all(|source| source.name.as_ref() != Some(uri)));
         for uri in uris.iter().filter(|uri| !uri.contains(['/', ':']) && !std::path::Path::new(uri).exists()) {
             if let Some((source, _)) = self.config.split(uri) {
                 return Err(Error::invalid(format!(
@@ -240,12 +235,8 @@ impl Invocation {
         self.attach_for_change(table, false, false)
     }
 
-    fn attach_for_change(
-        &self,
-        Table { table }: &Table,
-        allow_moved: bool,
-        is_new: bool,
-    ) -> Result<(Backend, TableId)> {
+    fn attach_for_change(&self, table: &Table, allow_moved: bool, is_new: bool) -> Result<(Backend, TableId)> {
+        let table = &table.table;
         if self.server.is_some() && !allow_moved {
             let (server, name) = (self.open()?, table.clone());
             let id = if is_new { server.call(NameNewTable { name })? } else { server.call(ResolveName { name })?.id };
@@ -260,18 +251,14 @@ impl Invocation {
         Ok((self.here(lakeward), id))
     }
 
-    /// For commands that show or count rows. It goes to standard error, so that a bare count stays bare.
+    /// For commands that show or count rows.
     fn note_caveat<T>(&self, Viewed { format, rows_caveat, view }: Viewed<T>) -> (Format, T) {
-        rows_caveat.iter().for_each(|caveat| self.output.note(&format!("note: {caveat}")));
+        self.output.caveat(rows_caveat.as_deref());
         (format, view)
     }
 
-    fn serve(
-        &self,
-        settings: Settings,
-        Listen { listen, allow_host, allow_folder, watch_every }: Listen,
-        demo: bool,
-    ) -> Result<()> {
+    fn serve(&self, settings: Settings, listen: Listen, demo: bool) -> Result<()> {
+        let Listen { listen, allow_host, allow_folder, watch_every } = listen;
         let configured = &self.config.serve;
         let listen = listen.or(configured.listen).unwrap_or_else(|| ([127, 0, 0, 1], 3000).into());
         // The demo is open to anyone on this machine, so it takes no folder that was not named for it.

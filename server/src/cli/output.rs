@@ -5,9 +5,15 @@ use std::{
     process::ExitCode,
 };
 
+pub(super) use cells;
 use comfy_table::{CellAlignment, presets::NOTHING};
 use lakeward_model::{Error, Figure, Result};
 use serde::Serialize;
+
+/// A table's row, from cells of any types that can be displayed.
+macro_rules! cells {
+    ($($cell:expr),+ $(,)?) => { [$($cell.to_string()),+] };
+}
 
 pub(super) struct Output {
     pub(super) json: bool,
@@ -31,6 +37,13 @@ impl Output {
     /// Goes to standard error, so that it never mixes with the answer.
     pub(super) fn note(&self, message: &str) {
         let _ = writeln!(std::io::stderr(), "{}", printable(message));
+    }
+
+    /// It goes to standard error too, so that a bare count stays bare.
+    pub(super) fn caveat(&self, caveat: Option<&str>) {
+        if let Some(caveat) = caveat {
+            self.note(&format!("note: {caveat}"));
+        }
     }
 
     pub(super) fn error(&self, error: &Error) {
@@ -78,19 +91,14 @@ impl Text {
     pub(super) fn figures(&mut self, figures: &[Figure]) {
         if !figures.is_empty() {
             self.line("");
-            self.table(
-                ["", "", ""],
-                figures.iter().map(|figure| [&figure.label, &figure.value, &figure.note].map(Clone::clone)),
-            );
+            self.table(["", "", ""], figures.iter().map(|figure| cells![figure.label, figure.value, figure.note]));
         }
     }
 
     /// A header that starts with `>` is a number's, and its column is aligned right. Headers may all be empty.
     pub(super) fn table<const N: usize>(&mut self, headers: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-        self.grid(
-            &headers.map(|header| (header.trim_start_matches('>'), header.starts_with('>'))),
-            rows.into_iter().map(Vec::from),
-        );
+        let columns = headers.map(|header| (header.trim_start_matches('>'), header.starts_with('>')));
+        self.grid(&columns, rows.into_iter().map(Vec::from));
     }
 
     /// Each column as its header, and whether it is aligned right.

@@ -4,9 +4,9 @@ use std::{io::BufWriter, path::Path};
 
 use lakeward_app::formats::{oldest_rows, words};
 use lakeward_model::{
-    Cells, ChangeCounts, Error, Explanation, Export, ExportFormat, Exported, Format, FoundCommits, Result, RowColumn,
-    RowDiff, RowsQuery, RowsView, text,
-    text::{bytes, count, counted},
+    Cells, ChangeCounts, Error, Explanation, Export, ExportFormat, Exported, Format, FoundCommits, PruningLevel,
+    Result, RowColumn, RowDiff, RowsView,
+    text::{self, bytes, count, counted},
 };
 use serde_json::json;
 
@@ -14,20 +14,18 @@ use super::{
     Invocation,
     args::{Diff, Find, Scan},
     files::{marks, write_whole},
-    look::commit_notes,
-    output::Text,
+    look::commit_line,
+    output::{Text, cells},
 };
-use crate::api::{Backend, CountRows, DiffRows, ExplainScan, ExportRows, FindCommits, ShowRows, ShowTable, Viewed};
+use crate::api::{Backend, CountRows, DiffRows, ExplainScan, ExportRows, FindCommits, ShowRows, ShowTable};
 
 const LONGEST_CELL: usize = 60;
 const UNCOUNTED_MARKS: &str = "Any cell that a spreadsheet would run as a formula got a leading apostrophe, and the \
                                server's ledger says how many did. --exact leaves all text as it is.";
 
 impl Invocation {
-    pub(super) fn scan(
-        &self,
-        Scan { source, filter, columns, limit, offset, count, explain, output, exact }: Scan,
-    ) -> Result<()> {
+    pub(super) fn scan(&self, scan: Scan) -> Result<()> {
+        let Scan { source, filter, columns, limit, offset, count, explain, output, exact } = scan;
         let ((backend, table), at) = (self.attach(&source.table)?, source.at);
         if count {
             let (_, rows) = self.note_caveat(backend.call(CountRows { table, at, filter })?);
@@ -81,7 +79,7 @@ impl Invocation {
         match backend {
             Backend::Remote(server) => {
                 let summary = backend.call(ShowTable { table: export.table.clone(), at: None })?;
-                summary.rows_caveat.iter().for_each(|caveat| self.output.note(&format!("note: {caveat}")));
+                self.output.caveat(summary.rows_caveat.as_deref());
                 let folder = std::path::absolute(file).ok().and_then(|file| file.parent()?.canonicalize().ok());
                 if folder.is_some_and(|folder| folder.starts_with(&summary.location)) {
                     return Err(in_table());
@@ -89,15 +87,12 @@ impl Invocation {
                 write_whole(file, |out| server.export(&export, out))
             }
             Backend::Local(lakeward, actor) => {
-                let ExportRows { table, at, format, filter, columns, limit, exact } = export;
-                let table = lakeward.tables.table(actor, &table, at.as_deref())?;
-                self.note_caveat(Viewed { format: table.format(), rows_caveat: table.rows_caveat(), view: () });
+                let table = lakeward.tables.open(actor, &export.table, export.at.as_deref())?;
+                self.output.caveat(table.rows_caveat().as_deref());
                 if table.holds(file) {
                     return Err(in_table());
                 }
-                let query = RowsQuery { filter, columns, most_bytes: None };
-                write_whole(file, |out| table.export(&query, Export { format, limit, exact }, &mut BufWriter::new(out)))
-                    .map(Some)
+                write_whole(file, |out| export.write(&table, &mut BufWriter::new(out))).map(Some)
             }
         }
     }
@@ -117,12 +112,10 @@ fn describe_rows(text: &mut Text, view: &RowsView) {
 
 fn describe_explanation(text: &mut Text, format: Format, explanation: &Explanation) {
     let levels = explanation.levels.iter();
-    text.table(
-        ["Level", ">Looked at", ">Skipped", ">Kept"],
-        levels
-            .clone()
-            .map(|level| [level.title.clone(), count(level.total), count(level.total - level.kept), count(level.kept)]),
-    );
+    let line = |level: &PruningLevel| {
+        cells![level.title, count(level.total), count(level.total - level.kept), count(level.kept)]
+    };
+    text.table(["Level", ">Looked at", ">Skipped", ">Kept"], levels.clone().map(line));
     text.heading(format!(
         "A scan reads {} of {} and {} of {}{}.",
         bytes(explanation.bytes_to_read),
@@ -193,23 +186,12 @@ fn describe_found(text: &mut Text, format: Format, found: &FoundCommits) {
         text.line(format!("No matching row changed in the {} examined.", counted(found.examined, "commit")));
     } else {
         let lines = found.commits.iter().map(|found| {
-            let (commit, [added, removed, updated]) =
-                (&found.commit, [found.counts.added, found.counts.removed, found.counts.updated].map(count));
-            [
-                text::time(commit.at_ms),
-                commit.operation.clone(),
-                commit.id.to_string(),
-                commit.writer.label(),
-                added,
-                removed,
-                updated,
-                commit_notes(commit),
-            ]
+            let [time, change, id, writer, .., notes] = commit_line(&found.commit);
+            let ChangeCounts { added, removed, updated } = found.counts;
+            [time, change, id, writer, count(added), count(removed), count(updated), notes]
         });
-        text.table(
-            ["Time", "Change", words(format).snapshot_heading, "Writer", ">Added", ">Removed", ">Updated", "Notes"],
-            lines,
-        );
+        let snapshot = words(format).snapshot_heading;
+        text.table(["Time", "Change", snapshot, "Writer", ">Added", ">Removed", ">Updated", "Notes"], lines);
     }
     for oldest in found.oldest.iter().chain(&found.held) {
         text.heading(oldest_rows(format, oldest));

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use lakeward_model::{
-    Job, JobId, NamedPolicy, Paging, Pause, Result, Run, Step, StepOutcome, text,
-    text::{bytes, count},
+    Job, JobId, NamedPolicy, Paging, Pause, Result, Run, Step, StepOutcome,
+    text::{self, bytes, count},
 };
 use serde_json::json;
 
@@ -12,7 +12,7 @@ use super::{
     Invocation,
     args::{Jobs, Policies},
     change::describe_job,
-    output::{Text, exit_status},
+    output::{Text, cells, exit_status},
 };
 use crate::api::{
     CancelJob, ListJobs, ListPauses, ListPolicies, ListRuns, PausePolicies, PreviewPolicy, ResumePolicies, ShowJob,
@@ -28,15 +28,8 @@ impl Invocation {
             Jobs::List { limit } => {
                 let jobs = backend.call(ListJobs { paging: Paging { page: 1, size: limit } })?.items;
                 let line = |job: &Job| {
-                    [
-                        &job.id.0,
-                        job.state.name(),
-                        &text::time(job.started_ms),
-                        &job.table.full_name(),
-                        &job.title,
-                        &job.actor.name,
-                    ]
-                    .map(str::to_owned)
+                    let started = text::time(job.started_ms);
+                    cells![job.id, job.state.name(), started, job.table.full_name(), job.title, job.actor.name]
                 };
                 return self.output.answer(&json!({"jobs": jobs}), |text| match jobs.is_empty() {
                     true => text.line("No job has run yet."),
@@ -59,12 +52,10 @@ impl Invocation {
             Policies::List => {
                 let (policies, pauses) = (backend.call(ListPolicies {})?, backend.call(ListPauses {})?);
                 self.output.answer(&json!({"policies": policies, "pauses": pauses}), |text| {
+                    let headers = ["Policy", "State", "Tables", "When", "Next run", "Last run"];
                     match policies.is_empty() {
                         true => text.line("There is no policy. Add one in the dashboard, or in lakeward.toml."),
-                        false => text.table(
-                            ["Policy", "State", "Tables", "When", "Next run", "Last run"],
-                            policies.iter().map(policy_line),
-                        ),
+                        false => text.table(headers, policies.iter().map(policy_line)),
                     }
                     text.paragraph("Paused", pauses.iter().map(pause_line));
                 })?;
@@ -72,23 +63,19 @@ impl Invocation {
             }
             Policies::Preview { name } => {
                 let preview = |page| {
-                    backend.call(PreviewPolicy {
-                        name: name.clone(),
-                        policy: None,
-                        paging: Paging { page, ..Paging::ALL },
-                    })
+                    let paging = Paging { page, ..Paging::ALL };
+                    backend.call(PreviewPolicy { name: name.clone(), policy: None, paging })
                 };
                 let first = preview(1)?;
-                let later = (2..=first.tables.pages).map(|page| preview(page).map(|more| more.tables.items));
-                let steps =
-                    [first.tables.items.concat(), later.collect::<Result<Vec<_>>>()?.concat().concat()].concat();
-                self.output.answer(
-                    &json!({"steps": steps, "notes": first.notes, "problems": first.problems}),
-                    |text| {
-                        describe_steps(text, &steps);
-                        text.paragraph("Notes", &first.notes);
-                    },
-                )?;
+                let mut steps = first.tables.items.concat();
+                for page in 2..=first.tables.pages {
+                    steps.extend(preview(page)?.tables.items.concat());
+                }
+                let answer = json!({"steps": steps, "notes": first.notes, "problems": first.problems});
+                self.output.answer(&answer, |text| {
+                    describe_steps(text, &steps);
+                    text.paragraph("Notes", &first.notes);
+                })?;
                 let has_failure = steps.iter().any(|step| step.outcome == StepOutcome::Failed);
                 return Ok(exit_status(first.problems.is_empty() && !has_failure));
             }
@@ -118,14 +105,9 @@ impl Invocation {
 
 fn policy_line(named: &NamedPolicy) -> [String; 6] {
     let NamedPolicy { name, policy, next_run_ms, last_run, .. } = named;
-    [
-        name.clone(),
-        named.state().to_owned(),
-        policy.tables.join(", "),
-        policy.schedule(),
-        next_run_ms.map(text::time).unwrap_or_default(),
-        last_run.as_ref().map(|run| format!("{}, {}", run.id, run.state())).unwrap_or_default(),
-    ]
+    let next = next_run_ms.map(text::time).unwrap_or_default();
+    let last = last_run.as_ref().map(|run| format!("{}, {}", run.id, run.state())).unwrap_or_default();
+    cells![name, named.state(), policy.tables.join(", "), policy.schedule(), next, last]
 }
 
 fn pause_line(pause: &Pause) -> String {
@@ -135,27 +117,24 @@ fn pause_line(pause: &Pause) -> String {
 fn describe_runs(text: &mut Text, runs: &[Run]) {
     let line = |run: &Run| {
         let [acted, skipped, failed, saved] = [run.acted, run.skipped, run.failed, run.gain.files_saved].map(count);
-        [
-            run.id.to_string(),
+        cells![
+            run.id,
             text::time(run.began_ms),
-            run.state().to_owned(),
+            run.state(),
             acted,
             skipped,
             failed,
             saved,
-            bytes(run.gain.bytes_freed),
+            bytes(run.gain.bytes_freed)
         ]
     };
-    text.table(
-        [">Run", "Began", "State", ">Done", ">Skipped", ">Failed", ">Files saved", ">Freed"],
-        runs.iter().map(line),
-    );
+    let headers = [">Run", "Began", "State", ">Done", ">Skipped", ">Failed", ">Files saved", ">Freed"];
+    text.table(headers, runs.iter().map(line));
 }
 
 fn describe_steps(text: &mut Text, steps: &[Step]) {
     let line = |step: &Step| {
-        [step.table.full().as_str(), step.action.map_or("all", |action| action.name()), step.outcome.label(), &step.why]
-            .map(str::to_owned)
+        cells![step.table.full(), step.action.map_or("all", |action| action.name()), step.outcome.label(), step.why]
     };
     match steps.is_empty() {
         true => text.line("No table was found that matches."),

@@ -29,7 +29,7 @@ pub(super) fn start(
     base_url: &str,
 ) -> Result<()> {
     let actor = Actor::unrestricted("lakeward", Via::System);
-    lakeward.policies.record_policies(&actor)?;
+    lakeward.policies.record_declared(&actor)?;
     for webhook in webhooks.iter().cloned() {
         // A new webhook has to be known before the index finds anything.
         lakeward.notices.next_delivery(&actor, &webhook.name)?;
@@ -45,10 +45,10 @@ pub(super) fn start(
             lakeward.watcher.sync(actor, None, false).map(|report| [report.warnings, report.problems].concat())
         });
     }
-    repeat(lakeward, MOMENT, |lakeward, actor| lakeward.jobs.tend_jobs(actor).map(quiet));
+    repeat(lakeward, MOMENT, |lakeward, actor| lakeward.jobs.tend(actor).map(quiet));
     let policies_every =
         Some(*every).filter(|every| !every.is_zero()).map_or(POLICIES_EVERY, |every| every.min(POLICIES_EVERY));
-    repeat(lakeward, policies_every, |lakeward, actor| lakeward.policies.run_due_policies(actor).map(quiet));
+    repeat(lakeward, policies_every, |lakeward, actor| lakeward.policies.run_due(actor).map(quiet));
     if let Some(folder) = checkpoints.clone() {
         repeat(lakeward, CHECKPOINT_EVERY, move |lakeward, actor| {
             lakeward.evidence.checkpoint(actor, &folder).map(quiet)

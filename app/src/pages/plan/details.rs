@@ -34,15 +34,15 @@ pub(super) fn details(visit: &Visit, format: Format, plan: &Plan) -> Result<(Any
         PlanDetail::Rollback(plan) => rollback(visit, format, plan),
         PlanDetail::Expire(plan) => expire(visit, format, plan),
         PlanDetail::Compact(plan) => {
-            compact(visit, format, plan).map(|(above, below)| (parts![handover(plan), above], below))
+            compact(visit, format, plan).map(|(above, below)| (parts![on_engine(plan), above], below))
         }
         PlanDetail::Change(detail) => change(visit, format, &plan.id, detail),
         PlanDetail::Procedure(detail) => procedure(visit, format, detail),
     }
 }
 
-fn handover(plan: &CompactDetail) -> Option<AnyView> {
-    plan.handover
+fn on_engine(plan: &CompactDetail) -> Option<AnyView> {
+    plan.on_engine
         .as_ref()
         .map(|work| card(format!("{} would run", work.engine), paragraph("", copyable(&work.statement))))
 }

@@ -55,13 +55,8 @@ pub(super) fn url(name: &str, policy: &Policy) -> Url {
 
 fn read(fields: &Fields) -> Result<Policy> {
     let patterns = |key| {
-        fields
-            .all(key)
-            .flat_map(|text| text.split(','))
-            .map(str::trim)
-            .filter(|text| !text.is_empty())
-            .map(str::to_owned)
-            .collect()
+        let all = fields.all(key).flat_map(|text| text.split(',')).map(str::trim);
+        all.filter(|text| !text.is_empty()).map(str::to_owned).collect()
     };
     let compact = CompactStep {
         min_files_to_save: fields.number("min_files_to_save")?,
@@ -167,10 +162,10 @@ async fn preview(visit: &Visit, name: &str) -> Result<(AnyView, Option<AnyView>)
         runs::steps(&steps, None, when_empty),
         pager(&visit.url, "page", &tables)
     ];
-    let why_not = why_not_editable(visit).or(stored
-        .as_ref()
-        .filter(|stored| stored.declared)
-        .map(|_| "It is declared in lakeward.toml, and is changed there."));
+    let mut why_not = why_not_editable(visit);
+    if stored.as_ref().is_some_and(|stored| stored.declared) {
+        why_not.get_or_insert("It is declared in lakeward.toml, and is changed there.");
+    }
     let sent = visit.form.as_ref().unwrap_or(visit.query());
     let was_on = stored.as_ref().is_some_and(|stored| stored.policy.enabled);
     let label = match (&former, &stored) {

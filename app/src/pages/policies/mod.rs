@@ -57,18 +57,19 @@ fn policy_list(visit: &Visit, policies: &[NamedPolicy]) -> AnyView {
     let row = |named: &NamedPolicy| {
         let NamedPolicy { name, policy, last_run, .. } = named;
         let actions: Vec<_> = policy.actions().into_iter().map(|action| action.name()).collect();
+        let last_run = match last_run {
+            Some(run) => {
+                let failed = run.has_failed().then(|| parts![badge(Tone::Bad, "failed"), " "]);
+                parts![failed, link(&runs::url(run), age(run.began_ms, visit.now_ms()))]
+            }
+            None => muted("never"),
+        };
         views![
             parts![link(&Url::policy(name), name.clone()), " ", state_badge(named)],
             mono(policy.tables.join(", ")),
             actions.join(", "),
             policy.schedule(),
-            last_run.as_ref().map_or_else(
-                || muted("never"),
-                |run| {
-                    let failed = run.has_failed().then(|| parts![badge(Tone::Bad, "failed"), " "]);
-                    parts![failed, link(&runs::url(run), age(run.began_ms, visit.now_ms()))]
-                }
-            ),
+            last_run,
         ]
     };
     grid(
@@ -125,9 +126,8 @@ fn step_facts(policy: &Policy) -> Vec<(&'static str, Option<AnyView>)> {
 }
 
 fn why_not_editable(visit: &Visit) -> Option<&'static str> {
-    visit
-        .why_read_only()
-        .or((!visit.actor.may_everywhere(Permission::Admin)).then_some("This needs the admin role for all tables."))
+    let is_admin = visit.actor.may_everywhere(Permission::Admin);
+    visit.why_read_only().or(if is_admin { None } else { Some("This needs the admin role for all tables.") })
 }
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {

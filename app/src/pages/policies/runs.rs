@@ -5,14 +5,14 @@ use leptos::prelude::*;
 
 use crate::{
     api::policies::load_run,
-    layout::{Screen, table_frame::path_before},
+    layout::Screen,
     pages::LONG_PAGE,
     url::Url,
     visit::Visit,
     widgets::{
         Stat, Tone, badge, block, card, figures,
         grid::{grid, left, pager, right, wrapping},
-        link, long_list, muted, notice, page_heading, paragraph, parts, span, styled_link, views,
+        link, long_list, muted, notice, page_heading, paragraph, parts, span, table_name, views,
     },
 };
 
@@ -24,35 +24,17 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let id = visit.param("run").parse().map_err(|_| Error::not_found("There is no such run."))?;
     let view = load_run(id, visit.query().paging("page", LONG_PAGE)?).await?;
     let (run, title) = (&view.run, format!("Run {id} of {}", view.run.policy));
-    let failed = Stat::new("Failed", text::count(run.failed), "steps").toned(if run.failed > 0 {
-        Tone::Bad
-    } else {
-        Tone::Plain
-    });
+    let failed = Stat::new("Failed", text::count(run.failed), "steps").bad_if(run.failed > 0);
     let counts = [Stat::new("Done", text::count(run.acted), format!("{} skipped", text::count(run.skipped))), failed];
+    let policy = link(&Url::policy(&run.policy), run.policy.clone());
+    let unlisted = "Not every source could be listed, so it may have missed tables.";
+    let list = steps(&view.steps.items, None, "It found no table.");
     let body = parts![
-        paragraph(
-            "breadcrumbs",
-            parts![
-                link(&Url::new("/policies"), "Policies"),
-                " / ",
-                link(&Url::policy(&run.policy), run.policy.clone())
-            ]
-        ),
+        paragraph("breadcrumbs", parts![link(&Url::new("/policies"), "Policies"), " / ", policy]),
         page_heading(title.clone(), state_badge(run), muted(text::time(run.began_ms))),
-        (!run.problems.is_empty()).then(|| {
-            notice(
-                Tone::Bad,
-                "Not every source could be listed, so it may have missed tables.",
-                long_list(&run.problems),
-                (),
-            )
-        }),
+        (!run.problems.is_empty()).then(|| notice(Tone::Bad, unlisted, long_list(&run.problems), ())),
         figures(counts.into_iter().chain(gains(run.gain))),
-        block(
-            "card",
-            parts![steps(&view.steps.items, None, "It found no table."), pager(&visit.url, "page", &view.steps)]
-        ),
+        block("card", parts![list, pager(&visit.url, "page", &view.steps)]),
     ];
     Ok(Screen::new(title, body))
 }
@@ -126,11 +108,7 @@ pub(in crate::pages) fn steps(steps: &[Step], plan_of: Option<&dyn Fn(&Step) -> 
         let action = step.action.map_or("all", |action| action.name());
         let target = step.job.as_ref().map(Url::job).or(plan_of.map(|url| url(step)));
         views![
-            styled_link(
-                "quiet",
-                &Url::table(&step.table.id, ""),
-                parts![muted(path_before(&step.table)), span("strong", &step.table.name)]
-            ),
+            table_name(&step.table),
             target.map_or_else(|| span("", action), |url| link(&url, action)),
             badge(tone, step.outcome.label()),
             span(if step.outcome == StepOutcome::Skipped { "muted" } else { "" }, &step.why),

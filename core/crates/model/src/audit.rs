@@ -87,6 +87,34 @@ pub enum LedgerEvent {
 }
 
 impl LedgerRecord {
+    /// The version of the format in which records are written.
+    const VERSION: u32 = 1;
+
+    /// Of something that was done, with nothing optional in it. The ledger gives it its sequence number.
+    pub fn new(at_ms: i64, actor: &Actor, action: ActionKind, table: TableStamp, summary: String) -> Self {
+        Self {
+            version: Self::VERSION,
+            sequence: 0,
+            at_ms,
+            actor: actor.clone(),
+            action,
+            event: LedgerEvent::Done,
+            table,
+            reason: String::new(),
+            summary,
+            job: None,
+            request: None,
+            confirmation: None,
+            receipt: None,
+            error: None,
+            history_key: None,
+            accepted_loss: None,
+            observation: None,
+            segment: None,
+            deleted_files: None,
+        }
+    }
+
     /// When the thing happened that it tells of.
     pub fn happened_ms(&self) -> i64 {
         self.observation.as_ref().map_or(self.at_ms, |observation| observation.at_ms)

@@ -235,8 +235,8 @@ pub struct CompactDetail {
     /// Files that qualify but cannot be rewritten safely.
     pub skipped: Vec<SkippedGroup>,
     /// If an engine is to run it. The groups are then an estimate.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub handover: Option<Handover>,
+    #[serde(rename = "handover", default, skip_serializing_if = "Option::is_none")]
+    pub on_engine: Option<EngineRun>,
 }
 
 impl CompactDetail {
@@ -251,7 +251,8 @@ impl CompactDetail {
 
 /// What an engine is asked to run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Handover {
+#[schemars(rename = "Handover")]
+pub struct EngineRun {
     pub engine: String,
     pub statement: String,
 }

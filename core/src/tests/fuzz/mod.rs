@@ -41,7 +41,7 @@ fn fuzz(name: &str, tries: u64, mut attempt: impl FnMut(&mut StdRng) -> bool) {
 fn bundles() {
     let site = Site::new();
     let query = EvidenceQuery { table: Some(site.id.clone()), ..EvidenceQuery::default() };
-    let (_, bundle) = site.open().evidence.evidence(&actor(), &query, EvidenceFormat::Json).unwrap();
+    let (_, bundle) = site.open().evidence.export(&actor(), &query, EvidenceFormat::Json).unwrap();
     let verify = |content: &[u8]| crate::verify_bundle("bundle", content, &[]);
     let signed = verify(bundle.as_bytes()).unwrap().coverage;
     fuzz("bundles", 200, |random| {

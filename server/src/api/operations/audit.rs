@@ -9,7 +9,7 @@ operations! {
 
     /// List the ledger's entries, newest first.
     Get "/ledger" ShowLedger { #[serde(flatten)] query: LedgerQuery } -> Ledger =
-        Ok(Ledger { entries: lakeward.ledger.ledger(actor, &query)?, sealed_through: lakeward.evidence.sealed_through(actor)? });
+        Ok(Ledger { entries: lakeward.ledger.list(actor, &query)?, sealed_through: lakeward.evidence.sealed_through(actor)? });
 
     /// Record what has happened to one table, or to all, since the last look.
     Post "/ledger/sync" SyncLedger { table: Option<TableId>, #[serde(default)] rehash: bool } -> SyncReport =
@@ -41,7 +41,7 @@ operations! {
     /// Export a period as evidence.
     Get "/ledger/evidence" ExportEvidence {
         #[serde(flatten)] query: EvidenceQuery, format: EvidenceFormat } -> Evidence =
-        lakeward.evidence.evidence(actor, &query, format).map(|(coverage, content)| Evidence { coverage, content });
+        lakeward.evidence.export(actor, &query, format).map(|(coverage, content)| Evidence { coverage, content });
 
     /// Write the chain's last hash, signed, into a folder. The answer is its file.
     Post "/ledger/checkpoints" WriteCheckpoint { folder: String } -> String =

@@ -23,7 +23,7 @@ operations! {
 
     /// List the jobs, newest first.
     Get "/jobs" ListJobs { #[serde(default)] paging: Paging } -> Page<Job> =
-        lakeward.jobs.jobs(actor, paging);
+        lakeward.jobs.list(actor, paging);
 
     /// Show a job, after waiting up to `wait_ms`, at most 30,000, for it to end.
     Get "/jobs/{job}" ShowJob { job: JobId, #[serde(default)] wait_ms: u64 } -> Job =
@@ -31,7 +31,7 @@ operations! {
 
     /// Ask a job to stop. One that has committed runs to its end.
     Post "/jobs/{job}/cancel" CancelJob { job: JobId } -> Job =
-        lakeward.jobs.cancel(actor, &job).and_then(|()| lakeward.jobs.job(actor, &job));
+        lakeward.jobs.cancel(actor, &job).and_then(|()| lakeward.jobs.get(actor, &job));
 
     /// Accept a flagged change.
     Post "/tables/{table}/acknowledgements" Acknowledge { table: TableId, key: String, reason: String } -> Done =
@@ -40,15 +40,15 @@ operations! {
     /// Ask a second person to approve a change.
     Post "/tables/{table}/approvals" AskApproval { table: TableId, request: Request, confirmation: Confirmation,
         greatest_loss: Option<u64> } -> Approval =
-        lakeward.approvals.ask_approval(actor, &table, &request, &confirmation, greatest_loss);
+        lakeward.approvals.ask(actor, &table, &request, &confirmation, greatest_loss);
 
     /// List the requests for approval, open ones first.
     Get "/approvals" ListApprovals { #[serde(default)] paging: Paging } -> Page<Approval> =
-        lakeward.approvals.approvals(actor, paging);
+        lakeward.approvals.list(actor, paging);
 
     /// Show a request for approval.
     Get "/approvals/{id}" ShowApproval { id: String } -> Approval =
-        lakeward.approvals.approval(actor, &id);
+        lakeward.approvals.get(actor, &id);
 
     /// Approve or reject a request, or review an override.
     Post "/approvals/{id}/decision" Decide { id: String, verdict: Verdict, reason: String } -> Approval =
@@ -56,35 +56,35 @@ operations! {
 
     /// List the policies.
     Get "/policies" ListPolicies {} -> Vec<NamedPolicy> =
-        lakeward.policies.policies(actor);
+        lakeward.policies.list(actor);
 
     /// Show a policy.
     Get "/policies/{name}" ShowPolicy { name: String } -> NamedPolicy =
-        lakeward.policies.policy(actor, &name);
+        lakeward.policies.get(actor, &name);
 
     /// Create or replace a policy.
     Post "/policies/{name}" SavePolicy { name: String, policy: Policy, reason: String } -> NamedPolicy =
-        lakeward.policies.save_policy(actor, &name, &policy, &reason);
+        lakeward.policies.save(actor, &name, &policy, &reason);
 
     /// Delete a policy.
     Post "/policies/{name}/delete" DeletePolicy { name: String, reason: String } -> Done =
-        lakeward.policies.delete_policy(actor, &name, &reason).map(|()| Done {});
+        lakeward.policies.delete(actor, &name, &reason).map(|()| Done {});
 
     /// Show what a policy would do now: the one given, or else the stored one. Nothing changes.
     Post "/policies/{name}/preview" PreviewPolicy {
         name: String, policy: Option<Policy>, #[serde(default)] paging: Paging } -> PolicyPreview =
         {
-            let policy = policy.map_or_else(|| lakeward.policies.policy(actor, &name).map(|named| named.policy), Ok)?;
-            lakeward.policies.preview_policy(actor, &name, &policy, paging)
+            let policy = if let Some(given) = policy { given } else { lakeward.policies.get(actor, &name)?.policy };
+            lakeward.policies.preview(actor, &name, &policy, paging)
         };
 
     /// List a policy's runs, newest first.
     Get "/policies/{name}/runs" ListRuns { name: String, #[serde(default)] paging: Paging } -> Page<Run> =
-        lakeward.policies.policy_runs(actor, &name, paging);
+        lakeward.policies.runs(actor, &name, paging);
 
     /// Show why a run acted on each table or skipped it.
     Get "/runs/{id}" ShowRun { id: u64, #[serde(default)] paging: Paging } -> RunView =
-        lakeward.policies.policy_run(actor, id, paging);
+        lakeward.policies.run(actor, id, paging);
 
     /// Show which policies cover a table, and whether it is paused.
     Get "/tables/{table}/upkeep" ShowUpkeep { table: TableId } -> Upkeep =

@@ -7,7 +7,10 @@ mod tables;
 pub(crate) use audit::*;
 pub(crate) use changes::*;
 use lakeward_core::TableReader;
-use lakeward_model::{Actor, Coverage, ExportFormat, Format, JobId, LedgerEntry, Page, Result, TableId, Token, Via};
+use lakeward_model::{
+    Actor, Coverage, Export, ExportFormat, Exported, Format, JobId, LedgerEntry, Page, Result, RowsQuery, TableId,
+    Token, Via,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub(crate) use tables::*;
@@ -71,6 +74,11 @@ pub(crate) struct ExportRows {
 
 impl ExportRows {
     pub(super) const PATH: &str = "/tables/{table}/export";
+
+    pub(crate) fn write(self, table: &TableReader, out: &mut (dyn std::io::Write + Send)) -> Result<Exported> {
+        let Self { format, filter, columns, limit, exact, .. } = self;
+        table.export(&RowsQuery { filter, columns, most_bytes: None }, Export { format, limit, exact }, out)
+    }
 }
 
 /// Something of one state of a table.

@@ -18,7 +18,7 @@ operations! {
     /// List the tables. `problems` names the sources that could not be listed; if that leaves no table, it is an error.
     Get "/tables" ListTables { #[serde(flatten)] query: TablesQuery } -> TableList =
         {
-            let list = lakeward.tables.tables(actor, &query)?;
+            let list = lakeward.tables.list(actor, &query)?;
             let is_empty = list.tables.total == 0 && query.search.is_none() && query.namespace.is_none();
             ensure_listed(actor, is_empty, &list.problems).map(|()| list)
         };
@@ -34,7 +34,7 @@ operations! {
     /// Rank and sum up all tables, from the index.
     Get "/fleet" ShowFleet { #[serde(flatten)] query: FleetQuery } -> Fleet =
         {
-            let fleet = lakeward.fleet.fleet(actor, &query)?;
+            let fleet = lakeward.fleet.list(actor, &query)?;
             let is_empty = fleet.tables.total == 0 && fleet.unread == 0 && query.search.is_none() && query.group.is_none();
             ensure_listed(actor, is_empty, &fleet.problems).map(|()| fleet)
         };
@@ -49,92 +49,92 @@ operations! {
 
     /// Show a table's size, columns, refs and findings. `at` is a snapshot id, a branch, a tag or a time.
     Get "/tables/{table}" ShowTable { table: TableId, at: Option<String> } -> TableSummary =
-        Ok(lakeward.tables.table(actor, &table, at.as_deref())?.summary());
+        Ok(lakeward.tables.open(actor, &table, at.as_deref())?.summary());
 
     /// Show its size over time.
     Get "/tables/{table}/trend" ShowTrend { table: TableId, at: Option<String> } -> Viewed<Vec<TrendPoint>> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| Ok(table.trend()));
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| Ok(table.trend()));
 
     /// List its commits and other changes, newest first.
     Get "/tables/{table}/history" ShowHistory {
         table: TableId, #[serde(flatten)] query: HistoryQuery } -> Viewed<History> =
-        viewed(lakeward.tables.table(actor, &table, None)?, |table| Ok(table.history(&query)));
+        viewed(lakeward.tables.open(actor, &table, None)?, |table| Ok(table.history(&query)));
 
     /// Show one snapshot, with the files that it added and removed.
     Get "/tables/{table}/snapshots/{snapshot}" ShowSnapshot {
         table: TableId, snapshot: SnapshotId, #[serde(default)] paging: Paging } -> Viewed<SnapshotView> =
-        viewed(lakeward.tables.table(actor, &table, None)?, |table| table.snapshot(snapshot, paging));
+        viewed(lakeward.tables.open(actor, &table, None)?, |table| table.snapshot(snapshot, paging));
 
     /// Compare the files of two snapshots.
     Get "/tables/{table}/compare" CompareSnapshots {
         table: TableId, from: String, to: String, #[serde(default)] paging: Paging } -> Viewed<Comparison> =
-        viewed(lakeward.tables.table(actor, &table, None)?, |table| table.compare(&from, &to, paging));
+        viewed(lakeward.tables.open(actor, &table, None)?, |table| table.compare(&from, &to, paging));
 
     /// List its schemas, newest first.
     Get "/tables/{table}/schemas" ListSchemas { table: TableId, at: Option<String> } -> Viewed<Vec<SchemaVersion>> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| Ok(table.schemas()));
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| Ok(table.schemas()));
 
     /// List its partition specs and sort orders.
     Get "/tables/{table}/partitioning" ShowPartitioning { table: TableId, at: Option<String> } -> Viewed<Partitioning> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| Ok(table.partitioning()));
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| Ok(table.partitioning()));
 
     /// List its partitions.
     Get "/tables/{table}/partitions" ListPartitions {
         table: TableId, at: Option<String>, #[serde(flatten)] query: PartitionsQuery } -> Viewed<Partitions> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| Ok(table.partitions(&query)));
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| Ok(table.partitions(&query)));
 
     /// List its files.
     Get "/tables/{table}/files" ListFiles {
         table: TableId, at: Option<String>, #[serde(flatten)] query: FilesQuery } -> Viewed<FileList> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| Ok(table.files(&query)));
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| Ok(table.files(&query)));
 
     /// Show one file's metrics and footer.
     Get "/tables/{table}/file" ShowFile {
         table: TableId, at: Option<String>, #[serde(default)] manifest: String, path: String } -> Viewed<FileView> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| table.file(&manifest, &path));
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| table.file(&manifest, &path));
 
     /// List Iceberg's manifests.
     Get "/tables/{table}/manifests" ListManifests {
         table: TableId, at: Option<String>, #[serde(default)] paging: Paging } -> Viewed<ManifestList> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| table.manifests(paging));
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| table.manifests(paging));
 
     /// List one manifest's entries.
     Get "/tables/{table}/manifest" ShowManifest {
         table: TableId, at: Option<String>, path: String, #[serde(default)] paging: Paging } -> Viewed<ManifestView> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| table.manifest(&path, paging));
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| table.manifest(&path, paging));
 
     /// List Delta Lake's log, or Hudi's timeline.
     Get "/tables/{table}/log" ShowLog { table: TableId, #[serde(default)] paging: Paging } -> Viewed<LogView> =
-        viewed(lakeward.tables.table(actor, &table, None)?, |table| table.log(paging));
+        viewed(lakeward.tables.open(actor, &table, None)?, |table| table.log(paging));
 
     /// List Hudi's file groups.
     Get "/tables/{table}/file-groups" ListFileGroups {
         table: TableId, at: Option<String>, #[serde(default)] search: String, #[serde(default)] paging: Paging
         } -> Viewed<Page<FileGroup>> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| table.file_groups(&search, paging));
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| table.file_groups(&search, paging));
 
     /// List its properties and metadata files.
     Get "/tables/{table}/properties" ListProperties { table: TableId } -> Viewed<Properties> =
-        viewed(lakeward.tables.table(actor, &table, None)?, |table| Ok(table.properties()));
+        viewed(lakeward.tables.open(actor, &table, None)?, |table| Ok(table.properties()));
 
     /// Show the lines of a metadata file.
     Get "/tables/{table}/metadata" ShowMetadata {
         table: TableId, file: Option<String>, #[serde(default)] paging: Paging } -> Viewed<RawMetadata> =
-        viewed(lakeward.tables.table(actor, &table, None)?, |table| table.raw_metadata(file.as_deref(), paging));
+        viewed(lakeward.tables.open(actor, &table, None)?, |table| table.raw_metadata(file.as_deref(), paging));
 
     /// Check that its files exist. `deep` also reads their footers.
     Get "/tables/{table}/check" CheckTable { table: TableId, #[serde(default)] deep: bool } -> Viewed<CheckReport> =
-        viewed(lakeward.tables.table(actor, &table, None)?, |table| table.check(deep));
+        viewed(lakeward.tables.open(actor, &table, None)?, |table| table.check(deep));
 
     /// Show where its bytes go.
     Get "/tables/{table}/storage" ShowStorage { table: TableId } -> Viewed<StorageReport> =
-        viewed(lakeward.tables.table(actor, &table, None)?, |table| table.storage());
+        viewed(lakeward.tables.open(actor, &table, None)?, |table| table.storage());
 
     /// Show rows: 20, unless `limit` says otherwise.
     Get "/tables/{table}/rows" ShowRows {
         table: TableId, at: Option<String>, filter: Option<String>, #[serde(default)] columns: Vec<String>,
         #[serde(default)] offset: u64, limit: Option<u64> } -> Viewed<RowsView> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| {
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| {
             let query = RowsQuery { filter, columns, most_bytes: most_bytes(actor) };
             table.rows(&query, Window { offset, limit: limited(actor, limit.unwrap_or(20)) })
         });
@@ -142,19 +142,19 @@ operations! {
     /// Count rows.
     Get "/tables/{table}/count" CountRows {
         table: TableId, at: Option<String>, filter: Option<String> } -> Viewed<u64> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| {
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| {
             table.count(&RowsQuery { filter, columns: Vec::new(), most_bytes: most_bytes(actor) })
         });
 
     /// Explain what a filter skips.
     Get "/tables/{table}/explain" ExplainScan {
         table: TableId, at: Option<String>, filter: Option<String> } -> Viewed<Explanation> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| table.explain(filter.as_deref()));
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| table.explain(filter.as_deref()));
 
     /// Show the rows in which two snapshots differ: 50, unless `limit` says otherwise.
     Get "/tables/{table}/diff" DiffRows { table: TableId, from: Option<String>, to: String, filter: Option<String>,
         only: Option<ChangeKind>, #[serde(default)] offset: u64, limit: Option<u64> } -> Viewed<RowDiff> =
-        viewed(lakeward.tables.table(actor, &table, None)?, |table| {
+        viewed(lakeward.tables.open(actor, &table, None)?, |table| {
             let query = DiffQuery { from, to, filter, only, most_bytes: most_bytes(actor) };
             table.diff(&query, Window { offset, limit: limited(actor, limit.unwrap_or(50)) })
         });
@@ -163,7 +163,7 @@ operations! {
     Get "/tables/{table}/find" FindCommits {
         table: TableId, at: Option<String>, filter: String, from: Option<SnapshotId>, limit: Option<u64>
         } -> Viewed<FoundCommits> =
-        viewed(lakeward.tables.table(actor, &table, at.as_deref())?, |table| {
+        viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| {
             table.find(&FindQuery { filter, from, limit, most_bytes: most_bytes(actor) })
         });
 }

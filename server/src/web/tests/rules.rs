@@ -32,13 +32,13 @@ struct Rule {
 fn rules(server: &Server) -> Vec<Rule> {
     use Permission::*;
     let (lakeward, table) = (&server.lakeward, TableId(TABLE.into()));
-    let reader = lakeward.tables.table(&system(), &table, None).unwrap();
+    let reader = lakeward.tables.open(&system(), &table, None).unwrap();
     let (head, file) = (reader.summary().current.unwrap(), reader.files(&FilesQuery::default()).files.items.remove(0));
     let (because, tag) = (
         Confirmation { reason: "test".into(), ..Default::default() },
         Change::Tag(RefRequest { name: "t".into(), ..Default::default() }),
     );
-    let approval = lakeward.approvals.ask_approval(&system(), &table, &tag, &because, None).unwrap().id;
+    let approval = lakeward.approvals.ask(&system(), &table, &tag, &because, None).unwrap().id;
     // Neither of these changes anything when it is allowed.
     let refused = Change::rollback("1");
     let job = lakeward.jobs.start(&system(), &table, &refused, &because).unwrap();
@@ -231,7 +231,7 @@ fn every_route_has_a_rule_and_keeps_it_under_every_role() {
     let rules = rules(&server);
     assert_eq!(routes(&server), rules.iter().map(|rule| rule.route.clone()).collect());
 
-    let name = server.lakeward.tables.table(&system(), &TableId(TABLE.into()), None).unwrap().summary().table;
+    let name = server.lakeward.tables.open(&system(), &TableId(TABLE.into()), None).unwrap().summary().table;
     let send = |rule: &Rule, secret: Option<&str>| {
         let request =
             if rule.body.is_some() { post(&rule.address).header("origin", ORIGIN) } else { visit(&rule.address) };

@@ -235,7 +235,7 @@ fn describe(optimize: &Optimize, packing: &Packing, sort: Option<&str>) -> Previ
         warnings: Vec::new(),
         checks: checks.into_iter().filter(|(applies, _)| *applies).map(|(_, check)| check.to_owned()).collect(),
         detail: PlanDetail::Compact(CompactDetail {
-            handover: None,
+            on_engine: None,
             snapshot: Some(SnapshotId(optimize.snapshot.version)),
             target_file_size_bytes: packing.target_bytes,
             min_file_size_bytes: packing.min_bytes,

@@ -83,7 +83,7 @@ pub(super) fn describe(
             dropped_delete_files: dropped,
             groups,
             skipped,
-            handover: None,
+            on_engine: None,
         }),
     }
 }

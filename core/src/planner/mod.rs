@@ -1,4 +1,6 @@
-//! Plans a change, and starts the job that applies it.
+//! Plans a change, if the actor may ask for it.
+
+mod command;
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,8 +18,6 @@ use crate::{
     access::{on_table, somewhere},
     state::State,
 };
-
-const LONGEST_REASON: usize = 2000;
 
 /// Plans changes, and changes nothing.
 pub struct Planner {
@@ -70,17 +70,12 @@ impl Planner {
                     "The catalog does not say where new tables go. Give a location, or set the source's warehouse.",
                 )
             })?;
-            let planned = known.handle.plan_create(
-                folder,
-                request,
-                &Annotations { lake: lake(None), ..Annotations::default() },
-                confirmation,
-            )?;
+            let annotations = Annotations { lake: lake(None), ..Annotations::default() };
+            let planned = known.handle.plan_create(folder, request, &annotations, confirmation)?;
             return loaded(&*planned.table).map(|()| planned);
         }
         let table = known.handle.load()?;
         loaded(&*table)?;
-
         let annotations =
             Annotations { lake: lake(Some(table.clone())), interrupted, ..self.ledger.annotations(&table.stamp(""))? };
         match request {
@@ -186,15 +181,5 @@ fn effects(planned: &Planned) -> Vec<&Effect> {
     match &planned.preview.detail {
         PlanDetail::Change(detail) => detail.edits.iter().filter_map(|edit| edit.effect.as_ref()).collect(),
         _ => Vec::new(),
-    }
-}
-
-pub(crate) fn checked_reason(reason: &str) -> Result<String> {
-    match reason.trim() {
-        "" => Err(Error::invalid("Give a reason. It is kept in the audit log.")),
-        long if long.chars().count() > LONGEST_REASON => {
-            Err(Error::invalid(format!("Keep the reason within {LONGEST_REASON} characters.")))
-        }
-        reason => Ok(secrets::masked(reason)),
     }
 }

@@ -1,5 +1,7 @@
 //! Lists tables and opens them for looking.
 
+pub(crate) mod damage;
+
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap},
@@ -11,7 +13,12 @@ use lakeward_catalog::{KnownTable, Sources};
 use lakeward_model::{Actor, Permission, Result, Severity, TableId, TableList, TableRow, TableSort, TablesQuery};
 use lakeward_storage::{Clock, Workers};
 
-use crate::{Directory, Ledger, Mode, TableReader, access::somewhere, state::State};
+use crate::{
+    Directory, Ledger, Mode, TableReader,
+    access::somewhere,
+    directory::{visible, visible_problems},
+    state::State,
+};
 
 /// A table whose turn comes later than this after its page gave up is not read.
 const STILL_WANTED: Duration = Duration::from_secs(30);
@@ -30,21 +37,19 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn tables(&self, actor: &Actor, query: &TablesQuery) -> Result<TableList> {
+    pub fn list(&self, actor: &Actor, query: &TablesQuery) -> Result<TableList> {
         somewhere(actor, Permission::Viewer)?;
         let listing = self.sources.listing(Duration::ZERO);
-        let visible = || listing.tables.iter().filter(|table| actor.may(Permission::Viewer, &table.name));
         let mut namespaces: BTreeMap<String, u64> = BTreeMap::new();
-        for table in visible().filter(|table| !table.name.namespace.is_empty()) {
+        for table in visible(actor, &listing).filter(|table| !table.name.namespace.is_empty()) {
             *namespaces.entry(table.name.namespace.join(".")).or_default() += 1;
         }
         let search = query.search.as_deref().unwrap_or_default().trim().to_lowercase();
-        let matching: Vec<&KnownTable> = visible()
-            .filter(|table| {
-                query.namespace.as_ref().is_none_or(|namespace| *namespace == table.name.namespace.join("."))
-            })
-            .filter(|table| table.name.full().to_lowercase().contains(&search))
-            .collect();
+        let mut matching: Vec<&KnownTable> = visible(actor, &listing).collect();
+        matching.retain(|table| table.name.full().to_lowercase().contains(&search));
+        if let Some(namespace) = &query.namespace {
+            matching.retain(|table| *namespace == table.name.namespace.join("."));
+        }
         let read = |tables: &[&KnownTable]| self.rows(actor, tables);
         let tables = if query.sort == TableSort::Name {
             // Only the tables on this page need to be read.
@@ -61,7 +66,7 @@ impl Tables {
     }
 
     /// `at` is a snapshot id, a branch, a tag or a time; `None` is the head of main.
-    pub fn table(&self, actor: &Actor, id: &TableId, at: Option<&str>) -> Result<TableReader> {
+    pub fn open(&self, actor: &Actor, id: &TableId, at: Option<&str>) -> Result<TableReader> {
         TableReader::open(self, actor, &self.directory.find(actor, id, Permission::Viewer)?, at)
     }
 
@@ -84,11 +89,7 @@ impl Tables {
             });
         }
         drop(sender);
-        let late = |table: &KnownTable| TableRow {
-            table: table.name.clone(),
-            summary: None,
-            error: Some("It is still being read. Reload in a moment.".to_owned()),
-        };
+        let late = |table: &KnownTable| unread(table, "It is still being read. Reload in a moment.".to_owned());
         let mut rows = Workers::for_disk()
             .map(tables, |table| if table.is_remote() { late(table) } else { self.row(actor, table) });
         let left = || deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
@@ -99,21 +100,15 @@ impl Tables {
     }
 
     fn row(&self, actor: &Actor, table: &KnownTable) -> TableRow {
-        let summary = TableReader::open(self, actor, table, None).map(|reader| reader.summary());
-        TableRow {
-            table: table.name.clone(),
-            error: summary.as_ref().err().map(ToString::to_string),
-            summary: summary.ok(),
+        match TableReader::open(self, actor, table, None) {
+            Ok(reader) => TableRow { table: table.name.clone(), summary: Some(reader.summary()), error: None },
+            Err(error) => unread(table, error.to_string()),
         }
     }
 }
 
-/// A problem names places, which may lie outside what the actor may see.
-pub(crate) fn visible_problems(actor: &Actor, problems: &[String]) -> Vec<String> {
-    match problems.is_empty() || actor.may_everywhere(Permission::Viewer) {
-        true => problems.to_vec(),
-        false => vec!["A source could not be listed whole, so tables may be missing. An admin can see why.".to_owned()],
-    }
+fn unread(table: &KnownTable, why: String) -> TableRow {
+    TableRow { table: table.name.clone(), summary: None, error: Some(why) }
 }
 
 /// Higher comes first. A table that cannot be read is the worst finding, and otherwise last.

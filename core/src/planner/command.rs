@@ -3,7 +3,7 @@
 use lakeward_catalog::KnownTable;
 use lakeward_model::{Actor, Argument, Permission, Request, Result, TableId, text::shell_word};
 
-use crate::Planner;
+use crate::{Lakeward, Planner};
 
 impl Planner {
     /// It names this state folder and configuration, and holds no secret.
@@ -17,15 +17,15 @@ impl Planner {
             None if !self.sources.has(&known.source) => (known.name.qualified(), Some(known.source.clone())),
             catalog => (known.address.table.clone(), catalog.clone()),
         };
-        let catalog = catalog.map(|uri| Argument::Named("catalog", uri));
-        let state_dir =
-            Some(self.state.dir()).filter(|dir| Some(*dir) != crate::Lakeward::default_state_dir().as_deref());
-        let arguments = catalog
-            .into_iter()
-            .chain(request.arguments())
-            .chain(moved.then_some(Argument::Flag("moved")))
-            .chain(state_dir.map(|dir| Argument::Named("state", dir.display().to_string())))
-            .chain(self.arguments.to_vec());
+        let mut arguments = Vec::from_iter(catalog.map(|uri| Argument::Named("catalog", uri)));
+        arguments.extend(request.arguments());
+        if moved {
+            arguments.push(Argument::Flag("moved"));
+        }
+        if Lakeward::default_state_dir().as_deref() != Some(self.state.dir()) {
+            arguments.push(Argument::Named("state", self.state.dir().display().to_string()));
+        }
+        arguments.extend(self.arguments.iter().cloned());
         format!("lakeward {} {}{}", request.kind().name(), shell_word(&table), Argument::shell_words(arguments))
     }
 }

@@ -1,7 +1,8 @@
 //! Remembers that a check found a table damaged, until a later check finds it whole.
 
 use lakeward_model::{
-    CheckReport, Finding, FindingKind, ProblemKind, Result, Severity, TableStamp, text, text::counted,
+    CheckReport, Finding, FindingKind, ProblemKind, Result, Severity, TableStamp,
+    text::{self, counted},
 };
 use serde::{Deserialize, Serialize};
 
