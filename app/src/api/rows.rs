@@ -7,7 +7,7 @@ use lakeward_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{table_functions, tables::read};
+use super::table_functions;
 
 /// How much of a table's data one page may read.
 pub const MOST_BYTES: u64 = 2 << 30;

@@ -81,9 +81,8 @@ fn commit_facts(visit: &Visit, format: Format, commit: &Commit, changes: Option<
     let files = commit.change.map(|change| {
         added_and_removed((change.added_files, change.added_bytes), (change.removed_files, change.removed_bytes))
     });
-    facts(
-        origin(visit, format, commit).into_iter().chain([("Partitions", partitions), ("Files", files.and_then(fact))]),
-    )
+    let changed = [("Partitions", partitions), ("Files", files.and_then(fact))];
+    facts(origin(visit, format, commit).into_iter().chain(changed))
 }
 
 /// When and by whom a commit was made, and the commits that it is tied to.

@@ -12,8 +12,6 @@ pub(crate) mod rows;
 
 use lakeward_model::{ActionKind, Error, Figure, Severity, Since, TableName, TableSummary, Warning, text};
 use leptos::prelude::*;
-pub(crate) use parts;
-pub(crate) use views;
 
 use crate::{islands::CopyButton, layout::table_frame::path_before, url::Url, visit::set_status};
 
@@ -26,6 +24,9 @@ macro_rules! views {
 macro_rules! parts {
     ($($view:expr),* $(,)?) => { leptos::prelude::IntoAny::into_any($crate::widgets::views![$($view),*]) };
 }
+
+pub(crate) use parts;
+pub(crate) use views;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tone {

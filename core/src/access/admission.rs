@@ -2,7 +2,6 @@
 
 use lakeward_catalog::KnownTable;
 use lakeward_model::{Approval, ApprovalState, ApprovedContent, Confirmation, Error, Job, Result};
-use lakeward_storage::Clock;
 use lakeward_table::plan::Planned;
 
 use super::content::{WatchedFiles, changed_file, content};

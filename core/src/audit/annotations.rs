@@ -4,10 +4,9 @@ use lakeward_model::{
     Acknowledgement, ActionKind, Actor, Error, Finding, FindingKind, HistoryQuery, JobState, LedgerRecord, Permission,
     ReceiptDetail, Result, Severity, TableId, TableStamp,
 };
-use lakeward_storage::Clock;
 use lakeward_table::{Annotations, PastRollback};
 
-use super::{Ledger, checked_reason, record};
+use super::{Ledger, checked_reason};
 
 impl Ledger {
     /// Records that somebody has looked at a flagged change and accepts it. The table is not touched.

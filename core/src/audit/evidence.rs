@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use lakeward_catalog::Sources;
 use lakeward_model::{
-    ActionKind, Actor, Coverage, CsvCells, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, Paging, Result, text,
+    ActionKind, Actor, Coverage, CsvCells, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, Paging, Result,
+    Verification, text,
 };
 use lakeward_storage::{Clock, Location};
 

@@ -4,11 +4,11 @@ use std::{ops::Range, sync::Arc};
 
 use arrow_array::{
     ArrayRef, Date32Array, Decimal128Array, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray,
-    StructArray, TimestampMicrosecondArray, types::TimestampMicrosecondType,
+    StructArray, TimestampMicrosecondArray, cast::AsArray, types::TimestampMicrosecondType,
 };
 use arrow_schema::ArrowError;
 use lakeward_model::{Error, Result, text::DAY_MS};
-use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 /// Each region with its number of rows.
 pub(super) type Mix<'a> = &'a [(&'a str, usize)];

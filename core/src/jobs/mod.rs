@@ -57,8 +57,6 @@ impl Jobs {
             Some(StoredJob { job, .. }) if is_visible(&job) => Ok(self.shown_job(actor, job)),
             _ => Err(Error::not_found(format!("There is no job {id}."))),
         }
-        .ok_or_else(|| Error::not_found(format!("There is no job {id}.")))?;
-        Ok(self.shown_job(actor, stored.job))
     }
 
     /// Newest first.

@@ -3,11 +3,10 @@
 use lakeward_model::{ActionKind, JobId, JobState, LedgerEvent};
 
 use super::*;
-use crate::audit;
 
 fn note(lakeward: &Lakeward, reason: &str) {
     let table = lakeward_model::TableStamp { source: None, name: "t".into(), location: "/t".into(), uuid: None };
-    let record = audit::record(0, &actor(), ActionKind::Acknowledge, LedgerEvent::Done, table);
+    let record = LedgerRecord::new(0, &actor(), ActionKind::Acknowledge, table, String::new());
     lakeward.state.append(LedgerRecord { reason: reason.into(), ..record }).unwrap();
 }
 

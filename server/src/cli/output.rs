@@ -5,7 +5,6 @@ use std::{
     process::ExitCode,
 };
 
-pub(super) use cells;
 use comfy_table::{CellAlignment, presets::NOTHING};
 use lakeward_model::{Error, Figure, Result};
 use serde::Serialize;
@@ -14,6 +13,8 @@ use serde::Serialize;
 macro_rules! cells {
     ($($cell:expr),+ $(,)?) => { [$($cell.to_string()),+] };
 }
+
+pub(super) use cells;
 
 pub(super) struct Output {
     pub(super) json: bool,

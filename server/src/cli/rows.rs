@@ -4,9 +4,9 @@ use std::{io::BufWriter, path::Path};
 
 use lakeward_app::formats::{oldest_rows, words};
 use lakeward_model::{
-    Cells, ChangeCounts, Error, Explanation, Export, ExportFormat, Exported, Format, FoundCommits, PruningLevel,
-    Result, RowColumn, RowDiff, RowsView,
-    text::{self, bytes, count, counted},
+    Cells, ChangeCounts, Error, Explanation, ExportFormat, Exported, Format, FoundCommits, PruningLevel, Result,
+    RowColumn, RowDiff, RowsView,
+    text::{bytes, count, counted},
 };
 use serde_json::json;
 
