@@ -30,7 +30,7 @@ def clean_up(request, lakeward, warehouse, tmp_path):
     else:
         folder = Writer(tmp_path / "delta").create(events([1])).location
         command = ("expire", folder, *AT_ONCE)
-    orphan = litter(folder, "stray.parquet")
+    (orphan,) = litter(folder, "stray.parquet")
     backdate(folder, days=10)
 
     def run(settings):
