@@ -21,7 +21,7 @@ fn names(found: &[Observation]) -> Vec<&str> {
 }
 
 #[test]
-fn a_read_that_may_pass_fails_the_look_instead_of_leaving_a_hole() {
+fn a_transient_read_failure_fails_the_look_instead_of_leaving_a_hole() {
     let lake = Lake::new();
     lake.set("write.metadata.previous-versions-max", "1");
     let cursor = cursor(&lake);

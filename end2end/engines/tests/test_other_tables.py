@@ -47,7 +47,7 @@ def test_a_catalog_that_is_configured_twice_is_not_taken_for_two(lakeward, wareh
     assert lakeward.json("expire", "named.db.t", *config, "--older-than", "0s", *APPLY)["receipt"]["expire"]["expired"]
 
 
-def test_a_twin_that_keeps_its_metadata_elsewhere_keeps_its_new_files(lakeward, warehouse, tmp_path):
+def test_a_second_registration_that_keeps_its_metadata_elsewhere_keeps_its_new_files(lakeward, warehouse, tmp_path):
     writer = warehouse.create(EVENTS)
     twin = warehouse.catalog.register_table("db.twin", writer.metadata_location)
     twin.transaction().set_properties({"write.metadata.path": f"file://{tmp_path}/apart/metadata"}).commit_transaction()
@@ -59,7 +59,7 @@ def test_a_twin_that_keeps_its_metadata_elsewhere_keeps_its_new_files(lakeward, 
 
 
 @pytest.mark.parametrize("spelling", ["/db//t/", "/link/t/"])
-def test_a_twin_is_found_however_its_path_is_spelt(lakeward, warehouse, spelling):
+def test_a_second_registration_is_found_however_its_path_is_spelt(lakeward, warehouse, spelling):
     writer = warehouse.create(EVENTS)
     append(writer, events([1]))
     (warehouse.folder / "link").symlink_to("db")
