@@ -44,20 +44,20 @@ def clean_up(request, lakeward, warehouse, tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
-        'uri = "s3://bucket/lake"\n[sources.down.properties]\n"s3.endpoint" = "{dead}"',
-        'uri = "{dead}"\n[sources.down.properties]\nwarehouse = "s3://bucket/lake"',
+        'uri = "s3://bucket/lake"\n"s3.endpoint" = "{dead}"',
+        'uri = "{dead}"\nwarehouse = "s3://bucket/lake"',
     ],
     ids=["bucket", "catalog of a bucket"],
 )
 def test_a_source_on_other_storage_stops_nothing(clean_up, dead, settings):
     result, is_left = clean_up(settings.format(dead=dead))
 
-    assert (result.returncode, is_left) == (0, False)
+    assert (result.returncode, is_left) == (0, False), result.stderr
 
 
 @pytest.mark.parametrize("warehouse_setting", ["", 'warehouse = "prod"', 'warehouse = "file:///elsewhere"'])
 def test_a_catalog_that_may_use_this_disk_stops_the_clean_up(clean_up, dead, warehouse_setting):
-    result, is_left = clean_up(f'uri = "{dead}"\n[sources.down.properties]\n{warehouse_setting}')
+    result, is_left = clean_up(f'uri = "{dead}"\n{warehouse_setting}')
 
     assert (result.returncode, is_left) == (REFUSED, True)
     assert "whether a table of down" in result.stderr
