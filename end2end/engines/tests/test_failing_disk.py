@@ -86,7 +86,7 @@ def test_an_expiry_does_not_miss_the_catalog_of_a_twin(assert_spared, warehouse,
 
 def test_an_expiry_does_not_miss_a_twin_behind_a_link(assert_spared, lakeward, warehouse, writer, detour):
     warehouse.catalog.register_table("db.twin", writer.metadata_location.replace(str(warehouse.folder), str(detour)))
-    writer.delete()
+    writer.overwrite(writer.scan().to_arrow())
     command = ("expire", *warehouse.table(lakeward).address, "--older-than", "0s")
     assert_spared(local_path(writer.location()), detour.parent, *command, because="twin")
 
