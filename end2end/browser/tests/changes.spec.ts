@@ -112,7 +112,7 @@ test("a compaction applies deletes, and changes no row", async ({ page, demo, la
 
   const done = await receipt(page);
   await expect(valueOf(done, "Deleted rows left out")).toHaveText(count(before.rows - rows.length));
-  await expect(valueOf(done, "Dropped delete files")).toHaveText(count(before.delete_files));
+  await expect(valueOf(done, "Delete files dropped")).toHaveText(count(before.delete_files));
   await expect(valueOf(done, "Digest of the verified values")).toContainText(/[0-9a-f]{16}/);
   expect(bySku(lakeward.rows(demo.stock))).toEqual(rows);
   expect(lakeward.show(demo.stock).delete_files).toBe(0);
