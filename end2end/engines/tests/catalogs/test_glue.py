@@ -111,5 +111,5 @@ def test_another_spelling_of_a_name_is_no_second_registration(table, user):
 
     job = user.change("expire", f"{source}.{name.upper()}", "--older-than", "0s")
 
-    assert job["receipt"]["deleted_files"] > 0
+    assert job["receipt"]["expire"]["deleted_files"] > 0
     table.assert_whole()
