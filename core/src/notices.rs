@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lakeward_catalog::Sources;
 use lakeward_model::{
-    ActionKind, Actor, FindingKind, LedgerRecord, Notice, NoticeData, NoticeKind, Permission, Result, Run,
+    ActionKind, Actor, Approval, FindingKind, LedgerRecord, Notice, NoticeData, NoticeKind, Permission, Result, Run,
     TableSummary, text,
 };
 use lakeward_storage::Clock;
@@ -132,9 +132,13 @@ impl Notices {
         let (kind, data) = if record.action == ActionKind::Approval {
             let mut approvals = self.state.approvals_on(&record.table.location)?.into_iter();
             let named = record.confirmation.as_ref().and_then(|confirmation| confirmation.approval.as_ref());
-            // The first entry that names an approval is its request, and takes its key.
-            let Some(asked) = approvals.find(|approval| Some(&approval.id) == named && approval.author == record.actor)
-            else {
+            // A stored entry may name none. It then concerns the newest at its time.
+            let is_meant = |approval: &Approval| match named {
+                Some(id) => approval.id == *id,
+                None => approval.asked_ms <= record.at_ms,
+            };
+            // The first entry about an approval is its request, and takes its key.
+            let Some(asked) = approvals.find(|approval| approval.author == record.actor && is_meant(approval)) else {
                 return Ok(None);
             };
             let url = format!("/approvals/{}", asked.id);

@@ -205,13 +205,15 @@ impl TableReader {
         }
         let snapshot =
             self.inspector.shown_id().map(|id| format!(" at {} {id}", self.format().snapshot())).unwrap_or_default();
-        let filter = filter
-            .map(|filter| filter.chars().take(LONGEST_FILTER).collect::<String>())
-            .map(|filter| format!(" where {}", row_values::filter_without_values(&filter)))
-            .unwrap_or_default();
+        let filter = filter.map(|filter| filter.chars().take(LONGEST_FILTER).collect::<String>());
+        let summary = match &filter {
+            Some(filter) => format!("{what}{snapshot} where {}.", row_values::filter_without_values(filter)),
+            None => format!("{what}{snapshot}."),
+        };
         let table = self.known.stamp(&*self.table);
-        let entry = self.tables.ledger.noting(&self.actor, action, Some(table), format!("{what}{snapshot}{filter}."));
-        self.tables.ledger.note_once(entry, if action == ActionKind::Export { 0 } else { SAME_VIEW_MS })
+        let entry = self.tables.ledger.noting(&self.actor, action, Some(table), summary);
+        let within_ms = if action == ActionKind::Export { 0 } else { SAME_VIEW_MS };
+        self.tables.ledger.note_once_for(entry, filter.as_deref(), within_ms)
     }
 
     /// Whether a local file lies in one of the table's folders, where no export may go.

@@ -65,7 +65,12 @@ impl Ledger {
 
     /// Appends an entry, unless this process has appended the same within that time.
     pub(crate) fn note_once(&self, entry: LedgerRecord, within_ms: i64) -> Result<()> {
-        let key = serde_json::json!([entry.actor, entry.table, entry.summary]).to_string();
+        self.note_once_for(entry, None, within_ms)
+    }
+
+    /// Likewise, for each filter. Two filters that differ only in their values have the same entry.
+    pub(crate) fn note_once_for(&self, entry: LedgerRecord, filter: Option<&str>, within_ms: i64) -> Result<()> {
+        let key = serde_json::json!([entry.actor, entry.table, entry.summary, filter]).to_string();
         let mut lately = lock(&self.noted_lately);
         lately.retain(|_, until_ms| *until_ms > entry.at_ms);
         if let Entry::Vacant(first) = lately.entry(key) {

@@ -54,6 +54,9 @@ fn values_and_bounds_need_their_own_permission_and_are_recorded() {
     let records = site.records();
     assert_eq!(records.iter().map(|record| record.action).collect::<Vec<_>>(), [ActionKind::ViewRows; 2]);
     assert!(records[1].summary.ends_with("where id = ?."), "{}", records[1].summary);
+
+    reader.rows(&RowsQuery { filter: Some("id = 8".into()), ..RowsQuery::default() }, PAGE).unwrap();
+    assert_eq!(site.records().len(), 3, "a look at another row is another view");
 }
 
 #[test]

@@ -67,6 +67,19 @@ fn a_version_3_database_keeps_its_policy_run_pause_notice_and_waiting_job() {
 }
 
 #[test]
+fn a_request_for_approval_that_no_webhook_knew_of_before_the_upgrade_is_told() {
+    let site = Site::new();
+    site.sql(include_str!("state-version-3.sql"));
+    site.sql("DELETE FROM notices; UPDATE cursors SET position = 0");
+    let mut settings = site.settings();
+    settings.webhooks = vec!["pager".into()];
+    let lakeward =
+        Lakeward::open_with(settings, Store::local(), Arc::new(ManualClock::new(1_798_277_120_000))).unwrap();
+    let notice = lakeward.notices.next_delivery(&actor(), "pager").unwrap().unwrap().notice;
+    assert_eq!(notice.data.approval.as_deref(), Some("857fba082074"));
+}
+
+#[test]
 fn a_version_1_bundle_verifies() {
     let result = verify_bundle("bundle", include_bytes!("bundle-version-1.json"), &[PUBLIC_KEY.to_owned()]).unwrap();
     assert_eq!((result.broken, result.pinned), (None, true));

@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyiceberg.table.statistics import StatisticsFile
 
+from harness.cli import USAGE
 from harness.samples import EVENTS, events
 from harness.warehouse import append
 
@@ -157,6 +158,11 @@ def test_a_table_that_forbids_garbage_collection_is_refused(table, writer):
     replace_rows(writer, 2)
     writer.transaction().set_properties({"gc.enabled": "false"}).commit_transaction()
     assert "gc.enabled" in table.refusal("expire", "--older-than", "0s")
+
+
+def test_a_forced_vacuum_that_is_aimed_at_an_iceberg_table_deletes_nothing(table, writer):
+    replace_rows(writer, 1)
+    assert "is for Delta Lake" in table.refusal("expire", "--older-than", "0s", "--force", exit_code=USAGE)
 
 
 def test_a_table_that_is_registered_twice_is_refused(warehouse, table, writer):

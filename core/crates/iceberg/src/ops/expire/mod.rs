@@ -36,6 +36,9 @@ pub(super) struct Expiry {
 }
 
 pub(super) fn plan(table: &Table, commits: &Commits<'_>, request: &ExpireRequest, basis: Option<i64>) -> Result<Draft> {
+    if request.force {
+        return Err(Error::invalid("--force is for Delta Lake tables. An Iceberg expiry takes any age without it."));
+    }
     let planned_at_ms = basis.unwrap_or(i64::MAX).min(table.now_ms());
     let retention = Retention::of(table, commits, request, planned_at_ms)?;
     for id in &request.snapshot_ids {
