@@ -50,7 +50,7 @@ requests! {
         /// Move it, if it exists.
         replace: bool = flag(ICEBERG).requires("at"),
         /// Drop it.
-        drop: bool = flag(ICEBERG).conflicts(&["at", "max_ref_age", "reset_retention"]),
+        drop: bool = flag(ICEBERG).conflicts(&["at", "replace", "max_ref_age", "reset_retention"]),
         /// An expiry drops it once its snapshot is this old.
         max_ref_age_ms: Option<i64> = value(Age, ICEBERG, "Expire it once its snapshot is this old")
             .named("max_ref_age"),
@@ -105,7 +105,7 @@ requests! {
 
     CleanLogRequest {
         /// Only entries that are older than this age or time.
-        older_than: Option<Cutoff> = value(ValueKind::Cutoff, DELTA, OLDER_THAN)
+        older_than: Option<Cutoff> = value(ValueKind::Cutoff, DELTA, OLDER_THAN).like("60d")
             .or_property(ALL, "delta.logRetentionDuration", age(delta::LOG_RETENTION_MS)),
         /// Allow an age under the log's retention.
         force: bool = flag(DELTA).label(ALL, "Force: allow an age under the log's retention"),
@@ -139,7 +139,7 @@ requests! {
             .if_absent(DELTA, delta::MIN_INPUT_FILES),
         /// Larger partitions are rewritten in several groups.
         max_file_group_size_bytes: Option<u64> = value(Size, ALL, "Max file group size")
-            .named("max_file_group_size").alias("max-file-group-size-bytes")
+            .named("max_file_group_size").alias("max-file-group-size-bytes").like("10GiB")
             .if_absent(ALL, bytes(packing::MAX_GROUP_BYTES))
             .if_absent(HUDI, bytes(hudi::MAX_GROUP_BYTES)),
         /// Rewrite every file, whatever its size.
@@ -188,6 +188,7 @@ requests! {
         spec_id: Option<i32> = value(Id, ICEBERG, "Partition spec id").if_absent(ALL, "all"),
         /// The size that new manifests aim for.
         target_size_bytes: Option<u64> = value(Size, ICEBERG, "Target manifest size").named("target_size")
+            .like("16MiB")
             .or_property(ALL, "commit.manifest.target-size-bytes", bytes(iceberg::MANIFEST_BYTES)),
     }
 
