@@ -1,9 +1,15 @@
 """Tags and branches that Lakeward creates and moves, and PyIceberg writes to."""
 
+from harness.cli import USAGE
 from harness.commits import DEFINITION
 from harness.samples import events
 from harness.values import multiset
 from harness.warehouse import append
+
+
+def test_dropping_and_moving_at_once_names_both(lakeward, table):
+    result = lakeward.run("tag", *table.address, "v1", "--drop", "--replace")
+    assert (result.returncode, "'--drop' cannot be used with '--replace'" in result.stderr) == (USAGE, True)
 
 
 def test_refs_are_created_moved_and_dropped_with_their_retention(table, warehouse):
