@@ -51,15 +51,11 @@ impl Site {
     pub(crate) fn current() -> Result<Self> {
         use_context().ok_or_else(|| Error::failed("A page was rendered outside the server."))
     }
-
-    pub(crate) fn leptos_options(&self) -> LeptosOptions {
-        LeptosOptions::builder().output_name("lakeward").site_pkg_dir(self.assets.as_str()).build()
-    }
 }
 
 /// Every page and server function. The caller adds the guards, and puts an [`lakeward_model::Actor`] among each request's extensions.
 pub fn router(site: Site) -> axum::Router {
-    let options = site.leptos_options();
+    let options = LeptosOptions::builder().output_name("lakeward").build();
     let lakeward = site.lakeward.clone();
     let plans = ShownPlans::default();
     let shown = plans.clone();

@@ -73,8 +73,9 @@ pub(crate) async fn document(visit: Option<Visit>, screen: Screen) -> AnyView {
         let tag = view! { <meta http-equiv="refresh" content="2" /> };
         if site.islands { view! { <noscript>{tag}</noscript> }.into_any() } else { tag.into_any() }
     });
-    let options = site.leptos_options();
-    let scripts = site.islands.then(|| view! { <HydrationScripts options islands=true /> }.into_any());
+    let start = format!("/{}/start.js", site.assets);
+    let scripts =
+        site.islands.then(|| view! { <script type="module" src=start nonce=use_nonce()></script> }.into_any());
     view! {
         <!DOCTYPE html>
         <html lang="en">

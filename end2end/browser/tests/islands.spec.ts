@@ -36,7 +36,9 @@ test("the heat map selects by drag, shift-click and keyboard, and adds up", asyn
   await expect(page.getByText("For 11 selected partitions.")).toBeVisible();
 });
 
-test("the slash key finds a table", async ({ page }) => {
+test("the slash key finds a table, also in a browser that is never idle", async ({ page }) => {
+  await page.addInitScript("window.requestIdleCallback = () => 0;");
+  await page.reload();
   await hydrated(page);
   await page.keyboard.press("/");
   await page.keyboard.type("CLI");

@@ -21,9 +21,10 @@ const STYLE: &str = concat!(
 const WASM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/lakeward_bg.wasm"));
 
 /// Name, media type and content.
-static ASSETS: [(&str, &str, &[u8]); 9] = [
+static ASSETS: [(&str, &str, &[u8]); 10] = [
     ("lakeward.css", "text/css; charset=utf-8", STYLE.as_bytes()),
     ("lakeward.js", "text/javascript", include_bytes!(concat!(env!("OUT_DIR"), "/lakeward.js"))),
+    ("start.js", "text/javascript", include_bytes!("../../../public/start.js")),
     ("lakeward_bg.wasm", "application/wasm", WASM),
     ("favicon.svg", "image/svg+xml", include_bytes!("../../../public/favicon.svg")),
     ("logo.svg", "image/svg+xml", include_bytes!("../../../public/logo.svg")),
