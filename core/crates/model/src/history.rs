@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{FileRow, Page, Paging, RefKind, SchemaChange, SnapshotId, text};
+use crate::{AcceptedLoss, FileRow, Flag, Page, Paging, RefKind, SchemaChange, SnapshotId, text};
 
 /// One snapshot, as a line in a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -202,60 +202,6 @@ impl CommitChange {
 /// `after - before`, with its sign.
 pub fn difference(before: u64, after: u64) -> i64 {
     (i128::from(after) - i128::from(before)).clamp(i64::MIN.into(), i64::MAX.into()) as i64
-}
-
-/// Why a change looks suspicious.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Flag {
-    pub kind: FlagKind,
-    /// A few words, like `removed 38% of rows`.
-    pub label: String,
-    pub why: String,
-    pub threshold: String,
-    /// For a loss: its share of the table's rows, in millionths.
-    pub lost_per_million: Option<u32>,
-    pub acknowledged: Option<Acknowledgement>,
-    /// How the flagged change has been taken back.
-    pub undone: Option<Undoing>,
-}
-
-impl Flag {
-    pub fn new(kind: FlagKind, label: String, why: String, threshold: String) -> Self {
-        Self { kind, label, why, threshold, lost_per_million: None, acknowledged: None, undone: None }
-    }
-
-    /// Somebody has yet to accept the change or take it back.
-    pub fn is_open(&self) -> bool {
-        self.acknowledged.is_none() && self.undone.is_none()
-    }
-
-    /// Why it is not open, in a word or two.
-    pub fn closed_as(&self) -> Option<&'static str> {
-        self.undone.map(Undoing::word).or(self.acknowledged.as_ref().map(|_| "acknowledged"))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum FlagKind {
-    RowLoss,
-    RowGrowth,
-    DroppedColumn,
-    NewWriter,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Acknowledgement {
-    pub by: String,
-    pub at_ms: i64,
-    pub reason: String,
-}
-
-/// A loss that somebody acknowledged. It stays a precedent after its commit has expired.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct AcceptedLoss {
-    pub commit: SnapshotId,
-    pub lost_per_million: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{JobId, TableId};
+use crate::{JobId, Severity, TableId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Notice {
@@ -30,6 +30,12 @@ pub enum NoticeKind {
     /// A source or a folder can no longer be listed.
     #[serde(rename = "source.failed")]
     FailedSource,
+    /// An incident that no commit stands for, as when a table is late, dropped or damaged.
+    #[serde(rename = "incident.opened")]
+    IncidentOpened,
+    /// An incident that was told as `commit.suspicious` or `incident.opened` is repaired or acknowledged.
+    #[serde(rename = "incident.closed")]
+    IncidentClosed,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,4 +53,8 @@ pub struct NoticeData {
     pub approval: Option<String>,
     /// The flagged change, as the history names it.
     pub change: Option<String>,
+    /// The incident that it opens, adds to or closes.
+    pub incident: Option<String>,
+    /// Of the incident. Other notices count as warnings.
+    pub severity: Option<Severity>,
 }

@@ -1,7 +1,7 @@
 //! The findings that every format has.
 
 use lakeward_model::{
-    ActionKind, CompactRequest, Finding, FindingKind, Flag, FlagKind, Format, PartitionRow, Request, Severity,
+    ActionKind, CompactRequest, Finding, FindingKind, Flag, Format, PartitionRow, Request, Severity,
     text::{count, counted, time},
 };
 
@@ -33,12 +33,7 @@ pub fn suspicious_title(operation: &str, at_ms: i64, flag: &Flag) -> String {
 pub(crate) fn suspicious(open_flags: Vec<OpenFlag>, format: Format, current: Option<i64>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for OpenFlag { key, flag, title, commit, before } in open_flags {
-        let (severity, is_about_rows) = match flag.kind {
-            FlagKind::RowLoss => (Severity::Critical, true),
-            FlagKind::RowGrowth => (Severity::Warning, true),
-            FlagKind::DroppedColumn => (Severity::Warning, false),
-            FlagKind::NewWriter => (Severity::Info, false),
-        };
+        let (severity, is_about_rows) = (flag.kind.severity(), flag.kind.is_repaired_by_undo());
         let fix = match before {
             Some(before) if is_about_rows && (commit == current || !format.has(ActionKind::Revert)) => {
                 Some(Request::rollback(before))
