@@ -2,6 +2,9 @@
 
 pub(crate) mod graph;
 pub(crate) mod histogram;
+mod scale;
+#[allow(dead_code)]
+pub(crate) mod series;
 mod ticks;
 pub(crate) mod trend;
 
@@ -56,6 +59,13 @@ fn hover_strip(xs: (i32, i32), height: u32, value: String, href: String, marker:
         </a>
     }
     .into_any()
+}
+
+/// The horizontal stretch that is nearest to this spot, and a little more.
+fn reach(spots: &[(i32, i32)], index: usize) -> (i32, i32) {
+    let x = spots[index].0;
+    let halfway = |other: Option<&(i32, i32)>| other.map_or(x, |other| i32::midpoint(other.0, x));
+    (halfway(spots[..index].last()).min(x - 2), halfway(spots.get(index + 1)).max(x + 2))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use leptos::prelude::*;
 use plotters::prelude::*;
 
 use super::{
-    ALERT, AREA, LINE, RULE, chart, hover_strip, label_style,
+    ALERT, AREA, LINE, RULE, chart, hover_strip, label_style, reach,
     ticks::{axis_top, time_ticks},
 };
 use crate::{url::Url, widgets::empty};
@@ -124,13 +124,6 @@ pub(crate) fn line_chart(mut points: Vec<(Spot, u64)>, measure: Measure, size: (
 
 fn signed(value: u64) -> i64 {
     i64::try_from(value).unwrap_or(i64::MAX)
-}
-
-/// The horizontal stretch that is nearest to this spot, and a little more.
-fn reach(spots: &[(i32, i32)], index: usize) -> (i32, i32) {
-    let x = spots[index].0;
-    let halfway = |other: Option<&(i32, i32)>| other.map_or(x, |other| i32::midpoint(other.0, x));
-    (halfway(spots[..index].last()).min(x - 2), halfway(spots.get(index + 1)).max(x + 2))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::SnapshotId;
+use crate::{SnapshotId, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", tag = "of", content = "column")]
@@ -46,6 +46,26 @@ pub enum Unit {
     Number,
     /// A date or a time, in milliseconds since 1970.
     Time,
+}
+
+impl Unit {
+    /// `4,120`, `41%`, `36 h`, `−12.5`, `25 Dec 2026`.
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Rows => text::count(value.round() as u64),
+            Self::Share => format!("{}%", text::number(value * 100.0, 2)),
+            Self::Duration => text::duration(value as i64),
+            Self::Number => text::number(value, 6),
+            Self::Time if value as i64 % text::DAY_MS == 0 => text::format_time(value as i64, "%-d %b %Y"),
+            Self::Time => text::format_time(value as i64, "%-d %b %Y %H:%M"),
+        }
+    }
+
+    /// `0% to 2%`, or one value if both ends read alike.
+    pub fn show_range(self, range: [f64; 2]) -> String {
+        let [least, greatest] = range.map(|end| self.show(end));
+        if least == greatest { least } else { format!("{least} to {greatest}") }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -34,6 +34,22 @@ pub fn signed(number: i64) -> String {
     format!("{sign}{}", count(number.unsigned_abs()))
 }
 
+/// `−1,204.5`, `0.0003`, `2.00e21`: the whole part, and as many decimals as make up `digits` significant ones.
+pub fn number(value: f64, digits: i32) -> String {
+    let (sign, size) = (if value < 0.0 { "−" } else { "" }, value.abs());
+    if size == 0.0 {
+        return "0".to_owned();
+    }
+    if !(1e-6..1e15).contains(&size) {
+        return format!("{sign}{size:.2e}");
+    }
+    let decimals = (digits - 1 - size.log10().floor() as i32).max(0) as usize;
+    let written = format!("{size:.decimals$}");
+    let (whole, fraction) = written.split_once('.').unwrap_or((&written, ""));
+    let grouped = format!("{sign}{}.{fraction}", count(whole.parse().unwrap_or_default()));
+    grouped.trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
 /// `1,842 → 2,528`.
 pub fn transition(before: u64, after: u64) -> String {
     format!("{} → {}", count(before), count(after))
@@ -115,6 +131,7 @@ mod tests {
     fn numbers_read_naturally() {
         assert_eq!([count(0), count(999), count(1_604_220)], ["0", "999", "1,604,220"]);
         assert_eq!([signed(4120), signed(-702), signed(0)], ["+4,120", "−702", "0"]);
+        assert_eq!([number(-1204.5, 6), number(0.000_312, 1), number(100.0, 2)], ["−1,204.5", "0.0003", "100"]);
         assert_eq!([rounded(41_200), rounded(2_612_408)], ["41,200", "2.61 M"]);
         assert_eq!(
             [bytes(812), bytes(1_048_575), bytes(128 << 20), bytes(3_435_973_837)],
