@@ -1,0 +1,1 @@
+"""Table histories whose good and bad commits are known, for measuring what Lakeward notices."""
