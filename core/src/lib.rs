@@ -37,6 +37,7 @@ pub use lakeward_catalog::SourceSettings;
 pub use lakeward_engines::{Engine, Login};
 use lakeward_model::{Argument, Policy};
 pub use lakeward_storage::Properties;
+pub use lakeward_table::noticing::{Expectations, StatedExpectations};
 pub use notices::{Delivery, Notices};
 pub use planner::Planner;
 pub use policies::Policies;
@@ -44,7 +45,7 @@ pub(crate) use policies::PolicyGate;
 pub use reader::TableReader;
 pub use services::Lakeward;
 pub(crate) use services::Mode;
-pub use tables::Tables;
+pub use tables::{Tables, profiles::PlacedExpectations};
 
 #[derive(Default)]
 pub struct Settings {
@@ -72,6 +73,7 @@ pub struct Settings {
     /// With limits, a job waits for its turn, as on a server. Without, one whose table is busy is refused.
     pub queue: Option<Limits>,
     pub engines: Vec<Engine>,
+    pub expectations: PlacedExpectations,
     /// Those of the configuration, by name.
     pub policies: BTreeMap<String, Policy>,
     /// The names of those who are to be told of things.

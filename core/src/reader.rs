@@ -5,12 +5,13 @@ use std::{io::Write, sync::Arc};
 use lakeward_catalog::{KnownTable, other_formats};
 use lakeward_gc::ensure_registered_once;
 use lakeward_model::{
-    ActionKind, Actor, CheckReport, DiffQuery, Error, Explanation, Export, Exported, FileView, FindQuery, Finding,
-    Format, FoundCommits, LedgerEvent, LedgerRecord, Paging, Permission, RawMetadata, Result, RowDiff, RowsQuery,
-    RowsView, SnapshotId, SnapshotView, TableSummary, Unavailable, Via, Window, row_values, secrets, text,
+    ActionKind, Actor, CheckReport, ColumnHistory, DiffQuery, Error, Explanation, Export, Exported, FileView,
+    FindQuery, Finding, Format, FoundCommits, LedgerEvent, LedgerRecord, Measure, Paging, Permission, RawMetadata,
+    Result, RowDiff, RowsQuery, RowsView, Series, SnapshotId, SnapshotView, TableSummary, Unavailable, Via, Window,
+    row_values, secrets, text,
 };
 use lakeward_storage::{Location, lock};
-use lakeward_table::{Annotations, CleanedTable, Inspector, Table};
+use lakeward_table::{Annotations, CleanedTable, Inspector, Table, findings, noticing::Late};
 
 use crate::{Tables, access::on_table, raw_values};
 
@@ -42,7 +43,7 @@ impl TableReader {
         table: Arc<dyn Table>,
         at: Option<&str>,
     ) -> Result<Self> {
-        let annotations = tables.ledger.annotations(&table.stamp(&known.name.name));
+        let annotations = tables.ledger.annotations(known, &table.stamp(&known.name.name));
         let mut findings = tables.ledger.alterations(&table.stamp("")).unwrap_or_default();
         let is_open = |key: &String| !annotations.as_ref().is_ok_and(|known| known.acknowledgements.contains_key(key));
         findings.retain(|finding| finding.history_key.as_ref().is_some_and(is_open));
@@ -88,6 +89,13 @@ impl TableReader {
                 other.metadata_folder()
             )
         }));
+        if let Some(late) = self.late().filter(|late| late.flag.is_open()).map(findings::late) {
+            let place = summary.findings.iter().take_while(|other| other.severity > late.severity).count();
+            summary.findings.insert(place, late);
+        }
+        summary.notices.extend(self.inspector.noticed().unchecked_columns().iter().map(|column| {
+            format!("never_null names {column}, but the table's statistics count no nulls of such a column.")
+        }));
         summary.findings.splice(..0, self.findings.clone());
         summary.notices.extend(self.ledger_problem.clone());
         match self.tables.state.damage(&self.table.stamp("")) {
@@ -106,6 +114,32 @@ impl TableReader {
             lock(&self.tables.severities).insert(self.known.name.id.clone(), summary.worst_finding());
         }
         summary
+    }
+
+    /// Whether or not somebody has acknowledged it. An old metadata file is never late.
+    pub fn late(&self) -> Option<Late> {
+        self.inspector.noticed().late(self.tables.clock.now_ms()).filter(|_| !self.known.handle.is_pinned())
+    }
+
+    /// The next moment at which the table gets a flag unless something is committed.
+    pub fn due_ms(&self) -> Option<i64> {
+        self.inspector.noticed().due_ms(self.tables.clock.now_ms())
+    }
+
+    pub fn series(&self, measure: &Measure) -> Result<Series> {
+        if matches!(measure, Measure::Range(_)) {
+            self.see_rows(ActionKind::ViewRows, "Viewed column bounds", None)?;
+        }
+        self.inspector.noticed().series(measure, self.tables.clock.now_ms())
+    }
+
+    /// Those who may not see rows get no ranges.
+    pub fn columns(&self) -> Result<Vec<ColumnHistory>> {
+        let with_ranges = self.actor.may(Permission::Rows, &self.known.name);
+        if with_ranges {
+            self.see_rows(ActionKind::ViewRows, "Viewed column bounds", None)?;
+        }
+        Ok(self.inspector.noticed().column_histories(with_ranges))
     }
 
     pub fn format(&self) -> Format {

@@ -73,12 +73,12 @@ impl Lakeward {
             settings.allowed_folders.iter().map(|folder| Location::typed(folder)).collect::<Result<_>>()?;
         let state = Arc::new(State::new(std::path::absolute(&settings.state_dir).unwrap_or(settings.state_dir)));
         let mode = Mode { read_only: settings.read_only };
-        let Settings { arguments, engines, webhooks, policies: declared, .. } = settings;
+        let Settings { arguments, engines, webhooks, expectations, policies: declared, .. } = settings;
         let (access, opened_ms) = (Arc::new(settings.access), clock.now_ms());
 
         let outcomes = wire!(Outcomes { clock, sources, state, queue });
         let directory = wire!(Directory { mode, sources, state });
-        let ledger = wire!(Ledger { clock, mode, sources, state, outcomes, directory }, noted_lately);
+        let ledger = wire!(Ledger { clock, mode, sources, state, expectations, outcomes, directory }, noted_lately);
         let watcher = wire!(Watcher { clock, sources, state, directory, ledger }, rounds);
         let evidence = wire!(Evidence { clock, mode, sources, state, outcomes, directory, ledger, watcher });
         let approval_rules = wire!(ApprovalRules { sources, state, access, ledger });

@@ -1,5 +1,8 @@
 //! What the ledger adds to a table's history: acknowledgements, Lakeward's own rollbacks, and altered metadata.
 
+use std::{sync::Arc, time::Duration};
+
+use lakeward_catalog::KnownTable;
 use lakeward_model::{
     Acknowledgement, ActionKind, Actor, Error, Finding, FindingKind, HistoryQuery, JobState, LedgerRecord, Permission,
     ReceiptDetail, Result, Severity, TableId, TableStamp,
@@ -7,6 +10,7 @@ use lakeward_model::{
 use lakeward_table::{Annotations, PastRollback};
 
 use super::{Ledger, checked_reason};
+use crate::tables::profiles::ProfileFile;
 
 impl Ledger {
     /// Records that somebody has looked at a flagged change and accepts it. The table is not touched.
@@ -16,7 +20,7 @@ impl Ledger {
         let table = known.handle.load()?;
         let stamp = known.stamp(&*table);
         let query = HistoryQuery { select: Some(history_key.to_owned()), ..HistoryQuery::default() };
-        let row = table.inspect(Annotations::default(), None)?.history(&query).selected;
+        let row = table.inspect(self.annotations(&known, &stamp)?, None)?.history(&query).selected;
         let mut labels: Vec<String> = row.iter().flat_map(|row| row.flags()).map(|flag| flag.label.clone()).collect();
         for finding in self.alterations(&stamp)? {
             if finding.history_key.as_deref() == Some(history_key) {
@@ -59,8 +63,15 @@ impl Ledger {
     }
 
     /// Only what was recorded for this very table, and not for an earlier one in the same place.
-    pub(crate) fn annotations(&self, table: &TableStamp) -> Result<Annotations> {
-        let mut annotations = Annotations::default();
+    pub(crate) fn annotations(&self, known: &KnownTable, table: &TableStamp) -> Result<Annotations> {
+        let names = || [vec![known.name.clone()], self.sources.names_of(known, Duration::MAX)].concat();
+        let profile =
+            ProfileFile::new(&self.state, table, known.handle.context().cache.clone(), known.handle.is_pinned());
+        let mut annotations = Annotations {
+            expectations: self.expectations.of(names),
+            profile: Some(Arc::new(profile)),
+            ..Annotations::default()
+        };
         let records = self.state.rollbacks_and_acknowledgements(&table.location)?;
         for record in records.into_iter().filter(|record| record.table.uuid == table.uuid) {
             let LedgerRecord { actor, reason, .. } = record;

@@ -31,7 +31,7 @@ use lakeward_model::{ActionKind, Actor, Error, LedgerEvent, LedgerRecord, Result
 use lakeward_storage::{Clock, lock};
 pub use sync::Watcher;
 
-use crate::{Directory, Mode, Outcomes, state::State};
+use crate::{Directory, Mode, Outcomes, PlacedExpectations, state::State};
 
 const LONGEST_REASON: usize = 2000;
 
@@ -41,6 +41,7 @@ pub struct Ledger {
     pub(crate) mode: Mode,
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
+    pub(crate) expectations: PlacedExpectations,
     /// Entries that need not be repeated yet, and until when.
     pub(crate) noted_lately: Mutex<HashMap<String, i64>>,
     pub(crate) outcomes: Arc<Outcomes>,

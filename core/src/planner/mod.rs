@@ -76,8 +76,11 @@ impl Planner {
         }
         let table = known.handle.load()?;
         loaded(&*table)?;
-        let annotations =
-            Annotations { lake: lake(Some(table.clone())), interrupted, ..self.ledger.annotations(&table.stamp(""))? };
+        let annotations = Annotations {
+            lake: lake(Some(table.clone())),
+            interrupted,
+            ..self.ledger.annotations(known, &table.stamp(""))?
+        };
         match request {
             Request::Compact(compact) => self.plan_compaction(known, table, compact, annotations, confirmation),
             _ => table.plan(request, &annotations, confirmation),

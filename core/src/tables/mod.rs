@@ -1,6 +1,7 @@
 //! Lists tables and opens them for looking.
 
 pub(crate) mod damage;
+pub(crate) mod profiles;
 
 use std::{
     cmp::Reverse,

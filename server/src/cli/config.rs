@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lakeward_core::{Access, Engine, Properties, SourceSettings};
+use lakeward_core::{Access, Engine, Expectations, Properties, SourceSettings, StatedExpectations};
 use lakeward_model::{ApprovalRule, Error, Grant, Policy, Result, input, secrets};
 use serde::{Deserialize, Deserializer, de::Error as _};
 use serde_json::Value as Json;
@@ -49,6 +49,9 @@ pub(super) struct Config {
     written_engines: BTreeMap<String, WrittenEngine>,
     #[serde(skip)]
     pub(super) engines: Vec<Engine>,
+    flags: BTreeMap<String, StatedExpectations>,
+    #[serde(skip)]
+    pub(super) expectations: Vec<(String, Expectations)>,
     pub(super) policies: BTreeMap<String, Policy>,
     pub(super) webhooks: BTreeMap<String, WrittenWebhook>,
 }
@@ -180,6 +183,17 @@ impl Config {
                 ));
             }
             config.engines.push(written.engine(name).map_err(|cause| format!("in [engines.{name}], {cause}"))?);
+        }
+        for (place, stated) in &config.flags {
+            let source = place.trim().split('.').next().unwrap_or_default();
+            if !source.contains(['*', '?'])
+                && !config.written_sources.contains_key(source)
+                && config.pyiceberg.is_none()
+            {
+                return Err(format!("[flags.\"{place}\"] names no source; write source.namespace.table, or * for all"));
+            }
+            let expectations = Expectations::of(stated).map_err(|cause| format!("in [flags.\"{place}\"], {cause}"))?;
+            config.expectations.push((place.clone(), expectations));
         }
         let anchored = |path: &str| match (path.trim().strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),

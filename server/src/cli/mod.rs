@@ -22,7 +22,7 @@ use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 use args::{Cli, Command, Listen, Table};
 use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
 use config::Config;
-use lakeward_core::{Directory, Lakeward, Settings, SourceSettings, demo};
+use lakeward_core::{Directory, Lakeward, PlacedExpectations, Settings, SourceSettings, demo};
 use lakeward_model::{Actor, Argument, Error, ErrorKind, Format, Result, TableId, Via, secrets};
 use lakeward_storage::{Clock, SystemClock};
 use output::Output;
@@ -182,6 +182,7 @@ impl Invocation {
             properties: self.config.storage.clone(),
             arguments: self.arguments.clone(),
             engines: self.config.engines.clone(),
+            expectations: PlacedExpectations::new(self.config.expectations.clone()),
             policies: self.config.policies.clone(),
             ..Settings::default()
         })

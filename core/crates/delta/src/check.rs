@@ -69,8 +69,9 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
     let faults = faults.into_iter().filter(|(key, _)| !vacuumed.contains(key));
     let mut problems: Vec<_> = faults.map(of_file).chain(of_log(table, deep)?).collect();
     problems.sort_by_cached_key(|problem| (Reverse(problem.severity), !problem.in_current, problem.path.clone()));
-    let newest_whole =
-        newest_whole.filter(|_| is_damaged).map(|at| past.commits(&Annotations::default()).swap_remove(at));
+    let newest_whole = newest_whole
+        .filter(|_| is_damaged)
+        .map(|at| past.commits(&table.noticed(&Annotations::default())).swap_remove(at));
     let (snapshots, files) = (past.steps.len() as u64, files.len() as u64);
     Ok(CheckReport { snapshots, files, damaged_snapshots: damaged, ..CheckReport::new(deep, problems, newest_whole) })
 }

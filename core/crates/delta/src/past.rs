@@ -25,6 +25,10 @@ use crate::{
 /// In `commitInfo`: the version that a commit takes back.
 pub(crate) const REVERTS: &str = "lakeward.reverts";
 
+/// Among the metrics of an UPDATE and of a MERGE, as Spark and as delta-rs spell them.
+const STATED_UPDATES: [&str; 4] =
+    ["numUpdatedRows", "numTargetRowsUpdated", "num_updated_rows", "num_target_rows_updated"];
+
 /// The table while its commits are gone through.
 struct Walk {
     replay: Replay,
@@ -158,6 +162,13 @@ fn step(version: i64, at_ms: i64, actions: &Actions, files: [Vec<Arc<Add>>; 2], 
         id: version,
         parent: (version > 0).then(|| version - 1),
         at_ms,
+        stated_ms: actions.info["inCommitTimestamp"]
+            .as_i64()
+            .or(actions.info["timestamp"].as_i64())
+            .filter(|ms| *ms > 0),
+        stated_updates: STATED_UPDATES
+            .iter()
+            .find_map(|key| summary.get(&format!("operationMetrics.{key}"))?.parse().ok()),
         file: commit_name(version),
         says: attribution(&summary, actions),
         is_streaming: !actions.transactions.is_empty(),

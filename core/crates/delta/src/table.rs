@@ -9,6 +9,7 @@ use lakeward_storage::{Location, Store};
 use lakeward_table::{
     Annotations, Cache, Candidates, Context, Handle, HistorySize,
     linear::{LinearTable, Past, State, TableInfo},
+    noticing::Noticed,
     plan::Draft,
 };
 
@@ -148,17 +149,19 @@ impl Table {
         )))
     }
 
-    pub(crate) fn undo_points(&self, annotations: &Annotations) -> Result<Vec<UndoPoint>> {
-        let past = self.log.past();
-        match &past.transient_failure {
-            Some(cause) => Err(cause.clone().then("So it is not known whether a commit is suspicious.")),
-            None => Ok(lakeward_gc::undo_points(past.open_flags(annotations))),
-        }
+    pub(crate) fn noticed(&self, annotations: &Annotations) -> Noticed {
+        self.log.past().notice(self, annotations)
     }
 
     /// The one that needs the files of the oldest version.
     pub(crate) fn undo_point(&self, annotations: &Annotations) -> Result<Option<UndoPoint>> {
-        Ok(self.undo_points(annotations)?.into_iter().min_by_key(|way| way.before))
+        let past = self.log.past();
+        if let Some(cause) = &past.transient_failure {
+            return Err(cause.clone().then("So it is not known whether a commit is suspicious."));
+        }
+        let noticed = past.notice(self, annotations);
+        noticed.ensure_lasting()?;
+        Ok(lakeward_gc::undo_points(past.open_flags(&noticed, annotations)).into_iter().min_by_key(|way| way.before))
     }
 
     pub(crate) fn now_ms(&self) -> i64 {

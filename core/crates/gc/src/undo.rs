@@ -7,7 +7,6 @@ use lakeward_table::flags::OpenFlag;
 #[derive(Clone, Debug)]
 pub struct UndoPoint {
     pub before: i64,
-    kind: FlagKind,
     title: String,
     /// What `acknowledge` takes.
     key: String,
@@ -15,26 +14,20 @@ pub struct UndoPoint {
     pub commit: Option<i64>,
 }
 
-/// A new writer alone is nothing to take back, and neither is a change whose earlier state is gone already.
+/// A new writer or a small load is nothing to take back, and neither is a change whose earlier state is gone already.
 pub fn undo_points(flags: Vec<OpenFlag>) -> Vec<UndoPoint> {
     let mut ways = Vec::new();
     for OpenFlag { key, flag, title, commit, before } in flags {
         if let Some(before) = before
-            && flag.kind != FlagKind::NewWriter
+            && !matches!(flag.kind, FlagKind::NewWriter | FlagKind::SmallLoad)
         {
-            ways.push(UndoPoint { before, kind: flag.kind, title, key, commit });
+            ways.push(UndoPoint { before, title, key, commit });
         }
     }
     ways
 }
 
 impl UndoPoint {
-    /// Growth is unusual only beside the earlier commits. Without them its flag would close, and the next clean-up
-    /// would keep nothing.
-    pub fn needs_earlier_commits(&self) -> bool {
-        self.kind == FlagKind::RowGrowth
-    }
-
     /// Like `version 7`.
     pub fn change(&self, format: Format) -> String {
         match self.commit {

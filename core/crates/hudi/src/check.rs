@@ -50,7 +50,8 @@ impl Hudi {
         problems.sort_by_key(|problem| Reverse(problem.severity));
         let (whole, kept) = (damaged.last() != Some(&true), slices.whole_states());
         let newest_whole = (0..commits.len()).rfind(|at| !whole && kept[*at] && !damaged[*at]);
-        let newest_whole = newest_whole.map(|at| self.past().commits(&Annotations::default()).swap_remove(at));
+        let newest_whole = newest_whole
+            .map(|at| self.past().commits(&self.past().notice(self, &Annotations::default())).swap_remove(at));
         let damaged = commits.iter().zip(damaged).rev().filter(|(_, is_damaged)| *is_damaged);
         let damaged_snapshots = damaged.map(|(commit, _)| SnapshotId(id_of(&commit.instant.time))).collect();
         let (snapshots, files) = (commits.len() as u64, expected.len() as u64);

@@ -37,6 +37,8 @@ impl Hudi {
                 id: id_of(&commit.instant.time),
                 parent: self.parent(at),
                 at_ms: commit.at_ms,
+                stated_ms: None,
+                stated_updates: Some(commit.body.writes.iter().map(|write| write.updates).fold(0, u64::saturating_add)),
                 file: commit.instant.file().to_owned(),
                 operation: operation(commit).to_owned(),
                 is_streaming: streamer.is_some(),

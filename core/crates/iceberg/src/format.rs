@@ -118,6 +118,10 @@ impl lakeward_table::Table for Table {
 }
 
 impl lakeward_table::Inspector for Inspector {
+    fn noticed(&self) -> &lakeward_table::noticing::Noticed {
+        self.noticed()
+    }
+
     fn shown_id(&self) -> Option<SnapshotId> {
         self.shown_id()
     }

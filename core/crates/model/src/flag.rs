@@ -54,6 +54,11 @@ impl Flag {
         }
     }
 
+    #[must_use]
+    pub fn reading(self, reading: Reading) -> Self {
+        Self { reading: Some(reading), ..self }
+    }
+
     /// Somebody has yet to accept the change or take it back.
     pub fn is_open(&self) -> bool {
         self.acknowledged.is_none() && self.undone.is_none()

@@ -224,6 +224,8 @@ pub enum FindingKind {
     LogBacklog,
     /// The last check did not find it whole.
     Damaged,
+    /// The next load is overdue.
+    Late,
 }
 
 /// The table's size after one change of its current snapshot, as the writer reported it.

@@ -8,7 +8,10 @@ use std::{
 use lakeward_model::{AcceptedLoss, Acknowledgement, Flag, JobId, LayoutIds, SnapshotId};
 use lakeward_storage::Location;
 
-use crate::Lake;
+use crate::{
+    Lake,
+    noticing::{Expectations, ProfileStore},
+};
 
 /// What Lakeward knows of a table beyond its metadata.
 #[derive(Clone, Default)]
@@ -17,6 +20,9 @@ pub struct Annotations {
     pub acknowledgements: HashMap<String, Acknowledgement>,
     pub accepted_losses: Vec<AcceptedLoss>,
     pub rollbacks: Vec<PastRollback>,
+    pub expectations: Expectations,
+    /// Without it, changes are judged by their counts and writers alone.
+    pub profile: Option<Arc<dyn ProfileStore>>,
     /// The way to the other known tables. Without it, no file can be deleted and no table placed.
     pub lake: Option<Arc<dyn Lake>>,
     /// The compaction is only an estimate for an engine, which can rewrite files that Lakeward cannot.

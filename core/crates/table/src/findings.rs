@@ -5,7 +5,7 @@ use lakeward_model::{
     text::{count, counted, time},
 };
 
-use crate::flags::OpenFlag;
+use crate::{flags::OpenFlag, noticing::Late};
 
 const SUSPICIOUS_LISTED: usize = 10;
 const FILES_SAVED: u64 = 20;
@@ -47,6 +47,12 @@ pub(crate) fn suspicious(open_flags: Vec<OpenFlag>, format: Format, current: Opt
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     findings.truncate(SUSPICIOUS_LISTED);
     findings
+}
+
+pub fn late(Late { key, flag, .. }: Late) -> Finding {
+    let title = format!("Late: {}", flag.label);
+    let found = finding(FindingKind::Late, flag.kind.severity(), &title, flag.why, flag.threshold, None);
+    Finding { history_key: Some(key), ..found }
 }
 
 pub(crate) fn unreadable(problem: String) -> Finding {

@@ -5,7 +5,7 @@ use std::{io::Write, sync::Arc};
 use lakeward_model::*;
 use lakeward_storage::Location;
 
-use crate::{Annotations, Candidates, Context, observe::Observed, plan::Planned};
+use crate::{Annotations, Candidates, Context, noticing::Noticed, observe::Observed, plan::Planned};
 
 /// Knows where a table is. It holds no state of the table.
 pub trait Handle: Send + Sync {
@@ -107,6 +107,8 @@ pub trait Table: Send + Sync {
 
 /// Looks at one table state, at one of its snapshots. A view shows what could be read and names what could not.
 pub trait Inspector: OpenViews {
+    /// Of the whole table, whichever snapshot is shown.
+    fn noticed(&self) -> &Noticed;
     fn shown_id(&self) -> Option<SnapshotId>;
     fn summary(&self, name: &TableName) -> TableSummary;
     fn snapshot(&self, id: SnapshotId, paging: Paging) -> Result<SnapshotView>;

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lakeward_gc::{Batches, Deletable, Garbage, Guard, Tally, UndoPoint};
+use lakeward_gc::{Batches, Deletable, Garbage, Guard, Tally};
 use lakeward_model::{
     ActionKind, CleanLogRequest, Error, Format, Receipt, Result, Tolerant, Warning,
     text::{self, DAY_MS, counted},
@@ -44,9 +44,8 @@ pub(super) fn plan(
     let midnight = |at_ms: i64| at_ms - at_ms.rem_euclid(DAY_MS);
     let cutoff_ms = if request.older_than.is_some() { horizon.cutoff_ms } else { midnight(horizon.cutoff_ms.max(0)) };
     let (log, planned_ms, cutoff) = (&table.log, horizon.planned_ms, text::time(cutoff_ms));
-    let first_needed = |way: &UndoPoint| if way.needs_earlier_commits() { 0 } else { way.before };
-    let undo_point = table.undo_points(annotations)?.into_iter().min_by_key(first_needed);
-    let checkpoint = cutoff_checkpoint(table, cutoff_ms, undo_point.as_ref().map(first_needed)).cloned();
+    let undo_point = table.undo_point(annotations)?;
+    let checkpoint = cutoff_checkpoint(table, cutoff_ms, undo_point.as_ref().map(|way| way.before)).cloned();
     let first_kept = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.version);
     let otherwise_first = cutoff_checkpoint(table, cutoff_ms, None).map_or(0, |checkpoint| checkpoint.version);
     let kept_for_undo = log.listing.commits.range(first_kept..otherwise_first.max(first_kept)).count() as u64;

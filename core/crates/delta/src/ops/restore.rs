@@ -71,7 +71,7 @@ pub(super) fn plan(
 
     let past = table.log.past();
     let undone: Vec<_> = past
-        .commits(annotations)
+        .commits(&table.noticed(annotations))
         .into_iter()
         .rev()
         .filter(|commit| (version + 1..=basis).contains(&commit.id.0))

@@ -70,7 +70,7 @@ impl Hudi {
 
         let (whole, mut ended) = (self.contents.slices.whole_states(), vec![false; commits.len()]);
         cleanable.iter().for_each(|life| ended[life.states.clone()].fill(true));
-        let described = self.past().commits(annotations).into_iter().enumerate().rev();
+        let described = self.past().commits(&self.past().notice(self, annotations)).into_iter().enumerate().rev();
         let ended: Vec<_> = described.filter(|(at, _)| whole[*at] && ended[*at]).map(|(_, commit)| commit).collect();
         let files = cleanable.len() as u64;
         let bytes = text::bytes(cleanable.iter().map(|life| life.file.bytes()).fold(0, u64::saturating_add));
@@ -93,7 +93,7 @@ impl Hudi {
 
     /// How many of the last commits have to stay readable for the oldest open flag, with that flag.
     pub(crate) fn commits_for_undo(&self, annotations: &Annotations) -> (usize, Option<UndoPoint>) {
-        let ways = undo_points(self.past().open_flags(annotations)).into_iter();
+        let ways = undo_points(self.past().open_flags(&self.past().notice(self, annotations), annotations)).into_iter();
         let placed = ways.filter_map(|way| Some((self.position(way.before).ok()?, way)));
         match placed.min_by_key(|(position, _)| *position) {
             Some((position, way)) => (self.contents.commits.len() - position, Some(way)),

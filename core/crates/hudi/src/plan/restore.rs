@@ -17,7 +17,8 @@ impl Hudi {
         let time = &contents.commits[target].instant.time;
         let mut plan = Procedure::new(&format!("Restore to instant {time}"), "a Hudi restore cannot be undone");
         let preview = &mut plan.preview;
-        let leaving: Vec<_> = past.commits(annotations).into_iter().skip(target + 1).rev().collect();
+        let leaving: Vec<_> =
+            past.commits(&past.notice(self, annotations)).into_iter().skip(target + 1).rev().collect();
         if leaving.is_empty() {
             preview.summary = format!("The table is at instant {time} already.");
             return Ok(plan);

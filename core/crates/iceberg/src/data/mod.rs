@@ -15,9 +15,7 @@ mod write;
 
 #[cfg(test)]
 pub(crate) use arrays::array_of;
-#[cfg(test)]
-pub(crate) use arrays::arrow_type;
-pub(crate) use arrays::constant;
+pub(crate) use arrays::{arrow_type, constant};
 pub(crate) use location::{ensure_placeable, new_data_path, new_puffin_path};
 pub(crate) use options::{WriteOptions, avro_compression};
 pub(crate) use order::RowOrder;

@@ -1,12 +1,12 @@
 //! Snapshots as commits: who wrote each, what it changed, and where it stands.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, OnceLock},
+};
 
 use lakeward_model::{Commit, Flag, SnapshotId, Standing, Transaction, Undoing, UndoingKind, Writer};
-use lakeward_table::{
-    Annotations,
-    flags::{Baseline, Evidence},
-};
+use lakeward_table::{Annotations, noticing::Noticed};
 
 use super::{
     Transactions,
@@ -30,10 +30,11 @@ pub(crate) struct Commits<'a> {
     on_a_ref: HashSet<i64>,
     pub(crate) transactions: Transactions<'a>,
     has_position_files: bool,
-    /// These three go by the last snapshot of a change.
+    /// These two go by the last snapshot of a change.
     wholes: HashMap<i64, Transaction>,
-    flags: HashMap<i64, Vec<Flag>>,
     undone: HashMap<i64, Undoing>,
+    /// Worked out when a flag is first asked for, since that may read the metadata of many commits.
+    pub(super) noticed: Arc<OnceLock<Noticed>>,
 }
 
 impl<'a> Commits<'a> {
@@ -68,12 +69,11 @@ impl<'a> Commits<'a> {
             transactions: Transactions::of(table),
             has_position_files: may_have_position_files(metadata),
             wholes: HashMap::new(),
-            flags: HashMap::new(),
+            noticed: Arc::default(),
             undone: HashMap::new(),
         };
         commits.wholes = commits.changes().filter_map(|last| Some((last.id, commits.sum_up(last)?))).collect();
         commits.undone = commits.find_undone();
-        commits.flags = commits.judge();
         commits
     }
 
@@ -132,11 +132,19 @@ impl<'a> Commits<'a> {
         }
     }
 
-    pub(super) fn flags_of(&self, id: i64) -> &[Flag] {
-        self.flags.get(&id).map_or(&[], Vec::as_slice)
+    pub(crate) fn noticed(&self) -> &Noticed {
+        self.noticed.get_or_init(|| self.notice())
     }
 
-    fn is_estimate(&self, snapshots: &[&Snapshot]) -> bool {
+    pub(super) fn flags_of(&self, id: i64) -> &[Flag] {
+        self.noticed().flags_of(id)
+    }
+
+    pub(super) fn undone_as(&self, last_id: i64) -> Option<Undoing> {
+        self.undone.get(&last_id).copied()
+    }
+
+    pub(super) fn is_estimate(&self, snapshots: &[&Snapshot]) -> bool {
         snapshots.iter().any(|snapshot| is_estimate(self.metadata, snapshot, self.has_position_files))
     }
 
@@ -175,38 +183,6 @@ impl<'a> Commits<'a> {
             }
         }
         all
-    }
-
-    fn judge(&self) -> HashMap<i64, Vec<Flag>> {
-        let is_measurable = |id| self.metadata.snapshot(id).is_some_and(|last| self.before(last).is_some());
-        let (mut baseline, mut judged) = (Baseline::remembering(self.annotations, is_measurable), HashMap::new());
-        for last in self.changes().filter(|snapshot| !snapshot.is_remedy()) {
-            let parts = self.transactions.around(last.id).map_or_else(|| vec![last], <[_]>::to_vec);
-            let acknowledged =
-                parts.iter().find_map(|part| self.annotations.acknowledgements.get(&part.id.to_string()));
-            // A rewrite drops only rows that were deleted already.
-            let mut counted: Vec<_> = parts.into_iter().filter(|part| part.operation() != "replace").collect();
-            // Where nothing tells any more whether an overwrite was one commit, rows that are back at once were not lost.
-            let with_rest: Vec<_> = counted.iter().copied().chain(self.transactions.possible_rest(last.id)).collect();
-            let net_rows = |snapshots: &[&Snapshot]| change_of(snapshots).map_or(0, |change| change.net_rows());
-            if net_rows(&counted) < 0 && net_rows(&with_rest) > net_rows(&counted) / 10 {
-                counted.clear();
-            }
-            let outsider = (!last.summary.contains_key("lakeward.actor")).then(|| writer(last));
-            let flags = baseline.judge(&Evidence {
-                id: last.id,
-                change: change_of(&counted),
-                rows_estimated: self.is_estimate(&counted),
-                rows_before: self.before(last).and_then(|before| before.count("total-records")),
-                writer: outsider.as_ref(),
-                acknowledged,
-                undone: self.undone.get(&last.id).copied(),
-            });
-            if !flags.is_empty() {
-                judged.insert(last.id, flags);
-            }
-        }
-        judged
     }
 }
 

@@ -15,8 +15,8 @@ mod history;
 mod history_size;
 mod layouts;
 mod manifests;
+mod noticing;
 mod open_flags;
-
 mod raw;
 mod row_changes;
 mod rows;
@@ -28,11 +28,11 @@ mod transactions;
 mod undone;
 mod weights;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use commits::{Commits, only_in, writer};
 use lakeward_model::{RefKind, Result, SnapshotId};
-use lakeward_table::Annotations;
+use lakeward_table::{Annotations, noticing::Noticed};
 pub(crate) use rows::count_rows;
 pub(crate) use schemas::{schema_changes, schema_edits};
 pub(crate) use transactions::Transactions;
@@ -55,6 +55,7 @@ pub struct Inspector {
     /// The shown snapshot was named by its id, a tag or a time, and so is read with its own schema.
     is_past: bool,
     inventory: OnceLock<Inventory>,
+    noticed: Arc<OnceLock<Noticed>>,
 }
 
 impl Table {
@@ -66,7 +67,7 @@ impl Table {
         let is_branch =
             |at: &str| at == MAIN || self.metadata.refs.get(at).is_some_and(|target| target.kind == RefKind::Branch);
         let is_past = at.is_some_and(|at| !is_branch(at.trim()));
-        Ok(Inspector { table: self, annotations, shown, is_past, inventory: OnceLock::new() })
+        Ok(Inspector { table: self, annotations, shown, is_past, inventory: OnceLock::new(), noticed: Arc::default() })
     }
 }
 
@@ -93,6 +94,12 @@ impl Inspector {
     }
 
     fn commits(&self) -> Commits<'_> {
-        Commits::new(&self.table, &self.annotations)
+        let mut commits = Commits::new(&self.table, &self.annotations);
+        commits.noticed = self.noticed.clone();
+        commits
+    }
+
+    pub(crate) fn noticed(&self) -> &Noticed {
+        self.noticed.get_or_init(|| self.commits().notice())
     }
 }

@@ -16,7 +16,10 @@ impl Inspector {
             history: history_size(table, &commits).given(&unavailable),
             unavailable,
             open_flags: commits.open_flags(),
-            other_problem: metadata.contradiction.clone(),
+            other_problem: metadata
+                .contradiction
+                .clone()
+                .or(commits.noticed().unjudged().map(|error| error.to_string())),
             own_findings: self.own_findings(&commits, &statistics),
         };
         TableSummary {

@@ -3,6 +3,7 @@
 
 mod inspect;
 mod line;
+mod noticing;
 mod observe;
 mod past;
 mod read;

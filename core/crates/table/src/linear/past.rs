@@ -13,8 +13,9 @@ use lakeward_model::{
 use crate::{
     Annotations,
     findings::suspicious_title,
-    flags::{Baseline, Evidence, OpenFlag},
+    flags::OpenFlag,
     linear::{Definition, File},
+    noticing::Noticed,
 };
 
 #[derive(Default)]
@@ -47,6 +48,10 @@ pub struct Step {
     /// Absent only for a table's first commit.
     pub parent: Option<i64>,
     pub at_ms: i64,
+    /// By its writer's clock, which copying the table's files does not change.
+    pub stated_ms: Option<i64>,
+    /// The rows that it updated, by its writer's account.
+    pub stated_updates: Option<u64>,
     /// Its metadata file, relative to the table's folder.
     pub file: String,
     pub operation: String,
@@ -80,7 +85,7 @@ impl Step {
         self.files.iter().flatten().flatten().any(|file| !file.is_data())
     }
 
-    fn writer(&self) -> Writer {
+    pub(crate) fn writer(&self) -> Writer {
         let Attribution { engine, version, application, user, .. } = self.says.clone();
         Writer { engine, version, name: application.or(user), streaming: self.is_streaming }
     }
@@ -103,45 +108,26 @@ impl Past {
     }
 
     /// One for each step.
-    pub fn commits(&self, annotations: &Annotations) -> Vec<Commit> {
+    pub fn commits(&self, noticed: &Noticed) -> Vec<Commit> {
         let undone = self.undone();
-        let is_measurable =
-            |id| self.position(id).and_then(|at| self.parent_of(at)).is_some_and(|parent| parent.has_state);
-        let mut baseline = Baseline::remembering(annotations, is_measurable);
-        let describe = |(at, step): (usize, &Step)| {
-            let (parent, writer) = (self.parent_of(at), step.writer());
-            let is_remedy = step.restores.or(step.reverts).is_some();
-            let change = step.change.filter(|_| !step.is_rewrite && !is_remedy);
-            let outsider = Some(&writer).filter(|_| !step.summary.contains_key("lakeward.actor") && !is_remedy);
-            let rows_estimated = step.changes_log_files();
-            let flags = baseline.judge(&Evidence {
-                id: step.id,
-                change,
-                rows_estimated,
-                rows_before: parent.and_then(|parent| parent.change?.total_rows),
-                writer: outsider,
-                acknowledged: annotations.acknowledgements.get(&step.id.to_string()),
-                undone: undone[at],
-            });
-            Commit {
-                id: SnapshotId(step.id),
-                parent: step.parent.map(SnapshotId),
-                parent_retained: parent.is_some_and(|parent| parent.has_state),
-                at_ms: step.at_ms,
-                operation: step.operation.clone(),
-                writer,
-                standing: Standing::Main,
-                refs: Vec::new(),
-                change: step.change,
-                rows_estimated,
-                flags,
-                reverts: step.reverts.map(SnapshotId),
-                reverted_by: undone[at]
-                    .filter(|undoing| undoing.kind == UndoingKind::Reverted)
-                    .and_then(|undoing| undoing.by),
-                undone: undone[at],
-                transaction: None,
-            }
+        let describe = |(at, step): (usize, &Step)| Commit {
+            id: SnapshotId(step.id),
+            parent: step.parent.map(SnapshotId),
+            parent_retained: self.parent_of(at).is_some_and(|parent| parent.has_state),
+            at_ms: step.at_ms,
+            operation: step.operation.clone(),
+            writer: step.writer(),
+            standing: Standing::Main,
+            refs: Vec::new(),
+            change: step.change,
+            rows_estimated: step.changes_log_files(),
+            flags: noticed.flags_of(step.id).to_vec(),
+            reverts: step.reverts.map(SnapshotId),
+            reverted_by: undone[at]
+                .filter(|undoing| undoing.kind == UndoingKind::Reverted)
+                .and_then(|undoing| undoing.by),
+            undone: undone[at],
+            transaction: None,
         };
         self.steps.iter().enumerate().map(describe).collect()
     }
@@ -151,11 +137,11 @@ impl Past {
     }
 
     /// Every change that waits for somebody to accept it or take it back. Commits come first, newest first.
-    pub fn open_flags(&self, annotations: &Annotations) -> Vec<OpenFlag> {
+    pub fn open_flags(&self, noticed: &Noticed, annotations: &Annotations) -> Vec<OpenFlag> {
         let before =
             |id: i64| self.parent_of(self.position(id)?).filter(|parent| parent.has_state).map(|parent| parent.id);
         let mut open = Vec::new();
-        for commit in self.commits(annotations).into_iter().rev() {
+        for commit in self.commits(noticed).into_iter().rev() {
             if let Some(flag) = commit.flags.iter().find(|flag| flag.is_open()) {
                 let title = suspicious_title(&commit.operation, commit.at_ms, flag);
                 let (id, flag) = (commit.id.0, flag.clone());

@@ -71,7 +71,7 @@ pub(super) fn plan(table: &Arc<Table>, annotations: &Annotations, reference: &st
     };
     let (swap, _) = work_out(table)?;
 
-    let commits = table.log.past().commits(annotations).into_iter().rev();
+    let commits = table.log.past().commits(&table.noticed(annotations)).into_iter().rev();
     let (later, reverted): (Vec<_>, Vec<_>) =
         commits.filter(|commit| commit.id.0 >= version).partition(|commit| commit.id.0 > version);
     let mut warnings = Vec::new();

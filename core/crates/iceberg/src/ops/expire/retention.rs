@@ -105,6 +105,7 @@ impl Retention {
             }
         }
         if retention.kept.len() < metadata.snapshots.len() {
+            commits.noticed().ensure_lasting()?;
             retention.keep_ways_back(metadata, undo_points(commits.open_flags()));
         }
         if !request.ignore_streaming {
@@ -192,7 +193,7 @@ impl Retention {
         let mut reached = 0;
         for way in ways {
             let Some(depth) = depths.get(&way.before) else { continue };
-            let end = if way.needs_earlier_commits() { main.len() } else { reached.max(depth + 1) };
+            let end = reached.max(depth + 1);
             let before = self.kept.len();
             for id in &main[reached..end] {
                 self.keep(*id, || format!("on the way back from the suspicious {}", way.change(Format::Iceberg)));

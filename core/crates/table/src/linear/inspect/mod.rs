@@ -20,6 +20,7 @@ use lakeward_model::*;
 use crate::{
     Annotations, Inspector,
     linear::{LinearTable, Past, State, TableInfo, resolve},
+    noticing::Noticed,
 };
 
 pub(crate) struct Views {
@@ -28,6 +29,7 @@ pub(crate) struct Views {
     shown: Option<i64>,
     state: Arc<State>,
     past: OnceLock<Arc<Past>>,
+    noticed: OnceLock<Noticed>,
     commits: OnceLock<Vec<Commit>>,
 }
 
@@ -35,7 +37,15 @@ impl Views {
     pub(crate) fn new(line: Arc<dyn LinearTable>, annotations: Annotations, at: Option<&str>) -> Result<Self> {
         let chosen = at.filter(|at| at.trim() != "main").map(|at| resolve(&*line, at)).transpose()?;
         let (shown, state) = (chosen.or(line.info().current), line.state(chosen)?);
-        Ok(Self { line, annotations, shown, state, past: OnceLock::new(), commits: OnceLock::new() })
+        Ok(Self {
+            line,
+            annotations,
+            shown,
+            state,
+            past: OnceLock::new(),
+            noticed: OnceLock::new(),
+            commits: OnceLock::new(),
+        })
     }
 
     fn info(&self) -> &TableInfo {
@@ -48,7 +58,7 @@ impl Views {
 
     /// One for each step.
     fn commits(&self) -> &[Commit] {
-        self.commits.get_or_init(|| self.past().commits(&self.annotations))
+        self.commits.get_or_init(|| self.past().commits(self.noticed()))
     }
 
     /// Among the steps.
@@ -80,6 +90,10 @@ impl State {
 }
 
 impl Inspector for Views {
+    fn noticed(&self) -> &Noticed {
+        self.noticed.get_or_init(|| self.past().notice(&*self.line, &self.annotations))
+    }
+
     fn shown_id(&self) -> Option<SnapshotId> {
         self.shown.map(SnapshotId)
     }

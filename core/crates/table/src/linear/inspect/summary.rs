@@ -3,7 +3,7 @@
 use lakeward_model::*;
 
 use super::Views;
-use crate::{holds, raw_metadata, statistics, statistics::Health};
+use crate::{Inspector, holds, raw_metadata, statistics, statistics::Health};
 
 /// Older ones are reached through the log.
 const METADATA_FILES_LISTED: usize = 100;
@@ -21,9 +21,14 @@ impl Views {
             current: info.current,
             unavailable,
             history,
-            open_flags: self.past().open_flags(&self.annotations),
+            open_flags: self.past().open_flags(self.noticed(), &self.annotations),
             // A commit that could not be read just now may be the suspicious one.
-            other_problem: self.past().transient_failure.as_ref().map(ToString::to_string),
+            other_problem: self
+                .past()
+                .transient_failure
+                .clone()
+                .or(self.noticed().unjudged())
+                .map(|error| error.to_string()),
             own_findings: self.line.findings(&self.state, &history),
         };
         TableSummary {

@@ -1,0 +1,259 @@
+//! Looks beyond a change's own metadata where that raises a suspicion and cannot settle it, within a budget.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use lakeward_model::Result;
+use lakeward_rows::{RowHashes, Side};
+use twox_hash::XxHash3_64;
+
+use super::{
+    ChangedFiles, FileFacts, FileRole, Subject, TableColumn,
+    columns::Summary,
+    profile::{Entry, ReadFindings, Shrinkage, Sort},
+    rules::{FEWEST_PARTITION_ROWS, PARTITION_SHARE, least_notable_rows},
+};
+
+/// For one change, and for all that are new at one look. The newest come first.
+const BYTES: [u64; 2] = [64 << 20, 128 << 20];
+const ROWS: [u64; 2] = [4_000_000, 8_000_000];
+const FILES: [u64; 2] = [500, 2000];
+/// How many past states have their files listed at one look.
+const STATES: u32 = 200;
+const PARTITIONS_NAMED: usize = 5;
+
+pub(super) struct Reads<'a> {
+    pub(super) subject: &'a dyn Subject,
+    pub(super) columns: &'a [TableColumn],
+    /// The column that tells the time of the rows.
+    pub(super) clock: Option<&'a TableColumn>,
+    pub(super) budget: Budget,
+}
+
+/// What has been spent.
+#[derive(Default)]
+pub(super) struct Budget {
+    read: Cost,
+    states: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cost {
+    bytes: u64,
+    rows: u64,
+    files: u64,
+}
+
+/// A change's files without their statistics, by partition.
+pub(super) struct Outline(BTreeMap<String, ChangedFiles>);
+
+impl Outline {
+    pub(super) fn of(ChangedFiles { added, removed }: ChangedFiles) -> Self {
+        let mut partitions = BTreeMap::<String, ChangedFiles>::new();
+        let bare = |file| FileFacts { columns: Vec::new(), ..file };
+        for file in added {
+            partitions.entry(file.partition.clone()).or_default().added.push(bare(file));
+        }
+        for file in removed {
+            partitions.entry(file.partition.clone()).or_default().removed.push(bare(file));
+        }
+        Self(partitions)
+    }
+
+    pub(super) fn added(&self) -> impl Iterator<Item = &FileFacts> {
+        self.0.values().flat_map(|files| &files.added)
+    }
+}
+
+impl Cost {
+    pub(super) fn of<'a>(files: impl IntoIterator<Item = &'a FileFacts>) -> Self {
+        files
+            .into_iter()
+            .fold(Self::default(), |sum, file| sum.plus(Self { bytes: file.bytes, rows: file.rows, files: 1 }))
+    }
+
+    fn plus(self, more: Self) -> Self {
+        Self {
+            bytes: self.bytes.saturating_add(more.bytes),
+            rows: self.rows.saturating_add(more.rows),
+            files: self.files + more.files,
+        }
+    }
+
+    fn is_within(self, limit: usize) -> bool {
+        self.bytes <= BYTES[limit] && self.rows <= ROWS[limit] && self.files <= FILES[limit]
+    }
+}
+
+impl Budget {
+    fn allows(&self, cost: Cost) -> bool {
+        cost.is_within(0) && self.read.plus(cost).is_within(1)
+    }
+
+    pub(super) fn spend(&mut self, cost: Cost) -> bool {
+        let is_allowed = self.allows(cost);
+        if is_allowed {
+            self.read = self.read.plus(cost);
+        }
+        is_allowed
+    }
+}
+
+/// Files that are gone or out of bounds leave a question open for good. Only a failure that may pass is an error.
+pub(super) fn if_readable<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if !error.is_transient() => Ok(None),
+        other => other,
+    }
+}
+
+impl Reads<'_> {
+    pub(super) fn settle(&mut self, entry: &Entry, outline: &Outline, earlier: &[Entry]) -> Result<ReadFindings> {
+        let mut findings = ReadFindings::default();
+        if entry.sort() == Sort::Load {
+            findings.double = self.double(entry, outline, earlier)?;
+            return Ok(findings);
+        }
+        let notable = least_notable_rows(entry.rows_before);
+        let by_key = outline.added().any(|file| file.role == FileRole::EqualityDeletes);
+        let has_deletes = outline.added().any(|file| !file.is_data());
+        // Deletes say how many rows were updated, unless the whole table was written again with its own values.
+        let is_settled =
+            (has_deletes || entry.stated_updates.is_some()) && entry.most_updated() < entry.rows_before / 20;
+        if by_key && entry.added_rows == 0 {
+            findings.deleted_rows = if_readable(self.compare(entry, outline, true))?.map(|[removed, _]| removed);
+        } else if entry.most_updated() >= notable && !is_settled {
+            let counted = if_readable(self.compare(entry, outline, has_deletes))?;
+            findings.updated_rows = counted.map(|[removed, added]| removed.min(added));
+        }
+        findings.shrinkage = if_readable(self.shrinkage(entry, outline))?;
+        let lost = findings.shrinkage.as_ref().map_or(0, |shrinkage| shrinkage.rows_lost).max(entry.lost());
+        if lost >= notable || findings.shrinkage.is_some() {
+            findings.removed_oldest = if_readable(self.removed_oldest(entry, lost))?.unwrap_or(false);
+        }
+        Ok(findings)
+    }
+
+    /// False if the budget does not allow it.
+    pub(super) fn list(
+        &mut self,
+        (id, side): (i64, Side),
+        columns: &[TableColumn],
+        mut visit: impl FnMut(FileFacts),
+    ) -> Result<bool> {
+        if self.budget.states >= STATES {
+            return Ok(false);
+        }
+        self.budget.states += 1;
+        self.subject.each_live_file(id, side, columns, &mut visit).map(|()| true)
+    }
+
+    pub(super) fn hashes(
+        &self,
+        (id, side): (i64, Side),
+        files: &[&FileFacts],
+        left_out: &[String],
+    ) -> Result<RowHashes> {
+        let (paths, mut hashes) =
+            (HashSet::from_iter(files.iter().map(|file| file.path.as_str())), RowHashes::default());
+        if !paths.is_empty() {
+            self.subject.read(id, side, &paths, &mut |rows| hashes.add(rows, left_out))?;
+        }
+        Ok(hashes)
+    }
+
+    /// The rows that are only there before, and those that are only there after. If there is too much to read, some
+    /// partitions stand for all. With `whole_partitions`, also the files that the change left in place are read.
+    fn compare(&mut self, entry: &Entry, outline: &Outline, whole_partitions: bool) -> Result<Option<[u64; 2]>> {
+        let mut listed = BTreeMap::<String, ChangedFiles>::new();
+        for side in [Side::Before, Side::After].into_iter().filter(|_| whole_partitions) {
+            // Deletes that belong to no partition apply to all.
+            let is_changed = |file: &FileFacts| outline.0.contains_key(&file.partition) || outline.0.contains_key("");
+            let keep = |file: FileFacts| {
+                if file.is_data() && is_changed(&file) {
+                    let files = listed.entry(file.partition.clone()).or_default();
+                    if side == Side::Before { &mut files.removed } else { &mut files.added }.push(file);
+                }
+            };
+            if !self.list((entry.id, side), &[], keep)? {
+                return Ok(None);
+            }
+        }
+        let partitions = if whole_partitions { &listed } else { &outline.0 };
+        let mut shuffled: Vec<_> = partitions.iter().filter(|(_, files)| !files.removed.is_empty()).collect();
+        shuffled.sort_by_key(|(label, _)| XxHash3_64::oneshot(label.as_bytes()));
+        let all_before = Cost::of(shuffled.iter().flat_map(|(_, files)| &files.removed)).rows;
+
+        let (mut cost, mut before, mut after) = (Cost::default(), Vec::new(), Vec::new());
+        for (_, files) in shuffled {
+            let with_it = cost.plus(Cost::of(files.added.iter().chain(&files.removed)));
+            if self.budget.allows(with_it) {
+                cost = with_it;
+                before.extend(files.removed.iter().filter(|file| file.is_data()));
+                after.extend(files.added.iter().filter(|file| file.is_data()));
+            }
+        }
+        let sampled = Cost::of(before.iter().copied()).rows;
+        if sampled == 0 || !self.budget.spend(cost) {
+            return Ok(None);
+        }
+        let before = self.hashes((entry.id, Side::Before), &before, &[])?;
+        let after = self.hashes((entry.id, Side::After), &after, &[])?;
+        let (sizes, shared) = ([before.rows(), after.rows()], before.shared_with(after));
+        Ok(Some(sizes.map(|rows| ((rows - shared) as f64 * all_before as f64 / sampled as f64).round() as u64)))
+    }
+
+    fn shrinkage(&mut self, entry: &Entry, outline: &Outline) -> Result<Option<Shrinkage>> {
+        let mut suspects: HashMap<&str, (u64, i64)> = HashMap::new();
+        for (label, files) in outline.0.iter().filter(|(label, _)| !label.is_empty()) {
+            let sum = |files: &[FileFacts]| files.iter().map(FileFacts::net_rows).fold(0, i64::saturating_add);
+            let lost = sum(&files.removed).saturating_sub(sum(&files.added)).max(0).unsigned_abs();
+            // The partition held at least the rows of the files that were removed.
+            if lost >= FEWEST_PARTITION_ROWS && lost as f64 >= sum(&files.removed) as f64 * PARTITION_SHARE {
+                suspects.insert(label, (lost, 0));
+            }
+        }
+        if suspects.is_empty() {
+            return Ok(None);
+        }
+        let count = |file: FileFacts| {
+            if let Some((_, left)) = suspects.get_mut(file.partition.as_str()) {
+                *left = left.saturating_add(file.net_rows());
+            }
+        };
+        if !self.list((entry.id, Side::After), &[], count)? {
+            return Ok(None);
+        }
+        let mut shrunk: Vec<(u64, u64, &str)> =
+            suspects.into_iter().map(|(label, (lost, left))| (lost, left.max(0).unsigned_abs(), label)).collect();
+        shrunk.retain(|(lost, left, _)| *lost as f64 >= lost.saturating_add(*left) as f64 * PARTITION_SHARE);
+        shrunk.sort_by_key(|(lost, _, label)| (std::cmp::Reverse(*lost), *label));
+        let rows_lost = shrunk.iter().map(|(lost, ..)| *lost).fold(0, u64::saturating_add);
+        Ok((!shrunk.is_empty()).then(|| Shrinkage {
+            partitions: shrunk.len() as u64,
+            emptied: shrunk.iter().filter(|(_, left, _)| *left == 0).count() as u64,
+            rows_before: shrunk.iter().map(|(_, left, _)| *left).fold(rows_lost, u64::saturating_add),
+            rows_lost,
+            labels: shrunk.iter().take(PARTITIONS_NAMED).map(|(.., label)| (*label).to_owned()).collect(),
+        }))
+    }
+
+    /// Whether the table's oldest time has moved forward by about as great a share as the rows that were lost.
+    fn removed_oldest(&mut self, entry: &Entry, lost: u64) -> Result<Option<bool>> {
+        let times = self.columns.iter().filter(|column| column.scale.is_time());
+        let has_range =
+            |column: &&TableColumn| entry.replaced(column.id).is_some_and(|summary| summary.range.is_some());
+        let Some(clock) = self.clock.into_iter().chain(times).find(has_range) else { return Ok(None) };
+        let Some([removed_from, _]) = entry.replaced(clock.id).and_then(|summary| summary.range) else {
+            return Ok(None);
+        };
+        let mut left: Option<[f64; 2]> = None;
+        let widen = |file: FileFacts| {
+            if let Some([lower, upper]) = Summary::of(&[&file], 0, clock.scale).range.filter(|_| file.is_data()) {
+                left = Some(left.map_or([lower, upper], |[least, most]| [least.min(lower), most.max(upper)]));
+            }
+        };
+        self.list((entry.id, Side::After), std::slice::from_ref(clock), widen)?;
+        let lost_share = lost as f64 / entry.rows_before.max(1) as f64;
+        Ok(left.map(|[oldest, newest]| oldest - removed_from > (newest - removed_from) * lost_share / 8.0))
+    }
+}

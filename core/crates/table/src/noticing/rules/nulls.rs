@@ -1,0 +1,111 @@
+//! A column's share of nulls jumps, in a load or by an update.
+
+use lakeward_model::{Flag, FlagKind, Measure, Reading, text::counted};
+
+use super::{Case, FEWEST_PRECEDENTS, between, percent, removals::updated_rows};
+use crate::noticing::{
+    TableColumn,
+    profile::{Entry, Sort},
+    usual::Usual,
+};
+
+const FEWEST_NULLS: u64 = 8;
+/// How far the share has to rise at least: where it was always none, where it was not, and where it is not known.
+const LEAST_RISES: [f64; 3] = [0.05, 0.1, 0.3];
+/// An update that blanks fewer of the table's rows is an erasure.
+const LEAST_TABLE_SHARE: f64 = 0.005;
+
+/// Of the rows that a change wrote. For an update that rewrote files, it is of the rows that it changed, if that is higher.
+pub(in crate::noticing) fn null_share(entry: &Entry, column: &TableColumn) -> Option<f64> {
+    let written = entry.written(column.id)?.nulls? as f64 / entry.written_rows().max(1) as f64;
+    let changed = updated_rows(entry).map(|updated| updated.saturating_add(entry.gained()));
+    match (new_nulls(entry, column), changed) {
+        (Some(new), Some(changed)) if new >= fewest_nulls(entry) => {
+            Some(written.max(new as f64 / changed.max(new) as f64))
+        }
+        _ => Some(written),
+    }
+}
+
+/// Beyond those that the rewritten files had.
+fn new_nulls(entry: &Entry, column: &TableColumn) -> Option<u64> {
+    let carried = match entry.detail.as_ref()?.replaced {
+        Some(_) => entry.replaced(column.id)?.nulls?,
+        None => 0,
+    };
+    Some(entry.written(column.id)?.nulls?.saturating_sub(carried))
+}
+
+fn fewest_nulls(entry: &Entry) -> u64 {
+    let is_only_update = entry.sort() == Sort::Amendment && entry.gained() < FEWEST_NULLS;
+    FEWEST_NULLS.max(if is_only_update { (entry.rows_before as f64 * LEAST_TABLE_SHARE) as u64 } else { 0 })
+}
+
+/// The shares of the precedents, or else that of the files which the change replaced.
+fn usual_shares(case: &Case<'_>, column: &TableColumn) -> Option<Usual> {
+    let entry = case.entry;
+    // An update that only carried nulls along says nothing of the rows that arrive.
+    let share = |earlier: &Entry| {
+        let has_carried = earlier.replaced(column.id).is_some_and(|own| own.nulls > Some(0))
+            && new_nulls(earlier, column)? < fewest_nulls(earlier);
+        if has_carried { None } else { null_share(earlier, column) }
+    };
+    let shares = case.samples(entry.sort(), share);
+    if shares.len() >= FEWEST_PRECEDENTS {
+        return Usual::of(shares);
+    }
+    let replaced_rows = entry.detail.as_ref()?.replaced.as_ref()?.rows;
+    let before = entry.replaced(column.id)?.nulls? as f64 / replaced_rows.max(1) as f64;
+    Usual::of(shares.into_iter().chain([before]))
+}
+
+pub(in crate::noticing) fn null_band(case: &Case<'_>, column: &TableColumn) -> Option<[f64; 2]> {
+    if case.expectations.forbids_nulls(&column.name) {
+        return Some([0.0, 0.0]);
+    }
+    let usual = usual_shares(case, column)?;
+    let [without_nulls, with_nulls, unknown] = LEAST_RISES;
+    let least_rise = match usual.most {
+        _ if case.precedents().nth(FEWEST_PRECEDENTS - 1).is_none() => unknown,
+        0.0 => without_nulls,
+        _ => with_nulls,
+    };
+    let changed = updated_rows(case.entry).unwrap_or(u64::MAX).saturating_add(case.entry.gained());
+    let rows = case.entry.written_rows().min(changed).max(1) as f64;
+    let by_chance = 4.0 * (usual.median.max(1.0 / rows) * (1.0 - usual.median) / rows).sqrt();
+    let rise = least_rise.max(2.0 * (usual.most - usual.median)).max(4.0 * usual.spread).max(by_chance);
+    // However much it varies, there is a way from the highest share to nothing but nulls.
+    let room = if usual.most < 0.9 { (1.0 - usual.most) * 0.7 } else { 1.0 };
+    Some([0.0, (usual.most + rise.min(room) * case.expectations.tolerance(FlagKind::Nulls)).min(1.0)])
+}
+
+pub(super) fn judge(case: &Case<'_>, column: &TableColumn) -> Option<Flag> {
+    let (entry, name) = (case.entry, &column.name);
+    let (new, is_forbidden) = (new_nulls(entry, column)?, case.expectations.forbids_nulls(name));
+    if new < if is_forbidden { 1 } else { fewest_nulls(entry) } {
+        return None;
+    }
+    let (share, [_, highest]) = (null_share(entry, column)?, null_band(case, column)?);
+    if share <= highest {
+        return None;
+    }
+    let (label, why, threshold, usual) = if is_forbidden {
+        let why = format!("It wrote {} into {name}, which is never to be null.", counted(new, "null"));
+        (
+            format!("{} in {name}", counted(new, "null")),
+            why,
+            "any null, as lakeward.toml states".to_owned(),
+            "none".to_owned(),
+        )
+    } else {
+        let usual = usual_shares(case, column)?;
+        let usual = between(percent(usual.least), percent(usual.most));
+        let (share, nulls) = (percent(share), counted(new, "null"));
+        let why =
+            format!("It brought {nulls} into {name}, {share} of the rows that it wrote. The usual share is {usual}.");
+        (format!("{name} is {share} null"), why, format!("over {} null", percent(highest)), usual)
+    };
+    let reading =
+        Reading { measure: Measure::Nulls(name.clone()), measured: format!("{} null", percent(share)), usual };
+    Some(Flag { column: Some(name.clone()), ..Flag::new(FlagKind::Nulls, label, why, threshold).reading(reading) })
+}
