@@ -1,6 +1,7 @@
-//! A sample warehouse: a month in the life of five tables, written through the real write path on
+//! A sample warehouse: a month in the life of nine tables, written through the real write path on
 //! a clock that is set back. The rows are synthetic, and other engines' names are only claimed.
 
+mod loads;
 mod payments;
 mod rows;
 mod stories;
@@ -9,6 +10,7 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use arrow_array::RecordBatch;
 use lakeward_catalog::DEMO_MARKER;
+use lakeward_delta::Sample;
 use lakeward_iceberg::{Alteration, Table, TableDefinition, TableHandle, Write};
 use lakeward_model::{Confirmation, Error, Request, Result};
 use lakeward_storage::{Clock, Location, ManualClock, Store, SystemClock, Unmonitored};
@@ -41,6 +43,9 @@ pub fn build(dir: &Path) -> Result<()> {
             stories::fx_rates,
             stories::stock,
             payments::payments,
+            loads::shipments,
+            loads::invoices,
+            loads::cold_chain,
         ]
         .map(|tell| {
             let stage = &stage;
@@ -90,6 +95,21 @@ impl Stage {
         let context = Context::new(Store::local(), clock.clone(), false);
         let table = TableHandle::create_in_folder(&context, &self.warehouse.join(path), definition)?;
         Ok(Story { clock, table })
+    }
+
+    /// Returns the table, and the clock by which it commits.
+    fn create_delta(
+        &self,
+        path: &str,
+        at_ms: i64,
+        columns: &[(&str, &str)],
+        partition_by: &[&str],
+        commit_info: serde_json::Value,
+    ) -> Result<(Sample, Arc<ManualClock>)> {
+        let clock = Arc::new(ManualClock::new(at_ms));
+        let context = Context::new(Store::local(), clock.clone(), false);
+        let table = Sample::create(&context, &self.warehouse.join(path), columns, partition_by, commit_info)?;
+        Ok((table, clock))
     }
 }
 

@@ -1,14 +1,9 @@
-//! The sample Delta Lake table: a stream of small files, and then a delete that took a whole region.
+//! A sample Delta Lake table: a stream of small files, and then a delete that took a whole region.
 
-use std::sync::Arc;
-
-use lakeward_delta::Sample;
 use lakeward_model::{
     Result,
     text::{DAY_MS, HOUR_MS},
 };
-use lakeward_storage::{ManualClock, Store};
-use lakeward_table::Context;
 use serde_json::{Value as Json, json};
 
 use super::{Stage, rows::Rows};
@@ -26,11 +21,9 @@ const BATCHES: i64 = 16;
 
 pub(super) fn payments(stage: &Stage) -> Result<()> {
     let start = stage.now_ms - 4 * DAY_MS - 2 * HOUR_MS;
-    let (clock, mut rows) = (Arc::new(ManualClock::new(start)), Rows::new(11));
-    let context = Context::new(Store::local(), clock.clone(), false);
+    let mut rows = Rows::new(11);
     let created = spark("CREATE TABLE", "payments_setup", json!({"partitionBy": "[\"region\"]"}));
-    let mut table =
-        Sample::create(&context, &stage.warehouse.join("finance/payments"), &COLUMNS, &["region"], created)?;
+    let (mut table, clock) = stage.create_delta("finance/payments", start, &COLUMNS, &["region"], created)?;
     for batch in 1..=BATCHES {
         let end = start + batch * 6 * HOUR_MS;
         clock.set(end);
@@ -45,6 +38,6 @@ pub(super) fn payments(stage: &Stage) -> Result<()> {
     table.delete_partition(&REGIONS[0].0, writer).map(drop)
 }
 
-fn spark(operation: &str, job: &str, parameters: Json) -> Json {
+pub(super) fn spark(operation: &str, job: &str, parameters: Json) -> Json {
     json!({"operation": operation, "operationParameters": parameters, "job": {"jobName": job}, "engineInfo": "Apache-Spark/4.1.0 Delta-Lake/4.1.0"})
 }

@@ -46,9 +46,39 @@ impl Rows {
     /// In the order of the table's columns.
     pub(super) fn payments(&mut self, span_ms: Range<i64>, mix: Mix<'_>) -> Result<RecordBatch> {
         let (count, mut columns) = self.events("payment_id", span_ms, mix);
-        columns[1].1 = Arc::new(columns[1].1.as_primitive::<TimestampMicrosecondType>().clone().with_timezone_utc());
+        columns[1].1 = in_utc(&columns[1].1);
         columns
             .extend([("amount", self.amounts(count)?), ("method", self.words(count, &["card", "transfer", "wallet"]))]);
+        batch(columns)
+    }
+
+    /// In the order of the table's columns.
+    pub(super) fn invoices(&mut self, span_ms: Range<i64>, mix: Mix<'_>) -> Result<RecordBatch> {
+        let day = (span_ms.end / DAY_MS) as i32;
+        let (count, mut columns) = self.events("invoice_id", span_ms, mix);
+        columns[1].1 = in_utc(&columns[1].1);
+        columns.extend([
+            ("amount", self.amounts(count)?),
+            ("terms", self.words(count, &["net 14", "net 30", "prepaid"])),
+            ("batch_day", Arc::new(Date32Array::from_value(day, count))),
+        ]);
+        batch(columns)
+    }
+
+    /// `unweighed` is the share of parcels without a weight.
+    pub(super) fn shipments(&mut self, span_ms: Range<i64>, mix: Mix<'_>, unweighed: f64) -> Result<RecordBatch> {
+        let (count, mut columns) = self.events("shipment_id", span_ms, mix);
+        let weights: Float64Array =
+            (0..count).map(|_| if self.chance(unweighed) { None } else { Some(self.tenths(2..300)) }).collect();
+        columns.extend([("carrier", self.words(count, &["air", "courier", "post"])), ("weight_kg", Arc::new(weights))]);
+        batch(columns)
+    }
+
+    /// Temperatures in refrigerated trucks.
+    pub(super) fn readings(&mut self, span_ms: Range<i64>, mix: Mix<'_>) -> Result<RecordBatch> {
+        let (count, mut columns) = self.events("reading_id", span_ms, mix);
+        let celsius = Float64Array::from_iter_values((0..count).map(|_| self.tenths(20..70)));
+        columns.extend([("truck", self.numbers(count, 101..140)), ("celsius", Arc::new(celsius))]);
         batch(columns)
     }
 
@@ -140,9 +170,17 @@ impl Rows {
         Arc::new(Int64Array::from_iter_values((0..count).map(|_| self.random.random_range(range.clone()))))
     }
 
+    fn tenths(&mut self, range: Range<i32>) -> f64 {
+        f64::from(self.random.random_range(range)) / 10.0
+    }
+
     fn words(&mut self, count: usize, choices: &[&str]) -> ArrayRef {
         Arc::new(StringArray::from_iter_values((0..count).map(|_| choices[self.random.random_range(0..choices.len())])))
     }
+}
+
+fn in_utc(times: &ArrayRef) -> ArrayRef {
+    Arc::new(times.as_primitive::<TimestampMicrosecondType>().clone().with_timezone_utc())
 }
 
 fn batch(columns: Vec<(&str, ArrayRef)>) -> Result<RecordBatch> {

@@ -10,17 +10,17 @@ use serde_json::{Value as Json, json};
 
 use super::{Claims, Stage, Story, owned, owned_spec, rows::Rows, write};
 
-const MINUTE_MS: i64 = 60_000;
+pub(super) const MINUTE_MS: i64 = 60_000;
 const BY_DAY_AND_REGION: &[[&str; 3]] = &[["ts", "day", "ts_day"], ["region", "identity", "region"]];
 /// Scaled down with the data, so that the sample has right-sized files as well as small ones.
 const SMALL_TARGET: (&str, &str) = ("write.target-file-size-bytes", "12288");
 const TRINO: Claims<'static> = &[("engine-name", "trino"), ("engine-version", "476"), ("trino_user", "etl")];
 
-fn field(id: i32, name: &str, kind: impl Into<Json>) -> Json {
+pub(super) fn field(id: i32, name: &str, kind: impl Into<Json>) -> Json {
     json!({"id": id, "name": name, "type": kind.into(), "required": id == 1})
 }
 
-fn spark(app: &str) -> [(&str, &str); 3] {
+pub(super) fn spark(app: &str) -> [(&str, &str); 3] {
     [("engine-name", "spark"), ("engine-version", "4.1.0"), ("app-name", app)]
 }
 

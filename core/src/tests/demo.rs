@@ -24,8 +24,11 @@ fn each_sample_table_shows_its_own_trouble() {
     assert_eq!(
         worst,
         [
+            ("demo.billing.invoices", None),
             ("demo.finance.fx_rates", None),
             ("demo.finance.payments", Some(FindingKind::SuspiciousCommit)),
+            ("demo.logistics.cold_chain", None),
+            ("demo.logistics.shipments", None),
             ("demo.sales.customers", Some(FindingKind::SuspiciousCommit)),
             ("demo.sales.orders", Some(FindingKind::SuspiciousCommit)),
             ("demo.supply.stock", Some(FindingKind::SuspiciousCommit)),

@@ -16,8 +16,14 @@ export interface Demo {
   customers: string;
   rates: string;
   stock: string;
-  /** The Delta Lake table. */
+  /** One load left most of `weight_kg` null. */
+  shipments: string;
+  /** Late. */
+  coldChain: string;
+  /** Delta Lake. */
   payments: string;
+  /** Delta Lake, with a double load. */
+  invoices: string;
 }
 
 interface TestFixtures {
@@ -70,7 +76,10 @@ export const test = base.extend<TestFixtures, WorkerFixtures>({
       customers: table("sales/customers"),
       rates: table("finance/fx_rates"),
       stock: table("supply/stock"),
+      shipments: table("logistics/shipments"),
+      coldChain: table("logistics/cold_chain"),
       payments: table("finance/payments"),
+      invoices: table("billing/invoices"),
     });
   },
 

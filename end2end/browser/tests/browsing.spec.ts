@@ -58,7 +58,7 @@ test("with many tables the list is paged and the sidebar keeps pinned and recent
   }
   const { origin } = await serve("demo", "--dir", demo.dir);
   await follow(page, "Next");
-  await expect(page.getByText("51–56 of 56")).toBeVisible();
+  await expect(page.getByText("51–59 of 59")).toBeVisible();
 
   await follow(page, "demo / web / clicks");
   await page.getByText("More", { exact: true }).click();

@@ -68,7 +68,7 @@ test("ticked tables are expired together, except one that needs its history", as
   const snapshots = () => [demo.customers, demo.rates, demo.orders].map((table) => lakeward.show(table).snapshots);
   const before = snapshots();
   await expect(() =>
-    page.goto(`${origin}/fleet`).then(() => expect(page.locator(".tick")).toHaveCount(6, { timeout: 100 })),
+    page.goto(`${origin}/fleet`).then(() => expect(page.locator(".tick")).toHaveCount(9, { timeout: 100 })),
   ).toPass();
   for (const table of ["web.clicks", "finance.fx_rates", "sales.orders"])
     await page.getByLabel(`Tick demo.${table}`).check();

@@ -86,7 +86,7 @@ def demo(binary, tmp_path_factory, offline):
         return {each.parent.name: each.parent for name in ("metadata", "_delta_log") for each in folder.rglob(name)}
 
 
-@pytest.fixture(params=["orders", "clicks", "customers", "fx_rates", "stock"])
+@pytest.fixture(params=["orders", "clicks", "customers", "fx_rates", "stock", "shipments", "cold_chain"])
 def demo_table(request, lakeward, demo):
     # PyIceberg cannot read equality deletes.
     readers = [read_duckdb] if request.param == "stock" else [read_pyiceberg, read_duckdb]
