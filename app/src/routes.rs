@@ -90,6 +90,7 @@ pub fn router(site: Site) -> axum::Router {
         .route("/jobs/{job}", submit.clone())
         .route("/approvals/{approval}", submit.clone())
         .route("/access", submit.clone())
+        .route("/incidents/{incident}", submit.clone())
         .route("/bulk", submit.clone())
         .route("/policies", submit.clone())
         .route("/policies/{name}", submit.clone())
@@ -108,6 +109,8 @@ fn app() -> AnyView {
             <FlatRoutes fallback=not_found>
                 <Route path=path!("/") ssr=SsrMode::Async view=|| page(pages::tables::page) />
                 <Route path=path!("/fleet") ssr=SsrMode::Async view=|| page(pages::fleet::page) />
+                <Route path=path!("/incidents") ssr=SsrMode::Async view=|| page(pages::incidents::list_page) />
+                <Route path=path!("/incidents/:incident") ssr=SsrMode::Async view=|| page(pages::incidents::incident::page) />
                 <Route path=path!("/bulk") ssr=SsrMode::Async view=|| page(pages::bulk::page) />
                 <Route path=path!("/policies") ssr=SsrMode::Async view=|| page(pages::policies::list_page) />
                 <Route path=path!("/policies/:name") ssr=SsrMode::Async view=|| page(pages::policies::page) />

@@ -13,6 +13,7 @@ pub mod demo;
 mod directory;
 mod engine_jobs;
 mod fleet;
+mod incidents;
 mod jobs;
 mod notices;
 mod policies;
@@ -31,6 +32,8 @@ pub use access::{Access, Accounts, ApprovalRules, Approvals, Identity, local_acc
 pub use audit::{Evidence, Ledger, Watcher, verify_bundle};
 pub use directory::Directory;
 pub use fleet::FleetIndex;
+pub(crate) use incidents::IncidentRecord;
+pub use incidents::Incidents;
 pub(crate) use jobs::Outcomes;
 pub use jobs::{Jobs, Limits};
 pub use lakeward_catalog::SourceSettings;

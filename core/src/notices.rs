@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use lakeward_catalog::Sources;
 use lakeward_model::{
-    ActionKind, Actor, Approval, FindingKind, LedgerRecord, Notice, NoticeData, NoticeKind, Permission, Result, Run,
-    TableSummary, text,
+    ActionKind, Actor, Approval, LedgerRecord, Notice, NoticeData, NoticeKind, Permission, Result, Run, text,
 };
 use lakeward_storage::Clock;
 use sha2::{Digest, Sha256};
@@ -69,24 +68,8 @@ impl Notices {
         self.webhooks.iter().map(left).sum()
     }
 
-    pub(crate) fn notice_suspicions(&self, table: &TableSummary) -> Result<()> {
-        let findings = table.findings.iter().filter(|finding| finding.kind == FindingKind::SuspiciousCommit);
-        let notices = findings.filter(|_| !self.webhooks.is_empty()).map(|finding| {
-            let change = finding.history_key.clone().unwrap_or_default();
-            let data = NoticeData {
-                source: Some(table.table.source.clone()),
-                table: table.table.qualified(),
-                table_id: Some(table.table.id.clone()),
-                summary: format!("{}. {}", finding.title, finding.measured),
-                url: format!("/tables/{}/history?select={change}", table.table.id),
-                change: Some(change.clone()),
-                ..NoticeData::default()
-            };
-            let notice =
-                Notice { kind: NoticeKind::SuspiciousCommit, timestamp: text::iso_time(self.clock.now_ms()), data };
-            (format!("change {change} {:?} {}", table.uuid, table.location), notice)
-        });
-        self.add_notices(&Vec::from_iter(notices))
+    pub(crate) fn has_receivers(&self) -> bool {
+        !self.webhooks.is_empty()
     }
 
     pub(crate) fn notice_failed_run(&self, run: &Run, summary: &str) -> Result<()> {
@@ -150,7 +133,8 @@ impl Notices {
         Ok(Some((data.url.clone(), Notice { kind, timestamp: text::iso_time(record.at_ms), data })))
     }
 
-    fn add_notices(&self, notices: &[(String, Notice)]) -> Result<()> {
+    /// Each with its key. One whose key is known is left out.
+    pub(crate) fn add_notices(&self, notices: &[(String, Notice)]) -> Result<()> {
         if notices.is_empty() { Ok(()) } else { self.state.add_notices(self.clock.now_ms(), notices) }
     }
 }

@@ -6,14 +6,14 @@ use lakeward_catalog::{KnownTable, other_formats};
 use lakeward_gc::ensure_registered_once;
 use lakeward_model::{
     ActionKind, Actor, CheckReport, ColumnHistory, DiffQuery, Error, Explanation, Export, Exported, FileView,
-    FindQuery, Finding, Format, FoundCommits, LedgerEvent, LedgerRecord, Measure, Paging, Permission, RawMetadata,
-    Result, RowDiff, RowsQuery, RowsView, Series, SnapshotId, SnapshotView, TableSummary, Unavailable, Via, Window,
+    FindQuery, Format, FoundCommits, LedgerEvent, LedgerRecord, Measure, Paging, Permission, RawMetadata, Result,
+    RowDiff, RowsQuery, RowsView, Series, SnapshotId, SnapshotView, TableStamp, TableSummary, Unavailable, Via, Window,
     row_values, secrets, text,
 };
 use lakeward_storage::{Location, lock};
-use lakeward_table::{Annotations, CleanedTable, Inspector, Table, findings, noticing::Late};
+use lakeward_table::{Annotations, CleanedTable, Inspector, Table, noticing::Late};
 
-use crate::{Tables, access::on_table, raw_values};
+use crate::{Tables, access::on_table, raw_values, tables::flags::TableFlags};
 
 /// Paging through one result is recorded once in this time.
 const SAME_VIEW_MS: i64 = 5 * 60_000;
@@ -25,10 +25,8 @@ pub struct TableReader {
     known: KnownTable,
     table: Arc<dyn Table>,
     inspector: Box<dyn Inspector>,
-    /// Why acknowledgements and Lakeward's own rollbacks are not shown, if they are not.
-    ledger_problem: Option<String>,
-    /// Those that come from the ledger.
-    findings: Vec<Finding>,
+    /// After an error, acknowledgements and Lakeward's own changes are not shown.
+    annotations: Result<Annotations>,
 }
 
 impl TableReader {
@@ -44,20 +42,13 @@ impl TableReader {
         at: Option<&str>,
     ) -> Result<Self> {
         let annotations = tables.ledger.annotations(known, &table.stamp(&known.name.name));
-        let mut findings = tables.ledger.alterations(&table.stamp("")).unwrap_or_default();
-        let is_open = |key: &String| !annotations.as_ref().is_ok_and(|known| known.acknowledgements.contains_key(key));
-        findings.retain(|finding| finding.history_key.as_ref().is_some_and(is_open));
         let lake = Some(tables.sources.lake_around(known, Some(table.clone()), tables.state.clone()));
         Ok(Self {
-            findings,
             tables: tables.clone(),
             actor: actor.clone(),
             known: known.clone(),
-            ledger_problem: annotations
-                .as_ref()
-                .err()
-                .map(|problem| format!("{problem} Acknowledgements are not shown.")),
-            inspector: table.clone().inspect(Annotations { lake, ..annotations.unwrap_or_default() }, at)?,
+            inspector: table.clone().inspect(Annotations { lake, ..annotations.clone().unwrap_or_default() }, at)?,
+            annotations,
             table,
         })
     }
@@ -89,27 +80,19 @@ impl TableReader {
                 other.metadata_folder()
             )
         }));
-        if let Some(late) = self.late().filter(|late| late.flag.is_open()).map(findings::late) {
-            let place = summary.findings.iter().take_while(|other| other.severity > late.severity).count();
-            summary.findings.insert(place, late);
-        }
         summary.notices.extend(self.inspector.noticed().unchecked_columns().iter().map(|column| {
             format!("never_null names {column}, but the table's statistics count no nulls of such a column.")
         }));
-        summary.findings.splice(..0, self.findings.clone());
-        summary.notices.extend(self.ledger_problem.clone());
-        match self.tables.state.damage(&self.table.stamp("")) {
-            Ok(Some(damage)) => {
-                let finding = damage.finding();
-                let place = summary.findings.iter().take_while(|other| other.severity > finding.severity).count();
-                summary.findings.insert(place, finding);
-            }
-            Ok(None) => {}
-            Err(problem) if self.ledger_problem.is_none() => {
-                summary.notices.push(format!("{problem} What checks have found is not shown."));
-            }
-            Err(_) => {}
+        let mut flags = self.table_flags().unwrap_or_else(|problem| {
+            summary.notices.push(format!("{problem} Acknowledgements, and what checks have found, are not shown."));
+            TableFlags::default()
+        });
+        if let Some(late) = self.late() {
+            flags.add_late(late);
         }
+        summary.flagged.extend(flags.changes);
+        summary.findings.splice(..0, flags.findings);
+        summary.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
         if summary.shown == summary.current {
             lock(&self.tables.severities).insert(self.known.name.id.clone(), summary.worst_finding());
         }
@@ -140,6 +123,27 @@ impl TableReader {
             self.see_rows(ActionKind::ViewRows, "Viewed column bounds", None)?;
         }
         Ok(self.inspector.noticed().column_histories(with_ranges))
+    }
+
+    /// A page does without these if the state database cannot be read. A decision must not.
+    pub(crate) fn annotations(&self) -> Result<&Annotations> {
+        self.annotations.as_ref().map_err(Clone::clone)
+    }
+
+    pub(crate) fn table_flags(&self) -> Result<TableFlags> {
+        TableFlags::read(&self.tables.state, &self.stamp(), self.annotations()?)
+    }
+
+    pub(crate) fn snapshot_ids(&self) -> Vec<SnapshotId> {
+        self.table.snapshot_ids()
+    }
+
+    pub(crate) fn stamp(&self) -> TableStamp {
+        self.known.stamp(&*self.table)
+    }
+
+    pub fn may_show_rows(&self) -> bool {
+        self.actor.may(Permission::Rows, &self.known.name)
     }
 
     pub fn format(&self) -> Format {

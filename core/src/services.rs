@@ -8,8 +8,9 @@ use lakeward_storage::{Clock, Location, Store, SystemClock};
 use lakeward_table::Context;
 
 use crate::{
-    Accounts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, Jobs, Ledger, Notices, Outcomes, Planner,
-    Policies, PolicyGate, Settings, SourceSettings, Tables, Watcher, jobs::Queue, state::State,
+    Accounts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, IncidentRecord, Incidents, Jobs, Ledger,
+    Notices, Outcomes, Planner, Policies, PolicyGate, Settings, SourceSettings, Tables, Watcher, jobs::Queue,
+    state::State,
 };
 
 const LEAST_MEMORY_BYTES: u64 = 64 << 20;
@@ -34,6 +35,7 @@ pub struct Lakeward {
     pub tables: Arc<Tables>,
     pub notices: Arc<Notices>,
     pub fleet: Arc<FleetIndex>,
+    pub incidents: Arc<Incidents>,
     pub planner: Arc<Planner>,
     pub approvals: Arc<Approvals>,
     pub jobs: Arc<Jobs>,
@@ -67,6 +69,7 @@ impl Lakeward {
         };
         let unnamed = settings.sources.into_iter().map(|uri| SourceSettings { uri, ..SourceSettings::default() });
         let sources: Vec<_> = unnamed.chain(settings.named_sources).collect();
+        let is_server = settings.queue.is_some();
         let queue = Arc::new(Queue::new(settings.queue, context.memory_bytes));
         let sources = Arc::new(Sources::new(context, &sources, settings.patience)?);
         let allowed_folders: Vec<_> =
@@ -78,14 +81,17 @@ impl Lakeward {
 
         let outcomes = wire!(Outcomes { clock, sources, state, queue });
         let directory = wire!(Directory { mode, sources, state });
-        let ledger = wire!(Ledger { clock, mode, sources, state, expectations, outcomes, directory }, noted_lately);
+        let ledger = wire!(Ledger { clock, sources, state, expectations, outcomes, directory }, noted_lately);
         let watcher = wire!(Watcher { clock, sources, state, directory, ledger }, rounds);
         let evidence = wire!(Evidence { clock, mode, sources, state, outcomes, directory, ledger, watcher });
         let approval_rules = wire!(ApprovalRules { sources, state, access, ledger });
         let accounts = wire!(Accounts { clock, mode, sources, state, access, ledger, approval_rules });
         let tables = wire!(Tables { clock, mode, sources, state, directory, ledger }, severities);
         let notices = wire!(Notices { clock, sources, state, webhooks, directory });
-        let fleet = wire!(FleetIndex { clock, sources, state, tables, notices }, entries, rounds, heeded);
+        let incident_record =
+            wire!(IncidentRecord { clock, sources, state, is_server, ledger, tables, notices }, episodes, looks, turns);
+        let fleet = wire!(FleetIndex { clock, sources, state, notices, incident_record }, entries, rounds, news);
+        let incidents = wire!(Incidents { mode, sources, state, directory, ledger, tables, incident_record, fleet });
         let planner = wire!(Planner {
             mode,
             sources,
@@ -98,7 +104,7 @@ impl Lakeward {
             approval_rules
         });
         let approvals = wire!(Approvals { clock, mode, sources, state, directory, ledger, approval_rules, planner });
-        let policy_gate = wire!(PolicyGate { clock, sources, state, declared, opened_ms, ledger, tables }, running);
+        let policy_gate = wire!(PolicyGate { clock, sources, state, declared, opened_ms, tables }, running);
         let jobs = wire!(Jobs {
             clock,
             mode,
@@ -139,6 +145,7 @@ impl Lakeward {
             tables,
             notices,
             fleet,
+            incidents,
             planner,
             approvals,
             jobs,

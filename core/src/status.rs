@@ -14,6 +14,7 @@ impl Lakeward {
         everywhere(actor, Permission::Auditor)?;
         let (watching, now_ms) = (*lock(&self.watcher.rounds), self.clock.now_ms());
         let (fleet, damaged_tables, rounds) = self.fleet.totals()?;
+        let open_incidents = self.incidents.count_open(actor)?.into_iter();
         let policies = self.policies.list(actor)?;
         let failed = policies
             .iter()
@@ -24,6 +25,7 @@ impl Lakeward {
             fleet,
             source_problems: rounds.problems as u64,
             damaged_tables,
+            open_incidents: open_incidents.map(|(severity, count)| (severity.name().to_owned(), count)).collect(),
             failed_policies: failed.count() as u64,
             policy_steps: self.state.outcomes_since(now_ms - DAY_MS)?,
             index_lag_ms: rounds.lag_ms(now_ms),
@@ -57,6 +59,7 @@ impl Lakeward {
             tables: tables.collect(),
             table_count,
             running_jobs,
+            open_incidents: self.incidents.count_open(actor).unwrap_or_default().values().sum(),
             engines: self.planner.engines.iter().map(|engine| engine.name.clone()).collect(),
             open_approvals,
             read_only: self.mode.read_only,

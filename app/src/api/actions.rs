@@ -25,7 +25,7 @@ server_functions! {
     "jobs" load_jobs(paging: Paging) -> Page<Job> = lakeward.jobs.list(actor, paging);
 
     "acknowledge" acknowledge(table: TableId, key: String, reason: String) -> () =
-        lakeward.ledger.acknowledge(actor, &table, &key, &reason);
+        lakeward.incidents.acknowledge_change(actor, &table, &key, &reason);
 
     /// Queues one job for each table, with the plan that was shown for it. Returns why any could not be queued.
     "start_many" start_many(plans: Vec<(TableId, String)>, request: Request, reason: String) -> Vec<String> = {

@@ -6,6 +6,8 @@ pub mod access;
 pub mod actions;
 #[cfg(feature = "ssr")]
 pub mod audit;
+#[cfg(feature = "ssr")]
+pub mod incidents;
 pub mod live;
 #[cfg(feature = "ssr")]
 pub mod policies;

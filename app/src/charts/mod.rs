@@ -3,7 +3,6 @@
 pub(crate) mod graph;
 pub(crate) mod histogram;
 mod scale;
-#[allow(dead_code)]
 pub(crate) mod series;
 mod ticks;
 pub(crate) mod trend;

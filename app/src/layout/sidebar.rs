@@ -20,11 +20,14 @@ pub(super) fn sidebar(visit: &Visit, site: &Site) -> AnyView {
     let path = visit.url.path.as_str();
     let running = visit.navigation.running_jobs;
     let running = (running > 0).then(|| span("", format!("{} running", text::count(running))));
+    let incidents = visit.navigation.open_incidents;
+    let incidents = (incidents > 0).then(|| span("", format!("{} open", text::count(incidents))));
     let [audits, administers] = [Permission::Auditor, Permission::Admin].map(|role| visit.actor.may_somewhere(role));
     let main_page = |own: &str, label| item(&Url::new(own), label, path == own, None);
     let is_policies = path.starts_with("/polic") || path.starts_with("/runs");
     let pages = parts![
         main_page("/", "All tables"),
+        item(&Url::new("/incidents"), "Incidents", path.starts_with("/incidents"), incidents),
         main_page("/fleet", "Fleet"),
         audits.then(|| item(&Url::new("/policies"), "Policies", is_policies, None)),
         audits.then(|| item(&Url::new("/jobs"), "Jobs", path.starts_with("/jobs"), running)),

@@ -1,7 +1,7 @@
 //! What all pages of a table share: its name, ref menu, actions, figures, notices and tabs.
 
 use lakeward_model::{
-    ActionKind, FindingKind, Format, Hold, Permission, RefKind, Result, Severity, TableName, TableSummary,
+    ActionKind, Format, Hold, Permission, RefKind, Result, Severity, TableName, TableSummary,
     text::{self, DAY_MS},
 };
 use leptos::prelude::*;
@@ -275,10 +275,10 @@ fn row_change(rows_now: u64, change: i64) -> String {
 }
 
 fn findings_stat(summary: &TableSummary) -> Stat {
-    let suspicious = summary.findings.iter().filter(|finding| finding.kind == FindingKind::SuspiciousCommit).count();
+    let suspicious = summary.suspicious_commits();
     let note = match summary.findings.first() {
         None => "nothing needs attention".to_owned(),
-        Some(_) if suspicious > 0 => text::counted(suspicious as u64, "suspicious commit"),
+        Some(_) if suspicious > 0 => text::counted(suspicious, "suspicious commit"),
         Some(worst) => word(worst.kind).replace('_', " "),
     };
     let tone = summary.worst_finding().filter(|worst| *worst > Severity::Info).map_or(Tone::Plain, Tone::from);

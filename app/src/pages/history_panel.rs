@@ -1,12 +1,15 @@
 //! The panel beside the history: the selected change, why it is flagged and what can be done about it.
 
 use lakeward_model::{
-    ActionKind, Commit, Event, EventKind, FileChanges, Flag, Format, HistoryEntry, HistoryRow, Result, TableSummary,
-    UndoingKind, Writer, text,
+    ActionKind, Commit, Event, EventKind, FileChanges, Flag, Format, HistoryEntry, HistoryRow, Result, Standing,
+    TableSummary, UndoingKind, Writer, text,
 };
 use leptos::prelude::*;
 
-use super::commit_actions::{from_this_point, rows_and_remedies};
+use super::{
+    commit_actions::{from_this_point, rows_and_remedies},
+    incidents::incident_of_change_url,
+};
 use crate::{
     formats::words,
     visit::Visit,
@@ -17,7 +20,7 @@ use crate::{
         files::describe_partitions,
         folded,
         forms::{hidden, post_form, reason_field, submit},
-        list, muted, notice, paragraph, parts, span,
+        link, list, muted, notice, paragraph, parts, span,
     },
 };
 
@@ -39,7 +42,10 @@ pub(super) fn panel(
         HistoryEntry::Fold(_) => return ().into_any(),
     };
     let acknowledge = row.has_open_flag().then(|| acknowledge_form(visit, summary, &row.key));
-    block("panel", card(title, parts![subject, flags(row.flags()), details, acknowledge]))
+    let is_on_a_branch = matches!(&row.entry, HistoryEntry::Commit(commit) if matches!(commit.standing, Standing::Branch | Standing::Staged));
+    let incident = (!row.flags().is_empty() && !is_on_a_branch)
+        .then(|| paragraph("", link(&incident_of_change_url(&visit.table(), &row.key), "Show its incident")));
+    block("panel", card(title, parts![subject, flags(row.flags()), incident, details, acknowledge]))
 }
 
 pub(super) fn flags(flags: &[Flag]) -> AnyView {
@@ -57,7 +63,7 @@ pub(super) fn flags(flags: &[Flag]) -> AnyView {
 }
 
 /// Like `Spark 4.1, backfill_eu`.
-fn writer_says(writer: &Writer) -> String {
+pub(super) fn writer_says(writer: &Writer) -> String {
     let engine =
         [writer.engine.as_deref(), writer.version.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(" ");
     let said = [Some(engine.as_str()), writer.name.as_deref(), writer.streaming.then_some("streaming")];

@@ -16,6 +16,7 @@ pub(crate) mod fleet;
 mod heat_map;
 pub(crate) mod history;
 mod history_panel;
+pub(crate) mod incidents;
 pub(crate) mod job;
 pub(crate) mod jobs;
 pub(crate) mod lineage;

@@ -3,20 +3,20 @@
 use lakeward_model::{Finding, FindingKind, Format, Result, TableSummary, TrendPoint, text};
 use leptos::prelude::*;
 
-use super::plan::fix::fix_button;
+use super::{incidents::incident_of_change_url, plan::fix::fix_button};
 use crate::{
     api::{policies::load_upkeep, tables::load_trend},
     charts::trend::{Measure, trend_chart},
     formats::words,
     layout::{Screen, table_frame::table_screen},
-    url::word,
+    url::{Url, word},
     visit::{Visit, optional},
     widgets::{
         action, badge, block, card,
         commits::{diff_url, full_snapshot_link},
         copyable, fact, facts,
         grid::{grid, left, right, wrapping},
-        link, mono, muted, parts, span, views,
+        link, mono, muted, paragraph, parts, span, styled_link, views,
     },
 };
 
@@ -33,16 +33,25 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
 fn findings(visit: &Visit, summary: &TableSummary) -> AnyView {
     let headings =
         [left("Severity").minor(), wrapping("Finding"), wrapping("Measured"), wrapping("Threshold"), right("Fix")];
-    let rows = summary.findings.iter().map(|finding| {
+    let (findings, left_out) = summary.findings_in_short();
+    let rows = findings.into_iter().map(|finding| {
+        let title = match &finding.history_key {
+            Some(key) => styled_link("strong", &incident_of_change_url(&visit.table(), key), finding.title.clone()),
+            None => span("strong", &finding.title),
+        };
         views![
             badge(finding.severity.into(), word(finding.severity)),
-            span("strong", &finding.title),
+            title,
             finding.measured.clone(),
             parts![span("muted on-narrow", "Threshold:"), muted(&finding.threshold)],
             fixes(visit, summary, finding),
         ]
     });
-    card("Findings", block("stacked", grid(&headings, rows, "Nothing about this table needs attention.")))
+    let more = (left_out > 0).then(|| {
+        let incidents = link(&Url::new("/incidents").with("table", visit.table()), "Show this table's incidents");
+        paragraph("", parts![muted(format!("And {}. ", text::counted(left_out, "more flag"))), incidents])
+    });
+    card("Findings", parts![block("stacked", grid(&headings, rows, "Nothing about this table needs attention.")), more])
 }
 
 fn fixes(visit: &Visit, summary: &TableSummary, finding: &Finding) -> AnyView {
@@ -50,15 +59,15 @@ fn fixes(visit: &Visit, summary: &TableSummary, finding: &Finding) -> AnyView {
         let review = action("button small", &visit.section("audit").with("operation", "altered"), "Review", None);
         return parts![review, super::history_panel::acknowledge_form(visit, summary, key)];
     }
-    let review = finding.history_key.as_ref();
-    let review =
-        review.map(|key| action("button small", &visit.section("history").with("select", key), "Review", None));
     let commit = finding.history_key.as_ref().filter(|_| finding.kind == FindingKind::SuspiciousCommit);
+    let review =
+        commit.map(|key| action("button small", &visit.section("history").with("select", key), "Review", None));
     let rows = commit.and_then(|key| key.parse().ok()).map(|id| diff_url(&visit.table(), None, id));
     let rows = rows.map(|url| action("button small", &url, "Changed rows", None));
     let listing = match finding.kind {
         FindingKind::LongLog | FindingKind::StuckInstant => Some("log"),
         FindingKind::Damaged => Some("check"),
+        FindingKind::Renamed => Some("audit"),
         FindingKind::LogBacklog => Some("file-groups"),
         _ => None,
     };

@@ -1,77 +1,30 @@
-//! What the ledger adds to a table's history: acknowledgements, Lakeward's own rollbacks, and altered metadata.
+//! What the ledger adds to a table's history: acknowledgements, and Lakeward's own rollbacks and evolutions.
 
 use std::{sync::Arc, time::Duration};
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::{
-    Acknowledgement, ActionKind, Actor, Error, Finding, FindingKind, HistoryQuery, JobState, LedgerRecord, Permission,
-    ReceiptDetail, Result, Severity, TableId, TableStamp,
-};
+use lakeward_model::{Acknowledgement, JobState, LedgerRecord, ReceiptDetail, Result, TableName, TableStamp};
 use lakeward_table::{Annotations, PastRollback};
 
-use super::{Ledger, checked_reason};
+use super::Ledger;
 use crate::tables::profiles::ProfileFile;
 
 impl Ledger {
-    /// Records that somebody has looked at a flagged change and accepts it. The table is not touched.
-    pub fn acknowledge(&self, actor: &Actor, id: &TableId, history_key: &str, reason: &str) -> Result<()> {
-        let known = self.directory.find(actor, id, Permission::Operator)?;
-        let reason = checked_reason(reason)?;
-        let table = known.handle.load()?;
-        let stamp = known.stamp(&*table);
-        let query = HistoryQuery { select: Some(history_key.to_owned()), ..HistoryQuery::default() };
-        let row = table.inspect(self.annotations(&known, &stamp)?, None)?.history(&query).selected;
-        let mut labels: Vec<String> = row.iter().flat_map(|row| row.flags()).map(|flag| flag.label.clone()).collect();
-        for finding in self.alterations(&stamp)? {
-            if finding.history_key.as_deref() == Some(history_key) {
-                labels = vec![finding.measured];
-            }
-        }
-        let outcome = self.mode.ensure_writable().and_then(|()| match labels.is_empty() {
-            true => Err(Error::not_found(format!("The table's history has no flagged change {history_key}."))),
-            false => Ok(()),
-        });
-        let (state, summary) = match &outcome {
-            Ok(()) => (JobState::Done, format!("Acknowledged {history_key}: {}.", labels.join(", "))),
-            Err(refusal) => (JobState::after(refusal), refusal.message.clone()),
-        };
-        self.state.append(LedgerRecord {
-            event: state.into(),
-            reason,
-            error: outcome.as_ref().err().cloned(),
-            history_key: Some(history_key.to_owned()),
-            accepted_loss: row.and_then(|row| row.loss()).filter(|_| outcome.is_ok()),
-            ..self.noting(actor, ActionKind::Acknowledge, Some(stamp), summary)
-        })?;
-        outcome
-    }
-
-    /// A finding for each metadata file that changed after it was recorded, whether or not it is acknowledged.
-    pub(crate) fn alterations(&self, table: &TableStamp) -> Result<Vec<Finding>> {
-        let mut records = self.state.observed(&table.location, &["altered"])?;
-        records.retain(|record| record.table.uuid == table.uuid);
-        let finding = |record: LedgerRecord| Finding {
-            kind: FindingKind::AlteredMetadata,
-            severity: Severity::Critical,
-            title: "A metadata file changed after it was recorded".to_owned(),
-            measured: record.summary.trim_end_matches('.').to_owned(),
-            threshold: "any change".to_owned(),
-            fix: None,
-            history_key: Some(format!("altered-{}", record.sequence)),
-        };
-        Ok(records.into_iter().map(finding).collect())
-    }
-
     /// Only what was recorded for this very table, and not for an earlier one in the same place.
     pub(crate) fn annotations(&self, known: &KnownTable, table: &TableStamp) -> Result<Annotations> {
         let names = || [vec![known.name.clone()], self.sources.names_of(known, Duration::MAX)].concat();
         let profile =
             ProfileFile::new(&self.state, table, known.handle.context().cache.clone(), known.handle.is_pinned());
-        let mut annotations = Annotations {
-            expectations: self.expectations.of(names),
-            profile: Some(Arc::new(profile)),
-            ..Annotations::default()
-        };
+        Ok(Annotations { profile: Some(Arc::new(profile)), ..self.recorded_annotations(table, names)? })
+    }
+
+    /// Likewise without a profile, so also for a table that is gone. `names` choose its expectations.
+    pub(crate) fn recorded_annotations(
+        &self,
+        table: &TableStamp,
+        names: impl FnOnce() -> Vec<TableName>,
+    ) -> Result<Annotations> {
+        let mut annotations = Annotations { expectations: self.expectations.of(names), ..Annotations::default() };
         let records = self.state.rollbacks_and_acknowledgements(&table.location)?;
         for record in records.into_iter().filter(|record| record.table.uuid == table.uuid) {
             let LedgerRecord { actor, reason, .. } = record;
@@ -88,6 +41,12 @@ impl Ledger {
                     annotations.rollbacks.push(rollback);
                 }
                 _ => {}
+            }
+        }
+        for job in self.state.evolutions(&table.location)?.into_iter().filter(|job| job.table.uuid == table.uuid) {
+            annotations.is_evolving |= job.state == JobState::Running;
+            if let Some(ReceiptDetail::Change { edits, .. }) = job.receipt.map(|receipt| receipt.detail) {
+                annotations.evolved.extend(edits);
             }
         }
         Ok(annotations)

@@ -31,14 +31,13 @@ use lakeward_model::{ActionKind, Actor, Error, LedgerEvent, LedgerRecord, Result
 use lakeward_storage::{Clock, lock};
 pub use sync::Watcher;
 
-use crate::{Directory, Mode, Outcomes, PlacedExpectations, state::State};
+use crate::{Directory, Outcomes, PlacedExpectations, state::State};
 
 const LONGEST_REASON: usize = 2000;
 
 /// Writes entries, and shows each reader those that they may see.
 pub struct Ledger {
     pub(crate) clock: Arc<dyn Clock>,
-    pub(crate) mode: Mode,
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
     pub(crate) expectations: PlacedExpectations,

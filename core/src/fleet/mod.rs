@@ -1,6 +1,7 @@
-//! All tables together, ranked and summed from the index. Nothing here reads a table.
+//! All tables together, ranked and summed from the index.
 
 mod index;
+mod news;
 
 use std::{
     cmp::Reverse,
@@ -15,8 +16,9 @@ use lakeward_model::{
     Actor, Fleet, FleetQuery, FleetRow, FleetSort, FleetTotals, Permission, Result, TableId, TableName, text::DAY_MS,
 };
 use lakeward_storage::{Clock, lock};
+use news::News;
 
-use crate::{Notices, Tables, access::somewhere, directory::visible_problems, state::State};
+use crate::{IncidentRecord, Notices, access::somewhere, directory::visible_problems, state::State};
 
 const TREND_DAYS: i64 = 30;
 
@@ -49,30 +51,30 @@ pub struct FleetIndex {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
-    pub(crate) tables: Arc<Tables>,
     pub(crate) notices: Arc<Notices>,
+    pub(crate) incident_record: Arc<IncidentRecord>,
     pub(crate) entries: Mutex<HashMap<TableId, Arc<Entry>>>,
     pub(crate) rounds: Mutex<Rounds>,
-    /// The last ledger entry that has been heeded. It is held during a round.
-    pub(crate) heeded: Mutex<Option<u64>>,
+    pub(crate) news: Mutex<News>,
 }
 
 impl FleetIndex {
     pub fn list(&self, actor: &Actor, query: &FleetQuery) -> Result<Fleet> {
         somewhere(actor, Permission::Viewer)?;
+        let caught_up = self.catch_up();
         let (listing, rounds) = (self.sources.listing(Duration::MAX), *lock(&self.rounds));
         let search = query.search.as_deref().unwrap_or_default().trim().to_lowercase();
         let group = query.group.as_deref().unwrap_or_default();
         let is_in_scope =
             |name: &TableName| (group.is_empty() || lies_in(name, group)) && actor.may(Permission::Viewer, name);
-        let (mut all, unread): (Vec<Arc<Entry>>, _) = {
+        let (all, unread): (Vec<Arc<Entry>>, _) = {
             let all = lock(&self.entries);
             let unread =
                 listing.tables.iter().filter(|known| !all.contains_key(&known.name.id) && is_in_scope(&known.name));
             (all.values().cloned().collect(), unread.count() as u64)
         };
         let mut problems = visible_problems(actor, &listing.problem_messages());
-        if let Err(error) = self.add_damage(&mut all) {
+        if let Err(error) = caught_up {
             problems.push(format!("{error} What checks have found is not shown."));
         }
         let shown = all.iter().filter(|entry| entry.searched.contains(&search) && is_in_scope(&entry.row.table));
@@ -99,27 +101,14 @@ impl FleetIndex {
 
     /// Of all tables, with how many are damaged and how the index keeps up.
     pub(crate) fn totals(&self) -> Result<(FleetTotals, u64, Rounds)> {
-        let (mut totals, mut entries) = (FleetTotals::default(), Vec::from_iter(lock(&self.entries).values().cloned()));
-        entries.iter().for_each(|entry| totals.add(&entry.row));
-        Ok((totals, self.add_damage(&mut entries)?, *lock(&self.rounds)))
-    }
-
-    /// Gives the entries the findings of their last checks, and returns how many are damaged.
-    fn add_damage(&self, entries: &mut [Arc<Entry>]) -> Result<u64> {
-        let (all, mut damaged) = (self.state.all_damage()?, 0);
-        for entry in entries.iter_mut().filter(|_| !all.is_empty()) {
-            let Some(damage) = all.get(&(entry.location.clone(), entry.uuid.clone().unwrap_or_default())) else {
-                continue;
-            };
-            damaged += 1;
-            let finding = damage.finding();
-            if let Some(figures) = &mut Arc::make_mut(entry).row.figures
-                && figures.worst_finding.as_ref().is_none_or(|(severity, _)| *severity <= finding.severity)
-            {
-                (figures.worst_finding, figures.fix) = (Some((finding.severity, finding.title)), None);
-            }
+        self.catch_up()?;
+        let (damage, mut totals, mut damaged) = (self.state.all_damage()?, FleetTotals::default(), 0);
+        for entry in lock(&self.entries).values() {
+            totals.add(&entry.row);
+            damaged +=
+                u64::from(damage.contains_key(&(entry.location.clone(), entry.uuid.clone().unwrap_or_default())));
         }
-        Ok(damaged)
+        Ok((totals, damaged, *lock(&self.rounds)))
     }
 }
 

@@ -1,5 +1,5 @@
-//! Whether a policy may act on a table now: what it says by now, its window, pauses, and destructive commits that
-//! nobody has looked at.
+//! Whether a policy may act on a table now: what it says by now, its window, pauses, and open incidents
+//! whose repair its step would harm.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -8,12 +8,12 @@ use std::{
 };
 
 use lakeward_catalog::{KnownTable, Sources};
-use lakeward_model::{Actor, CompactRequest, Error, Finding, FindingKind, Pause, Policy, Request, Result, Severity};
+use lakeward_model::{ActionKind, Actor, CompactRequest, Error, Pause, Policy, Request, Result};
 use lakeward_storage::Clock;
 
-use super::{Rules, acting_as, step::fitted};
+use super::{Rules, acting_as, harm::would_harm, step::fitted};
 use crate::{
-    Ledger, TableReader, Tables,
+    TableReader, Tables,
     jobs::Lease,
     state::{State, StoredPolicy},
 };
@@ -28,7 +28,6 @@ pub(crate) struct PolicyGate {
     /// The policies that this process is running.
     pub(crate) running: Mutex<HashSet<String>>,
     pub(crate) opened_ms: i64,
-    pub(crate) ledger: Arc<Ledger>,
     pub(crate) tables: Arc<Tables>,
 }
 
@@ -44,7 +43,7 @@ impl PolicyGate {
         if rules.steps.iter().all(|(step, _)| fitted(step, &table) != whole) {
             return Err(Error::refused("The policy was changed while its job waited."));
         }
-        Ok(())
+        ensure_harmless(&table, request.kind())
     }
 
     /// The policy's rules, if it is on and within its window.
@@ -68,21 +67,13 @@ impl PolicyGate {
         if !rules.covers(&known.name) || rules.excepts(|| self.sources.names_of(known, Duration::MAX)) {
             return Err(Error::refused("The policy leaves this table out."));
         }
-        self.undamaged(actor, known)
+        self.load(actor, known)
     }
 
-    /// Likewise, unless somebody may yet want to go back in its history.
-    pub(super) fn undamaged(&self, actor: &Actor, known: &KnownTable) -> Result<TableReader> {
-        let loaded = known.handle.load()?;
-        let (stamp, table) = (loaded.stamp(""), TableReader::of(&self.tables, actor, known, loaded, None)?);
-        // A page does without these if the ledger cannot be read.
-        self.ledger.alterations(&stamp)?;
-        match table.summary().findings.iter().find(|finding| is_destructive(finding)) {
-            Some(finding) => {
-                Err(Error::refused(format!("Left alone until somebody deals with this: {}.", finding.title)))
-            }
-            None => Ok(table),
-        }
+    pub(super) fn load(&self, actor: &Actor, known: &KnownTable) -> Result<TableReader> {
+        let table = TableReader::of(&self.tables, actor, known, known.handle.load()?, None)?;
+        table.table_flags()?;
+        Ok(table)
     }
 
     pub(super) fn known_policies(&self) -> Result<Vec<StoredPolicy>> {
@@ -127,11 +118,9 @@ impl PolicyGate {
     }
 }
 
-/// Somebody may want to go back to before it. A new writer alone is not.
-fn is_destructive(finding: &Finding) -> bool {
-    match finding.kind {
-        FindingKind::SuspiciousCommit => finding.severity > Severity::Info,
-        FindingKind::Damaged => finding.severity == Severity::Critical,
-        kind => matches!(kind, FindingKind::AlteredMetadata | FindingKind::Unreadable),
+pub(super) fn ensure_harmless(table: &TableReader, action: ActionKind) -> Result<()> {
+    match table.summary().findings.iter().find(|finding| would_harm(action, finding)) {
+        Some(finding) => Err(Error::refused(format!("Left alone until somebody deals with this: {}.", finding.title))),
+        None => Ok(()),
     }
 }

@@ -1,6 +1,7 @@
 //! Upkeep that runs by itself: keeping policies, and looking at them and their runs.
 
 mod gate;
+mod harm;
 mod pauses;
 mod preview;
 mod rules;

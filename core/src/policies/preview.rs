@@ -76,7 +76,7 @@ impl Policies {
     /// Nobody reads each plan's warnings, so a table that may need its history is left for its own plan screen.
     fn preview_alone(&self, actor: &Actor, known: &KnownTable, request: &Request) -> Step {
         let action = Some(request.kind());
-        let table = match self.policy_gate.undamaged(actor, known) {
+        let table = match self.policy_gate.load(actor, known) {
             Ok(table) => table,
             Err(error) => return stopped(known, action, &error),
         };

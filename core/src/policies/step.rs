@@ -11,6 +11,7 @@ use lakeward_model::{
 };
 use lakeward_storage::lock;
 
+use super::gate::ensure_harmless;
 use crate::{Policies, TableReader};
 
 /// The bytes that compactions may still read, if there is a limit.
@@ -62,6 +63,9 @@ impl Policies {
         }
         if table.format() == Format::Hudi {
             return Ok(Judged::Skipped("Lakeward does not write Hudi tables.".to_owned()));
+        }
+        if let Err(harm) = ensure_harmless(table, request.kind()) {
+            return Ok(Judged::Skipped(harm.message));
         }
         if request.kind() == ActionKind::RewriteManifests {
             let manifests = table.manifests(Paging { page: 1, size: 1 })?.manifests.total as u64;

@@ -58,6 +58,14 @@ impl State {
         })
     }
 
+    /// The `evolve` jobs of the tables in this location. Unlike their ledger entries, they are never sealed away.
+    pub(crate) fn evolutions(&self, location: &str) -> Result<Vec<Job>> {
+        let select = sqlx::query(
+            "SELECT job FROM jobs WHERE job ->> '$.request.action' = 'evolve' AND job ->> '$.table.location' = ?",
+        );
+        self.documents(select.bind(location))
+    }
+
     /// Keeps its clean-up, for another job to finish.
     pub(crate) fn save_interrupted(&self, job: &Job, address: &Address, entry: LedgerRecord) -> Result<()> {
         self.write(async |db| save(db, job, address, None, Some(entry)).await)

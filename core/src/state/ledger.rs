@@ -94,6 +94,16 @@ impl State {
         self.write(async |db| append(db, record).await.map(drop))
     }
 
+    /// All of them or none.
+    pub(crate) fn append_all(&self, records: Vec<LedgerRecord>) -> Result<()> {
+        self.write(async |db| {
+            for record in records {
+                append(db, record).await?;
+            }
+            Ok(())
+        })
+    }
+
     /// Newest first.
     pub(crate) fn entries(&self, filter: &EntryFilter<'_>) -> Result<Page<StoredEntry>> {
         let count = filter.bound(matching_entries!("SELECT count(*)", ""));

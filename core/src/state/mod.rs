@@ -4,6 +4,7 @@
 mod access;
 mod chain;
 mod damage;
+mod episodes;
 mod jobs;
 mod ledger;
 mod namings;

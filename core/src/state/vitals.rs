@@ -9,13 +9,14 @@ use super::State;
 const LAST_ENTRY: &str = "SELECT coalesce(max(sequence), 0) FROM ledger";
 
 impl State {
-    /// The ledger's last entry, and the locations of the tables that a job, an acknowledgement or an alteration has touched after `sequence`.
+    /// The ledger's last entry, and the locations of the tables that a job, an acknowledgement, an alteration, a drop or a rename has touched after `sequence`.
     pub(crate) fn acted_on_since(&self, sequence: Option<u64>) -> Result<(u64, HashSet<String>)> {
         self.read(async |db| {
             let last: u64 = sqlx::query_scalar(LAST_ENTRY).fetch_one(&mut *db).await?;
             let select = sqlx::query_scalar::<_, String>(
                 "SELECT record ->> '$.table.location' FROM ledger WHERE sequence > ?
-                   AND (record ->> '$.job' IS NOT NULL OR record ->> '$.action' = 'acknowledge' OR record ->> '$.observation.change' = 'altered')",
+                   AND (record ->> '$.job' IS NOT NULL OR record ->> '$.action' = 'acknowledge' 
+                        OR record ->> '$.observation.change' IN ('altered', 'dropped', 'replaced', 'renamed'))",
             );
             Ok((last, select.bind(sequence.unwrap_or(last).cast_signed()).fetch_all(db).await?.into_iter().collect()))
         })

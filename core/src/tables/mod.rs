@@ -1,6 +1,7 @@
 //! Lists tables and opens them for looking.
 
 pub(crate) mod damage;
+pub(crate) mod flags;
 pub(crate) mod profiles;
 
 use std::{

@@ -102,7 +102,10 @@ fn read_only_is_enforced_here_whatever_the_front_end_offers() {
     );
 
     assert_eq!(site.run(&lakeward, &Request::Expire(Default::default()), &because("try")).state, JobState::Refused);
-    assert_eq!(lakeward.ledger.acknowledge(&actor(), &site.id, &flagged, "try").unwrap_err().kind, ErrorKind::Refused);
+    assert_eq!(
+        lakeward.incidents.acknowledge_change(&actor(), &site.id, &flagged, "try").unwrap_err().kind,
+        ErrorKind::Refused
+    );
     assert_eq!(site.events(), ["refused", "refused"]);
     assert_eq!((site.summary().metadata_file, site.summary().findings.len()), (summary.metadata_file, 1));
 }
@@ -202,10 +205,10 @@ fn an_acknowledged_commit_is_no_longer_a_finding() {
     site.table.overwrite(&[], &rows(0..1)).unwrap();
     let key = site.summary().findings[0].history_key.clone().unwrap();
     assert_eq!(
-        site.open().ledger.acknowledge(&actor(), &site.id, &ordinary, "no flag").unwrap_err().kind,
+        site.open().incidents.acknowledge_change(&actor(), &site.id, &ordinary, "no flag").unwrap_err().kind,
         ErrorKind::NotFound
     );
-    site.open().ledger.acknowledge(&actor(), &site.id, &key, "planned purge").unwrap();
+    site.open().incidents.acknowledge_change(&actor(), &site.id, &key, "planned purge").unwrap();
 
     assert_eq!(site.summary().findings, []);
     let history = site.open().tables.open(&actor(), &site.id, None).unwrap().history(&HistoryQuery::default());

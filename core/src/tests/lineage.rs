@@ -81,8 +81,8 @@ fn an_edited_metadata_file_is_a_finding_until_it_is_acknowledged() {
     let finding = site.summary().findings.remove(0);
     assert_eq!(finding.kind, FindingKind::AlteredMetadata);
     site.open()
-        .ledger
-        .acknowledge(&actor(), &site.id, &finding.history_key.unwrap(), "restored from a backup")
+        .incidents
+        .acknowledge_change(&actor(), &site.id, &finding.history_key.unwrap(), "restored from a backup")
         .unwrap();
     assert!(site.summary().findings.iter().all(|finding| finding.kind != FindingKind::AlteredMetadata));
 }

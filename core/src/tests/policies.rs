@@ -170,31 +170,32 @@ fn a_pause_covers_whole_names_and_needs_the_role_there() {
 }
 
 #[test]
-fn a_destructive_commit_keeps_its_way_back_until_it_is_acknowledged() {
-    let server = Server::new(json!({"compact": null, "expire": {"older_than": "0s"}}));
+fn a_destructive_commit_stops_compaction_and_keeps_its_way_back_until_it_is_acknowledged() {
+    let server = Server::new(json!({"expire": {"older_than": "0s"}}));
     server.site.table.overwrite(&[], &rows(0..1)).unwrap();
-    assert!(server.why("26T02:00").contains("removed 95% of rows"));
-    let in_bulk =
-        server.lakeward.policies.preview_many(&actor(), std::slice::from_ref(&server.site.id), &expire_all()).unwrap();
-    assert_eq!((in_bulk[0].outcome, server.site.summary().snapshots), (StepOutcome::Skipped, 3));
     let flagged = server.site.summary().current.unwrap().to_string();
-    server.lakeward.ledger.acknowledge(&actor(), &server.site.id, &flagged, "meant").unwrap();
-    assert_eq!(
-        (outcomes(&server.at("27T02:00").unwrap()), server.site.summary().snapshots),
-        (vec!["t expire done".to_owned()], 1)
-    );
+    server.site.table.reload().unwrap().append(&rows(20..30)).unwrap();
+    let steps = server.at("26T02:00").unwrap();
+    assert_eq!(outcomes(&steps), ["t compact skipped", "t expire done"]);
+    assert!(steps[0].why.contains("removed 95% of rows"));
+    let in_bulk =
+        server.lakeward.policies.preview_many(&actor(), std::slice::from_ref(&server.site.id), &compact()).unwrap();
+    assert_eq!((in_bulk[0].outcome, server.site.summary().snapshots), (StepOutcome::Skipped, 3));
+    server.lakeward.incidents.acknowledge_change(&actor(), &server.site.id, &flagged, "meant").unwrap();
+    assert_eq!(outcomes(&server.at("27T02:00").unwrap()), ["t compact done", "t expire done"]);
+    assert!(server.site.summary().snapshots < 3);
 }
 
 #[test]
 fn a_job_that_had_to_wait_looks_at_the_table_and_the_policy_again() {
     // Written directly, since pausing or saving would also cancel the job.
     let pause = r#"INSERT INTO pauses VALUES ('*', '{"place": "*", "by": "somebody", "at_ms": 0, "reason": ""}')"#;
-    let change = "UPDATE policies SET policy = json_set(policy, '$.policy.expire.older_than', '30d')";
+    let change = "UPDATE policies SET policy = json_set(policy, '$.policy.compact.min_input_files', 3)";
     for (statement, cause) in [(Some(pause), "has paused"), (Some(change), "was changed"), (None, "dropped 1 column")] {
         let site = Site::new();
         site.done(&evolve("ADD COLUMN note string"));
         site.table.reload().unwrap().append(&rows(20..30)).unwrap();
-        let server = Server::with(site, json!({"compact": null, "expire": {"older_than": "0s"}}), |_| {});
+        let server = Server::with(site, json!({}), |_| {});
         let (lease, run) = server.held_up_at("26T02:00");
         match statement {
             Some(statement) => server.site.sql(statement),

@@ -27,12 +27,15 @@ for (const look of looks) {
         }
       };
       const table = `${origin}/tables/demo.sales.orders`;
-      const plans = ["compact", "expire", `revert?snapshot=${lakeward.badCommit(demo.orders).id}`];
-      const sections = ["", "fleet", "jobs", "policies", "policy", "audit", "approvals", "access", "sources", "new"];
+      const bad = lakeward.badCommit(demo.orders).id;
+      const plans = ["compact", "expire", `revert?snapshot=${bad}`];
+      const sections = ["", "incidents", "fleet", "jobs", "policies", "policy", "audit", "approvals", "access", "sources", "new"];
       for (const url of [...sections.map((each) => `${origin}/${each}`), ...plans.map((each) => `${table}/${each}`)]) {
         await page.goto(url);
         await check();
       }
+      await page.goto(`${origin}/incidents?table=demo.sales.orders&change=${bad}`);
+      await check();
       await visitEveryPage(page, table, check);
       expect(found).toEqual([]);
     });

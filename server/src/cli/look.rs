@@ -151,11 +151,13 @@ fn describe_table(text: &mut Text, summary: &TableSummary) {
         hold.snapshot.map_or_else(|| "the whole table".to_owned(), |id| format!("{} {id}", summary.format.snapshot()))
     };
     text.paragraph("Legal holds", summary.holds.iter().map(|hold| format!("{}: {}", hold.name, held(hold))));
-    let findings = summary.findings.iter();
-    text.paragraph(
-        "Findings",
-        findings.map(|f| format!("{}. {}. Threshold: {}.", f.title, f.measured.trim_end_matches('.'), f.threshold)),
-    );
+    let (findings, left_out) = summary.findings_in_short();
+    let findings = findings.iter().map(|finding| {
+        format!("{}. {}. Threshold: {}.", finding.title, finding.measured.trim_end_matches('.'), finding.threshold)
+    });
+    let more =
+        (left_out > 0).then(|| format!("And {}. `lakeward incidents` groups them.", counted(left_out, "more flag")));
+    text.paragraph("Findings", findings.chain(more));
     text.paragraph("Notices", &summary.notices);
     text.paragraph("Problems", &summary.problems);
 }

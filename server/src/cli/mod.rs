@@ -9,6 +9,7 @@ mod files;
 mod fleet;
 mod fleet_config;
 mod health;
+mod incidents;
 mod lineage;
 mod log;
 mod look;
@@ -153,7 +154,13 @@ impl Invocation {
             Command::Check { table, deep } => return self.check(&table, deep),
             Command::Storage(table) => self.storage(&table),
             Command::Change(order) => return self.change(*order),
-            Command::Acknowledge { table, key, reason } => self.acknowledge(&table, &key, &reason),
+            Command::Incidents { table, all } => return self.incidents(table, all),
+            Command::Acknowledge { table, incident: Some(id), reason, .. } => {
+                self.acknowledge_incident(table, id, reason)
+            }
+            Command::Acknowledge { table, key, reason, .. } => {
+                self.acknowledge(&Table { table: table.unwrap_or_default() }, &key.unwrap_or_default(), &reason)
+            }
             Command::Audit(command) => return self.audit(*command),
             Command::Token(command) => self.tokens(command),
             Command::Approvals(command) => self.approvals(command),

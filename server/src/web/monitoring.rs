@@ -13,6 +13,7 @@ use lakeward_model::{Actor, Error, ErrorKind, Vitals};
 use super::blocking;
 
 const JOB_STATES: [&str; 7] = ["queued", "running", "done", "refused", "cancelled", "failed", "unknown"];
+const SEVERITIES: [&str; 3] = ["critical", "warning", "info"];
 const STEP_OUTCOMES: [&str; 3] = ["done", "skipped", "failed"];
 
 /// They tell nothing but yes or no, so they need no sign-in, and answer under any host name.
@@ -90,9 +91,11 @@ fn exposition(vitals: &Vitals) -> String {
     let jobs = family("jobs", "Jobs by state.", labelled("state", &JOB_STATES, &vitals.jobs));
     let steps = labelled("outcome", &STEP_OUTCOMES, &vitals.policy_steps);
     let steps = family("policy_steps", "Steps of policies in the last 24 hours, by outcome.", steps);
+    let incidents = labelled("severity", &SEVERITIES, &vitals.open_incidents);
+    let incidents = family("open_incidents", "Incidents that nobody has repaired or acknowledged.", incidents);
     let counts = counts.map(|(name, help, count)| family(name, help, vec![(String::new(), count.to_string())]));
     let lags = lags.map(|(name, help, ms)| {
         family(name, help, Vec::from_iter(ms.map(|ms| (String::new(), (ms as f64 / 1000.0).to_string()))))
     });
-    [counts.concat(), lags.concat(), jobs, steps].concat()
+    [counts.concat(), lags.concat(), incidents, jobs, steps].concat()
 }

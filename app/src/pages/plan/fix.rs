@@ -1,6 +1,6 @@
 //! The button to the plan that a finding, a check or a share of the storage suggests.
 
-use lakeward_model::{CompactRequest, Format, Request, TableSummary};
+use lakeward_model::{CompactRequest, Format, Request, RollbackRequest, TableSummary};
 use leptos::prelude::AnyView;
 
 use super::request::plan_url;
@@ -17,6 +17,7 @@ pub(crate) fn fix_button(class: &'static str, summary: &TableSummary, fix: &Requ
             format!("{} to apply deletes", words.compact)
         }
         Request::Compact(_) => format!("{} files", words.compact),
+        Request::Rollback(RollbackRequest { restore_schema: true, .. }) => "Change it back".to_owned(),
         Request::Rollback(_) => format!("{} to before it", words.rollback),
         other if format == Format::Iceberg => other.kind().title().to_owned(),
         other => action_label(format, other.kind()).to_owned(),

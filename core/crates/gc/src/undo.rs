@@ -1,7 +1,7 @@
 //! What every clean-up keeps so that a suspicious change can still be taken back.
 
 use lakeward_model::{FlagKind, Format, Warning};
-use lakeward_table::flags::OpenFlag;
+use lakeward_table::flagged::OpenFlag;
 
 /// An open flag, and the snapshot from which on the history has to stay.
 #[derive(Clone, Debug)]

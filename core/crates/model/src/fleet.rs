@@ -74,7 +74,7 @@ pub struct FleetFigures {
     pub history_bytes: u64,
     /// It has the finding of many small manifests.
     pub many_manifests: bool,
-    /// Not acknowledged, up to the ten that a table lists.
+    /// Those with an open flag.
     pub suspicious_commits: u64,
     pub last_commit_ms: Option<i64>,
     pub worst_finding: Option<(Severity, String)>,
@@ -123,6 +123,8 @@ pub struct Vitals {
     pub source_problems: u64,
     /// Tables of the index that their last check did not find whole.
     pub damaged_tables: u64,
+    /// How many incidents are open, by the name of their severity.
+    pub open_incidents: Vec<(String, u64)>,
     /// Policies that are on, and whose last run failed.
     pub failed_policies: u64,
     /// How many steps of policies had each outcome in the last 24 hours, by its name.

@@ -57,4 +57,7 @@ pub struct NoticeData {
     pub incident: Option<String>,
     /// Of the incident. Other notices count as warnings.
     pub severity: Option<Severity>,
+    /// The incident was told for another table already. Only receivers that did not get that get this.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub spreads: bool,
 }

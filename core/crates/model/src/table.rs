@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ActionKind, Format, Page, Paging, Request, SnapshotId, TableId};
+use crate::{ActionKind, FlagKind, FlaggedChange, Format, Page, Paging, Request, SnapshotId, TableId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TableName {
@@ -40,6 +40,7 @@ pub struct Navigation {
     pub tables: Vec<(TableName, Option<Severity>)>,
     pub table_count: u64,
     pub running_jobs: u64,
+    pub open_incidents: u64,
     /// The names of the configured engines.
     pub engines: Vec<String>,
     /// How many wait for a second person; absent if nothing needs one.
@@ -147,8 +148,11 @@ pub struct TableSummary {
     pub columns: Vec<String>,
     pub refs: Vec<RefView>,
     pub holds: Vec<Hold>,
-    /// Worst first.
+    /// Worst first. Every open flag has one.
     pub findings: Vec<Finding>,
+    /// What those findings and the table's incidents are made of, with the closed flags too.
+    #[serde(skip)]
+    pub flagged: Vec<FlaggedChange>,
     /// Each action that this table does not allow now, with the reason.
     pub unavailable: Vec<Unavailable>,
     /// Things to know about how the table was opened.
@@ -160,6 +164,26 @@ pub struct TableSummary {
 impl TableSummary {
     pub fn why_unavailable(&self, action: ActionKind) -> Option<&str> {
         self.unavailable.iter().find(|entry| entry.action == action).map(|entry| entry.reason.as_str())
+    }
+
+    /// The changes in the history that have an open flag.
+    pub fn suspicious_commits(&self) -> u64 {
+        let suspicious = self.findings.iter().filter(|finding| finding.kind == FindingKind::SuspiciousCommit);
+        suspicious.map(|finding| &finding.history_key).collect::<std::collections::HashSet<_>>().len() as u64
+    }
+
+    /// The findings for a page or a terminal: of many flags, only the gravest. Also how many are left out.
+    pub fn findings_in_short(&self) -> (Vec<&Finding>, u64) {
+        const FLAGS_LISTED: u64 = 10;
+        let (mut listed, mut flags) = (Vec::new(), 0);
+        for finding in &self.findings {
+            let is_flag = finding.kind == FindingKind::SuspiciousCommit;
+            flags += u64::from(is_flag);
+            if !is_flag || flags <= FLAGS_LISTED {
+                listed.push(finding);
+            }
+        }
+        (listed, flags.saturating_sub(FLAGS_LISTED))
     }
 
     pub fn worst_finding(&self) -> Option<Severity> {
@@ -190,6 +214,16 @@ pub enum Severity {
     Critical,
 }
 
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+        }
+    }
+}
+
 /// Something about a table that deserves attention.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
@@ -200,8 +234,12 @@ pub struct Finding {
     pub threshold: String,
     /// The plan that fixes it, if Lakeward has one.
     pub fix: Option<Request>,
-    /// The [`crate::HistoryRow::key`] of the change that it is about.
+    /// The [`FlaggedChange::key`] of the change that it is about, which `acknowledge` takes.
     pub history_key: Option<String>,
+    /// The kind of the open flag that it stands for.
+    pub flag: Option<FlagKind>,
+    /// The column that this flag is about.
+    pub column: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -226,6 +264,8 @@ pub enum FindingKind {
     Damaged,
     /// The next load is overdue.
     Late,
+    /// The table had another name until lately.
+    Renamed,
 }
 
 /// The table's size after one change of its current snapshot, as the writer reported it.

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_model::{AcceptedLoss, Acknowledgement, Flag, JobId, LayoutIds, SnapshotId};
+use lakeward_model::{AcceptedLoss, Acknowledgement, Edit, Flag, JobId, LayoutIds, SnapshotId};
 use lakeward_storage::Location;
 
 use crate::{
@@ -23,6 +23,10 @@ pub struct Annotations {
     pub expectations: Expectations,
     /// Without it, changes are judged by their counts and writers alone.
     pub profile: Option<Arc<dyn ProfileStore>>,
+    /// What Lakeward's own `evolve` has changed, each time with a reason.
+    pub evolved: Vec<Edit>,
+    /// Such a job is running, and may have committed what is not among those yet.
+    pub is_evolving: bool,
     /// The way to the other known tables. Without it, no file can be deleted and no table placed.
     pub lake: Option<Arc<dyn Lake>>,
     /// The compaction is only an estimate for an engine, which can rewrite files that Lakeward cannot.
@@ -62,6 +66,10 @@ impl Annotations {
         self.interrupted
             .as_ref()
             .is_none_or(|interrupted| matches!(interrupted, Interrupted::Files(shown) if shown.contains(file.as_str())))
+    }
+
+    pub(crate) fn has_evolved_partitioning(&self, before: &str, after: &str) -> bool {
+        self.evolved.contains(&Edit::new("partitioning", Some(before.to_owned()), Some(after.to_owned())))
     }
 
     /// The flags of a history row, with its acknowledgement if it has one.

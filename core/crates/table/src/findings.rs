@@ -1,13 +1,12 @@
 //! The findings that every format has.
 
 use lakeward_model::{
-    ActionKind, CompactRequest, Finding, FindingKind, Flag, Format, PartitionRow, Request, Severity,
-    text::{count, counted, time},
+    CompactRequest, Finding, FindingKind, Flag, FlaggedChange, Origin, PartitionRow, Request, Severity,
+    text::{count, counted},
 };
 
-use crate::{flags::OpenFlag, noticing::Late};
+use crate::flagged::newest_first;
 
-const SUSPICIOUS_LISTED: usize = 10;
 const FILES_SAVED: u64 = 20;
 const FEWEST_DELETE_FILES: u64 = 5;
 /// As a share of the data files.
@@ -21,38 +20,42 @@ pub fn finding(
     threshold: String,
     fix: Option<Request>,
 ) -> Finding {
-    Finding { kind, severity, title: title.to_owned(), measured, threshold, fix, history_key: None }
-}
-
-/// The time comes last, since lists cut a title short.
-pub fn suspicious_title(operation: &str, at_ms: i64, flag: &Flag) -> String {
-    format!("Suspicious {operation}: {}, on {}", flag.label, time(at_ms))
-}
-
-/// The gravest of them, each with the request that takes it back.
-pub(crate) fn suspicious(open_flags: Vec<OpenFlag>, format: Format, current: Option<i64>) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for OpenFlag { key, flag, title, commit, before } in open_flags {
-        let (severity, is_about_rows) = (flag.kind.severity(), flag.kind.is_repaired_by_undo());
-        let fix = match before {
-            Some(before) if is_about_rows && (commit == current || !format.has(ActionKind::Revert)) => {
-                Some(Request::rollback(before))
-            }
-            Some(_) if is_about_rows => Some(Request::revert(&key)),
-            _ => None,
-        };
-        let found = finding(FindingKind::SuspiciousCommit, severity, &title, flag.why, flag.threshold, fix);
-        findings.push(Finding { history_key: Some(key), ..found });
+    Finding {
+        kind,
+        severity,
+        title: title.to_owned(),
+        measured,
+        threshold,
+        fix,
+        history_key: None,
+        flag: None,
+        column: None,
     }
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    findings.truncate(SUSPICIOUS_LISTED);
-    findings
 }
 
-pub fn late(Late { key, flag, .. }: Late) -> Finding {
-    let title = format!("Late: {}", flag.label);
-    let found = finding(FindingKind::Late, flag.kind.severity(), &title, flag.why, flag.threshold, None);
-    Finding { history_key: Some(key), ..found }
+/// The finding for an open flag. It has the request that takes the change back only if nothing is in the way.
+pub fn of_flag(kind: FindingKind, change: &FlaggedChange, flag: &Flag) -> Finding {
+    let is_repaired_by_undo = flag.kind.is_repaired_by_undo() || matches!(change.origin, Origin::Definition { .. });
+    Finding {
+        kind,
+        severity: change.severity(flag),
+        title: change.title(flag),
+        measured: flag.why.clone(),
+        threshold: flag.threshold.clone(),
+        fix: change.undo.clone().filter(|_| is_repaired_by_undo && !change.is_undo_doubtful),
+        history_key: Some(change.key.clone()),
+        flag: Some(flag.kind),
+        column: flag.column.clone(),
+    }
+}
+
+/// One for each open flag, newest first.
+pub(crate) fn suspicious(changes: &[FlaggedChange]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for change in newest_first(changes) {
+        findings.extend(change.open_flags().map(|flag| of_flag(FindingKind::SuspiciousCommit, change, flag)));
+    }
+    findings
 }
 
 pub(crate) fn unreadable(problem: String) -> Finding {

@@ -6,11 +6,11 @@ use std::{
 };
 
 use lakeward_model::{
-    Commit, Error, Event, EventKind, Fold, GraphCell, History, HistoryEntry, HistoryQuery, HistoryRow, Result,
+    Commit, Error, Event, EventKind, Flag, Fold, GraphCell, History, HistoryEntry, HistoryQuery, HistoryRow, Result,
     SchemaChange, SnapshotId, Standing, TrendPoint, secrets::shown, text,
 };
 
-use crate::{Annotations, flags, graph};
+use crate::graph;
 
 /// The newest commits are always shown singly, and shorter runs are not worth a fold.
 const UNFOLDED_AT_TOP: usize = 3;
@@ -91,9 +91,8 @@ fn headline(lines: &[String]) -> String {
     }
 }
 
-pub fn schema_row(annotations: &Annotations, key: String, at_ms: i64, changes: &[SchemaChange]) -> HistoryRow {
+pub fn schema_row(key: String, at_ms: i64, changes: &[SchemaChange], flags: Vec<Flag>) -> HistoryRow {
     let lines: Vec<String> = changes.iter().map(ToString::to_string).collect();
-    let flags = annotations.acknowledged(&key, flags::of_schema(changes));
     row(key, at_ms, Event { flags, ..event(EventKind::Schema, headline(&lines), lines) })
 }
 

@@ -1,12 +1,12 @@
 //! What one pass over a state's files gives, and the views that are made of it: the summary and the partitions.
 
 use lakeward_model::{
-    ActionKind, Error, Finding, Format, HeatMap, PartitionRow, Partitions, PartitionsQuery, Result, SizeBucket,
-    SnapshotId, TableName, TableSummary, Totals, Unavailable,
+    ActionKind, Error, Finding, FlaggedChange, Format, HeatMap, PartitionRow, Partitions, PartitionsQuery, Result,
+    SizeBucket, SnapshotId, TableName, TableSummary, Totals, Unavailable,
 };
 use lakeward_rows::Packing;
 
-use crate::{HistorySize, findings, flags::OpenFlag, partitions};
+use crate::{HistorySize, findings, partitions};
 
 /// `P` is how the format knows a partition.
 pub struct Statistics<P> {
@@ -25,7 +25,7 @@ pub struct Health {
     pub current: Option<i64>,
     pub unavailable: Vec<Unavailable>,
     pub history: HistorySize,
-    pub open_flags: Vec<OpenFlag>,
+    pub flagged: Vec<FlaggedChange>,
     /// Damage that the statistics did not meet.
     pub other_problem: Option<String>,
     /// Those that only this format has.
@@ -56,7 +56,7 @@ impl<P> Statistics<P> {
 
     /// With the figures and the findings. The format fills in what its metadata states.
     pub fn summary(&self, name: &TableName, health: Health) -> TableSummary {
-        let mut found = findings::suspicious(health.open_flags, health.format, health.current);
+        let mut found = findings::suspicious(&health.flagged);
         let problem = health.other_problem.or(self.problems.first().map(ToString::to_string));
         found.extend(problem.map(findings::unreadable));
         found.extend(findings::small_files(self.rows()));
@@ -92,6 +92,7 @@ impl<P> Statistics<P> {
             refs: Vec::new(),
             holds: Vec::new(),
             findings: found,
+            flagged: health.flagged,
             unavailable: health.unavailable,
             notices: Vec::new(),
             problems: problem_messages(&self.problems),

@@ -56,3 +56,15 @@ UPDATE tokens SET token = json_set(token, '$.issuer', json((
     SELECT record -> '$.actor' FROM ledger
     WHERE record ->> '$.action' = 'token' AND record ->> '$.summary' LIKE 'Issued the token ' || tokens.id || ' %'
 )));
+
+-- Each table's part in an incident, as a server last saw it. It outlives the commits that it is about.
+CREATE TABLE episodes (
+    key     TEXT PRIMARY KEY,
+    episode TEXT NOT NULL
+) STRICT;
+
+-- Drops and renames up to this entry open no incident.
+INSERT INTO cursors SELECT 'incidents', coalesce(max(sequence), 0) FROM ledger;
+
+CREATE INDEX ledger_of_lost_tables ON ledger (sequence) WHERE record ->> '$.observation.change' IN ('dropped', 'replaced');
+CREATE INDEX evolutions ON jobs (job ->> '$.table.location') WHERE job ->> '$.request.action' = 'evolve';

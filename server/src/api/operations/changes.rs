@@ -35,7 +35,7 @@ operations! {
 
     /// Accept a flagged change.
     Post "/tables/{table}/acknowledgements" Acknowledge { table: TableId, key: String, reason: String } -> Done =
-        lakeward.ledger.acknowledge(actor, &table, &key, &reason).map(|()| Done {});
+        lakeward.incidents.acknowledge_change(actor, &table, &key, &reason).map(|()| Done {});
 
     /// Ask a second person to approve a change.
     Post "/tables/{table}/approvals" AskApproval { table: TableId, request: Request, confirmation: Confirmation,

@@ -2,10 +2,12 @@
 
 mod audit;
 mod changes;
+mod incidents;
 mod tables;
 
 pub(crate) use audit::*;
 pub(crate) use changes::*;
+pub(crate) use incidents::*;
 use lakeward_core::TableReader;
 use lakeward_model::{
     Actor, Coverage, Export, ExportFormat, Exported, Format, JobId, LedgerEntry, Page, Result, RowsQuery, TableId,
@@ -52,6 +54,7 @@ use operations;
 
 pub(super) fn visit_all(visitor: &mut impl Visitor) {
     tables::visit(visitor);
+    incidents::visit(visitor);
     changes::visit(visitor);
     audit::visit(visitor);
 }

@@ -122,12 +122,25 @@ pub(super) enum Command {
     Storage(Table),
     #[command(flatten)]
     Change(Box<Order>),
-    /// Accept a flagged change, so that it is no longer a finding
+    /// List the open incidents of all tables, or of one
+    Incidents {
+        /// A table, a warehouse folder or a configured source [default: the configuration's sources, or the current folder]
+        table: Option<String>,
+        /// Also list the closed ones
+        #[arg(long)]
+        all: bool,
+    },
+    /// Accept a flagged change or a whole incident, so that it is no longer a finding
     Acknowledge {
-        #[command(flatten)]
-        table: Table,
-        /// The change, as `lakeward history` names it
-        key: String,
+        /// A table's folder or metadata file, or namespace.table with --catalog
+        #[arg(required_unless_present = "incident")]
+        table: Option<String>,
+        /// The change, as `lakeward history` or `lakeward incidents` names it
+        #[arg(required_unless_present = "incident", conflicts_with = "incident")]
+        key: Option<String>,
+        /// Accept every flag of this incident; TABLE is then what `lakeward incidents` was given
+        #[arg(long, value_name = "ID")]
+        incident: Option<String>,
         /// Why; kept in the audit log
         #[arg(long, value_name = "TEXT")]
         reason: String,

@@ -2,16 +2,16 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lakeward_model::{Event, EventKind, HistoryEntry, HistoryRow, Since, SnapshotId, text};
+use lakeward_model::{Event, EventKind, HistoryRow, Since, SnapshotId, text};
 use lakeward_table::{
     PastRollback,
     history::{event, property_event, row},
 };
 
-use super::{Commits, only_in, schema_changes};
+use super::{Commits, only_in};
 use crate::{
     Table,
-    spec::{metadata::TableMetadata, schema::Schema, snapshot::MAIN},
+    spec::{metadata::TableMetadata, snapshot::MAIN},
 };
 
 /// How far a catalog's clock may be from Lakeward's.
@@ -19,9 +19,9 @@ const MOST_SKEW_MS: u64 = 5 * 60_000;
 
 /// The table's metadata files that can still be read, oldest first, ending in the current one.
 pub(super) struct Timeline<'a> {
-    current: &'a TableMetadata,
+    pub(super) current: &'a TableMetadata,
     /// Each with whether it directly follows the one before it, or for the first, the creation.
-    states: Vec<(Arc<TableMetadata>, bool)>,
+    pub(super) states: Vec<(Arc<TableMetadata>, bool)>,
     unreadable: Vec<String>,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Timeline<'a> {
     pub(super) fn gaps(&self) -> Vec<String> {
         let start = self.states.first().filter(|(_, exact)| !exact).map(|(state, _)| {
             format!(
-                "The metadata log reaches back to {}. Earlier changes to partitioning and properties are not shown.",
+                "The metadata log reaches back to {}. Earlier changes to properties are not shown, and those to the partitioning only while a snapshot predates them.",
                 text::time(state.last_updated_ms)
             )
         });
@@ -91,7 +91,7 @@ impl<'a> Timeline<'a> {
             row("created".to_owned(), at_ms, event(EventKind::Created, summary, Vec::new()))
         });
         let mut rows: Vec<_> = created.into_iter().collect();
-        rows.extend(self.schema_rows(commits).into_iter().map(|(_, row)| row));
+        rows.extend(self.redefinitions(commits).into_iter().map(|(_, row)| row));
         for (position, pair) in self.states.windows(2).enumerate() {
             let at_ms = pair[1].0.last_updated_ms;
             rows.extend(other_changes(&pair[0].0, &pair[1].0).into_iter().map(|event| {
@@ -101,61 +101,11 @@ impl<'a> Timeline<'a> {
         rows.extend(head_moves(commits));
         rows
     }
-
-    /// Each with the id of the schema that it led to. In no particular order.
-    pub(super) fn schema_rows(&self, commits: &Commits<'_>) -> Vec<(i32, HistoryRow)> {
-        let (mut rows, mut logged) = (Vec::new(), HashSet::new());
-        for pair in self.states.windows(2).filter(|pair| pair[0].0.schema() != pair[1].0.schema()) {
-            let (before, after, at_ms) = (pair[0].0.schema(), pair[1].0.schema(), pair[1].0.last_updated_ms);
-            let id = after.schema_id;
-            let key = if logged.insert(id) { schema_key(id) } else { format!("schema-again-{at_ms}") };
-            rows.push((id, schema_row(commits, key, at_ms, before, after)));
-        }
-        // Every schema stays listed, so its change can be shown even after the log has moved on.
-        let additions = self.current.schemas.windows(2).filter_map(|pair| {
-            let mut next_dated = self.current.schemas.iter().filter(|later| later.schema_id >= pair[1].schema_id);
-            Some((&pair[0], &pair[1], next_dated.find_map(|schema| self.schema_since(schema.schema_id))?.at_ms))
-        });
-        for (before, after, by_ms) in self.unlogged_returns().into_iter().chain(additions) {
-            if logged.insert(after.schema_id) {
-                let mut row = schema_row(commits, schema_key(after.schema_id), by_ms.saturating_sub(1), before, after);
-                if let HistoryEntry::Event(event) = &mut row.entry {
-                    event
-                        .details
-                        .push("It happened at or before this time; the metadata log no longer says when.".to_owned());
-                }
-                rows.push((after.schema_id, row));
-            }
-        }
-        rows
-    }
-
-    /// Where main went back to an earlier schema before the log begins, and by when. Newest first.
-    fn unlogged_returns(&self) -> Vec<(&'a Schema, &'a Schema, i64)> {
-        let (current, Some((oldest, _))) = (self.current, self.states.first()) else { return Vec::new() };
-        let earlier = current
-            .ancestry(current.head_id().unwrap_or(-1))
-            .filter(|on_main| on_main.timestamp_ms < oldest.last_updated_ms);
-        let uses = earlier.filter_map(|on_main| Some((on_main.schema_id?, on_main.timestamp_ms)));
-        let uses: Vec<_> = [(oldest.schema().schema_id, oldest.last_updated_ms)].into_iter().chain(uses).collect();
-        let returns = uses.windows(2).filter(|pair| pair[0].0 < pair[1].0);
-        returns
-            .filter_map(|pair| Some((current.schema_by_id(pair[1].0)?, current.schema_by_id(pair[0].0)?, pair[0].1)))
-            .collect()
-    }
 }
 
 fn is_first(state: &TableMetadata) -> bool {
     // Early writers kept no log, so a file without one is the first only if it has no history.
     state.metadata_log.is_empty() && (state.document.contains_key("metadata-log") || state.head_id().is_none())
-}
-
-pub(super) fn schema_key(schema_id: i32) -> String {
-    format!("schema-{schema_id}")
-}
-
-fn schema_row(commits: &Commits<'_>, key: String, at_ms: i64, before: &Schema, after: &Schema) -> HistoryRow {
-    lakeward_table::history::schema_row(commits.annotations, key, at_ms, &schema_changes(before, after))
 }
 
 fn other_changes(before: &TableMetadata, after: &TableMetadata) -> Vec<Event> {
@@ -165,9 +115,6 @@ fn other_changes(before: &TableMetadata, after: &TableMetadata) -> Vec<Event> {
     let changes = [
         transition(EventKind::FormatVersion, before.format_version != after.format_version, &|state| {
             format!("v{}", state.format_version)
-        }),
-        transition(EventKind::Partitioning, before.spec().spec_id != after.spec().spec_id, &|state| {
-            state.describe_spec(state.spec().spec_id)
         }),
         transition(EventKind::SortOrder, before.default_sort_order_id != after.default_sort_order_id, &|state| {
             state.describe_sort_order(state.default_sort_order_id)

@@ -37,7 +37,7 @@ fn column(schema: &Schema, Placed { field, path, positions, .. }: Placed<'_>) ->
     }
 }
 
-fn columns(schema: &Schema) -> Vec<Column> {
+pub(super) fn columns(schema: &Schema) -> Vec<Column> {
     schema.walk().into_iter().map(|placed| column(schema, placed)).collect()
 }
 

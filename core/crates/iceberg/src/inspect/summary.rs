@@ -15,7 +15,7 @@ impl Inspector {
             current: metadata.head_id(),
             history: history_size(table, &commits).given(&unavailable),
             unavailable,
-            open_flags: commits.open_flags(),
+            flagged: commits.flagged(),
             other_problem: metadata
                 .contradiction
                 .clone()

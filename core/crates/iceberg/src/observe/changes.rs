@@ -251,7 +251,7 @@ fn own_files(table: &Table, snapshot: &Snapshot) -> Result<Vec<FileEvent>> {
     Ok(events.into_iter().collect())
 }
 
-fn attribution(snapshot: &Snapshot) -> Attribution {
+pub(crate) fn attribution(snapshot: &Snapshot) -> Attribution {
     let first = |keys: &[&str]| {
         keys.iter().find_map(|key| snapshot.text(key).filter(|text| !text.is_empty())).map(str::to_owned)
     };

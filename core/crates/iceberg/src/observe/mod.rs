@@ -5,6 +5,7 @@
 mod changes;
 
 use changes::Seen;
+pub(crate) use changes::attribution;
 use lakeward_model::{Change, EntryStatus, Error, Observation, Result, Tolerant, text};
 use lakeward_table::observe::{Observed, SeenFile, WATCHED_FILES, parse_cursor, watched};
 use serde::{Deserialize, Serialize};

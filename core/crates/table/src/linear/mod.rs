@@ -1,6 +1,7 @@
 //! Commits, files and rows of tables whose history is one line of commits over Parquet files, as Delta Lake's
 //! and Hudi's is. A format implements [`LinearTable`], and [`table`] makes of it what core asks for.
 
+mod flagged;
 mod inspect;
 mod line;
 mod noticing;

@@ -7,13 +7,9 @@ use std::{
 
 use lakeward_model::{
     Attribution, Commit, CommitChange, Error, HistoryRow, SnapshotId, Standing, Totals, Undoing, UndoingKind, Writer,
-    text,
 };
 
 use crate::{
-    Annotations,
-    findings::suspicious_title,
-    flags::OpenFlag,
     linear::{Definition, File},
     noticing::Noticed,
 };
@@ -134,27 +130,6 @@ impl Past {
 
     pub(crate) fn parent_of(&self, position: usize) -> Option<&Step> {
         Some(&self.steps[position.checked_sub(1)?]).filter(|before| Some(before.id) == self.steps[position].parent)
-    }
-
-    /// Every change that waits for somebody to accept it or take it back. Commits come first, newest first.
-    pub fn open_flags(&self, noticed: &Noticed, annotations: &Annotations) -> Vec<OpenFlag> {
-        let before =
-            |id: i64| self.parent_of(self.position(id)?).filter(|parent| parent.has_state).map(|parent| parent.id);
-        let mut open = Vec::new();
-        for commit in self.commits(noticed).into_iter().rev() {
-            if let Some(flag) = commit.flags.iter().find(|flag| flag.is_open()) {
-                let title = suspicious_title(&commit.operation, commit.at_ms, flag);
-                let (id, flag) = (commit.id.0, flag.clone());
-                open.push(OpenFlag { key: id.to_string(), flag, title, commit: Some(id), before: before(id) });
-            }
-        }
-        for (id, row) in self.definition_rows(annotations).into_iter().rev() {
-            if let Some(flag) = row.flags().iter().find(|flag| flag.is_open()).cloned() {
-                let title = format!("The commit on {} {}", text::time(row.at_ms), flag.label);
-                open.push(OpenFlag { key: row.key, flag, title, commit: Some(id), before: before(id) });
-            }
-        }
-        open
     }
 
     /// For each step, how it has been taken back. A revert or a restore that was itself taken back takes nothing back.

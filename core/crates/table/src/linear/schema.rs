@@ -138,6 +138,10 @@ impl Definition {
         if self.partition_columns.is_empty() { "unpartitioned".to_owned() } else { self.partition_columns.join(", ") }
     }
 
+    pub(crate) fn stored_partition_columns(&self) -> Vec<&String> {
+        self.partition_columns.iter().map(|name| self.field(name).map_or(name, |field| &field.stored_name)).collect()
+    }
+
     /// The position among the partition columns of a field whose value is the partition's.
     pub fn constant(&self, field: &Field) -> Option<usize> {
         let is_it = |name: &String| self.field(name).is_some_and(|own| own.stored_name == field.stored_name);

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use lakeward_model::{EventKind, Flag, History, HistoryEntry, HistoryQuery, HistoryRow, TrendPoint, UndoingKind, text};
+use lakeward_model::{Event, EventKind, Flag, History, HistoryQuery, HistoryRow, TrendPoint, UndoingKind, text};
 
 use super::Views;
 use crate::{
     Annotations,
     history::{event, list, property_event, row, schema_row, thin},
     linear::Past,
+    redefinitions::Redefinitions,
     schemas,
 };
 
@@ -54,34 +55,45 @@ impl Past {
     /// Oldest first, each with the step that made it.
     pub(crate) fn definition_rows(&self, annotations: &Annotations) -> Vec<(i64, HistoryRow)> {
         let (mut rows, undone) = (Vec::new(), self.undone());
-        for (step, before, after) in self.redefinitions() {
-            let plain = |event: lakeward_model::Event| {
-                (step.id, row(format!("{}-{}", event.kind.label(), step.id), step.at_ms, event))
-            };
+        let redefinitions = self.redefinitions();
+        let Some((_, _, now)) = redefinitions.last() else { return rows };
+        let mut judge = Redefinitions::new(annotations, now.columns(), now.partitioning());
+        for (step, before, after) in redefinitions {
+            let plain = |event: Event| (step.id, row(format!("{}-{}", event.kind.label(), step.id), step.at_ms, event));
             let Some(before) = before else {
                 let summary =
                     format!("{}, {}", text::counted(after.fields.len() as u64, "column"), after.partitioning());
                 rows.extend(step.parent.is_none().then(|| plain(event(EventKind::Created, summary, Vec::new()))));
                 continue;
             };
+            let position = self.position(step.id);
+            let parent = position.and_then(|at| self.parent_of(at));
+            let was_empty = parent.and_then(|parent| parent.totals).is_some_and(|totals| totals.data_files == 0);
+            // A revert leaves the definition as it is.
+            let restore = position.and_then(|at| undone[at]).filter(|undoing| undoing.kind == UndoingKind::Restored);
+            let settled = |flags: Vec<Flag>| -> Vec<Flag> {
+                flags.into_iter().map(|flag| Flag { undone: restore.or(flag.undone), ..flag }).collect()
+            };
+            let is_judged = step.restores.is_none();
             let changes = schemas::changes(&before.columns(), &after.columns());
             if !changes.is_empty() {
-                let mut row = schema_row(annotations, format!("schema-{}", step.id), step.at_ms, &changes);
-                if let HistoryEntry::Event(event) = &mut row.entry {
-                    // A revert leaves the schema as it is.
-                    let undoing = self.position(step.id).and_then(|at| undone[at]);
-                    let restore = undoing.filter(|undoing| undoing.kind == UndoingKind::Restored);
-                    event.flags.retain(|_| step.restores.is_none());
-                    event.flags.iter_mut().for_each(|flag| flag.undone = restore);
-                }
-                rows.push((step.id, row));
+                let key = format!("schema-{}", step.id);
+                let flags = if is_judged { settled(judge.of_schema(&key, &changes, was_empty)) } else { Vec::new() };
+                rows.push((step.id, schema_row(key, step.at_ms, &changes, flags)));
+            }
+            // A partition column that is renamed stays the same column.
+            let mut repartitioned = Vec::new();
+            if is_judged && !was_empty && before.stored_partition_columns() != after.stored_partition_columns() {
+                let key = format!("{}-{}", EventKind::Partitioning.label(), step.id);
+                repartitioned = settled(judge.of_partitioning(&key, &before.partitioning(), &after.partitioning()));
             }
             let transition = |kind, before: String, after: String| {
                 (before != after).then(|| event(kind, format!("{before} → {after}"), Vec::new()))
             };
             let others = [
                 transition(EventKind::FormatVersion, before.protocol.clone(), after.protocol.clone()),
-                transition(EventKind::Partitioning, before.partitioning(), after.partitioning()),
+                transition(EventKind::Partitioning, before.partitioning(), after.partitioning())
+                    .map(|event| Event { flags: repartitioned, ..event }),
                 property_event(&before.properties, &after.properties),
             ];
             rows.extend(others.into_iter().flatten().map(plain));

@@ -21,7 +21,7 @@ impl Views {
             current: info.current,
             unavailable,
             history,
-            open_flags: self.past().open_flags(self.noticed(), &self.annotations),
+            flagged: self.past().flagged(info.format, self.commits(), &self.annotations),
             // A commit that could not be read just now may be the suspicious one.
             other_problem: self
                 .past()

@@ -1,0 +1,153 @@
+//! Gathers a table's flagged changes, says which have one cause, and how each could be taken back.
+
+use std::collections::HashMap;
+
+use lakeward_model::{
+    ActionKind, Commit, Flag, FlaggedChange, Format, Origin, Request, SnapshotId, Standing, UndoingKind, text::HOUR_MS,
+};
+
+/// Within this time, the commits of other writers do not end a run of flagged commits.
+const INTERLEAVED_MS: i64 = HOUR_MS;
+
+/// A flag on main whose change nobody has accepted or taken back.
+#[derive(Clone, Debug)]
+pub struct OpenFlag {
+    /// Of its row in the history.
+    pub key: String,
+    pub flag: Flag,
+    pub title: String,
+    /// The last snapshot of the change. A change of an Iceberg schema makes none.
+    pub commit: Option<i64>,
+    /// The snapshot just before the whole change, if that is retained.
+    pub before: Option<i64>,
+}
+
+/// A commit, or a whole transaction, with what its format knows besides.
+pub struct Change {
+    pub commit: Commit,
+    pub run: Option<String>,
+    /// It only moved rows between files.
+    pub is_rewrite: bool,
+    /// It took back other commits.
+    pub is_remedy: bool,
+    /// The table was not whole before it, so nothing can go back there.
+    pub is_final: bool,
+}
+
+impl Change {
+    fn adds_rows(&self) -> bool {
+        self.commit.change.is_none_or(|change| change.added_rows > 0)
+    }
+
+    fn removes_rows(&self) -> bool {
+        self.commit.change.is_none_or(|change| change.removed_rows > 0 || change.added_deletes > 0)
+    }
+
+    fn was_on_main(&self) -> bool {
+        let is_rolled_back = self.commit.undone.is_some_and(|undoing| undoing.kind == UndoingKind::RolledBack);
+        self.commit.standing == Standing::Main || is_rolled_back
+    }
+
+    fn is_flagged_like(&self, other: &Self) -> bool {
+        let (own, others) = (&self.commit.flags, &other.commit.flags);
+        own.iter().any(|flag| others.iter().any(|other| other.kind == flag.kind && other.column == flag.column))
+    }
+}
+
+/// Those that are on main or were rolled back from it. Both lists are oldest first.
+pub fn of_commits(changes: &[Change], format: Format, current: Option<i64>) -> Vec<FlaggedChange> {
+    let by_id: HashMap<SnapshotId, &Change> = changes.iter().map(|change| (change.commit.id, change)).collect();
+    let (mut last_rewrite, mut last_removal) = (0, 0);
+    for (position, change) in changes.iter().enumerate() {
+        if change.commit.standing != Standing::Main || change.commit.undone.is_some() || change.is_remedy {
+            continue;
+        }
+        if change.is_rewrite && change.removes_rows() {
+            last_rewrite = position;
+        } else if change.removes_rows() {
+            last_removal = position;
+        }
+    }
+
+    let (mut flagged, mut causes) = (Vec::new(), HashMap::<SnapshotId, String>::new());
+    for (position, change) in changes.iter().enumerate() {
+        let commit = &change.commit;
+        if commit.flags.is_empty() || !change.was_on_main() {
+            continue;
+        }
+        let key = commit.id.to_string();
+        let inherited = predecessor(change, &by_id).and_then(|earlier| causes.get(&earlier));
+        let cause = inherited.unwrap_or(&key).clone();
+        causes.insert(commit.id, cause.clone());
+
+        let before = commit.parent.filter(|_| commit.parent_retained);
+        let is_head = Some(commit.id.0) == current;
+        let is_about_rows = commit.flags.iter().any(|flag| flag.is_open() && flag.kind.is_repaired_by_undo());
+        let undo = match before.filter(|_| is_about_rows && !change.is_final) {
+            Some(before) if is_head => Some(Request::rollback(before)),
+            Some(_) if format.has(ActionKind::Revert) => Some(Request::revert(&key)),
+            _ => None,
+        };
+        let origin = Origin::Commit { operation: commit.operation.clone() };
+        flagged.push(FlaggedChange {
+            cause,
+            commit: Some(commit.id),
+            before,
+            writer: Some(commit.writer.clone()),
+            run: change.run.clone(),
+            undo,
+            // A revert works on files, and brings back no row that a later delete may have meant.
+            is_undo_doubtful: last_removal > position || (last_rewrite > position && change.adds_rows()),
+            ..FlaggedChange::new(key, commit.at_ms, origin, commit.flags.clone())
+        });
+    }
+    flagged
+}
+
+/// The commit that is flagged alike and that this one follows, with no ordinary commit between them.
+fn predecessor(change: &Change, by_id: &HashMap<SnapshotId, &Change>) -> Option<SnapshotId> {
+    let mut earlier = change;
+    let mut has_passed_others = false;
+    // A damaged history may be a circle.
+    for _ in 0..by_id.len() {
+        earlier = by_id.get(&earlier.commit.parent?)?;
+        let is_long_ago = change.commit.at_ms.saturating_sub(earlier.commit.at_ms) > INTERLEAVED_MS;
+        if earlier.is_remedy || (has_passed_others && is_long_ago) {
+            return None;
+        }
+        if earlier.is_flagged_like(change) {
+            return Some(earlier.commit.id);
+        }
+        if !earlier.is_rewrite && (earlier.adds_rows() || earlier.removes_rows()) {
+            if earlier.commit.writer == change.commit.writer {
+                return None;
+            }
+            has_passed_others = true;
+        }
+    }
+    None
+}
+
+/// One for each flag. Commits come first, newest first.
+pub fn open_flags(changes: &[FlaggedChange]) -> Vec<OpenFlag> {
+    let mut open = Vec::new();
+    for change in newest_first(changes) {
+        for flag in change.open_flags() {
+            open.push(OpenFlag {
+                key: change.key.clone(),
+                flag: flag.clone(),
+                title: change.title(flag),
+                commit: change.commit.map(|id| id.0),
+                before: change.before.map(|id| id.0),
+            });
+        }
+    }
+    open
+}
+
+/// The commits, and then the changes of the definition.
+pub(crate) fn newest_first(changes: &[FlaggedChange]) -> Vec<&FlaggedChange> {
+    let mut sorted: Vec<_> = changes.iter().rev().collect();
+    sorted.sort_by_key(|change| !matches!(change.origin, Origin::Commit { .. }));
+    sorted
+}

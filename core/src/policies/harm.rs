@@ -1,0 +1,25 @@
+//! Which upkeep would harm the repair of which finding.
+
+use lakeward_model::{ActionKind, Finding, FindingKind, FlagKind, Severity};
+
+/// Whether a policy, or a bulk action, has to leave the table alone with this action.
+pub(super) fn would_harm(action: ActionKind, finding: &Finding) -> bool {
+    match (finding.kind, finding.flag) {
+        // Nobody knows what such a table needs, and its last whole state may be the only way back.
+        (FindingKind::Unreadable | FindingKind::AlteredMetadata, _) => true,
+        // An expiry is the cure for damage that only the history has.
+        (FindingKind::Damaged, _) => finding.severity == Severity::Critical,
+        // Clean-ups keep what an open flag's undo needs, and new manifests or checkpoints list the same files.
+        (_, Some(kind)) => match action {
+            ActionKind::Compact => kind.is_repaired_by_undo() || is_made_final_by_rewriting(kind),
+            ActionKind::RewriteDeletes => kind.is_repaired_by_undo(),
+            _ => false,
+        },
+        (_, None) => false,
+    }
+}
+
+/// New files lack the dropped column, and have the new type and the new partitioning.
+fn is_made_final_by_rewriting(kind: FlagKind) -> bool {
+    matches!(kind, FlagKind::DroppedColumn | FlagKind::ChangedType | FlagKind::ChangedPartitioning)
+}
