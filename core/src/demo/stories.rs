@@ -89,10 +89,15 @@ pub(super) fn orders(stage: &Stage) -> Result<()> {
         }
     }
 
+    let mut loaded_until = (first_day + 30 * DAY_MS).min(ago(3 * HOUR_MS));
     let mut trickle = |story: &mut Story, minutes_ago: i64| {
         let at_ms = ago(minutes_ago * MINUTE_MS);
-        let mix = mix.map(|(region, daily)| (region, daily / 10));
-        checkpoint(story, at_ms, rows.orders(at_ms - 15 * MINUTE_MS..at_ms, &mix, amount)?, "orders-ingest")
+        // The first catches up on the hours since the last daily load.
+        let share = ((at_ms - loaded_until) as f64 / DAY_MS as f64).max(0.1);
+        let mix = mix.map(|(region, daily)| (region, (daily as f64 * share) as usize));
+        let orders = rows.orders(loaded_until..at_ms, &mix, amount)?;
+        loaded_until = at_ms;
+        checkpoint(story, at_ms, orders, "orders-ingest")
     };
     [139, 124, 109, 94, 79, 64].into_iter().try_for_each(|minutes_ago| trickle(&mut story, minutes_ago))?;
     let yesterday = ago(DAY_MS)..ago(DAY_MS - MINUTE_MS);
@@ -125,10 +130,13 @@ pub(super) fn clicks(stage: &Stage) -> Result<()> {
         let step_ms = (stage.now_ms - start - 1).min(DAY_MS - 1) / commits;
         for end in (1..=commits).map(|commit| start + commit * step_ms).filter(|_| step_ms > 0) {
             // Quiet regions have nothing to write at many checkpoints.
-            let busy = [("us", 1.0), ("apac", 0.85), ("eu", 0.6), ("latam", 0.45), ("mea", 0.2)];
+            let busy = [("us", 1.0), ("apac", 1.0), ("eu", 0.6), ("latam", 0.45), ("mea", 0.2)];
             let active = busy.into_iter().filter(|(_, share)| commits == 1 || rows.chance(*share));
+            let weights: Vec<_> = active.map(|(region, share)| (region, 1.0 + share)).collect();
+            // A day has as many clicks however often they are committed.
+            let per_weight = 2430.0 / commits as f64 / weights.iter().map(|(_, weight)| weight).sum::<f64>();
             let mix: Vec<_> =
-                active.map(|(region, share)| (region, (300.0 + 300.0 * share) as usize / commits as usize)).collect();
+                weights.iter().map(|(region, weight)| (*region, (weight * per_weight) as usize)).collect();
             checkpoint(&mut story, end, rows.clicks(end - step_ms..end, &mix)?, "clicks-stream")?;
         }
     }

@@ -24,11 +24,11 @@ fn each_sample_table_shows_its_own_trouble() {
     assert_eq!(
         worst,
         [
-            ("demo.billing.invoices", None),
+            ("demo.billing.invoices", Some(FindingKind::SuspiciousCommit)),
             ("demo.finance.fx_rates", None),
             ("demo.finance.payments", Some(FindingKind::SuspiciousCommit)),
-            ("demo.logistics.cold_chain", None),
-            ("demo.logistics.shipments", None),
+            ("demo.logistics.cold_chain", Some(FindingKind::Late)),
+            ("demo.logistics.shipments", Some(FindingKind::SuspiciousCommit)),
             ("demo.sales.customers", Some(FindingKind::SuspiciousCommit)),
             ("demo.sales.orders", Some(FindingKind::SuspiciousCommit)),
             ("demo.supply.stock", Some(FindingKind::SuspiciousCommit)),

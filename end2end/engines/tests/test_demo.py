@@ -35,6 +35,38 @@ def test_the_newest_files_match_their_manifest_entries(demo_table):
             check_data_file(metadata, entry)
 
 
+STORIES = {
+    "shipments": [{"nulls"}],
+    "invoices": [{"double_load"}],
+    "cold_chain": [],
+    "orders": [{"row_loss"}, {"partition_loss"}],
+    "payments": [{"row_loss"}],
+    "stock": [{"row_loss"}],
+    "customers": [],
+    "clicks": [],
+    "fx_rates": [],
+}
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_a_table_has_the_flags_of_its_story_and_no_others(lakeward, demo, name):
+    commits = [entry["commit"] for entry in lakeward.json("history", demo[name])["entries"] if "commit" in entry]
+    kinds = [{flag["kind"] for flag in commit["flags"]} - {"new_writer"} for commit in commits]
+    assert [each for each in kinds if each] == STORIES[name]
+
+
+def test_only_the_cold_chain_is_late(lakeward, demo):
+    kinds = {name: [each["kind"] for each in lakeward.json("show", demo[name])["findings"]] for name in demo}
+    assert [name for name in demo if "late" in kinds[name]] == ["cold_chain"]
+
+
+def test_deltalake_reads_the_invoices_of_one_night_twice(lakeward, demo):
+    table = Delta(lakeward, demo["invoices"])
+    assert set(table.rows().values()) == {1, 2}
+    for add in table.log.state().live.values():
+        check_statistics(table.log, add)
+
+
 def test_deltalake_reads_the_payments_before_and_after_their_upkeep(lakeward, demo):
     table = Delta(lakeward, demo["payments"])
     versions = table.log.versions

@@ -180,7 +180,9 @@ def test_a_link_outlives_the_commits_and_says_how_it_ended(lakeward, warehouse, 
         views = [api.get("/incidents/{id}", id=each["id"])["incident"] for each in (repaired, ignored)]
         assert [view["state"] for view in views] == ["repaired", "lapsed"]
         for view, words in zip(views, ["reverted by", "has expired"], strict=True):
-            page = requests.get(f"{api.origin}/incidents/{view['id']}", headers={"Authorization": f"Bearer {api.token}"})
+            page = requests.get(
+                f"{api.origin}/incidents/{view['id']}", headers={"Authorization": f"Bearer {api.token}"}
+            )
             assert (page.status_code, words in page.text) == (200, True)
         api.get("/incidents/{id}", 404, id="0123456789abcdef")
 
@@ -298,7 +300,10 @@ def test_a_rename_is_flagged_and_the_tables_other_incident_follows_it(lakeward, 
         renamed = told(hook, 2)[1]
         assert (renamed["type"], renamed["data"]["table"]) == ("incident.opened", "db.u")
         now = api.get("/incidents")["incidents"]["items"]
-        assert [(each["id"], each["table"]["name"]) for each in now] == [(loss, "u"), (renamed["data"]["incident"], "u")]
+        assert [(each["id"], each["table"]["name"]) for each in now] == [
+            (loss, "u"),
+            (renamed["data"]["incident"], "u"),
+        ]
         assert "renamed_table" in [each["flag"] for each in lakeward.json("show", "prod.db.u")["findings"]]
 
         warehouse.catalog.rename_table("db.u", "db.t")
@@ -445,7 +450,10 @@ def test_the_steps_that_go_on_leave_the_revert_possible(lakeward, warehouse, con
     lake.table.json("rewrite-manifests", *APPLY)
     assert lake.table.json("expire", "--older-than", "0s", *APPLY)["receipt"]["expire"]["expired"]
     [incident] = listed(lakeward)
-    assert (incident["parts"][0]["repair"]["snapshot"], incident["parts"][0]["is_repair_doubtful"]) == (str(loss), False)
+    assert (incident["parts"][0]["repair"]["snapshot"], incident["parts"][0]["is_repair_doubtful"]) == (
+        str(loss),
+        False,
+    )
     lake.table.json("revert", loss, *APPLY)
 
     lake.table.assert_rows(ROWS + events([20, 21], "us"))
