@@ -11,8 +11,8 @@ use super::FileFacts;
 
 /// JSON has no infinity, and products of bounds are to stay finite.
 const LARGEST_BOUND: f64 = 1e150;
-/// Writers cut the bounds of text to 16 characters or more.
-const SHORTEST_CUT: usize = 16;
+/// The lengths to which writers cut the bounds of text.
+const CUTS: [usize; 3] = [16, 32, 64];
 
 #[derive(Clone, Debug)]
 pub struct TableColumn {
@@ -85,7 +85,7 @@ impl Scale {
         matches!(self, Self::Integer | Self::Fraction { .. })
     }
 
-    fn place(self, value: &Value) -> Option<f64> {
+    pub(super) fn place(self, value: &Value) -> Option<f64> {
         let place = match (self, value) {
             (Self::Integer, Value::Long(number)) => *number as f64,
             (Self::Fraction { .. }, Value::Double(number)) => number.get(),
@@ -138,10 +138,20 @@ impl Summary {
     }
 }
 
-/// Where both bounds were cut, the upper one has had its last character raised, or one added.
+/// Where both bounds were cut, the upper one has had its last character raised, or a high one added.
 fn are_alike(lower: &Value, upper: &Value) -> bool {
-    let (Value::String(lower), Value::String(upper)) = (lower, upper) else { return lower == upper };
-    let length = lower.chars().count();
-    let shared = lower.chars().zip(upper.chars()).take_while(|(one, other)| one == other).count();
-    lower == upper || (length >= SHORTEST_CUT && shared + 1 >= length)
+    match (lower, upper) {
+        // Parquet gives zero as a lower bound a sign.
+        (Value::Double(lower), Value::Double(upper)) => lower.get() == upper.get(),
+        (Value::String(lower), Value::String(upper)) if CUTS.contains(&lower.chars().count()) => {
+            let (mut stem, mut upper) = (lower.chars(), upper.chars());
+            let last = stem.next_back().map(u32::from);
+            let has_stem = stem.all(|own| upper.next() == Some(own));
+            match (upper.next().map(u32::from), upper.next()) {
+                (own, None) => has_stem && (own == last || own == last.map(|last| last + 1)),
+                (own, Some(added)) => has_stem && own == last && added >= '\u{7F}',
+            }
+        }
+        _ => lower == upper,
+    }
 }

@@ -8,11 +8,12 @@
 mod columns;
 mod doubles;
 mod expectations;
+mod extremes;
 mod lateness;
 mod measure;
 mod profile;
 mod reads;
-mod reloads;
+mod routine;
 mod rules;
 mod series;
 mod subject;
@@ -51,7 +52,7 @@ pub struct Noticed {
 pub fn notice(subject: &dyn Subject, changes: &[Change], annotations: &Annotations) -> Noticed {
     let mut noticed = Noticed { annotations: annotations.clone(), ..Noticed::default() };
     let Some(store) = &annotations.profile else {
-        noticed.flags = rules::by_counts(changes, annotations, &[]);
+        noticed.flags = rules::by_counts(changes, annotations, &HashMap::new());
         noticed.settle(changes);
         return noticed;
     };
@@ -65,9 +66,11 @@ pub fn notice(subject: &dyn Subject, changes: &[Change], annotations: &Annotatio
     let unmeasured = measure::new_entries(subject, &noticed.columns, &mut profile);
     noticed.unjudged = noticed.unjudged.take().or(unmeasured);
 
-    let reloads = reloads::routine_removals(&profile, &noticed.columns, subject.context().clock.now_ms());
-    noticed.reload_due_ms = reloads.due_ms;
-    noticed.flags = rules::by_counts(changes, annotations, &reloads.removals);
+    let routine = routine::removals(&profile, &noticed.columns, subject.context().clock.now_ms());
+    let counted = profile.entries.iter().filter_map(|entry| Some((entry.id, entry.findings.deleted_rows?)));
+    let real_losses = counted.chain(routine.ids.iter().map(|id| (*id, 0))).collect();
+    noticed.reload_due_ms = routine.due_ms;
+    noticed.flags = rules::by_counts(changes, annotations, &real_losses);
     let has_news = rules::judge(&mut profile, &noticed.columns, &annotations.expectations, &noticed.flags);
     if has_news {
         profile.trim();

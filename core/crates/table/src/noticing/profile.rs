@@ -56,6 +56,9 @@ pub(super) struct Entry {
     pub(super) added_rows: u64,
     /// Those in removed files, and those that it marked as deleted.
     pub(super) removed_rows: u64,
+    /// It deletes by key, or removed files of which some rows were deleted already.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_estimate: bool,
     pub(super) has_new_files: bool,
     pub(super) stated_updates: Option<u64>,
     /// The time of its newest rows, if the table has a column that tells.
@@ -114,16 +117,19 @@ pub(super) struct ReadFindings {
     /// The rows that really got other values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) updated_rows: Option<u64>,
-    /// The rows that its equality deletes matched.
+    /// The rows that the table really lost, where the counts are estimates.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) deleted_rows: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) double: Option<Double>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) shrinkage: Option<Shrinkage>,
-    /// The rows that it removed were the table's oldest, as when a retention period is enforced.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(super) removed_oldest: bool,
+    /// If the rows that it removed were the table's oldest: the span of time that it left, as a retention period does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) kept_span_ms: Option<i64>,
+    /// By column id, where the greatest value is unusual: how many values exceed the usual greatest.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) outliers: BTreeMap<i32, u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -252,6 +258,7 @@ impl Entry {
             rows_before: change.rows_before().unwrap_or(0),
             added_rows: counts.added_rows,
             removed_rows: counts.removed_rows.saturating_add(counts.added_deletes),
+            is_estimate: change.rows_estimated,
             has_new_files: counts.added_files > 0,
             stated_updates: change.stated_updates,
             is_retained: true,

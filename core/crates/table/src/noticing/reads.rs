@@ -8,7 +8,6 @@ use twox_hash::XxHash3_64;
 
 use super::{
     ChangedFiles, FileFacts, FileRole, Subject, TableColumn,
-    columns::Summary,
     profile::{Entry, ReadFindings, Shrinkage, Sort},
     rules::{FEWEST_PARTITION_ROWS, PARTITION_SHARE, least_notable_rows},
 };
@@ -41,6 +40,13 @@ pub(super) struct Cost {
     bytes: u64,
     rows: u64,
     files: u64,
+}
+
+/// The rows that are only there before a change, and only after it, in the partitions that it took rows from.
+struct Compared {
+    removed: u64,
+    added: u64,
+    is_whole: bool,
 }
 
 /// A change's files without their statistics, by partition.
@@ -108,27 +114,40 @@ pub(super) fn if_readable<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
 
 impl Reads<'_> {
     pub(super) fn settle(&mut self, entry: &Entry, outline: &Outline, earlier: &[Entry]) -> Result<ReadFindings> {
-        let mut findings = ReadFindings::default();
+        let mut findings =
+            ReadFindings { outliers: self.outliers(entry, outline, earlier)?, ..ReadFindings::default() };
         if entry.sort() == Sort::Load {
             findings.double = self.double(entry, outline, earlier)?;
             return Ok(findings);
         }
         let notable = least_notable_rows(entry.rows_before);
-        let by_key = outline.added().any(|file| file.role == FileRole::EqualityDeletes);
         let has_deletes = outline.added().any(|file| !file.is_data());
-        // Deletes say how many rows were updated, unless the whole table was written again with its own values.
-        let is_settled =
-            (has_deletes || entry.stated_updates.is_some()) && entry.most_updated() < entry.rows_before / 20;
-        if by_key && entry.added_rows == 0 {
-            findings.deleted_rows = if_readable(self.compare(entry, outline, true))?.map(|[removed, _]| removed);
-        } else if entry.most_updated() >= notable && !is_settled {
-            let counted = if_readable(self.compare(entry, outline, has_deletes))?;
-            findings.updated_rows = counted.map(|[removed, added]| removed.min(added));
+        let is_by_key = entry.added_rows == 0 && outline.added().any(|file| file.role == FileRole::EqualityDeletes);
+        let is_loss_unsure = is_by_key || (entry.is_estimate && entry.lost() >= notable);
+        // Deletes say how many rows were updated, unless the table was written again with its own values.
+        let is_told = (has_deletes || entry.stated_updates.is_some()) && entry.most_updated() < entry.rows_before / 20;
+        let is_update_unsure = entry.most_updated() >= notable && !is_told;
+        let compared = match is_loss_unsure || is_update_unsure {
+            true => if_readable(self.compare(entry, outline, has_deletes))?,
+            false => None,
+        };
+        if let Some(Compared { removed, added, is_whole }) = compared {
+            findings.updated_rows = Some(removed.min(added));
+            let arrived: i64 = (outline.0.values().filter(|files| files.removed.is_empty() && !has_deletes))
+                .flat_map(|files| &files.added)
+                .fold(0, |sum, file| sum.saturating_add(file.net_rows()));
+            let lost = removed.saturating_sub(added).saturating_sub(arrived.unsigned_abs());
+            // A sample can miss the very partition that was emptied.
+            findings.deleted_rows = (is_loss_unsure && (is_whole || lost > entry.lost())).then_some(lost);
+            if is_whole && removed < FEWEST_PARTITION_ROWS {
+                return Ok(findings);
+            }
         }
         findings.shrinkage = if_readable(self.shrinkage(entry, outline))?;
-        let lost = findings.shrinkage.as_ref().map_or(0, |shrinkage| shrinkage.rows_lost).max(entry.lost());
-        if lost >= notable || findings.shrinkage.is_some() {
-            findings.removed_oldest = if_readable(self.removed_oldest(entry, lost))?.unwrap_or(false);
+        let lost = findings.deleted_rows.unwrap_or(entry.lost());
+        let lost = findings.shrinkage.as_ref().map_or(0, |shrinkage| shrinkage.rows_lost).max(lost);
+        if lost >= FEWEST_PARTITION_ROWS && (lost >= entry.rows_before / 200 || findings.shrinkage.is_some()) {
+            findings.kept_span_ms = if_readable(self.kept_span(entry, lost))?;
         }
         Ok(findings)
     }
@@ -161,9 +180,9 @@ impl Reads<'_> {
         Ok(hashes)
     }
 
-    /// The rows that are only there before, and those that are only there after. If there is too much to read, some
-    /// partitions stand for all. With `whole_partitions`, also the files that the change left in place are read.
-    fn compare(&mut self, entry: &Entry, outline: &Outline, whole_partitions: bool) -> Result<Option<[u64; 2]>> {
+    /// If there is too much to read, some partitions stand for all. With `whole_partitions`, also the files that the
+    /// change left in place are read.
+    fn compare(&mut self, entry: &Entry, outline: &Outline, whole_partitions: bool) -> Result<Option<Compared>> {
         let mut listed = BTreeMap::<String, ChangedFiles>::new();
         for side in [Side::Before, Side::After].into_iter().filter(|_| whole_partitions) {
             // Deletes that belong to no partition apply to all.
@@ -199,7 +218,8 @@ impl Reads<'_> {
         let before = self.hashes((entry.id, Side::Before), &before, &[])?;
         let after = self.hashes((entry.id, Side::After), &after, &[])?;
         let (sizes, shared) = ([before.rows(), after.rows()], before.shared_with(after));
-        Ok(Some(sizes.map(|rows| ((rows - shared) as f64 * all_before as f64 / sampled as f64).round() as u64)))
+        let [removed, added] = sizes.map(|rows| ((rows - shared) as f64 * all_before as f64 / sampled as f64) as u64);
+        Ok(Some(Compared { removed, added, is_whole: sampled == all_before }))
     }
 
     fn shrinkage(&mut self, entry: &Entry, outline: &Outline) -> Result<Option<Shrinkage>> {
@@ -235,25 +255,5 @@ impl Reads<'_> {
             rows_lost,
             labels: shrunk.iter().take(PARTITIONS_NAMED).map(|(.., label)| (*label).to_owned()).collect(),
         }))
-    }
-
-    /// Whether the table's oldest time has moved forward by about as great a share as the rows that were lost.
-    fn removed_oldest(&mut self, entry: &Entry, lost: u64) -> Result<Option<bool>> {
-        let times = self.columns.iter().filter(|column| column.scale.is_time());
-        let has_range =
-            |column: &&TableColumn| entry.replaced(column.id).is_some_and(|summary| summary.range.is_some());
-        let Some(clock) = self.clock.into_iter().chain(times).find(has_range) else { return Ok(None) };
-        let Some([removed_from, _]) = entry.replaced(clock.id).and_then(|summary| summary.range) else {
-            return Ok(None);
-        };
-        let mut left: Option<[f64; 2]> = None;
-        let widen = |file: FileFacts| {
-            if let Some([lower, upper]) = Summary::of(&[&file], 0, clock.scale).range.filter(|_| file.is_data()) {
-                left = Some(left.map_or([lower, upper], |[least, most]| [least.min(lower), most.max(upper)]));
-            }
-        };
-        self.list((entry.id, Side::After), std::slice::from_ref(clock), widen)?;
-        let lost_share = lost as f64 / entry.rows_before.max(1) as f64;
-        Ok(left.map(|[oldest, newest]| oldest - removed_from > (newest - removed_from) * lost_share / 8.0))
     }
 }

@@ -7,7 +7,10 @@ use lakeward_model::{
     text::{count, counted},
 };
 
-use crate::{Annotations, noticing::Change};
+use crate::{
+    Annotations,
+    noticing::{Change, Expectations},
+};
 
 /// Smaller losses, as a share of the table's rows, are for the other rules.
 const NOTABLE_SHARE: f64 = 0.1;
@@ -29,16 +32,15 @@ struct Baseline {
     commits_since_newcomer: u64,
 }
 
-/// `reloaded` are the removals that the next commit made good.
+/// `real_losses` has the rows that a change lost, where that is known better than from its counts.
 pub(in crate::noticing) fn by_counts(
     changes: &[Change],
     annotations: &Annotations,
-    reloaded: &[i64],
+    real_losses: &HashMap<i64, u64>,
 ) -> HashMap<i64, Vec<Flag>> {
-    let reloaded: HashSet<&i64> = reloaded.iter().collect();
     let (mut baseline, mut judged) = (Baseline::remembering(annotations, changes), HashMap::new());
     for change in changes {
-        let loss = if reloaded.contains(&change.id) { None } else { baseline.judge_loss(change) };
+        let loss = baseline.judge_loss(change, real_losses.get(&change.id).copied());
         let newcomer = if change.is_accounted_for { None } else { baseline.judge_writer(&change.writer) };
         if loss.is_some() || newcomer.is_some() {
             judged.insert(change.id, loss.into_iter().chain(newcomer).collect());
@@ -47,7 +49,7 @@ pub(in crate::noticing) fn by_counts(
     judged
 }
 
-pub(super) fn notable_share(expectations: &crate::noticing::Expectations) -> f64 {
+pub(super) fn notable_share(expectations: &Expectations) -> f64 {
     (NOTABLE_SHARE * expectations.tolerance(FlagKind::RowLoss)).min(1.0)
 }
 
@@ -65,12 +67,13 @@ impl Baseline {
         baseline
     }
 
-    fn judge_loss(&mut self, change: &Change) -> Option<Flag> {
-        let (net, before) = (change.counts?.net_rows(), change.rows_before()?);
-        if net >= 0 || before == 0 {
+    fn judge_loss(&mut self, change: &Change, real_loss: Option<u64>) -> Option<Flag> {
+        let (lost, before) =
+            (real_loss.unwrap_or(change.counts?.net_rows().min(0).unsigned_abs()), change.rows_before()?);
+        if lost == 0 || before == 0 {
             return None;
         }
-        let (lost, share) = (net.unsigned_abs(), (net.unsigned_abs() as f64 / before as f64).min(1.0));
+        let share = (lost as f64 / before as f64).min(1.0);
         let is_unusual =
             || self.loss_shares.iter().filter(|earlier| **earlier >= share / 2.0).nth(ROUTINE_LOSSES - 1).is_none();
         let flag = (share >= self.notable_share && is_unusual()).then(|| self.loss_flag(change, lost, share));

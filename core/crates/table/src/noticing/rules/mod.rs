@@ -15,7 +15,7 @@ pub(super) use removals::{
     FEWEST_PARTITION_ROWS, PARTITION_SHARE, delete_band, least_notable_rows, update_band, updated_rows,
 };
 pub(super) use size::size_band;
-pub(super) use values::usual_range;
+pub(super) use values::{usual_greatest, usual_range};
 
 use super::{
     Expectations, Profile, TableColumn,

@@ -12,19 +12,36 @@ use crate::noticing::{
 const FEWEST_NULLS: u64 = 8;
 /// How far the share has to rise at least: where it was always none, where it was not, and where it is not known.
 const LEAST_RISES: [f64; 3] = [0.05, 0.1, 0.3];
+const SETTLED_PRECEDENTS: usize = 12;
 /// An update that blanks fewer of the table's rows is an erasure.
 const LEAST_TABLE_SHARE: f64 = 0.005;
 
 /// Of the rows that a change wrote. For an update that rewrote files, it is of the rows that it changed, if that is higher.
 pub(in crate::noticing) fn null_share(entry: &Entry, column: &TableColumn) -> Option<f64> {
-    let written = entry.written(column.id)?.nulls? as f64 / entry.written_rows().max(1) as f64;
-    let changed = updated_rows(entry).map(|updated| updated.saturating_add(entry.gained()));
-    match (new_nulls(entry, column), changed) {
-        (Some(new), Some(changed)) if new >= fewest_nulls(entry) => {
-            Some(written.max(new as f64 / changed.max(new) as f64))
-        }
-        _ => Some(written),
+    Some(written_share(entry, column)?.max(new_share(entry, column).unwrap_or(0.0)))
+}
+
+/// Likewise, but without the nulls that it only carried along into new files.
+fn own_share(entry: &Entry, column: &TableColumn) -> Option<f64> {
+    let written = written_share(entry, column)?;
+    match replaced_share(entry, column) {
+        Some(before) if before > 0.0 && written < before + LEAST_RISES[0] => new_share(entry, column),
+        _ => null_share(entry, column),
     }
+}
+
+fn written_share(entry: &Entry, column: &TableColumn) -> Option<f64> {
+    Some(entry.written(column.id)?.nulls? as f64 / entry.written_rows().max(1) as f64)
+}
+
+fn replaced_share(entry: &Entry, column: &TableColumn) -> Option<f64> {
+    Some(entry.replaced(column.id)?.nulls? as f64 / entry.detail.as_ref()?.replaced.as_ref()?.rows.max(1) as f64)
+}
+
+/// The new nulls, if they are not few, as a share of the rows that it changed or added.
+fn new_share(entry: &Entry, column: &TableColumn) -> Option<f64> {
+    let new = new_nulls(entry, column).filter(|new| *new >= fewest_nulls(entry))?;
+    Some(new as f64 / updated_rows(entry)?.saturating_add(entry.gained()).max(new) as f64)
 }
 
 /// Beyond those that the rewritten files had.
@@ -37,26 +54,22 @@ fn new_nulls(entry: &Entry, column: &TableColumn) -> Option<u64> {
 }
 
 fn fewest_nulls(entry: &Entry) -> u64 {
-    let is_only_update = entry.sort() == Sort::Amendment && entry.gained() < FEWEST_NULLS;
+    let is_only_update = entry.sort() == Sort::Amendment && entry.gained() == 0;
     FEWEST_NULLS.max(if is_only_update { (entry.rows_before as f64 * LEAST_TABLE_SHARE) as u64 } else { 0 })
 }
 
-/// The shares of the precedents, or else that of the files which the change replaced.
+/// The shares of the precedents, and that of the files which the change replaced.
 fn usual_shares(case: &Case<'_>, column: &TableColumn) -> Option<Usual> {
-    let entry = case.entry;
-    // An update that only carried nulls along says nothing of the rows that arrive.
-    let share = |earlier: &Entry| {
-        let has_carried = earlier.replaced(column.id).is_some_and(|own| own.nulls > Some(0))
-            && new_nulls(earlier, column)? < fewest_nulls(earlier);
-        if has_carried { None } else { null_share(earlier, column) }
+    let shares = case.samples(case.entry.sort(), |earlier| own_share(earlier, column));
+    let has_enough = shares.len() >= FEWEST_PRECEDENTS;
+    // Nulls that are still flagged are not usual.
+    let is_open = |earlier: &Entry| {
+        !earlier.is_precedent
+            && !earlier.is_undone
+            && earlier.flags.iter().any(|flag| flag.column.as_ref() == Some(&column.name))
     };
-    let shares = case.samples(entry.sort(), share);
-    if shares.len() >= FEWEST_PRECEDENTS {
-        return Usual::of(shares);
-    }
-    let replaced_rows = entry.detail.as_ref()?.replaced.as_ref()?.rows;
-    let before = entry.replaced(column.id)?.nulls? as f64 / replaced_rows.max(1) as f64;
-    Usual::of(shares.into_iter().chain([before]))
+    let before = replaced_share(case.entry, column).filter(|_| !has_enough || !case.earlier.iter().any(is_open));
+    Usual::of(shares.into_iter().chain(before)).filter(|_| has_enough || before.is_some())
 }
 
 pub(in crate::noticing) fn null_band(case: &Case<'_>, column: &TableColumn) -> Option<[f64; 2]> {
@@ -65,10 +78,16 @@ pub(in crate::noticing) fn null_band(case: &Case<'_>, column: &TableColumn) -> O
     }
     let usual = usual_shares(case, column)?;
     let [without_nulls, with_nulls, unknown] = LEAST_RISES;
+    let precedents = case.precedents().take(SETTLED_PRECEDENTS).count();
     let least_rise = match usual.most {
-        _ if case.precedents().nth(FEWEST_PRECEDENTS - 1).is_none() => unknown,
+        _ if precedents < FEWEST_PRECEDENTS => unknown,
         0.0 => without_nulls,
-        _ => with_nulls,
+        // Nulls come in bursts, which the first few loads may not have shown.
+        _ => {
+            with_nulls
+                + (unknown - with_nulls) * (SETTLED_PRECEDENTS - precedents) as f64
+                    / (SETTLED_PRECEDENTS - FEWEST_PRECEDENTS) as f64
+        }
     };
     let changed = updated_rows(case.entry).unwrap_or(u64::MAX).saturating_add(case.entry.gained());
     let rows = case.entry.written_rows().min(changed).max(1) as f64;
@@ -85,7 +104,8 @@ pub(super) fn judge(case: &Case<'_>, column: &TableColumn) -> Option<Flag> {
     if new < if is_forbidden { 1 } else { fewest_nulls(entry) } {
         return None;
     }
-    let (share, [_, highest]) = (null_share(entry, column)?, null_band(case, column)?);
+    let share = if is_forbidden { null_share(entry, column)? } else { own_share(entry, column)? };
+    let [_, highest] = null_band(case, column)?;
     if share <= highest {
         return None;
     }

@@ -8,7 +8,7 @@ use lakeward_model::{
 use super::{Case, FEWEST_PRECEDENTS, SAMPLES, between, counts::notable_share, percent, rows};
 use crate::noticing::{
     profile::{Entry, Shrinkage, Sort},
-    reloads::is_reload,
+    routine::{is_reload, is_retention},
     usual::Usual,
 };
 
@@ -46,21 +46,12 @@ pub(super) fn judge(case: &Case<'_>) -> Vec<Flag> {
     loss.into_iter().chain(mass_update(case)).collect()
 }
 
-/// A loss of much of the table has a flag of its own, and a reload is none.
+/// A loss of much of the table has a flag of its own. A reload is no loss, and neither is a retention period.
 fn is_judged_elsewhere(case: &Case<'_>) -> bool {
-    let Case { entry, later, .. } = case;
-    let counted = entry.removed_rows.saturating_sub(entry.added_rows);
-    counted as f64 >= entry.rows_before as f64 * notable_share(case.expectations)
+    let Case { entry, earlier, later, .. } = case;
+    entry.lost() as f64 >= entry.rows_before as f64 * notable_share(case.expectations)
         || later.first().is_some_and(|next| is_reload(entry, next, case.clock()))
-        || is_retention(case)
-}
-
-/// It removed the table's oldest rows, and so have others, earlier or since, with loads between and on a like scale.
-fn is_retention(case: &Case<'_>) -> bool {
-    let removed = |entry: &Entry| entry.lost().max(entry.findings.shrinkage.as_ref().map_or(0, |own| own.rows_lost));
-    let others = case.earlier.iter().rev().take(SAMPLES * 10).chain(case.later);
-    let mut others = others.filter(|other| other.findings.removed_oldest && !other.is_undone);
-    case.entry.findings.removed_oldest && others.any(|other| removed(case.entry) / 5 <= removed(other))
+        || is_retention(earlier, entry, later)
 }
 
 fn partition_loss(case: &Case<'_>) -> Option<Flag> {
@@ -68,7 +59,7 @@ fn partition_loss(case: &Case<'_>) -> Option<Flag> {
     let least_share = (PARTITION_SHARE * case.expectations.tolerance(FlagKind::PartitionLoss)).min(1.0);
     let share = *rows_lost as f64 / (*rows_before).max(1) as f64;
     let is_alike = |earlier: &&Entry| {
-        let own = earlier.findings.shrinkage.as_ref().filter(|_| !earlier.findings.removed_oldest);
+        let own = earlier.findings.shrinkage.as_ref().filter(|_| earlier.findings.kept_span_ms.is_none());
         own.is_some_and(|own| own.rows_lost >= rows_lost / 3)
     };
     let is_routine = case.precedents().filter(is_alike).nth(ROUTINE_SHRINKAGES - 1).is_some();
@@ -88,7 +79,7 @@ fn partition_loss(case: &Case<'_>) -> Option<Flag> {
 }
 
 fn usual_deletes(case: &Case<'_>) -> Option<Usual> {
-    let deletes = case.precedents().filter(|earlier| earlier.lost() > 0 && !earlier.findings.removed_oldest);
+    let deletes = case.precedents().filter(|earlier| earlier.lost() > 0 && earlier.findings.kept_span_ms.is_none());
     let reloaded = |earlier: &&Entry| earlier.lost() < earlier.rows_before || earlier.added_rows > 0;
     Usual::of(deletes.filter(reloaded).take(SAMPLES).map(|earlier| earlier.lost() as f64))
 }

@@ -8,7 +8,7 @@ use lakeward_model::{
 use super::{Case, FEWEST_PRECEDENTS, between, percent, rows, times};
 use crate::noticing::{
     profile::{Entry, Sort},
-    reloads::is_reload,
+    routine::is_reload,
     usual::Usual,
 };
 
@@ -22,7 +22,8 @@ const LOADS_SEARCHED: usize = 1500;
 const FACTORS: [f64; 4] = [2.5, 3.0, 6.0, 10.0];
 /// A size that holds for this many loads is the new one.
 const LOADS_FOR_NEW_LEVEL: usize = 3;
-const FEWEST_ROWS_APART: f64 = 30.0;
+/// However few the usual rows, a load has to have this many fewer, or more.
+const FEWEST_ROWS_APART: [f64; 2] = [10.0, 30.0];
 
 /// The sizes that are usual, and those that are still tolerated.
 struct Sizes {
@@ -44,14 +45,14 @@ pub(super) fn judge(case: &Case<'_>) -> Option<Flag> {
     let (kind, label, threshold) = if size > most {
         let label = format!("added {} the usual rows", times(size / usual.median.max(1.0)));
         (FlagKind::RowGrowth, label, format!("over {} rows", rows(most)))
-    } else if size < least {
+    } else if size < least && !only_restates(case) {
         let label = format!("added {} of the usual rows", percent(size / usual.median));
         (FlagKind::SmallLoad, label, format!("under {} rows", rows(least)))
     } else {
         return None;
     };
     let removal = case.earlier.last().filter(|removal| is_reload(removal, entry, case.clock()));
-    if removal.is_some_and(|removal| entry.gained() / 2 < removal.lost().saturating_mul(2) / 3 + 1) {
+    if removal.is_some_and(|removal| entry.gained() / 2 < removal.lost()) {
         return None;
     }
     let (added, usual) = (counted(entry.gained(), "row"), between(rows(usual.least), rows(usual.most)));
@@ -64,6 +65,12 @@ pub(super) fn judge(case: &Case<'_>) -> Option<Flag> {
     }))
 }
 
+/// It writes times again that the table had already, so the rows that it gains are only the late ones.
+fn only_restates(case: &Case<'_>) -> bool {
+    let (entry, newest_ms) = (case.entry, case.precedents().find_map(|earlier| earlier.data_ms));
+    entry.sort() == Sort::Amendment && entry.data_ms.is_some() && entry.data_ms <= newest_ms
+}
+
 fn sizes(case: &Case<'_>) -> Option<Sizes> {
     let (entry, loads) = (case.entry, comparable_loads(case));
     let precedents: Vec<&Entry> = loads.iter().copied().filter(|load| load.is_precedent).take(RECENT_LOADS).collect();
@@ -73,9 +80,9 @@ fn sizes(case: &Case<'_>) -> Option<Sizes> {
     let [smaller, larger] = [FlagKind::SmallLoad, FlagKind::RowGrowth].map(|kind| case.expectations.tolerance(kind));
 
     // Updates add rows only now and then, or in a table that they do not feed.
-    let mut updates = case.precedents().filter(|earlier| earlier.sort() == Sort::Amendment).take(RECENT_LOADS);
+    let updates = case.precedents().filter(|earlier| earlier.sort() == Sort::Amendment).take(RECENT_LOADS);
     let is_fed_by_updates = precedents.iter().all(|load| load.sort() == Sort::Amendment)
-        && updates.by_ref().filter(|earlier| earlier.gained() == 0 && earlier.most_updated() > 0).count() <= 2;
+        && updates.filter(|earlier| earlier.gained() == 0 && earlier.most_updated() > 0).count() <= 2;
     if recent.count < WEEK_OF_LOADS || (entry.sort() == Sort::Amendment && !is_fed_by_updates) {
         let most = (recent.median * at_first - 1.0).max(recent.most * 2.0 - 1.0).max(entry.rows_before as f64 / 10.0);
         return Some(Sizes {
@@ -102,8 +109,9 @@ fn sizes(case: &Case<'_>) -> Option<Sizes> {
     for accepted in loads.iter().filter(|load| load.is_acknowledged && !load.flags.is_empty()).map(size) {
         (least, most) = (least.min(accepted), most.max(accepted));
     }
-    let lowest = (least / smaller_factor.powf(smaller)).min(least - FEWEST_ROWS_APART).max(0.0);
-    let highest = (most * factor.powf(larger) * periods_covered(case, &precedents)).max(most + FEWEST_ROWS_APART);
+    let lowest =
+        (least / smaller_factor.powf(smaller)).min(least - FEWEST_ROWS_APART[0].max(3.5 * least.sqrt())).max(0.0);
+    let highest = (most * factor.powf(larger) * periods_covered(case, &precedents)).max(most + FEWEST_ROWS_APART[1]);
     Some(Sizes { usual, is_for_its_time: peers.len() >= 2, band: [lowest, highest] })
 }
 

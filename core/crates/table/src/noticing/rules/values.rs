@@ -2,7 +2,7 @@
 
 use lakeward_model::{Flag, FlagKind, Measure, Reading, text::DAY_MS};
 
-use super::{Case, FEWEST_PRECEDENTS, rows, times};
+use super::{Case, FEWEST_PRECEDENTS, SAMPLES, rows, times, updated_rows};
 use crate::noticing::{
     Scale, TableColumn,
     profile::{Entry, Sort},
@@ -15,6 +15,8 @@ const YEARS_BACK: f64 = 10.0;
 const YEARS_AHEAD: f64 = 0.5;
 /// The greatest value has to be this many times the usual one, and that many times any earlier one.
 const SCALE_FACTORS: [f64; 2] = [6.0, 3.0];
+/// Where only a few values are unusually large, the greatest has to be this many times the usual one.
+const LONE_FACTOR: f64 = 50.0;
 /// Fewer values say little of how large the values are, or whether they vary.
 const FEWEST_VALUES: u64 = 20;
 
@@ -56,6 +58,28 @@ pub(in crate::noticing) fn usual_range(case: &Case<'_>, column: &TableColumn) ->
     Some([lower, upper + step])
 }
 
+/// The greatest size that the column's values usually reach, if this change goes far beyond it. It is asked before the
+/// earlier changes are judged, so it goes by their median.
+pub(in crate::noticing) fn usual_greatest(entry: &Entry, earlier: &[Entry], column: &TableColumn) -> Option<f64> {
+    let size = magnitude(entry.written(column.id).filter(|_| column.scale.is_number())?.range?);
+    let ranges = earlier.iter().rev().filter_map(|earlier| earlier.written(column.id)?.range);
+    let past = Past::with(ranges.take(SAMPLES).map(|range| (range, 0.0)))?;
+    let usual = Usual::of(past.ranges.iter().map(|range| magnitude(*range)).filter(|size| *size > 0.0))?.median;
+    let carried = entry.replaced(column.id).and_then(|own| own.range).map_or(0.0, magnitude);
+    (!past.is_rising() && size > usual * SCALE_FACTORS[0] && size > carried * SCALE_FACTORS[1]).then_some(usual)
+}
+
+/// Whether many of its values are beyond the usual greatest. `None` if they were not counted.
+fn has_many_outliers(entry: &Entry, column: &TableColumn, usual_values: f64) -> Option<bool> {
+    let values = values_written(entry, column) as f64;
+    let written_anew =
+        updated_rows(entry).map_or(values, |updated| values.min(updated.saturating_add(entry.gained()) as f64));
+    // A load of the usual size has about one.
+    let least =
+        (8.0 * written_anew / usual_values.max(1.0)).max(written_anew / 50.0).clamp(5.0, values.max(10.0) / 2.0);
+    Some(*entry.findings.outliers.get(&column.id)? as f64 >= least)
+}
+
 fn values_written(entry: &Entry, column: &TableColumn) -> u64 {
     entry.written_rows().saturating_sub(entry.written(column.id).and_then(|own| own.nulls).unwrap_or(0))
 }
@@ -68,7 +92,12 @@ impl Past {
     /// Loads show best what new values are like: an update also carries old ones along.
     fn of(case: &Case<'_>, column: &TableColumn) -> Option<Self> {
         let sample = |entry: &Entry| Some((entry.written(column.id)?.range?, values_written(entry, column) as f64));
-        let (ranges, rows): (Vec<[f64; 2]>, Vec<f64>) = case.samples(Sort::Load, sample).into_iter().unzip();
+        Self::with(case.samples(Sort::Load, sample))
+    }
+
+    /// Each sample is a range, and how many values it is of.
+    fn with(samples: impl IntoIterator<Item = ([f64; 2], f64)>) -> Option<Self> {
+        let (ranges, rows): (Vec<[f64; 2]>, Vec<f64>) = samples.into_iter().unzip();
         Some(Self {
             lower: Usual::of_at_least(FEWEST_PRECEDENTS, ranges.iter().map(|range| range[0]))?,
             upper: Usual::of(ranges.iter().map(|range| range[1]))?,
@@ -98,14 +127,18 @@ impl Past {
 fn out_of_range(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
     let range = case.entry.written(column.id)?.range?;
     let past = Past::of(case, column)?;
-    // What the table has held is nothing new: the files that were rewritten, and all that any precedent wrote.
-    let precedents = case.precedents().filter_map(|entry| entry.written(column.id)?.range);
+    // What the table has held is nothing new: the files that were rewritten, and all that any precedent wrote. An update
+    // that only marks the old rows as deleted may also carry along values that are flagged already.
+    let may_carry =
+        case.entry.sort() == Sort::Amendment && case.entry.gained() == 0 && case.entry.replaced(column.id).is_none();
+    let held = case.earlier.iter().filter(|earlier| earlier.is_precedent || (may_carry && !earlier.is_undone));
+    let precedents = held.filter_map(|earlier| earlier.written(column.id)?.range);
     let replaced = case.entry.replaced(column.id).and_then(|own| own.range);
     let seen = precedents.chain(replaced).reduce(|all, own| [all[0].min(own[0]), all[1].max(own[1])])?;
     let tolerance = case.expectations.tolerance(FlagKind::Range);
     match column.scale {
         scale if scale.is_time() => out_of_time(case.entry, column, range, seen, tolerance),
-        scale if scale.is_number() => out_of_scale(case.entry, column, range, (&past, seen), tolerance),
+        scale if scale.is_number() => out_of_scale(case, column, range, (&past, seen), tolerance),
         _ => None,
     }
 }
@@ -140,13 +173,13 @@ fn out_of_time(
 }
 
 fn out_of_scale(
-    entry: &Entry,
+    case: &Case<'_>,
     column: &TableColumn,
     range: [f64; 2],
     (past, seen): (&Past, [f64; 2]),
     tolerance: f64,
 ) -> Option<Verdict> {
-    let (name, is_rising) = (&column.name, past.is_rising());
+    let (entry, name, is_rising) = (case.entry, &column.name, past.is_rising());
     // A source may hand out ids from any range. A count of seconds rises by far more than one a row.
     if is_rising && column.scale == Scale::Integer && past.step() <= past.rows.most * 20.0 {
         return None;
@@ -171,15 +204,31 @@ fn out_of_scale(
         measured: format!("values {} {direction}", times(factor)),
     };
 
-    let is_all_larger = least_has_grown && has_enough && size > usual + beside_usual && size > largest;
-    if (size > usual + margin && size > largest + beside_any) || is_all_larger {
-        return Some(scaled("larger", (size - usual).exp(), if is_all_larger { beside_usual } else { margin }));
+    let is_precedent_alike = |earlier: &Entry| {
+        has_many_outliers(earlier, column, past.rows.median) == Some(true)
+            && earlier
+                .written(column.id)
+                .and_then(|own| own.range)
+                .is_some_and(|own| magnitude(own).ln() + beside_any > size)
+    };
+    let is_unheard_of = size > largest + beside_any;
+    let margin = match has_many_outliers(entry, column, past.rows.median) {
+        Some(true) if is_unheard_of || !case.precedents().any(is_precedent_alike) => Some(beside_usual),
+        Some(false) if is_unheard_of => Some((LONE_FACTOR.ln() * tolerance).max(2.0 * margin)),
+        None if least_has_grown && has_enough && size > largest => Some(beside_usual),
+        None if is_unheard_of => Some(margin),
+        _ => None,
+    };
+    if let Some(margin) = margin.filter(|margin| size > usual + margin) {
+        return Some(scaled("larger", (size - usual).exp(), margin));
     }
     if is_rising || past.has_one_value_a_load() || !has_enough || range[0] == range[1] {
         return None;
     }
     let was_ever_zero = logs.count < past.ranges.len();
-    let lower_margin = beside_usual.max(3.0 * logs.spread);
+    // Without a least value that falls too, only the tail may be missing.
+    let least_has_fallen = past.lower.least > 0.0 && range[0] < past.lower.least / 2.0;
+    let lower_margin = if least_has_fallen { beside_usual } else { (beside_usual + beside_any).max(4.0 * logs.spread) };
     let replaced = entry.replaced(column.id).and_then(|own| own.range);
     let has_shrunk = replaced.is_none_or(|replaced| size < magnitude(replaced).ln() - beside_any);
     if !was_ever_zero && has_shrunk && size < usual - lower_margin && size < logs.least - beside_any {
@@ -213,7 +262,10 @@ fn collapsed(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
         Some((own.is_single?, own.range, values_written(earlier, column)))
     });
     let usual_values = Usual::of_at_least(FEWEST_PRECEDENTS, samples.iter().map(|(.., values)| *values as f64))?;
-    if samples.iter().any(|(is_single, _, theirs)| *is_single && *theirs >= values / 4) {
+    if samples
+        .iter()
+        .any(|(is_single, _, theirs)| *is_single && *theirs as f64 >= usual_values.median.min(values as f64) / 2.0)
+    {
         return None;
     }
     let width = Usual::of(samples.iter().filter_map(|(_, range, _)| range.map(|[lower, upper]| upper - lower)));

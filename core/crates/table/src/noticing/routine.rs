@@ -1,6 +1,6 @@
-//! Removals that the next commit made good: a table or a part of it that is emptied and loaded again, in two commits.
+//! Removals that are how a table is kept: it is emptied and loaded again in two commits, or loses its oldest rows.
 
-use lakeward_model::text::HOUR_MS;
+use lakeward_model::text::{DAY_MS, HOUR_MS};
 
 use super::{
     Profile, TableColumn,
@@ -19,20 +19,50 @@ const SCHEDULED_MS: i64 = HOUR_MS / 2;
 const LEAST_WAIT_MS: i64 = HOUR_MS / 4;
 
 #[derive(Default)]
-pub(super) struct Reloads {
+pub(super) struct RoutineRemovals {
     /// The changes that are no loss, however many rows they removed.
-    pub(super) removals: Vec<i64>,
+    pub(super) ids: Vec<i64>,
     /// The last of them awaits its load until then.
     pub(super) due_ms: Option<i64>,
 }
 
-pub(super) fn routine_removals(profile: &Profile, columns: &[TableColumn], now_ms: i64) -> Reloads {
-    let (entries, clock) = (&profile.entries, clock_column(&profile.entries, columns));
-    let pairs: Vec<&[Entry]> = entries.windows(2).filter(|pair| is_reload(&pair[0], &pair[1], clock)).collect();
-    if pairs.len() < FEWEST_PAIRS {
-        return Reloads::default();
+pub(super) fn removals(profile: &Profile, columns: &[TableColumn], now_ms: i64) -> RoutineRemovals {
+    let entries = &profile.entries;
+    let mut routine = reloads(entries, clock_column(entries, columns), now_ms);
+    let is_retention = |at: &usize| is_retention(&entries[..*at], &entries[*at], &entries[at + 1..]);
+    routine.ids.extend((0..entries.len()).filter(is_retention).map(|at| entries[at].id));
+    routine
+}
+
+/// It removed the oldest rows, and another change, with a load between the two, has left the same span of time.
+pub(super) fn is_retention(earlier: &[Entry], entry: &Entry, later: &[Entry]) -> bool {
+    let Some(span_ms) = entry.findings.kept_span_ms else { return false };
+    // Weekends without rows make a short span vary.
+    let leeway_ms = (span_ms / 10).max((span_ms / 5 * 2).min(3 * DAY_MS)).unsigned_abs();
+    let is_alike = |other: &Entry| {
+        !other.is_undone && other.findings.kept_span_ms.is_some_and(|theirs| theirs.abs_diff(span_ms) <= leeway_ms)
+    };
+    let adds_nothing = |other: &&Entry| other.gained() == 0 && other.findings.updated_rows.is_none_or(|rows| rows == 0);
+    earlier.iter().rev().skip_while(adds_nothing).any(is_alike) || later.iter().skip_while(adds_nothing).any(is_alike)
+}
+
+fn reloads(entries: &[Entry], clock: Option<&TableColumn>, now_ms: i64) -> RoutineRemovals {
+    let mut pairs: Vec<&[Entry]> = Vec::new();
+    for pair in entries.windows(2) {
+        // Emptying a table that was loaded twice removes twice the rows.
+        let is_as_before = |before: &&[Entry]| {
+            pair[1].rows_before == 0 && pair[1].gained() as f64 >= before[1].gained() as f64 * REFILLED_SHARE
+        };
+        if is_reload(&pair[0], &pair[1], clock)
+            || (pairs.last().is_some_and(is_as_before) && takes_its_place(&pair[0], &pair[1], clock))
+        {
+            pairs.push(pair);
+        }
     }
-    let mut reloads = Reloads { removals: pairs.iter().map(|pair| pair[0].id).collect(), due_ms: None };
+    if pairs.len() < FEWEST_PAIRS {
+        return RoutineRemovals::default();
+    }
+    let mut reloads = RoutineRemovals { ids: pairs.iter().map(|pair| pair[0].id).collect(), due_ms: None };
 
     let period = Usual::of(pairs.windows(2).map(|two| two[1][0].at_ms.saturating_sub(two[0][0].at_ms) as f64));
     let wait = Usual::of(pairs.iter().map(|pair| pair[1].at_ms.saturating_sub(pair[0].at_ms) as f64));
@@ -42,7 +72,7 @@ pub(super) fn routine_removals(profile: &Profile, columns: &[TableColumn], now_m
         let is_on_schedule = period.median >= SCHEDULED_MS as f64
             && last.at_ms.saturating_sub(before[0].at_ms) as f64 >= period.median / 2.0;
         if is_alike && is_on_schedule && now_ms < due_ms {
-            reloads.removals.push(last.id);
+            reloads.ids.push(last.id);
             reloads.due_ms = Some(due_ms);
         }
     }
