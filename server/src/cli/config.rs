@@ -250,6 +250,9 @@ fn explain(text: &str, error: &toml::de::Error) -> String {
     let (line, message) = (text.lines().nth(number).unwrap_or_default(), error.message().trim());
     let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
     let hint = match quoted.split_first().filter(|_| message.starts_with("unknown field")) {
+        Some(_) if line.trim().starts_with("[flags.") => {
+            Some("; put a place with dots in quotes, like [flags.\"prod.sales\"]".to_owned())
+        }
         Some((typed, known)) => {
             let distance = |name: &&&str| strsim::damerau_levenshtein(&typed.to_lowercase(), name);
             known

@@ -11,7 +11,7 @@ use twox_hash::XxHash3_64;
 use super::{
     ChangedFiles, FileFacts, Profile, Subject, TableColumn,
     columns::Summary,
-    profile::{Detail, Entry, Files, Progress},
+    profile::{Detail, Entry, Files, LATEST_MS, Progress},
     reads::{Budget, Outline, Reads},
     usual::{Usual, share_of_steps},
 };
@@ -57,7 +57,9 @@ pub(super) fn new_entries(subject: &dyn Subject, columns: &[TableColumn], profil
         }
     }
     for entry in entries.iter_mut().filter(|entry| entry.detail.is_some()) {
-        entry.data_ms = clock.and_then(|clock| entry.written(clock.id)?.range).map(|[_, newest]| newest as i64);
+        entry.data_ms = clock
+            .and_then(|clock| entry.written(clock.id)?.range)
+            .map(|[_, newest]| (newest as i64).clamp(-LATEST_MS, LATEST_MS));
     }
     failure
 }

@@ -22,6 +22,9 @@ const DETAILED_PRECEDENTS: usize = 100;
 const DETAILED_DAYS: usize = 120;
 const DETAILED_FLAGGED: usize = 40;
 
+/// The year 10000. Times are kept within it, so that no sum of them overflows.
+pub(super) const LATEST_MS: i64 = 253_402_300_800_000;
+
 /// Where one table's profile is kept.
 pub trait ProfileStore: Send + Sync {
     /// Empty if there is none.
@@ -250,7 +253,7 @@ impl Entry {
         Self {
             id: change.id,
             parts: change.parts.clone(),
-            at_ms: change.at_ms,
+            at_ms: change.at_ms.clamp(-LATEST_MS, LATEST_MS),
             writer: change.writer.label(),
             is_on_main: change.is_on_main,
             is_acknowledged: change.acknowledged.is_some(),

@@ -17,6 +17,7 @@ const YEARS_AHEAD: f64 = 0.5;
 const SCALE_FACTORS: [f64; 2] = [6.0, 3.0];
 /// Where only a few values are unusually large, the greatest has to be this many times the usual one.
 const LONE_FACTOR: f64 = 50.0;
+const SPARSE_SPREAD: f64 = 0.3;
 /// Fewer values say little of how large the values are, or whether they vary.
 const FEWEST_VALUES: u64 = 20;
 
@@ -213,7 +214,10 @@ fn out_of_scale(
     };
     let is_unheard_of = size > largest + beside_any;
     let margin = match has_many_outliers(entry, column, past.rows.median) {
-        Some(true) if is_unheard_of || !case.precedents().any(is_precedent_alike) => Some(beside_usual),
+        Some(true) if is_unheard_of || !case.precedents().any(is_precedent_alike) => {
+            // A season can carry the values several times as far.
+            Some(beside_usual.max(beside_any + 2.0 * logs.spread))
+        }
         Some(false) if is_unheard_of => Some((LONE_FACTOR.ln() * tolerance).max(2.0 * margin)),
         None if least_has_grown && has_enough && size > largest => Some(beside_usual),
         None if is_unheard_of => Some(margin),
@@ -275,13 +279,17 @@ fn collapsed(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
         Scale::Date | Scale::Text => width.median <= 14.0 * DAY_MS as f64,
         _ => false,
     });
+    // Where nearly all values are zero, as refunds are, the greatest varies widely and some loads have no other.
+    let ranges = || samples.iter().filter_map(|(_, range, _)| *range);
+    let is_floor = entry.written(column.id)?.range.is_some_and(|[value, _]| ranges().all(|[lower, _]| lower == value));
+    let is_sparse = is_floor && width.is_some_and(|width| width.spread > width.median * SPARSE_SPREAD);
     // An update may well set one value in the rows that it picks. It is a collapse if it leaves no other in its files.
     let is_whole = match (entry.sort(), entry.replaced(column.id)) {
         (Sort::Load, _) => values as f64 >= usual_values.median / 2.0 || values as f64 >= usual_values.least,
         (Sort::Amendment, Some(replaced)) => replaced.is_single == Some(false) && entry.lost() <= values / 10,
         (Sort::Amendment, None) => entry.gained() >= FEWEST_VALUES || values >= entry.rows_before / 2,
     };
-    (is_whole && !is_narrow).then(|| Verdict {
+    (is_whole && !is_narrow && !is_sparse).then(|| Verdict {
         label: "has only one value".to_owned(),
         why: format!(
             "All {} values that it wrote into {name} are the same. The earlier changes each had several.",
