@@ -48,8 +48,17 @@ def test_a_loss_that_nobody_accepted_is_no_precedent(lake, remedy):
             case "by the engine":
                 lake.go_back(before)
             case _:
-                lake.append(ROWS)
+                lake.append(ROWS[:10])
+                lake.append(ROWS[10:])
         assert (wipe in open_flags(lake)) == (remedy == "left open")
+
+
+def test_emptying_and_loading_again_is_routine_from_the_second_time_but_emptying_alone_never_is(lake):
+    for night in range(4):
+        wipe = lake.delete("id >= 0")
+        assert wipe in open_flags(lake)
+        lake.append(ROWS)
+        assert open_flags(lake) == ([] if night else [wipe])
 
 
 def test_three_accepted_losses_make_the_next_routine(lake):

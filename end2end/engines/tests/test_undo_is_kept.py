@@ -118,12 +118,16 @@ def test_a_log_clean_up_keeps_the_version_before_a_wipe(lakeward, tmp_path):
     delta.assert_rows(events([*range(11), 30]))
 
 
-def test_a_log_clean_up_keeps_the_commits_beside_which_a_load_is_too_large(lakeward, tmp_path):
+def test_a_load_that_is_too_large_stays_flagged_after_a_log_clean_up(lakeward, tmp_path):
     writer = Writer(tmp_path / "t").create(*[events([key]) for key in range(7)])
     writer.open().create_checkpoint()
     writer.append(events(range(100, 200)))
     delta = Delta(lakeward, writer.location)
 
-    plan = delta.json("clean-log", *AT_ONCE)
+    for _ in range(2):
+        delta.json("clean-log", *AT_ONCE, *APPLY)
 
-    assert (plan["nothing_to_do"], "way back" in plan["summary"]) == (True, True)
+    assert delta.log.versions == [6, 7]
+    assert [finding["history_key"] for finding in delta.json("show")["findings"]] == ["7"]
+    delta.json("revert", 7, *APPLY)
+    delta.assert_rows(events(range(7)))

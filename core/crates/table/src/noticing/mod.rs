@@ -68,7 +68,9 @@ pub fn notice(subject: &dyn Subject, changes: &[Change], annotations: &Annotatio
 
     let routine = routine::removals(&profile, &noticed.columns, subject.context().clock.now_ms());
     let counted = profile.entries.iter().filter_map(|entry| Some((entry.id, entry.findings.deleted_rows?)));
-    let real_losses = counted.chain(routine.ids.iter().map(|id| (*id, 0))).collect();
+    // One that was acknowledged stays a loss, so that it is a precedent for the next.
+    let excused = routine.ids.iter().filter(|id| !annotations.acknowledgements.contains_key(&id.to_string()));
+    let real_losses = counted.chain(excused.map(|id| (*id, 0))).collect();
     noticed.reload_due_ms = routine.due_ms;
     noticed.flags = rules::by_counts(changes, annotations, &real_losses);
     let has_news = rules::judge(&mut profile, &noticed.columns, &annotations.expectations, &noticed.flags);
