@@ -91,6 +91,7 @@ pub fn router(site: Site) -> axum::Router {
         .route("/approvals/{approval}", submit.clone())
         .route("/access", submit.clone())
         .route("/incidents/{incident}", submit.clone())
+        .route("/alerts", submit.clone())
         .route("/bulk", submit.clone())
         .route("/policies", submit.clone())
         .route("/policies/{name}", submit.clone())
@@ -123,6 +124,7 @@ fn app() -> AnyView {
                 <Route path=path!("/approvals") ssr=SsrMode::Async view=|| page(pages::approvals::list_page) />
                 <Route path=path!("/approvals/:approval") ssr=SsrMode::Async view=|| page(pages::approvals::page) />
                 <Route path=path!("/sources") ssr=SsrMode::Async view=|| page(pages::sources::page) />
+                <Route path=path!("/alerts") ssr=SsrMode::Async view=|| page(pages::alerts::page) />
                 <Route path=path!("/access") ssr=SsrMode::Async view=|| page(pages::access::page) />
                 <Route path=path!("/tables/:table") ssr=SsrMode::Async view=|| page(pages::overview::page) />
                 <Route path=path!("/tables/:table/:section") ssr=SsrMode::Async view=|| page(section) />

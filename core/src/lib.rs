@@ -6,6 +6,7 @@
 //! Every call blocks, and takes the actor who asks. From async code, use `spawn_blocking`.
 
 mod access;
+mod alerts;
 mod audit;
 mod planner;
 
@@ -22,6 +23,7 @@ mod reader;
 mod services;
 mod state;
 mod status;
+mod table_patterns;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -29,6 +31,7 @@ mod tests;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 pub use access::{Access, Accounts, ApprovalRules, Approvals, Identity, local_account};
+pub use alerts::{Alerts, Answer, Sender, Webhook};
 pub use audit::{Evidence, Ledger, Watcher, verify_bundle};
 pub use directory::Directory;
 pub use fleet::FleetIndex;
@@ -48,7 +51,7 @@ pub(crate) use policies::PolicyGate;
 pub use reader::TableReader;
 pub use services::Lakeward;
 pub(crate) use services::Mode;
-pub use tables::{Tables, profiles::PlacedExpectations};
+pub use tables::{Tables, gate::GateQuery, profiles::PlacedExpectations};
 
 #[derive(Default)]
 pub struct Settings {
@@ -79,6 +82,6 @@ pub struct Settings {
     pub expectations: PlacedExpectations,
     /// Those of the configuration, by name.
     pub policies: BTreeMap<String, Policy>,
-    /// The names of those who are to be told of things.
-    pub webhooks: Vec<String>,
+    /// Those who are to be told of things.
+    pub webhooks: Vec<Webhook>,
 }

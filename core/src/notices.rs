@@ -43,7 +43,7 @@ impl Notices {
         let served = match state.cursor(&cursor_of(webhook))? {
             Some(number) => number,
             None => {
-                let (_, last) = state.notices_after(0)?;
+                let last = state.last_notice_number()?;
                 state.move_cursor(&cursor_of(webhook), last)?;
                 last
             }
@@ -62,10 +62,12 @@ impl Notices {
         self.state.move_cursor(&cursor_of(webhook), delivery.number)
     }
 
-    pub(crate) fn undelivered(&self) -> Result<u64> {
-        let state = &self.state;
-        let left = |webhook: &String| Ok(state.notices_after(state.cursor(&cursor_of(webhook))?.unwrap_or(0))?.0);
-        self.webhooks.iter().map(left).sum()
+    /// All that have come since it was last served, whatever its routing.
+    pub(crate) fn waiting_for(&self, webhook: &str) -> Result<Vec<Notice>> {
+        match self.state.cursor(&cursor_of(webhook))? {
+            Some(served) => self.state.notices_after(served),
+            None => Ok(Vec::new()),
+        }
     }
 
     pub(crate) fn has_receivers(&self) -> bool {

@@ -8,7 +8,7 @@ use lakeward_storage::{Clock, Location, Store, SystemClock};
 use lakeward_table::Context;
 
 use crate::{
-    Accounts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, IncidentRecord, Incidents, Jobs, Ledger,
+    Accounts, Alerts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, IncidentRecord, Incidents, Jobs, Ledger,
     Notices, Outcomes, Planner, Policies, PolicyGate, Settings, SourceSettings, Tables, Watcher, jobs::Queue,
     state::State,
 };
@@ -34,6 +34,7 @@ pub struct Lakeward {
     pub accounts: Arc<Accounts>,
     pub tables: Arc<Tables>,
     pub notices: Arc<Notices>,
+    pub alerts: Arc<Alerts>,
     pub fleet: Arc<FleetIndex>,
     pub incidents: Arc<Incidents>,
     pub planner: Arc<Planner>,
@@ -76,7 +77,8 @@ impl Lakeward {
             settings.allowed_folders.iter().map(|folder| Location::typed(folder)).collect::<Result<_>>()?;
         let state = Arc::new(State::new(std::path::absolute(&settings.state_dir).unwrap_or(settings.state_dir)));
         let mode = Mode { read_only: settings.read_only };
-        let Settings { arguments, engines, webhooks, expectations, policies: declared, .. } = settings;
+        let Settings { arguments, engines, webhooks: receivers, expectations, policies: declared, .. } = settings;
+        let webhooks: Vec<_> = receivers.iter().map(|webhook| webhook.name.clone()).collect();
         let (access, opened_ms) = (Arc::new(settings.access), clock.now_ms());
 
         let outcomes = wire!(Outcomes { clock, sources, state, queue });
@@ -88,6 +90,7 @@ impl Lakeward {
         let accounts = wire!(Accounts { clock, mode, sources, state, access, ledger, approval_rules });
         let tables = wire!(Tables { clock, mode, sources, state, directory, ledger }, severities);
         let notices = wire!(Notices { clock, sources, state, webhooks, directory });
+        let alerts = wire!(Alerts { clock, state, receivers, notices }, pauses, base_url);
         let incident_record =
             wire!(IncidentRecord { clock, sources, state, is_server, ledger, tables, notices }, episodes, looks, turns);
         let fleet = wire!(FleetIndex { clock, sources, state, notices, incident_record }, entries, rounds, news);
@@ -144,6 +147,7 @@ impl Lakeward {
             accounts,
             tables,
             notices,
+            alerts,
             fleet,
             incidents,
             planner,

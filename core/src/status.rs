@@ -33,7 +33,7 @@ impl Lakeward {
             watcher_problems: watching.problems as u64,
             ledger_entries,
             state_bytes,
-            undelivered_notices: self.notices.undelivered()?,
+            undelivered_notices: self.alerts.undelivered()?,
             jobs: self.state.jobs_by_state()?,
         })
     }

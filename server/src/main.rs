@@ -3,6 +3,7 @@
 mod api;
 mod cli;
 mod web;
+mod webhooks;
 
 /// Manifests and small files mean many short-lived allocations, at which the system's allocator is slow.
 #[global_allocator]

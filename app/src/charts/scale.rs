@@ -179,7 +179,7 @@ impl TimeScale {
         let (from_ms, to_ms) = (points[0].at_ms, points[points.len() - 1].at_ms);
         let place = |at_ms: i64| between(at_ms as f64, [from_ms as f64, to_ms as f64], [0.0, 1.0]);
         let places: Vec<f64> = points.iter().map(|point| place(point.at_ms)).collect();
-        let mut hundredths: Vec<i64> = places.iter().map(|place| (place * 100.0) as i64).collect();
+        let mut hundredths: Vec<i64> = places.iter().map(|place| (place * 100.0).round() as i64).collect();
         hundredths.dedup();
         let ticks = time_ticks(from_ms, to_ms, most_ticks as i64);
         if ticks.len() >= 2 && hundredths.len() * 2 > points.len().min(50) {

@@ -37,6 +37,7 @@ pub(super) fn sidebar(visit: &Visit, site: &Site) -> AnyView {
         }),
         audits.then(|| main_page("/audit", "Audit log")),
         visit.actor.may_everywhere(Permission::Admin).then(|| main_page("/sources", "Sources")),
+        visit.actor.may_everywhere(Permission::Admin).then(|| main_page("/alerts", "Alerts")),
         administers.then(|| main_page("/access", "Access")),
     ];
     let tables = if shortlist::in_use(visit) { shortlists(visit) } else { namespaces(visit) };

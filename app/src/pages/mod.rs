@@ -1,6 +1,7 @@
 //! One module for each page. A page reads the address, calls a server function and composes widgets.
 
 pub(crate) mod access;
+pub(crate) mod alerts;
 pub(crate) mod approvals;
 pub(crate) mod audit;
 mod audit_frame;

@@ -7,11 +7,12 @@ use lakeward_model::{
     CompactRequest, Error, ExpireRequest, FleetFigures, OrphansRequest, Policy, Request, Result, TableName, input,
     input::Cutoff, text::DAY_MS,
 };
-use wildmatch::WildMatch;
+
+use crate::table_patterns::TablePatterns;
 
 pub(super) struct Rules {
-    tables: Vec<WildMatch>,
-    except: Vec<WildMatch>,
+    tables: TablePatterns,
+    except: TablePatterns,
     cron: Option<Cron>,
     window: Option<(NaiveTime, NaiveTime)>,
     zone: Tz,
@@ -22,10 +23,9 @@ pub(super) struct Rules {
 
 impl Rules {
     pub(super) fn of(policy: &Policy) -> Result<Self> {
-        let patterns = |texts: &[String]| texts.iter().map(|text| WildMatch::new(text.trim())).collect();
         let rules = Self {
-            tables: patterns(&policy.tables),
-            except: patterns(&policy.except),
+            tables: TablePatterns::new(&policy.tables),
+            except: TablePatterns::new(&policy.except),
             cron: policy.cron.as_deref().map(cron).transpose()?,
             window: policy.window.as_deref().map(window).transpose()?,
             zone: policy.time_zone.as_deref().map_or(Ok(Tz::UTC), zone)?,
@@ -52,18 +52,12 @@ impl Rules {
 
     pub(super) fn covers(&self, table: &TableName) -> bool {
         let name = table.full();
-        let is_in = |patterns: &[WildMatch]| patterns.iter().any(|pattern| pattern.matches(&name));
-        is_in(&self.tables) && !is_in(&self.except)
+        self.tables.matches(&name) && !self.except.matches(&name)
     }
 
     /// Whether a table of this source could match.
     pub(super) fn may_cover_source(&self, source: &str) -> bool {
-        let start = format!("{source}.");
-        self.tables.iter().any(|pattern| {
-            let pattern = pattern.to_string();
-            let literal = pattern.split(['*', '?']).next().unwrap_or_default();
-            literal.starts_with(&start) || (literal.len() < pattern.len() && start.starts_with(literal))
-        })
+        self.tables.may_match_in(source)
     }
 
     /// Refuses values with which a step could never be planned.
@@ -86,8 +80,7 @@ impl Rules {
 
     /// Under any of the names that the sources give it.
     pub(super) fn excepts(&self, names: impl FnOnce() -> Vec<TableName>) -> bool {
-        !self.except.is_empty()
-            && names().iter().any(|name| self.except.iter().any(|pattern| pattern.matches(&name.full())))
+        !self.except.is_empty() && names().iter().any(|name| self.except.matches(&name.full()))
     }
 
     pub(super) fn has_cron(&self) -> bool {

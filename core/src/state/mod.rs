@@ -4,6 +4,7 @@
 mod access;
 mod chain;
 mod damage;
+mod deliveries;
 mod episodes;
 mod jobs;
 mod ledger;

@@ -25,10 +25,14 @@ impl State {
         Ok(self.rows(select.bind(number.cast_signed()), parse)?.pop())
     }
 
-    /// How many come after a number, and the last one's number.
-    pub(crate) fn notices_after(&self, number: u64) -> Result<(u64, u64)> {
-        let select = sqlx::query_as("SELECT count(*), coalesce(max(number), 0) FROM notices WHERE number > ?");
-        self.read(async |db| select.bind(number.cast_signed()).fetch_one(db).await)
+    pub(crate) fn notices_after(&self, number: u64) -> Result<Vec<Notice>> {
+        let select = sqlx::query("SELECT notice FROM notices WHERE number > ? ORDER BY number");
+        self.documents(select.bind(number.cast_signed()))
+    }
+
+    pub(crate) fn last_notice_number(&self) -> Result<u64> {
+        let select = sqlx::query_scalar("SELECT coalesce(max(number), 0) FROM notices");
+        self.read(async |db| select.fetch_one(db).await)
     }
 
     pub(crate) fn cursor(&self, name: &str) -> Result<Option<u64>> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod damage;
 pub(crate) mod flags;
+pub(crate) mod gate;
 pub(crate) mod profiles;
 
 use std::{

@@ -1,6 +1,7 @@
 //! Jobs and the ledger, on a real table and a real state database.
 
 mod access;
+mod alerts;
 mod approvals;
 mod demo;
 mod evidence;

@@ -103,7 +103,7 @@ fn read_only_mode_refuses_every_action() {
         Request::Quarantine { folder: "aside".into(), purge: true },
         Request::Revert { snapshot: head.clone(), branch: None },
         Request::Restore { to: head.clone(), partitions: vec!["p=a".into()], ignore_later_changes: false },
-        Request::CherryPick { snapshot: Some(head.clone()), wap_id: None },
+        Request::CherryPick { snapshot: Some(head.clone()), wap_id: None, all: false },
         Request::RewriteManifests(Default::default()),
         Request::RewriteDeletes(Default::default()),
         Request::Repair { branch: None },

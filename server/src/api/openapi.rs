@@ -22,7 +22,7 @@ pub(crate) fn document() -> Value {
     let notice = json!({"post": {
         "summary": "Signed as Standard Webhooks describes.",
         "requestBody": {"content": document.content::<Notice>()},
-        "responses": {"2XX": {"description": "Anything else is tried again."}},
+        "responses": {"2XX": {"description": "A 4xx other than 408, 425 and 429 skips the notice. Anything else is tried again."}},
     }});
     let mut schemas = Value::Object(document.schemas.take_definitions(true));
     add_defaults(&mut schemas);

@@ -13,10 +13,10 @@ use serde_json::Value as Json;
 
 use super::{
     args::socket_address,
-    fleet_config::{Jobs, WrittenEngine, WrittenWebhook},
+    fleet_config::{Jobs, WrittenEngine},
     sources,
 };
-use crate::web::ProviderSettings;
+use crate::{web::ProviderSettings, webhooks::WrittenWebhook};
 
 const VERSION: u32 = 1;
 
@@ -195,6 +195,12 @@ impl Config {
             let expectations = Expectations::of(stated).map_err(|cause| format!("in [flags.\"{place}\"], {cause}"))?;
             config.expectations.push((place.clone(), expectations));
         }
+        // Without sources of its own, it may be used with any.
+        let has_all_sources = !config.written_sources.is_empty() && config.pyiceberg.is_none();
+        for (name, written) in &config.webhooks {
+            let is_source = |source: &str| !has_all_sources || config.written_sources.contains_key(source);
+            written.ensure_sensible(is_source).map_err(|cause| format!("in [webhooks.{name}], {cause}"))?;
+        }
         let anchored = |path: &str| match (path.trim().strip_prefix("~/"), std::env::home_dir()) {
             (Some(rest), Some(home)) => home.join(rest),
             _ => folder.join(path.trim()),
@@ -268,10 +274,16 @@ fn explain(text: &str, error: &toml::de::Error) -> String {
         None if line.contains('\\') => Some("; put a path with backslashes in single quotes".to_owned()),
         None => None,
     };
+    // Any header can hold a secret, and so can a webhook's address.
+    let section = text.lines().take(number).map(str::trim).filter(|line| line.starts_with('[')).last();
+    let shown = match line.split_once(['=', ':']) {
+        Some((key, _)) if section.is_some_and(|section| section.starts_with("[webhooks")) => key.trim(),
+        _ => without_secret(line.trim()),
+    };
     format!(
         "line {}, {}: {message}{}",
         number + 1,
-        without_secret(line.trim()).chars().take(80).collect::<String>(),
+        shown.chars().take(80).collect::<String>(),
         hint.unwrap_or_default()
     )
 }

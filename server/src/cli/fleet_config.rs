@@ -1,11 +1,10 @@
-//! The sections of `lakeward.toml` about jobs, engines and webhooks.
+//! The sections of `lakeward.toml` about jobs and engines.
 
 use lakeward_core::{Engine, Limits, Login};
-use lakeward_model::{Error, NoticeKind, Result};
+use lakeward_model::Result;
 use serde::Deserialize;
 
 use super::{config::size, sources::with_variables};
-use crate::web::Webhook;
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,15 +25,6 @@ pub(super) struct WrittenEngine {
     user: Option<String>,
     password: Option<String>,
     token: Option<String>,
-}
-
-#[derive(Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct WrittenWebhook {
-    url: String,
-    secret: String,
-    #[serde(default)]
-    events: Vec<NoticeKind>,
 }
 
 impl Jobs {
@@ -60,15 +50,5 @@ impl WrittenEngine {
         let mut engine = Engine::new(name, &filled("uri", &self.uri)?, &self.source, &self.catalog, login)?;
         engine.above_bytes = self.above;
         Ok(engine)
-    }
-}
-
-impl WrittenWebhook {
-    /// Only a server needs its variables.
-    pub(super) fn webhook(&self, name: &str) -> Result<Webhook> {
-        let filled = |key: &str, text: &str| {
-            with_variables(text).map_err(|cause| Error::invalid(format!("webhooks.{name}.{key} {cause}.")))
-        };
-        Webhook::new(name, &filled("url", &self.url)?, &filled("secret", &self.secret)?, self.events.clone())
     }
 }

@@ -1,6 +1,7 @@
 //! The command line: parses arguments, calls the core, prints the answer and picks the exit code.
 
 mod access;
+mod alerts;
 mod args;
 mod audit;
 mod change;
@@ -8,6 +9,7 @@ mod config;
 mod files;
 mod fleet;
 mod fleet_config;
+mod gate;
 mod health;
 mod incidents;
 mod lineage;
@@ -18,15 +20,22 @@ mod rows;
 mod sources;
 mod upkeep;
 
-use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    io::IsTerminal,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
 
 use args::{Cli, Command, Listen, Table};
 use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
 use config::Config;
-use lakeward_core::{Directory, Lakeward, PlacedExpectations, Settings, SourceSettings, demo};
+use lakeward_core::{Directory, Lakeward, PlacedExpectations, Settings, SourceSettings, Webhook, demo};
 use lakeward_model::{Actor, Argument, Error, ErrorKind, Format, Result, TableId, Via, secrets};
 use lakeward_storage::{Clock, SystemClock};
 use output::Output;
+pub(crate) use sources::with_variables;
 use tracing_subscriber::EnvFilter;
 
 use crate::{
@@ -36,6 +45,7 @@ use crate::{
 
 /// How long a page waits for a remote source before it shows the others.
 const PAGE_PATIENCE: Duration = Duration::from_secs(2);
+const USUAL_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 3000);
 
 pub(crate) fn run() -> ExitCode {
     let matches = Cli::command().get_matches();
@@ -152,6 +162,7 @@ impl Invocation {
             Command::Diff(args) => self.diff(args),
             Command::Find(args) => self.find(args),
             Command::Check { table, deep } => return self.check(&table, deep),
+            Command::Gate(args) => return self.gate(args),
             Command::Storage(table) => self.storage(&table),
             Command::Change(order) => return self.change(*order),
             Command::Incidents { table, all } => return self.incidents(table, all),
@@ -166,6 +177,7 @@ impl Invocation {
             Command::Approvals(command) => self.approvals(command),
             Command::Jobs(command) => self.jobs(command),
             Command::Policies(command) => return self.policies(command),
+            Command::Alerts(command) => return self.alerts(command),
             Command::Completions { shell } => completions(shell),
         }
         .map(|()| ExitCode::SUCCESS)
@@ -199,6 +211,10 @@ impl Invocation {
     fn open_here(&self, allow_moved: bool) -> Result<Lakeward> {
         let (named_sources, allowed_folders) = (self.config.sources.clone(), self.config.serve.allow_folders.clone());
         Lakeward::open(Settings { allow_moved, named_sources, allowed_folders, ..self.settings(Vec::new())? })
+    }
+
+    fn webhooks(&self) -> Vec<Webhook> {
+        self.config.webhooks.iter().map(|(name, written)| written.webhook(name)).collect()
     }
 
     fn here(&self, lakeward: Lakeward) -> Backend {
@@ -268,23 +284,24 @@ impl Invocation {
     fn serve(&self, settings: Settings, listen: Listen, demo: bool) -> Result<()> {
         let Listen { listen, allow_host, allow_folder, watch_every } = listen;
         let configured = &self.config.serve;
-        let listen = listen.or(configured.listen).unwrap_or_else(|| ([127, 0, 0, 1], 3000).into());
+        let listen = listen.or(configured.listen).unwrap_or(USUAL_ADDRESS);
         // The demo is open to anyone on this machine, so it takes no folder that was not named for it.
         let allowed_folders =
             allow_folder.into_iter().chain(configured.allow_folders.iter().filter(|_| !demo).cloned()).collect();
         let allowed_hosts = [allow_host, configured.allow_hosts.clone()].concat();
         let every_ms = watch_every.or(self.config.audit.watch_every).unwrap_or(60_000);
         let checkpoints = self.config.audit.checkpoints.clone().filter(|_| !demo);
-        let webhooks = self.config.webhooks.iter().filter(|_| !demo).map(|(name, written)| written.webhook(name));
-        let webhooks = webhooks.collect::<Result<Vec<_>>>()?;
+        if !demo {
+            self.config.webhooks.iter().try_for_each(|(name, written)| written.ensure_usable(name))?;
+        }
         let settings = Settings {
             queue: Some(self.config.jobs.limits()),
             // A server's credentials reach further than those of the people who write or view one table.
             properties: settings.properties.confining_tables(),
-            webhooks: webhooks.iter().map(|hook| hook.name.clone()).collect(),
+            webhooks: if demo { Vec::new() } else { self.webhooks() },
             ..settings
         };
-        let watching = web::Watching { every: Duration::from_millis(every_ms.unsigned_abs()), checkpoints, webhooks };
+        let watching = web::Watching { every: Duration::from_millis(every_ms.unsigned_abs()), checkpoints };
         web::serve(
             Lakeward::open(Settings { allowed_folders, patience: Some(PAGE_PATIENCE), ..settings })?,
             &web::Options {

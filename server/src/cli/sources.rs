@@ -53,7 +53,7 @@ fn ensure_spelt_right(key: &str) -> Result<(), String> {
 }
 
 /// Replaces each `${NAME}`. `$${` stands for `${` itself.
-pub(super) fn with_variables(mut text: &str) -> Result<String, String> {
+pub(crate) fn with_variables(mut text: &str) -> Result<String, String> {
     let mut done = String::new();
     while let Some((before, after)) = text.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {

@@ -11,7 +11,6 @@ mod sign_in;
 #[cfg(test)]
 mod tests;
 mod watcher;
-mod webhooks;
 
 use std::{
     io,
@@ -38,7 +37,7 @@ use tower_http::{
 };
 
 use self::{guard::Hosts, oidc::Provider, sessions::Cookies, sign_in::SignIn};
-pub(crate) use self::{oidc::ProviderSettings, watcher::Watching, webhooks::Webhook};
+pub(crate) use self::{oidc::ProviderSettings, watcher::Watching};
 use crate::api;
 
 /// The largest form is a compaction's list of partitions.

@@ -8,8 +8,6 @@ use std::{
 use lakeward_core::Lakeward;
 use lakeward_model::{Actor, Result, Via};
 
-use super::Webhook;
-
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(3600);
 const MOMENT: Duration = Duration::from_secs(1);
 const POLICIES_EVERY: Duration = Duration::from_secs(15);
@@ -19,24 +17,17 @@ pub(crate) struct Watching {
     /// Never, if zero.
     pub(crate) every: Duration,
     pub(crate) checkpoints: Option<String>,
-    pub(crate) webhooks: Vec<Webhook>,
 }
 
 /// The threads end with the process. A look is saved together with its cursor, so the next start goes on from there.
-pub(super) fn start(
-    lakeward: &Lakeward,
-    Watching { every, checkpoints, webhooks }: &Watching,
-    base_url: &str,
-) -> Result<()> {
+pub(super) fn start(lakeward: &Lakeward, Watching { every, checkpoints }: &Watching, base_url: &str) -> Result<()> {
     let actor = Actor::unrestricted("lakeward", Via::System);
     lakeward.policies.record_declared(&actor)?;
-    for webhook in webhooks.iter().cloned() {
+    lakeward.alerts.link_to(base_url);
+    for name in lakeward.alerts.names() {
         // A new webhook has to be known before the index finds anything.
-        lakeward.notices.next_delivery(&actor, &webhook.name)?;
-        let (base_url, mut failures) = (base_url.to_owned(), 0);
-        repeat(lakeward, MOMENT, move |lakeward, actor| {
-            webhook.deliver(lakeward, actor, &base_url, &mut failures).map(quiet)
-        });
+        lakeward.notices.next_delivery(&actor, &name)?;
+        repeat(lakeward, MOMENT, move |lakeward, actor| lakeward.alerts.deliver(actor, &name).map(quiet));
     }
     if !every.is_zero() {
         repeat(lakeward, *every, |lakeward, actor| lakeward.fleet.index(actor).map(quiet));

@@ -5,6 +5,7 @@
 
 mod access;
 mod actions;
+mod alerts;
 mod approval;
 mod audit;
 mod csv;
@@ -14,6 +15,7 @@ mod files;
 mod flag;
 mod fleet;
 mod format;
+mod gate;
 mod health;
 mod history;
 mod ids;
@@ -40,6 +42,7 @@ pub mod text;
 
 pub use access::*;
 pub use actions::*;
+pub use alerts::*;
 pub use approval::*;
 pub use audit::*;
 pub use csv::*;
@@ -48,6 +51,7 @@ pub use files::*;
 pub use flag::*;
 pub use fleet::*;
 pub use format::*;
+pub use gate::*;
 pub use health::*;
 pub use history::*;
 pub use ids::*;

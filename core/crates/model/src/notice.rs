@@ -36,6 +36,52 @@ pub enum NoticeKind {
     /// An incident that was told as `commit.suspicious` or `incident.opened` is repaired or acknowledged.
     #[serde(rename = "incident.closed")]
     IncidentClosed,
+    /// An admin has tried the receiver.
+    #[serde(rename = "alert.test")]
+    Test,
+}
+
+impl NoticeKind {
+    /// As JSON and the configuration spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SuspiciousCommit => "commit.suspicious",
+            Self::FailedJob => "job.failed",
+            Self::ApprovalRequested => "approval.requested",
+            Self::FailedRun => "run.failed",
+            Self::FailedSource => "source.failed",
+            Self::IncidentOpened => "incident.opened",
+            Self::IncidentClosed => "incident.closed",
+            Self::Test => "alert.test",
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::SuspiciousCommit => "Suspicious commit",
+            Self::FailedJob => "Job failed",
+            Self::ApprovalRequested => "Approval needed",
+            Self::FailedRun => "Policy failed",
+            Self::FailedSource => "Source cannot be listed",
+            Self::IncidentOpened => "Incident",
+            Self::IncidentClosed => "Incident closed",
+            Self::Test => "Test alert",
+        }
+    }
+}
+
+impl Notice {
+    pub fn severity(&self) -> Severity {
+        self.data.severity.unwrap_or(Severity::Warning)
+    }
+
+    /// Like `Suspicious commit: prod.sales.orders`.
+    pub fn headline(&self) -> String {
+        match self.data.full_table_name() {
+            Some(table) => format!("{}: {table}", self.kind.title()),
+            None => self.kind.title().to_owned(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -60,4 +106,15 @@ pub struct NoticeData {
     /// The incident was told for another table already. Only receivers that did not get that get this.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub spreads: bool,
+}
+
+impl NoticeData {
+    /// `source.namespace.table`, as far as it is known.
+    pub fn full_table_name(&self) -> Option<String> {
+        match &self.source {
+            _ if self.table.is_empty() => None,
+            Some(source) => Some(format!("{source}.{}", self.table)),
+            None => Some(self.table.clone()),
+        }
+    }
 }

@@ -30,7 +30,8 @@ pub struct Request {
 pub struct Response {
     pub status: u16,
     pub body: Bytes,
-    retry_after: Option<Duration>,
+    /// Seconds, or a date.
+    retry_after: Option<String>,
 }
 
 pub struct NoAnswer {
@@ -98,10 +99,10 @@ impl Request {
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let answer = block_on(async {
             let response = request.send().await?;
-            let seconds = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+            let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok());
             Ok(Response {
                 status: response.status().as_u16(),
-                retry_after: seconds.map(Duration::from_secs),
+                retry_after: retry_after.map(str::to_owned),
                 body: response.bytes().await?,
             })
         });
@@ -124,7 +125,7 @@ impl Request {
             let asked_wait = match &outcome {
                 _ if resends == RESENDS => return outcome,
                 Ok(response) if matches!(response.status, 429 | 500 | 502..=504) || response.is_throttled() => {
-                    response.retry_after
+                    response.retry_after.as_ref().and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs)
                 }
                 Err(failure) if failure.may_have_arrived && !failure.is_timeout => None,
                 _ => return outcome,
@@ -139,6 +140,15 @@ impl Request {
 impl Response {
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
+    }
+
+    /// How long the server asks to be left alone.
+    pub fn retry_after_ms(&self, now_ms: i64) -> Option<i64> {
+        let asked = self.retry_after.as_deref()?.trim();
+        match asked.parse::<i64>() {
+            Ok(seconds) => Some(seconds.saturating_mul(1000)),
+            Err(_) => Some(chrono::DateTime::parse_from_rfc2822(asked).ok()?.timestamp_millis() - now_ms),
+        }
     }
 
     /// AWS's services say so with a 400.

@@ -45,6 +45,21 @@ CREATE TABLE damage (
     PRIMARY KEY (location, uuid)
 ) STRICT;
 
+-- For each webhook: its last delivery, the failure that it is being retried after, and its latest rejections.
+CREATE TABLE delivery_attempts (
+    number  INTEGER PRIMARY KEY,
+    webhook TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    attempt TEXT NOT NULL
+) STRICT;
+
+-- The incidents whose opening a webhook was sent, until it is their close's turn.
+CREATE TABLE told_incidents (
+    webhook  TEXT NOT NULL,
+    incident TEXT NOT NULL,
+    PRIMARY KEY (webhook, incident)
+) STRICT;
+
 -- The approval rules of each configuration file that was used with this state folder.
 CREATE TABLE approval_rules (
     file  TEXT PRIMARY KEY,

@@ -1,4 +1,4 @@
-//! The operations that plan and make changes: jobs, approvals and policies.
+//! The operations that plan and make changes: jobs, approvals, policies and alerts.
 
 use std::time::Duration;
 
@@ -32,6 +32,14 @@ operations! {
     /// Ask a job to stop. One that has committed runs to its end.
     Post "/jobs/{job}/cancel" CancelJob { job: JobId } -> Job =
         lakeward.jobs.cancel(actor, &job).and_then(|()| lakeward.jobs.get(actor, &job));
+
+    /// List the receivers of alerts, each with its routing, last delivery, and pending and rejected notices.
+    Get "/alerts" ListReceivers {} -> Vec<Receiver> =
+        lakeward.alerts.list(actor);
+
+    /// Send a test to a receiver now. `outcome` says whether it took it.
+    Post "/alerts/{name}/test" SendTestAlert { name: String } -> DeliveryAttempt =
+        lakeward.alerts.send_test(actor, &name);
 
     /// Accept a flagged change.
     Post "/tables/{table}/acknowledgements" Acknowledge { table: TableId, key: String, reason: String } -> Done =

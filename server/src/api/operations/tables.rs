@@ -1,5 +1,6 @@
 //! The operations that look at tables.
 
+use lakeward_core::GateQuery;
 use lakeward_model::*;
 
 use super::{Viewed, limited, most_bytes, operations, viewed};
@@ -125,6 +126,11 @@ operations! {
     /// Check that its files exist. `deep` also reads their footers.
     Get "/tables/{table}/check" CheckTable { table: TableId, #[serde(default)] deep: bool } -> Viewed<CheckReport> =
         viewed(lakeward.tables.open(actor, &table, None)?, |table| table.check(deep));
+
+    /// Judge whether it, or a branch, may be published: no open flag, and no row that meets one of `assert_none`.
+    Post "/tables/{table}/gate" RunGate {
+        table: TableId, branch: Option<String>, #[serde(default)] assert_none: Vec<String> } -> GateReport =
+        lakeward.tables.gate(actor, &table, &GateQuery { branch, assert_none, most_bytes: most_bytes(actor) });
 
     /// Show where its bytes go.
     Get "/tables/{table}/storage" ShowStorage { table: TableId } -> Viewed<StorageReport> =

@@ -10,7 +10,7 @@ pub(super) use audit::*;
 pub(super) use change::Order;
 use clap::{Args, Parser, Subcommand};
 use lakeward_model::{SnapshotId, input};
-pub(super) use upkeep::{Jobs, Policies};
+pub(super) use upkeep::{Alerts, Jobs, Policies};
 
 /// Maintain and audit lakehouse tables: a preview before every change, and a record after it.
 #[derive(Parser)]
@@ -118,6 +118,8 @@ pub(super) enum Command {
         #[arg(long)]
         deep: bool,
     },
+    /// Exit with 1 if a table or a branch has an open flag or fails an assertion, so that a pipeline can stop
+    Gate(Gate),
     /// Show where a table's bytes go, and what holds on to them
     Storage(Table),
     #[command(flatten)]
@@ -160,6 +162,9 @@ pub(super) enum Command {
     /// List and preview policies, read their runs, and pause them
     #[command(subcommand)]
     Policies(Policies),
+    /// List the receivers of alerts, and send one a test
+    #[command(subcommand)]
+    Alerts(Alerts),
     /// Print the script with which a shell completes commands and flags
     Completions { shell: clap_complete::Shell },
 }
@@ -223,6 +228,18 @@ pub(super) struct Scan {
     /// In CSV, leave text as it is even where a spreadsheet would run it as a formula
     #[arg(long, requires = "output")]
     pub(super) exact: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Gate {
+    #[command(flatten)]
+    pub(super) table: Table,
+    /// The branch to judge, or the id of a staged snapshot [default: main]
+    #[arg(long, value_name = "NAME", allow_negative_numbers = true)]
+    pub(super) branch: Option<String>,
+    /// A SQL condition that no row may meet, like "amount < 0 OR amount IS NULL"; it can be repeated
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    pub(super) assert_none: Vec<String>,
 }
 
 #[derive(Args)]

@@ -1,4 +1,4 @@
-//! The commands of jobs and policies.
+//! The commands of jobs, policies and alerts.
 
 use clap::Subcommand;
 
@@ -39,5 +39,16 @@ pub(in crate::cli) enum Policies {
         place: String,
         #[arg(long, value_name = "TEXT", default_value = "")]
         reason: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub(in crate::cli) enum Alerts {
+    /// List the receivers, each with its routing, last delivery, and pending and rejected notices
+    List,
+    /// Send a test to a receiver now, and exit with 1 unless it takes it
+    Test {
+        /// As in [webhooks.NAME]
+        name: String,
     },
 }

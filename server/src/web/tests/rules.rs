@@ -61,7 +61,7 @@ fn rules(server: &Server) -> Vec<Rule> {
         (&[Viewer], "/ /fleet /policies /api/v1/{*rest} /tables/{table} /tables/{table}/snapshots/{snapshot}"),
         (&[Auditor], "/metrics /jobs /jobs/{job} /audit /approvals /approvals/{approval} /policies/{name} /runs/{run}"),
         (&[Operator], "/new"),
-        (&[Admin], "/access /sources"),
+        (&[Admin], "/access /alerts /sources"),
     ];
     pages.into_iter().for_each(|(needs, routes)| routes.split(' ').for_each(|route| page(needs, route, "", None)));
     page(&[], "/sign-out", "", Some(""));
@@ -69,6 +69,7 @@ fn rules(server: &Server) -> Vec<Rule> {
     page(&[Operator], "/jobs/{job}", "", Some(""));
     page(&[Operator], "/approvals/{approval}", "", Some("verdict=approve"));
     page(&[Admin], "/access", "", Some("revoke=none"));
+    page(&[Admin], "/alerts", "", Some("test=none"));
     page(&[Operator], "/bulk", "?action=compact&table={table}", None);
     page(&[Operator], "/policy", "?name=x&tables=demo.other.*&compact=1", None);
     page(&[Operator], "/policies", "", Some("pause=demo.sales"));
@@ -95,14 +96,16 @@ fn rules(server: &Server) -> Vec<Rule> {
         (&[Auditor], "ledger/tables/{table}", ""),
         (&[Auditor], "ledger/names", "?name={table}"),
         (&[Operator], "places", ""),
-        (&[Admin], "sources tokens roles", ""),
+        (&[Admin], "alerts sources tokens roles", ""),
         (&[Admin], "ledger/verification", &format!("?checkpoints={}", encoded(&kept))),
     ];
     for (needs, paths, query) in reads {
         paths.split(' ').for_each(|path| page(needs, &format!("/api/v1/{path}"), query, None));
     }
     let (policy, upkeep) = (json!({"tables": ["demo.other.*"], "compact": {}}), json!({"action": "compact"}));
-    let writes: [(&[Permission], &str, Json); 19] = [
+    let writes: [(&[Permission], &str, Json); 21] = [
+        (&[Viewer], "tables/{table}/gate", json!({})),
+        (&[Viewer, Rows], "tables/{table}/gate", json!({"assert_none": ["customer_id = 1"]})),
         (&[Auditor], "tables/{table}/lineage", json!({"query": LineageQuery::Commit(head)})),
         (&[Auditor], "ledger/sync", json!({})),
         (&[Operator], "names", json!({"name": "demo.sales.new"})),
@@ -123,7 +126,7 @@ fn rules(server: &Server) -> Vec<Rule> {
         (&[Admin], "ledger/checkpoints", json!({"folder": kept})),
         (&[Admin], "ledger/segments", json!({"folder": kept, "older_than": "9999d"})),
         (&[Admin], "ledger/backups", json!({"file": format!("{kept}.db")})),
-        (&[Admin], "ledger/key", json!({})),
+        (&[Admin], "ledger/key alerts/{name}/test", json!({})),
         (&[Admin], "tokens", json!({"name": "", "grants": ["viewer"], "life_ms": 1})),
         (&[Admin], "tokens/revoke", json!({"id": "none"})),
     ];
@@ -196,7 +199,7 @@ fn rules(server: &Server) -> Vec<Rule> {
     );
     function(
         &[Admin],
-        "check_sources tokens roles issue_token revoke_token",
+        "receivers send_test_alert check_sources tokens roles issue_token revoke_token",
         json!({"form": "", "name": "", "grants": ["viewer"], "life_ms": 1, "id": "none"}),
     );
     let policies = json!({

@@ -8,9 +8,12 @@ use lakeward_model::{
     CommitList, Error, PlanDetail, Result, UndoingKind,
     text::{self, counted},
 };
+use lakeward_table::plan::Provenance;
 
 use super::{
-    Draft, Fingerprint, preview, refs,
+    Draft, Fingerprint, preview,
+    publish::{self, MainMayHave},
+    refs,
     revert::{Arrival, Effect},
     snapshot_change::{commit_change, operation, planned},
 };
@@ -43,6 +46,7 @@ pub(super) fn plan<'a>(
     commits: &Commits<'a>,
     reference: Option<&str>,
     wap_id: Option<&str>,
+    with_earlier: bool,
 ) -> Result<Draft> {
     let metadata = &*table.metadata;
     let snapshot = match (reference, wap_id.map(str::trim)) {
@@ -65,6 +69,13 @@ pub(super) fn plan<'a>(
     };
     let parts = commits.transactions.around(snapshot.id).map_or_else(|| vec![snapshot], <[_]>::to_vec);
     let [first, snapshot] = commits.transactions.ends(snapshot);
+    if with_earlier {
+        let head = metadata.head_id();
+        return match head.filter(|head| !metadata.is_ancestor(*head, snapshot.id)) {
+            Some(_) => publish::plan(table, commits, snapshot, MainMayHave::OtherChanges),
+            None => refs::plan_fast_forward(table, commits, MAIN, &snapshot.id.to_string()),
+        };
+    }
     parts.iter().try_for_each(|part| ensure_new_to_main(table, part))?;
     if first.parent_id == metadata.head_id() {
         return refs::plan_fast_forward(table, commits, MAIN, &snapshot.id.to_string());
@@ -86,13 +97,17 @@ pub(super) fn plan<'a>(
         let note = format!("in {}", counted(files.len() as u64, "file"));
         preview.add_figure(label, text::count(totals(files).rows), note);
     }
+    let main: Vec<_> = metadata.ancestry(metadata.head_id().unwrap_or(-1)).collect();
+    let mut earlier = only_in(metadata, first.parent_id.unwrap_or(-1), metadata.head_id().unwrap_or(-1));
+    earlier.retain(|commit| same_change_in(&main, commit).is_none());
+    if !earlier.is_empty() {
+        let title = format!("Main would still lack {} before it.", counted(earlier.len() as u64, "commit"));
+        preview.warn(title, "To publish the whole branch at once, add --all.");
+    }
     preview.add_check("Main does not have this change yet");
     preview.add_check("Its files all exist");
-    Ok(Draft::new(snapshot.id, Fingerprint::of([snapshot.id]), preview, move |base, mut summary, monitor| {
-        summary.insert(SOURCE.to_owned(), pick.snapshot.id.to_string());
-        summary.extend(pick.snapshot.text(STAGED_AS).map(|id| (PUBLISHED_AS.to_owned(), id.to_owned())));
-        // A revert must know that these rows stand for their whole partitions.
-        summary.extend(pick.snapshot.text(REPLACES).map(|value| (REPLACES.to_owned(), value.to_owned())));
+    Ok(Draft::new(snapshot.id, Fingerprint::of([snapshot.id]), preview, move |base, summary, monitor| {
+        let summary = picked_summary(&pick.snapshot, summary);
         let empty = NewSnapshot::new(operation(!pick.added.is_empty(), !pick.removed.is_empty()), MAIN, summary);
         let change = NewSnapshot { added: pick.added.clone(), removed: pick.removed.clone(), ..empty };
         let done = format!("Picked snapshot {} into main", pick.snapshot.id);
@@ -102,21 +117,34 @@ pub(super) fn plan<'a>(
     }))
 }
 
+/// For the snapshot that brings the change of `source` into main.
+pub(super) fn picked_summary(source: &Snapshot, mut summary: Provenance) -> Provenance {
+    summary.insert(SOURCE.to_owned(), source.id.to_string());
+    summary.extend(source.text(STAGED_AS).map(|id| (PUBLISHED_AS.to_owned(), id.to_owned())));
+    // A revert must know that these rows stand for their whole partitions.
+    summary.extend(source.text(REPLACES).map(|value| (REPLACES.to_owned(), value.to_owned())));
+    summary
+}
+
+/// The one among these that is the snapshot, its source, or a pick of either.
+pub(super) fn same_change_in<'a>(line: &[&'a Snapshot], snapshot: &Snapshot) -> Option<&'a Snapshot> {
+    let id = snapshot.id.to_string();
+    let has_it = |other: &&Snapshot| {
+        let mut sources = [Some(id.as_str()), snapshot.text(SOURCE)].into_iter().flatten();
+        sources.any(|source| other.text(SOURCE) == Some(source) || other.id.to_string() == source)
+    };
+    line.iter().copied().find(has_it)
+}
+
 /// Picking a change twice would double its rows.
-fn ensure_new_to_main(table: &Table, snapshot: &Snapshot) -> Result<()> {
+pub(super) fn ensure_new_to_main(table: &Table, snapshot: &Snapshot) -> Result<()> {
     let metadata = &table.metadata;
     let main: Vec<_> = metadata.ancestry(metadata.head_id().unwrap_or(-1)).collect();
-    let (id, staged_as) = (snapshot.id.to_string(), snapshot.text(STAGED_AS));
-    let has_it = |other: &&&Snapshot| {
-        other.id == snapshot.id
-            || [Some(id.as_str()), snapshot.text(SOURCE)]
-                .into_iter()
-                .flatten()
-                .any(|source| other.text(SOURCE) == Some(source) || other.id.to_string() == source)
-            || staged_as
-                .is_some_and(|staged_as| [STAGED_AS, PUBLISHED_AS].iter().any(|key| other.text(key) == Some(staged_as)))
+    let staged_as = snapshot.text(STAGED_AS);
+    let has_its_wap_id = |other: &&Snapshot| {
+        staged_as.is_some() && [STAGED_AS, PUBLISHED_AS].iter().any(|key| other.text(key) == staged_as)
     };
-    if let Some(other) = main.iter().find(has_it) {
+    if let Some(other) = same_change_in(&main, snapshot).or(main.iter().copied().find(has_its_wap_id)) {
         return Err(Error::refused(format!("Main has that change already, in {}.", other.describe())));
     }
     let is_sibling = |other: &Snapshot| other.parent_id.is_some() && other.parent_id == snapshot.parent_id;
@@ -205,41 +233,6 @@ impl Pick {
         Ok(())
     }
 
-    fn ensure_not_loaded_again(&self, table: &Table, main: &Inventory) -> Result<()> {
-        let metadata = &table.metadata;
-        let then = Inventory::whole(table, Some(&self.snapshot))?;
-        let added: HashSet<&str> = self.added.iter().map(|file| file.path.as_str()).collect();
-        let own: Vec<&Entry> = then.data().filter(|entry| added.contains(entry.file.path.as_str())).collect();
-        let seen: HashSet<&str> = then.data().map(|entry| entry.file.path.as_str()).collect();
-        let (older, newer) = main.data().partition(|entry| seen.contains(entry.file.path.as_str()));
-        let arrival = Arrival {
-            source: &self.snapshot,
-            read: &|reader, visit| {
-                for entry in &own {
-                    if reader.read(entry, &Default::default(), &mut *visit)?.is_break() {
-                        break;
-                    }
-                }
-                Ok(ControlFlow::Continue(()))
-            },
-            were_lost: self.was_rolled_back,
-            partitions: &self.added.iter().map(|file| file.partition.clone()).collect(),
-            deletes: &Deletes::new(table, DeleteIndex::new(main, metadata)),
-            leaving: Vec::new(),
-            older,
-            newer,
-        };
-        let Some(doubles) = arrival.doubles(table)? else { return Ok(()) };
-        let load = doubles.commit.and_then(|id| metadata.snapshot(id));
-        Err(Error::refused(format!(
-            "Picking snapshot {} would double rows, because main has {} already, in files of {}. \
-             Revert that load first, or export the snapshot's rows and append those that main lacks.",
-            self.snapshot.id,
-            doubles.describe(),
-            load.map_or("another commit".to_owned(), Snapshot::describe)
-        )))
-    }
-
     fn validate(&self, table: &Table) -> Result<()> {
         let metadata = &table.metadata;
         if metadata.snapshot(self.snapshot.id).is_none() {
@@ -255,7 +248,8 @@ impl Pick {
             self.ensure_nothing_deleted_since(table)?;
         }
         if self.snapshot.operation() == "append" {
-            return self.ensure_not_loaded_again(table, &main);
+            let staying: Vec<_> = main.data().collect();
+            return ensure_not_loaded_again(table, &self.snapshot, &self.added, self.was_rolled_back, &main, &staying);
         }
         let parent = metadata
             .parent(&self.snapshot)
@@ -283,4 +277,47 @@ impl Pick {
             None => Ok(()),
         }
     }
+}
+
+/// `staying` are the data files of `main` that would be there beside the `added` ones.
+pub(super) fn ensure_not_loaded_again(
+    table: &Table,
+    snapshot: &Snapshot,
+    added: &[DataFile],
+    were_lost: bool,
+    main: &Inventory,
+    staying: &[&Entry],
+) -> Result<()> {
+    let metadata = &table.metadata;
+    let then = Inventory::whole(table, Some(snapshot))?;
+    let paths: HashSet<&str> = added.iter().map(|file| file.path.as_str()).collect();
+    let own: Vec<&Entry> = then.data().filter(|entry| paths.contains(entry.file.path.as_str())).collect();
+    let seen: HashSet<&str> = then.data().map(|entry| entry.file.path.as_str()).collect();
+    let (older, newer) = staying.iter().copied().partition(|entry| seen.contains(entry.file.path.as_str()));
+    let arrival = Arrival {
+        source: snapshot,
+        read: &|reader, visit| {
+            for entry in &own {
+                if reader.read(entry, &Default::default(), &mut *visit)?.is_break() {
+                    break;
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        },
+        were_lost,
+        partitions: &added.iter().map(|file| file.partition.clone()).collect(),
+        deletes: &Deletes::new(table, DeleteIndex::new(main, metadata)),
+        leaving: Vec::new(),
+        older,
+        newer,
+    };
+    let Some(doubles) = arrival.doubles(table)? else { return Ok(()) };
+    let load = doubles.commit.and_then(|id| metadata.snapshot(id));
+    Err(Error::refused(format!(
+        "Picking snapshot {} would double rows, because main has {} already, in files of {}. \
+             Revert that load first, or export the snapshot's rows and append those that main lacks.",
+        snapshot.id,
+        doubles.describe(),
+        load.map_or("another commit".to_owned(), Snapshot::describe)
+    )))
 }

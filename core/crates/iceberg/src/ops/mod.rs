@@ -13,6 +13,7 @@ mod merge;
 mod metadata_change;
 mod old_versions;
 pub(crate) mod orphans;
+mod publish;
 mod refs;
 mod repair;
 mod revert;
@@ -91,8 +92,8 @@ impl Table {
             Request::Tag(request) => refs::plan(&table, &commits, RefKind::Tag, request, basis),
             Request::Branch(request) => refs::plan(&table, &commits, RefKind::Branch, request, basis),
             Request::FastForward { branch, to } => refs::plan_fast_forward(&table, &commits, branch, to),
-            Request::CherryPick { snapshot, wap_id } => {
-                cherry_pick::plan(&table, &commits, snapshot.as_deref(), wap_id.as_deref())
+            Request::CherryPick { snapshot, wap_id, all } => {
+                cherry_pick::plan(&table, &commits, snapshot.as_deref(), wap_id.as_deref(), *all)
             }
             Request::Expire(request) => match &annotations.interrupted {
                 Some(Interrupted::AfterCommit { mark, clean_up }) => {

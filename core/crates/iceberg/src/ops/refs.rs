@@ -7,6 +7,7 @@ use lakeward_model::{
 use super::{
     Draft,
     metadata_change::{self, Edits},
+    publish::{self, MainMayHave},
 };
 use crate::{
     Table,
@@ -71,10 +72,14 @@ pub(super) fn plan(
     change(table, commits, name, kind, after, verb)
 }
 
-pub(super) fn plan_fast_forward(table: &Table, commits: &Commits<'_>, branch: &str, to: &str) -> Result<Draft> {
+pub(super) fn plan_fast_forward<'a>(table: &'a Table, commits: &Commits<'a>, branch: &str, to: &str) -> Result<Draft> {
     let (metadata, name) = (&*table.metadata, branch.trim());
     let (before, target) = (existing(metadata, name, RefKind::Branch)?, table.resolve(to)?);
     if let Some(head) = before.map(|before| before.snapshot_id).filter(|head| !metadata.is_ancestor(*head, target.id)) {
+        let has_only_rewrites = only_in(metadata, head, target.id).iter().all(|commit| commit.operation() == "replace");
+        if name == MAIN && (has_only_rewrites || !metadata.is_ancestor(target.id, head)) {
+            return publish::plan(table, commits, target, MainMayHave::OnlyRewrites);
+        }
         return Err(Error::refused(format!(
             "The head of {name}, snapshot {head}, is not in the history of {to}, so moving it would lose {}. \
              Cherry-pick the commits that it lacks instead.",
@@ -87,6 +92,19 @@ pub(super) fn plan_fast_forward(table: &Table, commits: &Commits<'_>, branch: &s
         ..before.cloned().unwrap_or(SnapshotRef::new(RefKind::Branch, target.id))
     };
     change(table, commits, name, RefKind::Branch, Some(after), ["Fast-forward", "Fast-forwarded"])
+}
+
+/// For a main that has only been rewritten since the target's branch left it, and so has no row of its own to lose.
+pub(super) fn plan_past_rewrites(table: &Table, commits: &Commits<'_>, target: &Snapshot) -> Result<Draft> {
+    let before = table.metadata.refs.get(MAIN).cloned().unwrap_or(SnapshotRef::new(RefKind::Branch, target.id));
+    let after = SnapshotRef { snapshot_id: target.id, ..before };
+    let mut draft = change(table, commits, MAIN, RefKind::Branch, Some(after), ["Move", "Moved"])?;
+    draft.preview.warn(
+        "Main would give up its compactions since the branch left it.",
+        "The branch has changed the same files. Those commits changed no row, so main gets exactly the branch's rows. \
+         Compact again afterwards. A streaming reader that is at one of them has to be restarted, as after a rollback.",
+    );
+    Ok(draft)
 }
 
 fn change(

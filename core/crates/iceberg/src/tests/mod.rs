@@ -23,6 +23,7 @@ mod orphans;
 mod projection;
 mod pruning;
 mod pruning_property;
+mod publish;
 mod quarantine;
 mod random_histories;
 mod refs;

@@ -21,7 +21,7 @@ fn at(name: &str, snapshot: i64) -> RefRequest {
 }
 
 fn pick(snapshot: i64) -> Request {
-    Request::CherryPick { snapshot: Some(snapshot.to_string()), wap_id: None }
+    Request::CherryPick { snapshot: Some(snapshot.to_string()), wap_id: None, all: false }
 }
 
 fn fast_forward(to: &str) -> Request {
@@ -121,7 +121,7 @@ fn a_fast_forward_never_loses_a_commit() {
     lake.run(&fast_forward("side")).unwrap();
     lake.write(&on_branch("side", rows_in("a", [3])));
     assert_fails(lake.race(&fast_forward("side"), || lake.append([4])), ErrorKind::Stale, "same things");
-    lake.assert_refuses(&fast_forward("side"), "would lose 1 commit");
+    lake.assert_refuses(&fast_forward("side"), "would lose commits");
     assert_eq!(lake.ids(), [1, 2, 4]);
 }
 
@@ -132,7 +132,7 @@ fn a_picked_file_outlives_the_staged_snapshot_and_is_picked_once() {
         lake.append([1]);
         let staged = stage(&lake, with_summary("wap.id", "w", rows_in("a", [2])));
         lake.append([3]);
-        let publish = Request::CherryPick { snapshot: None, wap_id: Some("w".into()) };
+        let publish = Request::CherryPick { snapshot: None, wap_id: Some("w".into()), all: false };
         assert_fails(lake.race(&publish, || lake.commit(&pick(staged))), ErrorKind::Refused, "has that change already");
         lake.run(&expire_only(&[staged])).unwrap();
         assert_eq!((lake.ids(), lake.strays()), (vec![1, 2, 3], vec![]));

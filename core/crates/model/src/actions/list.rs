@@ -46,7 +46,7 @@ actions! {
         /// Create, move or drop a branch, or set its retention.
         Branch(RefRequest) = change("branch", "Change a branch", ICEBERG);
 
-        /// Move a branch ahead to a descendant of its head.
+        /// Move a branch ahead to a descendant of its head; main may have been compacted meanwhile.
         FastForward {
             /// The branch that moves.
             branch: String = value(Name, ICEBERG, "Branch that moves").positional().required().like("main"),
@@ -54,13 +54,16 @@ actions! {
             to: String = value(Reference, ICEBERG, "Move it to").positional().required(),
         } = change("fast-forward", "Fast-forward a branch", ICEBERG);
 
-        /// Bring a staged snapshot's change into main.
+        /// Bring a staged snapshot's change, or a whole branch, into main.
         CherryPick {
             /// A snapshot id, branch or tag.
             snapshot: Option<String> = value(Reference, ICEBERG, "Snapshot id, branch or tag").positional()
                 .or("wap_id"),
             /// The snapshot that was staged with this wap.id.
             wap_id: Option<String> = value(Text("ID"), ICEBERG, "Or the wap.id that it was staged with"),
+            /// Also bring in every commit before it that main lacks, all at once: publish the whole branch.
+            #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+            all: bool = flag(ICEBERG),
         } = change("cherry-pick", "Cherry-pick a snapshot", ICEBERG).aliases(&["publish"]);
 
         /// Remove old snapshots, and delete the files that only they need; Delta Lake's VACUUM, Hudi's clean.

@@ -24,6 +24,7 @@ use lakeward_model::{
     text::{self, counted},
 };
 use later::Later;
+pub(super) use overlap::overlaps;
 pub(super) use restore::plan_restore;
 use returning::Returning;
 

@@ -22,7 +22,7 @@ pub(super) fn fields<'a>(
 }
 
 /// Whether one row could belong both in `partition` and in one of `others`.
-pub(super) fn overlaps(metadata: &TableMetadata, partition: &Partition, others: &HashSet<Partition>) -> bool {
+pub(in crate::ops) fn overlaps(metadata: &TableMetadata, partition: &Partition, others: &HashSet<Partition>) -> bool {
     let may_share = |other: &Partition| {
         fields(metadata, partition).all(|(_, (field, value))| {
             fields(metadata, other).all(|(_, (theirs, their_value))| theirs != field || their_value == value)

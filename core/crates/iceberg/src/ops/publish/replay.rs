@@ -1,0 +1,198 @@
+//! The files that each commit of a branch added and removed, and whether main can do the same with the same effect.
+//!
+//! An append can follow anything. Any other commit means the same on main only if main has the very files, in the
+//! partitions that it touches, from which the branch started.
+
+use std::{collections::HashSet, sync::Arc};
+
+use lakeward_gc::Staging;
+use lakeward_model::{Error, Receipt, Result};
+use lakeward_storage::Monitor;
+use lakeward_table::plan::Provenance;
+
+use crate::{
+    Table,
+    commit::commit,
+    deletes::is_global,
+    inventory::Inventory,
+    manifest::{DataFile, Depth, Entry},
+    ops::{
+        cherry_pick::{ensure_not_loaded_again, picked_summary},
+        revert::overlaps,
+        snapshot_change::{operation, receipt},
+    },
+    producer::{NewSnapshot, Producer},
+    spec::{
+        partition::Partition,
+        snapshot::{MAIN, Snapshot},
+        update::Update,
+    },
+};
+
+struct Step {
+    source: Snapshot,
+    added: Vec<DataFile>,
+    removed: Vec<DataFile>,
+    /// It gave a file an older sequence number, so which deletes apply to it would change with a new one.
+    is_backdated: bool,
+}
+
+pub(super) struct Replay {
+    /// The snapshot before the first step, or none for an empty table.
+    start: Option<i64>,
+    /// Oldest first.
+    steps: Vec<Step>,
+}
+
+impl Step {
+    fn read(table: &Table, source: &Snapshot) -> Result<Self> {
+        let parent = table.metadata.parent(source);
+        let [before, after] = Inventory::unshared(table, parent, source)?;
+        let mut added: Vec<&Entry> = after.without(&before).into_iter().map(|listed| listed.entry).collect();
+        if parent.is_none() && !Inventory::is_first(table, source)? {
+            if source.operation() != "append" {
+                return Err(Error::refused(format!(
+                    "The snapshot before {} has expired, so it is not known what that changed. \
+                     Start a new branch from main, and run its writes again.",
+                    source.describe()
+                )));
+            }
+            added.retain(|entry| entry.snapshot_id == Some(source.id));
+        }
+        let wanted: HashSet<_> = added.iter().map(|entry| entry.file.identity()).collect();
+        // Deletion vectors share a path, so files are told apart by more than that.
+        let mut in_full = Vec::new();
+        for (manifest, entries) in &after.manifests {
+            let is_wanted = |entry: &Entry| entry.is_live() && wanted.contains(&entry.file.identity());
+            if entries.iter().any(is_wanted) {
+                let entries = table.entries(manifest, Depth::Full)?.into_iter().filter(is_wanted);
+                // Their row ids are given anew, like those of any added file.
+                in_full.extend(entries.map(|entry| DataFile { first_row_id: None, ..entry.file }));
+            }
+        }
+        let has_old_sequence = added.iter().any(|entry| entry.sequence() != source.sequence_number);
+        Ok(Self {
+            source: source.clone(),
+            added: in_full,
+            removed: before.without(&after).into_iter().map(|listed| listed.entry.file.clone()).collect(),
+            is_backdated: has_old_sequence && Inventory::deletes(table, Some(source))?.files().next().is_some(),
+        })
+    }
+
+    fn is_append(&self) -> bool {
+        self.source.operation() == "append" && self.removed.is_empty() && self.added.iter().all(DataFile::is_data)
+    }
+
+    fn change(&self, provenance: &Provenance) -> NewSnapshot {
+        let removes_rows = !self.removed.is_empty() || !self.added.iter().all(DataFile::is_data);
+        let operation = match self.source.operation() {
+            "replace" => "replace",
+            "overwrite" => "overwrite",
+            _ => operation(self.added.iter().any(DataFile::is_data), removes_rows),
+        };
+        let empty = NewSnapshot::new(operation, MAIN, picked_summary(&self.source, provenance.clone()));
+        NewSnapshot { added: self.added.clone(), removed: self.removed.clone(), ..empty }
+    }
+}
+
+impl Replay {
+    /// `commits` are oldest first, each the parent of the next.
+    pub(super) fn read(table: &Table, commits: &[&Snapshot]) -> Result<Self> {
+        let mut steps = commits.iter().map(|commit| Step::read(table, commit)).collect::<Result<Vec<_>>>()?;
+        // A rewrite of manifests changes no file.
+        steps.retain(|step| step.source.operation() != "replace" || step.added.len() + step.removed.len() > 0);
+        Ok(Self { start: commits.first().and_then(|first| first.parent_id), steps })
+    }
+
+    /// What main would have gained and lost in the end.
+    pub(super) fn net_files(&self) -> (Vec<DataFile>, Vec<DataFile>) {
+        let added = || self.steps.iter().flat_map(|step| &step.added);
+        let removed = || self.steps.iter().flat_map(|step| &step.removed);
+        let were_added: HashSet<_> = added().map(DataFile::identity).collect();
+        let were_removed: HashSet<_> = removed().map(DataFile::identity).collect();
+        (
+            added().filter(|file| !were_removed.contains(&file.identity())).cloned().collect(),
+            removed().filter(|file| !were_added.contains(&file.identity())).cloned().collect(),
+        )
+    }
+
+    /// Why the steps would not do to main what they did to the branch, as the start of a sentence.
+    pub(super) fn conflict(&self, table: &Table) -> Result<Option<String>> {
+        let metadata = &*table.metadata;
+        let main = Inventory::whole(table, metadata.head())?;
+        let mut seen: HashSet<_> = main.files().map(DataFile::identity).collect();
+        for step in &self.steps {
+            if step.is_backdated {
+                return Ok(Some(format!("That branch rewrote files beside deletes, in {}", step.source.describe())));
+            }
+            if let Some(file) = step.added.iter().find(|file| !seen.insert(file.identity())) {
+                return Ok(Some(format!("That branch adds {}, which is there already or was before", file.path)));
+            }
+        }
+        let others = || self.steps.iter().filter(|step| !step.is_append());
+        if others().next().is_none() {
+            return Ok(None);
+        }
+        let start = self.start.and_then(|id| metadata.snapshot(id));
+        if start.is_none() && self.start.is_some() {
+            return Ok(Some("That branch removes rows, and the snapshot that it started from has expired".to_owned()));
+        }
+        let start = Inventory::whole(table, start)?;
+        let touched: HashSet<Partition> = others()
+            .flat_map(|step| step.added.iter().chain(&step.removed))
+            .map(|file| file.partition.clone())
+            .collect();
+        let touches_all = touched.iter().any(|partition| is_global(metadata, partition));
+        // A delete that matched nothing on the branch might have matched the rows that main has gained.
+        let matched_nothing = others().any(|step| step.added.is_empty() && step.removed.is_empty());
+        let mut changed = main.without(&start).into_iter().chain(start.without(&main)).map(|listed| &listed.entry.file);
+        let clash =
+            changed.find(|file| touches_all || matched_nothing || overlaps(metadata, &file.partition, &touched));
+        Ok(clash.map(|file| {
+            let place = match is_global(metadata, &file.partition) {
+                true => "the table".to_owned(),
+                false => metadata.partition_name(&file.partition),
+            };
+            format!("That branch deletes or overwrites rows, and main has changed {place} since it left")
+        }))
+    }
+
+    /// Main may have been loaded with the same rows meanwhile.
+    pub(super) fn ensure_no_doubles(&self, table: &Table) -> Result<()> {
+        let main = Inventory::whole(table, table.metadata.head())?;
+        let removed: HashSet<_> = self.steps.iter().flat_map(|step| &step.removed).map(DataFile::identity).collect();
+        let staying: Vec<_> = main.data().filter(|entry| !removed.contains(&entry.file.identity())).collect();
+        for step in self.steps.iter().filter(|step| step.is_append()) {
+            ensure_not_loaded_again(table, &step.source, &step.added, false, &main, &staying)?;
+        }
+        Ok(())
+    }
+
+    /// Main moves once, so no reader sees it between the steps.
+    pub(super) fn commit(
+        &self,
+        base: &Table,
+        staging: &Staging,
+        monitor: &dyn Monitor,
+        provenance: &Provenance,
+        done: &str,
+        validate: impl Fn(&Table) -> Result<()>,
+    ) -> Result<Receipt> {
+        let mut producers: Vec<_> =
+            self.steps.iter().map(|step| Producer::new(step.change(provenance), staging)).collect();
+        let (added, removed) = self.net_files();
+        let receipt = receipt(done, producers.last().map_or(-1, |last| last.id), &added, &removed);
+        let attempt = commit(base, monitor, |latest, at_ms| {
+            validate(latest)?;
+            let (mut table, mut all) = (latest.clone(), Vec::new());
+            for producer in &mut producers {
+                let updates = producer.updates(&table, at_ms)?;
+                table.metadata = Arc::new(table.metadata.updated(&updates, &table.metadata_file(), at_ms)?);
+                all.retain(|update| !matches!(update, Update::SetRef { .. }));
+                all.extend(updates);
+            }
+            Ok((all, receipt.clone()))
+        })?;
+        Ok(attempt.receipt())
+    }
+}

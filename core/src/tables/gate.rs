@@ -1,0 +1,228 @@
+//! Judges whether a table or a branch may be published. What cannot be read or judged fails.
+
+use std::collections::{HashMap, HashSet};
+
+use lakeward_model::{
+    Actor, Assertion, Commit, Error, ErrorKind, Finding, FindingKind, Flag, GateFailure, GateFailureKind, GateReport,
+    HistoryEntry, HistoryQuery, Paging, Permission, RefKind, Request, Result, RowsQuery, SnapshotId, Standing, TableId,
+    TableSummary, UndoingKind, text,
+};
+
+use crate::{TableReader, Tables, access::on_table};
+
+const ACCEPT_OR_UNDO: &str = "Take the change back, or acknowledge it if it is meant.";
+
+pub struct GateQuery {
+    /// A branch, or any other way to name a snapshot. Main, if absent.
+    pub branch: Option<String>,
+    pub assert_none: Vec<String>,
+    /// What one assertion may read.
+    pub most_bytes: Option<u64>,
+}
+
+impl Tables {
+    pub fn gate(&self, actor: &Actor, id: &TableId, query: &GateQuery) -> Result<GateReport> {
+        // As when a script's variable is not set.
+        if query.branch.iter().chain(&query.assert_none).any(|text| text.trim().is_empty()) {
+            return Err(Error::invalid("A branch or an assertion is blank. Fill it in, or leave it out."));
+        }
+        let known = self.directory.find(actor, id, Permission::Viewer)?;
+        if !query.assert_none.is_empty() {
+            on_table(actor, Permission::Rows, &known)?;
+        }
+        let table = known.handle.load()?;
+        let branch = query.branch.as_deref().map(str::trim).filter(|name| *name != "main");
+        let main = TableReader::of(self, actor, &known, table.clone(), None)?;
+        let side = branch.map(|name| TableReader::of(self, actor, &known, table.clone(), Some(name))).transpose()?;
+        let of_main = main.summary();
+        let judged = side.as_ref().map_or_else(|| of_main.clone(), TableReader::summary);
+
+        let mut report = GateReport {
+            table: known.name.clone(),
+            branch: branch.map(str::to_owned),
+            snapshot: judged.shown,
+            passed: false,
+            failures: Vec::new(),
+            assertions: Vec::new(),
+            notes: Vec::new(),
+        };
+        let commits = commits_of(&main);
+        let own = own_commits(&commits, judged.shown);
+        let is_branch =
+            |name: &&str| judged.refs.iter().any(|known| known.name == *name && known.kind == RefKind::Branch);
+        add_flagged_commits(&mut report, &commits, &own, branch.filter(is_branch), &of_main);
+        let brings_rows = commits.iter().any(|commit| own.contains(&commit.id) && is_load(commit));
+        for finding in of_main.findings.iter().chain(&judged.findings) {
+            add_finding(&mut report, finding, brings_rows);
+        }
+        for problem in of_main.problems.iter().chain(&judged.problems) {
+            add(&mut report, not_judged("Part of the table cannot be read", problem));
+        }
+        // Pages do without these, and say so.
+        if let Err(error) = main.table_flags() {
+            add(&mut report, not_judged("Lakeward's records of the table cannot be read", &error.message));
+        }
+        for condition in &query.assert_none {
+            add_assertion(&mut report, side.as_ref().unwrap_or(&main), condition, query.most_bytes)?;
+        }
+        report.passed = report.failures.is_empty();
+        Ok(report)
+    }
+}
+
+/// Newest first.
+fn commits_of(reader: &TableReader) -> Vec<Commit> {
+    let mut commits = Vec::new();
+    for row in reader.history(&HistoryQuery { paging: Paging::ALL, ..HistoryQuery::default() }).rows.items {
+        if let HistoryEntry::Commit(commit) = row.entry {
+            commits.push(commit);
+        }
+    }
+    commits
+}
+
+/// Those in the history of `head` but not of main, with the ends of their transactions, which carry the flags.
+fn own_commits(commits: &[Commit], head: Option<SnapshotId>) -> HashSet<SnapshotId> {
+    let mut unvisited: HashMap<_, _> = commits.iter().map(|commit| (commit.id, commit)).collect();
+    let (mut own, mut next) = (HashSet::new(), head);
+    while let Some(commit) =
+        next.and_then(|id| unvisited.remove(&id)).filter(|commit| commit.standing != Standing::Main)
+    {
+        own.insert(commit.id);
+        own.extend(commit.transaction.as_ref().map(|whole| whole.last));
+        next = commit.parent;
+    }
+    own
+}
+
+fn is_load(commit: &Commit) -> bool {
+    commit.operation != "replace" && commit.change.is_some_and(|change| change.added_rows > 0)
+}
+
+fn add_flagged_commits(
+    report: &mut GateReport,
+    commits: &[Commit],
+    own: &HashSet<SnapshotId>,
+    branch: Option<&str>,
+    of_main: &TableSummary,
+) {
+    for commit in commits {
+        let (is_own, key) = (own.contains(&commit.id), commit.id.to_string());
+        if !is_own && commit.standing != Standing::Main {
+            continue;
+        }
+        // That main has moved away from a commit does not take it out of the branch.
+        let is_only_left_behind = |flag: &Flag| {
+            let kind = flag.undone.map(|undoing| undoing.kind);
+            flag.acknowledged.is_none() && matches!(kind, Some(UndoingKind::RolledBack | UndoingKind::Abandoned))
+        };
+        let open: Vec<_> =
+            commit.flags.iter().filter(|flag| flag.is_open() || (is_own && is_only_left_behind(flag))).collect();
+        if open.is_empty() {
+            continue;
+        }
+        let fix = if is_own {
+            let can_revert = branch.is_some() && open.iter().any(|flag| flag.kind.is_repaired_by_undo());
+            can_revert.then(|| Request::Revert { snapshot: key.clone(), branch: branch.map(str::to_owned) })
+        } else {
+            let finding = of_main.findings.iter().find(|finding| finding.history_key.as_ref() == Some(&key));
+            finding.and_then(|finding| finding.fix.clone())
+        };
+        let place = if report.branch.is_some() && !is_own { " on main" } else { "" };
+        let labels: Vec<_> = open.iter().map(|flag| flag.label.as_str()).collect();
+        let reasons: Vec<_> = open.iter().map(|flag| flag.why.as_str()).collect();
+        report.failures.push(GateFailure {
+            kind: GateFailureKind::OpenFlag,
+            title: format!("Commit {key}{place} is flagged: {}", labels.join("; ")),
+            detail: reasons.join(" "),
+            next_step: ACCEPT_OR_UNDO.to_owned(),
+            history_key: Some(key),
+            fix,
+        });
+    }
+}
+
+fn add_finding(report: &mut GateReport, finding: &Finding, brings_rows: bool) {
+    let (kind, next_step) = match finding.kind {
+        FindingKind::SuspiciousCommit => (GateFailureKind::OpenFlag, ACCEPT_OR_UNDO),
+        // Otherwise a late table could never get the load that it is waiting for.
+        FindingKind::Late if brings_rows => {
+            report.notes = vec![format!("{}. This branch brings a load, so that does not fail it.", finding.title)];
+            return;
+        }
+        FindingKind::Late => (GateFailureKind::Finding, "Load the table, or acknowledge that it is late."),
+        FindingKind::Damaged => (GateFailureKind::Finding, "Repair the table, and run `lakeward check` again."),
+        FindingKind::AlteredMetadata => {
+            (GateFailureKind::Finding, "Find out who changed the file, and acknowledge it if that was meant.")
+        }
+        FindingKind::Unreadable => return add(report, not_judged(&finding.title, &finding.measured)),
+        FindingKind::SmallFiles
+        | FindingKind::OldSnapshots
+        | FindingKind::DeleteFiles
+        | FindingKind::ManyManifests
+        | FindingKind::LongLog
+        | FindingKind::RemovedFiles
+        | FindingKind::StuckInstant
+        | FindingKind::LogBacklog => return,
+    };
+    let failure = GateFailure {
+        kind,
+        title: finding.title.clone(),
+        detail: finding.measured.clone(),
+        next_step: next_step.to_owned(),
+        history_key: finding.history_key.clone(),
+        fix: finding.fix.clone(),
+    };
+    add(report, failure);
+}
+
+/// A condition that makes no sense is the caller's error, and no verdict.
+fn add_assertion(
+    report: &mut GateReport,
+    reader: &TableReader,
+    condition: &str,
+    most_bytes: Option<u64>,
+) -> Result<()> {
+    let counted = match reader.count(&RowsQuery { filter: Some(condition.to_owned()), columns: Vec::new(), most_bytes })
+    {
+        Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Denied) => return Err(error),
+        Err(error) => Err(error.message),
+        Ok(rows) => reader.rows_caveat().map_or(Ok(rows), Err),
+    };
+    report.assertions.push(Assertion { condition: condition.to_owned(), matching_rows: counted.clone().ok() });
+    match counted {
+        Ok(0) => {}
+        Ok(rows) => report.failures.push(GateFailure {
+            kind: GateFailureKind::Assertion,
+            title: format!("The assertion fails for {}", text::counted(rows, "row")),
+            detail: condition.to_owned(),
+            next_step: "Correct or delete those rows, and run the gate again.".to_owned(),
+            history_key: None,
+            fix: None,
+        }),
+        Err(why) => report.failures.push(not_judged(&format!("The rows with {condition} cannot be counted"), &why)),
+    }
+    Ok(())
+}
+
+fn not_judged(title: &str, why: &str) -> GateFailure {
+    GateFailure {
+        kind: GateFailureKind::NotJudged,
+        title: title.to_owned(),
+        detail: why.to_owned(),
+        next_step: "Put that right, and run the gate again. `lakeward check` says which files are damaged.".to_owned(),
+        history_key: None,
+        fix: None,
+    }
+}
+
+/// Main and the branch have most of their findings in common, and the history has told of flagged commits.
+fn add(report: &mut GateReport, failure: GateFailure) {
+    let is_same = |known: &GateFailure| match &failure.history_key {
+        Some(_) => known.history_key == failure.history_key,
+        None => known.detail == failure.detail,
+    };
+    if !report.failures.iter().any(|known| known.kind == failure.kind && is_same(known)) {
+        report.failures.push(failure);
+    }
+}

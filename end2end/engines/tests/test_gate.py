@@ -1,0 +1,164 @@
+"""Write, audit, publish: the gate, and publishing a branch after main has moved on."""
+
+import sqlite3
+from contextlib import closing
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable, write_deltalake
+
+from harness.api import served
+from harness.cli import APPLY, FAILED, REFUSED, USAGE
+from harness.races import race
+from harness.samples import events
+from harness.warehouse import append
+
+COMPACT = ("--min-input-files", 2)
+PUBLISH = ("fast-forward", "main", "audit")
+
+
+@pytest.fixture
+def writer(table, warehouse):
+    """Main has the ids 0 to 39 in region eu and 100 to 139 in us, in several files. The branch audit starts there."""
+    writer = warehouse.catalog.load_table("db.t")
+    append(writer, events(range(2, 40)) + events(range(100, 120), "us"))
+    head = append(writer, events(range(120, 140), "us"))
+    writer.manage_snapshots().create_branch(head, "audit").commit()
+    return writer
+
+
+BASE = events(range(40)) + events(range(100, 140), "us")
+
+
+def failures(table, *options):
+    return table.json("gate", *options, exit_code=FAILED)["failures"]
+
+
+def test_a_flag_fails_the_branch_that_has_it_until_it_is_acknowledged(table, writer):
+    writer.manage_snapshots().create_branch(writer.current_snapshot().snapshot_id, "other").commit()
+    writer.delete("region = 'us'", branch="audit")
+    bad = writer.refs()["audit"].snapshot_id
+    head = append(writer, events([50]), "audit")
+    for name in ("audit", head):
+        assert [(each["kind"], each["history_key"]) for each in failures(table, "--branch", name)] == [
+            ("open_flag", str(bad))
+        ]
+    assert table.json("gate")["passed"]
+    assert table.json("gate", "--branch", "other")["passed"]
+    assert f"acknowledge db.t {bad}" in table.lakeward.run("gate", *table.address, "--branch", "audit").stdout
+    table.json("acknowledge", bad, "--reason", "meant")
+    assert table.json("gate", "--branch", "audit")["snapshot"] == str(head)
+
+
+def test_what_is_open_on_main_fails_its_branches_and_a_rollback_does_not_clear_one_that_holds_it(table, writer):
+    good = writer.current_snapshot().snapshot_id
+    writer.delete("region = 'us'")
+    writer.manage_snapshots().create_branch(writer.current_snapshot().snapshot_id, "tainted").commit()
+    assert len(failures(table)) == len(failures(table, "--branch", "audit")) == 1
+    table.json("rollback", "--to", good, *APPLY)
+    assert table.json("gate", "--branch", "audit")["passed"]
+    assert len(failures(table, "--branch", "tainted")) == 1
+    writer.refresh().update_schema().delete_column("note").commit()
+    assert "dropped 1 column" in failures(table, "--branch", "audit")[0]["title"]
+
+
+def test_assertions_are_counted_on_the_branch(table, writer):
+    append(writer, events([-1, -2]), "audit")
+    conditions = ("--assert-none", "id < 0", "--assert-none", "note IS NULL")
+    assert table.json("gate", *conditions)["passed"]
+    report = table.json("gate", "--branch", "audit", *conditions, exit_code=FAILED)
+    assert [each["matching_rows"] for each in report["assertions"]] == [2, 0]
+    for slip in (["--assert-none", "idd < 0"], ["--assert-none", ""], ["--branch", ""]):
+        assert table.json("gate", *slip, exit_code=USAGE)["error"]
+    assert table.json("gate", "--branch", "audti", exit_code=FAILED)["error"]
+
+
+def test_what_cannot_be_read_is_no_pass(lakeward, table, writer):
+    before = set(table.folder.rglob("*"))
+    append(writer, events([-5, 60]), "audit")
+    new = set(table.folder.rglob("*")) - before
+    next(path for path in new if path.suffix == ".parquet").write_text("not Parquet")
+    assert "not_judged" in [each["kind"] for each in failures(table, "--branch", "audit", "--assert-none", "id = 55")]
+    next(path for path in new if path.name.endswith("-m0.avro")).unlink()
+    assert {each["kind"] for each in failures(table, "--branch", "audit")} == {"not_judged"}
+    table.json("check", exit_code=FAILED)
+    assert "finding" in [each["kind"] for each in failures(table)]
+    with closing(sqlite3.connect(lakeward.state / "state.db", isolation_level=None)) as state:
+        state.execute("DROP TABLE damage")
+    assert "not_judged" in [each["kind"] for each in failures(table)]
+
+
+def test_a_delta_table_is_gated_through_a_server_and_assertions_need_rows(lakeward, tmp_path, monkeypatch):
+    folder = tmp_path / "lake" / "db" / "d"
+    write_deltalake(folder, pa.Table.from_pylist(events(range(100))))
+    viewer = lakeward.json("token", "issue", "vera", "--grant", "viewer")["secret"]
+    with served(lakeward, tmp_path / "lake") as api:
+        gate = ("--server", api.origin, "gate", "lake.db.d")
+        monkeypatch.setenv("LAKEWARD_TOKEN", viewer)
+        assert lakeward.json(*gate)["passed"]
+        lakeward.json(*gate, "--assert-none", "id < 0", exit_code=REFUSED)
+        report = api.post("/tables/{table}/gate", table="lake.db.d", assert_none=["id > 97"])
+        assert (report["passed"], report["assertions"][0]["matching_rows"]) == (False, 2)
+        DeltaTable(folder).delete("id >= 10")
+        assert lakeward.json(*gate, exit_code=FAILED)["failures"][0]["history_key"] == "1"
+
+
+def test_several_commits_are_published_at_once_and_keep_mains_compaction(table, writer):
+    sources = [append(writer, events([id]), "audit") for id in (50, 51, 0)]
+    table.compact(*COMPACT)
+    compacted = table.metadata()
+    published = table.apply(*PUBLISH).after.metadata
+    table.assert_rows(BASE + events([50, 51, 0]))
+    new = published.ancestors()[len(compacted.ancestors()) :]
+    assert [int(published.snapshots[each]["summary"]["source-snapshot-id"]) for each in new] == sources
+    for log in ("metadata-log", "snapshot-log"):
+        assert len(published.json[log]) == len(compacted.json[log]) + 1
+    assert table.json(*PUBLISH)["nothing_to_do"]
+    assert "has that change already" in table.refusal("cherry-pick", sources[0])
+
+    append(writer, events([52]), "audit")
+    table.apply("publish", "audit", "--all")
+    table.json("branch", "audit", "--drop", *APPLY)
+    table.expire()
+    table.assert_rows(BASE + events([50, 51, 0, 52]))
+
+
+def test_a_branch_that_deleted_from_files_which_main_compacted_gives_main_exactly_its_rows(table, writer):
+    writer.delete("id = 7", branch="audit")
+    append(writer, events([50]), "audit")
+    table.compact(*COMPACT)
+    outcome = table.apply(*PUBLISH)
+    assert any("give up its compactions" in each["title"] for each in outcome.plan["warnings"])
+    table.json("branch", "audit", "--drop", *APPLY)
+    table.expire()
+    table.assert_rows(row for row in BASE + events([50]) if row["id"] != 7)
+
+
+def test_a_branch_is_added_to_other_commits_unless_both_changed_a_partition(table, writer):
+    writer.delete("id = 7", branch="audit")
+    append(writer, events([150], "us"), "audit")
+    head = append(writer, events([140], "us"))
+    writer.delete("id = 101")
+    assert "--all" in table.refusal(*PUBLISH)
+    assert "add --all" in table.json("cherry-pick", "audit")["warnings"][0]["detail"]
+    table.apply("publish", "audit", "--all")
+    table.assert_rows(row for row in BASE + events([140, 150], "us") if row["id"] not in (7, 101))
+
+    writer.refresh().manage_snapshots().create_branch(head, "stale").commit()
+    writer.delete("id = 102", branch="stale")
+    assert "Start a new branch" in table.refusal("publish", "stale", "--all")
+
+
+def test_a_branch_is_not_published_onto_the_same_load(table, writer):
+    append(writer, events([50]), "audit")
+    append(writer, events(range(60, 70)), "audit")
+    append(writer, events(range(60, 70)))
+    assert "would double rows" in table.refusal("publish", "audit", "--all")
+
+
+def test_a_commit_that_lands_during_a_publish_is_kept(table, writer, warehouse):
+    for id in (50, 51):
+        append(writer, events([id]), "audit")
+    table.compact(*COMPACT)
+    race(warehouse, table, lambda: append(writer, events([60])), "publish", "audit", "--all")
+    table.assert_rows(BASE + events([50, 51, 60]))
