@@ -144,6 +144,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("history", |visit| pages::history::page(visit).boxed()),
     ("compare", |visit| pages::compare::page(visit).boxed()),
     ("schema", |visit| pages::schema::page(visit).boxed()),
+    ("columns", |visit| pages::columns::page(visit).boxed()),
     ("partitioning", |visit| pages::partitioning::page(visit).boxed()),
     ("files", |visit| pages::files::page(visit).boxed()),
     ("file", |visit| pages::file::page(visit).boxed()),

@@ -104,6 +104,18 @@ impl TableReader {
         self.inspector.noticed().late(self.tables.clock.now_ms()).filter(|_| !self.known.handle.is_pinned())
     }
 
+    /// Why a flag that is due may not have been raised.
+    pub(crate) fn gaps_in_judging(&self) -> Vec<String> {
+        let noticed = self.inspector.noticed();
+        let mut gaps = Vec::from_iter(noticed.unjudged().map(|cause| cause.message));
+        for column in noticed.unchecked_columns() {
+            gaps.push(format!(
+                "never_null names {column}, but the table's statistics count no nulls of such a column."
+            ));
+        }
+        gaps
+    }
+
     /// The next moment at which the table gets a flag unless something is committed.
     pub fn due_ms(&self) -> Option<i64> {
         self.inspector.noticed().due_ms(self.tables.clock.now_ms())

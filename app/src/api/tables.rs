@@ -101,6 +101,8 @@ table_functions! {
 
     "schemas" load_schemas() -> Vec<SchemaVersion> = Ok(table.schemas());
 
+    "columns" load_columns() -> Vec<lakeward_model::ColumnHistory> = table.columns();
+
     /// With the columns of the current schema.
     "partitioning" load_partitioning() -> (Partitioning, Vec<Column>) = {
         let current = table.schemas().into_iter().find(|version| version.current);

@@ -102,7 +102,7 @@ impl Plot<'_> {
         }
         let longest = ticks.iter().map(|tick| tick.label.chars().count()).max().unwrap_or(0) as i32;
         let frame = Frame {
-            left: (longest * LETTER_WIDTH + 6).max(if is_small { 72 } else { 0 }),
+            left: (longest * LETTER_WIDTH + 6).max(if is_small { 72 } else { 44 }),
             right: size.0 as i32,
             top: 9,
             bottom: size.1 as i32 - if is_small { 9 } else { 28 },
@@ -155,7 +155,8 @@ impl Plot<'_> {
         for place in self.values.breaks() {
             let y = frame.y(place);
             let teeth = (frame.left..frame.right).step_by(6).zip([y - 2, y + 2].into_iter().cycle());
-            canvas.draw(&PathElement::new(Vec::from_iter(teeth), RULE))?;
+            canvas.draw(&PathElement::new(Vec::from_iter(teeth.clone()), RULE))?;
+            canvas.draw(&PathElement::new(Vec::from_iter(teeth.take(5)), LABEL))?;
         }
         Ok(())
     }

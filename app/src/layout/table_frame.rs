@@ -43,6 +43,7 @@ fn tabs_of(format: Format) -> impl Iterator<Item = (&'static str, &'static str)>
         ("", "Overview"),
         ("history", "History"),
         ("schema", "Schema"),
+        ("columns", "Columns"),
         ("partitioning", "Partitioning"),
         ("files", "Files"),
         ("manifests", "Manifests"),

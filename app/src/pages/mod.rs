@@ -7,6 +7,7 @@ pub(crate) mod audit;
 mod audit_frame;
 pub(crate) mod bulk;
 pub(crate) mod check;
+pub(crate) mod columns;
 mod commit_actions;
 pub(crate) mod compare;
 mod evolve;

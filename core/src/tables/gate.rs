@@ -58,6 +58,9 @@ impl Tables {
         for problem in of_main.problems.iter().chain(&judged.problems) {
             add(&mut report, not_judged("Part of the table cannot be read", problem));
         }
+        for gap in main.gaps_in_judging() {
+            add(&mut report, not_judged("Not every commit could be judged", &gap));
+        }
         // Pages do without these, and say so.
         if let Err(error) = main.table_flags() {
             add(&mut report, not_judged("Lakeward's records of the table cannot be read", &error.message));

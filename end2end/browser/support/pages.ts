@@ -73,6 +73,8 @@ export async function visitEveryPage(
     await open(section, `${tableUrl}/${section}`);
   }
   await drill("file", "/file?");
+  await open("columns", `${tableUrl}/columns`);
+  await drill("column", "/columns?column=");
   for (const section of ["storage", "check?run=1"]) await open(section, `${tableUrl}/${section}`);
   // Which of these a table has depends on its format.
   for (const section of ["refs", "file-groups", "log", "manifests"]) {

@@ -33,7 +33,7 @@ test("names and properties stay text on every page", async ({ page, demo, serve 
   await expect(page).toHaveTitle(`Overview · ${name}.${name} · Lakeward`);
   const table = page.url();
 
-  expect(await visitEveryPage(page, table, staysText)).toHaveLength(22);
+  expect(await visitEveryPage(page, table, staysText)).toHaveLength(24);
   const shown = {
     properties: " value",
     schema: " column",

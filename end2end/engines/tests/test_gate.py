@@ -1,5 +1,6 @@
 """Write, audit, publish: the gate, and publishing a branch after main has moved on."""
 
+import json
 import sqlite3
 from contextlib import closing
 
@@ -10,7 +11,7 @@ from deltalake import DeltaTable, write_deltalake
 from harness.api import served
 from harness.cli import APPLY, FAILED, REFUSED, USAGE
 from harness.races import race
-from harness.samples import events
+from harness.samples import EVENTS, events
 from harness.warehouse import append
 
 COMPACT = ("--min-input-files", 2)
@@ -154,6 +155,17 @@ def test_a_branch_is_not_published_onto_the_same_load(table, writer):
     append(writer, events(range(60, 70)), "audit")
     append(writer, events(range(60, 70)))
     assert "would double rows" in table.refusal("publish", "audit", "--all")
+    table.json("revert", writer.refs()["audit"].snapshot_id, "--branch", "audit", *APPLY)
+    table.apply("publish", "audit", "--all")
+    table.assert_rows(BASE + events([50, *range(60, 70)]))
+
+
+def test_a_branch_that_corrected_its_own_load_keeps_mains_compaction(table, writer):
+    append(writer, events([-1, 50]), "audit")
+    writer.delete("id < 0", branch="audit")
+    compaction = table.compact(*COMPACT).after.metadata.head
+    assert compaction in table.apply(*PUBLISH).after.metadata.ancestors()
+    table.assert_rows(BASE + events([50]))
 
 
 def test_a_commit_that_lands_during_a_publish_is_kept(table, writer, warehouse):
@@ -162,3 +174,45 @@ def test_a_commit_that_lands_during_a_publish_is_kept(table, writer, warehouse):
     table.compact(*COMPACT)
     race(warehouse, table, lambda: append(writer, events([60])), "publish", "audit", "--all")
     table.assert_rows(BASE + events([50, 51, 60]))
+
+
+def test_a_nulled_load_fails_its_branch_and_publishing_raises_no_flag_of_its_own(lakeward, warehouse):
+    writer = warehouse.create(EVENTS)
+    table = warehouse.table(lakeward)
+
+    def load(day, branch="main", **spoiled):
+        return append(writer, [row | spoiled for row in events(range(day * 200, day * 200 + 200))], branch)
+
+    for day in range(14):
+        head = load(day)
+    writer.manage_snapshots().create_branch(head, "audit").commit()
+    reverted = load(14, "audit", note=None)
+    (failure,) = failures(table, "--branch", "audit")
+    assert (failure["history_key"], failure["fix"]["branch"]) == (str(reverted), "audit")
+    table.json("revert", reverted, "--branch", "audit", *APPLY)
+    table.json("acknowledge", load(15, "audit", note=None), "--reason", "meant")
+    for day in range(16, 21):
+        load(day, "audit")
+    judged = table.json("gate", "--branch", "audit")["snapshot"]
+    table.json("compact", *APPLY)
+    table.json("fast-forward", "main", judged, *APPLY)
+    assert table.metadata().head != int(judged)
+    assert table.json("gate")["passed"]
+    assert table.rows() == table.rows(int(judged))
+    columns = {each["name"]: each for each in table.json("columns")["columns"]}
+    assert columns["id"]["range"]["points"][-1]["value"] == [4000, 4199]
+    assert [point["value"][0] for point in columns["note"]["nulls"]["points"][-6:]] == [1, 0, 0, 0, 0, 0]
+
+
+def test_a_late_table_fails_but_not_the_branch_that_brings_its_load(lakeward, tmp_path):
+    with lakeward.serving("demo", "--dir", tmp_path / "demo"):
+        late = tmp_path / "demo" / "logistics" / "cold_chain"
+    lakeward.json("branch", late, "audit", *APPLY)
+    for options in ([], ["--branch", "audit"]):
+        assert [each["kind"] for each in lakeward.json("gate", late, *options, exit_code=FAILED)["failures"]] == [
+            "finding"
+        ]
+    lakeward.json("scan", late, "--limit", 5, "--output", tmp_path / "load.parquet")
+    lakeward.json("append", late, tmp_path / "load.parquet", "--branch", "audit", *APPLY)
+    report = json.loads(lakeward.run("--json", "gate", late, "--branch", "audit").stdout)
+    assert ("finding" in [each["kind"] for each in report["failures"]], len(report["notes"])) == (False, 1)

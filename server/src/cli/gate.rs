@@ -54,10 +54,7 @@ fn describe(text: &mut Text, report: &GateReport, commands: &[Vec<String>]) {
         subject += &format!(", at {snapshot},");
     }
     if report.passed {
-        let assertions = match report.assertions.len() {
-            0 => String::new(),
-            number => format!(", and no row fails {}", counted(number as u64, "assertion")),
-        };
+        let assertions = if report.assertions.is_empty() { "" } else { ", and no row fails an assertion" };
         text.line(format!("Passed: {subject} has no open flag{assertions}."));
     } else {
         text.line(format!("Failed: {subject} has {}.", counted(report.failures.len() as u64, "problem")));

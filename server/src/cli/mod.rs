@@ -5,6 +5,7 @@ mod alerts;
 mod args;
 mod audit;
 mod change;
+mod columns;
 mod config;
 mod files;
 mod fleet;
@@ -155,6 +156,7 @@ impl Invocation {
             Command::Doctor { sources } => return self.doctor(&self.open_sources(sources)?),
             Command::Show(args) => self.show(args),
             Command::History(table) => self.history(&table),
+            Command::Columns(table) => self.columns(&table),
             Command::Partitions(args) => self.partitions(args),
             Command::Log(table) => self.table_log(&table),
             Command::FileGroups(args) => self.file_groups(args),

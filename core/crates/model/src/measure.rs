@@ -100,3 +100,21 @@ pub struct ColumnHistory {
     /// Only numbers, dates and times have one, and only for those who may see rows.
     pub range: Option<Series>,
 }
+
+impl Series {
+    /// The last point's value, as people read it.
+    pub fn latest(&self) -> Option<String> {
+        self.points.last().map(|point| self.unit.show_range(point.value))
+    }
+}
+
+impl ColumnHistory {
+    /// For its nulls or its range, whether or not those flags are still open.
+    pub fn flagged_commits(&self) -> Vec<SnapshotId> {
+        let mut commits = Vec::new();
+        for point in self.range.iter().chain([&self.nulls]).flat_map(|series| &series.points) {
+            commits.extend(point.commit.filter(|commit| point.flagged && !commits.contains(commit)));
+        }
+        commits
+    }
+}

@@ -75,6 +75,10 @@ operations! {
     Get "/tables/{table}/schemas" ListSchemas { table: TableId, at: Option<String> } -> Viewed<Vec<SchemaVersion>> =
         viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| Ok(table.schemas()));
 
+    /// List its columns, each with its share of nulls over time and, for those who may see rows, its range.
+    Get "/tables/{table}/columns" ListColumns { table: TableId } -> Viewed<Vec<ColumnHistory>> =
+        viewed(lakeward.tables.open(actor, &table, None)?, |table| table.columns());
+
     /// List its partition specs and sort orders.
     Get "/tables/{table}/partitioning" ShowPartitioning { table: TableId, at: Option<String> } -> Viewed<Partitioning> =
         viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| Ok(table.partitioning()));

@@ -97,6 +97,8 @@ pub(super) enum Command {
     Show(TableAt),
     /// List a table's commits and other changes, newest first
     History(Table),
+    /// List a table's columns, each with its share of nulls and its range
+    Columns(Table),
     /// List a table's partitions, those that a compaction would help most first
     Partitions(TableAt),
     /// List Delta Lake's commits and checkpoints, or Hudi's timeline, newest first

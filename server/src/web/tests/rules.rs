@@ -76,7 +76,7 @@ fn rules(server: &Server) -> Vec<Rule> {
 
     let manifest_query = format!("?path={}", encoded(&file.manifest));
     let kept = server.folder.path().join("kept").display().to_string();
-    let of_table = "trend history schemas partitioning partitions files manifests log file-groups properties metadata \
+    let of_table = "trend history columns schemas partitioning partitions files manifests log file-groups properties metadata \
                     check storage snapshots/{snapshot} expired-commits upkeep";
     let of_table = of_table.split(' ').map(|name| format!("tables/{{table}}/{name}")).collect::<Vec<_>>().join(" ");
     let reads: [(&[Permission], &str, &str); 18] = [
@@ -135,7 +135,7 @@ fn rules(server: &Server) -> Vec<Rule> {
     }
 
     let sections: [(&[Permission], &str); 6] = [
-        (&[Viewer], "log file-groups"),
+        (&[Viewer], "log file-groups columns"),
         (&[Viewer], "history compare schema partitioning files manifests properties metadata refs storage check pin"),
         (&[Viewer, Rows], "rows explain"),
         (&[Auditor], "audit lineage"),
@@ -166,7 +166,7 @@ fn rules(server: &Server) -> Vec<Rule> {
     function(&[Viewer], "navigation find_tables tables", json!({"search": "", "query": TablesQuery::default()}));
     function(
         &[Viewer],
-        "format log file_groups",
+        "format log file_groups columns",
         json!({"place": place, "table": TABLE, "search": "", "paging": paging}),
     );
     function(

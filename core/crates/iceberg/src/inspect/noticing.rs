@@ -19,7 +19,7 @@ use crate::{
     scan::{Reader, Scan},
     spec::{
         schema::{Primitive, Schema},
-        snapshot::Snapshot,
+        snapshot::{SOURCE, Snapshot},
         transform::Transform,
         value::{Encoding, Value},
     },
@@ -61,6 +61,9 @@ impl<'a> Commits<'a> {
             counted.clear();
         }
         let acknowledgements = &self.annotations.acknowledgements;
+        // What was accepted on a branch stays so once it is published.
+        let keys = parts.iter().flat_map(|part| [Some(part.id.to_string()), part.text(SOURCE).map(str::to_owned)]);
+        let acknowledged = keys.flatten().find_map(|key| acknowledgements.get(&key)).cloned();
         Change {
             id: last.id,
             parts: parts.iter().map(|part| part.id).filter(|id| *id != last.id).collect(),
@@ -73,7 +76,7 @@ impl<'a> Commits<'a> {
             is_accounted_for: last.summary.contains_key("lakeward.actor") || last.is_remedy(),
             is_on_main: self.standing(last) == Standing::Main,
             has_parent: self.before(last).is_some(),
-            acknowledged: parts.iter().find_map(|part| acknowledgements.get(&part.id.to_string())).cloned(),
+            acknowledged,
             undone: self.undone_as(last.id),
         }
     }

@@ -10,7 +10,7 @@ use crate::{
     Table,
     spec::{
         metadata::TableMetadata,
-        snapshot::{MetadataLogEntry, Snapshot},
+        snapshot::{CONTINUES, MetadataLogEntry, Snapshot},
     },
 };
 
@@ -58,7 +58,12 @@ impl<'a> Transactions<'a> {
             else {
                 continue;
             };
-            let mut verdict = files.verdict(parent, child);
+            // A branch is published in one commit, but its changes stay those that its writers made.
+            let mut verdict = match child.text(CONTINUES) {
+                Some("true") => Committed::Together,
+                Some(_) => Committed::Separately,
+                None => files.verdict(parent, child),
+            };
             if verdict == Committed::Unknown && unlogged.contains(&parent.id) && has_one_writer(parent, child) {
                 verdict = Committed::Together;
             }

@@ -24,11 +24,10 @@ use crate::{
     inventory::{Inventory, totals},
     manifest::{DataFile, Entry},
     producer::NewSnapshot,
-    spec::snapshot::{MAIN, Snapshot},
+    spec::snapshot::{MAIN, SOURCE, Snapshot},
 };
 
 const REPLACES: &str = "replace-partitions";
-const SOURCE: &str = "source-snapshot-id";
 const STAGED_AS: &str = "wap.id";
 const PUBLISHED_AS: &str = "published-wap-id";
 

@@ -10,6 +10,10 @@ pub(crate) const MAIN: &str = "main";
 /// Summary keys of our own, each with the id of a snapshot.
 pub(crate) const REVERTED: &str = "lakeward.reverted-snapshot-id";
 pub(crate) const RESTORED: &str = "lakeward.restored-snapshot-id";
+/// On a published snapshot: whether its source was committed together with the snapshot before it.
+pub(crate) const CONTINUES: &str = "lakeward.continues-change";
+/// The snapshot whose change a cherry-pick brought into main.
+pub(crate) const SOURCE: &str = "source-snapshot-id";
 /// Marks a commit that only drops entries whose files are lost.
 pub(crate) const REPAIR: &str = "lakeward.repair";
 

@@ -125,8 +125,8 @@ pub(super) fn plan<'a>(
         }
     }
     Inventory::of_target(table, target)?;
-    let replay = Replay::read(table, &divergence.pending)?;
-    match replay.conflict(table)? {
+    let replay = Replay::read(table, &commits.transactions, &divergence.pending)?;
+    match replay.conflict(table, divergence.has_only_rewrites)? {
         Some(_) if divergence.has_only_rewrites => return refs::plan_past_rewrites(table, commits, target),
         Some(conflict) => return Err(refusal(&conflict)),
         None => validate(table, &divergence, &replay)?,
@@ -153,7 +153,7 @@ pub(super) fn plan<'a>(
         }
         preview.add_figure(label, text::count(sum.rows), note);
     }
-    preview.add_check("Main has not changed the partitions in which the branch removes rows");
+    preview.add_check("Main has changed no row that the branch deletes or overwrites");
     preview.add_check("The branch's files all exist");
     let (target, pending) = (target.id, divergence.pending_ids());
     let done = format!("Published {changes} to main, up to snapshot {target}");
@@ -167,7 +167,7 @@ pub(super) fn plan<'a>(
                 if allowed == MainMayHave::OnlyRewrites && !divergence.has_only_rewrites {
                     return Err(Error::stale_plan("Another commit has changed the rows of main"));
                 }
-                match replay.conflict(latest)? {
+                match replay.conflict(latest, divergence.has_only_rewrites)? {
                     Some(_) => Err(Error::stale_plan("Another commit has changed the same partitions")),
                     None => validate(latest, &divergence, &replay),
                 }

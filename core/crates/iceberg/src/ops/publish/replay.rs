@@ -1,9 +1,12 @@
 //! The files that each commit of a branch added and removed, and whether main can do the same with the same effect.
 //!
-//! An append can follow anything. Any other commit means the same on main only if main has the very files, in the
-//! partitions that it touches, from which the branch started.
+//! An append can follow anything. A commit that removes more than the branch's own files means the same on main only
+//! if main has the very files, in the partitions that it touches, from which the branch started.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use lakeward_gc::Staging;
 use lakeward_model::{Error, Receipt, Result};
@@ -14,6 +17,7 @@ use crate::{
     Table,
     commit::commit,
     deletes::is_global,
+    inspect::Transactions,
     inventory::Inventory,
     manifest::{DataFile, Depth, Entry},
     ops::{
@@ -24,7 +28,7 @@ use crate::{
     producer::{NewSnapshot, Producer},
     spec::{
         partition::Partition,
-        snapshot::{MAIN, Snapshot},
+        snapshot::{CONTINUES, MAIN, REVERTED, Snapshot},
         update::Update,
     },
 };
@@ -35,6 +39,8 @@ struct Step {
     removed: Vec<DataFile>,
     /// It gave a file an older sequence number, so which deletes apply to it would change with a new one.
     is_backdated: bool,
+    /// It was committed together with the step before it.
+    continues: bool,
 }
 
 pub(super) struct Replay {
@@ -45,7 +51,7 @@ pub(super) struct Replay {
 }
 
 impl Step {
-    fn read(table: &Table, source: &Snapshot) -> Result<Self> {
+    fn read(table: &Table, source: &Snapshot, continues: bool) -> Result<Self> {
         let parent = table.metadata.parent(source);
         let [before, after] = Inventory::unshared(table, parent, source)?;
         let mut added: Vec<&Entry> = after.without(&before).into_iter().map(|listed| listed.entry).collect();
@@ -73,6 +79,7 @@ impl Step {
         let has_old_sequence = added.iter().any(|entry| entry.sequence() != source.sequence_number);
         Ok(Self {
             source: source.clone(),
+            continues,
             added: in_full,
             removed: before.without(&after).into_iter().map(|listed| listed.entry.file.clone()).collect(),
             is_backdated: has_old_sequence && Inventory::deletes(table, Some(source))?.files().next().is_some(),
@@ -83,24 +90,41 @@ impl Step {
         self.source.operation() == "append" && self.removed.is_empty() && self.added.iter().all(DataFile::is_data)
     }
 
-    fn change(&self, provenance: &Provenance) -> NewSnapshot {
+    /// It only takes the files of one commit out again.
+    fn is_plain_revert(&self) -> bool {
+        self.source.reverts().is_some() && self.added.is_empty()
+    }
+
+    /// `new_ids` has the ids that the earlier steps get on main, by those of their sources.
+    fn change(&self, provenance: &Provenance, new_ids: &HashMap<i64, i64>) -> NewSnapshot {
         let removes_rows = !self.removed.is_empty() || !self.added.iter().all(DataFile::is_data);
         let operation = match self.source.operation() {
             "replace" => "replace",
             "overwrite" => "overwrite",
             _ => operation(self.added.iter().any(DataFile::is_data), removes_rows),
         };
-        let empty = NewSnapshot::new(operation, MAIN, picked_summary(&self.source, provenance.clone()));
+        let mut summary = picked_summary(&self.source, provenance.clone());
+        summary.insert(CONTINUES.to_owned(), self.continues.to_string());
+        if let Some(reverted) = self.source.reverts() {
+            summary.insert(REVERTED.to_owned(), new_ids.get(&reverted).unwrap_or(&reverted).to_string());
+        }
+        let empty = NewSnapshot::new(operation, MAIN, summary);
         NewSnapshot { added: self.added.clone(), removed: self.removed.clone(), ..empty }
     }
 }
 
 impl Replay {
     /// `commits` are oldest first, each the parent of the next.
-    pub(super) fn read(table: &Table, commits: &[&Snapshot]) -> Result<Self> {
-        let mut steps = commits.iter().map(|commit| Step::read(table, commit)).collect::<Result<Vec<_>>>()?;
-        // A rewrite of manifests changes no file.
-        steps.retain(|step| step.source.operation() != "replace" || step.added.len() + step.removed.len() > 0);
+    pub(super) fn read(table: &Table, transactions: &Transactions<'_>, commits: &[&Snapshot]) -> Result<Self> {
+        let mut steps: Vec<Step> = Vec::new();
+        for commit in commits {
+            let is_same_change = |last: &Step| transactions.last_id(last.source.id) == transactions.last_id(commit.id);
+            let step = Step::read(table, commit, steps.last().is_some_and(is_same_change))?;
+            // A rewrite of manifests changes no file.
+            if commit.operation() != "replace" || !step.added.is_empty() || !step.removed.is_empty() {
+                steps.push(step);
+            }
+        }
         Ok(Self { start: commits.first().and_then(|first| first.parent_id), steps })
     }
 
@@ -117,7 +141,7 @@ impl Replay {
     }
 
     /// Why the steps would not do to main what they did to the branch, as the start of a sentence.
-    pub(super) fn conflict(&self, table: &Table) -> Result<Option<String>> {
+    pub(super) fn conflict(&self, table: &Table, has_only_rewrites: bool) -> Result<Option<String>> {
         let metadata = &*table.metadata;
         let main = Inventory::whole(table, metadata.head())?;
         let mut seen: HashSet<_> = main.files().map(DataFile::identity).collect();
@@ -129,7 +153,14 @@ impl Replay {
                 return Ok(Some(format!("That branch adds {}, which is there already or was before", file.path)));
             }
         }
-        let others = || self.steps.iter().filter(|step| !step.is_append());
+        let own: HashSet<_> = self.steps.iter().flat_map(|step| &step.added).map(DataFile::identity).collect();
+        let is_independent = |step: &Step| {
+            let keeps_to_own = step.added.iter().all(DataFile::is_data)
+                && step.removed.iter().all(|file| file.is_data() && own.contains(&file.identity()));
+            // Any other removal had a condition, which the rows that main has gained might meet.
+            step.is_append() || (keeps_to_own && (has_only_rewrites || step.is_plain_revert()))
+        };
+        let others = || self.steps.iter().filter(|step| !is_independent(step));
         if others().next().is_none() {
             return Ok(None);
         }
@@ -162,8 +193,12 @@ impl Replay {
         let main = Inventory::whole(table, table.metadata.head())?;
         let removed: HashSet<_> = self.steps.iter().flat_map(|step| &step.removed).map(DataFile::identity).collect();
         let staying: Vec<_> = main.data().filter(|entry| !removed.contains(&entry.file.identity())).collect();
+        let reverts = self.steps.iter().filter(|step| step.is_plain_revert());
+        let reverted: HashSet<_> = reverts.flat_map(|step| &step.removed).map(DataFile::identity).collect();
         for step in self.steps.iter().filter(|step| step.is_append()) {
-            ensure_not_loaded_again(table, &step.source, &step.added, false, &main, &staying)?;
+            let added: Vec<_> =
+                step.added.iter().filter(|file| !reverted.contains(&file.identity())).cloned().collect();
+            ensure_not_loaded_again(table, &step.source, &added, false, &main, &staying)?;
         }
         Ok(())
     }
@@ -178,8 +213,12 @@ impl Replay {
         done: &str,
         validate: impl Fn(&Table) -> Result<()>,
     ) -> Result<Receipt> {
-        let mut producers: Vec<_> =
-            self.steps.iter().map(|step| Producer::new(step.change(provenance), staging)).collect();
+        let (mut producers, mut new_ids) = (Vec::new(), HashMap::new());
+        for step in &self.steps {
+            let producer = Producer::new(step.change(provenance, &new_ids), staging);
+            new_ids.insert(step.source.id, producer.id);
+            producers.push(producer);
+        }
         let (added, removed) = self.net_files();
         let receipt = receipt(done, producers.last().map_or(-1, |last| last.id), &added, &removed);
         let attempt = commit(base, monitor, |latest, at_ms| {
