@@ -8,8 +8,8 @@ use lakeward_storage::{Clock, Location, Store, SystemClock};
 use lakeward_table::Context;
 
 use crate::{
-    Accounts, Alerts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, IncidentRecord, Incidents, Jobs, Ledger,
-    Notices, Outcomes, Planner, Policies, PolicyGate, Settings, SourceSettings, Tables, Watcher, jobs::Queue,
+    Accounts, Alerts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, IncidentRecord, Incidents, Jobs,
+    Ledger, Notices, Outcomes, Planner, Policies, PolicyGate, Settings, SourceSettings, Tables, Watcher, jobs::Queue,
     state::State,
 };
 

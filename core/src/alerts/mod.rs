@@ -120,10 +120,6 @@ impl Alerts {
             let incident = notice.data.incident.as_deref();
             let is_close = notice.kind == NoticeKind::IncidentClosed;
             if Router::new(webhook, self.state.told_incidents(name)?).admit(notice) {
-                // It is noted first, since an attempt that gets no answer may have arrived.
-                if let Some(incident) = incident.filter(|_| !is_close) {
-                    self.state.add_told_incident(name, incident)?;
-                }
                 let answer = self.send(webhook, &delivery.id, notice)?;
                 let mut attempt = self.attempt(notice, &answer);
                 if attempt.outcome == DeliveryOutcome::Retrying && attempt.at_ms - delivery.noticed_ms >= GIVE_UP_MS {
@@ -131,6 +127,12 @@ impl Alerts {
                     attempt.answer += ", and the notice was over a day old";
                 }
                 self.state.add_delivery_attempt(name, &attempt)?;
+                // A failed attempt may have arrived. But news that only the untold get must not cancel its own retry.
+                let counts_as_told =
+                    !is_close && !(notice.data.spreads && attempt.outcome == DeliveryOutcome::Retrying);
+                if let Some(incident) = incident.filter(|_| counts_as_told) {
+                    self.state.add_told_incident(name, incident)?;
+                }
                 match attempt.outcome {
                     DeliveryOutcome::Retrying => return Err(self.pause(name, &answer)),
                     DeliveryOutcome::Rejected => {

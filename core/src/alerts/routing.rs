@@ -27,7 +27,8 @@ impl<'a> Router<'a> {
         let wants_event = events.is_empty() || events.contains(&notice.kind);
         let incident = notice.data.incident.as_ref();
         if notice.kind != NoticeKind::IncidentClosed {
-            let is_admitted = wants_event && self.covers(notice);
+            let is_old_news = notice.data.spreads && incident.is_some_and(|incident| self.told.contains(incident));
+            let is_admitted = wants_event && self.covers(notice) && !is_old_news;
             if is_admitted {
                 self.told.extend(incident.cloned());
             }

@@ -147,7 +147,7 @@ fn add_flagged_commits(
 
 fn add_finding(report: &mut GateReport, finding: &Finding, brings_rows: bool) {
     let (kind, next_step) = match finding.kind {
-        FindingKind::SuspiciousCommit => (GateFailureKind::OpenFlag, ACCEPT_OR_UNDO),
+        FindingKind::SuspiciousCommit | FindingKind::Renamed => (GateFailureKind::OpenFlag, ACCEPT_OR_UNDO),
         // Otherwise a late table could never get the load that it is waiting for.
         FindingKind::Late if brings_rows => {
             report.notes = vec![format!("{}. This branch brings a load, so that does not fail it.", finding.title)];

@@ -64,6 +64,7 @@ impl Served {
             summary: summary.into(),
             incident: Some(table.into()),
             severity: Some(severity),
+            spreads: summary.starts_with("spreads"),
             ..NoticeData::default()
         };
         let notice = Notice { kind, timestamp: String::new(), data };
@@ -130,4 +131,12 @@ fn a_notice_about_no_table_passes_exceptions_but_no_list_of_tables() {
     };
     assert_eq!(pending(Routing { except: vec!["*".into()], ..Routing::default() }), 1);
     assert_eq!(pending(Routing { tables: vec!["*".into()], ..Routing::default() }), 0);
+}
+
+#[test]
+fn an_incident_that_spreads_is_told_only_where_it_is_news_and_tried_again_there() {
+    let served = Served::new(WebhookFormat::Slack, Routing::default(), &[503]);
+    served.tell("spreads", SuspiciousCommit, "db.t", Warning);
+    served.tell("spreads further", SuspiciousCommit, "db.t", Warning);
+    assert_eq!([served.deliver_after(0), served.deliver_after(1000)], [["spreads"], ["spreads"]]);
 }

@@ -29,7 +29,20 @@ for (const look of looks) {
       const table = `${origin}/tables/demo.sales.orders`;
       const bad = lakeward.badCommit(demo.orders).id;
       const plans = ["compact", "expire", `revert?snapshot=${bad}`];
-      const sections = ["", "incidents", "fleet", "jobs", "policies", "policy", "audit", "approvals", "access", "alerts", "sources", "new"];
+      const sections = [
+        "",
+        "incidents",
+        "fleet",
+        "jobs",
+        "policies",
+        "policy",
+        "audit",
+        "approvals",
+        "access",
+        "alerts",
+        "sources",
+        "new",
+      ];
       for (const url of [...sections.map((each) => `${origin}/${each}`), ...plans.map((each) => `${table}/${each}`)]) {
         await page.goto(url);
         await check();

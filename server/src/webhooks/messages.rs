@@ -39,15 +39,7 @@ pub(super) fn complaint(format: WebhookFormat, answer: &[u8]) -> Option<String> 
 /// Like `critical · incident 4f1c2a9b · 2026-12-25T02:41:07.000Z`.
 fn footnote(notice: &Notice) -> String {
     let incident = notice.data.incident.as_ref().map(|id| format!(" · incident {id}")).unwrap_or_default();
-    format!("{}{incident} · {}", severity(notice), notice.timestamp)
-}
-
-fn severity(notice: &Notice) -> &'static str {
-    match notice.severity() {
-        Severity::Info => "info",
-        Severity::Warning => "warning",
-        Severity::Critical => "critical",
-    }
+    format!("{}{incident} · {}", notice.severity().name(), notice.timestamp)
 }
 
 /// An incoming webhook's message, in Block Kit.
@@ -116,7 +108,7 @@ fn pagerduty(id: &str, notice: &Notice, routing_key: &str) -> Json {
         "payload": {
             "summary": fitted(&format!("{}. {}", notice.headline(), data.summary), PAGERDUTY_SUMMARY),
             "source": fitted(data.full_table_name().as_deref().unwrap_or("lakeward"), NAME),
-            "severity": severity(notice),
+            "severity": notice.severity().name(),
             "timestamp": notice.timestamp,
             "class": notice.kind.name(),
             "custom_details": {
