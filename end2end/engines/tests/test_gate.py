@@ -160,6 +160,14 @@ def test_a_branch_is_not_published_onto_the_same_load(table, writer):
     table.assert_rows(BASE + events([50, *range(60, 70)]))
 
 
+def test_rows_that_a_branch_puts_back_are_not_published_past_an_erasure_on_main(table, writer):
+    writer.delete("id = 7")
+    table.json("branch", "audit", "--at", "main", "--replace", *APPLY)
+    table.json("revert", writer.current_snapshot().snapshot_id, "--branch", "audit", *APPLY)
+    writer.refresh().delete("id = 7 OR id = 101")
+    assert "puts old rows back" in table.refusal("publish", "audit", "--all")
+
+
 def test_a_branch_that_corrected_its_own_load_keeps_mains_compaction(table, writer):
     append(writer, events([-1, 50]), "audit")
     writer.delete("id < 0", branch="audit")

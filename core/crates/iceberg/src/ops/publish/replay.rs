@@ -149,6 +149,13 @@ impl Replay {
             if step.is_backdated {
                 return Ok(Some(format!("That branch rewrote files beside deletes, in {}", step.source.describe())));
             }
+            // A deletion on main may have been meant for those rows too, and left no trace as they were not there.
+            if step.source.is_remedy() && step.added.iter().any(DataFile::is_data) && !has_only_rewrites {
+                return Ok(Some(format!(
+                    "That branch puts old rows back in {}, and main has moved on",
+                    step.source.describe()
+                )));
+            }
             if let Some(file) = step.added.iter().find(|file| !seen.insert(file.identity())) {
                 return Ok(Some(format!("That branch adds {}, which is there already or was before", file.path)));
             }
