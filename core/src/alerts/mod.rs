@@ -128,9 +128,8 @@ impl Alerts {
                 }
                 self.state.add_delivery_attempt(name, &attempt)?;
                 // A failed attempt may have arrived. But news that only the untold get must not cancel its own retry.
-                let counts_as_told =
-                    !is_close && !(notice.data.spreads && attempt.outcome == DeliveryOutcome::Retrying);
-                if let Some(incident) = incident.filter(|_| counts_as_told) {
+                let is_still_news = notice.data.spreads && attempt.outcome == DeliveryOutcome::Retrying;
+                if let Some(incident) = incident.filter(|_| !is_close && !is_still_news) {
                     self.state.add_told_incident(name, incident)?;
                 }
                 match attempt.outcome {
