@@ -40,7 +40,6 @@ impl Incidents {
     /// Every open flag of it, in the tables that the actor operates. Returns the incident as it is then.
     pub fn acknowledge(&self, actor: &Actor, id: &str, reason: &str) -> Result<IncidentView> {
         let mut episodes = self.read_afresh(actor, id)?;
-        let reason = checked_reason(reason)?;
         let state = super::incident_of(&episodes).map_or(IncidentState::Open, |incident| incident.state);
         episodes.retain(Episode::is_open);
         let Some(first) = episodes.first().cloned() else {
@@ -50,6 +49,7 @@ impl Incidents {
         if episodes.is_empty() {
             return Err(Permission::Operator.lacking(&format!("for {}", first.part.table.full())));
         }
+        let reason = checked_reason(reason)?;
         if let Err(refusal) = self.mode.ensure_writable() {
             let entry = self.accepting(actor, first.stamp, &first.part.headline.change, &[], &reason);
             return self.state.append(refused(entry, &refusal)).and(Err(refusal));

@@ -176,13 +176,13 @@ fn a_destructive_commit_stops_compaction_and_keeps_its_way_back_until_it_is_ackn
     let flagged = server.site.summary().current.unwrap().to_string();
     server.site.table.reload().unwrap().append(&rows(20..30)).unwrap();
     let steps = server.at("26T02:00").unwrap();
-    assert_eq!(outcomes(&steps), ["t compact skipped", "t expire done"]);
-    assert!(steps[0].why.contains("removed 95% of rows"));
+    assert_eq!(outcomes(&steps), ["t expire done", "t compact skipped"]);
+    assert!(steps[1].why.contains("removed 95% of rows"));
     let in_bulk =
         server.lakeward.policies.preview_many(&actor(), std::slice::from_ref(&server.site.id), &compact()).unwrap();
     assert_eq!((in_bulk[0].outcome, server.site.summary().snapshots), (StepOutcome::Skipped, 3));
     server.lakeward.incidents.acknowledge_change(&actor(), &server.site.id, &flagged, "meant").unwrap();
-    assert_eq!(outcomes(&server.at("27T02:00").unwrap()), ["t compact done", "t expire done"]);
+    assert_eq!(outcomes(&server.at("27T02:00").unwrap()), ["t expire done", "t compact done"]);
     assert!(server.site.summary().snapshots < 3);
 }
 

@@ -94,7 +94,7 @@ def test_a_job_that_nulls_a_column_again_and_again_is_one_incident(lakeward, lak
 
     lakeward.json("acknowledge", "--incident", incident["id"], "--reason", "no notes that week")
     assert incident["id"] not in [each["id"] for each in listed(lakeward)]
-    entries = lakeward.json("audit", "log", "--action", "acknowledge", "--limit", 100)["entries"]
+    entries = [each for each in lakeward.json("audit", "log")["entries"] if each["action"] == "acknowledge"]
     assert {(each["history_key"], each["reason"]) for each in entries} == {(key, "no notes that week") for key in bad}
     lakeward.json("acknowledge", "--incident", incident["id"], "--reason", "again", exit_code=REFUSED)
 
@@ -151,12 +151,14 @@ def test_a_graver_commit_is_told_and_an_equal_one_is_not(lakeward, warehouse, co
     lake = IcebergLake(lakeward, warehouse, load(0), [])
     for number in range(1, 16):
         lake.append(load(number))
+    run = {"spark.app.id": "application_1"}
+    nulled = [pa.Table.from_pylist(load(number, nulled=True), lake.writer.schema().as_arrow()) for number in (16, 17)]
     with served(lakeward, *WATCHING) as api:
-        lake.append(load(16, nulled=True))
+        lake.writer.append(nulled[0], snapshot_properties=run)
         incident = told(hook, 1)[0]["data"]["incident"]
-        lake.append(load(17, nulled=True))
+        lake.writer.append(nulled[1], snapshot_properties=run)
         assert api.get("/incidents/{id}", id=incident)["incident"]["parts"][0]["change_count"] == 2
-        lake.writer.overwrite(pa.Table.from_pylist(load(18, nulled=True), lake.writer.schema().as_arrow()))
+        lake.writer.delete("id < 2000", snapshot_properties=run)
         notices = told(hook, 2)
     assert [(each["data"]["incident"], each["data"]["severity"]) for each in notices] == [
         (incident, "warning"),

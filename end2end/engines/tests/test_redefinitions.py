@@ -102,7 +102,7 @@ def test_a_muted_kind_raises_nothing(lakeward, warehouse, writer, tmp_path):
     writer.update_schema().update_column("id", LongType()).commit()
     writer.update_spec().add_identity("region").commit()
     config = sources(tmp_path, prod=warehouse.uri)
-    config[1].write_text(config[1].read_text() + '[flags."prod.db.t"]\nmute = ["changed_type:id"]\n')
+    config[1].write_text(config[1].read_text() + '[flags."prod.db.t"]\nmute = ["changed_type"]\n')
 
     assert [each["kind"] for each in lakeward.json(*config, "incidents")["incidents"]] == ["changed_partitioning"]
 
@@ -123,15 +123,12 @@ def test_one_delta_commit_with_a_new_type_and_partitioning_is_one_incident_that_
 
 
 def test_json_has_every_open_flag_and_text_stays_short(lakeward, warehouse):
-    lake = IcebergLake(lakeward, warehouse, events(range(20)), [])
-    losses = []
-    for night in range(1, 14):
-        losses.append(str(lake.delete("id >= 0")))
-        lake.append(events(range(night * 20, night * 20 + 20)))
+    lake = IcebergLake(lakeward, warehouse, events(range(2000)), [])
+    losses = [str(lake.delete(f"id >= {int(2000 * 0.8**night)}")) for night in range(1, 14)]
 
     findings = [each for each in lake.table.json("show")["findings"] if each["flag"]]
     assert [each["history_key"] for each in findings if each["flag"] == "row_loss"] == losses[::-1]
-    assert [each["history_key"] for each in findings if each["fix"]] == losses[-1:], "later deletes are in the way"
+    assert {each["history_key"] for each in findings if each["fix"]} == {losses[-1]}, "later deletes are in the way"
     text = lakeward.run("show", *lake.address).stdout
     assert text.count("Suspicious") == 10
     assert f"And {len(findings) - 10} more flags" in text

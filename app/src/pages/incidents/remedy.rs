@@ -58,10 +58,16 @@ async fn why_refused(summary: &TableSummary, repair: &Request) -> Option<String>
 
 fn what_it_does(part: &IncidentPart, repair: &Request) -> String {
     let commits = text::counted(part.open_change_count, "flagged commit");
-    match (repair, part.open_change_count) {
+    let method = match (repair, part.open_change_count) {
         (Request::Revert { .. }, 1) => "A revert takes back this commit and keeps the later ones.".to_owned(),
         (Request::Revert { .. }, _) => format!("Its {commits} are reverted one by one, the newest first."),
         _ => "Nothing else has landed since, so going back loses no other commit.".to_owned(),
+    };
+    match part.headline.kind {
+        FlagKind::Nulls | FlagKind::Range | FlagKind::Constant | FlagKind::RowGrowth => {
+            format!("{method} The sound rows that it wrote go too, so run the corrected job afterwards.")
+        }
+        _ => method,
     }
 }
 

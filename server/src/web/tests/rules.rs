@@ -43,6 +43,8 @@ fn rules(server: &Server) -> Vec<Rule> {
     let refused = Change::rollback("1");
     let job = lakeward.jobs.start(&system(), &table, &refused, &because).unwrap();
     lakeward.jobs.wait(&system(), &job, std::time::Duration::MAX).unwrap();
+    let of_table = IncidentsQuery { table: Some(table.clone()), ..IncidentsQuery::default() };
+    let incident = lakeward.incidents.list(&system(), &of_table).unwrap().incidents.items.remove(0);
 
     let mut rules = Vec::new();
     let mut page = |needs, route: &str, query: &str, body: Option<&str>| {
@@ -52,6 +54,8 @@ fn rules(server: &Server) -> Vec<Rule> {
         let address =
             values.iter().fold(format!("{route}{query}"), |address, (name, value)| address.replace(name, value));
         let address = address.replace(&format!("/runs/{approval}"), "/runs/1");
+        let address = address.replace("{incident}", &incident.id);
+        let address = address.replace(&format!("/incidents/{approval}"), &format!("/incidents/{}", incident.id));
         rules.push(Rule { route: route.to_owned(), needs, address, body: body.map(str::to_owned) });
     };
     let encoded = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
@@ -64,6 +68,12 @@ fn rules(server: &Server) -> Vec<Rule> {
         (&[Admin], "/access /alerts /sources"),
     ];
     pages.into_iter().for_each(|(needs, routes)| routes.split(' ').for_each(|route| page(needs, route, "", None)));
+    for route in ["/incidents", "/incidents/{incident}", "/api/v1/incidents", "/api/v1/incidents/{id}"] {
+        page(&[Viewer], route, "", None);
+    }
+    // Without a reason, the incident stays open for the next role.
+    page(&[Operator], "/incidents/{incident}", "", Some(""));
+    page(&[Operator], "/api/v1/incidents/{id}/acknowledgement", "", Some(r#"{"reason": ""}"#));
     page(&[], "/sign-out", "", Some(""));
     page(&[Auditor], "/evidence", "?format=csv&table={table}", None);
     page(&[Operator], "/jobs/{job}", "", Some(""));
@@ -162,6 +172,10 @@ fn rules(server: &Server) -> Vec<Rule> {
             rules.push(Rule { address: route.clone(), route, needs, body: Some(body.to_string()) });
         }
     };
+    let of_incident =
+        json!({"query": {}, "id": incident.id, "reason": "", "place": place, "change": incident.parts[0].changes[0]});
+    function(&[Viewer], "incidents incident particulars", of_incident.clone());
+    function(&[Operator], "acknowledge_incident", of_incident);
     function(&[Viewer], "fleet", json!({"query": {}}));
     function(&[Viewer], "navigation find_tables tables", json!({"search": "", "query": TablesQuery::default()}));
     function(
