@@ -14,7 +14,14 @@ use lakeward_delta::Sample;
 use lakeward_iceberg::{Alteration, Table, TableDefinition, TableHandle, Write};
 use lakeward_model::{Confirmation, Error, Request, Result};
 use lakeward_storage::{Clock, Location, ManualClock, Store, SystemClock, Unmonitored};
-use lakeward_table::{Annotations, Context};
+use lakeward_table::{Annotations, Context, noticing::Expectations};
+
+/// The stories' new partitioning and wider type were planned, but no ledger says so.
+pub fn expectations() -> Result<(String, Expectations)> {
+    let stated = serde_json::from_value(serde_json::json!({"mute": ["changed_partitioning", "changed_type"]}));
+    let stated = stated.map_err(|cause| Error::failed(cause.to_string()))?;
+    Ok(("*.sales".to_owned(), Expectations::of(&stated).map_err(Error::failed)?))
+}
 
 /// Writes the sample warehouse into `dir`, unless it is there already.
 pub fn build(dir: &Path) -> Result<()> {

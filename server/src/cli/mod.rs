@@ -325,6 +325,8 @@ impl Invocation {
         let warehouse = dir.unwrap_or_else(|| scratch.path().join("warehouse"));
         let mut settings = self.settings(vec![warehouse.display().to_string()])?;
         settings.policies.clear();
+        settings.expectations =
+            PlacedExpectations::new(self.config.expectations.iter().cloned().chain([demo::expectations()?]));
         if self.state.is_none() {
             settings.state_dir = warehouse.join(".state");
         }
