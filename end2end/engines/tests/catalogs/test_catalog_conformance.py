@@ -90,3 +90,17 @@ def test_orphans_are_removed_and_a_missing_file_is_found(table, user):
     store.io.delete(lost)
     assert lost.rpartition("/")[2] in str(user.json("check", table.id, exit_code=FAILED)["problems"])
     assert user.error("show", "prod.db.absent", exit_code=FAILED)["kind"] == "not_found"
+
+
+def test_a_branch_of_several_commits_is_published_after_a_compaction(table, user):
+    writer = table.load()
+    before = read(writer)
+    user.change("branch", table.id, "audit")
+    for id in (900, 901):
+        append(writer, events([id]), "audit")
+    user.change("compact", table.id, "--rewrite-all")
+
+    user.change("fast-forward", table.id, "main", "audit")
+
+    assert read(writer.refresh()) == before + multiset(events([900, 901]))
+    assert writer.refs().keys() == {"main", "audit"}
