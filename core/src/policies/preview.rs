@@ -73,7 +73,7 @@ impl Policies {
         steps
     }
 
-    /// Nobody reads each plan's warnings, so a table that may need its history is left for its own plan screen.
+    /// Nobody reads each plan's warnings, so a step that would harm a repair is left for the table's own plan screen.
     fn preview_alone(&self, actor: &Actor, known: &KnownTable, request: &Request) -> Step {
         let action = Some(request.kind());
         let table = match self.policy_gate.load(actor, known) {

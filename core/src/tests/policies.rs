@@ -122,12 +122,14 @@ fn cron_and_window_follow_the_time_zone_into_summer_time() {
 #[test]
 fn without_a_cron_a_table_is_tried_when_it_crosses_a_threshold_and_then_rests() {
     let server = Server::new(json!({"cron": null, "compact": {"min_files_to_save": 5}}));
-    let append = |commits| (0..commits).for_each(|_| drop(server.site.table.append(&rows(0..10)).unwrap()));
-    append(3);
+    let append = |loads: std::ops::Range<i64>| {
+        loads.for_each(|load| drop(server.site.table.append(&rows(load * 10..load * 10 + 10)).unwrap()));
+    };
+    append(2..5);
     assert_eq!(server.at("25T12:01"), None);
-    append(1);
+    append(5..6);
     assert_eq!(server.at("25T12:02").unwrap()[0].gain.files_saved, 5);
-    append(5);
+    append(6..11);
     assert_eq!((server.at("25T13:01"), server.at("25T13:03").is_some()), (None, true));
 }
 
@@ -136,6 +138,8 @@ fn the_budget_counts_for_24_hours_and_is_spent_partition_by_partition() {
     let site = Site::new();
     site.done(&evolve("ADD PARTITION FIELD truncate(100, id)"));
     (0..2).for_each(|_| drop(site.table.reload().unwrap().append(&rows(95..105)).unwrap()));
+    let repeated = site.summary().current.unwrap().to_string();
+    site.open().incidents.acknowledge_change(&actor(), &site.id, &repeated, "meant").unwrap();
     let budget = site.summary().bytes * 3 / 4;
     let server = Server::with(site, json!({"cron": "0 * * * *", "budget": format!("{budget}B")}), |_| {});
     let first = server.at("25T13:00").unwrap().remove(0);
