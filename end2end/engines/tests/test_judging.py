@@ -164,6 +164,18 @@ def test_each_bad_load_is_named_and_the_good_ones_between_are_not(orders):
     assert orders.flags() == expected
 
 
+@pytest.mark.parametrize("first_rows", [1, 150 * ROWS])
+def test_an_odd_first_load_hides_nothing(lakeward, tmp_path, first_rows):
+    orders = DeltaOrders(lakeward, tmp_path)
+    orders.append([row | {"id": -row["id"]} for row in load(0, first_rows)])
+    for day in range(1, DAYS):
+        orders.append(load(day))
+
+    large, small = orders.append(load(DAYS, 6 * ROWS)), orders.append(load(DAYS + 1, ROWS // 10))
+
+    assert orders.flags() == {large: [("row_growth", None)], small: [("small_load", None)]}
+
+
 def test_an_update_is_judged_by_the_rows_that_really_changed(orders):
     orders.overwrite(sorted(month(), key=lambda row: row["email"]))
     orders.delete("id = 30007")

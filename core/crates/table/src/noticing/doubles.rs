@@ -82,7 +82,7 @@ impl Reads<'_> {
             return Ok(None);
         }
         if in_same_files > 0 {
-            return Ok(Some(Some((in_same_files.min(load.added_rows), Proof::SameFiles))));
+            return Ok(Some(Some((in_same_files.min(load.added_rows), Proof::Files))));
         }
         if near.is_empty() || load.added_rows < FEWEST_ROWS {
             return Ok(Some(None));
@@ -98,7 +98,7 @@ impl Reads<'_> {
         let least = rows * if suspect.may_be_partial { PARTIAL_SHARE } else { WHOLE_SHARE };
         let is_telling = suspect.has_key || distinct >= rows * DISTINCT_SHARE;
         let is_double = is_telling && doubles >= FEWEST_ROWS && doubles as f64 >= least;
-        Ok(Some(is_double.then_some((doubles, Proof::SameRows { apart_from }))))
+        Ok(Some(is_double.then_some((doubles, Proof::Rows { apart_from }))))
     }
 }
 
@@ -114,7 +114,7 @@ impl Suspect<'_> {
         let mut since = earlier.iter().rev().take_while(|entry| entry.id != self.earlier.id);
         let may_be_gone = since.any(|entry| !entry.is_undone && entry.lost() >= written.rows / 2);
         let is_double = is_same && self.has_key && written.rows >= FEWEST_ROWS && self.earlier.is_on_main;
-        (is_double && !may_be_gone).then_some((written.rows, Proof::SameStatistics))
+        (is_double && !may_be_gone).then_some((written.rows, Proof::Statistics))
     }
 }
 

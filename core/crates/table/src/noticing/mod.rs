@@ -27,6 +27,7 @@ pub use columns::{Scale, Statistics, TableColumn};
 pub use expectations::{Expectations, Freshness, StatedExpectations};
 use lakeward_model::{Error, Flag};
 pub use lateness::Late;
+use profile::Entry;
 pub use profile::{Profile, ProfileStore};
 pub use subject::{Change, ChangedFiles, FileFacts, FileRole, Subject, TakeRows};
 
@@ -66,12 +67,16 @@ pub fn notice(subject: &dyn Subject, changes: &[Change], annotations: &Annotatio
     let unmeasured = measure::new_entries(subject, &noticed.columns, &mut profile);
     noticed.unjudged = noticed.unjudged.take().or(unmeasured);
 
-    let routine = routine::removals(&profile, &noticed.columns, subject.context().clock.now_ms());
-    let counted = profile.entries.iter().filter_map(|entry| Some((entry.id, entry.findings.deleted_rows?)));
-    // One that was acknowledged stays a loss, so that it is a precedent for the next.
-    let excused = routine.ids.iter().filter(|id| !annotations.acknowledgements.contains_key(&id.to_string()));
-    let real_losses = counted.chain(excused.map(|id| (*id, 0))).collect();
-    noticed.reload_due_ms = routine.due_ms;
+    let awaited = routine::mark_removals(&mut profile, &noticed.columns, subject.context().clock.now_ms());
+    noticed.reload_due_ms = awaited.as_ref().map(|awaited| awaited.due_ms);
+    let real_loss = |entry: &Entry| {
+        let is_routine =
+            entry.is_routine_removal || awaited.as_ref().is_some_and(|awaited| awaited.removal == entry.id);
+        // One that was acknowledged stays a loss, so that it is a precedent for the next.
+        let lost = if is_routine && !entry.is_acknowledged { 0 } else { entry.findings.deleted_rows? };
+        Some((entry.id, lost))
+    };
+    let real_losses = profile.entries.iter().filter_map(real_loss).collect();
     noticed.flags = rules::by_counts(changes, annotations, &real_losses);
     let has_news = rules::judge(&mut profile, &noticed.columns, &annotations.expectations, &noticed.flags);
     if has_news {

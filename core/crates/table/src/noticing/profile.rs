@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Change, columns::Summary};
 
-/// Older changes are remembered only for their flags.
+/// Older changes are remembered only for their verdicts.
 const CHANGES_KEPT: usize = 2000;
 /// Of a history that was never seen, the newest changes are measured. The others are judged by their counts.
 const CHANGES_MEASURED: usize = 400;
@@ -77,6 +77,9 @@ pub(super) struct Entry {
     /// It has not been judged with all its measurements.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) is_unjudged: bool,
+    /// Its removal is how the table is kept, and no loss.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_routine_removal: bool,
     pub(super) is_precedent: bool,
     /// The table still has it.
     #[serde(skip)]
@@ -143,15 +146,16 @@ pub(super) struct Double {
     pub(super) proof: Proof,
 }
 
+/// What is the same.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Proof {
-    SameFiles,
-    SameRows {
+    Files,
+    Rows {
         apart_from: Vec<String>,
     },
     /// The rows were too many to read.
-    SameStatistics,
+    Statistics,
 }
 
 /// The partitions that lost a notable share of their rows.
@@ -216,7 +220,9 @@ impl Profile {
         let mut position = 0;
         self.entries.retain(|entry| {
             position += 1;
-            position > first_kept || (entry.is_retained && !entry.flags.is_empty())
+            let has_verdict =
+                !entry.flags.is_empty() || entry.is_routine_removal || entry.findings.deleted_rows.is_some();
+            position > first_kept || (entry.is_retained && has_verdict)
         });
 
         let flagged = self.entries.iter().filter(|entry| entry.is_retained && !entry.flags.is_empty());

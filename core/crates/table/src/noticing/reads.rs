@@ -146,7 +146,7 @@ impl Reads<'_> {
         findings.shrinkage = if_readable(self.shrinkage(entry, outline))?;
         let lost = findings.deleted_rows.unwrap_or(entry.lost());
         let lost = findings.shrinkage.as_ref().map_or(0, |shrinkage| shrinkage.rows_lost).max(lost);
-        if lost >= FEWEST_PARTITION_ROWS && (lost >= entry.rows_before / 200 || findings.shrinkage.is_some()) {
+        if lost >= FEWEST_PARTITION_ROWS && (lost >= notable || findings.shrinkage.is_some()) {
             findings.kept_span_ms = if_readable(self.kept_span(entry, lost))?;
         }
         Ok(findings)

@@ -1,11 +1,13 @@
 //! Removals that are how a table is kept: it is emptied and loaded again in two commits, or loses its oldest rows.
 
+use std::collections::HashSet;
+
 use lakeward_model::text::{DAY_MS, HOUR_MS};
 
 use super::{
     Profile, TableColumn,
     measure::clock_column,
-    profile::{Entry, Sort},
+    profile::{CHANGES_JUDGED_AGAIN, Entry, Sort},
     usual::Usual,
 };
 
@@ -18,24 +20,29 @@ const FEWEST_PAIRS: usize = 2;
 const SCHEDULED_MS: i64 = HOUR_MS / 2;
 const LEAST_WAIT_MS: i64 = HOUR_MS / 4;
 
-#[derive(Default)]
-pub(super) struct RoutineRemovals {
-    /// The changes that are no loss, however many rows they removed.
-    pub(super) ids: Vec<i64>,
-    /// The last of them awaits its load until then.
-    pub(super) due_ms: Option<i64>,
+/// A removal whose load has yet to come.
+pub(super) struct AwaitedReload {
+    pub(super) removal: i64,
+    pub(super) due_ms: i64,
 }
 
-pub(super) fn removals(profile: &Profile, columns: &[TableColumn], now_ms: i64) -> RoutineRemovals {
-    let entries = &profile.entries;
-    let mut routine = reloads(entries, clock_column(entries, columns), now_ms);
-    let is_retention = |at: &usize| is_retention(&entries[..*at], &entries[*at], &entries[at + 1..]);
-    routine.ids.extend((0..entries.len()).filter(is_retention).map(|at| entries[at].id));
-    routine
+/// Marks them in the profile. An older one stays marked, since what showed it to be routine may be gone.
+pub(super) fn mark_removals(profile: &mut Profile, columns: &[TableColumn], now_ms: i64) -> Option<AwaitedReload> {
+    let entries = &mut profile.entries;
+    let pairs = reloads(entries, clock_column(entries, columns));
+    let (reloaded, awaited) =
+        (HashSet::<i64>::from_iter(pairs.iter().map(|pair| pair[0].id)), awaited(entries, &pairs));
+    let recent = entries.len().saturating_sub(CHANGES_JUDGED_AGAIN);
+    for at in 0..entries.len() {
+        entries[at].is_routine_removal = (at < recent && entries[at].is_routine_removal)
+            || reloaded.contains(&entries[at].id)
+            || is_retention(&entries[..at], &entries[at], &entries[at + 1..]);
+    }
+    awaited.filter(|awaited| now_ms < awaited.due_ms)
 }
 
 /// It removed the oldest rows, and another change, with a load between the two, has left the same span of time.
-pub(super) fn is_retention(earlier: &[Entry], entry: &Entry, later: &[Entry]) -> bool {
+fn is_retention(earlier: &[Entry], entry: &Entry, later: &[Entry]) -> bool {
     let Some(span_ms) = entry.findings.kept_span_ms else { return false };
     // Weekends without rows make a short span vary.
     let leeway_ms = (span_ms / 10).max((span_ms / 5 * 2).min(3 * DAY_MS)).unsigned_abs();
@@ -46,7 +53,8 @@ pub(super) fn is_retention(earlier: &[Entry], entry: &Entry, later: &[Entry]) ->
     earlier.iter().rev().skip_while(adds_nothing).any(is_alike) || later.iter().skip_while(adds_nothing).any(is_alike)
 }
 
-fn reloads(entries: &[Entry], clock: Option<&TableColumn>, now_ms: i64) -> RoutineRemovals {
+/// Each removal with its load.
+fn reloads<'a>(entries: &'a [Entry], clock: Option<&TableColumn>) -> Vec<&'a [Entry]> {
     let mut pairs: Vec<&[Entry]> = Vec::new();
     for pair in entries.windows(2) {
         // Emptying a table that was loaded twice removes twice the rows.
@@ -59,24 +67,19 @@ fn reloads(entries: &[Entry], clock: Option<&TableColumn>, now_ms: i64) -> Routi
             pairs.push(pair);
         }
     }
-    if pairs.len() < FEWEST_PAIRS {
-        return RoutineRemovals::default();
-    }
-    let mut reloads = RoutineRemovals { ids: pairs.iter().map(|pair| pair[0].id).collect(), due_ms: None };
+    if pairs.len() < FEWEST_PAIRS { Vec::new() } else { pairs }
+}
 
-    let period = Usual::of(pairs.windows(2).map(|two| two[1][0].at_ms.saturating_sub(two[0][0].at_ms) as f64));
-    let wait = Usual::of(pairs.iter().map(|pair| pair[1].at_ms.saturating_sub(pair[0].at_ms) as f64));
-    if let (Some(last), Some(period), Some(wait), Some(before)) = (entries.last(), period, wait, pairs.last()) {
-        let due_ms = last.at_ms.saturating_add((wait.most as i64 * 3).max(LEAST_WAIT_MS));
-        let is_alike = last.added_rows == 0 && last.writer == before[0].writer && last.lost() / 2 <= before[1].gained();
-        let is_on_schedule = period.median >= SCHEDULED_MS as f64
-            && last.at_ms.saturating_sub(before[0].at_ms) as f64 >= period.median / 2.0;
-        if is_alike && is_on_schedule && now_ms < due_ms {
-            reloads.ids.push(last.id);
-            reloads.due_ms = Some(due_ms);
-        }
-    }
-    reloads
+/// The last change, if it is the removal of the next scheduled reload.
+fn awaited(entries: &[Entry], pairs: &[&[Entry]]) -> Option<AwaitedReload> {
+    let period = Usual::of(pairs.windows(2).map(|two| (two[1][0].at_ms - two[0][0].at_ms) as f64))?;
+    let wait = Usual::of(pairs.iter().map(|pair| (pair[1].at_ms - pair[0].at_ms) as f64))?;
+    let (last, before) = (entries.last()?, pairs.last()?);
+    let is_alike = last.added_rows == 0 && last.writer == before[0].writer && last.lost() / 2 <= before[1].gained();
+    let is_on_schedule =
+        period.median >= SCHEDULED_MS as f64 && (last.at_ms - before[0].at_ms) as f64 >= period.median / 2.0;
+    let due_ms = last.at_ms + (wait.most as i64 * 3).max(LEAST_WAIT_MS);
+    (is_alike && is_on_schedule).then_some(AwaitedReload { removal: last.id, due_ms })
 }
 
 /// Whether `load` puts about as many rows into the place that `removal` took them from.

@@ -127,14 +127,14 @@ impl<'a> Case<'a> {
     fn double_load(&self, Double { rows, first_by, proof }: &Double) -> Flag {
         let (doubles, all) = (count(*rows), count(self.entry.added_rows));
         let why = match proof {
-            Proof::SameFiles => format!("{doubles} of its {all} rows are in files that the table had already."),
-            Proof::SameRows { apart_from } if apart_from.is_empty() => {
+            Proof::Files => format!("{doubles} of its {all} rows are in files that the table had already."),
+            Proof::Rows { apart_from } if apart_from.is_empty() => {
                 format!("{doubles} of its {all} rows were in the table already.")
             }
-            Proof::SameRows { apart_from } => {
+            Proof::Rows { apart_from } => {
                 format!("{doubles} of its {all} rows were in the table already, apart from {}.", apart_from.join(", "))
             }
-            Proof::SameStatistics => {
+            Proof::Statistics => {
                 format!("Its {all} rows have the counts and the bounds of an earlier load. The rows were not compared.")
             }
         };

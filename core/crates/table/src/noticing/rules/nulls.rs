@@ -13,8 +13,8 @@ const FEWEST_NULLS: u64 = 8;
 /// How far the share has to rise at least: where it was always none, where it was not, and where it is not known.
 const LEAST_RISES: [f64; 3] = [0.05, 0.1, 0.3];
 const SETTLED_PRECEDENTS: usize = 12;
-/// An update that blanks fewer of the table's rows is an erasure.
-const LEAST_TABLE_SHARE: f64 = 0.005;
+/// An update that blanks fewer rows than these, and under half a percent of the table, is an erasure.
+const ERASED_ROWS: u64 = 100;
 
 /// Of the rows that a change wrote. For an update that rewrote files, it is of the rows that it changed, if that is higher.
 pub(in crate::noticing) fn null_share(entry: &Entry, column: &TableColumn) -> Option<f64> {
@@ -55,7 +55,7 @@ fn new_nulls(entry: &Entry, column: &TableColumn) -> Option<u64> {
 
 fn fewest_nulls(entry: &Entry) -> u64 {
     let is_only_update = entry.sort() == Sort::Amendment && entry.gained() == 0;
-    FEWEST_NULLS.max(if is_only_update { (entry.rows_before as f64 * LEAST_TABLE_SHARE) as u64 } else { 0 })
+    FEWEST_NULLS.max(if is_only_update { (entry.rows_before / 200).min(ERASED_ROWS) } else { 0 })
 }
 
 /// The shares of the precedents, and that of the files which the change replaced.

@@ -8,14 +8,15 @@ use lakeward_model::{
 use super::{Case, FEWEST_PRECEDENTS, SAMPLES, between, counts::notable_share, percent, rows};
 use crate::noticing::{
     profile::{Entry, Shrinkage, Sort},
-    routine::{is_reload, is_retention},
+    routine::is_reload,
     usual::Usual,
 };
 
 pub(in crate::noticing) const FEWEST_PARTITION_ROWS: u64 = 20;
 /// A partition that loses this share of its rows has shrunk.
 pub(in crate::noticing) const PARTITION_SHARE: f64 = 0.3;
-const FEWEST_ROWS: u64 = 50;
+/// In a small table, and in a large one.
+const FEWEST_ROWS: [u64; 2] = [50, 1000];
 /// This many earlier updates, or deletes, show how large they usually are.
 const FEWEST_ALIKE: usize = 3;
 /// How many times the usual rows, and how many times the most.
@@ -27,7 +28,7 @@ const ROUTINE_SHRINKAGES: usize = 2;
 
 /// Smaller updates and deletes are never flagged.
 pub(in crate::noticing) fn least_notable_rows(table_rows: u64) -> u64 {
-    FEWEST_ROWS.max(table_rows / 200)
+    (table_rows / 200).clamp(FEWEST_ROWS[0], FEWEST_ROWS[1])
 }
 
 /// As counted in the files, or else as the writer or its deletes tell. A rewrite of files does not tell.
@@ -48,10 +49,10 @@ pub(super) fn judge(case: &Case<'_>) -> Vec<Flag> {
 
 /// A loss of much of the table has a flag of its own. A reload is no loss, and neither is a retention period.
 fn is_judged_elsewhere(case: &Case<'_>) -> bool {
-    let Case { entry, earlier, later, .. } = case;
+    let Case { entry, later, .. } = case;
     entry.lost() as f64 >= entry.rows_before as f64 * notable_share(case.expectations)
         || later.first().is_some_and(|next| is_reload(entry, next, case.clock()))
-        || is_retention(earlier, entry, later)
+        || entry.is_routine_removal
 }
 
 fn partition_loss(case: &Case<'_>) -> Option<Flag> {
@@ -100,7 +101,7 @@ fn usual_updates(case: &Case<'_>) -> Option<Option<Usual>> {
 
 pub(in crate::noticing) fn delete_band(case: &Case<'_>) -> Option<[f64; 2]> {
     let unheard_of = case.entry.rows_before as f64 * SHARES_UNHEARD_OF[0];
-    let whole_load = (case.usual_load() * 0.75).max(case.entry.rows_before as f64 / 100.0);
+    let whole_load = (case.usual_load() * 0.75).max((case.entry.rows_before / 100).min(10 * FEWEST_ROWS[1]) as f64);
     band(case, FlagKind::MassDelete, usual_deletes(case), unheard_of.min(whole_load))
 }
 

@@ -22,6 +22,9 @@ const LOADS_SEARCHED: usize = 1500;
 const FACTORS: [f64; 4] = [2.5, 3.0, 6.0, 10.0];
 /// A size that holds for this many loads is the new one.
 const LOADS_FOR_NEW_LEVEL: usize = 3;
+const SHORTEST_WAIT_MS: f64 = 10_000.0;
+const FIRST_LOADS: usize = 3;
+const ODD_FACTOR: f64 = 8.0;
 /// However few the usual rows, a load has to have this many fewer, or more.
 const FEWEST_ROWS_APART: [f64; 2] = [10.0, 30.0];
 
@@ -109,6 +112,8 @@ fn sizes(case: &Case<'_>) -> Option<Sizes> {
     for accepted in loads.iter().filter(|load| load.is_acknowledged && !load.flags.is_empty()).map(size) {
         (least, most) = (least.min(accepted), most.max(accepted));
     }
+    // A load that comes much sooner than usual has had less time to gather rows.
+    least *= waited(case, &precedents).map_or(1.0, |(wait_ms, waits)| (wait_ms / waits.median * 2.0).min(1.0));
     let lowest =
         (least / smaller_factor.powf(smaller)).min(least - FEWEST_ROWS_APART[0].max(3.5 * least.sqrt())).max(0.0);
     let highest = (most * factor.powf(larger) * periods_covered(case, &precedents)).max(most + FEWEST_ROWS_APART[1]);
@@ -129,6 +134,18 @@ fn comparable_loads<'a>(case: &Case<'a>) -> Vec<&'a Entry> {
             loads.retain(|load| is_like(load));
         }
     }
+    let Some(usual) = Usual::of(loads.iter().take(RECENT_LOADS).map(|load| load.gained() as f64)) else { return loads };
+    // A trial row, a first copy of the source and a backfill say nothing of the loads that follow.
+    let clock = case.clock();
+    let span = |load: &Entry| load.written(clock?.id)?.range.map(|[first, last]| last - first);
+    let usual_span = Usual::of(loads.iter().take(RECENT_LOADS).filter_map(|load| span(load))).map(|spans| spans.median);
+    loads.retain(|load| {
+        let is_first = case.earlier.iter().take(FIRST_LOADS).any(|first| first.id == load.id);
+        let factor = load.gained() as f64 / usual.median;
+        let is_backfill = span(load).zip(usual_span).is_some_and(|(own, usual)| own > usual * ODD_FACTOR / 2.0);
+        let is_odd = (factor > ODD_FACTOR && (is_first || is_backfill)) || (factor * ODD_FACTOR < 1.0 && is_first);
+        !is_odd || load.is_acknowledged
+    });
     loads
 }
 
@@ -168,14 +185,18 @@ fn peers<'a>(entry: &Entry, loads: &[&'a Entry]) -> (Vec<&'a Entry>, bool) {
     (daily, is_same_day)
 }
 
+/// The time since the last load, beside the usual one. A history that was written at one sitting has none.
+fn waited(case: &Case<'_>, precedents: &[&Entry]) -> Option<(f64, Usual)> {
+    let waits = Usual::of(precedents.windows(2).map(|pair| pair[0].at_ms.abs_diff(pair[1].at_ms) as f64))?;
+    let is_load = |earlier: &&Entry| earlier.gained() > 0 && earlier.findings.double.is_none() && !earlier.is_undone;
+    let wait_ms = case.entry.at_ms - case.earlier.iter().rfind(is_load)?.at_ms;
+    (waits.median >= SHORTEST_WAIT_MS && wait_ms >= 0).then_some((wait_ms as f64, waits))
+}
+
 /// How many usual loads this one stands for, as after an outage or in a backfill of many days.
 fn periods_covered(case: &Case<'_>, precedents: &[&Entry]) -> f64 {
-    let waits = Usual::of(precedents.windows(2).map(|pair| pair[0].at_ms.abs_diff(pair[1].at_ms) as f64));
-    let last_load = case.earlier.iter().rfind(|earlier| earlier.gained() > 0);
-    let by_wait = waits.zip(last_load).filter(|(waits, _)| waits.median >= 10_000.0).map(|(waits, last)| {
-        // After a weekend or a night, a load is no larger.
-        (case.entry.at_ms.saturating_sub(last.at_ms) as f64 - waits.most) / waits.median + 1.0
-    });
+    // After a weekend or a night, a load is no larger.
+    let by_wait = waited(case, precedents).map(|(wait_ms, waits)| (wait_ms - waits.most) / waits.median + 1.0);
     let by_rows = case.clock().and_then(|clock| {
         let ranges: Vec<[f64; 2]> = precedents.iter().filter_map(|load| load.written(clock.id)?.range).collect();
         let step = Usual::of(ranges.windows(2).map(|pair| (pair[0][1] - pair[1][1]).abs()))?.median;

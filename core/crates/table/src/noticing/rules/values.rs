@@ -254,6 +254,10 @@ fn out_of_scale(
     })
 }
 
+fn is_in_one_partition(entry: &Entry) -> bool {
+    entry.sort() == Sort::Load && entry.detail.as_ref().is_some_and(|detail| detail.partitions.len() == 1)
+}
+
 fn collapsed(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
     let (entry, name) = (case.entry, &column.name);
     let values = values_written(entry, column);
@@ -285,6 +289,10 @@ fn collapsed(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
     let is_sparse = is_floor && width.is_some_and(|width| width.spread > width.median * SPARSE_SPREAD);
     // An update may well set one value in the rows that it picks. It is a collapse if it leaves no other in its files.
     let is_whole = match (entry.sort(), entry.replaced(column.id)) {
+        // Where it goes into one partition, it may be just that partition's part of a load.
+        (Sort::Load, _) if is_in_one_partition(entry) && !case.precedents().take(SAMPLES).any(is_in_one_partition) => {
+            values as f64 >= usual_values.median * 0.7
+        }
         (Sort::Load, _) => values as f64 >= usual_values.median / 2.0 || values as f64 >= usual_values.least,
         (Sort::Amendment, Some(replaced)) => replaced.is_single == Some(false) && entry.lost() <= values / 10,
         (Sort::Amendment, None) => entry.gained() >= FEWEST_VALUES || values >= entry.rows_before / 2,
