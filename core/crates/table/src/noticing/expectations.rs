@@ -24,6 +24,9 @@ const TUNABLE: [FlagKind; 9] = [
     FlagKind::Late,
 ];
 
+const BY_COLUMN: [FlagKind; 5] =
+    [FlagKind::Nulls, FlagKind::Range, FlagKind::Constant, FlagKind::DroppedColumn, FlagKind::ChangedType];
+
 /// One section, as it is written.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -75,8 +78,8 @@ impl Expectations {
             let name = name.trim().to_lowercase().replace(['-', ' '], "_");
             let kind = FlagKind::deserialize(name.as_str().into_deserializer())
                 .map_err(|cause: value::Error| format!("mute has an {cause}"))?;
-            if column.is_some() && !matches!(kind, FlagKind::Nulls | FlagKind::Range | FlagKind::Constant) {
-                return Err(format!("mute has \"{text}\", but only nulls, range and constant go by column"));
+            if column.is_some() && !BY_COLUMN.contains(&kind) {
+                return Err(format!("mute has \"{text}\", but that kind does not go by column"));
             }
             muted.insert((kind, column.map(plain)));
         }

@@ -16,6 +16,7 @@ const WEEK_MS: i64 = 7 * DAY_MS;
 /// Four weeks of daily loads. A week of them shows every weekday.
 const RECENT_LOADS: usize = 28;
 const WEEK_OF_LOADS: usize = 7;
+const LOADS_OF_THE_HOUR: usize = 12;
 const LOADS_SEARCHED: usize = 1500;
 /// How far beyond the usual sizes a load has to be: where loads of its time are known, where they are not, where its
 /// weekday may be different, and while there are only a few loads.
@@ -98,14 +99,18 @@ fn sizes(case: &Case<'_>) -> Option<Sizes> {
     let (peers, is_weekday_known) = peers(entry, &loads);
     let (usual, least_factor) = match Usual::of_at_least(2, peers.iter().map(size)) {
         Some(peers) => (peers, for_its_time),
-        None => (recent, in_general),
+        // Within a day, the last few loads say more than those of hours ago.
+        None => match waited(case, &precedents).filter(|(_, waits)| waits.median < HOUR_MS as f64 / 2.0) {
+            Some(_) => (Usual::of(precedents.iter().take(LOADS_OF_THE_HOUR).map(size))?, in_general),
+            None => (recent, in_general),
+        },
     };
     let steps = precedents.windows(2).map(|pair| (size(&pair[0]) / size(&pair[1])).ln().abs());
     let noise = Usual::of(steps).map_or(0.0, |steps| steps.median).max(usual.median.sqrt().recip());
     let factor = least_factor.max((noise * 3.0).exp());
     let smaller_factor = if is_weekday_known { factor } else { factor.max(for_unknown_weekday) };
 
-    let (mut least, mut most) = (usual.least, usual.most.max(recent.median));
+    let (mut least, mut most) = (usual.least, usual.most.max(if peers.len() >= 2 { recent.median } else { 0.0 }));
     if let Some(last) = Usual::of_at_least(LOADS_FOR_NEW_LEVEL, loads.iter().take(LOADS_FOR_NEW_LEVEL).map(size)) {
         (least, most) = (least.min(last.most), most.max(last.least));
     }
