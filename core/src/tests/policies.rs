@@ -186,7 +186,7 @@ fn a_destructive_commit_stops_compaction_and_keeps_its_way_back_until_it_is_ackn
         server.lakeward.policies.preview_many(&actor(), std::slice::from_ref(&server.site.id), &compact()).unwrap();
     assert_eq!((in_bulk[0].outcome, server.site.summary().snapshots), (StepOutcome::Skipped, 3));
     server.lakeward.incidents.acknowledge_change(&actor(), &server.site.id, &flagged, "meant").unwrap();
-    assert_eq!(outcomes(&server.at("27T02:00").unwrap()), ["t expire done", "t compact done"]);
+    assert_eq!(outcomes(&server.at("27T02:00").unwrap()), ["t compact done", "t expire done"]);
     assert!(server.site.summary().snapshots < 3);
 }
 
