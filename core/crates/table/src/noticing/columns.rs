@@ -1,9 +1,10 @@
 //! What statistics say of a column, in one file and in several together.
 
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, TimeUnit};
 use chrono::{NaiveDate, NaiveTime};
-use lakeward_model::text::DAY_MS;
-use lakeward_rows::Value;
+use lakeward_model::{Error, Result, text::DAY_MS};
+use lakeward_rows::{Column, Value};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
@@ -59,6 +60,14 @@ pub(super) struct Summary {
     /// Equal for equal bounds, and too short to give them away.
     #[serde(rename = "h")]
     pub(super) bounds_hash: u16,
+}
+
+impl TableColumn {
+    pub(super) fn values_in(&self, rows: &RecordBatch) -> Result<ArrayRef> {
+        let (fields, names) = (rows.schema_ref().fields(), Vec::from_iter(self.name.split('.')));
+        let found = Column::by_id(fields, self.id).map_or_else(|| Column::by_name(fields, &names), Ok);
+        found.map_err(Error::not_found)?.values(rows)
+    }
 }
 
 impl Scale {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use lakeward_model::{Error, Result};
-use lakeward_rows::{Column, Side, value_at};
+use lakeward_model::Result;
+use lakeward_rows::{Side, value_at};
 
 use super::{
     FileFacts, TableColumn,
@@ -84,9 +84,7 @@ impl Reads<'_> {
         let paths = HashSet::from_iter(files.iter().map(|file| file.path.as_str()));
         self.subject.read(id, side, &paths, &mut |rows| {
             for (at, column) in columns.iter().enumerate() {
-                let (fields, names) = (rows.schema_ref().fields(), Vec::from_iter(column.name.split('.')));
-                let found = Column::by_id(fields, column.id).map_or_else(|| Column::by_name(fields, &names), Ok);
-                let values = found.map_err(Error::not_found)?.values(rows)?;
+                let values = column.values_in(rows)?;
                 let places = (0..rows.num_rows()).filter_map(|row| column.scale.place(&value_at(&values, row)?));
                 places.for_each(|place| visit(at, place));
             }

@@ -93,7 +93,7 @@ fn only_in<'a>(own: &'a [FileFacts], others: &[FileFacts]) -> Vec<&'a FileFacts>
     own.iter().filter(|file| file.is_data() && !others.contains(file.path.as_str())).collect()
 }
 
-fn sum_up(files: &[&FileFacts], columns: &[TableColumn]) -> Files {
+pub(super) fn sum_up(files: &[&FileFacts], columns: &[TableColumn]) -> Files {
     let rows = files.iter().map(|file| file.rows).fold(0, u64::saturating_add);
     let summaries = columns.iter().enumerate().map(|(at, column)| (column.id, Summary::of(files, at, column.scale)));
     Files { rows, columns: summaries.filter(|(_, summary)| rows > 0 && *summary != Summary::default()).collect() }

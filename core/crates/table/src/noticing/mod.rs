@@ -6,6 +6,7 @@
 //! before it: the changes that raised no flag, or were acknowledged, and were not taken back.
 
 mod columns;
+mod comparison;
 mod doubles;
 mod expectations;
 mod extremes;
@@ -16,6 +17,7 @@ mod reads;
 mod routine;
 mod rules;
 mod series;
+mod shrinkage;
 mod subject;
 #[cfg(test)]
 mod tests;

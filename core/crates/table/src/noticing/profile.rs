@@ -123,6 +123,9 @@ pub(super) struct ReadFindings {
     /// The rows that really got other values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) updated_rows: Option<u64>,
+    /// The rows that a merge brought, without those that it carried along into its new files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) new_rows: Option<Arc<Files>>,
     /// The rows that the table really lost, where the counts are estimates.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) deleted_rows: Option<u64>,
@@ -234,7 +237,7 @@ impl Profile {
             *newer += usize::from(entry.is_precedent);
             let stands_for_day = days.len() < DETAILED_DAYS && days.insert(entry.at_ms.div_euclid(DAY_MS));
             if !is_needed && !stands_for_day && !flagged.contains(&entry.id) {
-                entry.detail = None;
+                (entry.detail, entry.findings.new_rows) = (None, None);
             }
         }
     }
@@ -318,6 +321,15 @@ impl Entry {
 
     pub(super) fn written(&self, column: i32) -> Option<&Summary> {
         self.detail.as_ref()?.written.columns.get(&column)
+    }
+
+    /// What it wrote, or only its new rows if those are known.
+    pub(super) fn brought(&self) -> Option<&Files> {
+        self.findings.new_rows.as_deref().or(Some(&self.detail.as_ref()?.written))
+    }
+
+    pub(super) fn values(&self, column: i32) -> Option<&Summary> {
+        self.brought()?.columns.get(&column)
     }
 
     pub(super) fn replaced(&self, column: i32) -> Option<&Summary> {

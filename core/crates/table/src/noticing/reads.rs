@@ -1,15 +1,18 @@
 //! Looks beyond a change's own metadata where that raises a suspicion and cannot settle it, within a budget.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use lakeward_model::Result;
 use lakeward_rows::{RowHashes, Side};
-use twox_hash::XxHash3_64;
 
 use super::{
     ChangedFiles, FileFacts, FileRole, Subject, TableColumn,
-    profile::{Entry, ReadFindings, Shrinkage, Sort},
-    rules::{FEWEST_PARTITION_ROWS, PARTITION_SHARE, least_notable_rows},
+    comparison::Compared,
+    profile::{Entry, ReadFindings, Sort},
+    rules::{FEWEST_PARTITION_ROWS, least_notable_rows},
 };
 
 /// For one change, and for all that are new at one look. The newest come first.
@@ -18,7 +21,6 @@ const ROWS: [u64; 2] = [4_000_000, 8_000_000];
 const FILES: [u64; 2] = [500, 2000];
 /// How many past states have their files listed at one look.
 const STATES: u32 = 200;
-const PARTITIONS_NAMED: usize = 5;
 
 pub(super) struct Reads<'a> {
     pub(super) subject: &'a dyn Subject,
@@ -38,19 +40,12 @@ pub(super) struct Budget {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cost {
     bytes: u64,
-    rows: u64,
+    pub(super) rows: u64,
     files: u64,
 }
 
-/// The rows that are only there before a change, and only after it, in the partitions that it took rows from.
-struct Compared {
-    removed: u64,
-    added: u64,
-    is_whole: bool,
-}
-
 /// A change's files without their statistics, by partition.
-pub(super) struct Outline(BTreeMap<String, ChangedFiles>);
+pub(super) struct Outline(pub(super) BTreeMap<String, ChangedFiles>);
 
 impl Outline {
     pub(super) fn of(ChangedFiles { added, removed }: ChangedFiles) -> Self {
@@ -77,7 +72,7 @@ impl Cost {
             .fold(Self::default(), |sum, file| sum.plus(Self { bytes: file.bytes, rows: file.rows, files: 1 }))
     }
 
-    fn plus(self, more: Self) -> Self {
+    pub(super) fn plus(self, more: Self) -> Self {
         Self {
             bytes: self.bytes.saturating_add(more.bytes),
             rows: self.rows.saturating_add(more.rows),
@@ -91,7 +86,7 @@ impl Cost {
 }
 
 impl Budget {
-    fn allows(&self, cost: Cost) -> bool {
+    pub(super) fn allows(&self, cost: Cost) -> bool {
         cost.is_within(0) && self.read.plus(cost).is_within(1)
     }
 
@@ -118,6 +113,7 @@ impl Reads<'_> {
             ReadFindings { outliers: self.outliers(entry, outline, earlier)?, ..ReadFindings::default() };
         if entry.sort() == Sort::Load {
             findings.double = self.double(entry, outline, earlier)?;
+            findings.shrinkage = if_readable(self.left_out_of_reload(entry, outline, earlier))?;
             return Ok(findings);
         }
         let notable = least_notable_rows(entry.rows_before);
@@ -131,15 +127,11 @@ impl Reads<'_> {
             true => if_readable(self.compare(entry, outline, has_deletes))?,
             false => None,
         };
-        if let Some(Compared { removed, added, is_whole }) = compared {
-            findings.updated_rows = Some(removed.min(added));
-            let arrived: i64 = (outline.0.values().filter(|files| files.removed.is_empty() && !has_deletes))
-                .flat_map(|files| &files.added)
-                .fold(0, |sum, file| sum.saturating_add(file.net_rows()));
-            let lost = removed.saturating_sub(added).saturating_sub(arrived.unsigned_abs());
+        if let Some(Compared { updated, lost, is_whole, new_rows }) = compared {
+            (findings.updated_rows, findings.new_rows) = (Some(updated), new_rows.map(Arc::new));
             // A sample can miss the very partition that was emptied.
             findings.deleted_rows = (is_loss_unsure && (is_whole || lost > entry.lost())).then_some(lost);
-            if is_whole && removed < FEWEST_PARTITION_ROWS {
+            if is_whole && updated + lost == 0 && entry.gained() == 0 {
                 return Ok(findings);
             }
         }
@@ -178,82 +170,5 @@ impl Reads<'_> {
             self.subject.read(id, side, &paths, &mut |rows| hashes.add(rows, left_out))?;
         }
         Ok(hashes)
-    }
-
-    /// If there is too much to read, some partitions stand for all. With `whole_partitions`, also the files that the
-    /// change left in place are read.
-    fn compare(&mut self, entry: &Entry, outline: &Outline, whole_partitions: bool) -> Result<Option<Compared>> {
-        let mut listed = BTreeMap::<String, ChangedFiles>::new();
-        for side in [Side::Before, Side::After].into_iter().filter(|_| whole_partitions) {
-            // Deletes that belong to no partition apply to all.
-            let is_changed = |file: &FileFacts| outline.0.contains_key(&file.partition) || outline.0.contains_key("");
-            let keep = |file: FileFacts| {
-                if file.is_data() && is_changed(&file) {
-                    let files = listed.entry(file.partition.clone()).or_default();
-                    if side == Side::Before { &mut files.removed } else { &mut files.added }.push(file);
-                }
-            };
-            if !self.list((entry.id, side), &[], keep)? {
-                return Ok(None);
-            }
-        }
-        let partitions = if whole_partitions { &listed } else { &outline.0 };
-        let mut shuffled: Vec<_> = partitions.iter().filter(|(_, files)| !files.removed.is_empty()).collect();
-        shuffled.sort_by_key(|(label, _)| XxHash3_64::oneshot(label.as_bytes()));
-        let all_before = Cost::of(shuffled.iter().flat_map(|(_, files)| &files.removed)).rows;
-
-        let (mut cost, mut before, mut after) = (Cost::default(), Vec::new(), Vec::new());
-        for (_, files) in shuffled {
-            let with_it = cost.plus(Cost::of(files.added.iter().chain(&files.removed)));
-            if self.budget.allows(with_it) {
-                cost = with_it;
-                before.extend(files.removed.iter().filter(|file| file.is_data()));
-                after.extend(files.added.iter().filter(|file| file.is_data()));
-            }
-        }
-        let sampled = Cost::of(before.iter().copied()).rows;
-        if sampled == 0 || !self.budget.spend(cost) {
-            return Ok(None);
-        }
-        let before = self.hashes((entry.id, Side::Before), &before, &[])?;
-        let after = self.hashes((entry.id, Side::After), &after, &[])?;
-        let (sizes, shared) = ([before.rows(), after.rows()], before.shared_with(after));
-        let [removed, added] = sizes.map(|rows| ((rows - shared) as f64 * all_before as f64 / sampled as f64) as u64);
-        Ok(Some(Compared { removed, added, is_whole: sampled == all_before }))
-    }
-
-    fn shrinkage(&mut self, entry: &Entry, outline: &Outline) -> Result<Option<Shrinkage>> {
-        let mut suspects: HashMap<&str, (u64, i64)> = HashMap::new();
-        for (label, files) in outline.0.iter().filter(|(label, _)| !label.is_empty()) {
-            let sum = |files: &[FileFacts]| files.iter().map(FileFacts::net_rows).fold(0, i64::saturating_add);
-            let lost = sum(&files.removed).saturating_sub(sum(&files.added)).max(0).unsigned_abs();
-            // The partition held at least the rows of the files that were removed.
-            if lost >= FEWEST_PARTITION_ROWS && lost as f64 >= sum(&files.removed) as f64 * PARTITION_SHARE {
-                suspects.insert(label, (lost, 0));
-            }
-        }
-        if suspects.is_empty() {
-            return Ok(None);
-        }
-        let count = |file: FileFacts| {
-            if let Some((_, left)) = suspects.get_mut(file.partition.as_str()) {
-                *left = left.saturating_add(file.net_rows());
-            }
-        };
-        if !self.list((entry.id, Side::After), &[], count)? {
-            return Ok(None);
-        }
-        let mut shrunk: Vec<(u64, u64, &str)> =
-            suspects.into_iter().map(|(label, (lost, left))| (lost, left.max(0).unsigned_abs(), label)).collect();
-        shrunk.retain(|(lost, left, _)| *lost as f64 >= lost.saturating_add(*left) as f64 * PARTITION_SHARE);
-        shrunk.sort_by_key(|(lost, _, label)| (std::cmp::Reverse(*lost), *label));
-        let rows_lost = shrunk.iter().map(|(lost, ..)| *lost).fold(0, u64::saturating_add);
-        Ok((!shrunk.is_empty()).then(|| Shrinkage {
-            partitions: shrunk.len() as u64,
-            emptied: shrunk.iter().filter(|(_, left, _)| *left == 0).count() as u64,
-            rows_before: shrunk.iter().map(|(_, left, _)| *left).fold(rows_lost, u64::saturating_add),
-            rows_lost,
-            labels: shrunk.iter().take(PARTITIONS_NAMED).map(|(.., label)| (*label).to_owned()).collect(),
-        }))
     }
 }

@@ -63,7 +63,7 @@ impl Noticed {
 
     fn range(&self, column: &TableColumn) -> Series {
         let measure = Measure::Range(column.name.clone());
-        let range = |entry: &Entry| entry.written(column.id)?.range;
+        let range = |entry: &Entry| entry.values(column.id)?.range;
         let points = self.points(&measure, range, |case| rules::usual_range(case, column));
         Series { measure, unit: if column.scale.is_time() { Unit::Time } else { Unit::Number }, points }
     }

@@ -41,7 +41,7 @@ pub(in crate::noticing) fn updated_rows(entry: &Entry) -> Option<u64> {
 
 pub(super) fn judge(case: &Case<'_>) -> Vec<Flag> {
     if case.entry.sort() == Sort::Load {
-        return Vec::new();
+        return Vec::from_iter(partition_loss(case));
     }
     let loss = if is_judged_elsewhere(case) { None } else { partition_loss(case).or_else(|| mass_delete(case)) };
     loss.into_iter().chain(mass_update(case)).collect()

@@ -45,7 +45,7 @@ pub(super) fn judge(case: &Case<'_>, column: &TableColumn) -> Option<Flag> {
     };
     let name = &column.name;
     let flag = Flag::new(kind, format!("{name} {}", verdict.label), verdict.why, verdict.threshold);
-    let has_range = case.entry.written(column.id)?.range.is_some();
+    let has_range = case.entry.values(column.id)?.range.is_some();
     let measure = if has_range { Measure::Range(name.clone()) } else { Measure::Nulls(name.clone()) };
     let reading = Reading { measure, measured: verdict.measured, usual: usual.to_owned() };
     Some(Flag { column: Some(name.clone()), ..flag.reading(reading) })
@@ -82,7 +82,10 @@ fn has_many_outliers(entry: &Entry, column: &TableColumn, usual_values: f64) -> 
 }
 
 fn values_written(entry: &Entry, column: &TableColumn) -> u64 {
-    entry.written_rows().saturating_sub(entry.written(column.id).and_then(|own| own.nulls).unwrap_or(0))
+    entry
+        .brought()
+        .map_or(0, |brought| brought.rows)
+        .saturating_sub(entry.values(column.id).and_then(|own| own.nulls).unwrap_or(0))
 }
 
 fn magnitude([lower, upper]: [f64; 2]) -> f64 {
@@ -92,7 +95,7 @@ fn magnitude([lower, upper]: [f64; 2]) -> f64 {
 impl Past {
     /// Loads show best what new values are like: an update also carries old ones along.
     fn of(case: &Case<'_>, column: &TableColumn) -> Option<Self> {
-        let sample = |entry: &Entry| Some((entry.written(column.id)?.range?, values_written(entry, column) as f64));
+        let sample = |entry: &Entry| Some((entry.values(column.id)?.range?, values_written(entry, column) as f64));
         Self::with(case.samples(Sort::Load, sample))
     }
 
@@ -126,14 +129,14 @@ impl Past {
 }
 
 fn out_of_range(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
-    let range = case.entry.written(column.id)?.range?;
+    let range = case.entry.values(column.id)?.range?;
     let past = Past::of(case, column)?;
     // What the table has held is nothing new: the files that were rewritten, and all that any precedent wrote. An update
     // that only marks the old rows as deleted may also carry along values that are flagged already.
     let may_carry =
         case.entry.sort() == Sort::Amendment && case.entry.gained() == 0 && case.entry.replaced(column.id).is_none();
     let held = case.earlier.iter().filter(|earlier| earlier.is_precedent || (may_carry && !earlier.is_undone));
-    let precedents = held.filter_map(|earlier| earlier.written(column.id)?.range);
+    let precedents = held.filter_map(|earlier| earlier.values(column.id)?.range);
     let replaced = case.entry.replaced(column.id).and_then(|own| own.range);
     let seen = precedents.chain(replaced).reduce(|all, own| [all[0].min(own[0]), all[1].max(own[1])])?;
     let tolerance = case.expectations.tolerance(FlagKind::Range);
@@ -208,7 +211,7 @@ fn out_of_scale(
     let is_precedent_alike = |earlier: &Entry| {
         has_many_outliers(earlier, column, past.rows.median) == Some(true)
             && earlier
-                .written(column.id)
+                .values(column.id)
                 .and_then(|own| own.range)
                 .is_some_and(|own| magnitude(own).ln() + beside_any > size)
     };
@@ -262,11 +265,11 @@ fn collapsed(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
     let (entry, name) = (case.entry, &column.name);
     let values = values_written(entry, column);
     // A flag that is seldom set is often the same in all rows.
-    if !entry.written(column.id)?.is_single? || values < FEWEST_VALUES || column.scale == Scale::Boolean {
+    if !entry.values(column.id)?.is_single? || values < FEWEST_VALUES || column.scale == Scale::Boolean {
         return None;
     }
     let samples = case.samples(Sort::Load, |earlier| {
-        let own = earlier.written(column.id)?;
+        let own = earlier.values(column.id)?;
         Some((own.is_single?, own.range, values_written(earlier, column)))
     });
     let usual_values = Usual::of_at_least(FEWEST_PRECEDENTS, samples.iter().map(|(.., values)| *values as f64))?;
@@ -285,17 +288,17 @@ fn collapsed(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
     });
     // Where nearly all values are zero, as refunds are, the greatest varies widely and some loads have no other.
     let ranges = || samples.iter().filter_map(|(_, range, _)| *range);
-    let is_floor = entry.written(column.id)?.range.is_some_and(|[value, _]| ranges().all(|[lower, _]| lower == value));
+    let is_floor = entry.values(column.id)?.range.is_some_and(|[value, _]| ranges().all(|[lower, _]| lower == value));
     let is_sparse = is_floor && width.is_some_and(|width| width.spread > width.median * SPARSE_SPREAD);
     // An update may well set one value in the rows that it picks. It is a collapse if it leaves no other in its files.
-    let is_whole = match (entry.sort(), entry.replaced(column.id)) {
+    let is_whole = match (entry.sort(), entry.replaced(column.id).filter(|_| entry.findings.new_rows.is_none())) {
         // Where it goes into one partition, it may be just that partition's part of a load.
         (Sort::Load, _) if is_in_one_partition(entry) && !case.precedents().take(SAMPLES).any(is_in_one_partition) => {
             values as f64 >= usual_values.median * 0.7
         }
         (Sort::Load, _) => values as f64 >= usual_values.median / 2.0 || values as f64 >= usual_values.least,
         (Sort::Amendment, Some(replaced)) => replaced.is_single == Some(false) && entry.lost() <= values / 10,
-        (Sort::Amendment, None) => entry.gained() >= FEWEST_VALUES || values >= entry.rows_before / 2,
+        (Sort::Amendment, None) => entry.gained() > 0 || values >= entry.rows_before / 2,
     };
     (is_whole && !is_narrow && !is_sparse).then(|| Verdict {
         label: "has only one value".to_owned(),
