@@ -107,7 +107,7 @@ impl TableReader {
     /// Why a flag that is due may not have been raised.
     pub(crate) fn gaps_in_judging(&self) -> Vec<String> {
         let noticed = self.inspector.noticed();
-        let mut gaps = Vec::from_iter(noticed.unjudged().map(|cause| cause.message));
+        let mut gaps = Vec::from_iter(noticed.unjudged().or(noticed.awaited_reload()).map(|cause| cause.message));
         for column in noticed.unchecked_columns() {
             gaps.push(format!(
                 "never_null names {column}, but the table's statistics count no nulls of such a column."

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from harness.cli import APPLY, USAGE
+from harness.cli import APPLY, FAILED, REFUSED, USAGE
 from harness.delta.table import AT_ONCE
 from harness.samples import schema_of
 
@@ -216,6 +216,61 @@ def test_a_retention_period_is_routine_from_its_second_night_and_a_shorter_one_i
     too_many = orders.delete("day < '2026-03-13'")
 
     assert orders.flags() == {too_many: [("row_loss", None)]}
+
+
+def test_an_emptied_partition_stays_flagged_if_the_next_load_brings_little_of_it(orders):
+    emptied = orders.delete("day = '2026-03-07'")
+    orders.append(load(5, 30) + load(DAYS))
+    assert orders.flags() == {emptied: [("partition_loss", None)]}
+
+
+def test_a_retention_period_excuses_no_other_rows(orders):
+    for night in range(3):
+        orders.append(load(DAYS + night))
+        also = " OR status = 'open'" if night == 2 else ""
+        last = orders.delete(f"day < '{FIRST_DAY + timedelta(night + 1)}'{also}")
+    assert orders.flags() == {last: [("row_loss", None)]}
+
+
+def test_what_happens_on_another_branch_excuses_no_loss(lakeward, warehouse, tmp_path):
+    orders = IcebergOrders(lakeward, tmp_path, warehouse)
+    for day in range(DAYS):
+        orders.append(load(day))
+    expected = {orders.delete("day = '2026-03-12'"): [("partition_loss", None)]}
+    for branch in ("reload", "first_try", "second_try"):
+        orders.writer.manage_snapshots().create_branch(orders.head(), branch).commit()
+        if branch != "reload":
+            orders.writer.delete("day < '2026-03-10'", branch=branch)
+            expected[orders.writer.refs()[branch].snapshot_id] = [("row_loss", None)]
+        orders.writer.append(pa.Table.from_pylist(load(10 if branch == "reload" else DAYS), ARROW), branch=branch)
+
+    assert orders.flags() == expected
+
+
+def test_a_table_that_awaits_its_nightly_reload_is_not_flagged_yet_nor_cleaned_up(lakeward, tmp_path):
+    orders = DeltaOrders(lakeward, tmp_path)
+    for night in range(4):
+        orders.append(load(night))
+        emptied = orders.delete("id >= 0")
+
+    def emptied_minutes_ago(minutes):
+        last_ms = round(time.time() * 1000) - minutes * 60_000
+        removals = [last_ms - night * 24 * HOUR_MS for night in (4, 3, 2, 1, 0)]
+        orders.date([at_ms + offset for at_ms in removals for offset in (0, 60_000)][1:-1])
+
+    emptied_minutes_ago(2)
+    assert orders.flags() == {}
+    assert "reload" in orders.json("expire", *AT_ONCE, exit_code=REFUSED)["error"]["message"]
+    assert "reload" in json.dumps(orders.json("gate", exit_code=FAILED))
+    emptied_minutes_ago(20)
+    assert orders.flags() == {emptied: [("row_loss", None)]}
+
+
+def test_a_flag_gives_no_value_away(orders):
+    orders.append([row | {"amount": 4155550123.0 * 90} for row in load(DAYS)[:100]] + load(DAYS)[100:])
+    [finding] = (each for each in orders.json("show")["findings"] if each["history_key"])
+    assert "amount is over 1,000× larger than usual" in finding["title"]
+    assert not re.search(r"4,?1\d", finding["measured"] + finding["threshold"])
 
 
 def test_a_fault_stays_flagged_however_long_it_lasts_until_it_is_acknowledged(orders):

@@ -51,6 +51,7 @@ impl Hudi {
                 keeping_last(count as usize)
             }
         };
+        self.past().notice(self, annotations).ensure_lasting()?;
         let (needed, undo_point) = self.commits_for_undo(annotations);
         let held_back = undo_point.filter(|_| first_kept.is_some_and(|first| commits.len() - first < needed));
         let (call, rule, first_kept) =

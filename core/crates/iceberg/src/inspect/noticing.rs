@@ -75,7 +75,7 @@ impl<'a> Commits<'a> {
             writer: writer(last),
             is_accounted_for: last.summary.contains_key("lakeward.actor") || last.is_remedy(),
             is_on_main: self.standing(last) == Standing::Main,
-            has_parent: self.before(last).is_some(),
+            parent: self.before(last).map(|before| before.id),
             acknowledged,
             undone: self.undone_as(last.id),
         }

@@ -48,7 +48,7 @@ impl Past {
                 writer: step.writer(),
                 is_accounted_for: step.summary.contains_key("lakeward.actor") || is_remedy,
                 is_on_main: true,
-                has_parent: parent.is_some_and(|parent| parent.has_state),
+                parent: parent.filter(|parent| parent.has_state).map(|parent| parent.id),
                 acknowledged: annotations.acknowledgements.get(&step.id.to_string()).cloned(),
                 undone: undone[at],
             }

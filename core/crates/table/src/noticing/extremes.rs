@@ -13,8 +13,10 @@ use super::{
     rules::usual_greatest,
 };
 
-/// A loss of the oldest rows moves the oldest time forward by at least this part of its share of the rows.
-const LEAST_ADVANCE: f64 = 0.125;
+/// This share of the lost rows has to be older than all that are left.
+const OLDER_SHARE: f64 = 0.98;
+
+type TimedFile = ([f64; 2], FileFacts);
 
 impl Reads<'_> {
     /// For each column whose greatest value is suspiciously great, how many of its values exceed the usual greatest.
@@ -36,18 +38,29 @@ impl Reads<'_> {
         Ok(columns.iter().map(|column| column.id).zip(counts).filter(|_| is_read.is_some()).collect())
     }
 
-    /// The span of time that is left, if the table's oldest time has moved forward about as far as `lost` rows reach.
+    /// The span of time that is left, if the `lost` rows were older than all of it.
     pub(super) fn kept_span(&mut self, entry: &Entry, lost: u64) -> Result<Option<i64>> {
         let Some(clock) = self.clock else { return Ok(None) };
         let Some([oldest, newest]) = self.live_times((entry.id, Side::After), clock)? else { return Ok(None) };
-        let Some([oldest_before, _]) = self.live_times((entry.id, Side::Before), clock)? else { return Ok(None) };
-        let lost_share = lost as f64 / entry.rows_before.max(1) as f64;
-        let has_advanced = oldest - oldest_before > (newest - oldest_before) * lost_share * LEAST_ADVANCE;
-        Ok(has_advanced.then_some((newest - oldest) as i64))
+        let (files, has_deletes) = self.timed_files((entry.id, Side::Before), clock)?;
+        let (mut older, mut unsure) = (0_u64, Vec::new());
+        for ([_, upper], file) in files.iter().filter(|([lower, _], _)| *lower < oldest) {
+            if *upper < oldest && !has_deletes {
+                older = older.saturating_add(file.rows);
+            } else {
+                unsure.push(file);
+            }
+        }
+        let are_all_older = |older: u64| older as f64 >= lost as f64 * OLDER_SHARE;
+        let cost = Cost::of(unsure.iter().copied());
+        if !are_all_older(older) && are_all_older(older.saturating_add(cost.rows)) && self.budget.spend(cost) {
+            self.each_value((entry.id, Side::Before), &unsure, &[clock], |_, time| older += u64::from(time < oldest))?;
+        }
+        Ok(are_all_older(older).then_some((newest - oldest) as i64))
     }
 
-    /// Bounds still cover the rows that are marked as deleted, so the oldest files are read if there are such marks.
-    fn live_times(&mut self, state: (i64, Side), clock: &TableColumn) -> Result<Option<[f64; 2]>> {
+    /// The data files with their ranges, and whether any rows are marked as deleted.
+    fn timed_files(&mut self, state: (i64, Side), clock: &TableColumn) -> Result<(Vec<TimedFile>, bool)> {
         let (mut files, mut has_deletes) = (Vec::new(), false);
         let keep = |file: FileFacts| {
             has_deletes |= !file.is_data() || file.deleted_rows > 0;
@@ -55,6 +68,12 @@ impl Reads<'_> {
             files.extend(range.filter(|_| file.is_data() && file.net_rows() > 0).map(|range| (range, file)));
         };
         self.list(state, std::slice::from_ref(clock), keep)?;
+        Ok((files, has_deletes))
+    }
+
+    /// Bounds still cover the rows that are marked as deleted, so the oldest files are read if there are such marks.
+    fn live_times(&mut self, state: (i64, Side), clock: &TableColumn) -> Result<Option<[f64; 2]>> {
+        let (mut files, has_deletes) = self.timed_files(state, clock)?;
         files.sort_by(|(one, _), (other, _)| one[0].total_cmp(&other[0]));
         let Some(newest) = files.iter().map(|([_, upper], _)| *upper).reduce(f64::max) else { return Ok(None) };
         if !has_deletes {

@@ -1,7 +1,7 @@
 //! Measures the changes that a profile does not know yet, each from its own metadata.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
@@ -74,14 +74,17 @@ fn measure(subject: &dyn Subject, columns: &[TableColumn], entry: &Entry) -> Res
     let files = subject.changed_files(entry.id, columns)?;
     let ChangedFiles { added, removed } = &files;
     let (written, replaced) = (only_in(added, removed), only_in(removed, added));
-    let partitions: BTreeSet<u32> = (added.iter().chain(removed))
-        .filter(|file| !file.partition.is_empty())
-        .map(|file| XxHash3_64::oneshot(file.partition.as_bytes()) as u32)
-        .collect();
+    let mut partitions = BTreeMap::<u32, i64>::new();
+    for (files, sign) in [(added, 1), (removed, -1)] {
+        for file in files.iter().filter(|file| !file.partition.is_empty()) {
+            let rows = partitions.entry(XxHash3_64::oneshot(file.partition.as_bytes()) as u32).or_default();
+            *rows = rows.saturating_add(file.net_rows().saturating_mul(sign));
+        }
+    }
     let detail = Detail {
         written: sum_up(&written, columns),
         replaced: (!replaced.is_empty()).then(|| sum_up(&replaced, columns)),
-        partitions: if partitions.len() <= PARTITIONS_REMEMBERED { Vec::from_iter(partitions) } else { Vec::new() },
+        partitions: if partitions.len() <= PARTITIONS_REMEMBERED { partitions } else { BTreeMap::new() },
     };
     let signature = (detail.written.rows > 0).then(|| signature(&detail.written, &written));
     Ok(Measured { detail, signature, outline: Outline::of(files) })

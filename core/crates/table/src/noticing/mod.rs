@@ -27,7 +27,7 @@ use std::{collections::HashMap, sync::Arc};
 
 pub use columns::{Scale, Statistics, TableColumn};
 pub use expectations::{Expectations, Freshness, StatedExpectations};
-use lakeward_model::{Error, Flag};
+use lakeward_model::{Error, Flag, text};
 pub use lateness::Late;
 use profile::Entry;
 pub use profile::{Profile, ProfileStore};
@@ -103,13 +103,18 @@ impl Noticed {
         self.unjudged.clone().map(|cause| cause.then("So it is not known whether a commit is suspicious."))
     }
 
+    /// Why it is too early to say whether the last change is a loss.
+    pub fn awaited_reload(&self) -> Option<Error> {
+        let due = text::time(self.reload_due_ms?);
+        Some(Error::refused(format!(
+            "The last commit removed rows, as before each reload. Wait for that reload, which is due by {due}."
+        )))
+    }
+
     /// For a clean-up, which takes away the commits that the flags could be found from again.
     pub fn ensure_lasting(&self) -> Result<(), Error> {
-        match (self.unjudged(), &self.unstored) {
-            (Some(error), _) => Err(error),
-            (None, Some(cause)) => Err(cause.clone().then("So what is usual for the table would be lost.")),
-            (None, None) => Ok(()),
-        }
+        let unstored = self.unstored.clone().map(|cause| cause.then("So what is usual for the table would be lost."));
+        self.unjudged().or(self.awaited_reload()).or(unstored).map_or(Ok(()), Err)
     }
 
     /// The next moment after `now_ms` at which a flag is raised unless something is committed.

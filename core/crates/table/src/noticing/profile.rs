@@ -50,6 +50,8 @@ pub(super) struct Entry {
     pub(super) id: i64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     parts: Vec<i64>,
+    /// The last change before it, on its own branch, that added or removed rows.
+    pub(super) follows: Option<i64>,
     pub(super) at_ms: i64,
     pub(super) writer: String,
     pub(super) is_on_main: bool,
@@ -104,8 +106,8 @@ pub(super) struct Detail {
     pub(super) written: Files,
     /// Absent if it removed no data file, or its metadata does not list them all.
     pub(super) replaced: Option<Files>,
-    /// The hashes of the partitions that it changed, unless they are many.
-    pub(super) partitions: Vec<u32>,
+    /// The rows that each partition gained or lost, by the hash of its label, unless the partitions are many.
+    pub(super) partitions: BTreeMap<u32, i64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -191,6 +193,11 @@ impl Profile {
     /// With an entry for each of the table's recent changes. Those that have expired keep their places.
     pub(super) fn followed_by(&self, changes: &[Change]) -> Self {
         let parts: HashSet<i64> = self.entries.iter().flat_map(|entry| &entry.parts).copied().collect();
+        let mut last_changed: HashMap<i64, Option<i64>> = HashMap::new();
+        for change in changes {
+            let inherited = change.parent.and_then(|parent| *last_changed.get(&parent)?);
+            last_changed.insert(change.id, if change.changes_rows() { Some(change.id) } else { inherited });
+        }
         let changes: Vec<&Change> =
             changes.iter().filter(|change| change.changes_rows() && !parts.contains(&change.id)).collect();
         let listed: HashSet<i64> = changes.iter().map(|change| change.id).collect();
@@ -204,7 +211,8 @@ impl Profile {
             while let Some((_, entry)) = expired.next_if(is_earlier) {
                 entries.push(Entry { is_retained: false, has_news: false, ..entry.clone() });
             }
-            let mut entry = Entry::of(change);
+            let follows = change.parent.and_then(|parent| *last_changed.get(&parent)?);
+            let mut entry = Entry { follows, ..Entry::of(change) };
             match place.map(|at| &self.entries[at]).filter(|earlier| earlier.is_same_change(&entry)) {
                 Some(earlier) => entry = earlier.standing_as(&entry),
                 None if age > CHANGES_KEPT => continue,

@@ -47,7 +47,9 @@ fn is_retention(earlier: &[Entry], entry: &Entry, later: &[Entry]) -> bool {
     // Weekends without rows make a short span vary.
     let leeway_ms = (span_ms / 10).max((span_ms / 5 * 2).min(3 * DAY_MS)).unsigned_abs();
     let is_alike = |other: &Entry| {
-        !other.is_undone && other.findings.kept_span_ms.is_some_and(|theirs| theirs.abs_diff(span_ms) <= leeway_ms)
+        other.is_on_main
+            && !other.is_undone
+            && other.findings.kept_span_ms.is_some_and(|theirs| theirs.abs_diff(span_ms) <= leeway_ms)
     };
     let adds_nothing = |other: &&Entry| other.gained() == 0 && other.findings.updated_rows.is_none_or(|rows| rows == 0);
     earlier.iter().rev().skip_while(adds_nothing).any(is_alike) || later.iter().skip_while(adds_nothing).any(is_alike)
@@ -90,22 +92,27 @@ pub(super) fn is_reload(removal: &Entry, load: &Entry, clock: Option<&TableColum
 fn takes_its_place(removal: &Entry, load: &Entry, clock: Option<&TableColumn>) -> bool {
     let is_pair = removal.lost() > 0
         && load.sort() == Sort::Load
+        && load.follows == Some(removal.id)
+        && (load.is_on_main || !removal.is_on_main)
         && !removal.is_undone
         && !load.is_undone
         && removal.writer == load.writer
-        && load.at_ms.saturating_sub(removal.at_ms) <= LONGEST_WAIT_MS;
-    if !is_pair {
-        return false;
+        && load.at_ms - removal.at_ms <= LONGEST_WAIT_MS;
+    if !is_pair || load.rows_before == 0 {
+        return is_pair;
     }
-    let has_same_partitions = match (&removal.detail, &load.detail) {
-        (Some(removal), Some(load)) => {
-            let is_refilled = |partition: &u32| load.partitions.contains(partition);
-            // A delete in every partition, and then an ordinary load into each, is no reload.
-            removal.written.rows == 0 && !removal.partitions.is_empty() && removal.partitions.iter().all(is_refilled)
-        }
-        _ => false,
-    };
+    let (Some(taken), Some(put)) = (&removal.detail, &load.detail) else { return false };
+    if removal.findings.shrinkage.is_some() && !taken.partitions.is_empty() && !put.partitions.is_empty() {
+        let is_refilled = |(partition, rows): (&u32, &i64)| {
+            put.partitions.get(partition).map_or(0.0, |back| *back as f64) >= -(*rows as f64) * REFILLED_SHARE
+        };
+        return taken.partitions.iter().all(is_refilled);
+    }
+    // An ordinary load after a delete has later times than the deleted rows, or only the last of them.
     let times = clock.and_then(|clock| removal.replaced(clock.id)?.range.zip(load.written(clock.id)?.range));
-    let has_same_times = times.is_some_and(|([from, until], [first, last])| first <= until && from <= last);
-    load.rows_before == 0 || (has_same_partitions && removal.findings.shrinkage.is_some()) || has_same_times
+    let has_same_times = times.is_some_and(|([from, until], [first, last])| {
+        let leeway = (until - from) * (1.0 - REFILLED_SHARE);
+        first <= from + leeway && last >= until - leeway
+    });
+    taken.written.rows == 0 && has_same_times
 }

@@ -28,8 +28,8 @@ pub struct Change {
     /// The ledger accounts for it, or it takes something back, so its writer is nothing new.
     pub is_accounted_for: bool,
     pub is_on_main: bool,
-    /// The state before it is retained.
-    pub has_parent: bool,
+    /// The snapshot just before it, if that state is retained.
+    pub parent: Option<i64>,
     pub acknowledged: Option<Acknowledgement>,
     pub undone: Option<Undoing>,
 }

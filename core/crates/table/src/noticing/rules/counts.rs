@@ -58,7 +58,7 @@ impl Baseline {
     /// would turn the losses that those made routine into open flags.
     fn remembering(annotations: &Annotations, changes: &[Change]) -> Self {
         let mut baseline = Self { notable_share: notable_share(&annotations.expectations), ..Self::default() };
-        let is_measurable = |id: i64| changes.iter().any(|change| change.id == id && change.has_parent);
+        let is_measurable = |id: i64| changes.iter().any(|change| change.id == id && change.parent.is_some());
         for loss in annotations.accepted_losses.iter().filter(|loss| !is_measurable(loss.commit.0)) {
             if baseline.remembered.insert(loss.commit.0) {
                 baseline.loss_shares.push(f64::from(loss.lost_per_million) / MILLION);

@@ -2,7 +2,7 @@
 
 use lakeward_model::{Flag, FlagKind, Measure, Reading, text::DAY_MS};
 
-use super::{Case, FEWEST_PRECEDENTS, SAMPLES, rows, times, updated_rows};
+use super::{Case, FEWEST_PRECEDENTS, SAMPLES, rows, updated_rows};
 use crate::noticing::{
     Scale, TableColumn,
     profile::{Entry, Sort},
@@ -86,6 +86,12 @@ fn values_written(entry: &Entry, column: &TableColumn) -> u64 {
         .brought()
         .map_or(0, |brought| brought.rows)
         .saturating_sub(entry.values(column.id).and_then(|own| own.nulls).unwrap_or(0))
+}
+
+/// With one digit, since an exact multiple of a known usual value would give the value away.
+fn rough_times(factor: f64) -> String {
+    let unit = 10_f64.powf(factor.log10().floor());
+    if factor > 1500.0 { "over 1,000×".to_owned() } else { format!("{}×", rows((factor / unit).round() * unit)) }
 }
 
 fn magnitude([lower, upper]: [f64; 2]) -> f64 {
@@ -199,13 +205,13 @@ fn out_of_scale(
     let least_has_grown = past.lower.least > 0.0 && range[0] > (past.lower.most * 2.0).max(past.lower.median * 10.0);
     let has_enough = values_written(entry, column) >= FEWEST_VALUES.max(past.rows.median as u64 / 10);
     let scaled = |direction: &str, factor: f64, margin: f64| Verdict {
-        label: format!("is {} {direction} than usual", times(factor)),
+        label: format!("is {} {direction} than usual", rough_times(factor)),
         why: format!(
             "The values of {name} reach a size that is {} {direction} than in the earlier changes.",
-            times(factor)
+            rough_times(factor)
         ),
-        threshold: format!("{} {direction}", times(margin.exp())),
-        measured: format!("values {} {direction}", times(factor)),
+        threshold: format!("{} {direction}", rough_times(margin.exp())),
+        measured: format!("values {} {direction}", rough_times(factor)),
     };
 
     let is_precedent_alike = |earlier: &Entry| {
