@@ -152,6 +152,7 @@ def test_each_bad_load_is_named_and_the_good_ones_between_are_not(orders):
         ([("constant", "status")], lambda day: load(day, status=lambda _: "open")),
         ([("double_load", None)], lambda day: load(day - 1)[::-1]),
         ([("double_load", None)], lambda day: load(day - 1)[:80] + load(day)),
+        ([("double_load", None)], lambda day: load(day) * 2),
         ([("small_load", None)], lambda day: load(day, 20)),
         ([("row_growth", None)], lambda day: load(day, 6 * ROWS)),
     ]
@@ -271,6 +272,29 @@ def test_a_flag_gives_no_value_away(orders):
     [finding] = (each for each in orders.json("show")["findings"] if each["history_key"])
     assert "amount is over 1,000× larger than usual" in finding["title"]
     assert not re.search(r"4,?1\d", finding["measured"] + finding["threshold"])
+
+
+def test_a_nightly_refresh_raises_only_what_is_wrong_with_it(lakeward, tmp_path):
+    orders = DeltaOrders(lakeward, tmp_path)
+
+    def until(last, **changed):
+        return [row for day in range(last + 1) for row in load(day, **changed)]
+
+    for day in range(10):
+        orders.overwrite(until(day))
+    expected = {orders.overwrite(until(10, email=lambda _: None)): [("mass_update", None), ("nulls", "email")]}
+    orders.overwrite(until(11))
+    expected[orders.append(until(12))] = [("double_load", None)]
+
+    assert orders.flags() == expected
+
+
+def test_a_refresh_may_shrink_as_much_as_it_usually_varies(lakeward, tmp_path):
+    orders = DeltaOrders(lakeward, tmp_path)
+    for day, count in enumerate([400, 430, 395, 425, 390, 440, 370]):
+        orders.overwrite([row | {"day": FIRST_DAY} for row in load(day, count)])
+    halved = orders.overwrite([row | {"day": FIRST_DAY} for row in load(7, 185)])
+    assert orders.flags() == {halved: [("row_loss", None)]}
 
 
 def test_a_fault_stays_flagged_however_long_it_lasts_until_it_is_acknowledged(orders):

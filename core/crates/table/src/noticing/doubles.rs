@@ -25,6 +25,7 @@ const FEWEST_KEY_SAMPLES: usize = 3;
 const KEY_STEPS: f64 = 0.75;
 /// Of a load's rows. Sources that deliver at least once repeat a few.
 const PARTIAL_SHARE: f64 = 0.1;
+const REFRESH_SHARE: f64 = 0.5;
 const WHOLE_SHARE: f64 = 0.99;
 /// Rows without a key prove nothing if they repeat within one load.
 const DISTINCT_SHARE: f64 = 0.9;
@@ -34,8 +35,8 @@ struct Suspect<'a> {
     /// The columns in which no row of the two can be the same, like the time of loading.
     differing: Vec<&'a TableColumn>,
     has_key: bool,
-    /// The two meet in a key that tells rows apart, so a part of the rows can be doubles.
-    may_be_partial: bool,
+    /// Of the load's rows. The better the two meet in a key that tells rows apart, the fewer have to be doubles.
+    least_share: f64,
 }
 
 impl Reads<'_> {
@@ -95,7 +96,7 @@ impl Reads<'_> {
         let (rows, distinct) = (arriving.rows() as f64, arriving.distinct() as f64);
         let doubles =
             arriving.shared_with(self.hashes((load.id, Side::Before), &Vec::from_iter(&near), &apart_from)?);
-        let least = rows * if suspect.may_be_partial { PARTIAL_SHARE } else { WHOLE_SHARE };
+        let least = rows * suspect.least_share;
         let is_telling = suspect.has_key || distinct >= rows * DISTINCT_SHARE;
         let is_double = is_telling && doubles >= FEWEST_ROWS && doubles as f64 >= least;
         Ok(Some(is_double.then_some((doubles, Proof::Rows { apart_from }))))
@@ -126,7 +127,7 @@ fn suspect<'a>(load: &Entry, earlier: &'a [Entry], columns: &'a [TableColumn]) -
             earlier: same,
             differing: Vec::new(),
             has_key: !keys.is_empty(),
-            may_be_partial: false,
+            least_share: WHOLE_SHARE,
         });
     }
     let mut best: Option<Suspect<'_>> = None;
@@ -148,10 +149,29 @@ fn suspect<'a>(load: &Entry, earlier: &'a [Entry], columns: &'a [TableColumn]) -
         let is_same_size = candidate.written_rows() == load.written_rows();
         let is_likely = differing.len() <= (columns.len() / 3).max(1) && (may_be_partial || is_same_size);
         if is_likely && best.as_ref().is_none_or(|best| differing.len() < best.differing.len()) {
-            best = Some(Suspect { earlier: candidate, differing, has_key: true, may_be_partial });
+            best = Some(Suspect {
+                earlier: candidate,
+                differing,
+                has_key: true,
+                least_share: if may_be_partial { PARTIAL_SHARE } else { WHOLE_SHARE },
+            });
         }
     }
-    best
+    best.or_else(|| appended_refresh(load, standing().next()?, columns))
+}
+
+/// A load as large as the whole table, where the last change replaced the whole table.
+fn appended_refresh<'a>(load: &Entry, last: &'a Entry, columns: &'a [TableColumn]) -> Option<Suspect<'a>> {
+    let is_stamp = |column: &&TableColumn| {
+        let pair = load.written(column.id).zip(last.written(column.id));
+        column.scale.is_time() && pair.is_some_and(|(own, theirs)| !own.may_meet(theirs) && own.is_single == Some(true))
+    };
+    (last.is_refresh() && last.rows_before > 0 && load.added_rows >= load.rows_before / 2).then(|| Suspect {
+        earlier: last,
+        differing: columns.iter().filter(is_stamp).collect(),
+        has_key: false,
+        least_share: REFRESH_SHARE,
+    })
 }
 
 /// Whether each load has had its own range of it, as with rising ids and days.

@@ -174,9 +174,10 @@ fn regular_runs(times: &[i64], within_ms: i64) -> Option<(Vec<Run>, Usual)> {
     is_rhythm.then_some((runs, usual))
 }
 
-/// Up to the next minute or hour if it is nearly that, so that 23 h 58 min reads as 24 h.
+/// To the nearest unit that it is shown in, so that 23 h 58 min reads as 24 h.
 fn rounded(span_ms: i64) -> i64 {
-    span_ms.saturating_add(span_ms / 25)
+    let units = [(HOUR_MS / 60, 1000), (HOUR_MS - HOUR_MS / 30, HOUR_MS / 60), (2 * DAY_MS, HOUR_MS)];
+    span_ms + units.into_iter().find(|(below_ms, _)| span_ms < *below_ms).map_or(DAY_MS, |(_, unit_ms)| unit_ms) / 2
 }
 
 /// The first stated time after the last load for which that load came too early.

@@ -314,6 +314,11 @@ impl Entry {
         if only_adds || only_carries { Sort::Load } else { Sort::Amendment }
     }
 
+    /// Afterwards the table holds only what it wrote.
+    pub(super) fn is_refresh(&self) -> bool {
+        self.added_rows > 0 && self.removed_rows >= self.rows_before
+    }
+
     pub(super) fn gained(&self) -> u64 {
         self.added_rows.saturating_sub(self.removed_rows)
     }

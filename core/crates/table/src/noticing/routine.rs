@@ -8,7 +8,7 @@ use super::{
     Profile, TableColumn,
     measure::clock_column,
     profile::{CHANGES_JUDGED_AGAIN, Entry, Sort},
-    usual::Usual,
+    usual::{Usual, share_of_steps},
 };
 
 const LONGEST_WAIT_MS: i64 = 6 * HOUR_MS;
@@ -18,6 +18,8 @@ const REFILLED_SHARE: f64 = 0.9;
 const FEWEST_PAIRS: usize = 2;
 /// Reloads that are further apart than this follow a schedule.
 const SCHEDULED_MS: i64 = HOUR_MS / 2;
+const REFRESHES_COMPARED: usize = 28;
+const GREATEST_FALL: f64 = 1.5;
 const LEAST_WAIT_MS: i64 = HOUR_MS / 4;
 
 /// A removal whose load has yet to come.
@@ -36,6 +38,7 @@ pub(super) fn mark_removals(profile: &mut Profile, columns: &[TableColumn], now_
     for at in 0..entries.len() {
         entries[at].is_routine_removal = (at < recent && entries[at].is_routine_removal)
             || reloaded.contains(&entries[at].id)
+            || (entries[at].lost() > 0 && is_usual_refresh(&entries[..at], &entries[at]))
             || is_retention(&entries[..at], &entries[at], &entries[at + 1..]);
     }
     awaited.filter(|awaited| now_ms < awaited.due_ms)
@@ -55,17 +58,31 @@ fn is_retention(earlier: &[Entry], entry: &Entry, later: &[Entry]) -> bool {
     earlier.iter().rev().skip_while(adds_nothing).any(is_alike) || later.iter().skip_while(adds_nothing).any(is_alike)
 }
 
+/// It replaces the whole table, whose size has been going up and down by about as much.
+fn is_usual_refresh(earlier: &[Entry], entry: &Entry) -> bool {
+    if !entry.is_refresh() {
+        return false;
+    }
+    let refreshes = earlier.iter().rev().filter(|other| other.is_refresh() && other.is_on_main && !other.is_undone);
+    let sizes: Vec<f64> = refreshes.take(REFRESHES_COMPARED).map(|other| (other.added_rows as f64).ln()).collect();
+    let Some(steps) = Usual::of_at_least(3, sizes.windows(2).map(|pair| (pair[0] - pair[1]).abs())) else {
+        return false;
+    };
+    let fall = sizes[0] - (entry.added_rows as f64).ln();
+    share_of_steps(&sizes, |later, earlier| later < earlier) >= 0.25
+        && fall <= (4.0 * steps.median).min(GREATEST_FALL.ln())
+}
+
 /// Each removal with its load.
 fn reloads<'a>(entries: &'a [Entry], clock: Option<&TableColumn>) -> Vec<&'a [Entry]> {
     let mut pairs: Vec<&[Entry]> = Vec::new();
-    for pair in entries.windows(2) {
+    for (at, pair) in entries.windows(2).enumerate() {
         // Emptying a table that was loaded twice removes twice the rows.
         let is_as_before = |before: &&[Entry]| {
             pair[1].rows_before == 0 && pair[1].gained() as f64 >= before[1].gained() as f64 * REFILLED_SHARE
         };
-        if is_reload(&pair[0], &pair[1], clock)
-            || (pairs.last().is_some_and(is_as_before) && takes_its_place(&pair[0], &pair[1], clock))
-        {
+        let is_enough = || pairs.last().is_some_and(is_as_before) || is_usual_refresh(&entries[..at], &pair[1]);
+        if is_reload(&pair[0], &pair[1], clock) || (takes_its_place(&pair[0], &pair[1], clock) && is_enough()) {
             pairs.push(pair);
         }
     }

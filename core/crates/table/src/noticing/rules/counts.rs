@@ -28,6 +28,7 @@ struct Baseline {
     remembered: HashSet<i64>,
     loss_shares: Vec<f64>,
     largest_loss: u64,
+    has_routine_removals: bool,
     writers: HashSet<String>,
     commits_since_newcomer: u64,
 }
@@ -70,6 +71,7 @@ impl Baseline {
     fn judge_loss(&mut self, change: &Change, real_loss: Option<u64>) -> Option<Flag> {
         let (lost, before) =
             (real_loss.unwrap_or(change.counts?.net_rows().min(0).unsigned_abs()), change.rows_before()?);
+        self.has_routine_removals |= real_loss == Some(0);
         if lost == 0 || before == 0 {
             return None;
         }
@@ -86,10 +88,11 @@ impl Baseline {
     }
 
     fn loss_flag(&self, change: &Change, lost: u64, share: f64) -> Flag {
+        let none = if self.has_routine_removals { "Apart from routine ones, no" } else { "No" };
         let (precedent, usual) = match self.largest_loss {
-            0 => ("No earlier commit in this history has removed any.".to_owned(), "none".to_owned()),
+            0 => (format!("{none} earlier commit in this history has removed any."), "none".to_owned()),
             most => (
-                format!("No earlier commit in this history has removed more than {}.", count(most)),
+                format!("{none} earlier commit in this history has removed more than {}.", count(most)),
                 format!("at most {}", count(most)),
             ),
         };

@@ -1,6 +1,7 @@
 //! What makes a change suspicious. Each rule compares one entry of the profile with the precedents before it.
 
 mod counts;
+mod doubles;
 mod nulls;
 mod removals;
 mod size;
@@ -9,7 +10,7 @@ mod values;
 use std::collections::HashMap;
 
 pub(super) use counts::by_counts;
-use lakeward_model::{Flag, FlagKind, Measure, Reading, text::count};
+use lakeward_model::{Flag, FlagKind, text::count};
 pub(super) use nulls::{null_band, null_share};
 pub(super) use removals::{
     FEWEST_PARTITION_ROWS, PARTITION_SHARE, delete_band, least_notable_rows, update_band, updated_rows,
@@ -20,7 +21,7 @@ pub(super) use values::{usual_greatest, usual_range};
 use super::{
     Expectations, Profile, TableColumn,
     measure::clock_column,
-    profile::{CHANGES_JUDGED_AGAIN, Double, Entry, Progress, Proof, Sort},
+    profile::{CHANGES_JUDGED_AGAIN, Entry, Progress, Sort},
     usual::Usual,
 };
 
@@ -90,7 +91,7 @@ impl<'a> Case<'a> {
     }
 
     fn flags(&self) -> Vec<Flag> {
-        let mut flags = Vec::from_iter(self.entry.findings.double.as_ref().map(|double| self.double_load(double)));
+        let mut flags = Vec::from_iter(doubles::judge(self));
         if flags.is_empty() {
             flags.extend(size::judge(self));
         }
@@ -122,29 +123,6 @@ impl<'a> Case<'a> {
 
     fn clock(&self) -> Option<&'a TableColumn> {
         clock_column(self.earlier, self.columns)
-    }
-
-    fn double_load(&self, Double { rows, first_by, proof }: &Double) -> Flag {
-        let (doubles, all) = (count(*rows), count(self.entry.added_rows));
-        let why = match proof {
-            Proof::Files => format!("{doubles} of its {all} rows are in files that the table had already."),
-            Proof::Rows { apart_from } if apart_from.is_empty() => {
-                format!("{doubles} of its {all} rows were in the table already.")
-            }
-            Proof::Rows { apart_from } => {
-                format!("{doubles} of its {all} rows were in the table already, apart from {}.", apart_from.join(", "))
-            }
-            Proof::Statistics => {
-                format!("Its {all} rows have the counts and the bounds of an earlier load. The rows were not compared.")
-            }
-        };
-        let why = format!("{why} Commit {first_by} seems to have brought them first.");
-        let threshold = "a tenth of a load's rows".to_owned();
-        Flag::new(FlagKind::DoubleLoad, format!("loaded {doubles} rows twice"), why, threshold).reading(Reading {
-            measure: Measure::LoadedRows,
-            measured: format!("{doubles} rows that were there already"),
-            usual: "none".to_owned(),
-        })
     }
 }
 

@@ -121,9 +121,16 @@ pub(super) fn judge(case: &Case<'_>, column: &TableColumn) -> Option<Flag> {
         let usual = usual_shares(case, column)?;
         let usual = between(percent(usual.least), percent(usual.most));
         let (share, nulls) = (percent(share), counted(new, "null"));
-        let why =
-            format!("It brought {nulls} into {name}, {share} of the rows that it wrote. The usual share is {usual}.");
-        (format!("{name} is {share} null"), why, format!("over {} null", percent(highest)), usual)
+        let why = format!(
+            "It brought {nulls} into {name}, {share} of the rows that it added or changed. The usual share is {usual}."
+        );
+        let is_update = entry.sort() == Sort::Amendment && entry.gained() == 0;
+        let label = if is_update {
+            format!("set {name} to null in {}", counted(new, "row"))
+        } else {
+            format!("{name} is {share} null")
+        };
+        (label, why, format!("over {} null", percent(highest)), usual)
     };
     let reading =
         Reading { measure: Measure::Nulls(name.clone()), measured: format!("{} null", percent(share)), usual };

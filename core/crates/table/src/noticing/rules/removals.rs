@@ -5,7 +5,7 @@ use lakeward_model::{
     text::{count, counted},
 };
 
-use super::{Case, FEWEST_PRECEDENTS, SAMPLES, between, counts::notable_share, percent, rows};
+use super::{Case, FEWEST_PRECEDENTS, SAMPLES, between, counts::notable_share, percent, rows, values};
 use crate::noticing::{
     profile::{Entry, Shrinkage, Sort},
     routine::is_reload,
@@ -70,7 +70,11 @@ fn partition_loss(case: &Case<'_>) -> Option<Flag> {
     let (which, share) = (counted(*partitions, "partition"), percent(share));
     let label = if emptied == partitions { format!("emptied {which}") } else { format!("removed {share} of {which}") };
     let measured = format!("{} of {} rows removed", count(*rows_lost), count(*rows_before));
-    let why = format!("It left {which} with {measured}. Partitions of this table do not usually shrink like that.");
+    let why = format!(
+        "It removed {} of the {} rows in {which}. Partitions of this table do not usually shrink like that.",
+        count(*rows_lost),
+        count(*rows_before)
+    );
     let threshold = format!("{} of a partition's rows, unless such losses are routine here", percent(least_share));
     let reading = Reading { measure: Measure::DeletedRows, measured, usual: describe(usual_deletes(case)) };
     Some(Flag {
@@ -142,8 +146,29 @@ fn mass_delete(case: &Case<'_>) -> Option<Flag> {
 fn mass_update(case: &Case<'_>) -> Option<Flag> {
     let (updated, [_, most]) = (updated_rows(case.entry)?, update_band(case)?);
     let usual = usual_updates(case)?;
-    (updated as f64 > most).then(|| {
+    (updated as f64 > most && !is_cure(case)).then(|| {
         mass_flag(case, (FlagKind::MassUpdate, Measure::UpdatedRows), ("changed", "updates"), (updated, most), usual)
+    })
+}
+
+/// It rewrites the files of a flagged column, and takes away what that was flagged for.
+fn is_cure(case: &Case<'_>) -> bool {
+    let open = case.earlier.iter().rev().take(SAMPLES).filter(|earlier| !earlier.is_precedent && !earlier.is_undone);
+    open.flat_map(|earlier| &earlier.flags).any(|flag| {
+        let column = case.columns.iter().find(|column| flag.column.as_ref() == Some(&column.name));
+        let sides =
+            column.and_then(|column| Some((column, case.entry.replaced(column.id)?, case.entry.written(column.id)?)));
+        sides.is_some_and(|(column, before, after)| match flag.kind {
+            FlagKind::Nulls => after.nulls.zip(before.nulls).is_some_and(|(after, before)| after < before / 2),
+            FlagKind::Constant => before.is_single == Some(true) && after.is_single == Some(false),
+            _ => {
+                let widths = before
+                    .range
+                    .zip(after.range)
+                    .map(|(before, after)| (before[1] - before[0]) / (after[1] - after[0]));
+                widths.is_some_and(|ratio| !(1.0 / 3.0..=3.0).contains(&ratio)) && values::judge(case, column).is_none()
+            }
+        })
     })
 }
 

@@ -207,6 +207,10 @@ fn periods_covered(case: &Case<'_>, precedents: &[&Entry]) -> f64 {
         let step = Usual::of(ranges.windows(2).map(|pair| (pair[0][1] - pair[1][1]).abs()))?.median;
         let usual_span = Usual::of(ranges.iter().map(|[first, last]| last - first))?.median;
         let [first, last] = case.entry.written(clock.id)?.range?;
+        // What a rewrite spans is mostly what it carried along.
+        if case.entry.replaced(clock.id).is_some() {
+            return Some((last - ranges.first()?[1]) / step.max(1.0));
+        }
         Some((last - first - usual_span) / step.max(1.0) + 1.0)
     });
     [by_wait, by_rows].into_iter().flatten().fold(1.0, f64::max)

@@ -250,6 +250,8 @@ fn out_of_scale(
     let width = (seen[1] - seen[0]) * tolerance;
     let (label, measured) = if seen[0] >= 0.0 && range[0] < -usual.exp() * tolerance / 2.0 {
         ("has turned negative", "large negative values")
+    } else if column.scale == Scale::Integer && seen[0] >= 0.0 && range[0] == -1.0 && usual.exp() >= 100.0 * tolerance {
+        ("has turned negative", "negative values that look like a placeholder")
     } else if range[0] > seen[1] + width / 2.0 || range[1] < seen[0] - width / 2.0 {
         ("has left its usual range", "no value near the usual range")
     } else {
