@@ -152,7 +152,7 @@ def test_each_bad_load_is_named_and_the_good_ones_between_are_not(orders):
         ([("constant", "status")], lambda day: load(day, status=lambda _: "open")),
         ([("double_load", None)], lambda day: load(day - 1)[::-1]),
         ([("double_load", None)], lambda day: load(day - 1)[:80] + load(day)),
-        ([("double_load", None)], lambda day: load(day) * 2),
+        ([("double_load", None)], lambda day: load(day) + load(day)[:120]),
         ([("small_load", None)], lambda day: load(day, 20)),
         ([("row_growth", None)], lambda day: load(day, 6 * ROWS)),
     ]

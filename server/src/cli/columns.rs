@@ -10,7 +10,7 @@ impl Invocation {
         let (backend, table) = self.attach(table)?;
         let columns = backend.call(ListColumns { table })?.view;
         self.output.answer(&serde_json::json!({"columns": columns}), |text| {
-            text.table(["Column", "Type", ">Nulls", "Usually", "Range", "Flagged commits"], columns.iter().map(line));
+            text.table(["Column", "Type", ">Nulls", "Tolerated", "Range", "Flagged commits"], columns.iter().map(line));
             text.heading("The figures are of the rows that the latest commit wrote. --json has them over time.");
         })
     }

@@ -34,6 +34,8 @@ impl Invocation {
     fn next_command(&self, table: &str, report: &GateReport, failure: &GateFailure) -> Option<String> {
         let mut way = self.arguments.clone();
         way.extend(self.catalog.clone().map(|catalog| Argument::Named("catalog", catalog)));
+        let state = self.state.as_ref().filter(|_| self.server.is_none());
+        way.extend(state.map(|state| Argument::Named("state", state.display().to_string())));
         way.extend(self.server.as_ref().map(|server| Argument::Named("server", server.origin.clone())));
         let (table, way) = (shell_word(table), Argument::shell_words(way));
         if failure.kind == GateFailureKind::Assertion {

@@ -5,6 +5,7 @@
 mod archive;
 mod corpus;
 mod health;
+mod noticing;
 mod plans;
 mod schemas;
 mod slices;

@@ -90,17 +90,17 @@ fn routine_runs_fold_around_whatever_is_notable() {
 }
 
 #[test]
-fn unusual_commits_are_flagged_and_routine_ones_are_not() {
+fn losses_new_writers_and_dropped_columns_are_flagged_even_without_a_profile() {
     let lake = Lake::new();
     (0..10).for_each(|n| _ = lake.append(n * 10..n * 10 + 10));
     lake.run(&compact()).unwrap();
     assert_eq!(flags(&lake), []);
-    let growth = lake.append(1000..1200);
+    lake.append(1000..1200);
     let loss = lake.overwrite(0..150);
     let newcomer = lake.write(&Write { summary: [("engine-name".into(), "trino".into())].into(), ..rows_in("a", [7]) });
     lake.alter(&Alteration::Schema(json!([field(2, "p", "string")])));
-    let expected = [(growth, FlagKind::RowGrowth), (loss, FlagKind::RowLoss), (newcomer, FlagKind::NewWriter)]
-        .map(|(id, kind)| (id.to_string(), kind));
+    let expected =
+        [(loss, FlagKind::RowLoss), (newcomer, FlagKind::NewWriter)].map(|(id, kind)| (id.to_string(), kind));
     assert_eq!(flags(&lake), [&expected[..], &[("schema-1".to_owned(), FlagKind::DroppedColumn)]].concat());
 
     let worst = lake.inspect().summary(&name()).findings.remove(0);

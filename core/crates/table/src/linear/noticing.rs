@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, ops::ControlFlow, sync::Arc};
 
-use lakeward_model::{Error, FileContent, Result, RowsQuery};
+use lakeward_model::{Error, FileContent, Format, Result, RowsQuery};
 use lakeward_rows::Side;
 use lakeward_storage::Workers;
 
@@ -121,8 +121,9 @@ impl Subject for Line<'_> {
     fn read(&self, id: i64, side: Side, paths: &HashSet<&str>, take: &mut TakeRows<'_>) -> Result<()> {
         let (step, position) = (self.step(id)?, self.past.position(id));
         let reader = Reader::new(self.table.info(), self.definition_after(step), &RowsQuery::default())?;
-        if step.changes_log_files() {
-            return Err(Error::refused("The rows of log files cannot be read."));
+        // Its writer's counts are exact, and its log files cannot be read.
+        if self.table.info().format == Format::Hudi {
+            return Err(Error::refused("Hudi's commits are judged by their counts."));
         }
         // The change's own files spare the replay of a state.
         let own = step.files.as_ref().map(|[added, removed]| if side == Side::After { added } else { removed });

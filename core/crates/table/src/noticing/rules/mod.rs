@@ -92,7 +92,7 @@ impl<'a> Case<'a> {
 
     fn flags(&self) -> Vec<Flag> {
         let mut flags = Vec::from_iter(doubles::judge(self));
-        if flags.is_empty() {
+        if self.entry.findings.double.is_none() {
             flags.extend(size::judge(self));
         }
         flags.extend(removals::judge(self));

@@ -146,27 +146,30 @@ fn mass_delete(case: &Case<'_>) -> Option<Flag> {
 fn mass_update(case: &Case<'_>) -> Option<Flag> {
     let (updated, [_, most]) = (updated_rows(case.entry)?, update_band(case)?);
     let usual = usual_updates(case)?;
-    (updated as f64 > most && !is_cure(case)).then(|| {
+    (updated as f64 > most && !is_cure(case, updated)).then(|| {
         mass_flag(case, (FlagKind::MassUpdate, Measure::UpdatedRows), ("changed", "updates"), (updated, most), usual)
     })
 }
 
 /// It rewrites the files of a flagged column, and takes away what that was flagged for.
-fn is_cure(case: &Case<'_>) -> bool {
+fn is_cure(case: &Case<'_>, updated: u64) -> bool {
     let open = case.earlier.iter().rev().take(SAMPLES).filter(|earlier| !earlier.is_precedent && !earlier.is_undone);
     open.flat_map(|earlier| &earlier.flags).any(|flag| {
         let column = case.columns.iter().find(|column| flag.column.as_ref() == Some(&column.name));
         let sides =
             column.and_then(|column| Some((column, case.entry.replaced(column.id)?, case.entry.written(column.id)?)));
         sides.is_some_and(|(column, before, after)| match flag.kind {
-            FlagKind::Nulls => after.nulls.zip(before.nulls).is_some_and(|(after, before)| after < before / 2),
+            FlagKind::Nulls => {
+                after.nulls.zip(before.nulls).is_some_and(|(after, before)| before.saturating_sub(after) > updated / 2)
+            }
             FlagKind::Constant => before.is_single == Some(true) && after.is_single == Some(false),
             _ => {
                 let widths = before
                     .range
                     .zip(after.range)
                     .map(|(before, after)| (before[1] - before[0]) / (after[1] - after[0]));
-                widths.is_some_and(|ratio| !(1.0 / 3.0..=3.0).contains(&ratio)) && values::judge(case, column).is_none()
+                widths.is_some_and(|ratio| ratio.is_finite() && !(1.0 / 3.0..=3.0).contains(&ratio))
+                    && values::judge(case, column).is_none()
             }
         })
     })

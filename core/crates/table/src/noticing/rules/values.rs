@@ -291,7 +291,7 @@ fn collapsed(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
     let is_narrow = width.is_some_and(|width| match column.scale {
         Scale::Integer => width.median <= 1.0,
         // Only some late rows make a day's load span more than its day.
-        Scale::Date | Scale::Text => width.median <= 14.0 * DAY_MS as f64,
+        Scale::Date | Scale::Text => width.least <= 14.0 * DAY_MS as f64,
         _ => false,
     });
     // Where nearly all values are zero, as refunds are, the greatest varies widely and some loads have no other.
