@@ -43,7 +43,10 @@ pub use lakeward_catalog::SourceSettings;
 pub use lakeward_engines::{Engine, Login};
 use lakeward_model::{Argument, Policy};
 pub use lakeward_storage::Properties;
-pub use lakeward_table::noticing::{Expectations, StatedExpectations};
+pub use lakeward_table::{
+    flagged::rollback_advice,
+    noticing::{Expectations, StatedExpectations},
+};
 pub use notices::{Delivery, Notices};
 pub use planner::Planner;
 pub use policies::Policies;

@@ -11,7 +11,7 @@ use lakeward_model::{
     row_values, secrets, text,
 };
 use lakeward_storage::{Location, lock};
-use lakeward_table::{Annotations, CleanedTable, Inspector, Table, noticing::Late};
+use lakeward_table::{Annotations, CleanedTable, Inspector, Lineage, Table, noticing::Late};
 
 use crate::{Tables, access::on_table, raw_values, tables::flags::TableFlags};
 
@@ -102,6 +102,10 @@ impl TableReader {
     /// Whether or not somebody has acknowledged it. An old metadata file is never late.
     pub fn late(&self) -> Option<Late> {
         self.inspector.noticed().late(self.tables.clock.now_ms()).filter(|_| !self.known.handle.is_pinned())
+    }
+
+    pub(crate) fn lineage(&self) -> Result<Option<Lineage>> {
+        self.inspector.lineage()
     }
 
     /// Why a flag that is due may not have been raised.

@@ -7,7 +7,7 @@ use lakeward_model::{
     SnapshotId, TableName, TableStamp,
     text::{self, HOUR_MS},
 };
-use lakeward_table::Annotations;
+use lakeward_table::{Annotations, flagged};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -208,7 +208,7 @@ fn part_of(sighting: &Sighting<'_>, changes: &[&FlaggedChange]) -> Option<Incide
         changes: kept,
         change_count: distinct_commits(changes),
         open_change_count: distinct_commits(&open),
-        repair: next_repair(&open, sighting.current),
+        repair: next_repair(&open, changes, sighting),
         is_repair_doubtful: open.iter().rfind(|change| change.undo.is_some()).is_some_and(|last| last.is_undo_doubtful),
     })
 }
@@ -228,15 +228,17 @@ fn how_repaired(change: &FlaggedChange, flag: &Flag) -> String {
     }
 }
 
-/// One rollback, if nothing but these commits has landed since the first. Otherwise the newest is taken back first.
-fn next_repair(open: &[&FlaggedChange], current: Option<SnapshotId>) -> Option<Request> {
+/// One rollback for several commits, if nothing else has landed since the first. Otherwise the newest is taken back first.
+fn next_repair(open: &[&FlaggedChange], all: &[&FlaggedChange], sighting: &Sighting<'_>) -> Option<Request> {
     let undoable: Vec<_> = open.iter().filter(|change| change.undo.is_some()).collect();
     let (first, last) = (undoable.first()?, undoable.last()?);
     let is_unbroken = undoable.windows(2).all(|pair| pair[0].commit.is_some() && pair[0].commit == pair[1].before);
     match first.before {
-        Some(before) if is_unbroken && last.commit.is_some() && last.commit == current => {
+        Some(before)
+            if undoable.len() > 1 && is_unbroken && last.commit.is_some() && last.commit == sighting.current =>
+        {
             Some(Request::rollback(before))
         }
-        _ => last.undo.clone(),
+        _ => flagged::repair(last, all, sighting.format),
     }
 }

@@ -5,12 +5,15 @@ use std::collections::{HashMap, HashSet};
 use lakeward_model::{
     Actor, Assertion, Commit, Error, ErrorKind, Finding, FindingKind, Flag, GateFailure, GateFailureKind, GateReport,
     HistoryEntry, HistoryQuery, Paging, Permission, RefKind, Request, Result, RowsQuery, SnapshotId, Standing, TableId,
-    TableSummary, UndoingKind, text,
+    TableSummary, text,
 };
+use lakeward_table::{Lineage, flagged};
 
 use crate::{TableReader, Tables, access::on_table};
 
 const ACCEPT_OR_UNDO: &str = "Take the change back, or acknowledge it if it is meant.";
+const UNDONE_ON_MAIN: &str =
+    "Main has taken it back, but what is judged still holds it. Start again from the head of main, or acknowledge it.";
 
 pub struct GateQuery {
     /// A branch, or any other way to name a snapshot. Main, if absent.
@@ -18,6 +21,28 @@ pub struct GateQuery {
     pub assert_none: Vec<String>,
     /// What one assertion may read.
     pub most_bytes: Option<u64>,
+}
+
+/// The history of the snapshot that is judged.
+struct Held {
+    commits: HashSet<SnapshotId>,
+    lineage: Option<Lineage>,
+}
+
+impl Held {
+    fn is_own(&self, commit: &Commit) -> bool {
+        commit.standing != Standing::Main && self.commits.contains(&commit.id)
+    }
+
+    /// What is done on main, on another branch or in a later commit does not take a change out of this history.
+    fn has_in_force(&self, commit: &Commit) -> bool {
+        let is_undone = match (&self.lineage, commit.undone) {
+            (Some(lineage), _) => lineage.undone.contains(&commit.id),
+            (None, Some(undoing)) => undoing.by.is_none_or(|by| self.commits.contains(&by)),
+            (None, None) => false,
+        };
+        self.commits.contains(&commit.id) && !is_undone
+    }
 }
 
 impl Tables {
@@ -47,11 +72,21 @@ impl Tables {
             notes: Vec::new(),
         };
         let commits = commits_of(&main);
-        let own = own_commits(&commits, judged.shown);
+        let lineage = match side.as_ref().map_or(Ok(None), TableReader::lineage) {
+            Ok(lineage) => lineage,
+            Err(error) => {
+                add(&mut report, not_judged("The branch's history cannot be read", &error.message));
+                None
+            }
+        };
+        if lineage.as_ref().is_some_and(|lineage| lineage.is_cut_off) {
+            add(&mut report, cut_off());
+        }
+        let held = Held { commits: history_of(&commits, judged.shown), lineage };
         let is_branch =
             |name: &&str| judged.refs.iter().any(|known| known.name == *name && known.kind == RefKind::Branch);
-        add_flagged_commits(&mut report, &commits, &own, branch.filter(is_branch), &of_main);
-        let brings_rows = commits.iter().any(|commit| own.contains(&commit.id) && is_load(commit));
+        add_flagged_commits(&mut report, &commits, &held, branch.filter(is_branch), &of_main);
+        let brings_rows = commits.iter().any(|commit| held.is_own(commit) && is_load(commit));
         for finding in of_main.findings.iter().chain(&judged.findings) {
             add_finding(&mut report, finding, brings_rows);
         }
@@ -68,6 +103,7 @@ impl Tables {
         for condition in &query.assert_none {
             add_assertion(&mut report, side.as_ref().unwrap_or(&main), condition, query.most_bytes)?;
         }
+        report.failures.iter_mut().for_each(|failure| replace_rollback(failure, &of_main));
         report.passed = report.failures.is_empty();
         Ok(report)
     }
@@ -84,18 +120,16 @@ fn commits_of(reader: &TableReader) -> Vec<Commit> {
     commits
 }
 
-/// Those in the history of `head` but not of main, with the ends of their transactions, which carry the flags.
-fn own_commits(commits: &[Commit], head: Option<SnapshotId>) -> HashSet<SnapshotId> {
+/// With the ends of their transactions, which carry the flags.
+fn history_of(commits: &[Commit], head: Option<SnapshotId>) -> HashSet<SnapshotId> {
     let mut unvisited: HashMap<_, _> = commits.iter().map(|commit| (commit.id, commit)).collect();
-    let (mut own, mut next) = (HashSet::new(), head);
-    while let Some(commit) =
-        next.and_then(|id| unvisited.remove(&id)).filter(|commit| commit.standing != Standing::Main)
-    {
-        own.insert(commit.id);
-        own.extend(commit.transaction.as_ref().map(|whole| whole.last));
+    let (mut held, mut next) = (HashSet::new(), head);
+    while let Some(commit) = next.and_then(|id| unvisited.remove(&id)) {
+        held.insert(commit.id);
+        held.extend(commit.transaction.as_ref().map(|whole| whole.last));
         next = commit.parent;
     }
-    own
+    held
 }
 
 fn is_load(commit: &Commit) -> bool {
@@ -105,23 +139,16 @@ fn is_load(commit: &Commit) -> bool {
 fn add_flagged_commits(
     report: &mut GateReport,
     commits: &[Commit],
-    own: &HashSet<SnapshotId>,
+    held: &Held,
     branch: Option<&str>,
     of_main: &TableSummary,
 ) {
     for commit in commits {
-        let (is_own, key) = (own.contains(&commit.id), commit.id.to_string());
-        if !is_own && commit.standing != Standing::Main {
-            continue;
-        }
-        // That main has moved away from a commit does not take it out of the branch.
-        let is_only_left_behind = |flag: &Flag| {
-            let kind = flag.undone.map(|undoing| undoing.kind);
-            flag.acknowledged.is_none() && matches!(kind, Some(UndoingKind::RolledBack | UndoingKind::Abandoned))
-        };
-        let open: Vec<_> =
-            commit.flags.iter().filter(|flag| flag.is_open() || (is_own && is_only_left_behind(flag))).collect();
-        if open.is_empty() {
+        let (is_own, key) = (held.is_own(commit), commit.id.to_string());
+        let is_open_on_main = commit.standing == Standing::Main && commit.flags.iter().any(Flag::is_open);
+        let is_in_branch = report.branch.is_some() && held.has_in_force(commit);
+        let open: Vec<_> = commit.flags.iter().filter(|flag| flag.acknowledged.is_none()).collect();
+        if open.is_empty() || !(is_open_on_main || is_in_branch) {
             continue;
         }
         let fix = if is_own {
@@ -131,14 +158,15 @@ fn add_flagged_commits(
             let finding = of_main.findings.iter().find(|finding| finding.history_key.as_ref() == Some(&key));
             finding.and_then(|finding| finding.fix.clone())
         };
-        let place = if report.branch.is_some() && !is_own { " on main" } else { "" };
+        let place = if report.branch.is_some() && is_open_on_main { " on main" } else { "" };
+        let next_step = if is_own || is_open_on_main { ACCEPT_OR_UNDO } else { UNDONE_ON_MAIN };
         let labels: Vec<_> = open.iter().map(|flag| flag.label.as_str()).collect();
         let reasons: Vec<_> = open.iter().map(|flag| flag.why.as_str()).collect();
         report.failures.push(GateFailure {
             kind: GateFailureKind::OpenFlag,
             title: format!("Commit {key}{place} is flagged: {}", labels.join("; ")),
             detail: reasons.join(" "),
-            next_step: ACCEPT_OR_UNDO.to_owned(),
+            next_step: next_step.to_owned(),
             history_key: Some(key),
             fix,
         });
@@ -206,6 +234,26 @@ fn add_assertion(
         Err(why) => report.failures.push(not_judged(&format!("The rows with {condition} cannot be counted"), &why)),
     }
     Ok(())
+}
+
+/// A report is acted on later, when a rollback would also drop whatever has landed since.
+fn replace_rollback(failure: &mut GateFailure, of_main: &TableSummary) {
+    let Some(Request::Rollback(rollback)) = failure.fix.clone() else { return };
+    let all: Vec<_> = of_main.flagged.iter().collect();
+    let change = all.iter().find(|change| failure.history_key.as_ref() == Some(&change.key));
+    let repair = change.and_then(|change| flagged::repair(change, &all, of_main.format));
+    failure.fix = repair.filter(|repair| matches!(repair, Request::Revert { .. }));
+    if failure.fix.is_none() {
+        failure.next_step = format!("{} {}", failure.next_step, flagged::rollback_advice(&rollback));
+    }
+}
+
+fn cut_off() -> GateFailure {
+    let why = "History has expired since it left main, so it may hold commits that can no longer be seen.";
+    GateFailure {
+        next_step: "Start a new branch from main, and run its writes again.".to_owned(),
+        ..not_judged("Not every commit of the branch could be judged", why)
+    }
 }
 
 fn not_judged(title: &str, why: &str) -> GateFailure {

@@ -1,8 +1,10 @@
 """Write, audit, publish: the gate, and publishing a branch after main has moved on."""
 
 import json
+import shlex
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
@@ -224,3 +226,155 @@ def test_a_late_table_fails_but_not_the_branch_that_brings_its_load(lakeward, tm
     lakeward.json("append", late, tmp_path / "load.parquet", "--branch", "audit", *APPLY)
     report = json.loads(lakeward.run("--json", "gate", late, "--branch", "audit").stdout)
     assert ("finding" in [each["kind"] for each in report["failures"]], len(report["notes"])) == (False, 1)
+
+
+def start_branch(writer, name, at=None):
+    writer.refresh().manage_snapshots().create_branch(at or writer.current_snapshot().snapshot_id, name).commit()
+
+
+def expire_to_the_last(table, count):
+    table.json("expire", "--older-than", "0s", "--retain-last", count, *APPLY)
+
+
+def kinds(table, branch):
+    return [each["kind"] for each in failures(table, "--branch", branch)]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_two_full_refreshes_whose_parents_expired_are_not_taken_for_first_loads(lakeward, warehouse, version):
+    writer, table = warehouse.create(EVENTS, version=version), warehouse.table(lakeward)
+    append(writer, events(range(5)))
+    writer.overwrite(pa.Table.from_pylist(events(range(10, 15)), writer.schema().as_arrow()))
+    start_branch(writer, "audit")
+    writer.overwrite(pa.Table.from_pylist(events(range(30, 35)), writer.schema().as_arrow()), branch="audit")
+    writer.maintenance.expire_snapshots().older_than(datetime.now(UTC)).commit()
+    assert "History has expired" in table.refusal("publish", "audit", "--all")
+    assert "not_judged" in kinds(table, "audit")
+
+
+def test_a_branch_of_an_empty_table_is_published_beside_mains_first_load(lakeward, warehouse):
+    writer, table = warehouse.create(EVENTS), warehouse.table(lakeward)
+    append(writer, events([2]))
+    first = append(writer, events([1]), "audit")
+    assert writer.snapshot_by_id(first).parent_snapshot_id is None
+    assert table.json("gate", "--branch", "audit")["passed"]
+    table.json("publish", "audit", "--all", *APPLY)
+    table.assert_rows(events([1, 2]))
+
+
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_a_branch_whose_start_expired_is_published_only_if_main_is_known_to_have_that(table, writer, is_whole):
+    append(writer, events([140], "us"))
+    for id in (50, 51):
+        append(writer, events([id]), "audit")
+    table.json("publish", "audit", *(["--all"] if is_whole else []), *APPLY)
+    append(writer, events([52]), "audit")
+    expire_to_the_last(table, 2)
+    if is_whole:
+        assert table.json("gate", "--branch", "audit")["passed"]
+        table.apply("publish", "audit", "--all")
+        table.assert_rows(BASE + events([140], "us") + events([50, 51, 52]))
+    else:
+        assert "History has expired" in table.refusal("publish", "audit", "--all")
+        assert kinds(table, "audit") == ["not_judged"]
+
+
+@pytest.mark.parametrize("has_expired", [False, True])
+def test_a_commit_whose_copy_was_rolled_back_comes_back_only_by_name(table, writer, has_expired):
+    bad = append(writer, events([66]), "audit")
+    good = append(writer, events([140], "us"))
+    table.apply("publish", "audit", "--all")
+    table.json("rollback", "--to", good, *APPLY)
+    if has_expired:
+        expire_to_the_last(table, 5)
+    append(writer, events([50]), "audit")
+    assert "rolled back" in table.refusal("publish", "audit", "--all")
+    table.apply("cherry-pick", bad)
+    table.apply("publish", "audit", "--all")
+    table.assert_rows(BASE + events([140], "us") + events([50, 66]))
+
+
+@pytest.mark.parametrize("way_on", ["cherry-pick", "revert"])
+def test_a_fast_forward_brings_back_no_commit_that_was_rolled_back(table, writer, way_on):
+    good = writer.current_snapshot().snapshot_id
+    bad = append(writer, events([66]))
+    start_branch(writer, "late")
+    append(writer, events([50]), "late")
+    table.json("rollback", "--to", good, *APPLY)
+    for command in (("publish", "late", "--all"), ("fast-forward", "main", "late")):
+        assert "rolled back" in table.refusal(*command)
+    table.json(way_on, bad, *(["--branch", "late"] if way_on == "revert" else []), *APPLY)
+    table.apply("fast-forward", "main", "late")
+    table.assert_rows(BASE + events([50] if way_on == "revert" else [50, 66]))
+
+
+def test_a_compaction_that_main_gave_up_does_not_block_a_branch_that_started_from_it(table, writer):
+    writer.delete("id = 7", branch="audit")
+    table.compact(*COMPACT)
+    start_branch(writer, "late")
+    start_branch(writer, "deleting")
+    append(writer, events([50]), "late")
+    writer.delete("id = 8", branch="deleting")
+    table.apply(*PUBLISH)
+    assert table.json("gate", "--branch", "late")["passed"]
+    assert "Start a new branch" in table.refusal("publish", "deleting", "--all")
+    table.apply("publish", "late", "--all")
+    table.assert_rows(row for row in BASE + events([50]) if row["id"] != 7)
+    assert table.json("publish", "late", "--all")["nothing_to_do"]
+
+
+@pytest.mark.parametrize("first_on", ["audit", "main"])
+def test_a_revert_clears_only_the_heads_that_have_it(table, writer, first_on):
+    writer.delete("region = 'us'", branch=first_on)
+    bad = writer.refs()[first_on].snapshot_id
+    start_branch(writer, "other", bad)
+    table.json("revert", bad, "--branch", first_on, *APPLY)
+    assert table.json("gate", "--branch", first_on)["passed"]
+    assert kinds(table, "other") == kinds(table, bad) == ["open_flag"]
+    table.json("acknowledge", bad, "--reason", "meant")
+    assert table.json("gate", "--branch", "other")["passed"]
+
+
+def test_expiry_keeps_the_way_back_from_a_flagged_commit_of_a_branch(table, writer):
+    writer.delete("region = 'us'", branch="audit")
+    bad = writer.refs()["audit"].snapshot_id
+    start_branch(writer, "other", bad)
+    table.json("revert", bad, "--branch", "other", *APPLY)
+    append(writer, events([50]), "audit")
+    append(writer, events([140], "us"))
+    expire_to_the_last(table, 1)
+    assert kinds(table, "audit") == ["open_flag"]
+    table.json("revert", bad, "--branch", "audit", *APPLY)
+    assert table.json("gate", "--branch", "audit")["passed"]
+    expire_to_the_last(table, 1)
+    assert bad not in table.metadata().snapshots
+
+
+def test_a_branch_whose_flagged_commit_another_engine_expired_is_no_pass(table, writer):
+    writer.delete("region = 'us'", branch="audit")
+    append(writer, events([50]), "audit")
+    writer.maintenance.expire_snapshots().older_than(datetime.now(UTC)).commit()
+    assert kinds(table, "audit") == ["not_judged"]
+
+
+def test_a_printed_repair_keeps_a_commit_that_lands_before_it_is_run(lakeward, table, writer):
+    writer.delete("region = 'us'")
+    bad = writer.current_snapshot().snapshot_id
+    assert table.json("show")["findings"][0]["fix"]["action"] == "rollback"
+    assert f"Repair: lakeward revert TABLE {bad}" in lakeward.run("incidents", *table.address).stdout
+    printed = lakeward.run("gate", *table.address).stdout.splitlines()
+    (command,) = [shlex.split(line)[1:] for line in printed if "lakeward revert" in line]
+    append(writer, events([50]))
+    lakeward.json(*command, *APPLY)
+    table.assert_rows(BASE + events([50]))
+
+
+def test_a_rollback_is_not_printed_as_a_ready_command(lakeward, tmp_path):
+    folder, rows = tmp_path / "d", pa.Table.from_pylist(events(range(100)))
+    write_deltalake(folder, rows)
+    write_deltalake(folder, rows.drop_columns("note").slice(90), mode="overwrite", schema_mode="overwrite")
+    assert {each["fix"] for each in lakeward.json("gate", folder, exit_code=FAILED)["failures"]} == {None}
+    for command in ("gate", "incidents"):
+        printed = lakeward.run(command, folder).stdout
+        assert "A rollback to 0 undoes it" in printed
+        assert "lakeward rollback" not in printed

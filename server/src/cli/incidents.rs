@@ -2,8 +2,9 @@
 
 use std::process::ExitCode;
 
+use lakeward_core::rollback_advice;
 use lakeward_model::{
-    Argument, ErrorKind, Incident, IncidentState, IncidentsQuery, Paging, Result, TableId,
+    Argument, ErrorKind, Incident, IncidentState, IncidentsQuery, Paging, Request, Result, TableId,
     text::{self, counted},
 };
 use serde_json::json;
@@ -87,10 +88,10 @@ fn describe(text: &mut Text, incident: &Incident) {
             1 => headline.change.clone(),
             many => format!("{}, one of {} since {}", headline.change, text::count(many), text::time(part.since_ms)),
         };
-        let repair = part
-            .repair
-            .as_ref()
-            .map(|request| format!("{} TABLE{}", request.kind().name(), Argument::shell_words(request.arguments())));
+        let repair = part.repair.as_ref().map(|request| match request {
+            Request::Rollback(rollback) => rollback_advice(rollback),
+            _ => format!("lakeward {} TABLE{}", request.kind().name(), Argument::shell_words(request.arguments())),
+        });
         let facts = [
             (
                 "Measured",
@@ -99,10 +100,7 @@ fn describe(text: &mut Text, incident: &Incident) {
             ("Change", Some(extent)),
             ("Writer", change.and_then(|change| Some(change.writer.as_ref()?.label()))),
             ("Run", part.run.clone()),
-            (
-                if part.is_repair_doubtful { "Repair, if later commits allow" } else { "Repair" },
-                repair.map(|command| format!("lakeward {command}")),
-            ),
+            (if part.is_repair_doubtful { "Repair, if later commits allow" } else { "Repair" }, repair),
             ("Ending", part.ending.clone()),
         ];
         for (label, value) in facts {

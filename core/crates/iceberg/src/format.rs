@@ -122,6 +122,10 @@ impl lakeward_table::Inspector for Inspector {
         self.noticed()
     }
 
+    fn lineage(&self) -> Result<Option<lakeward_table::Lineage>> {
+        self.lineage()
+    }
+
     fn shown_id(&self) -> Option<SnapshotId> {
         self.shown_id()
     }

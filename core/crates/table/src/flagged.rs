@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use lakeward_model::{
-    ActionKind, Commit, Flag, FlaggedChange, Format, Origin, Request, SnapshotId, Standing, UndoingKind, text::HOUR_MS,
+    ActionKind, Commit, Flag, FlaggedChange, Format, Origin, Request, RollbackRequest, SnapshotId, Standing,
+    UndoingKind, text::HOUR_MS,
 };
 
 /// Within this time, the commits of other writers do not end a run of flagged commits.
@@ -102,6 +103,27 @@ pub fn of_commits(changes: &[Change], format: Format, current: Option<i64>) -> V
         });
     }
     flagged
+}
+
+/// Its undo, as a revert wherever that does as much. A rollback that is run later drops what has landed meanwhile.
+pub fn repair(change: &FlaggedChange, all: &[&FlaggedChange], format: Format) -> Option<Request> {
+    let is_of_rows = |other: &FlaggedChange| matches!(other.origin, Origin::Commit { .. });
+    let changes_only_rows = all.iter().all(|other| other.commit != change.commit || is_of_rows(other));
+    match change.undo {
+        Some(Request::Rollback(_)) if is_of_rows(change) && changes_only_rows && format.has(ActionKind::Revert) => {
+            Some(Request::revert(&change.key))
+        }
+        _ => change.undo.clone(),
+    }
+}
+
+/// In words, since a ready command would be run without a look at what has landed meanwhile.
+pub fn rollback_advice(rollback: &RollbackRequest) -> String {
+    let option = if rollback.restore_schema { " with --restore-schema" } else { "" };
+    format!(
+        "A rollback to {}{option} undoes it, and drops every later commit too: read its plan, and apply that with --plan.",
+        rollback.to
+    )
 }
 
 /// The commit that is flagged alike and that this one follows, with no ordinary commit between them.

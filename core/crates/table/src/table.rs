@@ -1,6 +1,6 @@
 //! The three things that a format implements.
 
-use std::{io::Write, sync::Arc};
+use std::{collections::HashSet, io::Write, sync::Arc};
 
 use lakeward_model::*;
 use lakeward_storage::Location;
@@ -110,6 +110,10 @@ pub trait Inspector: OpenViews {
     /// Of the whole table, whichever snapshot is shown.
     fn noticed(&self) -> &Noticed;
     fn shown_id(&self) -> Option<SnapshotId>;
+    /// Of the shown snapshot, in a format that has branches.
+    fn lineage(&self) -> Result<Option<Lineage>> {
+        Ok(None)
+    }
     fn summary(&self, name: &TableName) -> TableSummary;
     fn snapshot(&self, id: SnapshotId, paging: Paging) -> Result<SnapshotView>;
     fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView>;
@@ -121,6 +125,14 @@ pub trait Inspector: OpenViews {
     fn file(&self, manifest: &str, path: &str) -> Result<FileView>;
     fn check(&self, deep: bool) -> Result<CheckReport>;
     fn raw_metadata(&self, file: Option<&str>, paging: Paging) -> Result<RawMetadata>;
+}
+
+/// What holds for one snapshot's history, whatever has happened on other branches.
+pub struct Lineage {
+    /// The changes in it that a revert or a restore in it has taken back, by their last snapshots.
+    pub undone: HashSet<SnapshotId>,
+    /// It may have had commits that main never got, and that have expired.
+    pub is_cut_off: bool,
 }
 
 /// The views that show no values of rows and leave no trace, so that any viewer of the table may have them as they are.

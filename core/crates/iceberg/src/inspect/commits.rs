@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use lakeward_model::{Commit, Flag, SnapshotId, Standing, Transaction, Undoing, UndoingKind, Writer};
+use lakeward_model::{Commit, Flag, RefKind, SnapshotId, Standing, Transaction, Undoing, UndoingKind, Writer};
 use lakeward_table::{Annotations, noticing::Noticed};
 
 use super::{
@@ -15,7 +15,10 @@ use super::{
 };
 use crate::{
     Table,
-    spec::{metadata::TableMetadata, snapshot::Snapshot},
+    spec::{
+        metadata::TableMetadata,
+        snapshot::{SOURCE, Snapshot},
+    },
 };
 
 pub(crate) struct Commits<'a> {
@@ -144,6 +147,22 @@ impl<'a> Commits<'a> {
         self.undone.get(&last_id).copied()
     }
 
+    /// The history of `tip` that main lacks, newest first.
+    pub(super) fn off_main(&self, tip: i64) -> impl Iterator<Item = &'a Snapshot> {
+        self.metadata.ancestry(tip).take_while(|snapshot| !self.on_main.contains(&snapshot.id))
+    }
+
+    /// The snapshots that main had and has no longer. A copy was on main even if the log has forgotten that.
+    pub(crate) fn left_by_main(&self) -> Vec<&'a Snapshot> {
+        let mut left = self.oldest_first.clone();
+        left.retain(|snapshot| {
+            let undoing = self.undone_as(self.transactions.last_id(snapshot.id));
+            let is_rolled_back = undoing.is_some_and(|undoing| undoing.kind == UndoingKind::RolledBack);
+            !self.on_main.contains(&snapshot.id) && (is_rolled_back || snapshot.text(SOURCE).is_some())
+        });
+        left
+    }
+
     pub(super) fn is_estimate(&self, snapshots: &[&Snapshot]) -> bool {
         snapshots.iter().any(|snapshot| is_estimate(self.metadata, snapshot, self.has_position_files))
     }
@@ -167,10 +186,17 @@ impl<'a> Commits<'a> {
     fn find_undone(&self) -> HashMap<i64, Undoing> {
         let metadata = self.metadata;
         let mut all = metadata.head_id().map(|head| undone(self.table, &self.transactions, head)).unwrap_or_default();
+        let mut standing_on_a_branch = HashSet::new();
         for target in metadata.refs.values().filter(|target| !self.on_main.contains(&target.snapshot_id)) {
             let on_branch = undone(self.table, &self.transactions, target.snapshot_id);
+            if target.kind == RefKind::Branch {
+                let own = self.off_main(target.snapshot_id).map(|snapshot| snapshot.id);
+                standing_on_a_branch.extend(own.filter(|id| !on_branch.contains_key(id)));
+            }
             all.extend(on_branch.into_iter().filter(|(id, _)| !self.on_main.contains(id)));
         }
+        // A revert on one branch does not take a commit out of another that shares it.
+        all.retain(|id, _| !standing_on_a_branch.contains(id));
         let mut once_on_main = self.on_main.clone();
         for entry in &metadata.snapshot_log {
             metadata.ancestry(entry.snapshot_id).take_while(|snapshot| once_on_main.insert(snapshot.id)).for_each(drop);

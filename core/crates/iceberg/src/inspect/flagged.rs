@@ -1,9 +1,9 @@
-//! The flagged changes of main: commits, and changes of the schema and the partitioning.
+//! The flagged changes of main (commits, and changes of the schema and the partitioning), and the open flags of a branch.
 
-use lakeward_model::{FlagKind, FlaggedChange, Format, Origin, Request, RollbackRequest, SnapshotId};
+use lakeward_model::{Flag, FlagKind, FlaggedChange, Format, Origin, Request, RollbackRequest, SnapshotId};
 use lakeward_table::flagged::{self, Change, OpenFlag};
 
-use super::{Commits, events::Timeline};
+use super::{Commits, events::Timeline, undone};
 use crate::{observe::attribution, spec::snapshot::REPAIR};
 
 impl Commits<'_> {
@@ -30,6 +30,28 @@ impl Commits<'_> {
     /// Those that wait for somebody to accept their change or take it back. Commits come first, newest first.
     pub(crate) fn open_flags(&self) -> Vec<OpenFlag> {
         flagged::open_flags(&self.flagged())
+    }
+
+    /// Those of the commits that the branch at `tip` has and main lacks, newest first.
+    pub(crate) fn open_flags_off_main(&self, tip: i64) -> Vec<OpenFlag> {
+        let mut own: Vec<_> = self.off_main(tip).filter(|last| !self.flags_of(last.id).is_empty()).collect();
+        if !own.is_empty() {
+            let undone = undone(self.table, &self.transactions, tip);
+            own.retain(|last| !undone.contains_key(&last.id));
+        }
+        let mut changes = Vec::new();
+        for last in own.into_iter().rev() {
+            let commit = self.describe_change(last);
+            // How it was taken back elsewhere does not count here.
+            let flags = commit.flags.into_iter().map(|flag| Flag { undone: None, ..flag }).collect();
+            let origin = Origin::Commit { operation: commit.operation };
+            changes.push(FlaggedChange {
+                commit: Some(commit.id),
+                before: self.before(last).map(|before| SnapshotId(before.id)),
+                ..FlaggedChange::new(last.id.to_string(), commit.at_ms, origin, flags)
+            });
+        }
+        flagged::open_flags(&changes)
     }
 
     /// Only while a retained snapshot predates the change; older ones are history.

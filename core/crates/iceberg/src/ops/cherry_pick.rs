@@ -5,7 +5,7 @@ use std::{collections::HashSet, ops::ControlFlow};
 
 use lakeward_gc::Staging;
 use lakeward_model::{
-    CommitList, Error, PlanDetail, Result, UndoingKind,
+    CommitList, Error, PlanDetail, Result,
     text::{self, counted},
 };
 use lakeward_table::plan::Provenance;
@@ -34,7 +34,7 @@ const PUBLISHED_AS: &str = "published-wap-id";
 struct Pick {
     /// The last of the change.
     snapshot: Snapshot,
-    /// It was on main once, so its rows are not new to the table.
+    /// It, or a copy of it, was on main once, so its rows are not new to the table.
     was_rolled_back: bool,
     added: Vec<DataFile>,
     removed: Vec<DataFile>,
@@ -72,15 +72,14 @@ pub(super) fn plan<'a>(
         let head = metadata.head_id();
         return match head.filter(|head| !metadata.is_ancestor(*head, snapshot.id)) {
             Some(_) => publish::plan(table, commits, snapshot, MainMayHave::OtherChanges),
-            None => refs::plan_fast_forward(table, commits, MAIN, &snapshot.id.to_string()),
+            None => publish::plan_unmoved(table, commits, snapshot),
         };
     }
     parts.iter().try_for_each(|part| ensure_new_to_main(table, part))?;
     if first.parent_id == metadata.head_id() {
-        return refs::plan_fast_forward(table, commits, MAIN, &snapshot.id.to_string());
+        return refs::plan_advance(table, commits, MAIN, snapshot);
     }
-    let undoing = commits.describe(snapshot).undone;
-    let was_rolled_back = undoing.is_some_and(|undoing| undoing.kind == UndoingKind::RolledBack);
+    let was_rolled_back = same_change_in(&commits.left_by_main(), snapshot).is_some();
     let mut pick = Pick { was_rolled_back, ..Pick::read(table, snapshot, parts.len() > 1)? };
     for part in parts.iter().filter(|part| part.id != snapshot.id) {
         pick.added.extend(Pick::read(table, part, true)?.added);

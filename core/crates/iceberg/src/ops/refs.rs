@@ -86,6 +86,15 @@ pub(super) fn plan_fast_forward<'a>(table: &'a Table, commits: &Commits<'a>, bra
             counted(only_in(metadata, head, target.id).len() as u64, "commit")
         )));
     }
+    match name {
+        MAIN => publish::plan_unmoved(table, commits, target),
+        _ => plan_advance(table, commits, name, target),
+    }
+}
+
+/// `target` descends from the head of the branch, if that exists.
+pub(super) fn plan_advance(table: &Table, commits: &Commits<'_>, name: &str, target: &Snapshot) -> Result<Draft> {
+    let before = existing(&table.metadata, name, RefKind::Branch)?;
     Inventory::of_target(table, target)?;
     let after = SnapshotRef {
         snapshot_id: target.id,

@@ -11,6 +11,7 @@ pub(crate) const MAIN: &str = "main";
 pub(crate) const REVERTED: &str = "lakeward.reverted-snapshot-id";
 pub(crate) const RESTORED: &str = "lakeward.restored-snapshot-id";
 /// On a published snapshot: whether its source was committed together with the snapshot before it.
+/// With either value it also records that main has had all the commits before that source.
 pub(crate) const CONTINUES: &str = "lakeward.continues-change";
 /// The snapshot whose change a cherry-pick brought into main.
 pub(crate) const SOURCE: &str = "source-snapshot-id";

@@ -107,6 +107,9 @@ impl Retention {
         if retention.kept.len() < metadata.snapshots.len() {
             commits.noticed().ensure_lasting()?;
             retention.keep_ways_back(metadata, undo_points(commits.open_flags()));
+            for (name, branch) in branches(&refs) {
+                retention.keep_flagged(metadata, commits, name, branch.snapshot_id);
+            }
         }
         if !request.ignore_streaming {
             retention.keep_checkpoints(metadata, &refs, now_ms);
@@ -201,6 +204,28 @@ impl Retention {
             reached = end;
             if self.kept.len() > before {
                 self.held_for_undo.push((way, (self.kept.len() - before) as u64));
+            }
+        }
+    }
+
+    /// A branch's flags wait for the gate, which finds them only in its retained history.
+    fn keep_flagged(&mut self, metadata: &TableMetadata, commits: &Commits<'_>, name: &str, tip: i64) {
+        let mut line = metadata.ancestry(tip);
+        let mut passed = HashSet::new();
+        for flag in commits.open_flags_off_main(tip) {
+            let Some(oldest) = flag.before.or(flag.commit) else { continue };
+            let before = self.kept.len();
+            while !passed.contains(&oldest)
+                && let Some(snapshot) = line.next()
+            {
+                passed.insert(snapshot.id);
+                self.keep(snapshot.id, || {
+                    format!("on the way back from the suspicious snapshot {} on {name}", flag.key)
+                });
+            }
+            let held = (self.kept.len() - before) as u64;
+            if held > 0 {
+                self.held_for_undo.extend(undo_points(vec![flag]).into_iter().map(|way| (way, held)));
             }
         }
     }

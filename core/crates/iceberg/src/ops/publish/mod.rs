@@ -7,7 +7,7 @@ mod replay;
 
 use lakeward_gc::Staging;
 use lakeward_model::{
-    CommitList, Edit, Error, PlanDetail, Result, UndoingKind,
+    CommitList, Edit, Error, PlanDetail, Result,
     text::{self, counted},
 };
 use replay::Replay;
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Table,
-    inspect::{Commits, only_in},
+    inspect::{Commits, has_later_expired, is_cut_off, only_in, undone},
     inventory::{Inventory, totals},
     spec::snapshot::{MAIN, Snapshot},
 };
@@ -64,14 +64,7 @@ impl<'a> Divergence<'a> {
                 }
             }
         }
-        let is_connected = match (of_branch.last(), of_main.last()) {
-            (Some(first), Some(other)) if first.parent_id.is_none() => {
-                Inventory::is_first(table, first)? && Inventory::is_first(table, other)?
-            }
-            (Some(first), Some(other)) => first.parent_id == other.parent_id,
-            _ => true,
-        };
-        if !is_connected && earlier.is_empty() {
+        if is_cut_off(table, target)? {
             return Err(Error::refused(
                 "History has expired since that branch left main, so it is not known what each has changed. \
                  Cherry-pick its commits one by one, or start a new branch from main and run its writes again.",
@@ -115,17 +108,24 @@ pub(super) fn plan<'a>(
             target.id
         )));
     }
-    for commit in &divergence.pending {
-        if commits.describe(commit).undone.is_some_and(|undoing| undoing.kind == UndoingKind::RolledBack) {
-            return Err(Error::refused(format!(
-                "That branch holds {}, which main was rolled back from. Cherry-pick the commits that main should get \
-                 one by one.",
-                commit.describe()
-            )));
-        }
+    let mut joining = divergence.pending.as_slice();
+    if !divergence.has_only_rewrites {
+        // The branch may have started from a compaction that main has given up. That changed no row, so none is missed.
+        let left = commits.left_by_main();
+        let is_given_up =
+            |commit: &Snapshot| commit.operation() == "replace" && left.iter().any(|other| other.id == commit.id);
+        joining = &joining[joining.iter().take_while(|commit| is_given_up(commit)).count()..];
+    }
+    ensure_none_rolled_back(table, commits, target, joining)?;
+    if joining.first().is_some_and(|first| has_later_expired(&table.metadata, first)) {
+        return Err(Error::refused(
+            "Snapshots that are newer than that branch's commits have expired, so it is not known whether main had \
+             those and was rolled back. Cherry-pick them one by one, or start a new branch from main and run its \
+             writes again.",
+        ));
     }
     Inventory::of_target(table, target)?;
-    let replay = Replay::read(table, &commits.transactions, &divergence.pending)?;
+    let replay = Replay::read(table, &commits.transactions, joining)?;
     match replay.conflict(table, divergence.has_only_rewrites)? {
         Some(_) if divergence.has_only_rewrites => return refs::plan_past_rewrites(table, commits, target),
         Some(conflict) => return Err(refusal(&conflict)),
@@ -136,9 +136,9 @@ pub(super) fn plan<'a>(
     let mut files: Vec<_> = added.iter().map(|file| planned(file, "joins main")).collect();
     files.extend(removed.iter().map(|file| planned(file, "leaves main")));
     let edits = vec![Edit::new("published to main", None, Some(format!("up to snapshot {}", target.id)))];
-    let joining = commits.list(divergence.pending.iter().rev().copied());
-    let lists = vec![CommitList::new(format!("Commits that would join {MAIN}"), joining)];
-    let changes = counted(divergence.pending.len() as u64, "commit");
+    let listed = commits.list(joining.iter().rev().copied());
+    let lists = vec![CommitList::new(format!("Commits that would join {MAIN}"), listed)];
+    let changes = counted(joining.len() as u64, "commit");
     let summary = if divergence.has_only_rewrites {
         format!("Main has only been compacted or rewritten meanwhile. It would keep that, and get {changes} at once.")
     } else {
@@ -174,6 +174,37 @@ pub(super) fn plan<'a>(
             })
         })
     }))
+}
+
+/// For a main that is an ancestor of `target`, or has no snapshot.
+pub(super) fn plan_unmoved<'a>(table: &'a Table, commits: &Commits<'a>, target: &'a Snapshot) -> Result<Draft> {
+    let joining = only_in(&table.metadata, target.id, table.metadata.head_id().unwrap_or(-1));
+    ensure_none_rolled_back(table, commits, target, &joining)?;
+    refs::plan_advance(table, commits, MAIN, target)
+}
+
+/// What an operator took off main comes back only if it is named, or if the branch takes it back too.
+fn ensure_none_rolled_back(
+    table: &Table,
+    commits: &Commits<'_>,
+    target: &Snapshot,
+    joining: &[&Snapshot],
+) -> Result<()> {
+    let left = commits.left_by_main();
+    let mut returning = joining.to_vec();
+    returning.retain(|commit| same_change_in(&left, commit).is_some());
+    if returning.is_empty() {
+        return Ok(());
+    }
+    let undone = undone(table, &commits.transactions, target.id);
+    match returning.iter().find(|commit| !undone.contains_key(&commits.transactions.last_id(commit.id))) {
+        Some(commit) => Err(Error::refused(format!(
+            "That branch holds {}, which main had and was rolled back from. Revert it on the branch, cherry-pick the \
+             commits that main should get one by one, or undo the rollback.",
+            commit.describe()
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn validate(table: &Table, divergence: &Divergence<'_>, replay: &Replay) -> Result<()> {
