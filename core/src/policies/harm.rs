@@ -13,6 +13,8 @@ pub(super) fn would_harm(action: ActionKind, finding: &Finding) -> bool {
         (_, Some(kind)) => match action {
             ActionKind::Compact => kind.is_repaired_by_undo() || is_made_final_by_rewriting(kind),
             ActionKind::RewriteDeletes => kind.is_repaired_by_undo(),
+            // The lost rows are only in the history, and the loss may have begun before the commit that showed it.
+            ActionKind::Expire => matches!(kind, FlagKind::RowLoss | FlagKind::PartitionLoss | FlagKind::MassDelete),
             _ => false,
         },
         (_, None) => false,

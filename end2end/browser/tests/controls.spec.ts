@@ -152,7 +152,7 @@ test("a token is shown once, and revoking it ends its session", async ({
   await giveToken(viewer, `${token}0`);
   await expect(viewer.getByRole("alert")).toContainText("That token is wrong");
   await giveToken(viewer, token);
-  await expect(viewer.locator(".sidebar .pages a")).toHaveText(["All tables", "Fleet"]);
+  await expect(viewer.locator(".sidebar .pages a")).toHaveText(["All tables", "Incidents", "Fleet"]);
   await expect(viewer.locator(".sidebar .tables a")).toHaveText(["fx_rates", "payments", "clicks"]);
   const asScript = async (): Promise<number> =>
     (await fetch(server.origin, { headers: { authorization: `Bearer ${token}` } })).status;

@@ -58,7 +58,7 @@ test("a policy is previewed, paused, and then runs and says what it did", async 
   await expect(page.getByText("There is no policy")).toBeVisible();
 });
 
-test("ticked tables are expired together, and a flagged one keeps its way back", async ({
+test("ticked tables are expired together, except one that needs its history", async ({
   page,
   demo,
   serve,
@@ -76,18 +76,12 @@ test("ticked tables are expired together, and a flagged one keeps its way back",
   await page.getByRole("button", { name: "Plan for all…" }).click();
   await page.getByLabel("Older than").fill("0s");
   await page.getByRole("button", { name: "Plan again" }).click();
-  await expect(page.locator("tbody tr", { hasText: "orders" })).toContainText("would act");
+  await expect(page.locator("tbody tr", { hasText: "orders" })).toContainText("skipped");
   await page.getByLabel("Reason").fill("spring cleaning");
-  await page.getByRole("button", { name: "Start 3 jobs" }).click();
+  await page.getByRole("button", { name: "Start 2 jobs" }).click();
   await expect(page).toHaveURL(`${origin}/jobs`);
   await expect(() =>
-    page
-      .reload()
-      .then(() => expect(page.locator("tbody tr")).toHaveText([/^done/, /^done/, /^done/], { timeout: 100 })),
+    page.reload().then(() => expect(page.locator("tbody tr")).toHaveText([/^done/, /^done/], { timeout: 100 })),
   ).toPass();
-  expect(snapshots().slice(0, 2)).toEqual([before[0], 1]);
-  expect(snapshots()[2]).toBeLessThan(before[2]!);
-  expect(lakeward.run("revert", demo.orders, lakeward.badCommit(demo.orders).id)).toMatchObject({
-    nothing_to_do: false,
-  });
+  expect(snapshots()).toEqual([before[0], 1, before[2]]);
 });

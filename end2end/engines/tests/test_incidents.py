@@ -394,7 +394,7 @@ orphans = { older_than = "3d" }
 @pytest.mark.parametrize(
     ("cause", "held"),
     [
-        ("row_loss", ["compact"]),
+        ("row_loss", ["compact", "expire"]),
         ("nulls", ["compact"]),
         ("dropped_column", ["compact"]),
         ("changed_partitioning", ["compact"]),
