@@ -18,4 +18,9 @@ test("the manual's pictures", async ({ page, demo, serve, lakeward }) => {
     await hydrated(page);
     await page.screenshot({ path: `../../docs/images/${name}.png` });
   }
+  await expect(() =>
+    page.goto(`${origin}/incidents`).then(() => page.click("text=weight_kg is", { timeout: 100 })),
+  ).toPass();
+  await hydrated(page);
+  await page.screenshot({ path: "../../docs/images/incident.png" });
 });
