@@ -270,7 +270,7 @@ def test_a_table_that_awaits_its_nightly_reload_is_not_flagged_yet_nor_cleaned_u
 def test_a_flag_gives_no_value_away(orders):
     orders.append([row | {"amount": 4155550123.0 * 90} for row in load(DAYS)[:100]] + load(DAYS)[100:])
     [finding] = (each for each in orders.json("show")["findings"] if each["history_key"])
-    assert "amount is over 1,000× larger than usual" in finding["title"]
+    assert "amount is over 1,000\N{MULTIPLICATION SIGN} larger than usual" in finding["title"]
     assert not re.search(r"4,?1\d", finding["measured"] + finding["threshold"])
 
 
@@ -295,6 +295,14 @@ def test_a_refresh_may_shrink_as_much_as_it_usually_varies(lakeward, tmp_path):
         orders.overwrite([row | {"day": FIRST_DAY} for row in load(day, count)])
     halved = orders.overwrite([row | {"day": FIRST_DAY} for row in load(7, 185)])
     assert orders.flags() == {halved: [("row_loss", None)]}
+
+
+def test_deletes_that_rewrite_the_whole_table_are_no_refresh(lakeward, tmp_path):
+    orders, losses = DeltaOrders(lakeward, tmp_path), []
+    for day, count in enumerate([1000, 400, 100, 400, 100, 400, 100]):
+        orders.append([row | {"day": FIRST_DAY} for row in load(day, count)])
+        losses.append(orders.delete(f"id % 11 = {day} OR id % 13 = {day}"))
+    assert [commit for commit, flags in orders.flags().items() if ("row_loss", None) in flags] == losses[::-1]
 
 
 def test_a_fault_stays_flagged_however_long_it_lasts_until_it_is_acknowledged(orders):

@@ -60,16 +60,22 @@ fn is_retention(earlier: &[Entry], entry: &Entry, later: &[Entry]) -> bool {
 
 /// It replaces the whole table, whose size has been going up and down by about as much.
 fn is_usual_refresh(earlier: &[Entry], entry: &Entry) -> bool {
-    if !entry.is_refresh() {
+    // A delete that rewrites the only file also replaces the whole table, but brings no row of its own.
+    let has_own_rows = |refresh: &Entry| {
+        let own = if refresh.rows_before == 0 { Some(refresh.added_rows) } else { refresh.findings.updated_rows };
+        refresh.is_refresh() && own.is_some_and(|own| own >= refresh.added_rows / 2)
+    };
+    if !has_own_rows(entry) {
         return false;
     }
-    let refreshes = earlier.iter().rev().filter(|other| other.is_refresh() && other.is_on_main && !other.is_undone);
+    let loads = earlier.iter().rev().filter(|other| other.added_rows > 0 && other.is_on_main && !other.is_undone);
+    let refreshes = loads.take_while(|other| has_own_rows(other));
     let sizes: Vec<f64> = refreshes.take(REFRESHES_COMPARED).map(|other| (other.added_rows as f64).ln()).collect();
     let Some(steps) = Usual::of_at_least(3, sizes.windows(2).map(|pair| (pair[0] - pair[1]).abs())) else {
         return false;
     };
     let fall = sizes[0] - (entry.added_rows as f64).ln();
-    share_of_steps(&sizes, |later, earlier| later < earlier) >= 0.25
+    [f64::lt, f64::gt].into_iter().all(|moves| share_of_steps(&sizes, moves) >= 0.25)
         && fall <= (4.0 * steps.median).min(GREATEST_FALL.ln())
 }
 
