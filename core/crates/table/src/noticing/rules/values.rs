@@ -17,6 +17,8 @@ const YEARS_AHEAD: f64 = 0.5;
 const SCALE_FACTORS: [f64; 2] = [6.0, 3.0];
 /// Where only a few values are unusually large, the greatest has to be this many times the usual one.
 const LONE_FACTOR: f64 = 50.0;
+const FEW_VALUES: u64 = 100;
+const FEW_CODES: f64 = 10.0;
 const SPARSE_SPREAD: f64 = 0.3;
 /// Fewer values say little of how large the values are, or whether they vary.
 const FEWEST_VALUES: u64 = 20;
@@ -289,7 +291,8 @@ fn collapsed(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
     }
     let width = Usual::of(samples.iter().filter_map(|(_, range, _)| range.map(|[lower, upper]| upper - lower)));
     let is_narrow = width.is_some_and(|width| match column.scale {
-        Scale::Integer => width.median <= 1.0,
+        // A few rows can well share one of a few codes.
+        Scale::Integer => width.median <= if values < FEW_VALUES { FEW_CODES } else { 1.0 },
         // Only some late rows make a day's load span more than its day.
         Scale::Date | Scale::Text => width.least <= 14.0 * DAY_MS as f64,
         _ => false,
