@@ -18,7 +18,7 @@ const SCALE_FACTORS: [f64; 2] = [6.0, 3.0];
 /// Where only a few values are unusually large, the greatest has to be this many times the usual one.
 const LONE_FACTOR: f64 = 50.0;
 const FEW_VALUES: u64 = 100;
-const FEW_CODES: f64 = 10.0;
+const PRECEDENTS_FOR_FEW_VALUES: usize = 12;
 const SPARSE_SPREAD: f64 = 0.3;
 /// Fewer values say little of how large the values are, or whether they vary.
 const FEWEST_VALUES: u64 = 20;
@@ -282,7 +282,9 @@ fn collapsed(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
         let own = earlier.values(column.id)?;
         Some((own.is_single?, own.range, values_written(earlier, column)))
     });
-    let usual_values = Usual::of_at_least(FEWEST_PRECEDENTS, samples.iter().map(|(.., values)| *values as f64))?;
+    // A few rows can well share one value, which the first few loads may not have shown.
+    let fewest = if values < FEW_VALUES { PRECEDENTS_FOR_FEW_VALUES } else { FEWEST_PRECEDENTS };
+    let usual_values = Usual::of_at_least(fewest, samples.iter().map(|(.., values)| *values as f64))?;
     if samples
         .iter()
         .any(|(is_single, _, theirs)| *is_single && *theirs as f64 >= usual_values.median.min(values as f64) / 2.0)
@@ -291,8 +293,7 @@ fn collapsed(case: &Case<'_>, column: &TableColumn) -> Option<Verdict> {
     }
     let width = Usual::of(samples.iter().filter_map(|(_, range, _)| range.map(|[lower, upper]| upper - lower)));
     let is_narrow = width.is_some_and(|width| match column.scale {
-        // A few rows can well share one of a few codes.
-        Scale::Integer => width.median <= if values < FEW_VALUES { FEW_CODES } else { 1.0 },
+        Scale::Integer => width.median <= 1.0,
         // Only some late rows make a day's load span more than its day.
         Scale::Date | Scale::Text => width.least <= 14.0 * DAY_MS as f64,
         _ => false,
