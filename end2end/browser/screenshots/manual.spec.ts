@@ -18,9 +18,12 @@ test("the manual's pictures", async ({ page, demo, serve, lakeward }) => {
     await hydrated(page);
     await page.screenshot({ path: `../../docs/images/${name}.png` });
   }
+  const incident = page.getByRole("link", { name: "weight_kg is" });
   await expect(() =>
-    page.goto(`${origin}/incidents`).then(() => page.click("text=weight_kg is", { timeout: 100 })),
+    page.goto(`${origin}/incidents`).then(() => expect(incident).toBeVisible({ timeout: 1000 })),
   ).toPass();
+  await incident.click();
+  await expect(page.getByText("What was measured")).toBeVisible();
   await hydrated(page);
   await page.screenshot({ path: "../../docs/images/incident.png" });
 });

@@ -54,7 +54,7 @@ test.describe("without the islands, which are the same for every table and slow 
           },
           !hasOrc,
         );
-        if (table.data_files > 0) expect(visited).toHaveLength(hasOrc ? 17 : 22);
+        if (table.data_files > 0) expect(visited).toHaveLength(hasOrc ? 19 : 24);
         await page.goto(`${url}/rows?count=1`);
         if (hasOrc) await expect(page.getByRole("alert")).toContainText("ORC");
         else await expect(card(page, "Rows").locator("header")).toContainText(`· ${count(table.rows)} row`);
