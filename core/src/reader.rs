@@ -80,9 +80,7 @@ impl TableReader {
                 other.metadata_folder()
             )
         }));
-        summary.notices.extend(self.inspector.noticed().unchecked_columns().iter().map(|column| {
-            format!("never_null names {column}, but the table's statistics count no nulls of such a column.")
-        }));
+        summary.notices.extend(self.inspector.noticed().unchecked_expectations());
         let mut flags = self.table_flags().unwrap_or_else(|problem| {
             summary.notices.push(format!("{problem} Acknowledgements, and what checks have found, are not shown."));
             TableFlags::default()
@@ -112,11 +110,7 @@ impl TableReader {
     pub(crate) fn gaps_in_judging(&self) -> Vec<String> {
         let noticed = self.inspector.noticed();
         let mut gaps = Vec::from_iter(noticed.unjudged().or(noticed.awaited_reload()).map(|cause| cause.message));
-        for column in noticed.unchecked_columns() {
-            gaps.push(format!(
-                "never_null names {column}, but the table's statistics count no nulls of such a column."
-            ));
-        }
+        gaps.extend(noticed.unchecked_expectations());
         gaps
     }
 

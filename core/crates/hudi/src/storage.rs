@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use lakeward_model::{CompactRequest, ExpireRequest, Request, ShareKind, StorageReport, StorageShare, text};
-use lakeward_table::{Annotations, HistorySize};
+use lakeward_table::{Annotations, HistorySize, linear::LinearTable};
 
 use crate::{contents::is_metadata, plan::RETAINED_COMMITS, table::Hudi};
 
@@ -30,7 +30,8 @@ impl Hudi {
 
     pub(crate) fn storage_report(&self, annotations: &Annotations) -> StorageReport {
         let (slices, folder) = (&self.contents.slices, &self.source.folder);
-        let cleanable = self.cleanable(self.first_of_last(RETAINED_COMMITS.max(self.commits_for_undo(annotations).0)));
+        let (for_undo, _) = self.commits_for_undo(&self.past().notice(self, annotations), annotations);
+        let cleanable = self.cleanable(self.first_of_last(RETAINED_COMMITS.max(for_undo)));
         let cleanable: HashSet<_> = cleanable.iter().map(|life| &life.file.path).collect();
         let kinds = slices.lives.iter().map(|life| {
             let kind = match slices.is_live_now(life) {

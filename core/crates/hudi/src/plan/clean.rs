@@ -5,6 +5,7 @@ use lakeward_model::{CommitList, Error, ExpireRequest, Format, Result, defaults,
 use lakeward_table::{
     Annotations,
     linear::{DataFile, LinearTable},
+    noticing::Noticed,
 };
 
 use super::{Procedure, call::Call};
@@ -51,8 +52,9 @@ impl Hudi {
                 keeping_last(count as usize)
             }
         };
-        self.past().notice(self, annotations).ensure_lasting()?;
-        let (needed, undo_point) = self.commits_for_undo(annotations);
+        let noticed = self.past().notice(self, annotations);
+        noticed.ensure_lasting()?;
+        let (needed, undo_point) = self.commits_for_undo(&noticed, annotations);
         let held_back = undo_point.filter(|_| first_kept.is_some_and(|first| commits.len() - first < needed));
         let (call, rule, first_kept) =
             if held_back.is_some() { keeping_last(needed) } else { (call, rule, first_kept) };
@@ -71,7 +73,7 @@ impl Hudi {
 
         let (whole, mut ended) = (self.contents.slices.whole_states(), vec![false; commits.len()]);
         cleanable.iter().for_each(|life| ended[life.states.clone()].fill(true));
-        let described = self.past().commits(&self.past().notice(self, annotations)).into_iter().enumerate().rev();
+        let described = self.past().commits(&noticed).into_iter().enumerate().rev();
         let ended: Vec<_> = described.filter(|(at, _)| whole[*at] && ended[*at]).map(|(_, commit)| commit).collect();
         let files = cleanable.len() as u64;
         let bytes = text::bytes(cleanable.iter().map(|life| life.file.bytes()).fold(0, u64::saturating_add));
@@ -93,8 +95,8 @@ impl Hudi {
     }
 
     /// How many of the last commits have to stay readable for the oldest open flag, with that flag.
-    pub(crate) fn commits_for_undo(&self, annotations: &Annotations) -> (usize, Option<UndoPoint>) {
-        let ways = undo_points(self.past().open_flags(&self.past().notice(self, annotations), annotations)).into_iter();
+    pub(crate) fn commits_for_undo(&self, noticed: &Noticed, annotations: &Annotations) -> (usize, Option<UndoPoint>) {
+        let ways = undo_points(self.past().open_flags(noticed, annotations)).into_iter();
         let placed = ways.filter_map(|way| Some((self.position(way.before).ok()?, way)));
         match placed.min_by_key(|(position, _)| *position) {
             Some((position, way)) => (self.contents.commits.len() - position, Some(way)),

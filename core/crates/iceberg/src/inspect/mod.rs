@@ -84,12 +84,9 @@ impl Inspector {
     }
 
     fn shown_schema(&self) -> &Schema {
-        self.shown().filter(|_| self.is_past).map_or(self.table.metadata.schema(), |snapshot| self.schema_of(snapshot))
-    }
-
-    fn schema_of(&self, snapshot: &Snapshot) -> &Schema {
-        let metadata = &self.table.metadata;
-        snapshot.schema_id.and_then(|id| metadata.schema_by_id(id)).unwrap_or(metadata.schema())
+        self.shown()
+            .filter(|_| self.is_past)
+            .map_or(self.table.metadata.schema(), |snapshot| self.table.metadata.schema_of(snapshot))
     }
 
     fn inventory(&self) -> &Inventory {

@@ -18,7 +18,7 @@ use crate::{
     manifest::{DataFile, Depth, FileDetail, ManifestFile},
     scan::{Reader, Scan},
     spec::{
-        schema::{Primitive, Schema},
+        schema::Primitive,
         snapshot::{SOURCE, Snapshot},
         transform::Transform,
         value::{Encoding, Value},
@@ -87,12 +87,8 @@ impl<'a> Commits<'a> {
         snapshot.ok_or_else(|| Error::not_found("That snapshot has expired."))
     }
 
-    fn schema_at(&self, snapshot: &Snapshot) -> &'a Schema {
-        snapshot.schema_id.and_then(|id| self.metadata.schema_by_id(id)).unwrap_or(self.metadata.schema())
-    }
-
     fn wanted(&self, snapshot: &Snapshot, columns: &[TableColumn]) -> Vec<Wanted<'a>> {
-        let (metadata, own) = (self.metadata, self.schema_at(snapshot));
+        let (metadata, own) = (self.metadata, self.metadata.schema_of(snapshot));
         let measures_all = metadata.schema().walk().len() <= COLUMNS_ALWAYS_MEASURED
             && !metadata.properties.keys().any(|key| key.starts_with("write.metadata.metrics."));
         let fields = metadata.specs.iter().flat_map(|spec| &spec.fields);
@@ -222,7 +218,7 @@ impl Subject for Commits<'_> {
     }
 
     fn read(&self, id: i64, side: Side, paths: &HashSet<&str>, take: &mut TakeRows<'_>) -> Result<()> {
-        let schema = self.schema_at(self.snapshot_on(id, Side::After)?);
+        let schema = self.metadata.schema_of(self.snapshot_on(id, Side::After)?);
         let reader = Reader::new(self.table, schema, &RowsQuery::default())?;
         let scan = Scan::new(&reader, Some(self.snapshot_on(id, side)?))?;
         let (deletes, mut left) = (scan.deletes(), paths.clone());

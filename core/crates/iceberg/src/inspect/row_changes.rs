@@ -42,7 +42,7 @@ impl Inspector {
             }
             (None, parent) => parent,
         };
-        let mut schemas = [from.unwrap_or(to), to].map(|side| self.schema_of(side));
+        let mut schemas = [from.unwrap_or(to), to].map(|side| self.table.metadata.schema_of(side));
         schemas.sort_by_key(|schema| schema.schema_id);
         let schema = schemas[1].also_fitting(schemas[0]);
         let comparer = |schema| Comparer::new(&self.table, schema, query.filter.clone());
@@ -88,7 +88,7 @@ impl Inspector {
     /// For a snapshot from before a column's type was replaced: its own schema if the filter suits that, or else
     /// the shown one with that column as text.
     fn former_schema(&self, snapshot: &Snapshot, filter: &str) -> Option<Schema> {
-        let (own, shown) = (self.schema_of(snapshot), self.shown_schema());
+        let (own, shown) = (self.table.metadata.schema_of(snapshot), self.shown_schema());
         self.table.metadata.replaced_column(own, shown)?;
         let suits_own = Reader::without_columns(&self.table, own, Some(filter)).is_ok();
         Some(if suits_own { own.clone() } else { shown.also_fitting(own) })

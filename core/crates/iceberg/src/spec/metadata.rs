@@ -145,6 +145,11 @@ impl TableMetadata {
         self.schemas.iter().find(|schema| schema.schema_id == id)
     }
 
+    /// The current one, if the snapshot names none that is still there.
+    pub(crate) fn schema_of(&self, snapshot: &Snapshot) -> &Schema {
+        snapshot.schema_id.and_then(|id| self.schema_by_id(id)).unwrap_or(self.schema())
+    }
+
     /// The current schema, then the others from the newest back: where to look for a dropped column.
     pub(crate) fn schemas_newest_first(&self) -> impl Iterator<Item = &Schema> {
         std::iter::once(self.schema()).chain(self.schemas.iter().rev())

@@ -57,7 +57,7 @@ pub struct Expectations {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Freshness {
+pub(super) enum Freshness {
     /// On these days, or on all if there is none.
     By {
         time: NaiveTime,

@@ -7,7 +7,7 @@ use lakeward_model::{
     text::{self, DAY_MS, HOUR_MS},
 };
 
-use super::{Freshness, Noticed, profile::Entry, usual::Usual};
+use super::{Noticed, expectations::Freshness, profile::Entry, usual::Usual};
 
 const WEEK_MS: i64 = 7 * DAY_MS;
 /// Only the latest rhythm counts.

@@ -26,7 +26,7 @@ mod usual;
 use std::{collections::HashMap, sync::Arc};
 
 pub use columns::{Scale, Statistics, TableColumn};
-pub use expectations::{Expectations, Freshness, StatedExpectations};
+pub use expectations::{Expectations, StatedExpectations};
 use lakeward_model::{Error, Flag, text};
 pub use lateness::Late;
 use profile::Entry;
@@ -40,7 +40,7 @@ use crate::Annotations;
 pub struct Noticed {
     /// By the last snapshot of each change, gravest first.
     flags: HashMap<i64, Vec<Flag>>,
-    profile: Arc<Profile>,
+    profile: Profile,
     columns: Vec<TableColumn>,
     annotations: Annotations,
     /// The table has just been emptied, as it is before each reload. Without one by then, that is a loss.
@@ -88,7 +88,7 @@ pub fn notice(subject: &dyn Subject, changes: &[Change], annotations: &Annotatio
     for entry in profile.entries.iter().filter(|entry| entry.is_retained && !entry.flags.is_empty()) {
         noticed.flags.entry(entry.id).or_default().extend(entry.flags.iter().cloned());
     }
-    noticed.profile = Arc::new(profile);
+    noticed.profile = profile;
     noticed.settle(changes);
     noticed
 }

@@ -42,8 +42,8 @@ impl Noticed {
         self.columns.iter().map(history).collect()
     }
 
-    /// The columns that are never to be null, but whose nulls no recent change has counted.
-    pub fn unchecked_columns(&self) -> Vec<String> {
+    /// A sentence for each column that is never to be null, but whose nulls no recent change has counted.
+    pub fn unchecked_expectations(&self) -> Vec<String> {
         let last = self.profile.entries.iter().rfind(|entry| entry.written_rows() > 0);
         let is_unchecked = |name: &&String| {
             let column = self.columns.iter().find(|column| column.name.to_lowercase() == **name);
@@ -51,7 +51,9 @@ impl Noticed {
                 last.is_some_and(|last| last.written(column.id).and_then(|own| own.nulls).is_none())
             })
         };
-        self.annotations.expectations.never_null.iter().filter(is_unchecked).cloned().collect()
+        let describe =
+            |column| format!("never_null names {column}, but the table's statistics count no nulls of such a column.");
+        self.annotations.expectations.never_null.iter().filter(is_unchecked).map(describe).collect()
     }
 
     fn nulls(&self, column: &TableColumn) -> Series {

@@ -57,7 +57,8 @@ pub(super) fn judge(
     for at in 0..entries.len() {
         let entry = &entries[at];
         // A later change can show that a removal was routine.
-        let may_clear = has_news && entry.flags.iter().any(|flag| flag.kind <= FlagKind::MassDelete);
+        let is_removal = |flag: &Flag| matches!(flag.kind, FlagKind::PartitionLoss | FlagKind::MassDelete);
+        let may_clear = has_news && entry.flags.iter().any(is_removal);
         let is_due = entry.is_unjudged || (at >= recent && (is_stale || may_clear));
         if is_due && entry.is_retained {
             let mut flags = Case::of(entries, at, columns, expectations).flags();
