@@ -199,7 +199,7 @@ impl Approvals {
         planned: &Planned,
         reason: String,
     ) -> Approval {
-        let loss = request.loss(&planned.preview.detail);
+        let loss = request.loss(&planned.preview);
         let mut table = known.stamp(&*planned.table);
         // Each plan of a new table makes up another uuid.
         table.uuid.take_if(|_| matches!(request, Request::Create(_)));

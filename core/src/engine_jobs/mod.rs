@@ -80,7 +80,7 @@ impl Planner {
             let job = provenance.get("lakeward.job").map_or("", String::as_str);
             run_on_engine(&engine, &work, &known, (planned_on.uuid, branch), job, monitor)
         });
-        Ok(Planned { id, preview, run: apply, table: estimate.table, targets: estimate.targets })
+        Ok(Planned { id, preview, rows: None, run: apply, table: estimate.table, targets: estimate.targets })
     }
 
     pub(crate) fn ensure_engine_exists(&self, name: &str) -> Result<()> {

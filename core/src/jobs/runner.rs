@@ -95,6 +95,9 @@ impl Jobs {
             Ok(())
         })?;
         self.planner.ensure_writes_allowed(&job.actor, &planned)?;
+        if let Some(question) = &planned.preview.question {
+            return Err(question.refusal());
+        }
         if matches!(planned.preview.detail, PlanDetail::Procedure(_)) && !planned.preview.nothing_to_do {
             return Err(
                 Error::refused("Lakeward does not write Hudi tables. Run the plan's statements in Spark.").unchanged()

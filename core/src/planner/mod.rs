@@ -45,7 +45,7 @@ impl Planner {
             needs_approval: !planned.preview.nothing_to_do
                 && !matches!(planned.preview.detail, PlanDetail::Procedure(_))
                 && self.approval_rules.needs_approval(&known, request),
-            loss: request.loss(&planned.preview.detail),
+            loss: request.loss(&planned.preview),
             id: planned.id,
             table: known.name,
             request: request.clone(),

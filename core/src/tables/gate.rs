@@ -153,7 +153,7 @@ fn add_flagged_commits(
         }
         let fix = if is_own {
             let can_revert = branch.is_some() && open.iter().any(|flag| flag.kind.is_repaired_by_undo());
-            can_revert.then(|| Request::Revert { snapshot: key.clone(), branch: branch.map(str::to_owned) })
+            can_revert.then(|| Request::revert_on(branch, &key))
         } else {
             let finding = of_main.findings.iter().find(|finding| finding.history_key.as_ref() == Some(&key));
             finding.and_then(|finding| finding.fix.clone())

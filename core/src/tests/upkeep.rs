@@ -50,7 +50,7 @@ fn each_action_leaves_an_intent_and_an_outcome_in_the_ledger() {
     let requests = [
         Request::Quarantine { folder, purge: false },
         Request::RewriteManifests(Default::default()),
-        Request::Revert { snapshot: head, branch: None },
+        Request::revert(head),
         branch("side"),
     ];
     requests.iter().for_each(|request| drop(site.done(request)));
@@ -69,7 +69,7 @@ fn each_action_leaves_an_intent_and_an_outcome_in_the_ledger() {
 #[test]
 fn only_a_rollback_can_be_undone() {
     let site = Site::new();
-    let revert = site.done(&Request::Revert { snapshot: site.head(), branch: None });
+    let revert = site.done(&Request::revert(site.head()));
     let undo = site.run(&site.open(), &Request::Undo { job: revert.id }, &because("try"));
     assert_eq!((undo.error.unwrap().kind, site.count("main")), (ErrorKind::NotFound, 10));
 }
@@ -101,8 +101,13 @@ fn read_only_mode_refuses_every_action() {
     for request in [
         orphans(None),
         Request::Quarantine { folder: "aside".into(), purge: true },
-        Request::Revert { snapshot: head.clone(), branch: None },
-        Request::Restore { to: head.clone(), partitions: vec!["p=a".into()], ignore_later_changes: false },
+        Request::revert(&head),
+        Request::Restore(lakeward_model::RestoreRequest {
+            to: head.clone(),
+            partitions: vec!["p=a".into()],
+            ignore_later_changes: false,
+            ..Default::default()
+        }),
         Request::CherryPick { snapshot: Some(head.clone()), wap_id: None, all: false },
         Request::RewriteManifests(Default::default()),
         Request::RewriteDeletes(Default::default()),

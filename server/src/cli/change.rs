@@ -145,7 +145,7 @@ fn describe_plan(text: &mut Text, format: Format, plan: &Plan, confirmation: &Co
             commits(text, format, "Commits that would leave", &detail.leaving);
             commits(text, format, "Commits that would come back", &detail.returning);
             edits(text, "Restored too", &detail.restored);
-            if let Some(Request::Revert { snapshot, .. }) = detail.instead.as_deref() {
+            if let Some(Request::Revert(lakeward_model::RevertRequest { snapshot, .. })) = detail.instead.as_deref() {
                 text.heading(format!(
                     "To keep the later commits, run revert on this table with the snapshot {snapshot} instead."
                 ));

@@ -129,7 +129,8 @@ fn comparable(mut request: Request) -> Request {
         Request::Create(create) => {
             create.format_version = create.format_version.or(Some(defaults::iceberg::FORMAT_VERSION));
         }
-        Request::Restore { partitions, .. } | Request::Compact(CompactRequest { partitions, .. }) => {
+        Request::Restore(lakeward_model::RestoreRequest { partitions, .. })
+        | Request::Compact(CompactRequest { partitions, .. }) => {
             for partition in partitions {
                 partition.retain(|letter| letter != '\r' && letter != '\n');
             }

@@ -90,7 +90,9 @@ impl<'a> OptionFields<'a> {
                 let engines = self.engines.iter().map(String::as_str).chain(["local"]);
                 select_field(url, name, label, &blank, engines.map(choice))
             }
-            ValueKind::Partition if option.is_required => repeated_field(url, name, [label, "One more"], &blank),
+            ValueKind::Partition if option.alternative.is_some() => {
+                repeated_field(url, name, [label, "One more"], &blank)
+            }
             ValueKind::Partition => {
                 parts![values.iter().map(|value| hidden(name, value)).collect::<Vec<_>>(), scope(url, self.format)]
             }

@@ -73,7 +73,6 @@ impl Format {
             (Self::Delta, ActionKind::Orphans) => {
                 " A vacuum, which is `expire`, also deletes files that the log does not know."
             }
-            (Self::Delta, ActionKind::Restore) => " To restore the whole table, use `rollback`.",
             _ => "",
         };
         Err(Error::refused(format!("Lakeward has no `{}` for {} tables.{instead}", action.name(), self.title())))
@@ -102,6 +101,12 @@ impl Format {
             return Ok(());
         }
         let them = if refused.len() == 1 { "it" } else { "them" };
+        if (self, request.kind()) == (Self::Delta, ActionKind::Restore) {
+            return Err(Error::refused(
+                "Lakeward cannot restore partitions of Delta Lake tables. To restore the whole table, use `rollback`. \
+                 To take back a commit in some partitions, use `revert` with a condition.",
+            ));
+        }
         Err(Error::refused(format!("A {} table has no {}. Leave {them} out.", self.title(), refused.join(" or "))))
     }
 }

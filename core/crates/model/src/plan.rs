@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Commit, CsvCells, JobId, Loss, Request, SchemaChange, SnapshotId, TableName, Totals, text};
+use crate::{
+    Commit, CsvCells, JobId, Loss, Question, Request, RowEffect, SchemaChange, SnapshotId, TableName, Totals, text,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
@@ -37,6 +39,11 @@ pub struct Preview {
     pub warnings: Vec<Warning>,
     /// What was verified, or will be before the commit.
     pub checks: Vec<String>,
+    /// Of a revert, a restore or a removal of duplicates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<RowEffect>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<Question>,
     #[serde(flatten)]
     pub detail: PlanDetail,
 }
@@ -54,6 +61,8 @@ impl Preview {
             figures: Vec::new(),
             warnings: Vec::new(),
             checks: Vec::new(),
+            rows: None,
+            question: None,
             detail,
         }
     }

@@ -1,9 +1,10 @@
 //! A plan that can be applied, and the id that lets any process make the same plan again.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, io::Write, sync::Arc};
 
 use lakeward_model::{
-    Confirmation, Error, PlanDetail, PlannedFile, Preview, Receipt, ReceiptDetail, Result, SnapshotId,
+    Confirmation, Error, Export, Exported, PlanDetail, PlanRows, PlannedFile, Preview, Receipt, ReceiptDetail, Result,
+    RowSamples, SnapshotId,
 };
 use lakeward_storage::{Monitor, StoredEntry};
 use sha2::{Digest, Sha256};
@@ -14,6 +15,14 @@ use crate::Table;
 pub type Provenance = BTreeMap<String, String>;
 pub type Apply = Box<dyn FnOnce(Provenance, &dyn Monitor) -> Result<Receipt> + Send>;
 
+/// The rows that a plan changes or has in conflict. Whoever asks for them must be allowed to see rows.
+pub trait PlannedRows: Send + Sync {
+    fn samples(&self) -> Result<RowSamples>;
+
+    /// Each row comes after a column `_change`, which says which state of it that is, and a conflict after `_conflict` too.
+    fn export(&self, which: PlanRows, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported>;
+}
+
 pub struct Planned {
     /// A basis and a digest. The basis is the snapshot or the time that the plan starts from, so
     /// any process can make the same plan again while writers go on; the digest covers what it does.
@@ -23,6 +32,8 @@ pub struct Planned {
     pub table: Arc<dyn Table>,
     /// The snapshots that the request's references name in that state.
     pub targets: Vec<SnapshotId>,
+    /// Absent unless the plan has read rows.
+    pub rows: Option<Arc<dyn PlannedRows>>,
     pub run: Apply,
 }
 
@@ -31,7 +42,8 @@ pub struct Draft {
     pub basis: i64,
     pub fingerprint: Fingerprint,
     pub preview: Preview,
-    /// Not called if there is nothing to do.
+    pub rows: Option<Arc<dyn PlannedRows>>,
+    /// Not called if there is nothing to do, or a question is open.
     pub apply: Apply,
 }
 
@@ -42,7 +54,7 @@ impl Draft {
         preview: Preview,
         apply: impl FnOnce(Provenance, &dyn Monitor) -> Result<Receipt> + Send + 'static,
     ) -> Self {
-        Self { basis, fingerprint, preview, apply: Box::new(apply) }
+        Self { basis, fingerprint, preview, rows: None, apply: Box::new(apply) }
     }
 
     pub fn nothing(basis: i64, title: &str, why: String) -> Self {
@@ -59,12 +71,14 @@ impl Planned {
         targets: Vec<SnapshotId>,
         confirmation: &Confirmation,
     ) -> Result<Self> {
-        let Draft { basis, fingerprint, preview, mut apply } = draft;
-        if preview.nothing_to_do {
+        let Draft { basis, fingerprint, preview, rows, mut apply } = draft;
+        if let Some(refusal) = preview.question.as_ref().map(|question| question.refusal()) {
+            apply = Box::new(|_, _| Err(refusal));
+        } else if preview.nothing_to_do {
             let receipt = unchanged(preview.summary.clone());
             apply = Box::new(|_, _| Ok(receipt));
         }
-        Ok(Self { id: fingerprint.plan_id(basis, confirmation)?, preview, table, targets, run: apply })
+        Ok(Self { id: fingerprint.plan_id(basis, confirmation)?, preview, table, targets, rows, run: apply })
     }
 
     /// `provenance` goes into any commit that this makes.

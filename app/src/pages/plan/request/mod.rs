@@ -25,12 +25,12 @@ pub(super) fn typed(option: &ActionOption, fields: &Fields) -> Vec<String> {
     match option.value {
         ValueKind::Flag => Vec::from_iter(fields.text(name).filter(|_| fields.flag(name))),
         ValueKind::InputFile | ValueKind::Property => fields.lines(name),
-        ValueKind::SnapshotId => {
+        ValueKind::SnapshotId | ValueKind::Commit => {
             let ids = fields.all(name).flat_map(|ids| ids.split([',', ' ']));
             ids.filter(|id| !id.is_empty()).map(str::to_owned).collect()
         }
         // Dropping a blank one would widen the action to the whole table.
-        ValueKind::Partition if !option.is_required => fields.all(name).map(str::to_owned).collect(),
+        ValueKind::Partition if option.alternative.is_none() => fields.all(name).map(str::to_owned).collect(),
         ValueKind::Partition | ValueKind::Clause => {
             fields.all(name).filter(|value| !value.trim().is_empty()).map(str::to_owned).collect()
         }

@@ -58,12 +58,29 @@ fn every_request_reads_back_from_its_address() {
             set_current: true,
         }),
         Request::Undo { job: JobId("ab12".into()) },
-        Request::Revert { snapshot: "-4".into(), branch: branch.clone() },
-        Request::Restore {
+        Request::revert_on(branch.as_deref(), -4),
+        Request::Revert(RevertRequest {
+            snapshot: "1".into(),
+            also: vec!["2".into(), "-3".into()],
+            key: Some("a, b".into()),
+            columns: Some("c".into()),
+            filter: Some("a = 'x'".into()),
+            on_conflict: Some(OnConflict::KeepLater),
+            branch: None,
+        }),
+        Request::Dedupe(DedupeRequest {
+            key: Some("id".into()),
+            keep: Some("ts DESC".into()),
+            filter: Some("a > 1".into()),
+            branch: branch.clone(),
+        }),
+        Request::Restore(RestoreRequest { column: Some("email".into()), key: Some("id".into()), ..Default::default() }),
+        Request::Restore(lakeward_model::RestoreRequest {
             to: "v1".into(),
             partitions: vec!["a=b, c ".into(), "1/x\ny".into()],
             ignore_later_changes: true,
-        },
+            ..Default::default()
+        }),
         Request::Tag(of_ref.clone()),
         Request::Branch(of_ref),
         Request::FastForward { branch: "main".into(), to: "staging".into() },

@@ -27,7 +27,7 @@ pub(crate) fn plan(
     kernel::confirm(&table.log, &table.head)?;
     let mut draft = match request {
         Request::Rollback(request) => restore::plan(table, annotations, &request.to, basis, confirmation.drop_newer),
-        Request::Revert { snapshot, .. } => revert::plan(table, annotations, snapshot),
+        Request::Revert(request) => revert::plan(table, annotations, &request.snapshot),
         Request::Expire(request) => vacuum::plan(table, annotations, request, basis),
         Request::Compact(request) => optimize::plan(table, request, basis),
         Request::Checkpoint {} => checkpoint::plan(table, basis),

@@ -47,7 +47,7 @@ pub(crate) fn vacuum(age_ms: Option<i64>) -> Request {
 }
 
 pub(crate) fn revert(version: i64) -> Request {
-    Request::Revert { snapshot: version.to_string(), branch: None }
+    Request::revert(version)
 }
 
 #[track_caller]

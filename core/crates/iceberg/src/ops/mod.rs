@@ -48,6 +48,7 @@ struct Draft {
     /// Everything that applying it would do, in a stable order.
     fingerprint: Fingerprint,
     preview: Preview,
+    rows: Option<Arc<dyn plan::PlannedRows>>,
     apply: Apply,
 }
 
@@ -58,7 +59,7 @@ impl Draft {
         preview: Preview,
         apply: impl FnOnce(&Table, Provenance, &dyn Monitor) -> Result<Receipt> + Send + 'static,
     ) -> Self {
-        Self { basis, fingerprint, preview, apply: Box::new(apply) }
+        Self { basis, fingerprint, preview, rows: None, apply: Box::new(apply) }
     }
 
     fn nothing(basis: i64, title: &str, why: String) -> Self {
@@ -85,10 +86,18 @@ impl Table {
                 rollback::plan(&table, &commits, rollback::Target::Snapshot(request), basis, confirmation)
             }
             Request::Undo { job } => rollback::plan(&table, &commits, rollback::Target::Undo(job), basis, confirmation),
-            Request::Revert { snapshot, branch } => revert::plan(&table, &commits, snapshot, branch.as_deref(), basis),
-            Request::Restore { to, partitions, ignore_later_changes } => {
-                revert::plan_restore(&table, &commits, to, partitions, *ignore_later_changes, basis)
+            Request::Revert(request) => {
+                revert::plan(&table, &commits, &request.snapshot, request.branch.as_deref(), basis)
             }
+            Request::Restore(request) => revert::plan_restore(
+                &table,
+                &commits,
+                &request.to,
+                &request.partitions,
+                request.ignore_later_changes,
+                basis,
+            ),
+            Request::Dedupe(_) => Err(Error::refused("Lakeward cannot remove duplicates from Iceberg tables.")),
             Request::Tag(request) => refs::plan(&table, &commits, RefKind::Tag, request, basis),
             Request::Branch(request) => refs::plan(&table, &commits, RefKind::Branch, request, basis),
             Request::FastForward { branch, to } => refs::plan_fast_forward(&table, &commits, branch, to),
@@ -140,7 +149,7 @@ impl Table {
         annotations: &Annotations,
         confirmation: &Confirmation,
     ) -> Result<Planned> {
-        let Draft { basis, mut fingerprint, preview, apply } = draft;
+        let Draft { basis, mut fingerprint, preview, rows, apply } = draft;
         fingerprint.add(request.kind().name());
         fingerprint.add(&self.paths.folder);
         fingerprint.add(self.metadata.format_version);
@@ -159,7 +168,7 @@ impl Table {
             }
             Ok(receipt)
         });
-        Planned::of(plan::Draft { basis, fingerprint, preview, apply }, Arc::new(self), targets, confirmation)
+        Planned::of(plan::Draft { basis, fingerprint, preview, rows, apply }, Arc::new(self), targets, confirmation)
     }
 
     /// The receipt of the attempt that [`Monitor::committing`] was told of, if that attempt landed.

@@ -106,7 +106,7 @@ fn losses_new_writers_and_dropped_columns_are_flagged_even_without_a_profile() {
     let worst = lake.inspect().summary(&name()).findings.remove(0);
     assert!(worst.title.starts_with("Suspicious overwrite: removed 50% of rows, on "), "{}", worst.title);
     assert!(worst.measured.starts_with("Removed 150 rows"));
-    assert_eq!(worst.fix, Some(lakeward_model::Request::Revert { snapshot: loss.to_string(), branch: None }));
+    assert_eq!(worst.fix, Some(lakeward_model::Request::revert(loss)));
 }
 
 #[test]

@@ -221,7 +221,7 @@ fn a_revert_on_a_branch_is_not_picked_past_the_deletes_that_apply_to_it() {
     lake.write(&versions("a", &[(1, 10)]));
     let bad = lake.drop_partition("a");
     lake.add_ref(RefKind::Branch, "side", lake.upsert(&versions("a", &[(1, 11)])));
-    lake.run(&Request::Revert { snapshot: bad.to_string(), branch: Some("side".into()) }).unwrap();
+    lake.run(&Request::revert_on(Some("side"), bad)).unwrap();
     let reverted = lake.snapshots()[3];
     lake.write(&versions("b", &[(2, 20)]));
     lake.assert_refuses(&pick(reverted), "is a revert or a restore");

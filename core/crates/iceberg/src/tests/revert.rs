@@ -135,7 +135,7 @@ fn only_a_change_of_rows_in_the_branch_can_be_reverted() {
     lake.assert_refuses(&revert(aside), "not in the retained history of main");
     lake.assert_refuses(&revert(lake.commit(&rewrite_all())), "only rewrote files");
     lake.add_ref(RefKind::Tag, "tag", first);
-    let on = |branch: &str| Request::Revert { snapshot: first.to_string(), branch: Some(branch.into()) };
+    let on = |branch: &str| Request::revert_on(Some(branch), first);
     lake.assert_refuses(&on("tag"), "is a tag");
     lake.run(&on("side")).unwrap();
     assert_eq!((lake.ids(), lake.ids_at("side")), (vec![1], vec![2]));

@@ -18,15 +18,16 @@ pub(super) type Writer = fn(&Lake) -> i64;
 pub(super) type Mishap = fn(&Lake);
 
 pub(super) fn revert(snapshot: i64) -> Request {
-    Request::Revert { snapshot: snapshot.to_string(), branch: None }
+    Request::revert(snapshot)
 }
 
 pub(super) fn restore(to: i64, partitions: &[&str]) -> Request {
-    Request::Restore {
+    Request::Restore(lakeward_model::RestoreRequest {
         to: to.to_string(),
         partitions: partitions.iter().map(ToString::to_string).collect(),
         ignore_later_changes: false,
-    }
+        ..Default::default()
+    })
 }
 
 pub(super) fn orphans() -> Request {

@@ -230,7 +230,12 @@ impl World {
         let chosen: Vec<_> = PARTITIONS.sample(&mut self.random, count).copied().collect();
         let partitions = chosen.iter().map(|partition| format!("p={partition}")).collect();
         if self
-            .attempt(&Request::Restore { to: target.id.to_string(), partitions, ignore_later_changes: true })
+            .attempt(&Request::Restore(lakeward_model::RestoreRequest {
+                to: target.id.to_string(),
+                partitions,
+                ignore_later_changes: true,
+                ..Default::default()
+            }))
             .is_none()
         {
             self.settle(self.rows(), Vec::new());

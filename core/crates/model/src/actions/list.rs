@@ -1,7 +1,7 @@
 //! The actions, each with its request.
 
 use super::{
-    ValueKind::{Clause, Folder, InputFile, Job, Name, Partition, Reference, Text},
+    ValueKind::{Clause, Folder, InputFile, Job, Name, Reference, Text},
     action::{change, note},
     macros::actions,
     option::{ALL, DELTA, HUDI, ICEBERG, ICEBERG_AND_DELTA, branch, flag, value},
@@ -18,27 +18,16 @@ actions! {
                 .for_field("job", "Take back the rollback that this job made."),
         );
 
-        /// Take back one commit, and keep the later ones.
-        Revert {
-            /// The snapshot id or Delta version of the commit.
-            snapshot: String = value(Reference, ICEBERG_AND_DELTA, "Snapshot id of the commit").positional().required()
-                .label(DELTA, "Version of the commit"),
-            /// The branch that has the commit.
-            branch: Option<String> = branch(),
-        } = change("revert", "Revert a commit", ICEBERG_AND_DELTA).urgent().loses(Rows);
+        /// Take back what commits did to the rows, and keep the work since.
+        Revert(RevertRequest) = change("revert", "Revert a commit", ICEBERG_AND_DELTA).urgent().holding_rows()
+            .loses(Rows);
 
-        /// Give partitions the rows that they had at an earlier time.
-        Restore {
-            /// A snapshot id, branch, tag or time.
-            to: String = value(Reference, ICEBERG, "As they were at").required(),
-            /// A partition of main: its key, its label as `lakeward partitions` shows it, or part of that.
-            partitions: Vec<String> = value(Partition, ICEBERG, "Partition").named("partition").required()
-                .like("region=eu"),
-            /// Also if that may bring back rows which were deleted on purpose, or double rows which have moved.
-            #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-            ignore_later_changes: bool = flag(ICEBERG)
-                .label(ALL, "Ignore later changes: rows that were deleted on purpose come back too"),
-        } = change("restore", "Restore partitions", ICEBERG).urgent().loses(Rows);
+        /// Give partitions the rows that they had at an earlier time, or bring back a dropped column with its values.
+        Restore(RestoreRequest) = change("restore", "Restore partitions or a column", ICEBERG_AND_DELTA).urgent()
+            .holding_rows().loses(Rows);
+
+        /// Remove duplicate rows, whole or by key.
+        Dedupe(DedupeRequest) = change("dedupe", "Remove duplicate rows", ICEBERG_AND_DELTA).holding_rows().loses(Rows);
 
         /// Create, move or drop a tag.
         Tag(RefRequest) = change("tag", "Change a tag", ICEBERG);

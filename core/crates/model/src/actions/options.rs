@@ -3,19 +3,20 @@
 use super::{
     ActionKind, ValueKind,
     ValueKind::{
-        Age, Choice, Count, Engine, Filter, Folder, Id, InputFile, Name, Partition, Property, Ratio, Reference, Size,
-        Text,
+        Age, Choice, Commit, Count, Engine, Filter, Folder, Id, InputFile, Name, Partition, Property, Ratio, Reference,
+        Size, Text,
     },
     macros::requests,
     option::{ALL, DELTA, HUDI, ICEBERG, ICEBERG_AND_DELTA, branch, flag, value},
 };
 use crate::{
-    Format, Permission, SnapshotId,
+    Format, OnConflict, Permission, SnapshotId,
     defaults::{delta, hudi, iceberg, packing},
     input::Cutoff,
     text::bytes,
 };
 
+const COLUMNS: ValueKind = Text("COLS");
 const OLDER_THAN: &str = "Older than (an age like 7d, or a time)";
 
 fn age(ms: i64) -> Cutoff {
@@ -38,6 +39,66 @@ requests! {
         restore_schema: bool = flag(ICEBERG).passed_to(HUDI),
         /// Allow a target that is not an ancestor.
         set_current: bool = flag(ICEBERG),
+    }
+
+    RevertRequest {
+        /// The snapshot id or Delta version of the commit.
+        snapshot: String = value(Reference, ICEBERG_AND_DELTA, "Snapshot id of the commit").positional().required()
+            .label(DELTA, "Version of the commit"),
+        /// Further commits to take back with it, in any order.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        also: Vec<String> = value(Commit, ICEBERG_AND_DELTA, "Further commits, between commas").positional(),
+        /// The branch that has the commit.
+        branch: Option<String> = branch().advanced(),
+        /// The columns that identify a row, between commas; "*" for whole rows.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        key: Option<String> = value(COLUMNS, ICEBERG_AND_DELTA, "Columns that identify a row")
+            .if_absent(ALL, "the table's key, row ids or whole rows"),
+        /// Take back only the changes of these columns, and leave added and removed rows alone.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        columns: Option<String> = value(COLUMNS, ICEBERG_AND_DELTA, "Only these columns").if_absent(ALL, "all"),
+        /// Take back only the rows that met this SQL condition before or after the commit.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        filter: Option<String> = value(Filter, ICEBERG_AND_DELTA, "Only rows that match (SQL)").named("where")
+            .needs(Permission::Rows).if_absent(ALL, "every row"),
+        /// Which side wins where later commits stand against the revert.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        on_conflict: Option<OnConflict> =
+            value(Choice(&["keep-later", "take-earlier"]), ICEBERG_AND_DELTA, "On a conflict").if_absent(ALL, "refuse"),
+    }
+
+    RestoreRequest {
+        /// A snapshot id, branch, tag or time.
+        #[serde(skip_serializing_if = "String::is_empty")]
+        to: String = value(Reference, ICEBERG, "As they were at").or("column"),
+        /// A partition of main: its key, its label as `lakeward partitions` shows it, or part of that.
+        partitions: Vec<String> = value(Partition, ICEBERG, "Partition").named("partition").or("column")
+            .like("region=eu"),
+        /// Also if that may bring back rows which were deleted on purpose, or double rows which have moved.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        ignore_later_changes: bool = flag(ICEBERG).conflicts(&["column"])
+            .label(ALL, "Ignore later changes: rows that were deleted on purpose come back too"),
+        /// A dropped column, by the name that it last had.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        column: Option<String> = value(Name, ICEBERG_AND_DELTA, "Dropped column").or("to"),
+        /// The columns that identify a row, by which rows that were rewritten since get their values.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        key: Option<String> = value(COLUMNS, ICEBERG_AND_DELTA, "Columns that identify a row").requires("column")
+            .if_absent(ALL, "the table's key, row ids or whole rows"),
+    }
+
+    DedupeRequest {
+        /// Rows that agree in these columns, between commas, are duplicates.
+        key: Option<String> = value(COLUMNS, ICEBERG_AND_DELTA, "Columns that identify a row")
+            .if_absent(ALL, "whole rows"),
+        /// Of rows with one key, the first in this order stays.
+        keep: Option<String> = value(Text("ORDER"), ICEBERG_AND_DELTA, "Keep the first by").requires("key")
+            .like("updated_at DESC"),
+        /// Look only at the rows that meet this SQL condition.
+        filter: Option<String> = value(Filter, ICEBERG_AND_DELTA, "Only rows that match (SQL)").named("where")
+            .needs(Permission::Rows).if_absent(ALL, "every row"),
+        /// The branch whose rows are meant.
+        branch: Option<String> = branch().advanced(),
     }
 
     /// Creates a tag or a branch, or changes its retention, unless it is to be moved or dropped.

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{HoldRequest, Request, RollbackRequest, ValueKind};
-use crate::{Commit, Loss, LossUnit, Permission, PlanDetail};
+use super::{HoldRequest, Request, RestoreRequest, RevertRequest, RollbackRequest, ValueKind};
+use crate::{Commit, Loss, LossUnit, Permission, PlanDetail, Preview};
 
 impl Request {
     /// A plain rollback of main.
@@ -14,7 +14,13 @@ impl Request {
 
     /// A plain revert of one commit on main.
     pub fn revert(snapshot: impl ToString) -> Self {
-        Self::Revert { snapshot: snapshot.to_string(), branch: None }
+        Self::revert_on(None, snapshot)
+    }
+
+    /// Likewise on a branch, or else on main.
+    pub fn revert_on(branch: Option<&str>, snapshot: impl ToString) -> Self {
+        let branch = branch.map(str::to_owned);
+        Self::Revert(RevertRequest { snapshot: snapshot.to_string(), branch, ..RevertRequest::default() })
     }
 
     /// Whether it repairs or protects a table, and so goes ahead of upkeep.
@@ -30,10 +36,9 @@ impl Request {
     /// Those by which it names the snapshots that it acts on.
     pub fn references(&self) -> Vec<&String> {
         match self {
-            Self::Rollback(RollbackRequest { to, .. }) | Self::Restore { to, .. } | Self::FastForward { to, .. } => {
-                vec![to]
-            }
-            Self::Revert { snapshot, .. } => vec![snapshot],
+            Self::Rollback(RollbackRequest { to, .. }) | Self::FastForward { to, .. } => vec![to],
+            Self::Restore(RestoreRequest { to, column: None, .. }) => vec![to],
+            Self::Revert(request) => request.commits().collect(),
             Self::Tag(request) | Self::Branch(request) => {
                 request.at.iter().chain((request.drop || request.replace).then_some(&request.name)).collect()
             }
@@ -57,8 +62,11 @@ impl Request {
     }
 
     /// What its plan takes away or takes back, so that an approval can limit it.
-    pub fn loss(&self, plan: &PlanDetail) -> Option<Loss> {
-        let (amount, unit) = match (plan, self.kind().action().loss?) {
+    pub fn loss(&self, plan: &Preview) -> Option<Loss> {
+        if let Some(effect) = &plan.rows {
+            return Some(Loss { amount: effect.rows(), unit: LossUnit::Rows });
+        }
+        let (amount, unit) = match (&plan.detail, self.kind().action().loss?) {
             (PlanDetail::Rollback(plan), _) => {
                 match plan.leaving.iter().map(changed_rows).collect::<Option<Vec<_>>>() {
                     Some(rows) => (rows.into_iter().fold(0, u64::saturating_add), LossUnit::Rows),
@@ -73,6 +81,12 @@ impl Request {
             _ => return None,
         };
         Some(Loss { amount, unit })
+    }
+}
+
+impl RevertRequest {
+    pub fn commits(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.snapshot).chain(&self.also)
     }
 }
 

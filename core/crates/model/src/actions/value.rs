@@ -21,6 +21,8 @@ pub enum ValueKind {
     /// A snapshot id, a branch, a tag or a time.
     Reference,
     SnapshotId,
+    /// One of several commits, each by its id or a ref.
+    Commit,
     /// A SQL condition, which may quote values of rows.
     Filter,
     Partition,
@@ -46,7 +48,10 @@ pub enum ValueKind {
 impl ValueKind {
     /// Whether the request holds a list of them.
     pub fn repeats(self) -> bool {
-        matches!(self, Self::SnapshotId | Self::Partition | Self::Clause | Self::Property | Self::InputFile)
+        matches!(
+            self,
+            Self::SnapshotId | Self::Commit | Self::Partition | Self::Clause | Self::Property | Self::InputFile
+        )
     }
 
     /// For values whose text is not what the request holds.

@@ -5,20 +5,25 @@ use super::{
     summary_value,
 };
 use crate::{
-    ActionKind, Change, CompactRequest, Edit, Job, LedgerRecord, Observation, ReceiptDetail, Request, secrets,
-    secrets::masked,
+    ActionKind, Change, CompactRequest, DedupeRequest, Edit, Job, LedgerRecord, Observation, ReceiptDetail, Request,
+    RevertRequest, secrets, secrets::masked,
 };
 
 impl Request {
     pub fn filter(&self) -> Option<&str> {
         match self {
-            Self::Compact(request) => request.filter.as_deref(),
+            Self::Compact(CompactRequest { filter, .. })
+            | Self::Revert(RevertRequest { filter, .. })
+            | Self::Dedupe(DedupeRequest { filter, .. }) => filter.as_deref(),
             _ => None,
         }
     }
 
     pub fn hide_values(&mut self) {
-        if let Self::Compact(CompactRequest { filter: Some(filter), .. }) = self {
+        if let Self::Compact(CompactRequest { filter: Some(filter), .. })
+        | Self::Revert(RevertRequest { filter: Some(filter), .. })
+        | Self::Dedupe(DedupeRequest { filter: Some(filter), .. }) = self
+        {
             *filter = filter_without_values(filter);
         }
     }

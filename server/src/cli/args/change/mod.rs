@@ -156,7 +156,10 @@ fn argument(option: &'static ActionOption) -> Arg {
     }
     argument
         .action(if option.value.repeats() { ArgAction::Append } else { ArgAction::Set })
-        .allow_negative_numbers(matches!(option.value, ValueKind::Reference | ValueKind::SnapshotId))
+        .allow_negative_numbers(matches!(
+            option.value,
+            ValueKind::Reference | ValueKind::SnapshotId | ValueKind::Commit
+        ))
         .allow_hyphen_values(option.value == ValueKind::Filter)
         .value_parser(move |text: &str| checked(option, text))
 }
@@ -184,7 +187,7 @@ fn value_name(value: ValueKind) -> &'static str {
         ValueKind::Flag | ValueKind::Choice(_) | ValueKind::Clause => "VALUE",
         ValueKind::Name | ValueKind::Branch | ValueKind::Engine => "NAME",
         ValueKind::Job => "JOB",
-        ValueKind::Reference => "REF",
+        ValueKind::Reference | ValueKind::Commit => "REF",
         ValueKind::SnapshotId | ValueKind::Id => "ID",
         ValueKind::Filter => "EXPR",
         ValueKind::Partition => "PARTITION",

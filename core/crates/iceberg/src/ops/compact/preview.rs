@@ -57,6 +57,8 @@ pub(super) fn describe(
         ..preview::detail(packing, groups)
     };
     Preview {
+        rows: None,
+        question: None,
         title: if branch == MAIN { title } else { format!("{title} on the branch {branch}") },
         summary: summary(compaction, inputs.data_files, outputs),
         nothing_to_do: compaction.is_empty(),

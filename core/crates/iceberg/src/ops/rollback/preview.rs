@@ -24,8 +24,7 @@ pub(super) fn instead(branch: &str, leaving: &[Commit]) -> Option<Request> {
         leaving.iter().filter_map(Commit::as_change).filter(|commit| commit.operation != "replace").collect();
     let bad = changing.iter().rev().find(|commit| !commit.flags.is_empty()).or(changing.last())?;
     let loses_others = changing.iter().any(|commit| commit.id != bad.id && commit.flags.is_empty());
-    (loses_others && bad.undone.is_none())
-        .then(|| Request::Revert { snapshot: bad.id.to_string(), branch: (branch != MAIN).then(|| branch.to_owned()) })
+    (loses_others && bad.undone.is_none()).then(|| Request::revert_on((branch != MAIN).then_some(branch), bad.id))
 }
 
 /// A snapshot's rows after deletes, unless equality deletes make that costly or something cannot be read.
