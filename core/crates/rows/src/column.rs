@@ -43,6 +43,29 @@ impl Column {
         Ok(column)
     }
 
+    /// Reads names between commas, like `id, "Unit Price", address.city`. One that is named twice counts once.
+    pub fn parse_list(fields: &Fields, text: &str) -> Result<Vec<Self>> {
+        let unusable = |cause: String| Error::invalid(format!("Cannot use the columns {}: {cause}.", text.trim()));
+        if let Some(field) = fields.iter().find(|field| field.name() == text) {
+            return Ok(vec![Self { parents: Vec::new(), field: field.clone() }]);
+        }
+        let mut columns = Vec::new();
+        for path in split_paths(text).map_err(unusable)? {
+            let names: Vec<&str> = path.iter().map(String::as_str).collect();
+            // The dot may be part of a name.
+            let column = Self::by_name(fields, &names)
+                .or_else(|cause| Self::by_name(fields, &[&names.join(".")]).map_err(|_| cause))
+                .map_err(unusable)?;
+            if !columns.contains(&column) {
+                columns.push(column);
+            }
+        }
+        if columns.is_empty() {
+            return Err(Error::invalid("The list of columns is empty. Name them between commas, like id, region."));
+        }
+        Ok(columns)
+    }
+
     pub fn id(&self) -> Option<i32> {
         field_id(&self.field)
     }
@@ -90,6 +113,45 @@ impl Column {
     }
 }
 
+/// Each path as its names. A name in any of SQL's quotes may hold commas and dots, and its quote if that is doubled.
+fn split_paths(text: &str) -> Result<Vec<Vec<String>>, String> {
+    let (mut paths, mut path) = (Vec::new(), Vec::new());
+    let mut letters = text.chars().peekable();
+    loop {
+        while letters.next_if(|letter| letter.is_whitespace()).is_some() {}
+        let mut name = String::new();
+        if let Some(quote) = letters.next_if(|letter| matches!(letter, '"' | '`' | '\'')) {
+            loop {
+                let letter = letters.next().ok_or_else(|| format!("the quote {quote} is not closed"))?;
+                if letter == quote && letters.next_if_eq(&quote).is_none() {
+                    break;
+                }
+                name.push(letter);
+            }
+            while letters.next_if(|letter| letter.is_whitespace()).is_some() {}
+        } else {
+            while let Some(letter) = letters.next_if(|letter| !matches!(letter, ',' | '.')) {
+                name.push(letter);
+            }
+            name.truncate(name.trim_end().len());
+        }
+        let next = letters.next();
+        if !matches!(next, None | Some(',' | '.')) {
+            return Err(format!("a comma must follow {name}"));
+        }
+        path.push(name);
+        if next != Some('.') {
+            let whole = std::mem::take(&mut path);
+            if whole != [""] {
+                paths.push(whole);
+            }
+        }
+        if next.is_none() {
+            return Ok(paths);
+        }
+    }
+}
+
 fn field_id(field: &FieldRef) -> Option<i32> {
     field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok()
 }
@@ -110,6 +172,42 @@ fn find(fields: &Fields, name: &str, owner: &str) -> Result<FieldRef, String> {
                 |field| format!("the nearest is {}", field.name()),
             );
             Err(format!("{owner} has no column {name}; {hint}"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_schema::Field;
+
+    use super::*;
+
+    fn parsed(text: &str) -> Result<String> {
+        let plain = |name: &str| Field::new(name, DataType::Int32, true);
+        let mut fields = Vec::from(["id", "Unit Price", "a,b", "x.y", "order", "it\"s"].map(plain));
+        fields.push(Field::new_struct("address", vec![plain("city")], true));
+        let columns = Column::parse_list(&fields.into(), text)?;
+        Ok(columns.iter().map(Column::path).collect::<Vec<_>>().join("|"))
+    }
+
+    #[test]
+    fn a_list_takes_any_case_spaces_and_quotes() {
+        for (text, paths) in [
+            (" ID , order,id,", "id|order"),
+            ("unit price, `a,b`, 'id'", "Unit Price|a,b|id"),
+            ("a,b", "a,b"),
+            (r#"x.y, "Address" . city, "it""s""#, "x.y|address.city|it\"s"),
+        ] {
+            assert_eq!(parsed(text).as_deref(), Ok(paths));
+        }
+    }
+
+    #[test]
+    fn a_bad_list_names_its_fault() {
+        for (text, fault) in
+            [("id, ordr", "the nearest is order"), ("\"id", "not closed"), ("`id` order", "a comma"), (" , ", "empty")]
+        {
+            assert!(parsed(text).unwrap_err().message.contains(fault), "{text}");
         }
     }
 }
