@@ -1,19 +1,23 @@
-//! Downloads: evidence, a plan's files, and a table's rows.
+//! Downloads: evidence, a plan's files, and the rows of a table, a diff or a plan.
 
 use axum::{
     http::{Version, header},
     response::{IntoResponse, Response},
 };
-use lakeward_core::Lakeward;
+use lakeward_core::{Lakeward, PlanExport, TableReader};
 use lakeward_model::{
-    Actor, CsvCells, Error, EvidenceFormat, EvidenceQuery, Export, ExportFormat, Permission, Result, TableId, text,
+    ActionKind, Actor, CsvCells, Error, EvidenceFormat, EvidenceQuery, Export, ExportFormat, Permission, Result,
+    SnapshotId, TableId, TableSummary, text,
 };
 
 use crate::{
     api::crashed,
-    pages::{plan::shown::ShownPlans, rows::rows_query},
+    pages::{
+        plan::{request::from_query, shown::ShownPlans},
+        rows::{diff::diff_query, rows_query},
+    },
     streaming::{export_response, exported_in},
-    url::Fields,
+    url::{Fields, word},
 };
 
 const LONGEST_NAME: usize = 100;
@@ -31,27 +35,63 @@ pub(crate) struct Asked {
     pub(crate) version: Version,
 }
 
-pub(crate) async fn rows(Asked { lakeward, actor, table, fields, version, .. }: Asked) -> Result<Response> {
-    let table = table.ok_or_else(|| Error::invalid("Name a table."))?;
-    let format: ExportFormat = fields.required("format")?.parse()?;
-    let (at, query) = (fields.text("at"), rows_query(&fields));
-    let open = move || {
-        let reader = lakeward.tables.open(&actor, &table, at.as_deref())?;
-        let summary = reader.summary();
-        Ok::<_, Error>((reader, summary))
-    };
-    let (reader, summary) = tokio::task::spawn_blocking(open).await.map_err(|_| crashed())??;
-    let export = Export { format, limit: None, exact: fields.flag("exact") };
-    let response = export_response(version, move |out| reader.export(&query, export, out)).await?;
+pub(crate) async fn rows(asked: Asked) -> Result<Response> {
+    let (export, query) = (asked.export()?, rows_query(&asked.fields));
+    let (reader, summary) = asked.open(asked.fields.text("at")).await?;
+    let response = export_response(asked.version, move |out| reader.export(&query, export, out)).await?;
+    let snapshot = summary.shown.map(|id| format!("-{id}")).unwrap_or_default();
+    Ok(named(response, export, &summary.table.name, &snapshot))
+}
+
+pub(crate) async fn diff(asked: Asked) -> Result<Response> {
+    let (export, query) = (asked.export()?, diff_query(&asked.fields)?);
+    let (reader, summary) = asked.open(None).await?;
+    let to = query.to.parse::<SnapshotId>().map(|id| format!("-{id}")).unwrap_or_default();
+    let response = export_response(asked.version, move |out| reader.export_diff(&query, export, out)).await?;
+    Ok(named(response, export, &summary.table.name, &format!("-diff{to}")))
+}
+
+pub(crate) async fn plan_rows(asked: Asked) -> Result<Response> {
+    let unnamed = || Error::invalid("The address names no plan's rows. Go back, and use a link of the plan.");
+    let (export, fields) = (asked.export()?, &asked.fields);
+    let kind = fields.choice::<ActionKind>("action")?.filter(|kind| kind.is_change()).ok_or_else(unnamed)?;
+    let request = from_query(kind, fields)?.ok_or_else(unnamed)?;
+    let (plan, rows) = (fields.text("plan"), fields.choice("rows")?.ok_or_else(unnamed)?);
+    let (_, summary) = asked.open(None).await?;
+    let Asked { lakeward, actor, version, .. } = asked;
+    let (table, wanted) = (summary.table.id, PlanExport { request, plan, rows, export });
+    let response =
+        export_response(version, move |out| lakeward.planner.export_rows(&actor, &table, wanted, out)).await?;
+    Ok(named(response, export, &summary.table.name, &format!("-{}-{}", kind.name(), word(rows))))
+}
+
+impl Asked {
+    fn export(&self) -> Result<Export> {
+        Ok(Export { format: self.fields.required("format")?.parse()?, limit: None, exact: self.fields.flag("exact") })
+    }
+
+    async fn open(&self, at: Option<String>) -> Result<(TableReader, TableSummary)> {
+        let table = self.table.clone().ok_or_else(|| Error::invalid("Name a table."))?;
+        let (lakeward, actor) = (self.lakeward.clone(), self.actor.clone());
+        let open = move || {
+            let reader = lakeward.tables.open(&actor, &table, at.as_deref())?;
+            let summary = reader.summary();
+            Ok((reader, summary))
+        };
+        tokio::task::spawn_blocking(open).await.map_err(|_| crashed())?
+    }
+}
+
+/// An export as a file that is named after its table and `what` it holds.
+fn named(response: Response, export: Export, table: &str, what: &str) -> Response {
     let marks = match exported_in(response.headers()) {
         Some(exported) => marks(exported.marked_cells),
-        None if format == ExportFormat::Csv && !export.exact => "-formulas-marked".to_owned(),
+        None if export.format == ExportFormat::Csv && !export.exact => "-formulas-marked".to_owned(),
         None => String::new(),
     };
-    let snapshot = summary.shown.map(|id| format!("-{id}")).unwrap_or_default();
-    let disposition = attachment(&summary.table.name, &format!("{snapshot}{marks}.{}", format.ending()));
-    let headers = [(header::CONTENT_TYPE, media_type(format)), (header::CONTENT_DISPOSITION, &disposition)];
-    Ok((headers, response).into_response())
+    let disposition = attachment(table, &format!("{what}{marks}.{}", export.format.ending()));
+    let headers = [(header::CONTENT_TYPE, media_type(export.format)), (header::CONTENT_DISPOSITION, &disposition)];
+    (headers, response).into_response()
 }
 
 pub(crate) async fn plan_files(Asked { actor, table, fields, plans, .. }: Asked) -> Result<Response> {

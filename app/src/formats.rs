@@ -1,7 +1,7 @@
 //! What pages and commands say and do differently for each table format.
 
 use lakeward_model::{
-    ActionKind, CheckReport, Format, Job, OldestRows, ReceiptDetail, Request, SnapshotId, TableSummary, text,
+    ActionKind, Cells, ChangedColumn, CheckReport, Format, OldestRows, RowConflict, RowEffect, TableSummary, text,
 };
 
 /// A format's own terms. Nouns are singular and headings capitalised; [`Format::snapshot`] is the noun for a state.
@@ -164,12 +164,40 @@ pub fn oldest_rows(format: Format, OldestRows { commit, rows }: &OldestRows) -> 
     format!("The history before {noun} {} ({time}{refs}) {fate}. That {noun} holds {rows}.", commit.id)
 }
 
-/// A Delta Lake restore is a commit of its own, so restoring the version before that commit takes it back.
-pub fn version_before_restore(job: &Job) -> Option<SnapshotId> {
-    match (&job.request, &job.receipt.as_ref()?.detail) {
-        (Request::Rollback(_), ReceiptDetail::Change { snapshot: Some(SnapshotId(version @ 1..)), .. }) => {
-            Some(SnapshotId(version - 1))
-        }
-        _ => None,
+/// Whether `restore` can give partitions their earlier rows, and not only bring back a column.
+pub(crate) fn restores_partitions(format: Format) -> bool {
+    ActionKind::Restore.option("partition").is_some_and(|option| option.is_offered_for(format))
+}
+
+/// Like `amount in 1,200 rows, note in 3 rows`.
+pub fn changed_columns(columns: &[ChangedColumn]) -> String {
+    let each = columns.iter().map(|changed| format!("{} in {}", changed.column, text::counted(changed.rows, "row")));
+    each.collect::<Vec<_>>().join(", ")
+}
+
+/// What is to be known of a plan's rows beyond its figures, as sentences.
+pub fn row_effect_notes(effect: &RowEffect) -> Vec<String> {
+    let mut notes = Vec::new();
+    if effect.is_estimate {
+        notes.push("The counts are those of whole files, which were not read, so they are upper limits.".to_owned());
     }
+    if !effect.matched_by.is_empty() {
+        notes.push(format!("Rows are matched by {}.", effect.matched_by.join(", ")));
+    }
+    if effect.already_back > 0 {
+        notes.push(format!("Back in the table already: {}.", text::counted(effect.already_back, "row")));
+    }
+    if effect.stay_deleted > 0 {
+        notes.push(format!("Staying deleted, as a later commit meant: {}.", text::counted(effect.stay_deleted, "row")));
+    }
+    notes
+}
+
+/// The three states of a row in conflict, oldest first, each with its label.
+pub fn conflict_states(conflict: &RowConflict) -> [(&'static str, Option<&Cells>); 3] {
+    [
+        ("before the commit", conflict.before_commit.as_ref()),
+        ("after the commit", conflict.after_commit.as_ref()),
+        ("now", conflict.now.as_ref()),
+    ]
 }

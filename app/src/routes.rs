@@ -99,6 +99,8 @@ pub fn router(site: Site) -> axum::Router {
         .route("/tables/{table}/{section}", submit)
         .route("/tables/{table}/export", download(|asked| download::rows(asked).boxed()))
         .route("/tables/{table}/plan-files", download(|asked| download::plan_files(asked).boxed()))
+        .route("/tables/{table}/diff-export", download(|asked| download::diff(asked).boxed()))
+        .route("/tables/{table}/plan-rows", download(|asked| download::plan_rows(asked).boxed()))
         .route("/evidence", download(|asked| download::evidence(asked).boxed()))
         .fallback(render_app_async_with_context(context, not_found))
         .with_state(options)

@@ -20,6 +20,7 @@ mod notices;
 mod policies;
 mod raw_values;
 mod reader;
+mod row_access;
 mod services;
 mod state;
 mod status;
@@ -48,7 +49,7 @@ pub use lakeward_table::{
     noticing::{Expectations, StatedExpectations},
 };
 pub use notices::{Delivery, Notices};
-pub use planner::Planner;
+pub use planner::{PlanExport, Planner};
 pub use policies::Policies;
 pub(crate) use policies::PolicyGate;
 pub use reader::TableReader;

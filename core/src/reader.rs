@@ -6,18 +6,13 @@ use lakeward_catalog::{KnownTable, other_formats};
 use lakeward_gc::ensure_registered_once;
 use lakeward_model::{
     ActionKind, Actor, CheckReport, ColumnHistory, DiffQuery, Error, Explanation, Export, Exported, FileView,
-    FindQuery, Format, FoundCommits, LedgerEvent, LedgerRecord, Measure, Paging, Permission, RawMetadata, Result,
-    RowDiff, RowsQuery, RowsView, Series, SnapshotId, SnapshotView, TableStamp, TableSummary, Unavailable, Via, Window,
-    row_values, secrets, text,
+    FindQuery, Format, FoundCommits, Measure, Paging, Permission, RawMetadata, Result, RowDiff, RowsQuery, RowsView,
+    Series, SnapshotId, SnapshotView, TableStamp, TableSummary, Unavailable, Window, row_values, secrets, text,
 };
 use lakeward_storage::{Location, lock};
 use lakeward_table::{Annotations, CleanedTable, Inspector, Lineage, Table, noticing::Late};
 
-use crate::{Tables, access::on_table, raw_values, tables::flags::TableFlags};
-
-/// Paging through one result is recorded once in this time.
-const SAME_VIEW_MS: i64 = 5 * 60_000;
-const LONGEST_FILTER: usize = 2000;
+use crate::{Tables, access::on_table, raw_values, row_access::RowAccess, tables::flags::TableFlags};
 
 pub struct TableReader {
     tables: Tables,
@@ -121,7 +116,7 @@ impl TableReader {
 
     pub fn series(&self, measure: &Measure) -> Result<Series> {
         if matches!(measure, Measure::Range(_)) {
-            self.see_rows(ActionKind::ViewRows, "Viewed column bounds", None)?;
+            self.row_access().view("Viewed column bounds", None)?;
         }
         self.inspector.noticed().series(measure, self.tables.clock.now_ms())
     }
@@ -130,7 +125,7 @@ impl TableReader {
     pub fn columns(&self) -> Result<Vec<ColumnHistory>> {
         let with_ranges = self.actor.may(Permission::Rows, &self.known.name);
         if with_ranges {
-            self.see_rows(ActionKind::ViewRows, "Viewed column bounds", None)?;
+            self.row_access().view("Viewed column bounds", None)?;
         }
         Ok(self.inspector.noticed().column_histories(with_ranges))
     }
@@ -181,87 +176,57 @@ impl TableReader {
 
     /// A branch is read with the current schema; a snapshot id, a tag or a time with the schema of that snapshot.
     pub fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView> {
-        self.see_rows(ActionKind::ViewRows, "Viewed rows", query.filter.as_deref())?;
+        self.row_access().view("Viewed rows", query.filter.as_deref())?;
         self.inspector.rows(query, window)
     }
 
     pub fn count(&self, query: &RowsQuery) -> Result<u64> {
         if query.filter.is_some() {
-            self.see_rows(ActionKind::ViewRows, "Counted rows", query.filter.as_deref())?;
+            self.row_access().view("Counted rows", query.filter.as_deref())?;
         }
         self.inspector.count(query)
     }
 
     /// Streams rows. After an error, what `out` got is incomplete.
     pub fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
-        on_table(&self.actor, Permission::Auditor, &self.known)?;
-        self.see_rows(
-            ActionKind::Export,
-            &format!("Began a {} export", export.format.ending().to_uppercase()),
-            query.filter.as_deref(),
-        )?;
-        let outcome = self.inspector.export(query, export, out);
-        // An answer that has begun can tell neither. A cause may quote values, so it is left out.
-        let (event, summary) = match &outcome {
-            _ if self.actor.via == Via::CommandLine => return outcome,
-            Ok(Exported { marked_cells: 0, .. }) => return outcome,
-            Ok(Exported { marked_cells, .. }) => {
-                let cells = text::counted(*marked_cells, "cell");
-                (LedgerEvent::Done, format!("The export marked {cells} that a spreadsheet would run."))
-            }
-            Err(_) => (LedgerEvent::Failed, "The export failed or was broken off.".to_owned()),
-        };
-        let table = self.known.stamp(&*self.table);
-        let entry = self.tables.ledger.noting(&self.actor, ActionKind::Export, Some(table), summary);
-        if let Err(error) = self.tables.state.append(LedgerRecord { event, ..entry }) {
-            tracing::warn!(%error, "the end of an export was not recorded");
-        }
-        outcome
+        self.row_access().export(None, query.filter.as_deref(), export, || self.inspector.export(query, export, out))
     }
 
     pub fn explain(&self, filter: Option<&str>) -> Result<Explanation> {
-        self.see_rows(ActionKind::ViewRows, "Explained a scan", filter)?;
+        self.row_access().view("Explained a scan", filter)?;
         self.inspector.explain(filter)
     }
 
     pub fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff> {
-        let what = format!(
-            "Viewed how {} differs from {}, in the table",
-            query.to,
-            query.from.as_deref().unwrap_or("its parent")
-        );
-        self.see_rows(ActionKind::ViewRows, &what, query.filter.as_deref())?;
+        self.row_access().view(&format!("Viewed {}", compared(query)), query.filter.as_deref())?;
         self.inspector.diff(query, window)
+    }
+
+    /// Streams all the rows of a diff. After an error, what `out` got is incomplete.
+    pub fn export_diff(&self, query: &DiffQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
+        let write = || self.inspector.export_diff(query, export, out);
+        self.row_access().export(Some(&compared(query)), query.filter.as_deref(), export, write)
     }
 
     /// Searches the chosen snapshot and its ancestors, newest first.
     pub fn find(&self, query: &FindQuery) -> Result<FoundCommits> {
-        self.see_rows(ActionKind::ViewRows, "Searched the history", Some(&query.filter))?;
+        self.row_access().view("Searched the history", Some(&query.filter))?;
         self.inspector.find(query)
     }
 
     /// For a view that can do without its values.
     fn shows_values(&self, what: &str) -> bool {
-        self.see_rows(ActionKind::ViewRows, what, None).is_ok()
+        self.row_access().view(what, None).is_ok()
     }
 
-    /// No value is shown unless the ledger has it. Whoever runs the command line could read the files anyway.
-    fn see_rows(&self, action: ActionKind, what: &str, filter: Option<&str>) -> Result<()> {
-        on_table(&self.actor, Permission::Rows, &self.known)?;
-        if self.actor.via == Via::CommandLine {
-            return Ok(());
+    fn row_access(&self) -> RowAccess<'_> {
+        RowAccess {
+            ledger: &self.tables.ledger,
+            actor: &self.actor,
+            known: &self.known,
+            table: &*self.table,
+            shown: self.inspector.shown_id(),
         }
-        let snapshot =
-            self.inspector.shown_id().map(|id| format!(" at {} {id}", self.format().snapshot())).unwrap_or_default();
-        let filter = filter.map(|filter| filter.chars().take(LONGEST_FILTER).collect::<String>());
-        let summary = match &filter {
-            Some(filter) => format!("{what}{snapshot} where {}.", row_values::filter_without_values(filter)),
-            None => format!("{what}{snapshot}."),
-        };
-        let table = self.known.stamp(&*self.table);
-        let entry = self.tables.ledger.noting(&self.actor, action, Some(table), summary);
-        let within_ms = if action == ActionKind::Export { 0 } else { SAME_VIEW_MS };
-        self.tables.ledger.note_once_for(entry, filter.as_deref(), within_ms)
     }
 
     /// Whether a local file lies in one of the table's folders, where no export may go.
@@ -280,7 +245,7 @@ impl TableReader {
             // Some writers put statistics of their own there.
             view.footer.iter_mut().for_each(|footer| footer.metadata.clear());
         } else {
-            self.see_rows(ActionKind::ViewRows, "Viewed column bounds", None)?;
+            self.row_access().view("Viewed column bounds", None)?;
         }
         for (key, value) in view.footer.iter_mut().flat_map(|footer| &mut footer.metadata) {
             *value = secrets::shown(key, value).to_owned();
@@ -310,6 +275,11 @@ impl TableReader {
         }
         Ok(RawMetadata { file: whole.file, lines: paging.cut(whole.lines.items) })
     }
+}
+
+/// As the ledger words a diff.
+fn compared(query: &DiffQuery) -> String {
+    format!("how {} differs from {}, in the table", query.to, query.from.as_deref().unwrap_or("its parent"))
 }
 
 impl std::ops::Deref for TableReader {

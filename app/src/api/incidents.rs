@@ -49,7 +49,7 @@ table_functions! {
         let (mut rows, mut partitions) = (None, Vec::new());
         if let Some(commit) = change.commit.filter(|_| table.may_show_rows()) {
             let (from, to) = (change.before.map(|before| before.to_string()), commit.to_string());
-            let query = DiffQuery { from, to, filter: None, only: None, most_bytes: Some(MOST_SAMPLED_BYTES) };
+            let query = DiffQuery { from, to, most_bytes: Some(MOST_SAMPLED_BYTES), ..DiffQuery::default() };
             rows = Some(table.diff(&query, Window { offset: 0, limit: ROWS_SAMPLED }));
             let row = table.history(&HistoryQuery { select: Some(change.key), ..HistoryQuery::default() }).selected;
             partitions.extend(row.iter().flat_map(|row| row.flags()).flat_map(|flag| flag.partitions.clone()));

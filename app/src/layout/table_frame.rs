@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::tables::Reading,
-    formats::{action_label, amendments, format_name, words},
+    formats::{action_label, amendments, format_name, restores_partitions, words},
     url::{Url, word},
     visit::Visit,
     widgets::{
@@ -24,9 +24,7 @@ use crate::{
 
 const MOST_REFS_IN_MENU: usize = 20;
 const ACTIONS: [ActionKind; 3] = [ActionKind::Rollback, ActionKind::Expire, ActionKind::Compact];
-const FURTHER_ACTIONS: [(ActionKind, &str); 10] = [
-    (ActionKind::Revert, "Revert a commit…"),
-    (ActionKind::Restore, "Restore partitions…"),
+const FURTHER_ACTIONS: [(ActionKind, &str); 8] = [
     (ActionKind::Append, "Append files…"),
     (ActionKind::Orphans, "Remove orphan files…"),
     (ActionKind::Quarantine, "Restore a quarantine…"),
@@ -108,8 +106,13 @@ fn actions(visit: &Visit, summary: &TableSummary) -> AnyView {
         post_form(&visit.section("pin"), parts![hidden("pinned", value), submit("", label)])
     });
     let operates = visit.actor.may(Permission::Operator, &summary.table);
-    let further =
-        || parts![Vec::from(FURTHER_ACTIONS.map(|(kind, label)| offer("", summary, kind, label))), view! { <hr /> }];
+    let further = || {
+        parts![
+            repairs(summary),
+            Vec::from(FURTHER_ACTIONS.map(|(kind, label)| offer("", summary, kind, label))),
+            view! { <hr /> }
+        ]
+    };
     let more = parts![
         operates.then(further),
         link(&visit.section("compare"), format!("Compare {}s", summary.format.snapshot())),
@@ -117,6 +120,19 @@ fn actions(visit: &Visit, summary: &TableSummary) -> AnyView {
         pin
     ];
     parts![operates.then(|| Vec::from(buttons)), menu("button", "More".to_owned(), more)]
+}
+
+/// Each leads to its form first, since its plan may read the whole table.
+fn repairs(summary: &TableSummary) -> AnyView {
+    let (format, url) = (summary.format, |kind: ActionKind| Url::table(&summary.table.id, kind.name()));
+    let entry =
+        |kind, url: Url, label| format.has(kind).then(|| action("", &url, label, summary.why_unavailable(kind)));
+    parts![
+        offer("", summary, ActionKind::Revert, "Revert a commit…"),
+        restores_partitions(format).then(|| offer("", summary, ActionKind::Restore, "Restore partitions…")),
+        entry(ActionKind::Restore, url(ActionKind::Restore).with("column", ""), "Bring back a column…"),
+        entry(ActionKind::Dedupe, url(ActionKind::Dedupe).with_flag("ask", true), "Remove duplicates…"),
+    ]
 }
 
 fn menu(class: &'static str, label: String, items: AnyView) -> AnyView {

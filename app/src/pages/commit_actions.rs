@@ -51,13 +51,24 @@ pub(super) fn remedies(summary: &TableSummary, commit: &Commit) -> AnyView {
     }
 }
 
+fn is_rewrite(commit: &Commit) -> bool {
+    matches!(commit.operation.as_str(), "replace" | "OPTIMIZE")
+}
+
+/// Whether it is a change of rows on main that still stands.
+pub(super) fn is_revertible(commit: &Commit) -> bool {
+    let has_files =
+        commit.change.is_none_or(|change| change.added_files + change.removed_files + change.added_deletes > 0);
+    let ends_change = commit.transaction.as_ref().is_none_or(|whole| whole.last == commit.id);
+    commit.standing == Standing::Main && commit.undone.is_none() && !is_rewrite(commit) && has_files && ends_change
+}
+
 /// A revert leads wherever a rollback would lose later commits too.
 fn take_back(summary: &TableSummary, commit: &Commit) -> AnyView {
     let (table, is_head) = (&summary.table.id, summary.current == Some(commit.id));
     let (format, words) = (summary.format, words(summary.format));
     let done = commit.undone.map(|undoing| format!("It has been {} already.", undoing.describe()));
-    let pointless =
-        matches!(commit.operation.as_str(), "replace" | "OPTIMIZE").then_some("It rewrote files, and changed no row.");
+    let pointless = is_rewrite(commit).then_some("It rewrote files, and changed no row.");
     let no_revert = summary.why_unavailable(ActionKind::Revert).or(done.as_deref()).or(pointless);
     let revert_url = Url::table(table, "revert").with("snapshot", commit.id);
     let can_revert = format.has(ActionKind::Revert);
@@ -71,8 +82,9 @@ fn take_back(summary: &TableSummary, commit: &Commit) -> AnyView {
             action(class, &url, format!("{} to before this…", words.rollback), no_rollback.or(expired.as_deref()))
         })
     };
+    let leading = if commit.undone.is_some() { "button" } else { "button primary" };
     if is_head {
-        return parts![before("button primary"), revert("button")];
+        return parts![before(leading), revert("button")];
     }
     let here = action(
         "button",
@@ -80,7 +92,7 @@ fn take_back(summary: &TableSummary, commit: &Commit) -> AnyView {
         format!("{} to this {}…", words.rollback, format.snapshot()),
         no_rollback,
     );
-    parts![revert("button primary"), before("button"), here]
+    parts![revert(leading), before("button"), here]
 }
 
 fn bring_in(summary: &TableSummary, commit: &Commit) -> AnyView {

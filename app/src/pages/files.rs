@@ -10,7 +10,7 @@ use super::{SHORT_PAGE, heat_map::hotspots, unreported};
 use crate::{
     api::tables::load_files,
     charts::histogram::histogram,
-    formats::words,
+    formats::{restores_partitions, words},
     layout::{Screen, table_frame::table_screen},
     url::{Url, word},
     visit::Visit,
@@ -98,7 +98,10 @@ fn ranking(
     ];
     let page = &partitions.partitions;
     let most_saved = page.items.iter().map(|partition| partition.files_saved).max().unwrap_or(0);
-    let rows = page.items.iter().map(|partition| partition_cells(visit, summary, partition, most_saved, unavailable));
+    let rows = page
+        .items
+        .iter()
+        .map(|partition| partition_cells(visit, summary, partition, &page.items, most_saved, unavailable));
     let verb = if summary.format == Format::Iceberg { "compacting" } else { words.compaction };
     let saved = muted(format!("{verb} all would save {}", text::counted(partitions.files_saved, "file")));
     let aside = parts![saved, search(&url, "partition_search", "partition_page", "Partition value")];
@@ -113,6 +116,7 @@ fn partition_cells(
     visit: &Visit,
     summary: &TableSummary,
     partition: &PartitionRow,
+    listed: &[PartitionRow],
     most_saved: u64,
     unavailable: Option<&str>,
 ) -> Vec<AnyView> {
@@ -122,9 +126,9 @@ fn partition_cells(
     let compact = Url::table(&visit.table(), "compact").with("partition", &partition.key);
     let compact = (partition.files_saved > 0)
         .then(|| action("link", &compact, format!("{}…", words(summary.format).compact), unavailable));
-    let restore = Url::table(&visit.table(), "restore").with("partition", &partition.key);
+    let restore = Url::table(&visit.table(), "restore").with("partition", partition.name_among(listed.iter()));
     let restore = restore.with_all("to", summary.shown.filter(|_| summary.shown != summary.current));
-    let restore = (!partition.label.is_empty() && summary.format.has(ActionKind::Restore))
+    let restore = (!partition.label.is_empty() && restores_partitions(summary.format))
         .then(|| action("link", &restore, "Restore…", summary.why_unavailable(ActionKind::Restore)));
     views![
         parts![name, blocked],

@@ -1,9 +1,9 @@
 //! A table's commits and other changes as one graph.
 
-use lakeward_model::{Fold, Format, HistoryEntry, HistoryQuery, HistoryRow, Result, Standing, text};
+use lakeward_model::{ActionKind, Fold, HistoryEntry, HistoryQuery, HistoryRow, Result, Standing, TableSummary, text};
 use leptos::prelude::*;
 
-use super::{LONG_PAGE, history_panel::panel};
+use super::{LONG_PAGE, commit_actions::is_revertible, history_panel::panel};
 use crate::{
     api::{
         actions::acknowledge,
@@ -21,11 +21,12 @@ use crate::{
         commits::{self, flag_badges, signed_rows},
         failure, folded,
         forms::{flag_field, get_form, select_field, submit, text_field},
-        grid::{Row, grid, left, pager},
+        grid::{Row, grid, left, pager, right},
         link, long_list, muted, parts, span, styled_link, views,
     },
 };
 
+const REVERT_FORM: &str = "revert-ticked";
 const FILTERS: [&str; 5] = ["since", "until", "writer", "flagged", "unfold"];
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
@@ -48,7 +49,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
         let panel = selected.map(|row| panel(&visit, summary, row, content.changes.as_ref()));
         parts![
             error.as_ref().map(failure),
-            block("history", columns(parts![graph_card(&visit, summary.format, &content), expired], panel))
+            block("history", columns(parts![graph_card(&visit, summary, &content), expired], panel))
         ]
     })
 }
@@ -69,12 +70,23 @@ fn row_url(visit: &Visit, key: &str) -> Url {
     visit.url.with("select", key).at_element(&format!("row-{key}"))
 }
 
-fn graph_card(visit: &Visit, format: Format, HistoryContent { history, trend, .. }: &HistoryContent) -> AnyView {
+fn graph_card(
+    visit: &Visit,
+    summary: &TableSummary,
+    HistoryContent { history, trend, .. }: &HistoryContent,
+) -> AnyView {
     let chart = |class, size| block(class, trend_chart(&visit.table(), trend, Measure::Rows, size));
     let lanes = Lanes::of(&history.rows.items);
     let selected = history.selected.as_ref().map(|row| row.key.as_str());
-    let rows = history.rows.items.iter().map(|entry| row(visit, lanes, entry, selected == Some(&entry.key)));
-    let mut headings = commits::headings(format);
+    let may_revert = summary.format.has(ActionKind::Revert) && summary.why_unavailable(ActionKind::Revert).is_none();
+    let has_boxes = may_revert && history.rows.items.iter().filter_map(revert_box).count() > 1;
+    let rows = history.rows.items.iter().map(|entry| {
+        let mut row = row(visit, lanes, entry, selected == Some(&entry.key));
+        row.cells.extend(has_boxes.then(|| revert_box(entry).into_any()));
+        row
+    });
+    let mut headings = commits::headings(summary.format);
+    headings.extend(has_boxes.then(|| right("Revert").class("boxes")));
     headings.insert(0, left("").class("graph"));
     let gaps = (!history.gaps.is_empty()).then(|| block("gaps muted small", long_list(&history.gaps)));
     let estimate = (trend.iter().any(|point| point.rows_estimated)).then(|| {
@@ -86,10 +98,25 @@ fn graph_card(visit: &Visit, format: Format, HistoryContent { history, trend, ..
         estimate,
         filters(&visit.url, &history.writers),
         grid(&headings, rows, "No change matches these filters."),
+        has_boxes.then(|| revert_form(visit)),
         pager(&visit.url, "page", &history.rows),
         gaps,
     ];
     block("card", content)
+}
+
+fn revert_box(row: &HistoryRow) -> Option<AnyView> {
+    let HistoryEntry::Commit(commit) = &row.entry else { return None };
+    let (id, label) = (commit.id.to_string(), format!("Tick {} to revert it", commit.id));
+    let input =
+        || view! { <input type="checkbox" class="tick" form=REVERT_FORM name="snapshot" value=id aria-label=label /> };
+    is_revertible(commit).then(|| input().into_any())
+}
+
+fn revert_form(visit: &Visit) -> AnyView {
+    let (action, button) =
+        (Url::table(&visit.table(), "revert").to_string(), submit("button", "Revert the ticked commits…"));
+    view! { <form id=REVERT_FORM class="actions ticked" action=action>{button}</form> }.into_any()
 }
 
 fn filters(url: &Url, writers: &[String]) -> AnyView {
@@ -161,6 +188,6 @@ mod tests {
             history_query(&Fields::decode(b"since=2h&until=1970-01-02&writer=&flagged=1"), text::DAY_MS).unwrap();
         assert_eq!((query.since_ms, query.until_ms), (Some(22 * text::HOUR_MS), Some(text::DAY_MS)));
         assert_eq!((query.writer, query.flagged_only, query.fold), (None, true, true));
-        assert!(history_query(&Fields::decode(b"since=yesterday"), 0).is_err());
+        assert!(history_query(&Fields::decode(b"since=lately"), 0).is_err());
     }
 }

@@ -15,7 +15,7 @@ use crate::{
         actions::{cancel_job, load_job},
         tables::load_format,
     },
-    formats::{version_before_restore, words},
+    formats::words,
     islands::JobProgress,
     layout::Screen,
     url::Url,
@@ -212,7 +212,7 @@ fn record(job: &Job) -> AnyView {
 fn next_steps(job: &Job, read_only: Option<&str>) -> AnyView {
     let table = job.table_id.as_ref();
     let undo = table
-        .zip(job.undo().or_else(|| version_before_restore(job).map(Request::rollback)))
+        .zip(job.undo())
         .map(|(table, undo)| action("button primary", &plan_url(table, &undo), "Undo…", read_only));
     // After an unknown outcome, the table needs a look before anything is tried again.
     let retry = matches!(job.state, JobState::Refused | JobState::Cancelled | JobState::Failed);

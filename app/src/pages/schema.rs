@@ -1,16 +1,19 @@
 //! Every version of a table's schema, with what changed by field id.
 
-use lakeward_model::{Column, Error, Format, Result, SchemaChange, SchemaChangeKind, SchemaVersion, text};
+use lakeward_model::{
+    ActionKind, Column, Error, Format, Permission, Result, SchemaChange, SchemaChangeKind, SchemaVersion, TableSummary,
+    text,
+};
 use leptos::prelude::*;
 
 use super::{SHORT_PAGE, evolve::schema_forms};
 use crate::{
     api::tables::load_schemas,
     layout::{Screen, table_frame::table_screen},
-    url::word,
+    url::{Url, word},
     visit::Visit,
     widgets::{
-        Tone, abridged, badge, block, card, card_with, columns, failure,
+        Tone, abridged, action, badge, block, card, card_with, columns, failure,
         grid::{Heading, grid, left, pager, right, wrapping},
         link, mono, muted, paragraph, parts, since, span, views,
     },
@@ -27,12 +30,46 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
         };
         let current = versions.iter().find(|version| version.current);
         let forms = current.map(|version| schema_forms(summary, &version.columns));
+        let dropped = dropped_card(&visit, summary, &versions);
         let page = paging.cut(versions);
         let entries: Vec<_> =
             page.items.iter().map(|version| entry(&visit, summary.format, version, is_shown(version))).collect();
         let versions = card(format!("{}s", series(summary.format)), parts![entries, pager(&visit.url, "page", &page)]);
-        block("wide-aside", columns(shown, parts![forms, versions]))
+        block("wide-aside", columns(parts![shown, dropped], parts![forms, versions]))
     })
+}
+
+/// The columns that an earlier schema had and the current one lacks, the last dropped first. Each name counts once.
+pub(super) fn dropped_columns(versions: &[SchemaVersion]) -> Vec<&SchemaChange> {
+    let current: Vec<_> =
+        versions.iter().filter(|version| version.current).flat_map(|version| &version.columns).collect();
+    let mut dropped: Vec<&SchemaChange> = Vec::new();
+    for change in versions.iter().flat_map(|version| &version.changes) {
+        let is_back = current.iter().any(|column| column.id == change.field_id || column.path == change.path);
+        if change.kind == SchemaChangeKind::Dropped && !is_back && dropped.iter().all(|other| other.path != change.path)
+        {
+            dropped.push(change);
+        }
+    }
+    dropped
+}
+
+fn bring_back(summary: &TableSummary, dropped: &SchemaChange) -> AnyView {
+    let url = Url::table(&summary.table.id, "restore").with("column", &dropped.path);
+    action("link", &url, "Bring back…", summary.why_unavailable(ActionKind::Restore))
+}
+
+fn dropped_card(visit: &Visit, summary: &TableSummary, versions: &[SchemaVersion]) -> Option<AnyView> {
+    let dropped = dropped_columns(versions);
+    let is_offered = summary.format.has(ActionKind::Restore) && visit.actor.may(Permission::Operator, &summary.table);
+    (is_offered && !dropped.is_empty()).then(|| card("Dropped columns", dropped_list(summary, &dropped)))
+}
+
+pub(super) fn dropped_list(summary: &TableSummary, dropped: &[&SchemaChange]) -> AnyView {
+    let rows = dropped.iter().map(|change| {
+        views![mono(&change.path), muted(change.before.clone().unwrap_or_default()), bring_back(summary, change)]
+    });
+    grid(&[wrapping("Column"), wrapping("Type"), right("")], rows, "The schemas on record show no dropped column.")
 }
 
 /// In Delta Lake, a version is a state of the whole table.

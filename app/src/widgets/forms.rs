@@ -46,6 +46,11 @@ pub(crate) fn filled_field(name: &'static str, label: &str, value: &str) -> AnyV
     input(name, label, value.to_owned(), String::new(), true)
 }
 
+/// One of several fields of the same name.
+pub(crate) fn value_field(name: &'static str, label: &str, value: &str, placeholder: &str) -> AnyView {
+    input(name, label, value.to_owned(), placeholder.to_owned(), false)
+}
+
 fn input_field(url: &Url, name: &'static str, label: &str, placeholder: String, required: bool) -> AnyView {
     input(name, label, url.query.all(name).collect::<Vec<_>>().join(", "), placeholder, required)
 }

@@ -49,6 +49,9 @@ impl Approvals {
         let planned = self.planner.plan_on(&known, request, confirmation, None, |_| Ok(()))?;
         self.planner.ensure_writes_allowed(actor, &planned)?;
         ensure_may_reveal(actor, &known, &planned)?;
+        if let Some(question) = &planned.preview.question {
+            return Err(question.refusal());
+        }
         if planned.preview.nothing_to_do {
             return Err(Error::refused(format!("There is nothing to approve. {}", planned.preview.summary)));
         }

@@ -1,6 +1,7 @@
 //! Plans a change, if the actor may ask for it.
 
 mod command;
+mod rows;
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,6 +13,7 @@ use lakeward_model::{
 };
 use lakeward_storage::Location;
 use lakeward_table::{Annotations, Interrupted, Table, plan::Planned};
+pub use rows::PlanExport;
 
 use crate::{
     ApprovalRules, Directory, Ledger, Mode,
@@ -33,13 +35,15 @@ pub struct Planner {
 }
 
 impl Planner {
-    /// Changes nothing. An error says why the request would be refused.
+    /// Changes nothing. An error says why the request would be refused. For those who may see rows it has samples of
+    /// them, so it must not be stored or shown to anybody else.
     pub fn plan(&self, actor: &Actor, id: &TableId, request: &Request) -> Result<Plan> {
         let known = self.find_for(actor, id, request)?;
         self.ensure_allowed(actor, request)?;
-        let planned = self.plan_on(&known, request, &Confirmation::default(), None, |_| Ok(()))?;
+        let mut planned = self.plan_on(&known, request, &Confirmation::default(), None, |_| Ok(()))?;
         self.ensure_writes_allowed(actor, &planned)?;
         ensure_may_reveal(actor, &known, &planned)?;
+        self.attach_samples(actor, &known, request, &mut planned);
         let command = self.spell(&known, request, planned.table.is_moved());
         Ok(Plan {
             needs_approval: !planned.preview.nothing_to_do

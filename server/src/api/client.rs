@@ -8,7 +8,7 @@ use reqwest::{Response, Url, header};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{ExportRows, Method, Operation, ROOT, fields};
+use super::{Download, Method, Operation, ROOT, fields};
 
 const TOKEN_VARIABLE: &str = "LAKEWARD_TOKEN";
 
@@ -51,9 +51,9 @@ impl Client {
     }
 
     /// After an error, what `out` got is incomplete.
-    pub(crate) fn export(&self, export: &ExportRows, out: &mut dyn Write) -> Result<Option<Exported>> {
+    pub(crate) fn download<D: Download>(&self, download: &D, out: &mut dyn Write) -> Result<Option<Exported>> {
         block_on(async {
-            let mut response = self.send(Method::Get, ExportRows::PATH, export).await?;
+            let mut response = self.send(D::METHOD, D::PATH, download).await?;
             let exported = lakeward_app::exported_in(response.headers());
             while let Some(chunk) = response.chunk().await.map_err(|cause| self.broken(Method::Get, &cause))? {
                 out.write_all(&chunk).map_err(|cause| Error::failed(format!("Cannot write the rows: {cause}.")))?;

@@ -7,9 +7,11 @@ mod openapi;
 mod operations;
 mod routes;
 
+use std::io::Write;
+
 pub(crate) use client::Client;
 use lakeward_core::Lakeward;
-use lakeward_model::{Actor, Result};
+use lakeward_model::{Actor, Exported, Result};
 pub(crate) use openapi::document;
 pub(crate) use operations::*;
 pub(crate) use routes::{failure, router};
@@ -27,6 +29,20 @@ pub(crate) trait Operation: Serialize + DeserializeOwned + JsonSchema + Send + '
     fn run(self, lakeward: &Lakeward, actor: &Actor) -> Result<Self::Answer>;
 }
 
+/// Like an [`Operation`], but its answer is a file of rows.
+pub(crate) trait Download: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    const METHOD: Method;
+    const PATH: &str;
+
+    /// The state of the table that it reads, unless that is the current one.
+    fn at(&self) -> Option<&str> {
+        None
+    }
+
+    /// After an error, what `out` got is incomplete.
+    fn write(self, lakeward: &Lakeward, actor: &Actor, out: &mut (dyn Write + Send)) -> Result<Exported>;
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Method {
     Get,
@@ -36,6 +52,8 @@ pub(crate) enum Method {
 /// Is shown every operation.
 trait Visitor {
     fn visit<O: Operation>(&mut self);
+
+    fn visit_download<D: Download>(&mut self);
 }
 
 pub(crate) enum Backend {

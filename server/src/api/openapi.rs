@@ -6,7 +6,7 @@ use lakeward_model::{ActionKind, Error, Format, Notice};
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::{ExportRows, Method, Operation, ROOT, Visitor, fields::fields_of, operations::visit_all};
+use super::{Download, Method, Operation, ROOT, Visitor, fields::fields_of, operations::visit_all};
 
 struct Document {
     schemas: SchemaGenerator,
@@ -18,7 +18,6 @@ pub(crate) fn document() -> Value {
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut document = Document { schemas: settings.into_generator(), paths: json!({}) };
     visit_all(&mut document);
-    document.add::<ExportRows>(Method::Get, ExportRows::PATH, json!({"application/octet-stream": {}}));
     let notice = json!({"post": {
         "summary": "Signed as Standard Webhooks describes.",
         "requestBody": {"content": document.content::<Notice>()},
@@ -77,6 +76,10 @@ impl Visitor for Document {
     fn visit<O: Operation>(&mut self) {
         let answer = self.content::<O::Answer>();
         self.add::<O>(O::METHOD, O::PATH, answer);
+    }
+
+    fn visit_download<D: Download>(&mut self) {
+        self.add::<D>(D::METHOD, D::PATH, json!({"application/octet-stream": {}}));
     }
 }
 

@@ -8,13 +8,14 @@ use axum::{
     extract::{Path, RawQuery, State},
     http::{Uri, Version, header},
     response::{IntoResponse, Response},
-    routing::{MethodFilter, any, get, on},
+    routing::{MethodFilter, MethodRouter, any, on},
 };
 use lakeward_core::Lakeward;
 use lakeward_model::{Actor, Error, Result};
+use serde_json::{Map, Value};
 
 use super::{
-    ExportRows, Method, Operation, ROOT, Visitor,
+    Download, Method, Operation, ROOT, Visitor,
     fields::{fields_of, read},
     operations::visit_all,
 };
@@ -26,9 +27,7 @@ struct Routes(Router<Lakeward>);
 
 pub(crate) fn router(lakeward: &Lakeward) -> Router {
     let absent = async |uri: Uri| failure(&Error::not_found(format!("There is no operation at {}.", uri.path())));
-    let own = Router::new()
-        .route(&format!("{ROOT}{}", ExportRows::PATH), get(export))
-        .route(&format!("{ROOT}/{{*rest}}"), any(absent));
+    let own = Router::new().route(&format!("{ROOT}/{{*rest}}"), any(absent));
     let mut routes = Routes(own);
     visit_all(&mut routes);
     routes.0.with_state(lakeward.clone())
@@ -43,16 +42,32 @@ impl Visitor for Routes {
                             query: RawQuery,
                             body: Bytes| async move {
             let answer = blocking(move || {
-                let given = serde_json::from_slice(if body.is_empty() { b"{}" } else { &body });
-                let given =
-                    given.map_err(|cause| Error::invalid(format!("The body is not a JSON object: {cause}.")))?;
-                Ok(Json(read::<O>(&fields, texts(path, query), given)?.run(&lakeward, &actor)?).into_response())
+                Ok(Json(read::<O>(&fields, texts(path, query), object(&body)?)?.run(&lakeward, &actor)?)
+                    .into_response())
             });
             answer.await.unwrap_or_else(|error| failure(&error))
         };
-        let method = if O::METHOD == Method::Get { MethodFilter::GET } else { MethodFilter::POST };
-        self.0 = std::mem::take(&mut self.0).route(&format!("{ROOT}{}", O::PATH), on(method, handler));
+        self.add(O::PATH, on(filter(O::METHOD), handler));
     }
+
+    fn visit_download<D: Download>(&mut self) {
+        self.add(D::PATH, on(filter(D::METHOD), download::<D>));
+    }
+}
+
+impl Routes {
+    fn add(&mut self, path: &str, handler: MethodRouter<Lakeward>) {
+        self.0 = std::mem::take(&mut self.0).route(&format!("{ROOT}{path}"), handler);
+    }
+}
+
+fn filter(method: Method) -> MethodFilter {
+    if method == Method::Get { MethodFilter::GET } else { MethodFilter::POST }
+}
+
+fn object(body: &[u8]) -> Result<Map<String, Value>> {
+    let given = serde_json::from_slice(if body.is_empty() { b"{}" } else { body });
+    given.map_err(|cause| Error::invalid(format!("The body is not a JSON object: {cause}.")))
 }
 
 fn texts(path: Option<Path<Texts>>, RawQuery(query): RawQuery) -> Texts {
@@ -60,19 +75,17 @@ fn texts(path: Option<Path<Texts>>, RawQuery(query): RawQuery) -> Texts {
     path.into_iter().flat_map(|Path(fields)| fields).chain(query).collect()
 }
 
-async fn export(
+async fn download<D: Download>(
     State(lakeward): State<Lakeward>,
     Extension(actor): Extension<Actor>,
     path: Option<Path<Texts>>,
     query: RawQuery,
     version: Version,
+    body: Bytes,
 ) -> Response {
     let answer: Result<Response> = async {
-        let export: ExportRows = read(&fields_of::<ExportRows>(), texts(path, query), Default::default())?;
-        let rows = lakeward_app::export_response(version, move |out| {
-            let table = lakeward.tables.open(&actor, &export.table, export.at.as_deref())?;
-            export.write(&table, out)
-        });
+        let download: D = read(&fields_of::<D>(), texts(path, query), object(&body)?)?;
+        let rows = lakeward_app::export_response(version, move |out| download.write(&lakeward, &actor, out));
         Ok(([(header::CONTENT_TYPE, "application/octet-stream")], rows.await?).into_response())
     }
     .await;

@@ -3,20 +3,22 @@
 use std::{io::Write, process::ExitCode, time::Duration};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use lakeward_app::formats::{version_before_restore, words};
+use lakeward_app::formats::words;
 use lakeward_model::{
-    Commit, Confirmation, CsvCells, Edit, Error, ErrorKind, Format, Job, Plan, PlanDetail, Request, Result, Warning,
+    Argument, Commit, Confirmation, CsvCells, Edit, Error, ErrorKind, Format, Job, Plan, PlanDetail, Question, Request,
+    Result, TableId, Warning,
     text::{bytes, count, shell_word, transition},
 };
 
 use super::{
     Invocation,
-    args::{Order, Table},
+    args::{Order, RowFiles, Table},
     exit_code,
     files::{unwritable, write_whole},
     format_of,
     look::{commit_headers, commit_line},
     output::{Text, cells},
+    plan_rows::describe_rows,
 };
 use crate::api::{Acknowledge, AskApproval, Backend, CancelJob, MakePlan, ShowJob, StartJob};
 
@@ -26,34 +28,41 @@ const LISTED: usize = 20;
 const MOST_MISSES: u32 = 60;
 
 impl Invocation {
-    pub(super) fn change(&self, Order { change, request, confirmation, list }: Order) -> Result<ExitCode> {
+    pub(super) fn change(
+        &self,
+        Order { change, request, mut confirmation, list, row_files }: Order,
+    ) -> Result<ExitCode> {
         let (backend, table) =
             self.attach_for_change(&change.table, change.moved, matches!(request, Request::Create(_)))?;
+        if (change.apply || change.ask)
+            && let Err(error) = self.write_rows_first(&backend, &table, &request, &mut confirmation, &row_files)
+        {
+            return Ok(self.refuse(&error));
+        }
         if change.ask {
             let approval =
                 backend.call(AskApproval { table, request, confirmation, greatest_loss: change.greatest_loss })?;
             return self.show_approval(&approval).map(|()| ExitCode::SUCCESS);
         }
         if !change.apply {
-            return match backend.call(MakePlan { table: table.clone(), request }) {
-                Ok(mut plan) => {
-                    if self.server.is_some() {
-                        plan.command = super::health::spell(&backend, &change.table, &table, &plan.request)?;
-                    }
-                    if let Some(file) = &list {
-                        // A listing gives absolute paths, which no spreadsheet runs.
-                        let csv = plan.preview.detail.files_as_csv(&mut CsvCells::new(false));
-                        write_whole(file, |out| out.write_all(csv.as_bytes()).map_err(unwritable(file)))?;
-                    }
-                    self.output
-                        .answer(&plan, |text| describe_plan(text, format_of(&backend, &table), &plan, &confirmation))
-                        .map(|()| ExitCode::SUCCESS)
-                }
-                Err(error) => {
-                    self.output.error(&error);
-                    Ok(change_exit_code(&error))
-                }
+            let mut plan = match backend.call(MakePlan { table: table.clone(), request }) {
+                Ok(plan) => plan,
+                Err(error) => return Ok(self.refuse(&error)),
             };
+            if self.server.is_some() {
+                plan.command = super::health::spell(&backend, &change.table, &table, &plan.request)?;
+            }
+            if let Some(file) = &list {
+                // A listing gives absolute paths, which no spreadsheet runs.
+                let csv = plan.preview.detail.files_as_csv(&mut CsvCells::new(false));
+                write_whole(file, |out| out.write_all(csv.as_bytes()).map_err(unwritable(file)))?;
+            }
+            let written = self.write_plan_rows(&backend, &table, &plan.request, &plan.id, &row_files);
+            self.output.answer(&plan, |text| describe_plan(text, format_of(&backend, &table), &plan, &confirmation))?;
+            let refusal = written.err().or_else(|| plan.preview.question.as_ref().map(Question::refusal));
+            let Some(error) = refusal else { return Ok(ExitCode::SUCCESS) };
+            self.output.note(&format!("error: {error}"));
+            return Ok(change_exit_code(&error));
         }
         let job = self.follow(&backend, StartJob { table, request, confirmation })?;
         // The outcome decides the exit code, even if nobody is left to read it.
@@ -65,6 +74,30 @@ impl Invocation {
             if error.kind == ErrorKind::Stale { " Run the command without --apply to see a new plan." } else { "" };
         self.output.note(&format!("{}: {error}{next_step}", job.state.name()));
         Ok(change_exit_code(error))
+    }
+
+    /// If rows are to be written, the confirmation is then of the plan that they are from.
+    fn write_rows_first(
+        &self,
+        backend: &Backend,
+        table: &TableId,
+        request: &Request,
+        confirmation: &mut Confirmation,
+        files: &RowFiles,
+    ) -> Result<()> {
+        if files.output.is_none() && files.conflicts.is_none() {
+            return Ok(());
+        }
+        let plan = match confirmation.plan.take() {
+            Some(id) => id,
+            None => backend.call(MakePlan { table: table.clone(), request: request.clone() })?.id,
+        };
+        self.write_plan_rows(backend, table, request, confirmation.plan.insert(plan), files)
+    }
+
+    fn refuse(&self, error: &Error) -> ExitCode {
+        self.output.error(error);
+        change_exit_code(error)
     }
 
     pub(super) fn acknowledge(&self, table: &Table, key: &str, reason: &str) -> Result<()> {
@@ -140,16 +173,14 @@ fn describe_plan(text: &mut Text, format: Format, plan: &Plan, confirmation: &Co
     if !preview.nothing_to_do {
         text.figures(&preview.figures);
     }
+    if let Some(effect) = &preview.rows {
+        describe_rows(text, effect);
+    }
     match &preview.detail {
         PlanDetail::Rollback(detail) => {
             commits(text, format, "Commits that would leave", &detail.leaving);
             commits(text, format, "Commits that would come back", &detail.returning);
             edits(text, "Restored too", &detail.restored);
-            if let Some(Request::Revert(lakeward_model::RevertRequest { snapshot, .. })) = detail.instead.as_deref() {
-                text.heading(format!(
-                    "To keep the later commits, run revert on this table with the snapshot {snapshot} instead."
-                ));
-            }
         }
         PlanDetail::Change(detail) => {
             edits(text, "Changes", &detail.edits);
@@ -184,8 +215,11 @@ fn describe_plan(text: &mut Text, format: Format, plan: &Plan, confirmation: &Co
             }
         }
     }
+    if let Some(revert) = &preview.instead {
+        text.heading(format!("To keep the other commits, {} instead.", how_to_run(revert)));
+    }
     warnings(text, &preview.warnings);
-    if !preview.nothing_to_do {
+    if !preview.nothing_to_do && preview.question.is_none() {
         text.paragraph("Checks", &preview.checks);
         if let PlanDetail::Procedure(detail) = &preview.detail {
             return text.paragraph("Lakeward cannot apply this plan. Run it in Spark SQL:", &detail.statements);
@@ -211,12 +245,14 @@ pub(super) fn describe_job(text: &mut Text, job: &Job) {
     text.line(&receipt.summary);
     text.figures(&receipt.figures);
     warnings(text, job.plan_warnings.iter().chain(&receipt.warnings));
-    if job.undo().is_some() {
-        text.heading(format!("To take it back, run rollback on this table with --undo {}", job.id));
+    if let Some(undo) = job.undo() {
+        text.heading(format!("To take it back, {}", how_to_run(&undo)));
     }
-    if let Some(version) = version_before_restore(job) {
-        text.heading(format!("To take it back, run rollback on this table with --to {version}"));
-    }
+}
+
+/// Like `run rollback on this table with --to 7`.
+fn how_to_run(request: &Request) -> String {
+    format!("run {} on this table with{}", request.kind().name(), Argument::shell_words(request.arguments()))
 }
 
 fn warnings<'a>(text: &mut Text, warnings: impl IntoIterator<Item = &'a Warning>) {

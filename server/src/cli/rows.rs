@@ -1,27 +1,20 @@
 //! Commands that read rows: scan, diff and find.
 
-use std::{io::BufWriter, path::Path};
-
-use lakeward_app::formats::{oldest_rows, words};
+use lakeward_app::formats::{changed_columns, oldest_rows, words};
 use lakeward_model::{
-    Cells, ChangeCounts, Error, Explanation, ExportFormat, Exported, Format, FoundCommits, PruningLevel, Result,
-    RowColumn, RowDiff, RowsView,
+    ChangeCounts, Explanation, Format, FoundCommits, PruningLevel, Result, RowDiff, RowsView,
     text::{bytes, count, counted},
 };
-use serde_json::json;
 
 use super::{
     Invocation,
     args::{Diff, Find, Scan},
-    files::{marks, write_whole},
+    exports::RowFile,
     look::commit_line,
     output::{Text, cells},
+    row_tables::{change_table, row_table},
 };
-use crate::api::{Backend, CountRows, DiffRows, ExplainScan, ExportRows, FindCommits, ShowRows, ShowTable};
-
-const LONGEST_CELL: usize = 60;
-const UNCOUNTED_MARKS: &str = "Any cell that a spreadsheet would run as a formula got a leading apostrophe, and the \
-                               server's ledger says how many did. --exact leaves all text as it is.";
+use crate::api::{CountRows, DiffRows, ExplainScan, ExportDiff, ExportRows, FindCommits, ShowRows};
 
 impl Invocation {
     pub(super) fn scan(&self, scan: Scan) -> Result<()> {
@@ -34,34 +27,29 @@ impl Invocation {
             let (format, explanation) = self.note_caveat(backend.call(ExplainScan { table, at, filter })?);
             self.output.answer(&explanation, |text| describe_explanation(text, format, &explanation))
         } else if let Some(file) = &output {
-            let format = file.extension().unwrap_or_default().to_string_lossy().parse()?;
-            let exported =
-                self.export_rows(&backend, ExportRows { table, at, format, filter, columns, limit, exact }, file)?;
-            let (rows, marked_cells) = exported.map(|exported| (exported.rows, exported.marked_cells)).unzip();
-            let answer = json!({"rows": rows, "marked_cells": marked_cells, "file": file.display().to_string()});
-            self.output.answer(&answer, |text| {
-                let rows = rows.map_or_else(|| "the rows".to_owned(), |rows| counted(rows, "row"));
-                text.line(format!("Wrote {rows} to {}.", file.display()));
-                match marked_cells {
-                    Some(cells) => marks(cells).iter().for_each(|marks| text.line(marks)),
-                    None if format == ExportFormat::Csv && !exact => text.line(UNCOUNTED_MARKS),
-                    None => {}
-                }
-            })
+            let file = RowFile::new(file, exact)?;
+            let rows = ExportRows { table: table.clone(), at, format: file.format, filter, columns, limit, exact };
+            self.export_rows(&backend, &table, rows, &file)
         } else {
             let (_, view) = self.note_caveat(backend.call(ShowRows { table, at, filter, columns, offset, limit })?);
             self.output.answer(&view, |text| describe_rows(text, &view))
         }
     }
 
-    pub(super) fn diff(&self, Diff { table, from, to, filter, limit }: Diff) -> Result<()> {
+    pub(super) fn diff(&self, Diff { table, from, to, filter, key, limit, output, exact }: Diff) -> Result<()> {
         let (from, to) = match to {
             Some(to) => (Some(from), to),
             None => (None, from),
         };
         let ((backend, table), limit) = (self.attach(&table)?, limit.or(self.output.json.then_some(u64::MAX)));
+        if let Some(file) = &output {
+            let file = RowFile::new(file, exact)?;
+            let rows =
+                ExportDiff { table: table.clone(), from, to, filter, key, only: None, format: file.format, exact };
+            return self.export_rows(&backend, &table, rows, &file);
+        }
         let (format, diff) =
-            self.note_caveat(backend.call(DiffRows { table, from, to, filter, only: None, offset: 0, limit })?);
+            self.note_caveat(backend.call(DiffRows { table, from, to, filter, key, only: None, offset: 0, limit })?);
         self.output.answer(&diff, |text| describe_diff(text, format, &diff))
     }
 
@@ -71,35 +59,10 @@ impl Invocation {
             self.note_caveat(backend.call(FindCommits { table, at: source.at, filter, from, limit })?);
         self.output.answer(&found, |text| describe_found(text, format, &found))
     }
-
-    /// A server tells what it sent only if it had all of it before it began to answer.
-    fn export_rows(&self, backend: &Backend, export: ExportRows, file: &Path) -> Result<Option<Exported>> {
-        let in_table =
-            || Error::refused(format!("{} lies in the table's own folder. Export to another place.", file.display()));
-        match backend {
-            Backend::Remote(server) => {
-                let summary = backend.call(ShowTable { table: export.table.clone(), at: None })?;
-                self.output.caveat(summary.rows_caveat.as_deref());
-                let folder = std::path::absolute(file).ok().and_then(|file| file.parent()?.canonicalize().ok());
-                if folder.is_some_and(|folder| folder.starts_with(&summary.location)) {
-                    return Err(in_table());
-                }
-                write_whole(file, |out| server.export(&export, out))
-            }
-            Backend::Local(lakeward, actor) => {
-                let table = lakeward.tables.open(actor, &export.table, export.at.as_deref())?;
-                self.output.caveat(table.rows_caveat().as_deref());
-                if table.holds(file) {
-                    return Err(in_table());
-                }
-                write_whole(file, |out| export.write(&table, &mut BufWriter::new(out))).map(Some)
-            }
-        }
-    }
 }
 
 fn describe_rows(text: &mut Text, view: &RowsView) {
-    text.grid(&headers(&view.columns), view.rows.iter().map(shown));
+    row_table(text, &view.columns, &view.rows);
     let rows = counted(view.rows.len() as u64, "row");
     text.heading(match (view.more, view.total) {
         (true, Some(total)) => {
@@ -159,25 +122,23 @@ fn describe_diff(text: &mut Text, format: Format, diff: &RowDiff) {
         count(removed),
         count(updated)
     ));
-    let matched = if diff.matched_by.is_empty() {
-        String::new()
-    } else {
-        format!(" Rows are matched by {}.", diff.matched_by.join(", "))
+    let matched = match diff.matched_by.as_slice() {
+        [] if added > 0 && removed > 0 => " To see updates cell by cell, name a row's key with --key.".to_owned(),
+        [] => String::new(),
+        key => format!(" Rows are matched by {}.", key.join(", ")),
     };
     text.line(format!("Read {}, {}.{matched}", counted(diff.files_read, "file"), bytes(diff.bytes_read)));
+    if !diff.changed_columns.is_empty() {
+        text.line(format!("Changed: {}.", changed_columns(&diff.changed_columns)));
+    }
     if diff.changes.is_empty() {
         return;
     }
-    let lines = diff.changes.iter().flat_map(|change| {
-        let marks = if change.before.is_some() && change.after.is_some() { ["<", ">"] } else { ["-", "+"] };
-        let sides = marks.into_iter().zip([&change.before, &change.after]);
-        sides.filter_map(|(mark, cells)| Some([vec![mark.to_owned()], shown(cells.as_ref()?)].concat()))
-    });
     text.line("");
-    text.grid(&[vec![("", false)], headers(&diff.columns)].concat(), lines);
+    change_table(text, &diff.columns, &diff.changes);
     let unlisted = diff.counts.of(None) - diff.changes.len() as u64;
     if unlisted > 0 {
-        text.line(format!("  and {} more; raise --limit, or use --json", count(unlisted)));
+        text.line(format!("  and {} more; raise --limit, or write them all with --output FILE", count(unlisted)));
     }
 }
 
@@ -202,16 +163,4 @@ fn describe_found(text: &mut Text, format: Format, found: &FoundCommits) {
     if let Some(next) = found.next {
         text.heading(format!("Older commits were not examined. To go on, add --from {next}"));
     }
-}
-
-fn headers(columns: &[RowColumn]) -> Vec<(&str, bool)> {
-    columns.iter().map(|column| (column.name.as_str(), column.numeric)).collect()
-}
-
-fn shown(cells: &Cells) -> Vec<String> {
-    let cut = |text: &String| match text.char_indices().nth(LONGEST_CELL) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.clone(),
-    };
-    cells.iter().map(|cell| cell.as_ref().map_or_else(|| "NULL".to_owned(), cut)).collect()
 }

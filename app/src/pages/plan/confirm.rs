@@ -30,9 +30,9 @@ impl Typed {
     }
 }
 
-/// The part of the form that confirms, unless there is nothing that Lakeward could apply.
+/// The part of the form that confirms, unless there is nothing that Lakeward could apply yet.
 pub(super) fn fields(visit: &Visit, plan: &Plan, typed: &Typed) -> Option<AnyView> {
-    if plan.preview.nothing_to_do {
+    if plan.preview.nothing_to_do || plan.preview.question.is_some() {
         return None;
     }
     let (choices, class) = match &plan.preview.detail {

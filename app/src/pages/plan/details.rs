@@ -1,15 +1,15 @@
 //! The lists in a plan: commits that leave, snapshots that expire or stay, files that merge.
 
 use lakeward_model::{
-    ChangeDetail, Commit, CommitList, CompactDetail, CsvCells, ExpireDetail, Format, Plan, PlanDetail, PlannedFile,
-    ProcedureDetail, Result, RollbackDetail, text,
+    ChangeDetail, Commit, CommitList, CompactDetail, CsvCells, ExpireDetail, Flag, Format, Plan, PlanDetail,
+    PlannedFile, Preview, ProcedureDetail, Request, Result, RollbackDetail, text,
 };
 use leptos::prelude::*;
 
 use super::request::plan_url;
 use crate::{
     formats::words,
-    pages::{rows::preview::exact_csv_link, schema::change_list},
+    pages::schema::change_list,
     url::Url,
     visit::Visit,
     widgets::{
@@ -21,7 +21,9 @@ use crate::{
         files::{common_folder, partition_label},
         grid,
         grid::{Heading, grid, left, right, wrapping},
-        link, mono, muted, notice, paragraph, parts, views,
+        link, mono, muted, notice, paragraph, parts,
+        rows::exact_csv_link,
+        views,
     },
 };
 
@@ -48,14 +50,34 @@ fn on_engine(plan: &CompactDetail) -> Option<AnyView> {
 }
 
 /// The revert that would keep the ordinary commits which a rollback loses.
-pub(super) fn instead(visit: &Visit, detail: &PlanDetail) -> Option<AnyView> {
-    let PlanDetail::Rollback(RollbackDetail { instead: Some(revert), .. }) = detail else { return None };
-    Some(notice(
-        Tone::Accent,
-        "A revert would keep the later commits.",
-        "This rollback drops them together with the bad one. A revert takes back only what that commit did.",
-        action("button primary", &plan_url(&visit.table(), revert), "Revert only the bad commit…", None),
-    ))
+pub(super) fn instead(visit: &Visit, preview: &Preview) -> Option<AnyView> {
+    let request = preview.instead.as_deref()?;
+    let Request::Revert(revert) = request else { return None };
+    let leaving = match &preview.detail {
+        PlanDetail::Rollback(detail) => &detail.leaving,
+        PlanDetail::Change(detail) => &detail.commits.first()?.commits,
+        _ => return None,
+    };
+    let first = leaving.iter().find(|commit| commit.id.to_string() == revert.snapshot)?;
+    let (class, why, label) = match (first.flags.iter().any(Flag::is_open), revert.also.is_empty()) {
+        (true, true) => (
+            "button primary",
+            "This plan drops them together with the flagged one. A revert takes back only what that commit did.",
+            "Revert only the bad commit…".to_owned(),
+        ),
+        (true, false) => (
+            "button primary",
+            "This plan drops them together with the flagged ones. A revert takes back only what those did.",
+            "Revert only the flagged commits…".to_owned(),
+        ),
+        (false, _) => (
+            "button",
+            "None of these commits has an open flag. If only the first of them is to go, a revert takes back that alone.",
+            format!("Revert only {}…", first.id.short()),
+        ),
+    };
+    let button = action(class, &plan_url(&visit.table(), request), label, None);
+    Some(notice(Tone::Accent, "A revert would keep the other commits.", why, button))
 }
 
 fn paged<T>(

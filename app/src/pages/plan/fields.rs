@@ -38,6 +38,10 @@ impl<'a> OptionFields<'a> {
         let is_given = |option: &ActionOption| !typed(option, &self.url.query).is_empty();
         let mut options: Vec<_> = self.kind.options().iter().collect();
         options.retain(|option| option.belongs_to(self.kind) && option.is_offered_for(self.format));
+        if self.kind == ActionKind::Restore {
+            let of_column = super::restore::is_of_column(self.url, self.format);
+            options.retain(|option| matches!(option.name, "column" | "key") == of_column);
+        }
         let mut carried = Vec::new();
         for option in options.clone() {
             // A flag from a link stays set, unless a box of the form stands for its opposite.

@@ -1,5 +1,6 @@
 //! The one plan screen: what an action would do, its options, and the form that confirms it.
 
+mod choices;
 mod confirm;
 mod details;
 pub(crate) mod fields;
@@ -8,6 +9,8 @@ mod options;
 pub(crate) mod previewed;
 mod questions;
 pub(crate) mod request;
+mod restore;
+mod rows;
 pub(crate) mod shown;
 mod target;
 
@@ -45,6 +48,9 @@ pub(crate) async fn page(visit: Visit, kind: ActionKind) -> Result<Screen> {
     known.map_or(Ok(()), |format| format.ensure_has(kind))?;
     // Planning says what is wrong with a table that cannot be opened.
     let format = known.unwrap_or(Format::Iceberg);
+    if let Some(url) = request::with_commits_in_place(&visit.url).filter(|_| kind == ActionKind::Revert) {
+        return Ok(Screen::redirect(&url));
+    }
     let request = match evolve::clause::composed(visit.query()) {
         Ok(Some(change)) => return Ok(Screen::redirect(&Url::table(&visit.table(), "evolve").with("change", change))),
         Ok(None) => request::from_query(kind, visit.query()),
@@ -55,6 +61,7 @@ pub(crate) async fn page(visit: Visit, kind: ActionKind) -> Result<Screen> {
         Ok(_) if kind == ActionKind::Rollback && visit.query().get("branch").is_none() => {
             return target::chooser(&visit).await;
         }
+        Ok(_) if kind == ActionKind::Restore => return restore::chooser(&visit, format).await,
         Ok(_) => return questions::page(&visit, format, kind, &places).await,
         Err(error) => Err(error),
     };
@@ -87,7 +94,7 @@ async fn plan(visit: &Visit, request: Request) -> Result<Arc<Plan>> {
     let named = visit.query().get("plan").and_then(|id| shown.find(&visit.actor, &visit.table(), id));
     match named.filter(|plan| plan.request == request) {
         Some(plan) => Ok(plan),
-        None => Ok(shown.keep(make_plan(visit.table(), request).await?)),
+        None => Ok(shown.keep(&visit.actor, make_plan(visit.table(), request).await?)),
     }
 }
 
@@ -100,6 +107,7 @@ fn noun(format: Format, kind: ActionKind) -> &'static str {
         ActionKind::CleanLog => "clean-up",
         ActionKind::Expire => "expiry",
         ActionKind::Compact => "compaction",
+        ActionKind::Dedupe => "removal of duplicates",
         ActionKind::Orphans => "removal",
         ActionKind::RewriteManifests | ActionKind::RewriteDeletes => "rewrite",
         ActionKind::Tag | ActionKind::Branch | ActionKind::Quarantine | ActionKind::Evolve | ActionKind::Hold => {
@@ -143,6 +151,8 @@ fn preview(
     let reversibility = (!preview.nothing_to_do).then(|| badge(tone, &preview.reversibility));
     let (headline, further) = details::details(visit, format, plan)?;
     let explanation = parts![
+        choices::choices(visit, plan),
+        rows::rows(visit, plan),
         headline,
         warnings(&preview.warnings),
         further,
@@ -160,7 +170,7 @@ fn preview(
         if kind == ActionKind::Create { new_table_breadcrumbs() } else { breadcrumbs(&plan.table) },
         page_heading(preview.title.clone(), reversibility, ()),
         earlier,
-        details::instead(visit, &preview.detail),
+        details::instead(visit, preview),
         paragraph("muted", format!("{reassurance}{}", preview.summary)),
         figures(&preview.figures),
         block("wide-aside", columns(explanation, options)),

@@ -59,7 +59,12 @@ fn all_fields(
     button: AnyView,
 ) -> AnyView {
     let blank = Url::table(&visit.table(), kind.name());
-    let choose = (kind == ActionKind::Rollback).then(|| link(&blank, "Choose from a list"));
+    let chooser = match kind {
+        ActionKind::Rollback => Some(blank),
+        ActionKind::Restore => Some(visit.url.without(&["plan", "after", "changed"]).with_flag("ask", true)),
+        _ => None,
+    };
+    let choose = chooser.map(|url| link(&url, "Choose from a list"));
     let clustering = (format == Format::Hudi && kind == ActionKind::Compact).then(|| {
         paragraph("muted small", "These are options of clustering. Log files are compacted only without them.")
     });

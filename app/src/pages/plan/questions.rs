@@ -45,11 +45,8 @@ fn guidance(format: Format, kind: ActionKind) -> (&'static str, Option<(&'static
             ("Name the point that the table should return to.", history)
         }
         ActionKind::Rollback => ("Name the snapshot that the branch should return to.", history),
-        ActionKind::Revert => ("Name the commit to take back. The later ones stay.", history),
-        ActionKind::Restore => (
-            "Name the partitions, and the point whose rows they should have again. The others stay as they are.",
-            Some(("files", "Show the partitions")),
-        ),
+        ActionKind::Revert => ("Name the commits to take back. The later ones stay.", history),
+        ActionKind::Dedupe => ("Of rows that are equal, in every column or in those that you name, one stays.", None),
         ActionKind::Tag => ("A tag names one snapshot, and keeps it from expiring.", refs),
         ActionKind::Branch => ("A branch takes commits that readers of main do not see.", refs),
         ActionKind::FastForward => ("Name a branch, and a descendant of its head to move it to.", refs),

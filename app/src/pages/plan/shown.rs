@@ -15,29 +15,44 @@ const MOST_FILES: usize = 200_000;
 
 /// Newest first.
 #[derive(Clone, Default)]
-pub(crate) struct ShownPlans(Arc<Mutex<VecDeque<Arc<Plan>>>>);
+pub(crate) struct ShownPlans(Arc<Mutex<VecDeque<Shown>>>);
+
+struct Shown {
+    plan: Arc<Plan>,
+    /// A plan that tells of rows is shown again only to whoever made it.
+    owner: Option<Actor>,
+}
 
 impl ShownPlans {
-    pub(super) fn keep(&self, plan: Plan) -> Arc<Plan> {
+    pub(super) fn keep(&self, actor: &Actor, plan: Plan) -> Arc<Plan> {
         let plan = Arc::new(plan);
         if files(&plan) > 0 {
             let mut plans = self.lock();
-            plans.retain(|other| other.id != plan.id || other.table.id != plan.table.id);
-            plans.push_front(plan.clone());
-            let kept = how_many_fit(plans.iter().map(|plan| files(plan)));
+            let owner = plan.preview.rows.is_some().then(|| actor.clone());
+            plans.retain(|other| {
+                other.plan.id != plan.id || other.plan.table.id != plan.table.id || other.owner != owner
+            });
+            plans.push_front(Shown { plan: plan.clone(), owner });
+            let kept = how_many_fit(plans.iter().map(|shown| files(&shown.plan)));
             plans.truncate(kept);
         }
         plan
     }
 
     pub(crate) fn find(&self, actor: &Actor, table: &TableId, id: &str) -> Option<Arc<Plan>> {
-        self.lock()
-            .iter()
-            .find(|plan| plan.id == id && plan.table.id == *table && actor.may(Permission::Operator, &plan.table))
-            .cloned()
+        let is_allowed = |Shown { plan, owner }: &Shown| {
+            let has_samples = plan.preview.rows.as_ref().is_some_and(|rows| rows.samples.is_some());
+            actor.may(Permission::Operator, &plan.table)
+                && owner.as_ref().is_none_or(|owner| owner == actor)
+                && (!has_samples || actor.may(Permission::Rows, &plan.table))
+        };
+        let plans = self.lock();
+        let found =
+            plans.iter().find(|shown| shown.plan.id == id && shown.plan.table.id == *table && is_allowed(shown));
+        found.map(|shown| shown.plan.clone())
     }
 
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Arc<Plan>>> {
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Shown>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

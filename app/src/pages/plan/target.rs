@@ -8,16 +8,17 @@ use leptos::prelude::*;
 use super::{breadcrumbs, fields::OptionFields};
 use crate::{
     api::tables::{Place, load_history},
-    formats::words,
+    formats::{restores_partitions, words},
     layout::Screen,
     pages::SHORT_PAGE,
+    url::Url,
     visit::Visit,
     widgets::{
         Tone, action, block, card, columns, commits,
         commits::{rollback_url, set_current_url},
         forms::{get_form, submit},
         grid::{grid, pager, right, wrapping},
-        muted, notice, page_heading, paragraph, parts, views,
+        link, muted, notice, page_heading, paragraph, parts, views,
     },
 };
 
@@ -32,7 +33,13 @@ pub(super) async fn chooser(visit: &Visit) -> Result<Screen> {
     let cells = rows.items.iter().filter_map(HistoryRow::as_change).map(|row| cells(visit, &summary, &row));
     let list = parts![grid(&headings, cells, "This table has no history."), pager(&visit.url, "page", &rows)];
     let target = OptionFields::new(&visit.url, format, ActionKind::Rollback).one("to");
-    let typed = parts![target, block("actions", submit("button primary", "Show the plan"))];
+    let partitions =
+        restores_partitions(format).then(|| link(&Url::table(&visit.table(), "restore"), "Only some partitions"));
+    let typed = parts![
+        target,
+        paragraph("muted small", "An age, like 36h or yesterday, counts back from now."),
+        block("actions", parts![submit("button primary", "Show the plan"), partitions])
+    ];
     let typed = card(
         format!("By {} or time", if format == Format::Iceberg { "id" } else { format.snapshot() }),
         get_form("fields", &visit.url, &["to", "page", "ask"], typed),

@@ -9,7 +9,7 @@ use crate::{
     formats::words,
     layout::{Screen, table_frame::framed},
     pages::commit_actions::remedies,
-    url::{Url, word},
+    url::{Fields, Url, word},
     visit::Visit,
     widgets::{
         action, block, card, card_with,
@@ -18,21 +18,15 @@ use crate::{
         forms::{get_form, submit, text_field},
         grid::pager,
         muted, paragraph, parts,
-        rows::change_table,
+        rows::{change_table, column_counts, export_links},
         span,
     },
 };
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let fields = visit.query();
-    let only = fields.choice("only")?;
-    let query = DiffQuery {
-        from: fields.text("from"),
-        to: fields.text("to").unwrap_or_else(|| "main".to_owned()),
-        filter: fields.text("where"),
-        only,
-        most_bytes: None,
-    };
+    let query = diff_query(fields)?;
+    let only = query.only;
     let paging = fields.paging("page", ROWS_ON_A_PAGE)?;
     let reading = load_diff(visit.place(), query, paging.page).await?;
     let summary = &reading.summary;
@@ -47,19 +41,32 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     Ok(framed(&visit, "history", summary, body))
 }
 
+/// The comparison that an address asks for.
+pub(crate) fn diff_query(fields: &Fields) -> Result<DiffQuery> {
+    Ok(DiffQuery {
+        from: fields.text("from"),
+        to: fields.text("to").unwrap_or_else(|| "main".to_owned()),
+        filter: fields.text("where"),
+        key: fields.text("key"),
+        only: fields.choice("only")?,
+        most_bytes: None,
+    })
+}
+
 fn form(visit: &Visit, format: Format, diff: Result<&RowDiff, &Error>) -> AnyView {
     let url = visit.url.without(&["page"]);
     let sample = diff.map(sample).unwrap_or_default();
     let line = parts![
         text_field(&url, "from", "From", "the commit before"),
         text_field(&url, "to", "To", words(format).newest),
+        text_field(&url, "key", "Key columns", if format == Format::Delta { "like id" } else { "the table's, if any" }),
         filter_field(&url, &sample, diff.err()),
         submit("button", "Compare"),
     ];
     get_form(
         "fields",
         &url,
-        &["from", "to", "where"],
+        &["from", "to", "key", "where"],
         parts![block("filters", line), advice(&url, &sample, diff.err())],
     )
 }
@@ -100,8 +107,16 @@ fn changes(visit: &Visit, format: Format, diff: &RowDiff, only: Option<ChangeKin
         [] => empty(why_empty(visit, format, diff)),
         changes => change_table(&diff.columns, changes),
     };
-    let body = parts![list, pager(&url, "page", &page), paragraph("muted small", method(format, diff))];
-    card_with("Changed rows", kinds(&url, diff, only), body)
+    let mut download = url.without(&["page"]);
+    download.path = visit.section("diff-export").path;
+    let exports = (!diff.changes.is_empty()).then(|| export_links("Export all pages", &download));
+    let body = parts![
+        column_counts("Changed columns", &diff.changed_columns),
+        list,
+        pager(&url, "page", &page),
+        paragraph("muted small", method(diff))
+    ];
+    card_with("Changed rows", parts![kinds(&url, diff, only), exports], body)
 }
 
 fn kinds(url: &Url, diff: &RowDiff, only: Option<ChangeKind>) -> AnyView {
@@ -127,10 +142,9 @@ fn why_empty(visit: &Visit, format: Format, diff: &RowDiff) -> String {
     }
 }
 
-fn method(format: Format, diff: &RowDiff) -> String {
+fn method(diff: &RowDiff) -> String {
     let matching = match diff.matched_by.as_slice() {
-        [] if format != Format::Iceberg => "An update shows as one row removed and one added.".to_owned(),
-        [] => "Without identifier fields or row ids, an update shows as one row removed and one added.".to_owned(),
+        [] => "Without key columns, an update shows as one row removed and one added.".to_owned(),
         columns => format!("Rows are matched by {}.", columns.join(", ")),
     };
     format!("{matching} Read {}, {}.", text::counted(diff.files_read, "file"), text::bytes(diff.bytes_read))

@@ -1,6 +1,6 @@
 //! A page of a table's rows, with the links that count and export them.
 
-use lakeward_model::{Error, ExportFormat, Format, Result, RowsView, SnapshotId, text};
+use lakeward_model::{Error, Format, Result, RowsView, SnapshotId, text};
 use leptos::prelude::*;
 
 use super::{filter::Purpose, filtered_screen, rows_query};
@@ -14,8 +14,10 @@ use crate::{
     url::Url,
     visit::Visit,
     widgets::{
-        Tone, action, block, card, card_with, commits::snapshot_link, empty, failure, link, muted, notice, paragraph,
-        parts, rows::row_table,
+        Tone, action, card, card_with,
+        commits::snapshot_link,
+        empty, failure, link, muted, notice, paragraph, parts,
+        rows::{export_links, row_table},
     },
 };
 
@@ -75,7 +77,11 @@ fn rows(visit: &Visit, format: Format, view: &RowsView, page: usize) -> AnyView 
     };
     let body =
         if view.rows.is_empty() { empty(why_empty(visit, format, view)) } else { row_table(&view.columns, &view.rows) };
-    card_with("Rows", parts![source, total, exports(visit)], parts![body, pager(visit, view, page)])
+    card_with(
+        "Rows",
+        parts![source, total, export_links("Export all pages", &same_rows(visit, "export"))],
+        parts![body, pager(visit, view, page)],
+    )
 }
 
 fn why_empty(visit: &Visit, format: Format, view: &RowsView) -> String {
@@ -89,25 +95,6 @@ fn why_empty(visit: &Visit, format: Format, view: &RowsView) -> String {
         _ => return format!("This {} has no rows.", format.snapshot()),
     };
     words.to_owned()
-}
-
-fn exports(visit: &Visit) -> AnyView {
-    let export = |format: ExportFormat| {
-        let label = match format {
-            ExportFormat::Csv => "CSV",
-            ExportFormat::Jsonl => "JSON Lines",
-            ExportFormat::Parquet => "Parquet",
-        };
-        action("button small", &same_rows(visit, "export").with("format", format.ending()), label, None)
-    };
-    let [csv, others @ ..] = ExportFormat::ALL.map(export);
-    let exact = same_rows(visit, "export").with("format", ExportFormat::Csv.ending()).with_flag("exact", true);
-    block("actions exports", parts![muted("Export all pages"), csv, exact_csv_link(&exact), Vec::from(others)])
-}
-
-pub(crate) fn exact_csv_link(url: &Url) -> AnyView {
-    let title = "Without the apostrophe that keeps a spreadsheet from running text like =1+1. Use it for programs.";
-    view! { <a class="button small" href=url.to_string() title=title>"Exact CSV"</a> }.into_any()
 }
 
 /// The total is often unknown, so there is no last page to go to.

@@ -158,6 +158,10 @@ impl lakeward_table::Inspector for Inspector {
         self.diff(query, window)
     }
 
+    fn export_diff(&self, query: &DiffQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
+        self.export_diff(query, export, out)
+    }
+
     fn find(&self, query: &FindQuery) -> Result<FoundCommits> {
         self.find(query)
     }

@@ -185,6 +185,15 @@ pub struct PartitionRow {
     pub blocked: Option<String>,
 }
 
+impl PartitionRow {
+    /// What to call it in a form: its label, unless another of its spec has the same, as null and the text "null" do.
+    pub fn name_among<'a>(&self, mut all: impl Iterator<Item = &'a Self>) -> &str {
+        let is_shared =
+            all.any(|other| other.label == self.label && other.spec_id == self.spec_id && other.key != self.key);
+        if is_shared { &self.key } else { &self.label }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SizeBucket {
     pub from_bytes: u64,

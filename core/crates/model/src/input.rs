@@ -33,6 +33,9 @@ impl FromStr for Cutoff {
     type Err = Error;
 
     fn from_str(input: &str) -> Result<Self> {
+        if unwrapped(input).eq_ignore_ascii_case("yesterday") {
+            return Ok(Self::Age { ms: DAY_MS });
+        }
         age(input)
             .ok()
             .map(|ms| Self::Age { ms })
@@ -189,6 +192,15 @@ pub fn time_span(input: &str) -> Result<RangeInclusive<i64>> {
     Ok(start..=start + if is_as_displayed { 999 } else { 0 })
 }
 
+/// Likewise, for a time or for an age before now, like `1d` or `yesterday`.
+pub fn moment_span(input: &str, now_ms: i64) -> Result<RangeInclusive<i64>> {
+    if let Ok(span) = time_span(input) {
+        return Ok(span);
+    }
+    let at_ms = input.parse::<Cutoff>()?.resolve(now_ms);
+    Ok(at_ms..=at_ms)
+}
+
 /// Reads the end of a period, which includes whatever is displayed with that time.
 pub fn period_end(input: &str) -> Result<Cutoff> {
     match time_span(input) {
@@ -261,6 +273,7 @@ mod tests {
             ("36 hours", "36h"),
             ("1.5d", "36h"),
             ("1w", "7d"),
+            ("Yesterday", "1d"),
             ("1d 12h", "36h"),
             ("7 Days ago", "7d"),
             ("P1DT30M", "1470m"),

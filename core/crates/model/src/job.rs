@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, Error, ErrorKind, JobId, Receipt, ReceiptDetail, Request, TableId, Warning};
+use crate::{
+    Actor, Error, ErrorKind, JobId, Receipt, ReceiptDetail, Request, RevertRequest, SnapshotId, TableId, Warning,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Job {
@@ -33,10 +35,26 @@ pub struct Job {
 }
 
 impl Job {
-    /// The request that would take this job's rollback back.
+    /// The request that would take back this job's rollback, revert, restore or removal of duplicates.
     pub fn undo(&self) -> Option<Request> {
-        let moved_main = matches!(self.receipt.as_ref()?.detail, ReceiptDetail::Rollback { .. });
-        moved_main.then(|| Request::Undo { job: self.id.clone() })
+        let made = match self.receipt.as_ref()?.detail {
+            ReceiptDetail::Rollback { .. } => return Some(Request::Undo { job: self.id.clone() }),
+            ReceiptDetail::Change { snapshot: Some(SnapshotId(made)), .. } => made,
+            _ => return None,
+        };
+        match &self.request {
+            // A Delta Lake restore is a commit of its own, so restoring the version before it takes it back.
+            Request::Rollback(_) if made > 0 => Some(Request::rollback(made - 1)),
+            Request::Revert(RevertRequest { branch, key, .. }) => Some(Request::Revert(RevertRequest {
+                snapshot: made.to_string(),
+                branch: branch.clone(),
+                key: key.clone(),
+                ..RevertRequest::default()
+            })),
+            Request::Restore(_) => Some(Request::revert(made)),
+            Request::Dedupe(request) => Some(Request::revert_on(request.branch.as_deref(), made)),
+            _ => None,
+        }
     }
 }
 

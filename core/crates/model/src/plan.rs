@@ -44,6 +44,9 @@ pub struct Preview {
     pub rows: Option<RowEffect>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub question: Option<Question>,
+    /// Of a rollback that would lose ordinary commits: the revert that keeps them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instead: Option<Box<Request>>,
     #[serde(flatten)]
     pub detail: PlanDetail,
 }
@@ -63,6 +66,7 @@ impl Preview {
             checks: Vec::new(),
             rows: None,
             question: None,
+            instead: None,
             detail,
         }
     }
@@ -247,7 +251,7 @@ pub struct RollbackDetail {
     pub schema_changes: Vec<SchemaChange>,
     /// What would be restored of the schema, the spec and the sort order. If empty, they all stay.
     pub restored: Vec<Edit>,
-    /// If ordinary commits would be lost: the request that takes back only the bad one.
+    /// The same as the plan's own `instead`.
     pub instead: Option<Box<Request>>,
     /// Commits arrive so often that the head is likely to move before anyone confirms.
     pub busy: bool,

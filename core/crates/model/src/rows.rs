@@ -5,7 +5,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Commit, Error, SnapshotId};
+use crate::{ChangedColumn, Commit, Error, SnapshotId};
 
 /// Which rows and columns to read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -167,6 +167,8 @@ pub struct DiffQuery {
     pub from: Option<String>,
     pub to: String,
     pub filter: Option<String>,
+    /// The columns that pair a removed row with an added one, between commas; `*` pairs none. If absent, the table's own.
+    pub key: Option<String>,
     /// List only this kind of change. The counts still cover all.
     pub only: Option<ChangeKind>,
     /// Refuse rather than read more than this.
@@ -216,6 +218,9 @@ pub struct RowDiff {
     pub matched_by: Vec<String>,
     #[serde(flatten)]
     pub counts: ChangeCounts,
+    /// How many of the updated rows differ in each column, in the table's order.
+    #[serde(default)]
+    pub changed_columns: Vec<ChangedColumn>,
     /// Ordered by `matched_by`, or else by value.
     pub changes: Vec<RowChange>,
     pub offset: u64,

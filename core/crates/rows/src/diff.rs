@@ -1,10 +1,12 @@
 //! The difference between two multisets of rows, in bounded memory.
 
-use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
-use lakeward_model::{Cells, ChangeCounts, ChangeKind, Result, RowChange, Window};
+use std::{io::Write, sync::Arc};
 
-use crate::{Column, RowCodec, RowCollector, Sorter, cells};
+use arrow_array::{ArrayRef, RecordBatch, StringArray};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use lakeward_model::{Cells, ChangeCounts, ChangeKind, ChangedColumn, Export, Exported, Result, RowChange, Window};
+
+use crate::{Column, Exporter, RowCodec, RowCollector, Sorter, arrow_error, cells};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -20,16 +22,27 @@ pub struct Differ {
     sorter: Sorter,
 }
 
-/// Counts all changes, and keeps those in the window.
-struct Changes {
-    counts: ChangeCounts,
-    only: Option<ChangeKind>,
-    window: Window,
-    listed: Vec<RowChange>,
-    decoder: RowCollector,
-    /// The rows of the current identity that remain after cancelling, while they may be one update.
+/// One change, with its rows encoded.
+#[derive(Clone, Copy)]
+struct Change<'a> {
+    kind: ChangeKind,
+    before: Option<&'a [u8]>,
+    after: Option<&'a [u8]>,
+}
+
+/// Turns the rows that remain after cancelling into changes.
+struct Pairing<V> {
+    visit: V,
+    /// Those of the current identity, while they may be one update.
     pending: Vec<(Vec<u8>, i64)>,
     may_pair: bool,
+}
+
+/// Counts the updated rows that differ in each column.
+struct ColumnCounts {
+    before: RowCollector,
+    after: RowCollector,
+    counts: Vec<ChangedColumn>,
 }
 
 impl Differ {
@@ -57,16 +70,86 @@ impl Differ {
         Ok(())
     }
 
+    /// Counts all changes, and lists those in the window.
     pub fn finish(self, only: Option<ChangeKind>, window: Window) -> Result<(ChangeCounts, Vec<RowChange>)> {
-        let mut changes = Changes {
-            counts: ChangeCounts::default(),
-            only,
-            window,
-            listed: Vec::new(),
-            decoder: RowCollector::new(&self.schema)?,
-            pending: Vec::new(),
-            may_pair: !self.identity.is_empty(),
+        self.list(only, window, |_| Ok(()))
+    }
+
+    /// Likewise, with the columns in which updated rows differ.
+    pub fn finish_by_column(
+        self,
+        only: Option<ChangeKind>,
+        window: Window,
+    ) -> Result<(ChangeCounts, Vec<RowChange>, Vec<ChangedColumn>)> {
+        let mut columns = ColumnCounts::new(&self.schema)?;
+        let (counts, listed) = self.list(only, window, |change| columns.add(change))?;
+        Ok((counts, listed, columns.finish()?))
+    }
+
+    /// Each row comes after a column `_change`, and an update is two rows. After an error, `out` is incomplete.
+    pub fn export(self, only: Option<ChangeKind>, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
+        let mut name = "_change".to_owned();
+        while self.schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(&name)) {
+            name.insert(0, '_');
+        }
+        let mut fields = vec![Arc::new(Field::new(name, DataType::Utf8, false))];
+        fields.extend(self.schema.fields().iter().cloned());
+        let schema = Arc::new(Schema::new(fields));
+        let mut exporter = Exporter::new(export, &schema, out)?;
+        let mut write = |labels: &mut Vec<&str>, rows: &mut RowCollector| {
+            let mut columns: Vec<ArrayRef> = vec![Arc::new(StringArray::from(std::mem::take(labels)))];
+            columns.extend_from_slice(rows.take()?.columns());
+            exporter.write(&RecordBatch::try_new(schema.clone(), columns).map_err(arrow_error)?).map(drop)
         };
+        let (mut labels, mut rows) = (Vec::new(), RowCollector::new(&self.schema)?);
+        self.each_change(|change| {
+            if only.is_some_and(|only| only != change.kind) {
+                return Ok(());
+            }
+            let is_update = change.kind == ChangeKind::Updated;
+            let sides = if is_update { ["update_before", "update_after"] } else { ["removed", "added"] };
+            for (label, row) in sides.into_iter().zip([change.before, change.after]) {
+                if let Some(row) = row {
+                    labels.push(label);
+                    rows.push(row);
+                }
+            }
+            if rows.is_full() { write(&mut labels, &mut rows) } else { Ok(()) }
+        })?;
+        write(&mut labels, &mut rows)?;
+        exporter.finish()
+    }
+
+    fn list(
+        self,
+        only: Option<ChangeKind>,
+        window: Window,
+        mut also: impl FnMut(Change<'_>) -> Result<()>,
+    ) -> Result<(ChangeCounts, Vec<RowChange>)> {
+        let (mut counts, mut listed) = (ChangeCounts::default(), Vec::new());
+        let mut decoder = RowCollector::new(&self.schema)?;
+        let mut decode = |row: Option<&[u8]>| -> Result<Option<Cells>> {
+            row.into_iter().for_each(|row| decoder.push(row));
+            Ok(cells(&decoder.take()?).next())
+        };
+        self.each_change(|change| {
+            let Change { kind, before, after } = change;
+            let is_due = counts.of(only) >= window.offset && (listed.len() as u64) < window.limit;
+            *match kind {
+                ChangeKind::Added => &mut counts.added,
+                ChangeKind::Removed => &mut counts.removed,
+                ChangeKind::Updated => &mut counts.updated,
+            } += 1;
+            if is_due && only.is_none_or(|only| only == kind) {
+                listed.push(RowChange { kind, before: decode(before)?, after: decode(after)? });
+            }
+            also(change)
+        })?;
+        Ok((counts, listed))
+    }
+
+    fn each_change(self, visit: impl FnMut(Change<'_>) -> Result<()>) -> Result<()> {
+        let mut changes = Pairing { visit, pending: Vec::new(), may_pair: !self.identity.is_empty() };
         let (mut current, mut split, mut net) = (Vec::new(), 0, 0);
         self.sorter.drain(|key, mark| {
             let mark = i64::from_le_bytes(std::array::from_fn(|byte| mark[byte]));
@@ -82,12 +165,11 @@ impl Differ {
             Ok(())
         })?;
         changes.add(&current[split..], net)?;
-        changes.end_identity()?;
-        Ok((changes.counts, changes.listed))
+        changes.end_identity()
     }
 }
 
-impl Changes {
+impl<V: FnMut(Change<'_>) -> Result<()>> Pairing<V> {
     /// `net` is how many more times the row is there afterwards.
     fn add(&mut self, row: &[u8], net: i64) -> Result<()> {
         if net == 0 {
@@ -105,7 +187,7 @@ impl Changes {
     fn end_identity(&mut self) -> Result<()> {
         match std::mem::take(&mut self.pending).as_slice() {
             [(before, -1), (after, 1)] | [(after, 1), (before, -1)] => {
-                self.list(ChangeKind::Updated, Some(before), Some(after))
+                (self.visit)(Change { kind: ChangeKind::Updated, before: Some(before), after: Some(after) })
             }
             others => {
                 self.pending = others.to_vec();
@@ -116,32 +198,47 @@ impl Changes {
 
     fn list_singly(&mut self) -> Result<()> {
         for (row, net) in std::mem::take(&mut self.pending) {
+            let change = match net {
+                ..0 => Change { kind: ChangeKind::Removed, before: Some(&row), after: None },
+                _ => Change { kind: ChangeKind::Added, before: None, after: Some(&row) },
+            };
             for _ in 0..net.abs() {
-                match net {
-                    ..0 => self.list(ChangeKind::Removed, Some(&row), None)?,
-                    _ => self.list(ChangeKind::Added, None, Some(&row))?,
-                }
+                (self.visit)(change)?;
             }
         }
         Ok(())
     }
+}
 
-    fn list(&mut self, kind: ChangeKind, before: Option<&[u8]>, after: Option<&[u8]>) -> Result<()> {
-        let is_due = self.counts.of(self.only) >= self.window.offset && (self.listed.len() as u64) < self.window.limit;
-        *match kind {
-            ChangeKind::Added => &mut self.counts.added,
-            ChangeKind::Removed => &mut self.counts.removed,
-            ChangeKind::Updated => &mut self.counts.updated,
-        } += 1;
-        if is_due && self.only.is_none_or(|only| only == kind) {
-            let mut decode = |row: Option<&[u8]>| -> Result<Option<Cells>> {
-                row.into_iter().for_each(|row| self.decoder.push(row));
-                Ok(cells(&self.decoder.take()?).next())
-            };
-            let change = RowChange { kind, before: decode(before)?, after: decode(after)? };
-            self.listed.push(change);
+impl ColumnCounts {
+    fn new(schema: &SchemaRef) -> Result<Self> {
+        let counts = schema.fields().iter().map(|field| ChangedColumn { column: field.name().clone(), rows: 0 });
+        Ok(Self { before: RowCollector::new(schema)?, after: RowCollector::new(schema)?, counts: counts.collect() })
+    }
+
+    fn add(&mut self, change: Change<'_>) -> Result<()> {
+        if let (Some(before), Some(after)) = (change.before, change.after) {
+            self.before.push(before);
+            self.after.push(after);
+        }
+        if self.before.is_full() || self.after.is_full() { self.count() } else { Ok(()) }
+    }
+
+    fn count(&mut self) -> Result<()> {
+        let (before, after) = (self.before.take()?, self.after.take()?);
+        for (index, count) in self.counts.iter_mut().enumerate() {
+            let codec = RowCodec::of([before.column(index).data_type()])?;
+            let (old, new) =
+                (codec.encode(&before.columns()[index..=index])?, codec.encode(&after.columns()[index..=index])?);
+            count.rows += old.iter().zip(&new).filter(|(old, new)| old != new).count() as u64;
         }
         Ok(())
+    }
+
+    fn finish(mut self) -> Result<Vec<ChangedColumn>> {
+        self.count()?;
+        self.counts.retain(|count| count.rows > 0);
+        Ok(self.counts)
     }
 }
 

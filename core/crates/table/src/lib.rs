@@ -26,6 +26,7 @@ pub mod plan;
 mod raw;
 pub mod redefinitions;
 pub mod rewrite;
+pub mod rollback;
 pub mod row_changes;
 pub mod scan;
 pub mod schemas;

@@ -141,3 +141,44 @@ pub fn named<'a, P>(
 pub fn absent(name: &str) -> Error {
     Error::not_found(format!("The table has no partition {name}. `lakeward partitions` lists those that it has."))
 }
+
+/// The fields and values in a name that is typed like a condition: `region = eu`, or `day='2026-12-02' AND region='eu'`.
+pub fn typed_pairs(name: &str) -> Option<Vec<(String, String)>> {
+    let (mut pairs, mut rest) = (Vec::new(), name.trim());
+    while !rest.is_empty() {
+        let (field, after) = rest.split_once('=')?;
+        let after = after.trim_start_matches('=').trim_start();
+        let (value, next) = match after.chars().next().filter(|first| matches!(first, '\'' | '"')) {
+            Some(quote) => after[1..].split_once(quote)?,
+            None => {
+                let lower = after.to_ascii_lowercase();
+                let end = ["/", ",", " and "].iter().filter_map(|separator| lower.find(separator)).min();
+                let (value, next) = after.split_at(end.unwrap_or(after.len()));
+                (value.trim_end(), next)
+            }
+        };
+        pairs.push((field.trim().trim_matches(['"', '`']).to_owned(), value.to_owned()));
+        rest = next.trim_start_matches([' ', '/', ',']);
+        if rest.get(..4).is_some_and(|word| word.eq_ignore_ascii_case("and ")) {
+            rest = &rest[4..];
+        }
+    }
+    (!pairs.is_empty()).then_some(pairs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partition_may_be_typed_like_a_condition() {
+        let read = |name| Some(typed_pairs(name)?.iter().map(|(field, value)| format!("{field}:{value};")).collect());
+        for name in ["region = eu", "region='eu'", " `region` == \"eu\" "] {
+            assert_eq!(read(name), Some("region:eu;".to_owned()), "{name}");
+        }
+        for name in ["a = 1 AND b = 'x/y, z'", "a=1, b='x/y, z'", "a='1' / b=\"x/y, z\""] {
+            assert_eq!(read(name), Some("a:1;b:x/y, z;".to_owned()), "{name}");
+        }
+        assert_eq!(["eu", "region='eu", "a=1, 2", ""].map(read), [None, None, None, None]);
+    }
+}

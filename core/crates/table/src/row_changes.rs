@@ -1,9 +1,11 @@
 //! The rows in which two states differ, and the commits that changed the rows which match a filter.
 
+use std::io::Write;
+
 use arrow_schema::SchemaRef;
 use lakeward_model::{
-    ChangeCounts, ChangeKind, Commit, DiffQuery, Error, FindQuery, Format, FoundCommit, FoundCommits, OldestRows,
-    Result, RowChange, RowColumn, RowDiff, Standing, UnexaminedCommit, Window,
+    ChangeCounts, Commit, DiffQuery, Error, Export, Exported, FindQuery, Format, FoundCommit, FoundCommits, OldestRows,
+    Result, RowColumn, RowDiff, Standing, UnexaminedCommit, Window,
 };
 use lakeward_rows::{Column, Differ};
 
@@ -43,20 +45,21 @@ pub enum Examined {
     Unreadable(Error),
 }
 
-pub fn diff(
-    difference: &impl Difference,
-    (from, to): (Option<Commit>, Commit),
-    query: &DiffQuery,
-    window: Window,
-) -> Result<RowDiff> {
-    let (files_read, bytes_read) = difference.size();
-    let (counts, changes) = compare(difference, query.most_bytes, query.only, window)?;
+/// The commits whose states are compared. The first is absent for the empty table.
+pub type Ends = (Option<Commit>, Commit);
+
+pub fn diff(difference: &dyn Difference, (from, to): Ends, query: &DiffQuery, window: Window) -> Result<RowDiff> {
+    let ((files_read, bytes_read), key) = (difference.size(), key(difference, query)?);
+    let matched_by = key.iter().map(Column::path).collect();
+    let (counts, changes, changed_columns) =
+        compare(difference, key, query.most_bytes)?.finish_by_column(query.only, window)?;
     Ok(RowDiff {
         from,
         to,
         columns: difference.columns(),
-        matched_by: difference.identity().iter().map(Column::path).collect(),
+        matched_by,
         counts,
+        changed_columns,
         changes,
         offset: window.offset,
         files_read,
@@ -64,21 +67,35 @@ pub fn diff(
     })
 }
 
+/// After an error, what `out` got is incomplete.
+pub fn export(
+    difference: &dyn Difference,
+    query: &DiffQuery,
+    export: Export,
+    out: &mut (dyn Write + Send),
+) -> Result<Exported> {
+    compare(difference, key(difference, query)?, query.most_bytes)?.export(query.only, export, out)
+}
+
 pub fn examine(difference: &impl Difference, query: &FindQuery) -> Result<Examined> {
-    let (counts, _) = compare(difference, query.most_bytes, None, Window { offset: 0, limit: 0 })?;
+    let differ = compare(difference, difference.identity(), query.most_bytes)?;
+    let (counts, _) = differ.finish(None, Window { offset: 0, limit: 0 })?;
     Ok(Examined::Compared { counts, bytes_read: difference.size().1 })
 }
 
-fn compare(
-    difference: &impl Difference,
-    most_bytes: Option<u64>,
-    only: Option<ChangeKind>,
-    window: Window,
-) -> Result<(ChangeCounts, Vec<RowChange>)> {
+fn key(difference: &dyn Difference, query: &DiffQuery) -> Result<Vec<Column>> {
+    match &query.key {
+        None => Ok(difference.identity()),
+        Some(text) if text.trim() == "*" => Ok(Vec::new()),
+        Some(text) => Column::parse_list(difference.schema().fields(), text),
+    }
+}
+
+fn compare(difference: &dyn Difference, key: Vec<Column>, most_bytes: Option<u64>) -> Result<Differ> {
     ensure_within(difference.size().1, most_bytes)?;
-    let mut differ = Differ::new(difference.schema(), difference.identity(), difference.context().memory_bytes / 4)?;
+    let mut differ = Differ::new(difference.schema(), key, difference.context().memory_bytes / 4)?;
     difference.feed(&mut differ)?;
-    differ.finish(only, window)
+    Ok(differ)
 }
 
 pub fn ensure_filter(query: &FindQuery) -> Result<()> {

@@ -121,6 +121,7 @@ pub trait Inspector: OpenViews {
     fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported>;
     fn explain(&self, filter: Option<&str>) -> Result<Explanation>;
     fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff>;
+    fn export_diff(&self, query: &DiffQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported>;
     fn find(&self, query: &FindQuery) -> Result<FoundCommits>;
     fn file(&self, manifest: &str, path: &str) -> Result<FileView>;
     fn check(&self, deep: bool) -> Result<CheckReport>;

@@ -2,17 +2,16 @@
 
 mod audit;
 mod changes;
+mod downloads;
 mod incidents;
 mod tables;
 
 pub(crate) use audit::*;
 pub(crate) use changes::*;
+pub(crate) use downloads::*;
 pub(crate) use incidents::*;
 use lakeward_core::TableReader;
-use lakeward_model::{
-    Actor, Coverage, Export, ExportFormat, Exported, Format, JobId, LedgerEntry, Page, Result, RowsQuery, TableId,
-    Token, Via,
-};
+use lakeward_model::{Actor, Coverage, Format, JobId, LedgerEntry, Page, Result, Token, Via};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub(crate) use tables::*;
@@ -57,31 +56,7 @@ pub(super) fn visit_all(visitor: &mut impl Visitor) {
     incidents::visit(visitor);
     changes::visit(visitor);
     audit::visit(visitor);
-}
-
-/// Get rows as a file. Up to 16 MiB, and over HTTP/1.0 always, it is made whole first, and the headers Lakeward-Rows and
-/// Lakeward-Marked-Cells describe it. A larger one streams, and a failure part of the way breaks the connection.
-#[derive(Serialize, Deserialize, JsonSchema)]
-pub(crate) struct ExportRows {
-    pub(crate) table: TableId,
-    pub(crate) at: Option<String>,
-    pub(crate) format: ExportFormat,
-    pub(crate) filter: Option<String>,
-    #[serde(default)]
-    pub(crate) columns: Vec<String>,
-    pub(crate) limit: Option<u64>,
-    /// In CSV, leave text as it is even where a spreadsheet would run it as a formula.
-    #[serde(default)]
-    pub(crate) exact: bool,
-}
-
-impl ExportRows {
-    pub(super) const PATH: &str = "/tables/{table}/export";
-
-    pub(crate) fn write(self, table: &TableReader, out: &mut (dyn std::io::Write + Send)) -> Result<Exported> {
-        let Self { format, filter, columns, limit, exact, .. } = self;
-        table.export(&RowsQuery { filter, columns, most_bytes: None }, Export { format, limit, exact }, out)
-    }
+    downloads::visit(visitor);
 }
 
 /// Something of one state of a table.

@@ -161,11 +161,12 @@ operations! {
         table: TableId, at: Option<String>, filter: Option<String> } -> Viewed<Explanation> =
         viewed(lakeward.tables.open(actor, &table, at.as_deref())?, |table| table.explain(filter.as_deref()));
 
-    /// Show the rows in which two snapshots differ: 50, unless `limit` says otherwise.
+    /// Show the rows in which two snapshots differ: 50, unless `limit` says otherwise. `key` names the columns that
+    /// pair a removed row with an added one, between commas.
     Get "/tables/{table}/diff" DiffRows { table: TableId, from: Option<String>, to: String, filter: Option<String>,
-        only: Option<ChangeKind>, #[serde(default)] offset: u64, limit: Option<u64> } -> Viewed<RowDiff> =
+        key: Option<String>, only: Option<ChangeKind>, #[serde(default)] offset: u64, limit: Option<u64> } -> Viewed<RowDiff> =
         viewed(lakeward.tables.open(actor, &table, None)?, |table| {
-            let query = DiffQuery { from, to, filter, only, most_bytes: most_bytes(actor) };
+            let query = DiffQuery { from, to, filter, key, only, most_bytes: most_bytes(actor) };
             table.diff(&query, Window { offset, limit: limited(actor, limit.unwrap_or(50)) })
         });
 

@@ -7,7 +7,7 @@ mod upkeep;
 use std::{net::SocketAddr, path::PathBuf};
 
 pub(super) use audit::*;
-pub(super) use change::Order;
+pub(super) use change::{Order, RowFiles};
 use clap::{Args, Parser, Subcommand};
 use lakeward_model::{SnapshotId, input};
 pub(super) use upkeep::{Alerts, Jobs, Policies};
@@ -257,9 +257,19 @@ pub(super) struct Diff {
     /// Compare only the rows that meet this SQL condition
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     pub(super) filter: Option<String>,
+    /// The columns that identify a row, between commas, by which updates are paired; "*" pairs none [default: the
+    /// table's key or row ids]
+    #[arg(long, value_name = "COLS")]
+    pub(super) key: Option<String>,
     /// List at most this many changes; the counts cover all [default: 50, or all with --json]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", conflicts_with = "output")]
     pub(super) limit: Option<u64>,
+    /// Write all the rows to a .parquet, .csv or .jsonl file, each after a column _change
+    #[arg(long, value_name = "FILE")]
+    pub(super) output: Option<PathBuf>,
+    /// In CSV, leave text as it is even where a spreadsheet would run it as a formula
+    #[arg(long, requires = "output")]
+    pub(super) exact: bool,
 }
 
 #[derive(Args)]

@@ -89,7 +89,7 @@ fn rules(server: &Server) -> Vec<Rule> {
     let of_table = "trend history columns schemas partitioning partitions files manifests log file-groups properties metadata \
                     check storage snapshots/{snapshot} expired-commits upkeep";
     let of_table = of_table.split(' ').map(|name| format!("tables/{{table}}/{name}")).collect::<Vec<_>>().join(" ");
-    let reads: [(&[Permission], &str, &str); 18] = [
+    let reads: [(&[Permission], &str, &str); 19] = [
         (&[Viewer], "tables fleet pauses tables/{table}", ""),
         (&[Viewer], &of_table, ""),
         (&[Viewer], "names", "?name={table}"),
@@ -100,6 +100,7 @@ fn rules(server: &Server) -> Vec<Rule> {
         (&[Viewer, Rows], "tables/{table}/count tables/{table}/find", "?filter=customer_id%3D1"),
         (&[Viewer, Rows], "tables/{table}/diff", "?to=main"),
         (&[Auditor, Rows], "tables/{table}/export", "?format=csv&limit=1"),
+        (&[Auditor, Rows], "tables/{table}/diff-export", "?format=csv&to=main"),
         (&[Auditor], "jobs jobs/{job} approvals approvals/{id} ledger ledger/verification ledger/key", ""),
         (&[Auditor], "policies policies/{name} policies/{name}/runs runs/{id}", ""),
         (&[Auditor], "ledger/evidence", "?format=csv&table={table}"),
@@ -113,7 +114,7 @@ fn rules(server: &Server) -> Vec<Rule> {
         paths.split(' ').for_each(|path| page(needs, &format!("/api/v1/{path}"), query, None));
     }
     let (policy, upkeep) = (json!({"tables": ["demo.other.*"], "compact": {}}), json!({"action": "compact"}));
-    let writes: [(&[Permission], &str, Json); 21] = [
+    let writes: [(&[Permission], &str, Json); 22] = [
         (&[Viewer], "tables/{table}/gate", json!({})),
         (&[Viewer, Rows], "tables/{table}/gate", json!({"assert_none": ["customer_id = 1"]})),
         (&[Auditor], "tables/{table}/lineage", json!({"query": LineageQuery::Commit(head)})),
@@ -124,6 +125,11 @@ fn rules(server: &Server) -> Vec<Rule> {
             &[Operator],
             "tables/{table}/jobs tables/{table}/approvals",
             json!({"request": refused, "confirmation": because}),
+        ),
+        (
+            &[Operator, Rows],
+            "tables/{table}/plan-rows",
+            json!({"request": refused, "rows": "changes", "format": "csv"}),
         ),
         (&[Operator], "bulk-plans", json!({"tables": [TABLE], "request": upkeep})),
         (&[Operator], "jobs/{job}/cancel", json!({})),
@@ -152,7 +158,7 @@ fn rules(server: &Server) -> Vec<Rule> {
         (&[Operator], "rollback revert restore tag branch fast-forward cherry-pick expire orphans quarantine compact"),
         (
             &[Operator],
-            "rewrite-manifests rewrite-deletes repair evolve append create hold checkpoint clean-log plan-files",
+            "rewrite-manifests rewrite-deletes repair evolve append create hold checkpoint clean-log plan-files dedupe",
         ),
     ];
     let mut section =
@@ -163,6 +169,8 @@ fn rules(server: &Server) -> Vec<Rule> {
     section(&[Viewer, Rows], "find", "?where=customer_id%3D1", None);
     section(&[Viewer, Rows], "diff", "?to={snapshot}", None);
     section(&[Auditor, Rows], "export", "?format=csv&where=customer_id%3D1", None);
+    section(&[Auditor, Rows], "diff-export", "?format=csv&to={snapshot}", None);
+    section(&[Operator, Rows], "plan-rows", "?action=revert&snapshot={snapshot}&rows=changes&format=csv", None);
     section(&[Operator], "history", "", Some("key=1&reason=x"));
     section(&[Admin], "hold", "?name=x&release=1", None);
 

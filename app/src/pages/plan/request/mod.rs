@@ -19,6 +19,20 @@ pub(crate) fn from_query(kind: ActionKind, fields: &Fields) -> Result<Option<Req
     Request::parse(kind, |option| typed(option, fields))
 }
 
+/// A revert's address with one commit as `snapshot` and the others as `also`, unless it has them so. The history's
+/// boxes all have one name, and people type lists into either field.
+pub(super) fn with_commits_in_place(url: &Url) -> Option<Url> {
+    let mut commits = Vec::new();
+    for text in url.query.all("snapshot").map(str::trim).filter(|text| !text.is_empty()) {
+        let ids: Vec<_> = text.split([',', ' ']).filter(|id| !id.is_empty()).collect();
+        if ids.iter().all(|id| id.parse::<i64>().is_ok()) { commits.extend(ids) } else { commits.push(text) }
+    }
+    let named = commits.len();
+    commits.extend(url.query.all("also").flat_map(|ids| ids.split([',', ' '])).filter(|id| !id.is_empty()));
+    let (first, others) = commits.split_first().filter(|_| named != 1)?;
+    Some(url.with("snapshot", first).with_all("also", others))
+}
+
 /// The values in an option's fields, without the blanks that every form sends.
 pub(super) fn typed(option: &ActionOption, fields: &Fields) -> Vec<String> {
     let name = option.name;

@@ -167,3 +167,18 @@ fn a_mistyped_option_is_an_error_rather_than_its_default() {
         assert!(read(kind, query).is_err(), "{query}");
     }
 }
+
+#[test]
+fn several_commits_find_their_fields() {
+    let placed = |query: &str| {
+        let mut url = Url::new("/revert");
+        url.query = Fields::decode(query.as_bytes());
+        with_commits_in_place(&url).map(|url| url.to_string())
+    };
+    for query in ["snapshot=1&snapshot=2&snapshot=3", "snapshot=1,+2&also=3", "snapshot=&also=1,2,3"] {
+        assert_eq!(placed(query).as_deref(), Some("/revert?snapshot=1&also=2&also=3"), "{query}");
+    }
+    for query in ["snapshot=1&also=2,3", "snapshot=30+Dec+2026,+07:34", ""] {
+        assert_eq!(placed(query), None, "{query}");
+    }
+}

@@ -6,7 +6,7 @@ use lakeward_model::{
     ActionKind, ChangeDetail, CommitList, Edit, Error, PlanDetail, Result, Warning, secrets,
     text::{self, counted},
 };
-use lakeward_table::{Annotations, holds, linear::resolve, observe::differences, plan::Draft, schemas};
+use lakeward_table::{Annotations, holds, linear::resolve, observe::differences, plan::Draft, rollback, schemas};
 use serde_json::Value as Json;
 
 use super::{
@@ -81,7 +81,7 @@ pub(super) fn plan(
     let mut warnings = Vec::new();
     if with_data > 1 {
         let title = format!("This takes back {} that changed rows.", counted(with_data, "commit"));
-        warnings.push(Warning::new(title, "If only one of them is bad, revert that one and keep the others."));
+        warnings.push(Warning::new(title, rollback::ADVICE));
     }
     if undone.iter().any(|commit| commit.writer.streaming) {
         let detail = "Its progress is recorded in the log, and a restore leaves that as it is.";
@@ -96,10 +96,17 @@ pub(super) fn plan(
         "A new version would have the rows of version {version}{when}. The {} since would stay in the history.",
         counted(basis.abs_diff(version), "commit")
     );
+    let mut changing = undone.clone();
+    changing.retain(|commit| {
+        let has_files =
+            commit.change.is_some_and(|change| change.added_files + change.removed_files + change.added_deletes > 0);
+        has_files && past.step(commit.id.0).is_some_and(|step| !step.is_rewrite)
+    });
     let commits = vec![CommitList::new("Commits that are taken back", undone)];
     let detail =
         PlanDetail::Change(ChangeDetail { edits: restore.edits.clone(), commits, files: restore.swap.files() });
     let mut preview = restore.swap.preview(&from, &title, summary, detail, warnings);
+    preview.instead = rollback::revert_instead(None, &changing);
     preview.add_check("A commit that changes rows or metadata before this one lands stops it, unless newer commits are to be dropped too");
     let (mut fingerprint, table) = (restore.swap.fingerprint(), table.clone());
     fingerprint.add(version);

@@ -1,13 +1,15 @@
 //! The files in which two snapshots differ, for a diff and for a search through the commits.
 
+use std::io::Write;
+
 use arrow_schema::SchemaRef;
 use lakeward_model::{
-    DiffQuery, Error, FindQuery, Format, FoundCommits, Result, RowColumn, RowDiff, RowsQuery, Window,
+    DiffQuery, Error, Export, Exported, FindQuery, Format, FoundCommits, Result, RowColumn, RowDiff, RowsQuery, Window,
 };
 use lakeward_rows::{Column, Differ};
 use lakeward_table::{
     row_changes,
-    row_changes::{Difference, Examined},
+    row_changes::{Difference, Ends, Examined},
 };
 
 use super::{Inspector, count_rows};
@@ -26,8 +28,25 @@ struct Comparer<'a> {
 }
 
 impl Inspector {
-    /// Both sides are read with the newer of their two schemas, or with the current one if only that fits the filter.
     pub(crate) fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff> {
+        self.with_difference(query, |difference, ends| row_changes::diff(difference, ends, query, window))
+    }
+
+    pub(crate) fn export_diff(
+        &self,
+        query: &DiffQuery,
+        export: Export,
+        out: &mut (dyn Write + Send),
+    ) -> Result<Exported> {
+        self.with_difference(query, |difference, _| row_changes::export(difference, query, export, out))
+    }
+
+    /// Both sides are read with the newer of their two schemas, or with the current one if only that fits the filter.
+    fn with_difference<T>(
+        &self,
+        query: &DiffQuery,
+        then: impl FnOnce(&dyn Difference, Ends) -> Result<T>,
+    ) -> Result<T> {
         let (metadata, commits) = (&self.table.metadata, self.commits());
         let to = self.table.resolve(&query.to)?;
         let [first, last] = commits.transactions.ends(to);
@@ -46,9 +65,12 @@ impl Inspector {
         schemas.sort_by_key(|schema| schema.schema_id);
         let schema = schemas[1].also_fitting(schemas[0]);
         let comparer = |schema| Comparer::new(&self.table, schema, query.filter.clone());
-        let comparer = comparer(&schema).or_else(|error| comparer(metadata.schema()).map_err(|_| error))?;
+        let mut comparer = comparer(&schema).or_else(|error| comparer(metadata.schema()).map_err(|_| error))?;
+        if query.key.as_deref().is_some_and(|key| key.trim() != "_row_id") {
+            comparer.by_row_id = None;
+        }
         let ends = (from.map(|from| commits.describe(from)), commits.describe(to));
-        row_changes::diff(&comparer.between(from, to)?, ends, query, window)
+        then(&comparer.between(from, to)?, ends)
     }
 
     /// Walks back through every retained change, or through the ancestors of a snapshot other than main that is shown.

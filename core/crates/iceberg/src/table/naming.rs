@@ -42,7 +42,7 @@ impl Table {
 
     /// Reads a reference that names no snapshot as a time.
     pub(crate) fn time_in(&self, reference: &str) -> Result<RangeInclusive<i64>> {
-        input::time_span(reference).map_err(|_| {
+        input::moment_span(reference, self.now_ms()).map_err(|_| {
             let looks_like_id =
                 reference.starts_with(|c: char| c.is_ascii_digit()) && !reference.contains(['-', ':', '/']);
             Error::not_found(match reference.parse::<SnapshotId>() {
@@ -52,7 +52,7 @@ impl Table {
                 Err(error) if looks_like_id => error.message,
                 Err(_) => format!(
                     "\"{reference}\" is not a snapshot id, a branch or a tag of this table, \
-                     nor a time like 2026-12-25T02:12:00Z."
+                     nor a time like 2026-12-25T02:12:00Z or an age like 1d."
                 ),
             })
         })

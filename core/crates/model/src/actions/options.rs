@@ -29,7 +29,7 @@ fn percent(share: f64) -> String {
 
 requests! {
     RollbackRequest {
-        /// A snapshot id, Delta version, Hudi instant, branch, tag or time (UTC unless it has a zone).
+        /// A snapshot id, Delta version, Hudi instant, branch, tag, time (UTC unless it has a zone) or age.
         to: String = value(Reference, ALL, "Snapshot id, tag, branch or time").or("undo").like("2026-12-25 02:00 UTC")
             .label(DELTA, "Version or time")
             .label(HUDI, "Instant or time"),
@@ -42,7 +42,7 @@ requests! {
     }
 
     RevertRequest {
-        /// The snapshot id or Delta version of the commit.
+        /// The commit to take back: its snapshot id or Delta version.
         snapshot: String = value(Reference, ICEBERG_AND_DELTA, "Snapshot id of the commit").positional().required()
             .label(DELTA, "Version of the commit"),
         /// Further commits to take back with it, in any order.
@@ -68,17 +68,17 @@ requests! {
     }
 
     RestoreRequest {
-        /// A snapshot id, branch, tag or time.
+        /// The point whose rows the partitions get: a snapshot id, branch, tag, time or age.
         #[serde(skip_serializing_if = "String::is_empty")]
-        to: String = value(Reference, ICEBERG, "As they were at").or("column"),
-        /// A partition of main: its key, its label as `lakeward partitions` shows it, or part of that.
+        to: String = value(Reference, ICEBERG, "As they were at").or("column").like("yesterday"),
+        /// A partition of main, by some or all of the values that `lakeward partitions` shows.
         partitions: Vec<String> = value(Partition, ICEBERG, "Partition").named("partition").or("column")
             .like("region=eu"),
-        /// Also if that may bring back rows which were deleted on purpose, or double rows which have moved.
+        /// Restore the partitions even if that may bring back rows which were deleted on purpose, or double rows which have moved.
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         ignore_later_changes: bool = flag(ICEBERG).conflicts(&["column"])
             .label(ALL, "Ignore later changes: rows that were deleted on purpose come back too"),
-        /// A dropped column, by the name that it last had.
+        /// Bring back this dropped column, by the name that it last had.
         #[serde(skip_serializing_if = "Option::is_none")]
         column: Option<String> = value(Name, ICEBERG_AND_DELTA, "Dropped column").or("to"),
         /// The columns that identify a row, by which rows that were rewritten since get their values.

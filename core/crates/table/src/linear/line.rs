@@ -194,8 +194,10 @@ pub fn resolve(line: &dyn LinearTable, reference: &str) -> Result<i64> {
     if let Some(id) = line.named(reference)? {
         return Ok(id);
     }
-    let span = input::time_span(reference).map_err(|_| {
-        Error::not_found(format!("\"{reference}\" is no {word} of this table, nor a time like 2026-12-25T02:12:00Z."))
+    let span = input::moment_span(reference, info.context.clock.now_ms()).map_err(|_| {
+        Error::not_found(format!(
+            "\"{reference}\" is no {word} of this table, nor a time like 2026-12-25T02:12:00Z or an age like 1d."
+        ))
     })?;
     let past = line.past();
     commit_at(&span, past.steps.iter().rev().map(|step| (step.id, step.at_ms)))?.ok_or_else(|| {

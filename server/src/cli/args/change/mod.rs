@@ -14,6 +14,7 @@ pub(in crate::cli) struct Order {
     pub(in crate::cli) confirmation: Confirmation,
     /// Where to write the plan's files.
     pub(in crate::cli) list: Option<PathBuf>,
+    pub(in crate::cli) row_files: RowFiles,
 }
 
 /// What every changing command takes.
@@ -65,6 +66,38 @@ struct FileList {
     list: Option<PathBuf>,
 }
 
+/// Where to write the rows of a plan. With `--apply`, they are written first.
+#[derive(Args, Default)]
+pub(in crate::cli) struct RowFiles {
+    /// Write the rows that would change to a .parquet, .csv or .jsonl file
+    #[arg(long, value_name = "FILE", help_heading = "Exporting")]
+    pub(in crate::cli) output: Option<PathBuf>,
+    /// Write the rows in conflict to such a file, each as it was before the commit, after it, and now
+    #[arg(long, value_name = "FILE", help_heading = "Exporting")]
+    pub(in crate::cli) conflicts: Option<PathBuf>,
+    /// In CSV, leave text as it is even where a spreadsheet would run it as a formula
+    #[arg(long, help_heading = "Exporting")]
+    pub(in crate::cli) exact: bool,
+}
+
+const REVERT_EXAMPLES: &str = "Examples:
+  lakeward revert TABLE 12                            take back one commit, and keep all later ones
+  lakeward revert TABLE 12 15 --key id                several at once, with rows told apart by id
+  lakeward revert TABLE 12 --columns email            only what it did to one column
+  lakeward revert TABLE 12 --conflicts conflicts.csv  look at the conflicts, then choose with --on-conflict";
+
+const RESTORE_EXAMPLES: &str = "Examples:
+  lakeward restore TABLE --to yesterday --partition region=eu  partitions as they were (Iceberg)
+  lakeward restore TABLE --column email                        a dropped column, with its values
+
+To restore a whole table, use rollback.";
+
+const DEDUPE_EXAMPLES: &str = "Examples:
+  lakeward dedupe TABLE                                    of rows that are equal in every column, keep one
+  lakeward dedupe TABLE --key id --keep 'updated_at DESC'  of rows with one id, keep the newest
+
+If the commit that doubled the rows is still in the history, revert takes back exactly its rows.";
+
 impl Subcommand for Order {
     fn augment_subcommands(program: Command) -> Command {
         program.subcommands(ActionKind::changes().map(command))
@@ -98,6 +131,10 @@ impl FromArgMatches for Order {
             ActionKind::Orphans => FileList::from_arg_matches(matches)?,
             _ => FileList::default(),
         };
+        let row_files = match kind {
+            ActionKind::Revert | ActionKind::Restore | ActionKind::Dedupe => RowFiles::from_arg_matches(matches)?,
+            _ => RowFiles::default(),
+        };
         let confirmation = Confirmation {
             reason: change.reason.clone().unwrap_or_default(),
             plan: change.plan.clone(),
@@ -106,7 +143,7 @@ impl FromArgMatches for Order {
             approval: change.approval.clone(),
             emergency: change.emergency.clone(),
         };
-        Ok(Self { change, request: request.ok_or_else(missing)?, confirmation, list })
+        Ok(Self { change, request: request.ok_or_else(missing)?, confirmation, list, row_files })
     }
 
     fn update_from_arg_matches(&mut self, program: &ArgMatches) -> Result<(), clap::Error> {
@@ -121,6 +158,9 @@ fn command(kind: ActionKind) -> Command {
     let command = match kind {
         ActionKind::Rollback => RollbackChoices::augment_args(command),
         ActionKind::Orphans => FileList::augment_args(command),
+        ActionKind::Revert => RowFiles::augment_args(command).after_help(REVERT_EXAMPLES),
+        ActionKind::Restore => without_conflicts(command).after_help(RESTORE_EXAMPLES),
+        ActionKind::Dedupe => without_conflicts(command).after_help(DEDUPE_EXAMPLES),
         ActionKind::Evolve => command.after_help(format!(
             "Changes are clauses of Spark's ALTER TABLE:\n  {}\n\n\
              Types have Iceberg's names or Spark's, but timestamp has no zone: Spark's TIMESTAMP is timestamptz.",
@@ -129,6 +169,11 @@ fn command(kind: ActionKind) -> Command {
         _ => command,
     };
     command.about(kind.action().about.trim_end_matches('.')).aliases(kind.action().aliases)
+}
+
+/// Only a revert meets conflicts.
+fn without_conflicts(command: Command) -> Command {
+    RowFiles::augment_args(command).mut_arg("conflicts", |file| file.hide(true))
 }
 
 fn argument(option: &'static ActionOption) -> Arg {
@@ -144,6 +189,7 @@ fn argument(option: &'static ActionOption) -> Arg {
         argument = argument.required_unless_present(other).conflicts_with(other);
     }
     argument = match option.is_positional {
+        true if option.value == ValueKind::Commit => argument.value_name("SNAPSHOT"),
         true => argument.value_name(option.name.to_uppercase()),
         false => argument.long(option.long_name()).value_name(value_name(option.value)),
     };

@@ -59,6 +59,7 @@ pub(super) fn describe(
     Preview {
         rows: None,
         question: None,
+        instead: None,
         title: if branch == MAIN { title } else { format!("{title} on the branch {branch}") },
         summary: summary(compaction, inputs.data_files, outputs),
         nothing_to_do: compaction.is_empty(),

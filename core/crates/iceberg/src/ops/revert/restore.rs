@@ -147,9 +147,11 @@ impl Choice {
             ));
         }
         let read = |name: &String| {
-            let name = name.trim().replace(" / ", "/");
-            let readings: BTreeSet<_> =
-                known.iter().filter_map(|partition| Self::reading(metadata, partition, &name)).collect();
+            let mut readings: BTreeSet<_> =
+                known.iter().filter_map(|partition| Self::reading(metadata, partition, name)).collect();
+            if let Some(typed) = lakeward_table::partitions::typed_pairs(name).filter(|_| readings.is_empty()) {
+                readings.extend(known.iter().filter_map(|partition| Self::typed_reading(metadata, partition, &typed)));
+            }
             match (readings.first(), readings.len()) {
                 (Some(only), 1) => Ok(only.clone()),
                 (None, _) => Err(Error::not_found(format!(
@@ -166,10 +168,10 @@ impl Choice {
     /// The pairs of this partition that `name` spells, if it spells nothing else.
     fn reading(metadata: &TableMetadata, partition: &Partition, name: &str) -> Option<BTreeSet<Pair>> {
         let all = fields(metadata, partition);
-        if metadata.partition_key(partition) == name || metadata.partition_name(partition) == name {
+        if metadata.partition_key(partition) == name.trim() || metadata.partition_name(partition) == name {
             return Some(all.map(|(_, pair)| pair).collect());
         }
-        let mut rest = format!("{name}/");
+        let mut rest = format!("{}/", name.trim().replace(" / ", "/"));
         let spelt = all.filter(|(field, (_, value))| {
             let after =
                 rest.strip_prefix(&format!("{}={}/", field.name, field.show(value.as_ref()))).map(str::to_owned);
@@ -177,6 +179,22 @@ impl Choice {
         });
         let pairs = spelt.map(|(_, pair)| pair).collect();
         rest.is_empty().then_some(pairs)
+    }
+
+    /// Likewise for fields and values in any order, and fields in any case.
+    fn typed_reading(
+        metadata: &TableMetadata,
+        partition: &Partition,
+        typed: &[(String, String)],
+    ) -> Option<BTreeSet<Pair>> {
+        let find = |(name, text): &(String, String)| {
+            let mut all = fields(metadata, partition);
+            let found = all.find(|(field, (_, value))| {
+                field.name.eq_ignore_ascii_case(name) && field.show(value.as_ref()) == *text
+            });
+            found.map(|(_, pair)| pair)
+        };
+        typed.iter().map(find).collect()
     }
 
     fn verdict(&self, metadata: &TableMetadata, partition: &Partition) -> Verdict {

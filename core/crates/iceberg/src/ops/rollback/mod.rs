@@ -91,7 +91,7 @@ pub(super) fn plan(
         branch: branch.to_owned(),
         from: SnapshotId(from.id),
         to: SnapshotId(to.id),
-        instead: preview::instead(branch, &leaving).filter(|_| metadata.is_ancestor(to.id, from.id)).map(Box::new),
+        instead: preview::instead(branch, &leaving).filter(|_| metadata.is_ancestor(to.id, from.id)),
         leaving,
         restored,
         returning: commits.list(only_in(metadata, to.id, from.id)),
@@ -156,9 +156,10 @@ pub(super) fn plan(
         _ => format!("Branch {branch} would move from {} to {}. No file is deleted.", from.id, to.id),
     };
     let files = counted(detail.after.data_files + detail.after.delete_files, "file");
+    let instead = detail.instead.clone();
     let plain =
         Preview::new(&title, summary, "can be undone until the current head expires", PlanDetail::Rollback(detail));
-    let mut preview = Preview { nothing_to_do: is_done, confirm_label, figures, warnings, ..plain };
+    let mut preview = Preview { nothing_to_do: is_done, confirm_label, figures, warnings, instead, ..plain };
     if let Some(problem) = before.problems.first() {
         preview.warn("The figures for the current head are incomplete.", &problem.message);
     }

@@ -6,6 +6,7 @@ use lakeward_model::{
     Commit, Figure, Request, RollbackDetail, Totals, Warning,
     text::{self, counted},
 };
+use lakeward_table::rollback;
 
 use crate::{
     Table,
@@ -18,13 +19,10 @@ use crate::{
     },
 };
 
-/// Reverting the one commit that the rollback seems to be about, if others would be lost with it.
-pub(super) fn instead(branch: &str, leaving: &[Commit]) -> Option<Request> {
+pub(super) fn instead(branch: &str, leaving: &[Commit]) -> Option<Box<Request>> {
     let changing: Vec<_> =
         leaving.iter().filter_map(Commit::as_change).filter(|commit| commit.operation != "replace").collect();
-    let bad = changing.iter().rev().find(|commit| !commit.flags.is_empty()).or(changing.last())?;
-    let loses_others = changing.iter().any(|commit| commit.id != bad.id && commit.flags.is_empty());
-    (loses_others && bad.undone.is_none()).then(|| Request::revert_on((branch != MAIN).then_some(branch), bad.id))
+    rollback::revert_instead((branch != MAIN).then_some(branch), &changing)
 }
 
 /// A snapshot's rows after deletes, unless equality deletes make that costly or something cannot be read.
@@ -97,7 +95,7 @@ pub(super) fn warnings(metadata: &TableMetadata, detail: &RollbackDetail, to: &S
                 counted(ordinary.len() as u64, "ordinary commit"),
                 if is_exact { rows } else { format!("about {rows} and any updates") }
             ),
-            "A rollback drops everything after its target. Revert just the bad commit instead, or load those rows again afterwards.",
+            rollback::ADVICE,
         ));
     }
     let mut streams: Vec<_> =

@@ -123,7 +123,11 @@ impl Inspector for Views {
     }
 
     fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff> {
-        self.diff(query, window)
+        self.with_difference(query, |difference, ends| crate::row_changes::diff(difference, ends, query, window))
+    }
+
+    fn export_diff(&self, query: &DiffQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
+        self.with_difference(query, |difference, _| crate::row_changes::export(difference, query, export, out))
     }
 
     fn find(&self, query: &FindQuery) -> Result<FoundCommits> {

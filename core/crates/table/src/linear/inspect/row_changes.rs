@@ -14,7 +14,7 @@ use crate::{
     Context,
     linear::{File, Reader, Wanted},
     row_changes,
-    row_changes::{Difference, Examined},
+    row_changes::{Difference, Ends, Examined},
 };
 
 struct ChangedFiles<'a> {
@@ -25,7 +25,11 @@ struct ChangedFiles<'a> {
 
 impl Views {
     /// Both sides are read with the columns of the later one.
-    pub(super) fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff> {
+    pub(super) fn with_difference<T>(
+        &self,
+        query: &DiffQuery,
+        then: impl FnOnce(&dyn Difference, Ends) -> Result<T>,
+    ) -> Result<T> {
         let (past, to) = (self.past(), self.position(&query.to)?);
         let from = match &query.from {
             Some(from) => Some(self.position(from)?),
@@ -50,7 +54,7 @@ impl Views {
             Side { files: without(&after.files, old_files), definition: &after.definition, id: None },
         ];
         let ends = (from.map(|at| self.commits()[at].clone()), self.commits()[to].clone());
-        row_changes::diff(&ChangedFiles::new(&reader, sides), ends, query, window)
+        then(&ChangedFiles::new(&reader, sides), ends)
     }
 
     /// Walks back from the shown commit.
