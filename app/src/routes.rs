@@ -91,6 +91,7 @@ pub fn router(site: Site) -> axum::Router {
         .route("/approvals/{approval}", submit.clone())
         .route("/access", submit.clone())
         .route("/incidents/{incident}", submit.clone())
+        .route("/incidents/{incident}/revert", submit.clone())
         .route("/alerts", submit.clone())
         .route("/bulk", submit.clone())
         .route("/policies", submit.clone())
@@ -114,12 +115,14 @@ fn app() -> AnyView {
                 <Route path=path!("/fleet") ssr=SsrMode::Async view=|| page(pages::fleet::page) />
                 <Route path=path!("/incidents") ssr=SsrMode::Async view=|| page(pages::incidents::list_page) />
                 <Route path=path!("/incidents/:incident") ssr=SsrMode::Async view=|| page(pages::incidents::incident::page) />
+                <Route path=path!("/incidents/:incident/revert") ssr=SsrMode::Async view=|| page(pages::incidents::revert::page) />
                 <Route path=path!("/bulk") ssr=SsrMode::Async view=|| page(pages::bulk::page) />
                 <Route path=path!("/policies") ssr=SsrMode::Async view=|| page(pages::policies::list_page) />
                 <Route path=path!("/policies/:name") ssr=SsrMode::Async view=|| page(pages::policies::page) />
                 <Route path=path!("/policy") ssr=SsrMode::Async view=|| page(pages::policies::editor::page) />
                 <Route path=path!("/runs/:run") ssr=SsrMode::Async view=|| page(pages::policies::runs::page) />
                 <Route path=path!("/new") ssr=SsrMode::Async view=|| page(pages::new_table::page) />
+                <Route path=path!("/register") ssr=SsrMode::Async view=|| page(pages::new_table::register_page) />
                 <Route path=path!("/jobs") ssr=SsrMode::Async view=|| page(pages::jobs::page) />
                 <Route path=path!("/jobs/:job") ssr=SsrMode::Async view=|| page(pages::job::page) />
                 <Route path=path!("/audit") ssr=SsrMode::Async view=|| page(pages::audit::page) />

@@ -37,7 +37,7 @@ pub use audit::{Evidence, Ledger, Watcher, verify_bundle};
 pub use directory::Directory;
 pub use fleet::FleetIndex;
 pub(crate) use incidents::IncidentRecord;
-pub use incidents::Incidents;
+pub use incidents::{IncidentReverts, Incidents, answer_to};
 pub(crate) use jobs::Outcomes;
 pub use jobs::{Jobs, Limits};
 pub use lakeward_catalog::SourceSettings;

@@ -139,6 +139,10 @@ impl TableReader {
         TableFlags::read(&self.tables.state, &self.stamp(), self.annotations()?)
     }
 
+    pub(crate) fn all_changes(&self) -> Vec<lakeward_table::flagged::Change> {
+        self.inspector.all_changes()
+    }
+
     pub(crate) fn snapshot_ids(&self) -> Vec<SnapshotId> {
         self.table.snapshot_ids()
     }

@@ -8,9 +8,9 @@ use lakeward_storage::{Clock, Location, Store, SystemClock};
 use lakeward_table::Context;
 
 use crate::{
-    Accounts, Alerts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, IncidentRecord, Incidents, Jobs,
-    Ledger, Notices, Outcomes, Planner, Policies, PolicyGate, Settings, SourceSettings, Tables, Watcher, jobs::Queue,
-    state::State,
+    Accounts, Alerts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, IncidentRecord, IncidentReverts,
+    Incidents, Jobs, Ledger, Notices, Outcomes, Planner, Policies, PolicyGate, Settings, SourceSettings, Tables,
+    Watcher, jobs::Queue, state::State,
 };
 
 const LEAST_MEMORY_BYTES: u64 = 64 << 20;
@@ -40,6 +40,7 @@ pub struct Lakeward {
     pub planner: Arc<Planner>,
     pub approvals: Arc<Approvals>,
     pub jobs: Arc<Jobs>,
+    pub incident_reverts: Arc<IncidentReverts>,
     pub policies: Arc<Policies>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) mode: Mode,
@@ -123,6 +124,8 @@ impl Lakeward {
             approvals,
             policy_gate
         });
+        let incident_reverts =
+            wire!(IncidentReverts { state, ledger, approval_rules, incidents, planner, approvals, jobs });
         let policies = wire!(Policies {
             clock,
             mode,
@@ -153,6 +156,7 @@ impl Lakeward {
             planner,
             approvals,
             jobs,
+            incident_reverts,
             policies,
             clock,
             mode,

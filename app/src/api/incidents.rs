@@ -1,8 +1,8 @@
 //! Server functions for incidents.
 
 use lakeward_model::{
-    DiffQuery, Error, FlaggedChange, HistoryQuery, IncidentList, IncidentView, IncidentsQuery, Measure, RowDiff,
-    Series, TrendPoint, Window,
+    Approval, DiffQuery, Error, FlaggedChange, HistoryQuery, IncidentConfirmation, IncidentList, IncidentPlan,
+    IncidentReceipt, IncidentRevertRequest, IncidentView, IncidentsQuery, Measure, RowDiff, Series, TrendPoint, Window,
 };
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,17 @@ server_functions! {
 
     "acknowledge_incident" acknowledge_incident(id: String, reason: String) -> IncidentView =
         lakeward.incidents.acknowledge(actor, &id, &reason);
+
+    "plan_incident_revert" plan_incident_revert(id: String, request: IncidentRevertRequest) -> IncidentPlan =
+        lakeward.incident_reverts.plan(actor, &id, &request);
+
+    "ask_incident_approvals"
+    ask_incident_approvals(id: String, request: IncidentRevertRequest, confirmation: IncidentConfirmation) -> Vec<Approval> =
+        lakeward.incident_reverts.ask(actor, &id, &request, &confirmation);
+
+    "revert_incident"
+    revert_incident(id: String, request: IncidentRevertRequest, confirmation: IncidentConfirmation) -> IncidentReceipt =
+        lakeward.incident_reverts.apply(actor, &id, &request, &confirmation);
 }
 
 table_functions! {

@@ -1,6 +1,6 @@
 //! The frame of a table's Audit and Lineage pages, which outlive the table.
 
-use lakeward_model::{AuditedTable, Error, Format, Result, TableSummary, text};
+use lakeward_model::{ActionKind, AuditedTable, Error, Format, Permission, Result, TableSummary, text};
 use leptos::prelude::*;
 
 use crate::{
@@ -43,7 +43,13 @@ impl AuditFrame {
         let standing = match table.gone_ms {
             Some(gone_ms) => {
                 let detail = format!("It was found dropped or renamed on {}. Its record stays.", text::time(gone_ms));
-                notice(Tone::Warn, "This table is gone.", detail, ())
+                let register = Url::table(&table.name.id, ActionKind::Register.name());
+                let may_register = table.format.has(ActionKind::Register)
+                    && visit.actor.may(Permission::Operator, &table.name)
+                    && table.was_in_catalog;
+                let register =
+                    may_register.then(|| action("button", &register, "Register it again…", visit.why_read_only()));
+                notice(Tone::Warn, "This table is gone.", detail, register)
             }
             None => notice(Tone::Warn, "Only its record can be shown.", cause.message.clone(), ()),
         };

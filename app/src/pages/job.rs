@@ -245,7 +245,7 @@ fn follow_ups(job: &Job, table: &TableId, read_only: Option<&str>) -> AnyView {
             page("refs", "Show the branches and tags")
         }
         (Request::Checkpoint {} | Request::CleanLog(_), _) => page("log", "Show the log"),
-        (Request::Create(_) | Request::Append { .. }, _) => page("rows", "Show the rows"),
+        (Request::Create(_) | Request::Register(_) | Request::Append { .. }, _) => page("rows", "Show the rows"),
         _ => ().into_any(),
     }
 }

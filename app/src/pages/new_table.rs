@@ -1,6 +1,7 @@
-//! The form that names a new table and its files, and leads to its plan.
+//! The forms that name a table to create or to register, and lead to its plan.
 
 use lakeward_model::{ActionKind, Format, Result};
+use leptos::prelude::*;
 
 use super::plan::{
     fields::OptionFields,
@@ -15,12 +16,24 @@ use crate::{
     widgets::{
         Tone, block, failure,
         forms::{choice_field, get_form, required_field, submit},
-        notice, page_heading, paragraph, parts,
+        link, notice, page_heading, paragraph, parts,
     },
 };
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
-    let error = match plan_address(visit.query()).await {
+    let register = link(&Url::new("/register"), "Register a dropped table instead");
+    let purpose = parts!["The first file gives the columns. You will see a plan before anything changes. ", register];
+    form_page(visit, ActionKind::Create, "New table", purpose).await
+}
+
+pub(crate) async fn register_page(visit: Visit) -> Result<Screen> {
+    let purpose = "An Iceberg table that was dropped without a purge gets an entry in a catalog again. \
+                   Under the name that it had, it needs no metadata file. You will see a plan before anything changes.";
+    form_page(visit, ActionKind::Register, "Register a table", purpose.into_any()).await
+}
+
+async fn form_page(visit: Visit, kind: ActionKind, title: &'static str, purpose: AnyView) -> Result<Screen> {
+    let error = match plan_address(kind, visit.query()).await {
         Ok(Some(plan)) => return Ok(Screen::redirect(&plan)),
         Ok(None) => None,
         Err(error) => Some(failure(&error)),
@@ -30,23 +43,23 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let fields = parts![
         choice_field(url, "source", "Warehouse or catalog", sources),
         required_field(url, "name", "Name", "namespace.table"),
-        OptionFields { places: Some(&places), ..OptionFields::new(url, Format::Iceberg, ActionKind::Create) }.all(),
+        OptionFields { places: Some(&places), ..OptionFields::new(url, Format::Iceberg, kind) }.all(),
         block("actions", submit("button primary", "Show the plan")),
     ];
     let body = parts![
-        new_table_breadcrumbs(),
-        page_heading("New table", (), ()),
+        new_table_breadcrumbs(kind),
+        page_heading(title, (), ()),
         visit.why_read_only().map(|reason| notice(Tone::Warn, "", reason, ())),
-        paragraph("muted", "The first file gives the columns. You will see a plan before anything changes."),
+        paragraph("muted", purpose),
         error,
-        block("card question", get_form("fields", &Url::new("/new"), &[], fields)),
+        block("card question", get_form("fields", &Url::new(&url.path), &[], fields)),
     ];
-    Ok(Screen::new("New table", body))
+    Ok(Screen::new(title, body))
 }
 
 /// `None` while the name or the files are missing.
-async fn plan_address(fields: &Fields) -> Result<Option<Url>> {
-    let (Some(name), Some(request)) = (fields.text("name"), from_query(ActionKind::Create, fields)?) else {
+async fn plan_address(kind: ActionKind, fields: &Fields) -> Result<Option<Url>> {
+    let (Some(name), Some(request)) = (fields.text("name"), from_query(kind, fields)?) else {
         return Ok(None);
     };
     let source = fields.integer("source")?.unwrap_or(0);

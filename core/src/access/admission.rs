@@ -1,7 +1,7 @@
 //! Admits a job if it needs no second person, its approval covers it, or an emergency overrides the rule.
 
 use lakeward_catalog::KnownTable;
-use lakeward_model::{Approval, ApprovalState, ApprovedContent, Confirmation, Error, Job, Result};
+use lakeward_model::{Actor, Approval, ApprovalState, ApprovedContent, Confirmation, Error, Job, Request, Result};
 use lakeward_table::plan::Planned;
 
 use super::content::{WatchedFiles, changed_file, content};
@@ -16,7 +16,9 @@ impl Approvals {
         planned: &Planned,
         confirmation: &Confirmation,
     ) -> bool {
-        let covers = |id: &String| self.ensure_covers(&self.stored_approval(&job.actor, id)?, job, known, planned);
+        let (actor, request) = (&job.actor, &job.request);
+        let covers =
+            |id: &String| self.ensure_covers(&self.stored_approval(actor, id)?, actor, request, known, planned);
         match (&confirmation.approval, &confirmation.emergency) {
             (Some(id), None) => !confirmation.drop_newer && covers(id).is_ok(),
             (Some(_), Some(_)) => false,
@@ -47,7 +49,7 @@ impl Approvals {
             (Some(id), None) => {
                 let stored = self.stored_approval(actor, id)?;
                 let files = WatchedFiles::of(request)?;
-                self.ensure_covers(&stored, job, known, planned)?;
+                self.ensure_covers(&stored, actor, request, known, planned)?;
                 let summary = format!("Used approval {}: {}.", stored.id, planned.preview.title);
                 let used = Approval { job: Some(job.id.clone()), ..stored.clone() };
                 self.store(Some(&stored), used, actor, &job.reason, summary)?;
@@ -77,17 +79,46 @@ impl Approvals {
         }
     }
 
-    fn ensure_covers(&self, stored: &Approval, job: &Job, known: &KnownTable, planned: &Planned) -> Result<()> {
+    /// The approval that covers a plan, or else the request that would once it is approved.
+    pub(crate) fn covering(
+        &self,
+        actor: &Actor,
+        request: &Request,
+        known: &KnownTable,
+        planned: &Planned,
+    ) -> Result<Option<Approval>> {
+        let mut waiting = None;
+        for stored in self.state.approvals_on(&planned.table.stamp("").location)? {
+            let approval = self.as_it_stands(stored)?;
+            let granted = Approval { state: ApprovalState::Approved, ..approval.clone() };
+            let covers = || self.ensure_covers(&granted, actor, request, known, planned).is_ok();
+            match approval.state {
+                ApprovalState::Approved if covers() => return Ok(Some(approval)),
+                ApprovalState::Waiting if covers() => waiting = Some(approval),
+                _ => {}
+            }
+        }
+        Ok(waiting)
+    }
+
+    fn ensure_covers(
+        &self,
+        stored: &Approval,
+        actor: &Actor,
+        request: &Request,
+        known: &KnownTable,
+        planned: &Planned,
+    ) -> Result<()> {
         let approved = self.as_it_stands(stored.clone())?;
         if approved.state == ApprovalState::Waiting {
             return Err(Error::refused(format!("Nobody has approved request {} yet.", approved.id)).unchanged());
         }
-        let mut cause = other_change(&approved, &self.draft(&job.actor, known, &job.request, planned, String::new()));
+        let mut cause = other_change(&approved, &self.draft(actor, known, request, planned, String::new()));
         if cause.is_none() {
             cause = self.why_void(&approved)?;
         }
         if cause.is_none() {
-            cause = other_content(&approved, &content(known.handle.context().store(), &job.request, planned)?);
+            cause = other_content(&approved, &content(known.handle.context().store(), request, planned)?);
         }
         match cause {
             Some(cause) => Err(Error::refused(format!(

@@ -92,6 +92,7 @@ impl Approvals {
         let mut approval = self.shown_to(actor, self.as_it_stands(self.stored_approval(actor, id)?)?)?;
         // Another process may have asked, under another name for the table.
         if let Some(id) = self.directory.served_id(&approval.table)
+            && !matches!(approval.request, Request::Register(_))
             && self.sources.find(&approval.name.id).is_none()
             && let Ok(known) = self.directory.find(actor, &id, Permission::Viewer)
         {
@@ -105,7 +106,9 @@ impl Approvals {
         let needed = if verdict == Verdict::Review { Permission::Auditor } else { Permission::Operator };
         somewhere(actor, needed)?;
         let stored = self.stored_approval(actor, id)?;
-        if needed == Permission::Operator {
+        // No source has a table that is yet to be registered.
+        let operates_name = matches!(stored.request, Request::Register(_)) && actor.may(needed, &stored.name);
+        if needed == Permission::Operator && !operates_name {
             self.directory.ensure_operates(actor, &stored.table)?;
         }
         self.mode.ensure_writable()?;
@@ -206,9 +209,13 @@ impl Approvals {
         let mut table = known.stamp(&*planned.table);
         // Each plan of a new table makes up another uuid.
         table.uuid.take_if(|_| matches!(request, Request::Create(_)));
+        let name = match request {
+            Request::Register(_) => None,
+            _ => self.sources.names_of(known, Duration::MAX).pop(),
+        };
         Approval {
             id: hex::encode(rand::random::<[u8; 6]>()),
-            name: self.sources.names_of(known, Duration::MAX).pop().unwrap_or_else(|| known.name.clone()),
+            name: name.unwrap_or_else(|| known.name.clone()),
             table,
             request: request.clone(),
             targets: planned.targets.clone(),

@@ -43,7 +43,8 @@ impl Ledger {
             (None, Some(began)) => began.format(),
             (None, None) => Format::Iceberg,
         };
-        Ok(AuditedTable { name, format, gone_ms: endings.into_iter().flatten().max() })
+        let was_in_catalog = namings.last().is_some_and(|naming| naming.address.catalog.is_some());
+        Ok(AuditedTable { name, format, was_in_catalog, gone_ms: endings.into_iter().flatten().max() })
     }
 
     /// A table that the ledger knows, by its last full name, `namespace.table` or folder, and in one catalog or in any.

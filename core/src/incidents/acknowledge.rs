@@ -80,7 +80,7 @@ impl Incidents {
         entries
     }
 
-    fn load(&self, actor: &Actor, known: &KnownTable) -> Result<TableReader> {
+    pub(super) fn load(&self, actor: &Actor, known: &KnownTable) -> Result<TableReader> {
         let table = TableReader::of(&self.tables, actor, known, known.handle.load()?, None)?;
         table.annotations()?;
         Ok(table)

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use lakeward_model::{
-    Acknowledgement, Flag, FlagKind, FlaggedChange, Format, Headline, IncidentPart, IncidentState, Request, Severity,
-    SnapshotId, TableName, TableStamp,
+    Acknowledgement, Flag, FlagKind, FlaggedChange, Format, Headline, IncidentPart, IncidentState, Severity,
+    SnapshotId, TableName, TableStamp, Undoing,
     text::{self, HOUR_MS},
 };
 use lakeward_table::{Annotations, flagged};
@@ -197,6 +197,7 @@ fn part_of(sighting: &Sighting<'_>, changes: &[&FlaggedChange]) -> Option<Incide
             kept.push(change);
         }
     }
+    let repair = flagged::repair_of_all(changes, sighting.format, sighting.current);
     Some(IncidentPart {
         table: sighting.table.clone(),
         format: sighting.format,
@@ -208,8 +209,8 @@ fn part_of(sighting: &Sighting<'_>, changes: &[&FlaggedChange]) -> Option<Incide
         changes: kept,
         change_count: distinct_commits(changes),
         open_change_count: distinct_commits(&open),
-        repair: next_repair(&open, changes, sighting),
-        is_repair_doubtful: open.iter().rfind(|change| change.undo.is_some()).is_some_and(|last| last.is_undo_doubtful),
+        is_repair_doubtful: open.iter().any(|change| change.is_undo_doubtful && change.undo == repair),
+        repair,
     })
 }
 
@@ -223,22 +224,8 @@ fn how_repaired(change: &FlaggedChange, flag: &Flag) -> String {
     match (flag.kind, flag.undone) {
         (FlagKind::DroppedTable, _) => "The table is back.".to_owned(),
         (FlagKind::RenamedTable, _) => "The table has its earlier name again.".to_owned(),
+        (FlagKind::DroppedColumn, Some(Undoing { by: None, .. })) => "What was dropped is back.".to_owned(),
         (_, Some(undoing)) if change.commit.is_some() => format!("It has been {}.", undoing.describe()),
         _ => "It has been changed back.".to_owned(),
-    }
-}
-
-/// One rollback for several commits, if nothing else has landed since the first. Otherwise the newest is taken back first.
-fn next_repair(open: &[&FlaggedChange], all: &[&FlaggedChange], sighting: &Sighting<'_>) -> Option<Request> {
-    let undoable: Vec<_> = open.iter().filter(|change| change.undo.is_some()).collect();
-    let (first, last) = (undoable.first()?, undoable.last()?);
-    let is_unbroken = undoable.windows(2).all(|pair| pair[0].commit.is_some() && pair[0].commit == pair[1].before);
-    match first.before {
-        Some(before)
-            if undoable.len() > 1 && is_unbroken && last.commit.is_some() && last.commit == sighting.current =>
-        {
-            Some(Request::rollback(before))
-        }
-        _ => flagged::repair(last, all, sighting.format),
     }
 }

@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
-use lakeward_model::{Change, Flag, FlagKind, Format, IncidentState, LedgerRecord, Result, Undoing, UndoingKind};
+use lakeward_model::{
+    ActionKind, Change, Flag, FlagKind, Format, IncidentState, LedgerRecord, RegisterRequest, Request, Result, Undoing,
+    UndoingKind,
+};
 
 use super::{Episode, IncidentRecord, episode::Sighting};
 use crate::tables::flags::of_entry;
@@ -62,9 +65,13 @@ impl IncidentRecord {
         change.flags = annotations.acknowledged(&change.key, change.flags);
         let is_acknowledged = annotations.acknowledgements.contains_key(&change.key);
         let began = self.state.observed(&stamp.location, &["began"])?.pop().and_then(|record| record.observation);
+        let format = began.map_or(Format::Iceberg, |began| began.format());
+        if format.has(ActionKind::Register) && naming.address.catalog.is_some() && !is_replaced {
+            change.undo = Some(Request::Register(RegisterRequest::default()));
+        }
         self.note(&Sighting {
             table: &table,
-            format: began.map_or(Format::Iceberg, |began| began.format()),
+            format,
             source: &source,
             stamp: &stamp,
             changes: &[change],

@@ -8,6 +8,7 @@ mod episode;
 mod lost_tables;
 mod notices;
 mod record;
+mod revert;
 
 use std::{
     cmp::Reverse,
@@ -24,6 +25,7 @@ use lakeward_model::{
 };
 use lakeward_storage::{Workers, lock};
 pub(crate) use record::{IncidentRecord, ReadTable};
+pub use revert::{IncidentReverts, answer_to};
 
 use crate::{
     Directory, FleetIndex, Ledger, Mode, Tables,

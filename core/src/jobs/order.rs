@@ -18,7 +18,7 @@ impl Jobs {
         let known = found.inspect_err(|error| self.record_denial(actor, id, request, error))?;
         order.confirmation.reason = checked_reason(&order.confirmation.reason)?;
         let location = match (request, &known.folder) {
-            (Request::Create(_), Some(folder)) => Ok(folder.clone()),
+            (Request::Create(_) | Request::Register(_), Some(folder)) => Ok(folder.clone()),
             _ => known.handle.location(),
         };
         let folder = location.as_ref().ok().or(known.folder.as_ref());

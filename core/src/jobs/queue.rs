@@ -224,7 +224,7 @@ impl Jobs {
         let listing = self.sources.listing(LISTING_AGE);
         if !listing.problems.is_empty()
             && listing.tables.iter().all(|known| known.name.id != *id)
-            && !matches!(job.request, Request::Create(_))
+            && !job.request.kind().makes_table()
         {
             return Ok(None);
         }

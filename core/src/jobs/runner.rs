@@ -138,8 +138,16 @@ impl Jobs {
         }
         let provenance = [("lakeward.job", job.id.to_string()), ("lakeward.actor", job.actor.name.clone())];
         let outcome = planned.apply(BTreeMap::from(provenance.map(|(key, value)| (key.to_owned(), value))), monitor);
-        if matches!(job.request, Request::Create(_)) {
+        if job.request.kind().makes_table() {
             self.sources.forget_listing();
+        }
+        if matches!(job.request, Request::Register(_)) && outcome.is_ok() {
+            self.sources.detach(known);
+            // The incident of its drop closes once the ledger has seen the table again.
+            let listed = self.sources.open(&known.address);
+            if let Err(error) = listed.and_then(|listed| self.watcher.look_at(&job.actor, &listed, false)) {
+                tracing::warn!(job = %job.id, %error, "the registered table is yet to be recorded");
+            }
         }
         outcome
     }

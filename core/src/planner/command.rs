@@ -22,10 +22,17 @@ impl Planner {
         if moved {
             arguments.push(Argument::Flag("moved"));
         }
+        arguments.extend(self.shared_arguments());
+        format!("lakeward {} {}{}", request.kind().name(), shell_word(&table), Argument::shell_words(arguments))
+    }
+
+    /// What any command needs to find this state folder and configuration.
+    pub fn shared_arguments(&self) -> Vec<Argument> {
+        let mut arguments = Vec::new();
         if Lakeward::default_state_dir().as_deref() != Some(self.state.dir()) {
             arguments.push(Argument::Named("state", self.state.dir().display().to_string()));
         }
         arguments.extend(self.arguments.iter().cloned());
-        format!("lakeward {} {}{}", request.kind().name(), shell_word(&table), Argument::shell_words(arguments))
+        arguments
     }
 }

@@ -1,6 +1,7 @@
 //! Plans a change, if the actor may ask for it.
 
 mod command;
+mod register;
 mod rows;
 
 use std::{sync::Arc, time::Duration};
@@ -78,6 +79,11 @@ impl Planner {
             let planned = known.handle.plan_create(folder, request, &annotations, confirmation)?;
             return loaded(&*planned.table).map(|()| planned);
         }
+        if let Request::Register(request) = request {
+            let annotations = Annotations { lake: lake(None), ..Annotations::default() };
+            let planned = self.plan_registration(known, request, &annotations, confirmation)?;
+            return loaded(&*planned.table).map(|()| planned);
+        }
         let table = known.handle.load()?;
         loaded(&*table)?;
         let annotations = Annotations {
@@ -93,6 +99,9 @@ impl Planner {
 
     /// The table, if the actor may ask this of it.
     pub(crate) fn find_for(&self, actor: &Actor, id: &TableId, request: &Request) -> Result<KnownTable> {
+        if let Request::Register(request) = request {
+            return self.find_to_register(actor, id, request);
+        }
         let known = self.directory.find(actor, id, Permission::Operator)?;
         for permission in request.further_permissions() {
             on_table(actor, permission, &known)?;
@@ -117,15 +126,15 @@ impl Planner {
     pub(crate) fn ensure_allowed(&self, actor: &Actor, request: &Request) -> Result<()> {
         self.mode.ensure_writable()?;
         self.ensure_paths_allowed(actor, request.local_paths().iter().collect())?;
-        self.ensure_may_read_inputs(actor, request)
+        let files = request.loaded_files().iter().map(|path| Location::typed(path)).collect::<Result<Vec<_>>>()?;
+        self.ensure_may_read(actor, &files)
     }
 
     /// Whoever may load a table's file elsewhere could read its rows there.
-    fn ensure_may_read_inputs(&self, actor: &Actor, request: &Request) -> Result<()> {
-        if request.loaded_files().is_empty() || actor.may_everywhere(Permission::Rows) {
+    fn ensure_may_read(&self, actor: &Actor, files: &[Location]) -> Result<()> {
+        if files.is_empty() || actor.may_everywhere(Permission::Rows) {
             return Ok(());
         }
-        let files = request.loaded_files().iter().map(|path| Location::typed(path)).collect::<Result<Vec<_>>>()?;
         for table in &self.sources.whole_listing(Duration::MAX).tables {
             if !actor.may(Permission::Rows, &table.name)
                 && let Some(folder) = table.folder.clone().or_else(|| table.handle.location().ok())

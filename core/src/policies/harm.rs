@@ -9,10 +9,9 @@ pub(super) fn would_harm(action: ActionKind, finding: &Finding) -> bool {
         (FindingKind::Unreadable | FindingKind::AlteredMetadata, _) => true,
         // An expiry is the cure for damage that only the history has.
         (FindingKind::Damaged, _) => finding.severity == Severity::Critical,
-        // Clean-ups keep what an open flag's undo needs, and new manifests or checkpoints list the same files.
+        // Clean-ups keep what an open flag's undo needs, and a revert finds its rows in whatever files have them.
         (_, Some(kind)) => match action {
-            ActionKind::Compact => kind.is_repaired_by_undo() || is_made_final_by_rewriting(kind),
-            ActionKind::RewriteDeletes => kind.is_repaired_by_undo(),
+            ActionKind::Compact => is_made_final_by_rewriting(kind),
             // The lost rows are only in the history, and the loss may have begun before the commit that showed it.
             ActionKind::Expire => matches!(kind, FlagKind::RowLoss | FlagKind::PartitionLoss | FlagKind::MassDelete),
             _ => false,

@@ -178,6 +178,16 @@ impl State {
         self.documents(select.bind(location).bind(serde_json::json!(changes).to_string())).map(as_recorded_today)
     }
 
+    /// The last observation that was made of one of the table's metadata files while it was current.
+    pub(crate) fn last_version(&self, table: &TableStamp) -> Result<Option<LedgerRecord>> {
+        let select = sqlx::query(
+            "SELECT record FROM ledger WHERE record ->> '$.table.location' = ? AND record ->> '$.table.uuid' IS ?
+               AND record ->> '$.observation.metadata_file' != '' AND record ->> '$.observation.change' != 'altered'
+             ORDER BY sequence DESC LIMIT 1",
+        );
+        Ok(self.documents(select.bind(&table.location).bind(&table.uuid))?.pop())
+    }
+
     /// Oldest first.
     pub(crate) fn of_job(&self, job: &str) -> Result<Vec<LedgerRecord>> {
         self.documents(

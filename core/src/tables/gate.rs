@@ -155,8 +155,8 @@ fn add_flagged_commits(
             let can_revert = branch.is_some() && open.iter().any(|flag| flag.kind.is_repaired_by_undo());
             can_revert.then(|| Request::revert_on(branch, &key))
         } else {
-            let finding = of_main.findings.iter().find(|finding| finding.history_key.as_ref() == Some(&key));
-            finding.and_then(|finding| finding.fix.clone())
+            let mut findings = of_main.findings.iter().filter(|finding| finding.history_key.as_ref() == Some(&key));
+            findings.find_map(|finding| finding.fix.clone())
         };
         let place = if report.branch.is_some() && is_open_on_main { " on main" } else { "" };
         let next_step = if is_own || is_open_on_main { ACCEPT_OR_UNDO } else { UNDONE_ON_MAIN };

@@ -1,13 +1,17 @@
 // From an alert to its incident's evidence and repair, and acknowledging one.
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
+import path from "node:path";
 
 import type { Page } from "@playwright/test";
 
 import { expect, test } from "../support/fixtures";
-import { card, confirm, follow, openTable, receipt, valueOf } from "../support/pages";
+import type { Summary } from "../support/lakeward";
+import { card, confirm, count, follow, openTable, receipt, valueOf } from "../support/pages";
 import { become, configured } from "../support/people";
+import { replaceInMetadata } from "../support/tables";
 
 interface Notice {
   type: string;
@@ -103,4 +107,66 @@ test("a finding leads to its incident, which a viewer reads without rows and an 
   await expect(page.getByRole("link", { name: title })).toHaveCount(0);
   await follow(page, "Show closed ones too");
   await expect(page.getByRole("row", { name: title })).toContainText("acknowledged");
+});
+
+test("one run's commits in two tables are planned together and taken back with one confirmation", async ({
+  page,
+  demo,
+  serve,
+  lakeward,
+}) => {
+  const file = path.join(lakeward.state, "rows.parquet");
+  lakeward.run("scan", demo.customers, "--output", file);
+  const warehouse = path.join(lakeward.state, "lake");
+  const tables = ["a", "b"].map((name) => path.join(warehouse, "db", name));
+  for (const table of tables) {
+    lakeward.run("create", table, file, "--apply", "--reason", "Set up");
+    const { id } = lakeward.run<{ id: string }>("append", table, file, "--apply", "--reason", "A second load");
+    replaceInMetadata(table, [[`"lakeward.job":"${id}"`, `"spark.app.id":"application_7"`]]);
+  }
+  const doubled = lakeward.show(tables[0]!).rows;
+  await serve(...configured(lakeward, warehouse));
+  await openInSidebar(page).click();
+  await follow(page, /^Suspicious append/);
+
+  await follow(card(page, "Repair"), "Revert it in all 2 tables…");
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("Revert 2 commits in 2 tables");
+  await page.getByLabel("On a conflict, in every table").selectOption("keep-later");
+  await confirm(page, "The job ran twice");
+  await expect(page.getByText("Nothing was applied.")).toBeVisible();
+  expect(tables.map((table) => lakeward.show(table).rows)).toEqual([doubled, doubled]);
+
+  await confirm(page, "The job ran twice");
+  await expect(card(page, "Tables").locator(".badge")).toHaveText(["done", "done"]);
+  expect(tables.map((table) => lakeward.show(table).rows)).toEqual([doubled / 2, doubled / 2]);
+  await follow(page, "Show the incident");
+  await expect(page.locator(".page-heading .badge")).toHaveText("repaired");
+});
+
+test("a dropped table is registered again from its incident", async ({ page, demo, serve, lakeward }) => {
+  const database = path.join(lakeward.state, "catalog.db");
+  const sql = (script: string) =>
+    execFileSync("python3", ["-c", "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])", database, script]);
+  const before = lakeward.show(demo.customers);
+  sql(`CREATE TABLE iceberg_tables (catalog_name, table_namespace, table_name, metadata_location,
+         previous_metadata_location, PRIMARY KEY (catalog_name, table_namespace, table_name));
+       INSERT INTO iceberg_tables VALUES ('default', 'sales', 'customers', '${before.metadata_file}', NULL)`);
+  const serving = configured(lakeward, `sqlite:///${database}`);
+  const sync = () => lakeward.run("--config", serving[2]!, "audit", "sync");
+  sync();
+  sql("DELETE FROM iceberg_tables");
+  sync();
+  await serve(...serving);
+  await openInSidebar(page).click();
+  await follow(page, "The table was dropped");
+  const incident = page.url();
+
+  await follow(card(page, "Repair"), "Register it again…");
+  await expect(valueOf(page, "Rows").first()).toHaveText(count(before.rows));
+  await confirm(page, "Dropped by mistake");
+  await receipt(page);
+
+  await page.goto(incident);
+  await expect(page.locator(".page-heading .badge")).toHaveText("repaired");
+  expect(lakeward.run<Summary>("--config", serving[2]!, "show", "prod.sales.customers").current).toBe(before.current);
 });

@@ -29,7 +29,7 @@ test("a policy is previewed, paused, and then runs and says what it did", async 
   await page.getByRole("button", { name: "Preview" }).click();
   const row = (table: string) => page.locator("tbody tr", { hasText: table });
   await expect(row("clicks")).toContainText("would act");
-  await expect(row("orders")).toContainText("Left alone until somebody deals with this");
+  await expect(row("orders"), "its revert works after a compaction too").toContainText("would act");
   await expect(row("customers")).toContainText("has paused demo.sales.customers");
   expect(lakeward.show(demo.clicks)).toEqual(clicks);
 
@@ -41,12 +41,12 @@ test("a policy is previewed, paused, and then runs and says what it did", async 
   await page.getByLabel("Reason").fill("keep the clicks tidy");
   await page.getByRole("button", { name: "Save the policy" }).click();
   await expect(page.getByRole("heading", { level: 1 })).toHaveText("tidy");
-  const done = card(page, "Runs").locator("tbody tr", { has: page.locator("td:nth-child(3)", { hasText: "1" }) });
+  const done = card(page, "Runs").locator("tbody tr", { has: page.locator("td:nth-child(3)", { hasText: "2" }) });
   await expect(() => page.reload().then(() => expect(done).toContainText("ended", { timeout: 100 }))).toPass();
   await done.getByRole("link").click();
   await expect(row("clicks")).toContainText("Rewrote");
   expect(lakeward.show(demo.clicks).data_files).toBeLessThan(clicks.data_files - 20);
-  expect([lakeward.show(demo.clicks).rows, lakeward.show(demo.orders).current]).toEqual([clicks.rows, orders.current]);
+  expect([lakeward.show(demo.clicks).rows, lakeward.show(demo.orders).rows]).toEqual([clicks.rows, orders.rows]);
 
   await row("clicks").getByRole("link", { name: "clicks" }).click();
   await card(page, "Policies").getByRole("button", { name: "Pause this table" }).click();

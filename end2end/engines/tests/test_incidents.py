@@ -80,13 +80,14 @@ def metric(api, name):
 
 def test_a_job_that_nulls_a_column_again_and_again_is_one_incident(lakeward, lake):
     for number in range(1, 16):
-        good = lake.append(load(number))
+        lake.append(load(number))
     bad = [str(lake.append(load(number, nulled=True))) for number in range(16, 41)]
 
     [incident] = listed(lakeward)
     [part] = incident["parts"]
     assert (incident["kind"], incident["column"], incident["change"]) == ("nulls", "note", bad[0])
-    assert (part["change_count"], part["repair"]["action"], part["repair"]["to"]) == (25, "rollback", str(good))
+    repair = part["repair"]
+    assert (part["change_count"], repair["action"], [repair["snapshot"], *repair["also"]]) == (25, "revert", bad)
 
     lake.append(load(41))
     lake.append(load(42, nulled=True))
@@ -394,8 +395,8 @@ orphans = { older_than = "3d" }
 @pytest.mark.parametrize(
     ("cause", "held"),
     [
-        ("row_loss", ["compact", "expire"]),
-        ("nulls", ["compact"]),
+        ("row_loss", ["expire"]),
+        ("nulls", []),
         ("dropped_column", ["compact"]),
         ("changed_partitioning", ["compact"]),
         ("damage", ["compact", "rewrite-manifests", "expire", "orphans"]),
@@ -449,6 +450,7 @@ def test_the_steps_that_go_on_leave_the_revert_possible(lakeward, warehouse, con
     loss = lake.delete("region = 'eu'")
     lake.append(events([21], "us"))
 
+    lake.table.json("compact", "--rewrite-all", *APPLY)
     lake.table.json("rewrite-manifests", *APPLY)
     assert lake.table.json("expire", "--older-than", "0s", *APPLY)["receipt"]["expire"]["expired"]
     [incident] = listed(lakeward)
@@ -459,3 +461,34 @@ def test_the_steps_that_go_on_leave_the_revert_possible(lakeward, warehouse, con
     lake.table.json("revert", loss, *APPLY)
 
     lake.table.assert_rows(ROWS + events([20, 21], "us"))
+
+
+def test_a_finding_keeps_its_fix_after_a_compaction_and_a_delete(lakeward, lake):
+    for number in range(1, 16):
+        lake.append(load(number))
+    bad = str(lake.append(load(16, nulled=True)))
+    lake.table.json("compact", "--rewrite-all", *APPLY)
+    lake.delete("id = 3")
+
+    [fix] = [each["fix"] for each in lake.table.json("show")["findings"] if each["history_key"] == bad]
+    assert (fix["action"], fix["snapshot"]) == ("revert", bad)
+    lake.table.json("revert", bad, *APPLY)
+
+    lake.table.assert_rows([row for row in ROWS if row["id"] != 3] + [row for n in range(1, 16) for row in load(n)])
+
+
+def test_a_double_load_whose_earlier_state_has_expired_offers_dedupe(lakeward, warehouse, config):
+    lake = IcebergLake(lakeward, warehouse, load(0), [])
+    for number in range(1, 16):
+        lake.append(load(number))
+    double = lake.append(load(15))
+    assert [each["kind"] for each in listed(lakeward)] == ["double_load"]
+    earlier = [each.snapshot_id for each in lake.writer.snapshots() if each.snapshot_id != double]
+    lake.append(load(16))
+    lake.writer.maintenance.expire_snapshots().by_ids(earlier).commit()
+
+    [incident] = listed(lakeward)
+    assert incident["parts"][0]["repair"]["action"] == "dedupe"
+    lake.table.json("dedupe", *APPLY)
+
+    lake.table.assert_rows([row for number in range(17) for row in load(number)])

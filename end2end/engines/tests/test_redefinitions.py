@@ -86,15 +86,28 @@ def test_changing_the_partitioning_back_repairs_it(writer, table):
     assert (flags(table), states(table)) == ([], ["repaired"])
 
 
-def test_the_offered_repair_gives_a_dropped_column_back(writer, table):
-    writer.update_schema().delete_column("note").commit()
+def test_the_offered_repair_gives_each_dropped_column_back_and_keeps_later_commits(writer, table):
+    writer.update_schema().delete_column("note").delete_column("region").commit()
+    append(writer, [{"id": 5}])
+
+    for _ in range(2):
+        [incident] = table.json("incidents")["incidents"]
+        repair = incident["parts"][0]["repair"]
+        assert (repair["action"], [each["fix"] for each in table.json("show")["findings"]]) == ("restore", [repair])
+        table.json("restore", "--column", repair["column"], *APPLY)
+
+    table.assert_rows([*events(range(5)), {"id": 5, "region": None, "note": None}])
+    assert (flags(table), states(table)) == ([], ["repaired"])
+
+
+def test_a_new_partitioning_is_offered_a_rollback_while_nothing_has_landed(writer, table):
+    writer.update_spec().add_identity("region").commit()
     [incident] = table.json("incidents")["incidents"]
     repair = incident["parts"][0]["repair"]
     assert (repair["action"], repair["restore_schema"]) == ("rollback", True)
 
     table.json("rollback", "--to", repair["to"], "--restore-schema", *APPLY)
 
-    table.assert_rows(events(range(5)))
     assert (flags(table), states(table)) == ([], ["repaired"])
 
 
@@ -128,7 +141,7 @@ def test_json_has_every_open_flag_and_text_stays_short(lakeward, warehouse):
 
     findings = [each for each in lake.table.json("show")["findings"] if each["flag"]]
     assert [each["history_key"] for each in findings if each["flag"] == "row_loss"] == losses[::-1]
-    assert {each["history_key"] for each in findings if each["fix"]} == {losses[-1]}, "later deletes are in the way"
+    assert {each["history_key"] for each in findings if each["fix"]} == set(losses)
     text = lakeward.run("show", *lake.address).stdout
     assert text.count("Suspicious") == 10
     assert f"And {len(findings) - 10} more flags" in text

@@ -32,8 +32,7 @@ impl Invocation {
         &self,
         Order { change, request, mut confirmation, list, row_files }: Order,
     ) -> Result<ExitCode> {
-        let (backend, table) =
-            self.attach_for_change(&change.table, change.moved, matches!(request, Request::Create(_)))?;
+        let (backend, table) = self.attach_for_change(&change.table, change.moved, request.kind().makes_table())?;
         if (change.apply || change.ask)
             && let Err(error) = self.write_rows_first(&backend, &table, &request, &mut confirmation, &row_files)
         {

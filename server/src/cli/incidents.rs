@@ -50,7 +50,7 @@ impl Invocation {
     }
 
     /// `place` is a table, which may be gone, or else a source. Without one, all sources are meant.
-    fn open_table_or_sources(&self, place: Option<String>) -> Result<(Backend, Option<TableId>)> {
+    pub(super) fn open_table_or_sources(&self, place: Option<String>) -> Result<(Backend, Option<TableId>)> {
         let Some(place) = place else { return Ok((self.open_sources(Vec::new())?, None)) };
         let is_named_source = self.config.sources.iter().any(|source| source.name.as_ref() == Some(&place));
         if is_named_source && self.server.is_none() {
@@ -90,6 +90,9 @@ fn describe(text: &mut Text, incident: &Incident) {
         };
         let repair = part.repair.as_ref().map(|request| match request {
             Request::Rollback(rollback) => rollback_advice(rollback),
+            Request::Revert(revert) if !revert.also.is_empty() || incident.parts.len() > 1 => {
+                format!("lakeward revert --incident {}", incident.id)
+            }
             _ => format!("lakeward {} TABLE{}", request.kind().name(), Argument::shell_words(request.arguments())),
         });
         let facts = [
@@ -100,7 +103,7 @@ fn describe(text: &mut Text, incident: &Incident) {
             ("Change", Some(extent)),
             ("Writer", change.and_then(|change| Some(change.writer.as_ref()?.label()))),
             ("Run", part.run.clone()),
-            (if part.is_repair_doubtful { "Repair, if later commits allow" } else { "Repair" }, repair),
+            (if part.is_repair_doubtful { "Repair, if its plan allows" } else { "Repair" }, repair),
             ("Ending", part.ending.clone()),
         ];
         for (label, value) in facts {

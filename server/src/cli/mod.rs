@@ -13,6 +13,7 @@ mod fleet;
 mod fleet_config;
 mod gate;
 mod health;
+mod incident_revert;
 mod incidents;
 mod lineage;
 mod log;
@@ -32,7 +33,7 @@ use std::{
     time::Duration,
 };
 
-use args::{Cli, Command, Listen, Table};
+use args::{ChangeCommand, Cli, Command, Listen, Table};
 use clap::{CommandFactory, FromArgMatches, parser::ValueSource};
 use config::Config;
 use lakeward_core::{Directory, Lakeward, PlacedExpectations, Settings, SourceSettings, Webhook, demo};
@@ -169,7 +170,12 @@ impl Invocation {
             Command::Check { table, deep } => return self.check(&table, deep),
             Command::Gate(args) => return self.gate(args),
             Command::Storage(table) => self.storage(&table),
-            Command::Change(order) => return self.change(*order),
+            Command::Change(command) => {
+                return match *command {
+                    ChangeCommand::Table(order) => self.change(*order),
+                    ChangeCommand::Incident(order) => self.revert_incident(*order),
+                };
+            }
             Command::Incidents { table, all } => return self.incidents(table, all),
             Command::Acknowledge { table, incident: Some(id), reason, .. } => {
                 self.acknowledge_incident(table, id, reason)

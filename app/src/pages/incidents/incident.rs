@@ -35,7 +35,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
         reading = Some(optional(load_particulars(place, change.clone()).await).map_err(Error::from));
     }
     let summary = reading.as_ref().and_then(|reading| Some(&reading.as_ref().ok()?.summary));
-    let repair = remedy::repair_card(part, summary).await;
+    let repair = remedy::repair_card(&visit, incident, part, summary).await;
     let error = match &visit.form {
         Some(form) => match acknowledge_incident(id, form.text("reason").unwrap_or_default()).await {
             Ok(_) => return Ok(Screen::redirect(&visit.url)),

@@ -3,6 +3,7 @@
 mod evidence;
 pub(crate) mod incident;
 mod remedy;
+pub(crate) mod revert;
 
 use lakeward_model::{Headline, Incident, IncidentState, IncidentsQuery, Result, Severity, TableId, text};
 use leptos::prelude::*;

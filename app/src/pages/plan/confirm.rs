@@ -45,7 +45,7 @@ pub(super) fn fields(visit: &Visit, plan: &Plan, typed: &Typed) -> Option<AnyVie
         PlanDetail::Compact(_) | PlanDetail::Change(_) => (None, "button primary"),
         PlanDetail::Procedure(_) => return None,
     };
-    let back = if matches!(plan.request, Request::Create(_)) { Url::new("/") } else { Url::table(&plan.table.id, "") };
+    let back = if plan.request.kind().makes_table() { Url::new("/") } else { Url::table(&plan.table.id, "") };
     let (label, cancel) = (&plan.preview.confirm_label, action("button", &back, "Cancel", None));
     let basics = parts![hidden("plan", &plan.id), reason_field(&typed.reason)];
     let id = paragraph("muted small", parts!["Plan ", mono(&plan.id)]);

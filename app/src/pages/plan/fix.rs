@@ -12,7 +12,9 @@ use crate::{
 pub(crate) fn fix_button(class: &'static str, summary: &TableSummary, fix: &Request) -> AnyView {
     let (format, words) = (summary.format, words(summary.format));
     let label = match fix {
+        Request::Revert(revert) if !revert.also.is_empty() => format!("Revert all {}", revert.commits().count()),
         Request::Revert { .. } => "Revert it".to_owned(),
+        Request::Restore(restore) if restore.column.is_some() => "Restore the column".to_owned(),
         Request::Compact(CompactRequest { delete_file_threshold: Some(_), .. }) => {
             format!("{} to apply deletes", words.compact)
         }

@@ -44,7 +44,7 @@ pub(crate) async fn page(visit: Visit, kind: ActionKind) -> Result<Screen> {
         None => earlier_attempt(&visit).await?,
     };
     let places = load_places().await?;
-    let known = if kind == ActionKind::Create { None } else { load_format(visit.table()).await? };
+    let known = if kind.makes_table() { None } else { load_format(visit.table()).await? };
     known.map_or(Ok(()), |format| format.ensure_has(kind))?;
     // Planning says what is wrong with a table that cannot be opened.
     let format = known.unwrap_or(Format::Iceberg);
@@ -71,7 +71,7 @@ pub(crate) async fn page(visit: Visit, kind: ActionKind) -> Result<Screen> {
         }
         Err(error) => {
             let trail = match kind {
-                ActionKind::Create => new_table_breadcrumbs(),
+                _ if kind.makes_table() => new_table_breadcrumbs(kind),
                 _ => breadcrumbs(&load_summary(Place { table: visit.table(), at: None }).await?.table),
             };
             let title = format!("This {} cannot be planned", noun(format, kind));
@@ -114,6 +114,7 @@ fn noun(format: Format, kind: ActionKind) -> &'static str {
             "change"
         }
         ActionKind::Create => "table",
+        ActionKind::Register => "registration",
         other => other.name(),
     }
 }
@@ -134,8 +135,9 @@ fn breadcrumbs(table: &TableName) -> AnyView {
     paragraph("breadcrumbs", parts![path_before(table), link(&Url::table(&table.id, ""), table.name.clone())])
 }
 
-pub(super) fn new_table_breadcrumbs() -> AnyView {
-    paragraph("breadcrumbs", parts![link(&Url::new("/"), "All tables"), " / New table"])
+pub(super) fn new_table_breadcrumbs(kind: ActionKind) -> AnyView {
+    let here = if kind == ActionKind::Register { " / Register a table" } else { " / New table" };
+    paragraph("breadcrumbs", parts![link(&Url::new("/"), "All tables"), here])
 }
 
 fn preview(
@@ -167,7 +169,7 @@ fn preview(
     let confirm = confirm::fields(visit, plan, typed);
     let options = options::options(visit, format, kind, Some(&preview.detail), places, confirm);
     Ok(parts![
-        if kind == ActionKind::Create { new_table_breadcrumbs() } else { breadcrumbs(&plan.table) },
+        if kind.makes_table() { new_table_breadcrumbs(kind) } else { breadcrumbs(&plan.table) },
         page_heading(preview.title.clone(), reversibility, ()),
         earlier,
         details::instead(visit, preview),

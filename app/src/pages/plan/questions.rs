@@ -13,8 +13,8 @@ use crate::{
 };
 
 pub(super) async fn page(visit: &Visit, format: Format, kind: ActionKind, places: &Places) -> Result<Screen> {
-    let (trail, unavailable) = if kind == ActionKind::Create {
-        (new_table_breadcrumbs(), None)
+    let (trail, unavailable) = if kind.makes_table() {
+        (new_table_breadcrumbs(kind), None)
     } else {
         let summary = load_summary(Place { table: visit.table(), at: None }).await?;
         (breadcrumbs(&summary.table), summary.why_unavailable(kind).map(str::to_owned))

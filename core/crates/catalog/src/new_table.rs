@@ -6,10 +6,11 @@ use std::{
 };
 
 use lakeward_iceberg::{Found, SqlCatalog, TableHandle};
-use lakeward_model::{Error, Result, TableId};
+use lakeward_model::{Error, Result, TableId, TableName, TableStamp};
 use lakeward_storage::Location;
 
 use crate::{
+    recorded::split_name,
     source::{Kind, Source},
     sources::{Address, KnownTable, Sources, alone},
 };
@@ -26,7 +27,29 @@ impl Sources {
                 self.keep(alone(Arc::new(TableHandle::in_folder(self.context_at(&folder), folder.clone())), folder))
             );
         };
-        place(&*self.source(catalog)?, &address.table).map(|table| self.keep(table))
+        place(&*self.source(catalog)?, &address.table, None).map(|table| self.keep(table))
+    }
+
+    /// The entry that a recorded table had in the source with this address, whether or not it is still there.
+    pub fn former_entry(&self, source: &str, table: &TableStamp, address: &Address) -> Result<KnownTable> {
+        let filed_under = address.table.strip_suffix(&table.name).and_then(|rest| rest.strip_suffix('.'));
+        let source = self.source(source)?;
+        let Kind::Service(_, service) = &source.kind else { return place(&source, &address.table, filed_under) };
+        let TableName { namespace, name, .. } = split_name("", &table.name, None);
+        let catalog = filed_under.map(str::to_owned);
+        // Only a database that holds several catalogs has to be told which.
+        let handle = service.handle(&namespace, &name).or_else(|error| match &catalog {
+            Some(catalog) => service.handle(&[std::slice::from_ref(catalog), &namespace].concat(), &name),
+            None => Err(error),
+        })?;
+        Ok(source.known(Found { catalog, namespace, name, handle, folder: None }.into()))
+    }
+
+    /// For a table that has been registered, since its source knows better where it lies.
+    pub fn detach(&self, table: &KnownTable) {
+        if self.has(&table.source) {
+            lakeward_storage::lock(&self.attached).retain(|other| other.name.id != table.name.id);
+        }
     }
 
     /// Where each source lies, in the order that [`Self::attach_new_in`] counts them.
@@ -54,7 +77,7 @@ impl Sources {
         let excess = attached.len().saturating_sub(MOST_ATTACHED);
         attached.drain(..excess);
         drop(attached);
-        let table = place(source, name)?;
+        let table = place(source, name, None)?;
         allow(&table)?;
         // A table that has the name stays as it is known, and turns the request down itself.
         let is_taken = self.listing(Duration::ZERO).tables.iter().any(|listed| listed.name.id == table.name.id);
@@ -62,7 +85,8 @@ impl Sources {
     }
 }
 
-fn place(source: &Source, name: &str) -> Result<KnownTable> {
+/// `former_catalog` is a name that a SQL catalog has filed tables under, and may no longer show.
+fn place(source: &Source, name: &str, former_catalog: Option<&str>) -> Result<KnownTable> {
     let mut parts: Vec<String> = name.trim().split('.').map(str::to_owned).collect();
     if parts.iter().any(|part| {
         part.is_empty() || part.trim() != part || part.contains(|c: char| c.is_control() || "/\\=".contains(c))
@@ -85,7 +109,12 @@ fn place(source: &Source, name: &str) -> Result<KnownTable> {
     );
     let root =
         source.home().ok_or_else(|| Error::invalid("The catalog lies in no folder. Set its warehouse property."))?;
-    let filed_under = catalog.as_ref().map(|catalog| take_catalog_name(&catalog.names()?, &mut parts)).transpose()?;
+    let mut filed_under = None;
+    if let Some(catalog) = &catalog {
+        let mut names = catalog.names()?;
+        names.extend(former_catalog.map(str::to_owned));
+        filed_under = Some(take_catalog_name(&names, &mut parts)?);
+    }
     let folder = Location::typed(root.join(&parts.join("/")).as_str())?;
     let (name, namespace) = (parts.pop().unwrap_or_default(), parts);
     let handle = match catalog.zip(filed_under.clone()) {

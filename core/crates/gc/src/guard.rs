@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use lakeward_model::{Error, Result};
+use lakeward_model::{Error, Result, TableStamp};
 use lakeward_storage::{Location, Store, lock};
 use lakeward_table::{Annotations, Candidates, Content, Lake, LakeListing};
 
-use crate::{Deletable, Garbage, Needed, folders, references, sources};
+use crate::{Deletable, Garbage, Needed, folders, references, registrations, sources};
 
 /// It lists the lake when it is first asked, and again for each [`Self::clear`].
 pub struct Guard {
@@ -52,6 +52,13 @@ impl Guard {
         let listing = self.listing(near.is_remote())?;
         sources::ensure_folders_known(&listing, near)?;
         folders::of_others(self.lake()?, &listing)
+    }
+
+    /// Refuses a table that any catalog has an entry for, or may have.
+    pub fn ensure_unregistered(&self, table: &TableStamp, folder: &Location) -> Result<()> {
+        let listing = self.listing(folder.is_remote())?;
+        sources::ensure_folders_known(&listing, folder)?;
+        registrations::ensure_no_entry(table, &listing)
     }
 
     /// Refuses a folder that another table shares or encloses. Returns the folders of the tables that lie inside it.

@@ -43,6 +43,6 @@ pub use delete::{Batches, Tally};
 pub use folders::{enclosing_table, other_log, table_of_metadata};
 pub use guard::Guard;
 pub use protection::{IN_FLIGHT_MS, ensure_gc_enabled, ensure_not_held};
-pub use registrations::ensure_registered_once;
+pub use registrations::{ensure_registered_once, registered_already};
 pub use staging::{Staging, delete_derived, discard, verified_copy};
 pub use undo::{UndoPoint, undo_points};

@@ -4,7 +4,7 @@ use std::{io::Write, sync::Arc};
 
 use lakeward_model::*;
 use lakeward_storage::Location;
-use lakeward_table::{Annotations, Candidates, Context, observe::Observed, plan::Planned};
+use lakeward_table::{Annotations, Candidates, Context, Registration, observe::Observed, plan::Planned};
 
 use crate::{Inspector, Table, TableHandle};
 
@@ -50,6 +50,19 @@ impl lakeward_table::Handle for TableHandle {
         confirmation: &Confirmation,
     ) -> Result<Planned> {
         self.plan_create(folder, request, annotations, confirmation)
+    }
+
+    fn folder_in_metadata(&self, file: &Location) -> Result<Location> {
+        Ok(self.load_file(file)?.paths.folder)
+    }
+
+    fn plan_register(
+        &self,
+        registration: &Registration,
+        annotations: &Annotations,
+        confirmation: &Confirmation,
+    ) -> Result<Planned> {
+        self.plan_register(registration, annotations, confirmation)
     }
 }
 
@@ -128,6 +141,10 @@ impl lakeward_table::Inspector for Inspector {
 
     fn shown_id(&self) -> Option<SnapshotId> {
         self.shown_id()
+    }
+
+    fn all_changes(&self) -> Vec<lakeward_table::flagged::Change> {
+        self.commits().all_changes()
     }
 
     fn summary(&self, name: &TableName) -> TableSummary {

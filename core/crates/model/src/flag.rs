@@ -19,6 +19,9 @@ pub struct Flag {
     /// The first few of the partitions that it is about. They are values of rows.
     #[serde(default)]
     pub partitions: Vec<String>,
+    /// The dropped columns that are still missing, and that can get their values back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restorable_columns: Vec<String>,
     /// The figure that raised it, beside the usual one.
     pub reading: Option<Reading>,
     /// For a loss: its share of the table's rows, in millionths.
@@ -47,6 +50,7 @@ impl Flag {
             threshold,
             column: None,
             partitions: Vec::new(),
+            restorable_columns: Vec::new(),
             reading: None,
             lost_per_million: None,
             acknowledged: None,

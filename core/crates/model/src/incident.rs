@@ -28,7 +28,7 @@ pub struct FlaggedChange {
     pub run: Option<String>,
     /// The request that would take it back and lose no other commit.
     pub undo: Option<Request>,
-    /// Only the plan can tell whether later commits are in the way of that request.
+    /// Only the plan can tell whether the table still knows the definition that this request goes back to.
     pub is_undo_doubtful: bool,
 }
 
@@ -73,6 +73,11 @@ impl FlaggedChange {
 
     pub fn is_open(&self) -> bool {
         self.flags.iter().any(Flag::is_open)
+    }
+
+    /// Whether it is a commit with an open flag that taking back its rows would repair.
+    pub fn has_wrong_rows(&self) -> bool {
+        matches!(self.origin, Origin::Commit { .. }) && self.open_flags().any(|flag| flag.kind.is_repaired_by_undo())
     }
 
     pub fn is_in_history(&self) -> bool {
@@ -167,7 +172,7 @@ pub struct IncidentPart {
     pub open_change_count: u64,
     /// The next step of its repair.
     pub repair: Option<Request>,
-    /// Only the plan can tell whether later commits are in the way of that step.
+    /// As in [`FlaggedChange::is_undo_doubtful`].
     pub is_repair_doubtful: bool,
 }
 

@@ -12,6 +12,8 @@ use crate::{Actor, Change, Format, JobId, Observation, RecordedColumn, RecordedC
 pub struct AuditedTable {
     pub name: TableName,
     pub format: Format,
+    #[serde(default)]
+    pub was_in_catalog: bool,
     /// When its last table was found dropped or renamed.
     pub gone_ms: Option<i64>,
 }

@@ -1,7 +1,7 @@
 //! The findings that every format has.
 
 use lakeward_model::{
-    CompactRequest, Finding, FindingKind, Flag, FlaggedChange, Origin, PartitionRow, Request, Severity,
+    CompactRequest, Finding, FindingKind, Flag, FlagKind, FlaggedChange, Origin, PartitionRow, Request, Severity,
     text::{count, counted},
 };
 
@@ -33,9 +33,13 @@ pub fn finding(
     }
 }
 
-/// The finding for an open flag. It has the request that takes the change back only if nothing is in the way.
+/// The finding for an open flag. It has the request that takes the change back, if that repairs this flag.
 pub fn of_flag(kind: FindingKind, change: &FlaggedChange, flag: &Flag) -> Finding {
-    let is_repaired_by_undo = flag.kind.is_repaired_by_undo() || matches!(change.origin, Origin::Definition { .. });
+    let is_repaired_by_undo = match change.undo {
+        Some(Request::Restore(_)) => flag.kind == FlagKind::DroppedColumn,
+        Some(Request::Dedupe(_)) => flag.kind == FlagKind::DoubleLoad,
+        _ => flag.kind.is_repaired_by_undo() || matches!(change.origin, Origin::Definition { .. }),
+    };
     Finding {
         kind,
         severity: change.severity(flag),

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use lakeward_model::{
-    ActionKind, Commit, Flag, FlaggedChange, Format, Origin, Request, RollbackRequest, SnapshotId, Standing,
-    UndoingKind, text::HOUR_MS,
+    ActionKind, Commit, DedupeRequest, Flag, FlagKind, FlaggedChange, Format, Origin, Request, RestoreRequest,
+    RevertRequest, RollbackRequest, SnapshotId, Standing, UndoingKind, text::HOUR_MS,
 };
 
 /// Within this time, the commits of other writers do not end a run of flagged commits.
@@ -44,6 +44,15 @@ impl Change {
         self.commit.change.is_none_or(|change| change.removed_rows > 0 || change.added_deletes > 0)
     }
 
+    /// Whether it changed rows of main, and nobody has taken it back or accepted it.
+    pub fn is_undecided(&self) -> bool {
+        let commit = &self.commit;
+        let is_accepted =
+            commit.flags.iter().any(|flag| flag.acknowledged.is_some() && flag.kind.is_repaired_by_undo());
+        let changes_rows = !self.is_rewrite && !self.is_remedy && (self.adds_rows() || self.removes_rows());
+        commit.standing == Standing::Main && commit.undone.is_none() && changes_rows && !is_accepted
+    }
+
     fn was_on_main(&self) -> bool {
         let is_rolled_back = self.commit.undone.is_some_and(|undoing| undoing.kind == UndoingKind::RolledBack);
         self.commit.standing == Standing::Main || is_rolled_back
@@ -58,20 +67,8 @@ impl Change {
 /// Those that are on main or were rolled back from it. Both lists are oldest first.
 pub fn of_commits(changes: &[Change], format: Format, current: Option<i64>) -> Vec<FlaggedChange> {
     let by_id: HashMap<SnapshotId, &Change> = changes.iter().map(|change| (change.commit.id, change)).collect();
-    let (mut last_rewrite, mut last_removal) = (0, 0);
-    for (position, change) in changes.iter().enumerate() {
-        if change.commit.standing != Standing::Main || change.commit.undone.is_some() || change.is_remedy {
-            continue;
-        }
-        if change.is_rewrite && change.removes_rows() {
-            last_rewrite = position;
-        } else if change.removes_rows() {
-            last_removal = position;
-        }
-    }
-
     let (mut flagged, mut causes) = (Vec::new(), HashMap::<SnapshotId, String>::new());
-    for (position, change) in changes.iter().enumerate() {
+    for change in changes {
         let commit = &change.commit;
         if commit.flags.is_empty() || !change.was_on_main() {
             continue;
@@ -82,13 +79,6 @@ pub fn of_commits(changes: &[Change], format: Format, current: Option<i64>) -> V
         causes.insert(commit.id, cause.clone());
 
         let before = commit.parent.filter(|_| commit.parent_retained);
-        let is_head = Some(commit.id.0) == current;
-        let is_about_rows = commit.flags.iter().any(|flag| flag.is_open() && flag.kind.is_repaired_by_undo());
-        let undo = match before.filter(|_| is_about_rows && !change.is_final) {
-            Some(before) if is_head => Some(Request::rollback(before)),
-            Some(_) if format.has(ActionKind::Revert) => Some(Request::revert(&key)),
-            _ => None,
-        };
         let origin = Origin::Commit { operation: commit.operation.clone() };
         flagged.push(FlaggedChange {
             cause,
@@ -96,25 +86,85 @@ pub fn of_commits(changes: &[Change], format: Format, current: Option<i64>) -> V
             before,
             writer: Some(commit.writer.clone()),
             run: change.run.clone(),
-            undo,
-            // A revert works on files, and brings back no row that a later delete may have meant.
-            is_undo_doubtful: last_removal > position || (last_rewrite > position && change.adds_rows()),
+            undo: undo_of_rows(change, before, format, current),
             ..FlaggedChange::new(key, commit.at_ms, origin, commit.flags.clone())
         });
     }
     flagged
 }
 
+fn undo_of_rows(change: &Change, before: Option<SnapshotId>, format: Format, current: Option<i64>) -> Option<Request> {
+    let commit = &change.commit;
+    let open = || commit.flags.iter().filter(|flag| flag.is_open());
+    if change.is_final || !open().any(|flag| flag.kind.is_repaired_by_undo()) {
+        return None;
+    }
+    match before {
+        Some(before) if Some(commit.id.0) == current => Some(Request::rollback(before)),
+        Some(_) if format.has(ActionKind::Revert) => Some(Request::revert(commit.id)),
+        None if format.has(ActionKind::Dedupe) && open().any(|flag| flag.kind == FlagKind::DoubleLoad) => {
+            Some(Request::Dedupe(DedupeRequest::default()))
+        }
+        _ => None,
+    }
+}
+
+/// For a change of the definition with these flags. Bringing a column back keeps later commits, so it goes before
+/// the rollback, unless the change did more that only the rollback takes back.
+pub fn undo_of_definition(flags: &[Flag], format: Format, rollback: Option<Request>) -> Option<Request> {
+    let open = || flags.iter().filter(|flag| flag.is_open());
+    let column = open().find_map(|flag| flag.restorable_columns.first());
+    let did_more = open().any(|flag| flag.kind != FlagKind::DroppedColumn);
+    if column.is_none() || !format.has(ActionKind::Restore) || (did_more && rollback.is_some()) {
+        return rollback;
+    }
+    Some(Request::Restore(RestoreRequest { column: column.cloned(), ..RestoreRequest::default() }))
+}
+
 /// Its undo, as a revert wherever that does as much. A rollback that is run later drops what has landed meanwhile.
 pub fn repair(change: &FlaggedChange, all: &[&FlaggedChange], format: Format) -> Option<Request> {
-    let is_of_rows = |other: &FlaggedChange| matches!(other.origin, Origin::Commit { .. });
-    let changes_only_rows = all.iter().all(|other| other.commit != change.commit || is_of_rows(other));
+    let needs_rollback = |other: &&FlaggedChange| {
+        let is_of_definition = matches!(other.origin, Origin::Definition { .. });
+        other.commit == change.commit && is_of_definition && other.is_open() && other.undo == change.undo
+    };
     match change.undo {
-        Some(Request::Rollback(_)) if is_of_rows(change) && changes_only_rows && format.has(ActionKind::Revert) => {
+        Some(Request::Rollback(_))
+            if change.has_wrong_rows() && format.has(ActionKind::Revert) && !all.iter().any(needs_rollback) =>
+        {
             Some(Request::revert(&change.key))
         }
         _ => change.undo.clone(),
     }
+}
+
+/// The next step for changes of one cause, which are oldest first. One revert takes back all their wrong rows.
+pub fn repair_of_all(changes: &[&FlaggedChange], format: Format, current: Option<SnapshotId>) -> Option<Request> {
+    if !format.has(ActionKind::Revert) {
+        return rollback_of_all(changes, current);
+    }
+    let (mut reverted, mut other) = (Vec::new(), None);
+    for change in changes.iter().filter(|change| change.is_open()) {
+        match repair(change, changes, format) {
+            Some(Request::Revert(revert)) => reverted.push(revert.snapshot),
+            // It is possible only while nothing else has landed, and a revert would be such a commit.
+            Some(rollback @ Request::Rollback(_)) => return Some(rollback),
+            Some(request) => other = Some(request),
+            None => {}
+        }
+    }
+    RevertRequest::of_all(reverted).map(Request::Revert).or(other)
+}
+
+/// Back to before the newest changes with wrong rows, as far as no other commit lies between or after them.
+fn rollback_of_all(changes: &[&FlaggedChange], current: Option<SnapshotId>) -> Option<Request> {
+    let mut target = None;
+    for change in changes.iter().rev().filter(|change| change.has_wrong_rows()) {
+        if change.commit != target.or(current) || change.before.is_none() {
+            break;
+        }
+        target = change.before;
+    }
+    target.map(Request::rollback)
 }
 
 /// In words, since a ready command would be run without a look at what has landed meanwhile.

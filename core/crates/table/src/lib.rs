@@ -40,4 +40,4 @@ pub use context::{Context, ensure_within};
 pub use history_size::HistorySize;
 pub use lake::{CleanedTable, Lake, LakeListing, OtherTable, SourceStorage, UnlistedSource};
 pub use raw::raw_metadata;
-pub use table::{Handle, Inspector, Lineage, OpenViews, Table};
+pub use table::{Handle, Inspector, Lineage, OpenViews, RecordedVersion, Registration, Table, not_registrable};

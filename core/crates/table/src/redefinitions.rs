@@ -82,7 +82,19 @@ impl<'a> Redefinitions<'a> {
         // A negative id only stands for a name, which a new and empty column has too.
         let is_back = |id: i32| id >= 0 && self.columns_now.iter().any(|now| now.id == id);
         let undone = dropped.iter().all(|change| is_back(change.field_id)).then_some(CHANGED_BACK);
-        Some(Flag { column, undone, ..Flag::new(FlagKind::DroppedColumn, label, why, "any dropped column".to_owned()) })
+        let mut restorable_columns = Vec::new();
+        for change in dropped {
+            let is_in_the_way = |now: &Column| now.id == change.field_id || now.path == change.path;
+            if change.field_id >= 0 && !self.columns_now.iter().any(is_in_the_way) {
+                restorable_columns.push(change.path.clone());
+            }
+        }
+        Some(Flag {
+            column,
+            restorable_columns,
+            undone,
+            ..Flag::new(FlagKind::DroppedColumn, label, why, "any dropped column".to_owned())
+        })
     }
 
     /// Whether a change from one side to the other needs a flag. If so, both sides are noted.

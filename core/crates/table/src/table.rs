@@ -5,7 +5,7 @@ use std::{collections::HashSet, io::Write, sync::Arc};
 use lakeward_model::*;
 use lakeward_storage::Location;
 
-use crate::{Annotations, Candidates, Context, noticing::Noticed, observe::Observed, plan::Planned};
+use crate::{Annotations, Candidates, Context, flagged::Change, noticing::Noticed, observe::Observed, plan::Planned};
 
 /// Knows where a table is. It holds no state of the table.
 pub trait Handle: Send + Sync {
@@ -48,6 +48,38 @@ pub trait Handle: Send + Sync {
     fn plan_create(&self, folder: &Location, _: &CreateRequest, _: &Annotations, _: &Confirmation) -> Result<Planned> {
         Err(Error::refused(format!("There is a table in {folder} already. Choose another place.")))
     }
+
+    /// The real folder of the table that a metadata file describes, if tables can be registered here.
+    fn folder_in_metadata(&self, _file: &Location) -> Result<Location> {
+        Err(not_registrable())
+    }
+
+    fn plan_register(&self, _: &Registration, _: &Annotations, _: &Confirmation) -> Result<Planned> {
+        Err(not_registrable())
+    }
+}
+
+/// What a table is to be registered from. It has a named file, a recorded one, or both.
+pub struct Registration<'a> {
+    pub request: &'a RegisterRequest,
+    pub named: Option<Location>,
+    pub recorded: Option<RecordedVersion>,
+}
+
+/// The last metadata file that the ledger saw as a table's current one.
+pub struct RecordedVersion {
+    pub file: Location,
+    pub sha256: Option<String>,
+    pub uuid: Option<String>,
+    pub seen_ms: i64,
+    /// When the table was found gone.
+    pub gone_ms: Option<i64>,
+}
+
+pub fn not_registrable() -> Error {
+    Error::refused(
+        "Only an Iceberg table in a catalog can be registered. Name it as namespace.table, with its source or --catalog.",
+    )
 }
 
 /// One state of a table. It never changes.
@@ -110,6 +142,8 @@ pub trait Inspector: OpenViews {
     /// Of the whole table, whichever snapshot is shown.
     fn noticed(&self) -> &Noticed;
     fn shown_id(&self) -> Option<SnapshotId>;
+    /// Every commit or whole transaction, oldest first.
+    fn all_changes(&self) -> Vec<Change>;
     /// Of the shown snapshot, in a format that has branches.
     fn lineage(&self) -> Result<Option<Lineage>> {
         Ok(None)

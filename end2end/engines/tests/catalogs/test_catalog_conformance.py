@@ -104,3 +104,18 @@ def test_a_branch_of_several_commits_is_published_after_a_compaction(table, user
 
     assert read(writer.refresh()) == before + multiset(events([900, 901]))
     assert writer.refs().keys() == {"main", "audit"}
+
+
+def test_a_dropped_table_is_registered_with_the_commits_that_the_ledger_missed(table, user, source):
+    user.json("audit", "sync", table.id)
+    table.append(2)
+    last = table.load().metadata_location
+    assert "registered already" in user.error("register", "prod.db.twin", last, exit_code=REFUSED)["message"]
+    source.catalog.drop_table(table.name)
+
+    user.change("register", table.id)
+
+    assert table.load().metadata_location == last
+    table.append()
+    table.compact()
+    table.assert_whole()

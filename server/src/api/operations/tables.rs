@@ -28,7 +28,7 @@ operations! {
     Get "/names" ResolveName { name: String } -> TableName =
         lakeward.directory.resolve(actor, &name);
 
-    /// Give an id to `source.namespace.table`, so that its creation can be planned.
+    /// Give an id to `source.namespace.table`, so that its creation or registration can be planned.
     Post "/names" NameNewTable { name: String } -> TableId =
         lakeward.directory.attach_new_as(actor, &name);
 

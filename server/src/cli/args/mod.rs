@@ -7,7 +7,7 @@ mod upkeep;
 use std::{net::SocketAddr, path::PathBuf};
 
 pub(super) use audit::*;
-pub(super) use change::{Order, RowFiles};
+pub(super) use change::{ChangeCommand, IncidentOrder, Order, RowFiles};
 use clap::{Args, Parser, Subcommand};
 use lakeward_model::{SnapshotId, input};
 pub(super) use upkeep::{Alerts, Jobs, Policies};
@@ -125,7 +125,7 @@ pub(super) enum Command {
     /// Show where a table's bytes go, and what holds on to them
     Storage(Table),
     #[command(flatten)]
-    Change(Box<Order>),
+    Change(Box<ChangeCommand>),
     /// List the open incidents of all tables, or of one
     Incidents {
         /// A table, a warehouse folder or a configured source [default: the configuration's sources, or the current folder]

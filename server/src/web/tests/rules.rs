@@ -64,7 +64,7 @@ fn rules(server: &Server) -> Vec<Rule> {
         (&[], "/healthz /readyz /sign-in /sign-in/provider /sign-in/callback /api/v1/openapi.json"),
         (&[Viewer], "/ /fleet /policies /api/v1/{*rest} /tables/{table} /tables/{table}/snapshots/{snapshot}"),
         (&[Auditor], "/metrics /jobs /jobs/{job} /audit /approvals /approvals/{approval} /policies/{name} /runs/{run}"),
-        (&[Operator], "/new"),
+        (&[Operator], "/new /register"),
         (&[Admin], "/access /alerts /sources"),
     ];
     pages.into_iter().for_each(|(needs, routes)| routes.split(' ').for_each(|route| page(needs, route, "", None)));
@@ -74,6 +74,11 @@ fn rules(server: &Server) -> Vec<Rule> {
     // Without a reason, the incident stays open for the next role.
     page(&[Operator], "/incidents/{incident}", "", Some(""));
     page(&[Operator], "/api/v1/incidents/{id}/acknowledgement", "", Some(r#"{"reason": ""}"#));
+    page(&[Operator], "/incidents/{incident}/revert", "", None);
+    page(&[Operator], "/api/v1/incidents/{id}/revert-plans", "", Some("{}"));
+    for route in ["/api/v1/incidents/{id}/approvals", "/api/v1/incidents/{id}/reverts"] {
+        page(&[Operator], route, "", Some(r#"{"confirmation": {"reason": ""}}"#));
+    }
     page(&[], "/sign-out", "", Some(""));
     page(&[Auditor], "/evidence", "?format=csv&table={table}", None);
     page(&[Operator], "/jobs/{job}", "", Some(""));
@@ -150,12 +155,13 @@ fn rules(server: &Server) -> Vec<Rule> {
         paths.split(' ').for_each(|path| page(needs, &format!("/api/v1/{path}"), "", Some(&body.to_string())));
     }
 
-    let sections: [(&[Permission], &str); 6] = [
+    let sections: [(&[Permission], &str); 7] = [
         (&[Viewer], "log file-groups columns"),
         (&[Viewer], "history compare schema partitioning files manifests properties metadata refs storage check pin"),
         (&[Viewer, Rows], "rows explain"),
         (&[Auditor], "audit lineage"),
         (&[Operator], "rollback revert restore tag branch fast-forward cherry-pick expire orphans quarantine compact"),
+        (&[Operator], "register"),
         (
             &[Operator],
             "rewrite-manifests rewrite-deletes repair evolve append create hold checkpoint clean-log plan-files dedupe",
@@ -184,6 +190,11 @@ fn rules(server: &Server) -> Vec<Rule> {
         json!({"query": {}, "id": incident.id, "reason": "", "place": place, "change": incident.parts[0].changes[0]});
     function(&[Viewer], "incidents incident particulars", of_incident.clone());
     function(&[Operator], "acknowledge_incident", of_incident);
+    function(
+        &[Operator],
+        "plan_incident_revert ask_incident_approvals revert_incident",
+        json!({"id": incident.id, "request": {}, "confirmation": {"reason": ""}}),
+    );
     function(&[Viewer], "fleet", json!({"query": {}}));
     function(&[Viewer], "navigation find_tables tables", json!({"search": "", "query": TablesQuery::default()}));
     function(

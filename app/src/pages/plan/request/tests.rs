@@ -120,6 +120,7 @@ fn every_request_reads_back_from_its_address() {
             properties: vec!["a=b=c".into(), "d=".into()],
             empty: true,
         }),
+        Request::Register(lakeward_model::RegisterRequest { metadata: text("/t/1.metadata.json"), ignore_newer: true }),
         Request::Hold(HoldRequest { name: "case-17".into(), snapshot: text("-4"), tag: true, release: false }),
         Request::Hold(HoldRequest { name: "case-17".into(), snapshot: None, tag: false, release: true }),
     ];

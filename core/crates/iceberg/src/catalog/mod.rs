@@ -87,6 +87,11 @@ pub(crate) trait Catalog: Send + Sync {
     /// Stores a version and makes it the first version of `draft`, unless that table exists.
     fn create(&self, draft: &Table, next: &Proposal<'_>) -> Result<()>;
 
+    /// Makes a version that is stored already the current one of a new entry. A conflict means that the name is taken.
+    fn register(&self, _version: &Proposal<'_>) -> Result<Outcome> {
+        Err(lakeward_table::not_registrable())
+    }
+
     /// Called once it is certain that [`Self::create`] has failed. A first version that stayed would block the next try.
     fn not_created(&self, _draft: &Table, _file: &Location) {}
 
@@ -149,6 +154,11 @@ impl Pointer {
 
 pub(crate) fn is_metadata_file(name: &str) -> bool {
     file_names::stem(name).is_some()
+}
+
+/// The number in a metadata file's name.
+pub(crate) fn version_number(name: &str) -> Option<u64> {
+    file_names::MetadataName::parse(name).map(|name| name.version)
 }
 
 /// The real folder of the table whose metadata file this is, going by where tables keep those.

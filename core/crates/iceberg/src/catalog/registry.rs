@@ -71,6 +71,10 @@ impl Catalog for RegisteredTable {
         }
     }
 
+    fn register(&self, version: &Proposal<'_>) -> Result<Outcome> {
+        self.registry.swap(&self.key, None, version)
+    }
+
     fn not_created(&self, draft: &Table, file: &Location) {
         lakeward_gc::discard(&draft.writable_store(), [file]);
     }

@@ -152,34 +152,40 @@ impl Catalog for SqlTable {
     fn create(&self, draft: &Table, next: &Proposal<'_>) -> Result<()> {
         let (store, location) = (draft.writable_store(), draft.paths.locate(next.file)?);
         store.create(&location, next.content.clone())?;
-        let insert = sqlx::query(
-            "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location) VALUES (?, ?, ?, ?)",
-        );
-        let insert = self.key.iter().fold(insert, |insert, part| insert.bind(part)).bind(next.file);
-        // Newer catalogs tell tables from views by a column that the oldest lack.
-        let label =
-            sqlx::query("UPDATE iceberg_tables SET iceberg_type = 'TABLE' WHERE metadata_location = ?").bind(next.file);
-        let error = match self.catalog.with_connection(async |db| insert.execute(db).await) {
-            Ok(_) => {
-                let _ = self.catalog.with_connection(async |db| label.execute(db).await);
-                return Ok(());
-            }
-            Err(sqlx::Error::Database(cause)) if cause.is_unique_violation() => Error::refused(format!(
+        let error = match self.register(next) {
+            Ok(Outcome::Done | Outcome::DoneAs(_)) => return Ok(()),
+            Ok(Outcome::Unsure(cause)) => return Err(cause.so_unknown()),
+            Ok(Outcome::Conflict) => Error::refused(format!(
                 "The catalog has a table {}.{} already. Choose another name.",
                 self.key[1], self.key[2]
             )),
-            Err(cause)
-                if matches!(
-                    primary_code(&cause),
-                    Some(SQLITE_ERROR | SQLITE_BUSY | SQLITE_READONLY | SQLITE_CANTOPEN | SQLITE_CONSTRAINT)
-                ) =>
-            {
-                self.catalog.unwritable(&cause)
-            }
-            Err(cause) => return Err(self.catalog.unwritable(&cause).so_unknown()),
+            Err(error) => error,
         };
         lakeward_gc::discard(&store, [&location]);
         Err(error)
+    }
+
+    fn register(&self, version: &Proposal<'_>) -> Result<Outcome> {
+        let insert = sqlx::query(
+            "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location) VALUES (?, ?, ?, ?)",
+        );
+        let insert = self.key.iter().fold(insert, |insert, part| insert.bind(part)).bind(version.file);
+        // Newer catalogs tell tables from views by a column that the oldest lack.
+        let label = sqlx::query("UPDATE iceberg_tables SET iceberg_type = 'TABLE' WHERE metadata_location = ?")
+            .bind(version.file);
+        match self.catalog.with_connection(async |db| insert.execute(db).await) {
+            Ok(_) => {
+                let _ = self.catalog.with_connection(async |db| label.execute(db).await);
+                Ok(Outcome::Done)
+            }
+            Err(sqlx::Error::Database(cause)) if cause.is_unique_violation() => Ok(Outcome::Conflict),
+            Err(cause) => match primary_code(&cause) {
+                Some(SQLITE_ERROR | SQLITE_BUSY | SQLITE_READONLY | SQLITE_CANTOPEN | SQLITE_CONSTRAINT) => {
+                    Err(self.catalog.unwritable(&cause))
+                }
+                _ => Ok(Outcome::Unsure(self.catalog.unwritable(&cause))),
+            },
+        }
     }
 
     fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Outcome> {

@@ -7,21 +7,26 @@ use super::{Commits, events::Timeline, undone};
 use crate::{observe::attribution, spec::snapshot::REPAIR};
 
 impl Commits<'_> {
+    /// Oldest first.
+    pub(crate) fn all_changes(&self) -> Vec<Change> {
+        let changes = self.changes().map(|last| {
+            let commit = self.describe_change(last);
+            Change {
+                run: attribution(last).run,
+                is_rewrite: commit.operation == "replace",
+                is_remedy: last.is_remedy(),
+                is_final: last.text(REPAIR).is_some(),
+                commit,
+            }
+        });
+        changes.collect()
+    }
+
     /// Commits come first, oldest first.
     pub(super) fn flagged(&self) -> Vec<FlaggedChange> {
         let mut all = Vec::new();
         if self.changes().any(|last| !self.flags_of(last.id).is_empty()) {
-            let changes = self.changes().map(|last| {
-                let commit = self.describe_change(last);
-                Change {
-                    run: attribution(last).run,
-                    is_rewrite: commit.operation == "replace",
-                    is_remedy: last.is_remedy(),
-                    is_final: last.text(REPAIR).is_some(),
-                    commit,
-                }
-            });
-            all = flagged::of_commits(&Vec::from_iter(changes), Format::Iceberg, self.metadata.head_id());
+            all = flagged::of_commits(&self.all_changes(), Format::Iceberg, self.metadata.head_id());
         }
         all.extend(self.flagged_redefinitions());
         all
@@ -66,18 +71,19 @@ impl Commits<'_> {
             }
             let mut main = self.metadata.ancestry(head.unwrap_or(-1));
             let before = main.find(|snapshot| snapshot.timestamp_ms < row.at_ms).map(|snapshot| snapshot.id);
-            let undo = before.filter(|_| before == head).map(|head| {
+            let rollback = before.filter(|_| before == head).map(|head| {
                 Request::Rollback(RollbackRequest { to: head.to_string(), restore_schema: true, ..Default::default() })
             });
+            let undo = flagged::undo_of_definition(row.flags(), Format::Iceberg, rollback);
             let is_of_spec = row.flags().iter().all(|flag| flag.kind == FlagKind::ChangedPartitioning);
             let same_commit = all.last().filter(|earlier| earlier.at_ms == row.at_ms);
             all.push(FlaggedChange {
                 cause: same_commit.map_or(&row.key, |earlier| &earlier.cause).clone(),
                 // Going back to an earlier spec needs no earlier snapshot, so no clean-up has to keep one.
                 before: before.filter(|_| !is_of_spec).map(SnapshotId),
-                undo,
                 // The table may no longer tell what its partitioning was then.
-                is_undo_doubtful: true,
+                is_undo_doubtful: matches!(undo, Some(Request::Rollback(_))),
+                undo,
                 ..FlaggedChange::new(row.key.clone(), row.at_ms, Origin::Definition { subject }, row.flags().to_vec())
             });
         }

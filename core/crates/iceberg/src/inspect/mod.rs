@@ -93,7 +93,7 @@ impl Inspector {
         self.inventory.get_or_init(|| Inventory::of(&self.table, self.shown()))
     }
 
-    fn commits(&self) -> Commits<'_> {
+    pub(crate) fn commits(&self) -> Commits<'_> {
         let mut commits = Commits::new(&self.table, &self.annotations);
         commits.noticed = self.noticed.clone();
         commits

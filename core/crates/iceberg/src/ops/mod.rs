@@ -15,6 +15,7 @@ mod old_versions;
 pub(crate) mod orphans;
 mod publish;
 mod refs;
+mod register;
 mod repair;
 mod revert;
 mod rewrite_deletes;
@@ -121,7 +122,7 @@ impl Table {
             Request::Evolve { changes } => evolve::plan(&table, changes),
             Request::Append { files, branch } => load::plan_append(&table, files, branch.as_deref()),
             Request::Hold(request) => hold::plan(&table, request, basis),
-            Request::Create(_) | Request::Checkpoint {} | Request::CleanLog(_) => {
+            Request::Create(_) | Request::Register(_) | Request::Checkpoint {} | Request::CleanLog(_) => {
                 Err(Error::refused("The table exists already, and has no log."))
             }
         }?;
@@ -163,7 +164,7 @@ impl Table {
         let (table, guard, kind) = (self.clone(), Guard::new(annotations), request.kind());
         let apply: plan::Apply = Box::new(move |provenance, monitor| {
             let mut receipt = apply(&table, provenance, monitor)?;
-            if receipt.metadata_file.is_some() && kind != ActionKind::Create {
+            if receipt.metadata_file.is_some() && !kind.makes_table() {
                 receipt.warnings.extend(old_versions::delete(&table, &guard, kind == ActionKind::Evolve));
             }
             Ok(receipt)

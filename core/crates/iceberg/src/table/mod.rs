@@ -60,6 +60,23 @@ impl TableHandle {
 
     fn load_through(&self, cache: Option<Arc<Cache>>) -> Result<Table> {
         let (pointer, stamp) = self.stamped_pointer()?;
+        self.load_at(pointer, stamp, cache)
+    }
+
+    /// The state that the table would have if its catalog pointed at this file.
+    pub(crate) fn load_file(&self, file: &Location) -> Result<Table> {
+        let pointer = Pointer { file: file.clone(), recorded: None, folder_state: Default::default() };
+        let mut table = self.load_at(pointer, Stamp::default(), None)?;
+        // Engines choose their file system by the scheme, so the table's own spelling is kept.
+        table.pointer.recorded = Some(match file.below(&table.paths.folder) {
+            Some(relative) => table.paths.record(relative),
+            None if file.is_remote() => file.to_string(),
+            None => format!("file://{file}"),
+        });
+        Ok(table)
+    }
+
+    fn load_at(&self, pointer: Pointer, stamp: Stamp, cache: Option<Arc<Cache>>) -> Result<Table> {
         let context = self.context.for_table_in(&self.catalog.folder().cloned().unwrap_or_else(|| pointer.home()))?;
         context.store.ensure_allowed(&pointer.file)?;
         let parse = || {

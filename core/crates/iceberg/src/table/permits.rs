@@ -13,7 +13,7 @@ impl Table {
         }
         match action {
             ActionKind::Acknowledge => Ok(()),
-            ActionKind::Create => {
+            ActionKind::Create | ActionKind::Register => {
                 Err(Error::refused(format!("There is a table in {} already. Choose another place.", self.paths.folder)))
             }
             ActionKind::Expire | ActionKind::Orphans => self

@@ -40,9 +40,14 @@ impl ActionKind {
         !self.action().formats.is_empty()
     }
 
+    /// Whether its table's name is free until it is applied.
+    pub fn makes_table(self) -> bool {
+        matches!(self, Self::Create | Self::Register)
+    }
+
     /// Whether an existing table can allow or refuse it.
     pub fn is_on_table(self) -> bool {
-        self == Self::Acknowledge || (self.is_change() && self != Self::Create)
+        self == Self::Acknowledge || (self.is_change() && !self.makes_table())
     }
 
     /// Whether it leaves the rows as they are, and can be done another time.

@@ -109,6 +109,9 @@ actions! {
         /// Create a table from Parquet files.
         Create(CreateRequest) = change("create", "Create the table", ICEBERG).holding_rows();
 
+        /// Put a table that was dropped without a purge back into its catalog.
+        Register(RegisterRequest) = change("register", "Register the table", ICEBERG).urgent();
+
         /// Place or release a legal hold, which blocks every deletion.
         Hold(HoldRequest) = change("hold", "Place or release a hold", ICEBERG_AND_DELTA).urgent();
 

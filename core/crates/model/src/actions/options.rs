@@ -3,8 +3,8 @@
 use super::{
     ActionKind, ValueKind,
     ValueKind::{
-        Age, Choice, Commit, Count, Engine, Filter, Folder, Id, InputFile, Name, Partition, Property, Ratio, Reference,
-        Size, Text,
+        Age, Choice, Commit, Count, Engine, Filter, Folder, Id, InputFile, MetadataFile, Name, Partition, Property,
+        Ratio, Reference, Size, Text,
     },
     macros::requests,
     option::{ALL, DELTA, HUDI, ICEBERG, ICEBERG_AND_DELTA, branch, flag, value},
@@ -280,6 +280,15 @@ requests! {
             .advanced(),
         /// Take the columns, but no rows.
         empty: bool = flag(ICEBERG),
+    }
+
+    RegisterRequest {
+        /// The metadata file that becomes the table's current one.
+        metadata: Option<String> = value(MetadataFile, ICEBERG, "Metadata file").positional()
+            .if_absent(ALL, "the last of the table that had this name"),
+        /// Also if later versions are known to have been committed; their changes are then lost.
+        ignore_newer: bool = flag(ICEBERG).requires("metadata").advanced()
+            .label(ALL, "Ignore newer versions: their changes are lost"),
     }
 
     /// A legal hold, which keeps Lakeward from deleting anything of the table, or of one snapshot.

@@ -85,6 +85,12 @@ impl Request {
 }
 
 impl RevertRequest {
+    /// Of these commits on main. `None` if there are none.
+    pub fn of_all(commits: impl IntoIterator<Item = String>) -> Option<Self> {
+        let mut commits = commits.into_iter();
+        Some(Self { snapshot: commits.next()?, also: commits.collect(), ..Self::default() })
+    }
+
     pub fn commits(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.snapshot).chain(&self.also)
     }

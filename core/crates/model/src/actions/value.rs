@@ -34,6 +34,8 @@ pub enum ValueKind {
     Folder,
     /// A file whose rows are read, which a server must allow.
     InputFile,
+    /// A table's metadata file, which a server must allow or know from its ledger.
+    MetadataFile,
     Cutoff,
     /// Milliseconds in the request.
     Age,

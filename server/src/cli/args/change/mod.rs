@@ -1,10 +1,13 @@
 //! The commands that change a table, built from the actions' definitions.
 
+mod incident;
+
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand, error::ErrorKind};
 use lakeward_model::{ALTER_TABLE_CLAUSES, ActionKind, ActionOption, Confirmation, Error, Format, Request, ValueKind};
 
+pub(in crate::cli) use self::incident::{ChangeCommand, IncidentOrder};
 use super::Table;
 
 /// A changing command in the terms of the core.
@@ -239,7 +242,7 @@ fn value_name(value: ValueKind) -> &'static str {
         ValueKind::Partition => "PARTITION",
         ValueKind::Property => "KEY=VALUE",
         ValueKind::Folder => "DIR",
-        ValueKind::InputFile => "FILE",
+        ValueKind::InputFile | ValueKind::MetadataFile => "FILE",
         ValueKind::Cutoff => "AGE|TIME",
         ValueKind::Age => "AGE",
         ValueKind::Size => "SIZE",
@@ -251,7 +254,9 @@ fn value_name(value: ValueKind) -> &'static str {
 /// A path becomes absolute, so that the ledger says which file was meant.
 fn checked(option: &ActionOption, text: &str) -> Result<String, Error> {
     option.read(text)?;
-    if !matches!(option.value, ValueKind::Folder | ValueKind::InputFile) || text.contains(":/") {
+    if !matches!(option.value, ValueKind::Folder | ValueKind::InputFile | ValueKind::MetadataFile)
+        || text.contains(":/")
+    {
         return Ok(text.to_owned());
     }
     let path = std::path::absolute(text).map_err(|cause| Error::invalid(cause.to_string()))?;

@@ -14,7 +14,10 @@ fn parse(kind: ActionKind, arguments: Vec<Argument>) -> Request {
     });
     let words: Vec<_> = ["lakeward", kind.name(), "table"].map(str::to_owned).into_iter().chain(words).collect();
     match Cli::try_parse_from(&words).map(|cli| cli.command) {
-        Ok(Command::Change(order)) => order.request,
+        Ok(Command::Change(command)) => match *command {
+            ChangeCommand::Table(order) => order.request,
+            ChangeCommand::Incident(_) => panic!("{words:?} names no incident"),
+        },
         other => panic!("{words:?}: {:?}", other.err().map(|error| error.to_string())),
     }
 }

@@ -100,7 +100,11 @@ impl RestTable {
 
     fn post(&self, body: &Json) -> Result<Outcome> {
         let token = self.last().and_then(|last| last.token.clone());
-        match self.client.post(&self.path()?, body, token.as_deref())? {
+        self.post_to(&self.path()?, body, token.as_deref())
+    }
+
+    fn post_to(&self, path: &str, body: &Json, token: Option<&str>) -> Result<Outcome> {
+        match self.client.post(path, body, token)? {
             Ok(response) if response.is_success() => {
                 let answer: Json = serde_json::from_slice(&response.body).unwrap_or_default();
                 let file = answer["metadata-location"].as_str().map(str::to_owned);
@@ -199,6 +203,12 @@ impl Catalog for RestTable {
 
     fn swap(&self, base: &Table, next: &Proposal<'_>) -> Result<Outcome> {
         self.post(&commit::change(&self.name, &base.metadata, next))
+    }
+
+    fn register(&self, version: &Proposal<'_>) -> Result<Outcome> {
+        let (namespace, name) = self.name.split_at(self.name.len() - 1);
+        let path = format!("namespaces/{}/register", self.client.namespace(namespace)?);
+        self.post_to(&path, &serde_json::json!({"name": name[0], "metadata-location": version.file}), None)
     }
 
     fn create(&self, _: &Table, next: &Proposal<'_>) -> Result<()> {

@@ -98,6 +98,10 @@ impl Inspector for Views {
         self.shown.map(SnapshotId)
     }
 
+    fn all_changes(&self) -> Vec<crate::flagged::Change> {
+        self.past().changes(self.commits())
+    }
+
     fn summary(&self, name: &TableName) -> TableSummary {
         self.summary(name)
     }
