@@ -43,7 +43,7 @@ export default defineConfig({
     { name: "slow-javascript", grep: /@slow/ },
     {
       name: "slow-no-javascript",
-      testMatch: specs("changes", "policies", "repairs", "rows", "upkeep"),
+      testMatch: specs("changes", "policies", "repairs", "rows", "undo", "upkeep"),
       use: { javaScriptEnabled: false },
     },
   ],

@@ -79,7 +79,9 @@ fn graph_card(
     let lanes = Lanes::of(&history.rows.items);
     let selected = history.selected.as_ref().map(|row| row.key.as_str());
     let may_revert = summary.format.has(ActionKind::Revert) && summary.why_unavailable(ActionKind::Revert).is_none();
-    let has_boxes = may_revert && history.rows.items.iter().filter_map(revert_box).count() > 1;
+    let has_boxes = may_revert && visit.query().flag("several");
+    let several = (may_revert && !has_boxes && summary.snapshots > 1)
+        .then(|| styled_link("several", &visit.url.with_flag("several", true), "Revert several commits…"));
     let rows = history.rows.items.iter().map(|entry| {
         let mut row = row(visit, lanes, entry, selected == Some(&entry.key));
         row.cells.extend(has_boxes.then(|| revert_box(entry).into_any()));
@@ -96,7 +98,7 @@ fn graph_card(
         chart("on-wide", (810, 100)),
         chart("on-narrow", (344, 110)),
         estimate,
-        filters(&visit.url, &history.writers),
+        block("above-list", parts![filters(&visit.url, &history.writers), several]),
         grid(&headings, rows, "No change matches these filters."),
         has_boxes.then(|| revert_form(visit)),
         pager(&visit.url, "page", &history.rows),
@@ -115,8 +117,9 @@ fn revert_box(row: &HistoryRow) -> Option<AnyView> {
 
 fn revert_form(visit: &Visit) -> AnyView {
     let (action, button) =
-        (Url::table(&visit.table(), "revert").to_string(), submit("button", "Revert the ticked commits…"));
-    view! { <form id=REVERT_FORM class="actions ticked" action=action>{button}</form> }.into_any()
+        (Url::table(&visit.table(), "revert").to_string(), submit("button primary", "Revert the ticked commits…"));
+    let cancel = link(&visit.url.without(&["several"]), "Cancel");
+    view! { <form id=REVERT_FORM class="actions ticked" action=action>{cancel} {button}</form> }.into_any()
 }
 
 fn filters(url: &Url, writers: &[String]) -> AnyView {

@@ -1,7 +1,7 @@
 // Reads the rows that a page shows, and the files that it exports.
 import { readFileSync } from "node:fs";
 
-import { expect, type Page } from "@playwright/test";
+import { expect, type Locator, type Page } from "@playwright/test";
 
 import { follow } from "./pages";
 
@@ -20,7 +20,11 @@ export async function ask(page: Page, filter: string, button: string): Promise<v
   await page.waitForURL((url) => url.searchParams.get("where") === filter);
 }
 
-export async function exported(page: Page, format: string): Promise<{ name: string; content: Buffer }> {
-  const [download] = await Promise.all([page.waitForEvent("download"), follow(page, format)]);
+export async function exported(
+  page: Page,
+  format: string,
+  scope: Page | Locator = page,
+): Promise<{ name: string; content: Buffer }> {
+  const [download] = await Promise.all([page.waitForEvent("download"), follow(scope, format)]);
   return { name: download.suggestedFilename(), content: readFileSync(await download.path()) };
 }

@@ -113,6 +113,8 @@ test("only Delta Lake's actions are offered, and its pages fit a phone", async (
     "Vacuum…",
     "Optimize…",
     "Revert a commit…",
+    "Bring back a column…",
+    "Remove duplicates…",
     "Write a checkpoint…",
     "Clean up the log…",
     "Place a legal hold…",

@@ -63,17 +63,17 @@ pub(super) fn instead(visit: &Visit, preview: &Preview) -> Option<AnyView> {
         (true, true) => (
             "button primary",
             "This plan drops them together with the flagged one. A revert takes back only what that commit did.",
-            "Revert only the bad commit…".to_owned(),
+            "Revert only the bad commit…",
         ),
         (true, false) => (
             "button primary",
             "This plan drops them together with the flagged ones. A revert takes back only what those did.",
-            "Revert only the flagged commits…".to_owned(),
+            "Revert only the flagged commits…",
         ),
         (false, _) => (
             "button",
             "None of these commits has an open flag. If only the first of them is to go, a revert takes back that alone.",
-            format!("Revert only {}…", first.id.short()),
+            "Revert only the first commit…",
         ),
     };
     let button = action(class, &plan_url(&visit.table(), request), label, None);

@@ -16,7 +16,7 @@ mod target;
 
 use std::sync::Arc;
 
-use lakeward_model::{ActionKind, Format, JobId, Places, Plan, PlanDetail, Request, Result, TableName};
+use lakeward_model::{ActionKind, Format, JobId, Permission, Places, Plan, PlanDetail, Request, Result, TableName};
 use leptos::prelude::*;
 
 use self::{confirm::Typed, shown::ShownPlans};
@@ -30,8 +30,8 @@ use crate::{
     url::Url,
     visit::Visit,
     widgets::{
-        Tone, badge, block, card, columns, copyable, failure, figures, link, list, notice, page_heading, paragraph,
-        parts, warnings,
+        Tone, badge, block, card, columns, commits::diff_url, copyable, failure, figures, link, list, notice,
+        page_heading, paragraph, parts, warnings,
     },
 };
 
@@ -81,11 +81,22 @@ pub(crate) async fn page(visit: Visit, kind: ActionKind) -> Result<Screen> {
             let body = parts![
                 trail,
                 page_heading(title.clone(), (), ()),
-                block("wide-aside", columns(parts![earlier, failure(&error), reason], options)),
+                block(
+                    "wide-aside",
+                    columns(parts![earlier, failure(&error), rows_of_commit(&visit, kind), reason], options)
+                ),
             ];
             Ok(Screen::new(title, body))
         }
     }
+}
+
+/// Where a revert cannot be planned, the commit's rows can still be looked at and exported.
+fn rows_of_commit(visit: &Visit, kind: ActionKind) -> Option<AnyView> {
+    let commit = visit.query().get("snapshot")?.parse().ok()?;
+    (kind == ActionKind::Revert && visit.actor.may_somewhere(Permission::Rows)).then(|| {
+        paragraph("", link(&diff_url(&visit.table(), None, commit), "Show or export the rows that the commit changed"))
+    })
 }
 
 /// The plan that the address names, while it is at hand, or else a new one.

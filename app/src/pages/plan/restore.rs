@@ -85,14 +85,17 @@ async fn partitions(visit: &Visit) -> Result<(TableSummary, AnyView)> {
         pages.push(then.partitions);
     }
     let is_cut = pages.iter().any(|page| page.total > page.items.len());
-    let listed: Vec<&PartitionRow> =
+    let mut listed: Vec<&PartitionRow> =
         pages.iter().flat_map(|page| &page.items).filter(|row| !row.label.is_empty()).collect();
     let chosen: Vec<_> = url.query.all("partition").filter(|name| !name.trim().is_empty()).collect();
     let (mut names, mut boxes) = (BTreeSet::new(), Vec::new());
+    let is_emptied = |row: &PartitionRow| !is_cut && pages[0].items.iter().all(|now| now.key != row.key);
+    listed.sort_by_key(|row| !is_emptied(row));
     for row in &listed {
         let name = row.name_among(listed.iter().copied());
         if names.insert(name) {
-            boxes.push(checkbox("partition", name, chosen.contains(&name), row.label.clone()));
+            let label = format!("{}{}", row.label, if is_emptied(row) { " (empty now)" } else { "" });
+            boxes.push(checkbox("partition", name, chosen.contains(&name), label));
         }
     }
     let typed = chosen.iter().filter(|name| !names.contains(**name)).copied().chain([""]);
@@ -100,7 +103,8 @@ async fn partitions(visit: &Visit) -> Result<(TableSummary, AnyView)> {
     let note = match (boxes.is_empty(), is_cut) {
         (true, _) => "No partition is listed. For the whole table, roll back.".to_owned(),
         (_, true) => format!("These are the first {}. Search to see others.", text::count(MOST_LISTED as u64)),
-        _ => "A partition that has no rows any more is listed once you give the point in time.".to_owned(),
+        _ if pages.len() > 1 => "These are the partitions of that time and of now.".to_owned(),
+        _ => "To list those that are empty now too, give the point in time and update the list.".to_owned(),
     };
     let update = view! { <button class="button" name="ask" value="1" formnovalidate>"Update the list"</button> };
     let list = parts![
