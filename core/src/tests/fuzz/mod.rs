@@ -136,7 +136,7 @@ fn look_and_plan(handle: &dyn Handle) -> Result<RowsView> {
     let snapshots = table.snapshot_ids();
     let mut requests = vec![compact(), expire_all(), Request::Checkpoint {}];
     requests.extend(snapshots.first().map(Request::rollback));
-    requests.extend(snapshots.last().map(|last| Request::revert(last)));
+    requests.extend(snapshots.last().map(Request::revert));
     for request in requests {
         drop(table.clone().plan(&request, &alone(), &Confirmation::default()));
     }
