@@ -1,7 +1,7 @@
 //! The one commit loop. An attempt ends committed, in conflict (validate again and retry), or
 //! unknown (delete nothing, look for the commit, and say so).
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use lakeward_model::{ActionKind, Error, ErrorKind, Receipt, Result};
@@ -31,6 +31,8 @@ pub(crate) struct Proposal {
     pub(crate) metrics: Vec<(&'static str, u64)>,
     pub(crate) adds: Vec<Add>,
     pub(crate) removes: Vec<Remove>,
+    /// The files of the change data feed, if the adds and removes do not tell the changed rows.
+    pub(crate) change_data: Vec<Add>,
     pub(crate) metadata: Option<Metadata>,
     pub(crate) receipt: Receipt,
 }
@@ -50,7 +52,7 @@ pub(crate) fn commit(
     action: ActionKind,
     provenance: &Provenance,
     monitor: &dyn Monitor,
-    mut propose: impl FnMut(&Table) -> Result<Proposal>,
+    mut propose: impl FnMut(&Arc<Table>) -> Result<Proposal>,
 ) -> Result<Receipt> {
     monitor.step("Committing", 0);
     for retry in 0..ATTEMPTS {
@@ -180,6 +182,9 @@ fn serialise(table: &Table, mut proposal: Proposal, provenance: &Provenance) -> 
     lines.extend(assign_row_ids(table, &mut proposal.adds)?.map(|domain| json!({"domainMetadata": domain})));
     lines.extend(proposal.removes.iter().map(|remove| json!({"remove": remove})));
     lines.extend(proposal.adds.iter().map(|add| json!({"add": add})));
+    lines.extend(proposal.change_data.iter().map(|Add { path, partition_values, size, .. }| {
+        json!({"cdc": {"path": path, "partitionValues": partition_values, "size": size, "dataChange": false}})
+    }));
     Ok(lines.iter().map(|line| format!("{line}\n")).collect::<String>().into())
 }
 

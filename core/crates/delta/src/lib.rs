@@ -22,6 +22,7 @@ mod paths;
 mod properties;
 mod removals;
 mod replay;
+mod row_tracking;
 mod sample;
 mod schema;
 mod statistics;

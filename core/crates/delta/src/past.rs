@@ -22,8 +22,12 @@ use crate::{
     schema,
 };
 
-/// In `commitInfo`: the version that a commit takes back.
+/// In `commitInfo`: the versions that a commit takes back, in full or in part, between commas.
 pub(crate) const REVERTS: &str = "lakeward.reverts";
+pub(crate) const REVERTS_IN_PART: &str = "lakeward.reverts-in-part";
+/// They mark the other commits that mend rows.
+pub(crate) const DEDUPLICATES: &str = "lakeward.deduplicates";
+pub(crate) const RESTORES_COLUMN: &str = "lakeward.restores-column";
 
 /// Among the metrics of an UPDATE and of a MERGE, as Spark and as delta-rs spell them.
 const STATED_UPDATES: [&str; 4] =
@@ -180,10 +184,22 @@ fn step(version: i64, at_ms: i64, actions: &Actions, files: [Vec<Arc<Add>>; 2], 
         is_unread: false,
         is_rewrite: !actions.changes_data(),
         restores: number("operationParameters.version").filter(|target| operation == "RESTORE" && *target < version),
-        reverts: number(REVERTS),
+        reverts: versions(&actions.info[REVERTS]),
+        is_remedy: [REVERTS, REVERTS_IN_PART, DEDUPLICATES, RESTORES_COLUMN]
+            .iter()
+            .any(|key| summary.contains_key(*key)),
         operation,
         summary,
     }
+}
+
+/// The versions that a commit with this information takes back, in full or in part.
+pub(crate) fn takes_back(info: &Json) -> Vec<i64> {
+    [versions(&info[REVERTS]), versions(&info[REVERTS_IN_PART])].concat()
+}
+
+fn versions(listed: &Json) -> Vec<i64> {
+    listed.as_str().unwrap_or_default().split(',').filter_map(|version| version.parse().ok()).collect()
 }
 
 /// A restore by time does not record its version. That is the latest with the same files and columns.

@@ -21,6 +21,7 @@ use crate::{
 /// Commits that are read side by side.
 pub(crate) const COMMITS_AT_ONCE: usize = 256;
 
+#[derive(Clone)]
 pub(crate) struct Snapshot {
     pub(crate) version: i64,
     pub(crate) protocol: Arc<Protocol>,
@@ -131,6 +132,18 @@ impl Log {
 }
 
 impl Snapshot {
+    /// The same files under other metadata.
+    pub(crate) fn redefined(&self, metadata: Metadata) -> Result<Self> {
+        let definition =
+            schema::definition(&metadata, &self.protocol).map_err(|cause| Error::damaged("the new schema", cause))?;
+        Ok(Self {
+            metadata: Arc::new(metadata),
+            definition: Arc::new(definition),
+            state: OnceLock::new(),
+            ..self.clone()
+        })
+    }
+
     /// Oldest first, in the same order from any checkpoint.
     pub(crate) fn files(&self) -> Vec<&Arc<Add>> {
         let mut files: Vec<_> = self.live.iter().collect();

@@ -215,7 +215,8 @@ impl LinearTable for Table {
     fn permits(&self, action: ActionKind) -> Result<()> {
         let head = &self.head;
         let deletes = matches!(action, ActionKind::Expire | ActionKind::CleanLog);
-        let takes_back = matches!(action, ActionKind::Rollback | ActionKind::Revert);
+        let takes_back =
+            matches!(action, ActionKind::Rollback | ActionKind::Revert | ActionKind::Restore | ActionKind::Dedupe);
         let append_only = (takes_back && head.uses("appendOnly", "delta.appendOnly")).then(|| {
             "The table is append-only (delta.appendOnly), so no commit may take rows away. Unset that first.".to_owned()
         });

@@ -10,6 +10,7 @@ use crate::paths;
 const PORTABLE: u32 = 1_681_511_377;
 /// An older layout: a count, and then each 32-bit bitmap after its size.
 const NATIVE: u32 = 1_681_511_376;
+const FILE_VERSION: u8 = 1;
 const UUID_CHARACTERS: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,6 +25,31 @@ pub(crate) struct Vector {
 }
 
 impl Vector {
+    /// The content of a new file in the table's folder with these vectors, and their descriptors.
+    pub(crate) fn encode(all: impl Iterator<Item = RoaringTreemap>) -> Result<(Vec<u8>, Vec<Self>)> {
+        let (name, mut content, mut vectors) =
+            (z85::encode(uuid::Uuid::new_v4().as_bytes()), vec![FILE_VERSION], Vec::new());
+        let too_large = |_| Error::failed("The deletion vectors would take over 2 GiB.").unchanged();
+        for positions in all {
+            let mut bytes = PORTABLE.to_le_bytes().to_vec();
+            positions
+                .serialize_into(&mut bytes)
+                .map_err(|cause| Error::failed(format!("Cannot encode a deletion vector: {cause}.")))?;
+            let [offset, size] = [content.len(), bytes.len()]
+                .map(|number| i32::try_from(number).map(i32::unsigned_abs).map_err(too_large));
+            let (offset, size_in_bytes) = (Some(offset?), size?);
+            content.extend([&size_in_bytes.to_be_bytes(), &bytes[..], &crc32fast::hash(&bytes).to_be_bytes()].concat());
+            vectors.push(Self {
+                storage_type: "u".to_owned(),
+                path_or_inline_dv: name.clone(),
+                offset,
+                size_in_bytes,
+                cardinality: positions.len(),
+            });
+        }
+        Ok((content, vectors))
+    }
+
     pub(crate) fn id(&self) -> String {
         let offset = self.offset.map(|offset| format!("@{offset}")).unwrap_or_default();
         format!("{}{}{offset}", self.storage_type, self.path_or_inline_dv)

@@ -53,7 +53,8 @@ impl Hudi {
                 is_unread: false,
                 is_rewrite: is_rewrite(commit),
                 restores: None,
-                reverts: None,
+                reverts: Vec::new(),
+                is_remedy: false,
             }
         };
         let steps: Vec<_> = commits.iter().zip(&slices.turns).enumerate().map(step).collect();

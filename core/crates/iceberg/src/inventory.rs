@@ -63,7 +63,7 @@ impl Inventory {
         Self::whole_of_manifests(table, snapshot, |manifest| manifest.holds_deletes)
     }
 
-    fn whole_of_manifests(
+    pub(crate) fn whole_of_manifests(
         table: &Table,
         snapshot: Option<&Snapshot>,
         is_wanted: impl Fn(&ManifestFile) -> bool + Sync,

@@ -17,6 +17,30 @@ pub struct Column {
 }
 
 impl Column {
+    pub fn top_level(field: FieldRef) -> Self {
+        Self { parents: Vec::new(), field }
+    }
+
+    /// Those that hold single values, at any depth of structs.
+    pub fn primitives(fields: &Fields) -> Vec<Self> {
+        let mut all = Vec::new();
+        for field in fields {
+            let DataType::Struct(children) = field.data_type() else {
+                all.extend(Some(Self::top_level(field.clone())).filter(Self::is_primitive));
+                continue;
+            };
+            for mut child in Self::primitives(children) {
+                child.parents.insert(0, field.clone());
+                all.push(child);
+            }
+        }
+        all
+    }
+
+    pub fn is_primitive(&self) -> bool {
+        !self.field.data_type().is_nested() && !self.field.data_type().is_null()
+    }
+
     /// The column with this field id, unless it lies in a list or a map.
     pub fn by_id(fields: &Fields, id: i32) -> Option<Self> {
         fields.iter().find_map(|field| match field.data_type() {

@@ -218,12 +218,12 @@ fn hashes(columns: &[ArrayRef]) -> Result<Vec<u128>> {
     Ok(rows.iter().map(|row| XxHash3_128::oneshot(row.data())).collect())
 }
 
-fn can_be_key(kind: &DataType) -> bool {
+pub fn can_be_key(kind: &DataType) -> bool {
     kind.is_integer()
         || matches!(kind, DataType::Utf8 | DataType::Binary | DataType::FixedSizeBinary(_) | DataType::Decimal128(_, 0))
 }
 
-fn is_named_like_key(name: &str) -> bool {
+pub fn is_named_like_key(name: &str) -> bool {
     let lower = name.to_lowercase();
     let last_word = lower.rsplit(['_', ' ', '-']).next().unwrap_or_default();
     ["id", "key", "pk", "uuid", "guid"].contains(&last_word) || name.ends_with("Id") || name.ends_with("ID")

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::{
     ArrayRef, RecordBatch,
     cast::AsArray,
+    make_array,
     types::{Float32Type, Float64Type},
 };
 use arrow_row::{RowConverter, Rows, SortField};
@@ -51,6 +52,11 @@ fn with_one_nan(array: ArrayRef) -> ArrayRef {
         Arc::new(floats.unary::<_, Float32Type>(|number| if number.is_nan() { f32::NAN } else { number }))
     } else if let Some(doubles) = array.as_primitive_opt::<Float64Type>() {
         Arc::new(doubles.unary::<_, Float64Type>(|number| if number.is_nan() { f64::NAN } else { number }))
+    } else if array.data_type().is_nested() {
+        let data = array.to_data();
+        let children =
+            data.child_data().iter().map(|child| with_one_nan(make_array(child.clone())).to_data()).collect();
+        data.into_builder().child_data(children).build().map_or(array, make_array)
     } else {
         array
     }

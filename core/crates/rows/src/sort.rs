@@ -12,6 +12,8 @@ use lakeward_model::{Error, Result};
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 use rayon::prelude::*;
 
+use crate::spill::spill_error;
+
 /// Runs that are merged at once, which bounds open files and their buffers.
 const FAN_IN: usize = 32;
 
@@ -142,13 +144,6 @@ fn merge(runs: Vec<Run>, visit: Visit<'_>) -> Result<()> {
         heads.extend(advance(head).map_err(spill_error)?);
     }
     Ok(())
-}
-
-fn spill_error(cause: io::Error) -> Error {
-    Error::failed(format!(
-        "Cannot keep sorted rows in {}: {cause}. Set TMPDIR to a folder with more room, or raise --memory.",
-        std::env::temp_dir().display()
-    ))
 }
 
 #[cfg(test)]

@@ -52,7 +52,7 @@ impl Value {
 
     /// In SQL the two zeros are one value.
     #[must_use]
-    pub(crate) fn with_one_zero(self) -> Self {
+    pub fn with_one_zero(self) -> Self {
         if let Self::Double(number) = self { Self::double(number.get() + 0.0) } else { self }
     }
 }

@@ -19,6 +19,7 @@ mod history_size;
 pub mod holds;
 mod lake;
 pub mod linear;
+pub mod merge;
 pub mod noticing;
 pub mod observe;
 pub mod partitions;

@@ -49,3 +49,8 @@ pub(crate) fn follow(table: &Table, version: i64, monitor: &dyn Monitor) -> Vec<
     );
     warnings
 }
+
+/// Readers of symlink manifests ignore deletion vectors.
+pub(crate) fn can_follow_vectors(head: &Snapshot) -> bool {
+    symlink_manifests::are_enabled(head) == Ok(false)
+}

@@ -58,6 +58,7 @@ pub(super) fn plan(table: &Arc<Table>, request: &HoldRequest) -> Result<Draft> {
             };
             let detail = ReceiptDetail::of_edits(Some(SnapshotId(latest.head.version + 1)), vec![edit]);
             Ok(Proposal {
+                change_data: Vec::new(),
                 operation,
                 parameters: vec![("properties", properties.to_string())],
                 metrics: Vec::new(),

@@ -6,13 +6,13 @@ mod deletion;
 mod hold;
 mod optimize;
 mod restore;
-mod revert;
+mod row_level;
 mod swap;
 mod vacuum;
 
 use std::sync::Arc;
 
-use lakeward_model::{Confirmation, Error, Request, Result};
+use lakeward_model::{Confirmation, Error, Request, RestoreRequest, Result};
 use lakeward_table::{Annotations, plan::Draft};
 
 use crate::{kernel, replay::Snapshot, table::Table};
@@ -27,7 +27,11 @@ pub(crate) fn plan(
     kernel::confirm(&table.log, &table.head)?;
     let mut draft = match request {
         Request::Rollback(request) => restore::plan(table, annotations, &request.to, basis, confirmation.drop_newer),
-        Request::Revert(request) => revert::plan(table, annotations, &request.snapshot),
+        Request::Revert(request) => row_level::plan_revert(table, annotations, request, basis),
+        Request::Dedupe(request) => row_level::plan_dedupe(table, request, basis),
+        Request::Restore(RestoreRequest { column: Some(name), key, .. }) => {
+            row_level::plan_column(table, name, key.as_deref(), basis)
+        }
         Request::Expire(request) => vacuum::plan(table, annotations, request, basis),
         Request::Compact(request) => optimize::plan(table, request, basis),
         Request::Checkpoint {} => checkpoint::plan(table, basis),

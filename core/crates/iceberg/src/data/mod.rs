@@ -22,4 +22,4 @@ pub(crate) use order::RowOrder;
 pub(crate) use partitioner::Partitioner;
 pub(crate) use project::{Projector, Reading};
 pub(crate) use stored::{Flow, StoredFile, is_readable};
-pub(crate) use write::DataWriter;
+pub(crate) use write::{DataWriter, copy_file};

@@ -4,7 +4,7 @@ use arrow_array::RecordBatch;
 use lakeward_gc::Staging;
 use lakeward_model::{Error, Result};
 use lakeward_rows::ParquetWriter;
-use lakeward_storage::Upload;
+use lakeward_storage::{Monitor, Upload};
 use lakeward_table::rewrite::FileWriter;
 
 use super::{Projector, WriteOptions, avro_out, metrics, new_data_path, options::FileFormat};
@@ -91,4 +91,20 @@ impl FileWriter for DataWriter<'_> {
 
 fn unwritten(path: &str) -> impl Fn(String) -> Error {
     move |cause| Error::failed(format!("Cannot write {path}: {cause}."))
+}
+
+/// The same file under a new name, byte for byte.
+pub(crate) fn copy_file(table: &Table, file: &DataFile, staging: &Staging, monitor: &dyn Monitor) -> Result<DataFile> {
+    monitor.proceed()?;
+    let path = new_data_path(table, &file.partition, &file.format.to_lowercase());
+    let copied =
+        lakeward_gc::verified_copy(&staging.store, &table.paths.locate(&file.path)?, &table.stage(staging, &path)?)?;
+    if copied.bytes != file.bytes {
+        return Err(Error::damaged(
+            &file.path,
+            format!("it has {} bytes, but its manifest records {}", copied.bytes, file.bytes),
+        ));
+    }
+    monitor.advance(file.rows);
+    Ok(DataFile { path, ..file.clone() })
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use arrow_array::RecordBatch;
+use arrow_buffer::BooleanBuffer;
 use arrow_schema::Fields;
 use lakeward_model::{Error, Result, text};
 use lakeward_rows::{Column, KeySet, RowCodec};
@@ -19,7 +20,7 @@ use crate::{
 };
 
 /// The equality deletes of one partition, or those for all partitions, by their key columns.
-pub(super) struct Scope<'a>(BTreeMap<BTreeSet<i32>, Keys<'a>>);
+pub(crate) struct Scope<'a>(BTreeMap<BTreeSet<i32>, Keys<'a>>);
 
 pub(super) struct Keys<'a> {
     /// Has one top-level field for each key column.
@@ -37,7 +38,7 @@ pub(super) fn limit(table: &Table) -> u64 {
 }
 
 impl<'a> Scope<'a> {
-    pub(super) fn load(table: &'a Table, deletes: &[&Entry]) -> Result<Self> {
+    pub(crate) fn load(table: &'a Table, deletes: &[&Entry]) -> Result<Self> {
         let mut scope = Self(BTreeMap::new());
         for delete in deletes {
             let file = StoredFile::open(table, &delete.file)?;
@@ -64,6 +65,18 @@ impl<'a> Scope<'a> {
             })?;
         }
         Ok(scope)
+    }
+
+    /// Which of these rows have a deleted key, whatever their age. Their columns carry field ids.
+    pub(crate) fn among(&self, rows: &RecordBatch) -> Result<BooleanBuffer> {
+        let mut deleted = vec![false; rows.num_rows()];
+        for keys in self.0.values() {
+            let projected = keys.projector.delete_file(rows.schema_ref().fields()).project(rows);
+            let projected = projected
+                .map_err(|cause| Error::refused(format!("An equality delete does not fit the rows: {cause}.")))?;
+            keys.each_deleted(&projected, i64::MIN, |row| deleted[row] = true)?;
+        }
+        Ok(deleted.into())
     }
 
     pub(super) fn newer_than(&self, sequence: i64) -> impl Iterator<Item = &Keys<'a>> {

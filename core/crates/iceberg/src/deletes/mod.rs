@@ -13,6 +13,7 @@ use arrow_array::RecordBatch;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::Fields;
 pub(crate) use index::{Applicable, DeleteIndex, is_global};
+pub(crate) use keys::Scope as DeletedKeys;
 use lakeward_model::Result;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
 use roaring::RoaringTreemap;

@@ -116,7 +116,7 @@ impl<'a> Commits<'a> {
             change: change_of(&[snapshot]),
             rows_estimated: self.is_estimate(&[snapshot]),
             flags: self.flags_of(snapshot.id).to_vec(),
-            reverts: snapshot.reverts().map(SnapshotId),
+            reverts: snapshot.reverts().first().copied().map(SnapshotId),
             reverted_by: undone.filter(|undoing| undoing.kind == UndoingKind::Reverted).and_then(|undoing| undoing.by),
             undone,
             transaction: self.wholes.get(&last_id).cloned(),

@@ -53,11 +53,14 @@ pub(crate) fn undone(table: &Table, transactions: &Transactions<'_>, head: i64) 
         let complete: Option<Vec<&Restore>> = by_partition.iter().copied().collect();
         if let Some(last) = complete.and_then(|all| all.into_iter().min_by_key(|restore| restore.position)) {
             undone.insert(snapshot.id, Undoing { kind: UndoingKind::Restored, by: Some(SnapshotId(last.id)) });
-        } else if let Some(reverted) = snapshot.reverts() {
-            let is_damage_back = by_partition.iter().flatten().any(|restore| restore.target <= position_of(reverted));
-            if !is_damage_back {
-                let undoing = Undoing { kind: UndoingKind::Reverted, by: Some(SnapshotId(snapshot.id)) };
-                undone.entry(transactions.last_id(reverted)).or_insert(undoing);
+        } else if !snapshot.reverts().is_empty() {
+            for reverted in snapshot.reverts() {
+                let is_damage_back =
+                    by_partition.iter().flatten().any(|restore| restore.target <= position_of(reverted));
+                if !is_damage_back {
+                    let undoing = Undoing { kind: UndoingKind::Reverted, by: Some(SnapshotId(snapshot.id)) };
+                    undone.entry(transactions.last_id(reverted)).or_insert(undoing);
+                }
             }
         } else if let Some(target) = snapshot.text(RESTORED).and_then(|id| id.parse().ok()) {
             restores.push(Restore { id: snapshot.id, position, target: position_of(target), partitions: partitions() });

@@ -14,7 +14,7 @@ use super::{
     Draft, Fingerprint, preview,
     publish::{self, MainMayHave},
     refs,
-    revert::{Arrival, Effect},
+    restore::{Arrival, Effect},
     snapshot_change::{commit_change, operation, planned},
 };
 use crate::{

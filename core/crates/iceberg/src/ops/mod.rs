@@ -17,10 +17,11 @@ mod publish;
 mod refs;
 mod register;
 mod repair;
-mod revert;
+mod restore;
 mod rewrite_deletes;
 mod rewrite_manifests;
 mod rollback;
+mod row_level;
 mod snapshot_change;
 
 use std::sync::Arc;
@@ -30,8 +31,8 @@ pub use append::Write;
 pub use create::TableDefinition;
 use lakeward_gc::Guard;
 use lakeward_model::{
-    ActionKind, Confirmation, Error, Format, PlanDetail, Preview, Receipt, RefKind, Request, Result, SnapshotId,
-    Warning,
+    ActionKind, Confirmation, Error, Format, PlanDetail, Preview, Receipt, RefKind, Request, RestoreRequest, Result,
+    SnapshotId, Warning,
 };
 use lakeward_storage::Monitor;
 use lakeward_table::{
@@ -87,18 +88,14 @@ impl Table {
                 rollback::plan(&table, &commits, rollback::Target::Snapshot(request), basis, confirmation)
             }
             Request::Undo { job } => rollback::plan(&table, &commits, rollback::Target::Undo(job), basis, confirmation),
-            Request::Revert(request) => {
-                revert::plan(&table, &commits, &request.snapshot, request.branch.as_deref(), basis)
+            Request::Revert(request) => row_level::plan_revert(&table, &commits, request, basis),
+            Request::Dedupe(request) => row_level::plan_dedupe(&table, request, basis),
+            Request::Restore(RestoreRequest { column: Some(name), key, .. }) => {
+                row_level::plan_column(&table, name, key.as_deref(), basis)
             }
-            Request::Restore(request) => revert::plan_restore(
-                &table,
-                &commits,
-                &request.to,
-                &request.partitions,
-                request.ignore_later_changes,
-                basis,
-            ),
-            Request::Dedupe(_) => Err(Error::refused("Lakeward cannot remove duplicates from Iceberg tables.")),
+            Request::Restore(RestoreRequest { to, partitions, ignore_later_changes, .. }) => {
+                restore::plan(&table, &commits, to, partitions, *ignore_later_changes, basis)
+            }
             Request::Tag(request) => refs::plan(&table, &commits, RefKind::Tag, request, basis),
             Request::Branch(request) => refs::plan(&table, &commits, RefKind::Branch, request, basis),
             Request::FastForward { branch, to } => refs::plan_fast_forward(&table, &commits, branch, to),

@@ -11,7 +11,7 @@ use lakeward_storage::Location;
 
 use super::{
     Draft, Fingerprint, preview,
-    revert::with_own_deletes,
+    restore::with_own_deletes,
     snapshot_change::{commit_change, planned},
 };
 use crate::{

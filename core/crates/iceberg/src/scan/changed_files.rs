@@ -20,9 +20,9 @@ pub(crate) struct ChangedFiles<'a> {
     before: Scan<'a>,
     after: Scan<'a>,
     /// Data files that only one side has.
-    lone: Vec<(Side, Entry)>,
+    pub(crate) lone: Vec<(Side, Entry)>,
     /// Data files that both have, but under different deletes.
-    shared: Vec<Entry>,
+    pub(crate) shared: Vec<Entry>,
     /// Of the data files, and of the delete files that apply to them.
     pub(crate) files: u64,
     pub(crate) bytes: u64,
@@ -69,6 +69,11 @@ impl<'a> ChangedFiles<'a> {
         let (files, bytes) = (read.len() as u64, read.into_values().fold(0, u64::saturating_add));
         drop((old, new));
         Ok(Self { before, after, lone, shared, files, bytes })
+    }
+
+    /// Before and after.
+    pub(crate) fn deletes(&self) -> [Deletes<'_>; 2] {
+        [self.before.deletes(), self.after.deletes()]
     }
 
     pub(crate) fn has_row_ids(&self) -> bool {

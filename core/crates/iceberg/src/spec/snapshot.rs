@@ -7,9 +7,13 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 
 pub(crate) const MAIN: &str = "main";
-/// Summary keys of our own, each with the id of a snapshot.
+/// Summary keys of our own, each with the id of a snapshot. A revert may name several, between commas.
 pub(crate) const REVERTED: &str = "lakeward.reverted-snapshot-id";
+pub(crate) const REVERTED_IN_PART: &str = "lakeward.reverted-in-part";
 pub(crate) const RESTORED: &str = "lakeward.restored-snapshot-id";
+/// They mark the other commits that mend rows.
+pub(crate) const DEDUPLICATED: &str = "lakeward.deduplicated";
+pub(crate) const RESTORED_COLUMN: &str = "lakeward.restored-field-id";
 /// On a published snapshot: whether its source was committed together with the snapshot before it.
 /// With either value it also records that main has had all the commits before that source.
 pub(crate) const CONTINUES: &str = "lakeward.continues-change";
@@ -49,13 +53,23 @@ impl Snapshot {
         self.text(key)?.parse::<i64>().ok()?.try_into().ok()
     }
 
-    pub(crate) fn reverts(&self) -> Option<i64> {
-        self.text(REVERTED)?.parse().ok()
+    /// The snapshots that it takes back in full, the newest first.
+    pub(crate) fn reverts(&self) -> Vec<i64> {
+        self.ids(REVERTED)
     }
 
-    /// It brings back rows on an operator's request.
+    /// Likewise, in full or in part.
+    pub(crate) fn takes_back(&self) -> Vec<i64> {
+        [self.ids(REVERTED), self.ids(REVERTED_IN_PART)].concat()
+    }
+
+    pub(crate) fn ids(&self, key: &str) -> Vec<i64> {
+        self.text(key).into_iter().flat_map(|listed| listed.split(',')).filter_map(|id| id.parse().ok()).collect()
+    }
+
+    /// It mends rows on an operator's request.
     pub(crate) fn is_remedy(&self) -> bool {
-        self.text(REVERTED).or(self.text(RESTORED)).is_some()
+        [REVERTED, REVERTED_IN_PART, RESTORED, DEDUPLICATED, RESTORED_COLUMN].iter().any(|key| self.text(key).is_some())
     }
 
     /// Like `snapshot 42 (overwrite, 25 Dec 2026, 02:41:07 UTC)`.

@@ -160,6 +160,11 @@ impl Table {
     }
 
     /// The same state, for files that are read once.
+    /// As it would be with other metadata.
+    pub(crate) fn with_metadata(&self, metadata: TableMetadata) -> Self {
+        Self { metadata: Arc::new(metadata), ..self.clone() }
+    }
+
     pub(crate) fn without_cache(&self) -> Self {
         Self { cache: None, ..self.clone() }
     }

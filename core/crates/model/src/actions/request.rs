@@ -94,6 +94,11 @@ impl RevertRequest {
     pub fn commits(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.snapshot).chain(&self.also)
     }
+
+    /// Whether it takes back only some columns or rows, so that the commits do not count as reverted.
+    pub fn is_partial(&self) -> bool {
+        [&self.columns, &self.filter].into_iter().flatten().any(|text| !text.trim().is_empty())
+    }
 }
 
 /// Removed rows count too, since taking their commit back resurrects them.

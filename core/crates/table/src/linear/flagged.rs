@@ -16,7 +16,7 @@ impl Past {
             commit: commit.clone(),
             run: step.says.run.clone(),
             is_rewrite: step.is_rewrite,
-            is_remedy: step.restores.or(step.reverts).is_some(),
+            is_remedy: step.is_remedy || step.restores.is_some(),
             is_final: false,
         });
         changes.collect()

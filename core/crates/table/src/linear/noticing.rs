@@ -36,7 +36,7 @@ impl Past {
     pub fn notice(&self, table: &dyn LinearTable, annotations: &Annotations) -> Noticed {
         let undone = self.undone();
         let change = |(at, step): (usize, &Step)| {
-            let (parent, is_remedy) = (self.parent_of(at), step.restores.or(step.reverts).is_some());
+            let (parent, is_remedy) = (self.parent_of(at), step.is_remedy || step.restores.is_some());
             Change {
                 id: step.id,
                 parts: Vec::new(),

@@ -71,8 +71,10 @@ pub struct Step {
     pub is_rewrite: bool,
     /// The step whose state it brought back.
     pub restores: Option<i64>,
-    /// The step that it takes back.
-    pub reverts: Option<i64>,
+    /// The steps that it takes back in full, the newest first.
+    pub reverts: Vec<i64>,
+    /// It was made to mend the rows, so it is not judged.
+    pub is_remedy: bool,
 }
 
 impl Step {
@@ -118,7 +120,7 @@ impl Past {
             change: step.change,
             rows_estimated: step.changes_log_files(),
             flags: noticed.flags_of(step.id).to_vec(),
-            reverts: step.reverts.map(SnapshotId),
+            reverts: step.reverts.first().copied().map(SnapshotId),
             reverted_by: undone[at]
                 .filter(|undoing| undoing.kind == UndoingKind::Reverted)
                 .and_then(|undoing| undoing.by),
@@ -145,8 +147,8 @@ impl Past {
                 continue;
             }
             let by = Some(SnapshotId(step.id));
-            if let Some(target) = step.reverts {
-                reverted.insert(target, Undoing { kind: UndoingKind::Reverted, by });
+            for target in &step.reverts {
+                reverted.insert(*target, Undoing { kind: UndoingKind::Reverted, by });
             }
             if let Some(target) = step.restores {
                 restored = Some((target, Undoing { kind: UndoingKind::Restored, by }));

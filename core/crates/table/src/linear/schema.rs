@@ -79,7 +79,7 @@ impl Field {
         }
     }
 
-    pub(crate) fn type_name(&self) -> &str {
+    pub fn type_name(&self) -> &str {
         match &self.kind {
             Kind::Primitive(name, _) => name,
             Kind::Struct(_) => "struct",

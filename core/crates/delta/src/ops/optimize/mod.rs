@@ -20,6 +20,7 @@ use crate::{
     actions::Add,
     commit::{Proposal, commit},
     replay::Snapshot,
+    row_tracking::hidden_columns,
     table::Table,
     write::Layout,
 };
@@ -60,7 +61,7 @@ impl Optimize {
     /// A file that got a deletion vector is another logical file, so a delete of any of its rows conflicts.
     fn validate(&self, latest: &Table) -> Result<()> {
         let (before, now) = (&self.snapshot, &latest.head);
-        let tracking = |snapshot: &Snapshot| rewrite::hidden_columns(snapshot);
+        let tracking = |snapshot: &Snapshot| hidden_columns(snapshot);
         let is_alike = before.protocol == now.protocol
             && (&before.definition.fields, &before.definition.partition_columns)
                 == (&now.definition.fields, &now.definition.partition_columns)
@@ -120,6 +121,7 @@ impl Optimize {
                 .filter_map(|add| latest.head.live.get(&add.key()))
                 .map(|live| live.removal(now_ms, false))
                 .collect(),
+            change_data: Vec::new(),
             metadata: None,
             receipt: sums.receipt(
                 Format::Delta,

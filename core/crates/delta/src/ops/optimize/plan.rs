@@ -14,8 +14,10 @@ use lakeward_table::{
     rewrite::preview::{self, VERIFY_CHECK},
 };
 
-use super::{Group, Optimize, rewrite::hidden_columns};
-use crate::{actions::Add, ops::planned_on, replay::Snapshot, table::Table, write::Layout};
+use super::{Group, Optimize};
+use crate::{
+    actions::Add, ops::planned_on, replay::Snapshot, row_tracking::hidden_columns, table::Table, write::Layout,
+};
 
 /// Spark's: a file of whose rows more are deleted is rewritten, whatever its size.
 const DELETED_SHARE: f64 = defaults::delta::DELETE_RATIO;

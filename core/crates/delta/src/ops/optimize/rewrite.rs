@@ -5,21 +5,21 @@ use std::{
     sync::Arc,
 };
 
-use arrow_array::{ArrayRef, Int64Array, RecordBatch, cast::AsArray, types::Int64Type};
-use arrow_schema::{DataType, SchemaRef};
+use arrow_array::{RecordBatch, cast::AsArray, types::Int64Type};
+use arrow_schema::SchemaRef;
 use lakeward_gc::Staging;
 use lakeward_model::{Error, Result, RowsQuery};
 use lakeward_rows::{Order, RowCodec, UnnamedZone, arrow_error};
 use lakeward_storage::Monitor;
 use lakeward_table::{
-    linear::{Field, File, Kind, Reader, Wanted},
+    linear::{File, Reader, Wanted},
     rewrite::{FileWriter, Files, Group, Input, Memory, Rewrite, Rewritten, RowOrder, TakeRows, WORKER_BYTES},
 };
 
 use super::Optimize;
 use crate::{
     actions::Add,
-    replay::Snapshot,
+    row_tracking::with_implied,
     write::{DataWriter, ROW_GROUP_BYTES},
 };
 
@@ -35,19 +35,6 @@ struct DataFiles<'a> {
 struct NewFile<'a> {
     writer: DataWriter<'a>,
     optimize: &'a Optimize,
-}
-
-/// The columns in which a row's id and the version of its last update outlive a rewrite.
-pub(super) fn hidden_columns(snapshot: &Snapshot) -> Vec<Field> {
-    let keys =
-        ["delta.rowTracking.materializedRowIdColumnName", "delta.rowTracking.materializedRowCommitVersionColumnName"];
-    let column =
-        |key: &&str| Some(Field::new(-1, snapshot.property(key)?, Kind::Primitive("long".to_owned(), DataType::Int64)));
-    keys.iter()
-        .map(column)
-        .collect::<Option<_>>()
-        .filter(|_| snapshot.uses("rowTracking", "delta.enableRowTracking"))
-        .unwrap_or_default()
 }
 
 impl Optimize {
@@ -146,18 +133,14 @@ impl Files for DataFiles<'_> {
 }
 
 impl DataFiles<'_> {
-    /// Drops the positions. A stored row id or version wins over the one that the file's action implies.
+    /// Drops the positions.
     fn with_row_ids(&self, add: &Add, rows: &RecordBatch) -> Result<RecordBatch> {
         let mut columns = rows.columns().to_vec();
-        let (positions, own) = (columns.pop(), self.optimize.snapshot.definition.fields.len());
-        if let (Some(positions), [ids, versions]) = (positions, &mut columns[own..]) {
-            let filled = |stored: &ArrayRef, implied: &dyn Fn(i64) -> Option<i64>| -> ArrayRef {
-                let pairs =
-                    stored.as_primitive::<Int64Type>().iter().zip(positions.as_primitive::<Int64Type>().values());
-                Arc::new(pairs.map(|(stored, position)| stored.or_else(|| implied(*position))).collect::<Int64Array>())
-            };
-            *ids = filled(ids, &|position| add.base_row_id?.checked_add(position));
-            *versions = filled(versions, &|_| add.default_row_commit_version);
+        let own = self.optimize.snapshot.definition.fields.len();
+        if let Some(positions) = columns.pop() {
+            for (at, stored) in columns[own..].iter_mut().enumerate() {
+                *stored = with_implied(add, at, stored, positions.as_primitive::<Int64Type>().values().iter().copied());
+            }
         }
         RecordBatch::try_new(self.plain.schema.clone(), columns).map_err(arrow_error)
     }

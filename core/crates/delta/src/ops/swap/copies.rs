@@ -20,14 +20,18 @@ pub(in crate::ops) struct Copies<'a> {
     made: HashMap<Location, String>,
 }
 
-impl Copies<'_> {
+impl<'a> Copies<'a> {
+    pub(in crate::ops) fn new(staging: &'a Staging, monitor: &'a dyn Monitor) -> Self {
+        Self { monitor, staging, made: HashMap::new() }
+    }
+
     /// Runs a commit, and removes the copies that it made if it certainly did not land.
     pub(in crate::ops) fn around(
         table: &Table,
         monitor: &dyn Monitor,
         commit: impl FnOnce(&mut Copies<'_>) -> Result<Receipt>,
     ) -> Result<Receipt> {
-        Staging::run(table.writable_store(), |staging| commit(&mut Copies { monitor, staging, made: HashMap::new() }))
+        Staging::run(table.writable_store(), |staging| commit(&mut Copies::new(staging, monitor)))
     }
 
     /// The same swap, in which copies stand for the `expired` files.

@@ -1,4 +1,4 @@
-//! What a restore and a revert share: some live files leave, and some earlier ones come back.
+//! Whole files change places: some live files leave, and some earlier ones come back.
 
 mod copies;
 
@@ -45,10 +45,8 @@ impl Swap {
         self.returning.is_empty() && self.leaving.is_empty()
     }
 
-    /// Refuses a returning file that is gone, and gives those that a vacuum anywhere may be about to delete.
-    pub(super) fn ensure_available(&self, table: &Table, subject: &str) -> Result<HashSet<Location>> {
-        ensure_can_add(table, self.returning.iter().map(|add| &**add))?;
-        let (head, folder) = (&table.head, &table.info.folder);
+    /// Refuses a returning file that is gone.
+    pub(super) fn ensure_present(&self, table: &Table, subject: &str) -> Result<()> {
         let faults = table.info.workers().try_map(&self.returning, |add| check::fault(table, add, false))?;
         let mut faults = faults.into_iter().flatten();
         if let Some((_, first)) = faults.next() {
@@ -61,6 +59,14 @@ impl Swap {
             ))
             .unchanged());
         }
+        Ok(())
+    }
+
+    /// Likewise, and gives those that a vacuum anywhere may be about to delete.
+    pub(super) fn ensure_available(&self, table: &Table, subject: &str) -> Result<HashSet<Location>> {
+        ensure_can_add(table, self.returning.iter().map(|add| &**add))?;
+        self.ensure_present(table, subject)?;
+        let (head, folder) = (&table.head, &table.info.folder);
         let live: HashSet<Location> =
             head.live.values().filter_map(|add| add.locations(folder).ok()).flatten().collect();
         let mut needed = self.returning.iter().map(|add| add.locations(folder)).collect::<Result<Vec<_>>>()?.concat();
@@ -172,6 +178,7 @@ impl Swap {
             ],
             adds: self.returning.iter().map(|add| Add { data_change: true, ..Add::clone(add) }).collect(),
             removes: self.leaving.iter().map(|add| add.removal(now_ms, true)).collect(),
+            change_data: Vec::new(),
             metadata,
             receipt: Receipt::new(summary, self.figures(&table.head), detail),
         }

@@ -22,13 +22,13 @@ use crate::{
     manifest::{DataFile, Depth, Entry},
     ops::{
         cherry_pick::{ensure_not_loaded_again, picked_summary},
-        revert::overlaps,
+        restore::overlaps,
         snapshot_change::{operation, receipt},
     },
     producer::{NewSnapshot, Producer},
     spec::{
         partition::Partition,
-        snapshot::{CONTINUES, MAIN, REVERTED, Snapshot},
+        snapshot::{CONTINUES, MAIN, REVERTED, REVERTED_IN_PART, Snapshot},
         update::Update,
     },
 };
@@ -92,7 +92,7 @@ impl Step {
 
     /// It only takes the files of one commit out again.
     fn is_plain_revert(&self) -> bool {
-        self.source.reverts().is_some() && self.added.is_empty()
+        !self.source.reverts().is_empty() && self.added.is_empty()
     }
 
     /// `new_ids` has the ids that the earlier steps get on main, by those of their sources.
@@ -105,8 +105,9 @@ impl Step {
         };
         let mut summary = picked_summary(&self.source, provenance.clone());
         summary.insert(CONTINUES.to_owned(), self.continues.to_string());
-        if let Some(reverted) = self.source.reverts() {
-            summary.insert(REVERTED.to_owned(), new_ids.get(&reverted).unwrap_or(&reverted).to_string());
+        for key in [REVERTED, REVERTED_IN_PART].into_iter().filter(|key| self.source.text(key).is_some()) {
+            let ids = self.source.ids(key).into_iter().map(|id| new_ids.get(&id).unwrap_or(&id).to_string());
+            summary.insert(key.to_owned(), Vec::from_iter(ids).join(","));
         }
         let empty = NewSnapshot::new(operation, MAIN, summary);
         NewSnapshot { added: self.added.clone(), removed: self.removed.clone(), ..empty }

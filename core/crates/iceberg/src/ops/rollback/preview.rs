@@ -11,7 +11,7 @@ use lakeward_table::rollback;
 use crate::{
     Table,
     inventory::Inventory,
-    ops::revert::MOST_BYTES_COUNTED,
+    ops::restore::MOST_BYTES_COUNTED,
     scan::Reader,
     spec::{
         metadata::TableMetadata,

@@ -94,16 +94,36 @@ impl<'a> Reader<'a> {
         Self::of(info, definition, Vec::new(), filter)
     }
 
+    /// By their positions among the definition's.
+    pub fn of_columns(info: &'a TableInfo, definition: &'a Definition, columns: &[usize]) -> Self {
+        let fields = columns.iter().map(|at| (definition.fields[*at].clone(), Origin::Table));
+        Self::with_filter(info, definition, fields.collect(), Filter::EVERYTHING)
+    }
+
+    /// Without columns.
+    pub fn filtered(info: &'a TableInfo, definition: &'a Definition, filter: Filter) -> Self {
+        Self::with_filter(info, definition, Vec::new(), filter)
+    }
+
     fn of(
         info: &'a TableInfo,
         definition: &'a Definition,
-        mut fields: Vec<(Field, Origin)>,
+        fields: Vec<(Field, Origin)>,
         filter: Option<&str>,
     ) -> Result<Self> {
+        let filter = Filter::parse(filter.unwrap_or_default(), &definition.fields.iter().map(Field::arrow).collect())?;
+        Ok(Self::with_filter(info, definition, fields, filter))
+    }
+
+    fn with_filter(
+        info: &'a TableInfo,
+        definition: &'a Definition,
+        mut fields: Vec<(Field, Origin)>,
+        filter: Filter,
+    ) -> Self {
         let schema_of = |fields: &[(Field, Origin)]| {
             Arc::new(Schema::new(Fields::from_iter(fields.iter().map(|(field, _)| field.arrow()))))
         };
-        let filter = Filter::parse(filter.unwrap_or_default(), &definition.fields.iter().map(Field::arrow).collect())?;
         let (schema, mut tested) = (schema_of(&fields), Vec::new());
         for column in filter.conditions().into_iter().map(|condition| &condition.column) {
             let root = definition
@@ -115,7 +135,7 @@ impl<'a> Reader<'a> {
             let path = definition.leaves().into_iter().find(is_it).filter(|_| !column.field().data_type().is_nested());
             tested.extend(path.map(|path| (column.clone(), path)));
         }
-        Ok(Self { info, definition, all: schema_of(&fields), schema, fields, filter, tested })
+        Self { info, definition, all: schema_of(&fields), schema, fields, filter, tested }
     }
 
     fn promotes_by_text(&self) -> bool {
@@ -126,7 +146,7 @@ impl<'a> Reader<'a> {
         self.filter != Filter::EVERYTHING
     }
 
-    pub(crate) fn columns(&self) -> Vec<RowColumn> {
+    pub fn columns(&self) -> Vec<RowColumn> {
         let column = |((field, _), read): (&(Field, Origin), &arrow_schema::FieldRef)| RowColumn {
             name: field.name.clone(),
             kind: field.type_name().to_owned(),

@@ -1,5 +1,12 @@
 //! Gives chosen partitions of main the rows that they had in another snapshot.
 
+mod doubles;
+mod effect;
+mod figures;
+mod guard;
+mod overlap;
+mod returning;
+
 use std::collections::{BTreeSet, HashSet};
 
 use lakeward_gc::Staging;
@@ -8,21 +15,24 @@ use lakeward_model::{
     text::{self, counted},
 };
 
-use super::{
-    Returning, figures, files,
-    overlap::{Pair, fields},
-    restore_guard::ensure_only_damage_is_undone,
-    with_own_deletes,
-};
+pub(super) use doubles::Arrival;
+pub(super) use effect::{Effect, keys_choose_partition, replaces_partitions};
+pub(super) use figures::MOST_BYTES_COUNTED;
+use figures::figures;
+use guard::ensure_only_damage_is_undone;
+pub(super) use overlap::overlaps;
+use overlap::{Pair, fields};
+use returning::Returning;
+
 use crate::{
     Table,
     deletes::{DeleteIndex, is_global},
     inspect::{Commits, only_in},
     inventory::Inventory,
-    manifest::Entry,
+    manifest::{DataFile, Entry},
     ops::{
         Draft, Fingerprint, preview,
-        snapshot_change::{commit_change, operation},
+        snapshot_change::{commit_change, operation, planned},
     },
     producer::NewSnapshot,
     spec::{
@@ -43,7 +53,7 @@ enum Verdict {
     Chosen,
 }
 
-pub(in crate::ops) fn plan_restore(
+pub(super) fn plan(
     table: &Table,
     commits: &Commits<'_>,
     to: &str,
@@ -73,7 +83,7 @@ pub(in crate::ops) fn plan_restore(
     }
     let partitions: HashSet<_> = lost.iter().chain(&gained).map(|entry| &entry.file.partition).collect();
     let leaving = with_own_deletes(&now, &DeleteIndex::new(&now, metadata), &gained);
-    let returning = Returning::whole_files(table, (Some(target), &then), lost.clone())?;
+    let returning = Returning::of(table, target, &then, lost.clone())?;
     if leaving.is_empty() && returning.is_empty() {
         let why = format!("Those partitions are as they were in {}.", target.describe());
         return Ok(Draft::nothing(head.id, "Restore partitions", why));
@@ -95,7 +105,7 @@ pub(in crate::ops) fn plan_restore(
     let detail = ChangeDetail { edits: Vec::new(), commits: lists, files: files(&leaving, &returning) };
     let mut preview = preview(&format!("Restore {affected}"), summary, PlanDetail::Change(detail));
     preview.add_figure("Partitions", text::count(partitions.len() as u64), "that differ");
-    preview.figures.extend(figures(table, &now, &leaving, &returning, None)?);
+    preview.figures.extend(figures(table, &now, &leaving, &returning)?);
     if changing > 0 {
         preview.warn(
             format!("What {} did in these partitions would be undone.", counted(changing, "commit")),
@@ -261,4 +271,20 @@ impl Choice {
             None => Ok(()),
         }
     }
+}
+
+/// `data`, and the position deletes and vectors that name only those files.
+pub(super) fn with_own_deletes(head: &Inventory, deletes: &DeleteIndex<'_>, data: &[&Entry]) -> Vec<DataFile> {
+    let paths: HashSet<&str> = data.iter().map(|entry| entry.file.path.as_str()).collect();
+    let dangling = deletes.dangling(head.data().filter(|entry| !paths.contains(entry.file.path.as_str())));
+    let own = dangling
+        .into_iter()
+        .filter(|delete| delete.file.target.as_deref().is_some_and(|target| paths.contains(target)));
+    let mut files: Vec<_> = data.iter().copied().chain(own).map(|entry| entry.file.clone()).collect();
+    files.sort_by(|a, b| a.identity().cmp(&b.identity()));
+    files
+}
+
+fn files(leaving: &[DataFile], returning: &Returning) -> Vec<lakeward_model::PlannedFile> {
+    leaving.iter().map(|file| planned(file, "leaves the table")).chain(returning.planned()).collect()
 }

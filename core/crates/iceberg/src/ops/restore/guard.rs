@@ -101,11 +101,13 @@ fn ensure_none_moved(
         .filter(|entry| entry.file.is_data())
         .partition(|entry| is_chosen(&entry.file.partition));
     outside.retain(|entry| gains[&entry.file.partition] > 0);
-    let Some(source) = returning.source().filter(|_| !outside.is_empty()) else { return Ok(()) };
+    if outside.is_empty() {
+        return Ok(());
+    }
     let delete_files = Inventory::deletes(table, Some(damage))?;
     let arrival = Arrival {
-        source,
-        read: &|reader, visit| returning.read(reader, None, visit),
+        source: returning.source(),
+        read: &|reader, visit| returning.read(reader, visit),
         were_lost: true,
         partitions: &HashSet::new(),
         deletes: &Deletes::new(table, DeleteIndex::new(&delete_files, &table.metadata)),

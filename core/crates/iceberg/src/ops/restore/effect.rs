@@ -13,7 +13,6 @@ use crate::{
 };
 
 pub(in crate::ops) struct Effect {
-    pub(super) removed: Vec<DataFile>,
     pub(super) added: Vec<DataFile>,
     /// The paths of the older data files that lose rows, each with its own entry or the delete's.
     pub(super) losing: Vec<(String, DataFile)>,
@@ -42,7 +41,7 @@ impl Effect {
             && removed.is_empty()
             && added.iter().all(DataFile::is_data);
         let is_known = is_rewrite || commit.is_remedy() || replaces_partitions(commit);
-        Ok(Self { has_unknown_condition: !is_known && (matched_nothing || !losing.is_empty()), removed, added, losing })
+        Ok(Self { has_unknown_condition: !is_known && (matched_nothing || !losing.is_empty()), added, losing })
     }
 
     pub(super) fn new_data(&self) -> impl Iterator<Item = &DataFile> + Clone {
@@ -56,12 +55,12 @@ impl Effect {
 
 /// Whether an equality delete's keys also choose its partition. If not, rows elsewhere may have the same keys, and
 /// the writer may only have left their partition out because it saw no such row there.
-pub(super) fn keys_choose_partition(metadata: &TableMetadata, delete: &DataFile) -> bool {
+pub(in crate::ops) fn keys_choose_partition(metadata: &TableMetadata, delete: &DataFile) -> bool {
     super::overlap::fields(metadata, &delete.partition)
         .all(|(field, _)| field.source_id.is_some_and(|id| delete.equality_ids.contains(&id)))
 }
 
 /// It replaced whatever was in the partitions that it wrote to, and nothing else.
-pub(super) fn replaces_partitions(commit: &Snapshot) -> bool {
+pub(in crate::ops) fn replaces_partitions(commit: &Snapshot) -> bool {
     commit.text("replace-partitions") == Some("true")
 }

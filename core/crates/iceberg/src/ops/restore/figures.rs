@@ -1,4 +1,4 @@
-//! The rows that a revert or a restore brings back and takes out, without those that only move between files.
+//! The rows that a restore brings back and takes out, without those that only move between files.
 
 use std::{collections::HashSet, ops::ControlFlow};
 
@@ -18,21 +18,17 @@ use crate::{
 /// A plan reads no more than this only to make its figures exact.
 pub(in crate::ops) const MOST_BYTES_COUNTED: u64 = 256 << 20;
 
-/// `sequence` is the number that the returning rows get, unless it is a new one.
 pub(super) fn figures(
     table: &Table,
     head: &Inventory,
     leaving: &[DataFile],
     returning: &Returning,
-    sequence: Option<i64>,
 ) -> Result<Vec<Figure>> {
     let deletes = Deletes::new(table, DeleteIndex::new(head, &table.metadata));
     let paths: HashSet<&str> = leaving.iter().map(|file| file.path.as_str()).collect();
     let going: Vec<&Entry> = head.data().filter(|entry| paths.contains(entry.file.path.as_str())).collect();
     let in_files = [returning.rows(), totals(leaving).rows];
-    let files_tell = in_files.contains(&0)
-        && going.iter().all(|entry| deletes.index.applicable(entry).count() == 0)
-        && !sequence.is_some_and(|sequence| returning.meets_keys(&deletes.index, sequence));
+    let files_tell = in_files.contains(&0) && going.iter().all(|entry| deletes.index.applicable(entry).count() == 0);
     let files: Vec<&DataFile> = returning.sources().chain(going.iter().map(|entry| &entry.file)).collect();
     let can_compare = files.iter().all(|file| is_readable(file))
         && files.iter().map(|file| file.bytes).fold(0, u64::saturating_add) <= MOST_BYTES_COUNTED;
@@ -40,9 +36,7 @@ pub(super) fn figures(
     let compare = || -> Result<[u64; 2]> {
         let reader = Reader::new(table, table.metadata.schema(), &RowsQuery::default())?;
         let mut differ = Differ::new(&reader.schema, Vec::new(), table.memory_bytes() / 4)?;
-        let later_keys = sequence.map(|sequence| (&deletes, sequence));
-        let _ = returning
-            .read(&reader, later_keys, &mut |rows| differ.push(Side::After, &rows).map(ControlFlow::Continue))?;
+        let _ = returning.read(&reader, &mut |rows| differ.push(Side::After, &rows).map(ControlFlow::Continue))?;
         for entry in &going {
             let push = |rows| differ.push(Side::Before, &rows).map(ControlFlow::Continue);
             let _ = reader.read(entry, &deletes.of(entry)?, push)?;

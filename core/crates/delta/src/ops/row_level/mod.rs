@@ -1,0 +1,16 @@
+//! Changes to single rows, as the `table` crate works them out: reverts, the removal of duplicates, and the return
+//! of a dropped column.
+
+mod column;
+mod commit;
+mod dedupe;
+mod predicate;
+mod revert;
+mod rules;
+mod source;
+mod steps;
+mod write;
+
+pub(super) use column::plan as plan_column;
+pub(super) use dedupe::plan as plan_dedupe;
+pub(super) use revert::plan as plan_revert;

@@ -1,0 +1,89 @@
+//! What kind of change each version is, and by which condition it deleted rows.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Schema};
+use lakeward_model::{Result, text};
+use lakeward_rows::{Filter, arrow_error};
+use lakeward_table::merge::{Deletion, Source, Span, Step, StepKind};
+use serde_json::Value as Json;
+
+use super::{predicate, source::Rows};
+use crate::{log::Actions, past::takes_back};
+
+pub(super) fn after(rows: &Rows, state: Option<i64>) -> Result<Vec<Step>> {
+    let (log, versions) = (&rows.table.log, Vec::from_iter(state.map_or(0, |state| state + 1)..=rows.head()));
+    let step = |(version, actions): (&i64, Result<Arc<Actions>>)| {
+        let (version, actions) = (*version, actions?);
+        let kind = match operation(&actions) {
+            _ if !takes_back(&actions.info).is_empty() => StepKind::Revert(takes_back(&actions.info)),
+            "RESTORE" => {
+                log.past().step(version).and_then(|step| step.restores).map_or(StepKind::Change, StepKind::Restore)
+            }
+            _ if actions.removes.iter().any(|remove| remove.data_change) || is_overwrite(&actions) => StepKind::Change,
+            "DELETE" | "TRUNCATE" if condition(rows, version, &actions)?.is_some() => StepKind::Change,
+            "DELETE" | "TRUNCATE" => StepKind::EmptyDelete,
+            _ if !actions.changes_data() => StepKind::Rewrite,
+            _ if actions.removes.is_empty() => StepKind::Append,
+            _ => StepKind::Change,
+        };
+        let at_ms = actions.info["inCommitTimestamp"].as_i64().or(log
+            .listing
+            .commits
+            .get(&version)
+            .and_then(|file| file.modified_ms));
+        Ok(Step {
+            span: Span { before: (version > 0).then(|| version - 1), after: version },
+            kind,
+            name: format!("version {version} ({}, {})", operation(&actions), text::time(at_ms.unwrap_or(0))),
+            is_undone: rows.undone.contains(&version),
+            cleared: None,
+        })
+    };
+    versions.iter().zip(log.commits(&versions)).map(step).collect()
+}
+
+pub(super) fn deletions<'a>(rows: &Rows, span: Span) -> Result<Vec<Deletion<'a>>> {
+    let mut deletions = Vec::new();
+    for version in
+        (span.before.map_or(0, |before| before + 1)..=span.after).filter(|version| !rows.undone.contains(version))
+    {
+        let actions = rows.table.log.commit(version)?;
+        if matches!(operation(&actions), "DELETE" | "TRUNCATE") || is_overwrite(&actions) {
+            deletions.extend(condition(rows, version, &actions)?);
+        }
+    }
+    Ok(deletions)
+}
+
+fn operation(actions: &Actions) -> &str {
+    actions.info["operation"].as_str().unwrap_or("unknown")
+}
+
+fn is_overwrite(actions: &Actions) -> bool {
+    actions.info["operationParameters"]["mode"].as_str().is_some_and(|mode| mode.eq_ignore_ascii_case("overwrite"))
+}
+
+/// An overwrite may have been meant to keep the rows, and Spark records times in the zone of its session.
+fn condition<'a>(rows: &Rows, version: i64, actions: &Actions) -> Result<Option<Deletion<'a>>> {
+    let recorded = match &actions.info["operationParameters"]["predicate"] {
+        Json::Null if operation(actions) == "TRUNCATE" => "true".to_owned(),
+        Json::Null => return Ok(None),
+        Json::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let schema = Arc::new(Schema::new(rows.fields_as_named_in(version)?));
+    let Some(filter) = predicate::filter(&recorded, schema.fields()) else { return Ok(None) };
+    // A dynamic overwrite records no condition either, so the rows that went have to tell.
+    if is_overwrite(actions) && filter == Filter::EVERYTHING {
+        return Ok(None);
+    }
+    let has_zone =
+        filter.conditions().iter().any(|own| matches!(own.column.field().data_type(), DataType::Timestamp(_, Some(_))));
+    let meets = move |rows: &RecordBatch| {
+        let own = rows.columns()[..schema.fields().len()].to_vec();
+        filter.matches(&RecordBatch::try_new(schema.clone(), own).map_err(arrow_error)?)
+    };
+    Ok(Some(Deletion { meets: Box::new(meets), is_certain: !is_overwrite(actions) && !has_zone }))
+}

@@ -1,0 +1,18 @@
+//! Changes to single rows, as the `table` crate works them out: reverts, the removal of duplicates, and the return
+//! of a dropped column.
+//!
+//! Rows come back only in new files. Java's expiry deletes any path that an expired snapshot marked as deleted, even
+//! if it is live again.
+
+mod column;
+mod commit;
+mod dedupe;
+mod deletions;
+mod line;
+mod revert;
+mod source;
+mod write;
+
+pub(super) use column::plan as plan_column;
+pub(super) use dedupe::plan as plan_dedupe;
+pub(super) use revert::plan as plan_revert;

@@ -1,0 +1,148 @@
+//! What tells one row from another: the key that was asked for, and the columns that look like one.
+
+use std::{collections::HashSet, ops::ControlFlow};
+
+use arrow_array::RecordBatch;
+use lakeward_model::Result;
+use lakeward_rows::{Column, Filter, can_be_key, is_named_like_key};
+
+use super::{Columns, Part, Source, parts::read, summaries::Hasher};
+
+pub(super) const WHOLE_ROWS: &str = "*";
+pub(super) const ROW_ID: &str = "_row_id";
+/// Of each set of rows: enough to see whether a column repeats its values.
+const ROWS_SAMPLED: usize = 20_000;
+/// A real key may have a few rows too many.
+const LEAST_SHARE_UNIQUE: f64 = 0.9;
+const MOST_PROPOSED: usize = 3;
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Identity {
+    Key(Vec<Column>),
+    RowId,
+    Values,
+}
+
+impl Identity {
+    /// The one that was typed, or else the table's own key.
+    pub(super) fn given(columns: &Columns, typed: Option<&str>) -> Result<Option<Self>> {
+        let is_own = |name: &str| columns.shown.iter().any(|column| column.name == name);
+        Ok(match typed.map(str::trim).filter(|typed| !typed.is_empty()) {
+            Some(WHOLE_ROWS) if !is_own(WHOLE_ROWS) => Some(Self::Values),
+            Some(ROW_ID) if !is_own(ROW_ID) && columns.row_id().is_some() => Some(Self::RowId),
+            Some(names) => Some(Self::Key(Column::parse_list(&columns.own_fields(), names)?)),
+            None if columns.key.is_empty() => None,
+            None => Some(Self::Key(columns.key.clone())),
+        })
+    }
+
+    pub(super) fn columns(&self, columns: &Columns) -> Vec<Column> {
+        match self {
+            Self::Key(key) => key.clone(),
+            Self::RowId => Vec::from_iter(columns.row_id()),
+            Self::Values => columns.values(),
+        }
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
+        match self {
+            Self::Key(key) => key.iter().map(Column::path).collect(),
+            Self::RowId => vec![ROW_ID.to_owned()],
+            Self::Values => Vec::new(),
+        }
+    }
+}
+
+/// Sets of columns that are unique in samples of the rows.
+pub(super) struct Candidates {
+    /// Those that are placed or named like a key, the likeliest first.
+    pub(super) likely: Vec<Vec<Column>>,
+    others: Vec<Column>,
+}
+
+impl Candidates {
+    /// Each set of rows is sampled by itself, and so is the state, since a key has a row in each of them.
+    pub(super) fn find<S: Source>(source: &S, sets: &[&[Part<S::File>]], state: Option<i64>) -> Result<Self> {
+        let columns = source.columns();
+        let own = Vec::from_iter(0..columns.own());
+        let sample = |batches: &mut Vec<RecordBatch>, part: &Part<S::File>| {
+            read(source, part, &own, |batch, _| {
+                batches.push(batch);
+                let is_enough = batches.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_SAMPLED;
+                Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            })
+        };
+        let mut samples = vec![Vec::new(); sets.len() + 1];
+        for (batches, parts) in samples.iter_mut().zip(sets) {
+            for part in *parts {
+                if sample(batches, part)?.is_break() {
+                    break;
+                }
+            }
+        }
+        if let Some(state) = state {
+            let _ =
+                source.each_file(state, &Filter::EVERYTHING, &mut |part| sample(&mut samples[sets.len()], &part))?;
+        }
+
+        let distinct_rows = samples.iter().map(|rows| distinct(&columns.values(), rows)).collect::<Result<Vec<_>>>()?;
+        let share_unique = |key: &[Column]| -> Result<f64> {
+            let mut least: f64 = 1.0;
+            for (batches, rows) in samples.iter().zip(&distinct_rows).filter(|(_, rows)| **rows > 0) {
+                least = least.min(distinct(key, batches)? as f64 / *rows as f64);
+            }
+            Ok(least)
+        };
+        let mut likely = Vec::new();
+        for key in placed_or_named(columns) {
+            let share = share_unique(&key)?;
+            likely.extend((share >= LEAST_SHARE_UNIQUE).then_some((share < 1.0, key)));
+        }
+        likely.sort_by_key(|(has_repeats, _)| *has_repeats);
+        let mut others = Vec::new();
+        for column in columns.values().into_iter().filter(|column| can_be_key(column.field().data_type())) {
+            if others.len() < MOST_PROPOSED && share_unique(std::slice::from_ref(&column))? == 1.0 {
+                others.push(column);
+            }
+        }
+        Ok(Self { likely: likely.into_iter().map(|(_, key)| key).collect(), others })
+    }
+
+    /// As values of the option. `confirmed` has held for all the rows concerned.
+    pub(super) fn proposals(&self, confirmed: Option<&Identity>) -> Vec<String> {
+        let singles = self.others.iter().map(Column::path).filter(|_| confirmed.is_none());
+        confirmed.map(|key| key.names().join(",")).into_iter().chain(singles).collect()
+    }
+}
+
+fn distinct(columns: &[Column], batches: &[RecordBatch]) -> Result<usize> {
+    let (hasher, mut seen) = (Hasher::new(columns)?, HashSet::new());
+    for batch in batches {
+        seen.extend(hasher.hashes(batch)?);
+    }
+    Ok(seen.len())
+}
+
+/// Single columns come first, then those that may be unique only together, or within a partition.
+fn placed_or_named(columns: &Columns) -> Vec<Vec<Column>> {
+    let values = columns.values();
+    let unpartitioned: Vec<&Column> = values.iter().filter(|column| !columns.partitioning.contains(column)).collect();
+    let is_single = |column: &&Column| {
+        let is_placed = *column == &values[0] || unpartitioned.first() == Some(column);
+        can_be_key(column.field().data_type()) && (is_placed || is_named_like_key(column.field().name()))
+    };
+    let singles: Vec<Column> = values.iter().filter(is_single).cloned().collect();
+    let mut keys: Vec<Vec<Column>> = singles.iter().map(|column| vec![column.clone()]).collect();
+    for single in singles.iter().filter(|single| !columns.partitioning.contains(single)) {
+        keys.push(columns.partitioning.iter().chain([single]).cloned().collect());
+    }
+    keys.extend(values.get(..2).filter(|pair| pair[1].field().data_type().is_integer()).map(<[_]>::to_vec));
+    keys.push(singles);
+    let mut distinct: Vec<Vec<Column>> = Vec::new();
+    for key in keys {
+        if !key.is_empty() && key.len() < values.len() && !distinct.contains(&key) {
+            distinct.push(key);
+        }
+    }
+    distinct
+}

@@ -1,0 +1,34 @@
+//! Changes to single rows, once for all formats: reverts, the removal of duplicates, and a dropped column's return.
+//!
+//! A revert is a three-way merge between the table before a commit, after it, and now. A format supplies a
+//! [`Source`]. Planning gives a [`Merged`], whose [`Change`] names the rows that leave by their positions and holds
+//! those that arrive. The format writes that through a [`Sink`], and lets it catch up with other writers before each
+//! attempt to commit.
+
+mod by_rows;
+mod change;
+mod column;
+mod dedupe;
+mod describe;
+mod gather;
+mod group;
+mod history;
+mod keys;
+mod later_deletes;
+mod outcome;
+mod parts;
+mod revert;
+mod row;
+mod source;
+mod summaries;
+mod three_way;
+mod write;
+
+pub use change::{Change, Image};
+pub use column::{dropped_named, no_earlier_values, restore_column};
+pub use dedupe::{DEDUPE_TITLE, NO_DUPLICATES, dedupe};
+pub use describe::Merged;
+pub use parts::Part;
+pub use revert::revert;
+pub use source::{Columns, Deletion, Source, Span, Step, StepKind};
+pub use write::{Sink, write_kept, write_rows};
