@@ -3,12 +3,17 @@
 use lakeward_catalog::KnownTable;
 use lakeward_gc::registered_already;
 use lakeward_model::{
-    Actor, Confirmation, Error, ErrorKind, Permission, RegisterRequest, Result, TableId, TableName, TableStamp,
+    Actor, Confirmation, Error, ErrorKind, Job, LedgerRecord, Permission, RegisterRequest, Result, TableId, TableName,
+    TableStamp,
 };
 use lakeward_storage::Location;
 use lakeward_table::{Annotations, RecordedVersion, Registration, plan::Planned};
 
-use crate::{Planner, access::on_table, state::Naming};
+use crate::{
+    Planner,
+    access::on_table,
+    state::{Naming, StoredJob},
+};
 
 /// A time during which a catalog had a table, with the name that this process gives it.
 struct Entry {
@@ -16,6 +21,8 @@ struct Entry {
     name: TableName,
     /// The address of its source, if this process has that.
     source: Option<String>,
+    /// The last job that committed to it.
+    last_job: Option<Job>,
 }
 
 impl Entry {
@@ -97,9 +104,10 @@ impl Planner {
         };
         let registration = Registration { request, named, recorded };
         let mut planned = known.handle.plan_register(&registration, annotations, confirmation)?;
+        planned.preview.title = format!("Register {}", known.name.full());
         // A command may lack the configuration of the source that has the table now.
         let table = planned.table.stamp("");
-        for Entry { naming, name, source } in &entries {
+        for Entry { naming, name, source, .. } in &entries {
             if source.is_some() || naming.until_ms.is_some() || !is_same_table(&naming.table, &table) {
                 continue;
             }
@@ -115,27 +123,49 @@ impl Planner {
         Ok(planned)
     }
 
-    /// Under whichever name the table was last seen.
+    /// The later of what the watcher last saw and what a job last committed, under whichever name.
     fn recorded_version(&self, table: &TableStamp, entries: &[Entry]) -> Result<Option<RecordedVersion>> {
-        let Some(record) = self.state.last_version(table)? else { return Ok(None) };
-        let Some(observation) = record.observation else { return Ok(None) };
-        let last = entries.iter().rfind(|entry| is_same_table(&entry.naming.table, table));
-        Ok(Some(RecordedVersion {
-            file: Location::typed(&observation.metadata_file)?,
-            sha256: observation.sha256,
-            uuid: table.uuid.clone(),
-            seen_ms: record.at_ms,
-            gone_ms: last.and_then(|entry| entry.naming.until_ms),
-        }))
+        let own = || entries.iter().filter(|entry| is_same_table(&entry.naming.table, table));
+        let gone_ms = own().next_back().and_then(|entry| entry.naming.until_ms);
+        let job = own().filter_map(|entry| entry.last_job.as_ref()).max_by_key(|job| job.started_ms);
+        let record = self.state.last_version(table)?;
+        let record = record.filter(|record| job.is_none_or(|job| job.started_ms <= record.at_ms));
+        let (file, sha256, seen_ms) = match (record, job.and_then(|job| job.receipt.as_ref()?.metadata_file.clone())) {
+            (Some(LedgerRecord { observation: Some(seen), at_ms, .. }), _) => {
+                (seen.metadata_file, seen.sha256, Some(at_ms))
+            }
+            (_, Some(committed)) => (committed, None, None),
+            _ => return Ok(None),
+        };
+        // Glue and Hive also list tables of the other formats.
+        if !file.contains(".metadata.json") {
+            return Ok(None);
+        }
+        Ok(Some(RecordedVersion { file: Location::typed(&file)?, sha256, uuid: table.uuid.clone(), seen_ms, gone_ms }))
     }
 
-    /// Oldest first.
+    /// Oldest first. A table that was never watched is known from its jobs.
     fn entries(&self) -> Result<Vec<Entry>> {
-        let mut entries = Vec::new();
-        for naming in self.state.namings()?.into_iter().filter(|naming| naming.address.catalog.is_some()) {
+        let entry_of = |naming: Naming, last_job| {
             let (name, source) = self.sources.recorded_name(&naming.table, &naming.address, naming.own_name.as_deref());
-            entries.push(Entry { naming, name, source });
+            Entry { naming, name, source, last_job }
+        };
+        let namings = self.state.namings()?.into_iter().filter(|naming| naming.address.catalog.is_some());
+        let mut entries: Vec<_> = namings.map(|naming| entry_of(naming, None)).collect();
+        for StoredJob { job, address, .. } in self.state.last_commits_in_catalogs()? {
+            let is_its = |entry: &&mut Entry| {
+                is_same_table(&entry.naming.table, &job.table) && entry.naming.table.name == job.table.name
+            };
+            match entries.iter_mut().rfind(is_its) {
+                Some(entry) => entry.last_job = Some(job),
+                None => {
+                    let (table, since_ms) = (job.table.clone(), job.started_ms);
+                    entries
+                        .push(entry_of(Naming { table, address, own_name: None, since_ms, until_ms: None }, Some(job)));
+                }
+            }
         }
+        entries.sort_by_key(|entry| entry.naming.since_ms);
         Ok(entries)
     }
 }

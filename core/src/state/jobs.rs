@@ -71,6 +71,18 @@ impl State {
         self.write(async |db| save(db, job, address, None, Some(entry)).await)
     }
 
+    /// For each entry of a catalog and each table that it led to, the last job that committed there. Oldest first.
+    pub(crate) fn last_commits_in_catalogs(&self) -> Result<Vec<StoredJob>> {
+        let select = sqlx::query(
+            "SELECT * FROM jobs WHERE number IN (
+                 SELECT max(number) FROM jobs
+                 WHERE job ->> '$.receipt.metadata_file' IS NOT NULL AND address ->> '$.catalog' IS NOT NULL
+                 GROUP BY address, job ->> '$.table.location', job ->> '$.table.uuid'
+             ) ORDER BY number",
+        );
+        self.rows(select, stored_job)
+    }
+
     pub(crate) fn enqueue(&self, job: &Job, address: &Address, order: &Order, entry: LedgerRecord) -> Result<()> {
         self.write(async |db| save(db, job, address, Some(order), Some(entry)).await)
     }

@@ -137,7 +137,7 @@ test("one run's commits in two tables are planned together and taken back with o
   expect(tables.map((table) => lakeward.show(table).rows)).toEqual([doubled, doubled]);
 
   await confirm(page, "The job ran twice");
-  await expect(card(page, "Tables").locator(".badge")).toHaveText(["done", "done"]);
+  await expect(card(page, /^prod\.db\./).locator("header .badge")).toHaveText(["done", "done"]);
   expect(tables.map((table) => lakeward.show(table).rows)).toEqual([doubled / 2, doubled / 2]);
   await follow(page, "Show the incident");
   await expect(page.locator(".page-heading .badge")).toHaveText("repaired");
@@ -146,7 +146,12 @@ test("one run's commits in two tables are planned together and taken back with o
 test("a dropped table is registered again from its incident", async ({ page, demo, serve, lakeward }) => {
   const database = path.join(lakeward.state, "catalog.db");
   const sql = (script: string) =>
-    execFileSync("python3", ["-c", "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])", database, script]);
+    execFileSync("python3", [
+      "-c",
+      "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])",
+      database,
+      script,
+    ]);
   const before = lakeward.show(demo.customers);
   sql(`CREATE TABLE iceberg_tables (catalog_name, table_namespace, table_name, metadata_location,
          previous_metadata_location, PRIMARY KEY (catalog_name, table_namespace, table_name));

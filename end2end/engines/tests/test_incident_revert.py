@@ -141,11 +141,8 @@ def test_a_conflict_in_the_last_table_stops_the_first_until_a_side_is_chosen(lak
     append(run.b, later)
     keyed = [*run.command, "--key", "db.b=id"]
 
-    assert [each["preview"].get("question", {}).get("asks") for each in lakeward.json(*keyed)["tables"]] == [
-        None,
-        None,
-        "on_conflict",
-    ]
+    tables = lakeward.json(*keyed, exit_code=REFUSED)["tables"]
+    assert [each["preview"].get("question", {}).get("asks") for each in tables] == [None, None, "on_conflict"]
     assert "--on-conflict" in lakeward.json(*keyed, *APPLY, exit_code=REFUSED)["error"]["message"]
     run.assert_rows(WIPED, WIPED, WIPED + later)
 

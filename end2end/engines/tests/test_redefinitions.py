@@ -1,13 +1,19 @@
 """Flags for a changed type and a changed partitioning, and that `show` lists every open flag."""
 
+import json
+
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 from pyiceberg.types import LongType, StringType
 
 from harness.cli import APPLY
+from harness.delta.readers import read_deltalake
+from harness.delta.table import Delta
+from harness.delta.writer import Writer
 from harness.lakes import DeltaLake, IcebergLake
 from harness.samples import events, schema_of
+from harness.values import multiset
 from harness.warehouse import append, sources
 
 NARROW = schema_of(id="int", region="string", note="string")
@@ -97,6 +103,25 @@ def test_the_offered_repair_gives_each_dropped_column_back_and_keeps_later_commi
         table.json("restore", "--column", repair["column"], *APPLY)
 
     table.assert_rows([*events(range(5)), {"id": 5, "region": None, "note": None}])
+    assert (flags(table), states(table)) == ([], ["repaired"])
+
+
+def test_a_delta_column_that_was_dropped_under_column_mapping_is_offered_its_restore(lakeward, tmp_path):
+    writer = Writer(tmp_path / "delta").create(events(range(5)), properties={"delta.columnMapping.mode": "name"})
+    state = writer.log.state()
+    schema = {"type": "struct", "fields": [field for field in state.fields if field["name"] != "note"]}
+    writer.log.commit({"metaData": state.metadata | {"schemaString": json.dumps(schema)}})
+    table = Delta(lakeward, tmp_path / "delta")
+
+    [incident] = table.json("incidents")["incidents"]
+    repair = incident["parts"][0]["repair"]
+    assert (repair["action"], repair["column"]) == ("restore", "note")
+    writer.append([{"id": 5, "region": "eu"}])
+    table.json("restore", "--column", "note", *APPLY)
+
+    assert multiset(read_deltalake(writer.location)) == multiset(
+        [*events(range(5)), {"id": 5, "region": "eu", "note": None}]
+    )
     assert (flags(table), states(table)) == ([], ["repaired"])
 
 

@@ -96,6 +96,18 @@ def test_commits_that_the_ledger_missed_are_kept(lakeward, warehouse, writer, ke
     assert_ids(warehouse, range(1, 5))
 
 
+def test_a_table_that_was_never_watched_is_known_from_its_jobs(lakeward, warehouse):
+    writer = warehouse.create(EVENTS)
+    append(writer, events([0]))
+    lakeward.json("tag", NAME, "first", *APPLY)
+    append(writer, events([1]))
+    warehouse.catalog.drop_table("db.t")
+
+    lakeward.json("register", "db.t", "--catalog", warehouse.uri, *APPLY)
+
+    assert_ids(warehouse, range(2))
+
+
 def test_a_commit_that_lost_its_race_is_passed_over(lakeward, warehouse, writer):
     stray = stray_commit(warehouse, writer, 99)
     for commit in (2, 3):

@@ -14,6 +14,7 @@ use super::{
     args::IncidentOrder,
     exit_code,
     output::{Text, cells},
+    plan_rows::describe_rows,
 };
 use crate::api::{AskIncidentApprovals, Backend, PlanIncidentRevert, RevertIncident};
 
@@ -40,8 +41,7 @@ impl Invocation {
             let mut answer = json!(plan);
             answer["command"] = json!(command);
             self.output.answer(&answer, |text| describe_plan(text, &plan, &command))?;
-            let is_refused = plan.tables.iter().any(|table| table.refusal.is_some());
-            return Ok(if is_refused { exit_code(ErrorKind::Refused) } else { ExitCode::SUCCESS });
+            return Ok(if plan.is_settled() { ExitCode::SUCCESS } else { exit_code(ErrorKind::Refused) });
         }
         if let Backend::Local(lakeward, _) = &backend {
             let jobs = lakeward.jobs.clone();
@@ -104,6 +104,9 @@ fn describe_table(text: &mut Text, revert: &TableRevert) {
     text.heading(format!("{name}: {}", preview.title));
     text.line(&preview.summary);
     text.figures(&preview.figures);
+    if let Some(effect) = &preview.rows {
+        describe_rows(text, effect);
+    }
     for warning in &preview.warnings {
         text.line(format!("! {} {}", warning.title, warning.detail));
     }

@@ -1,14 +1,15 @@
 //! The revert of a whole incident: a plan for each of its tables, one confirmation, and what became of each.
 
 use lakeward_model::{
-    Argument, Asked, IncidentConfirmation, IncidentPlan, IncidentReceipt, IncidentRevertRequest, Question, Result,
-    RunCommits, TableRevert, text,
+    Argument, Asked, ConflictCount, IncidentConfirmation, IncidentPlan, IncidentReceipt, IncidentRevertRequest,
+    Question, Request, Result, RowEffect, RunCommits, TableOutcome, TableRevert, text,
 };
 use leptos::prelude::*;
 
 use super::incident_url;
 use crate::{
     api::incidents::{ask_incident_approvals, plan_incident_revert, revert_incident},
+    formats::row_effect_notes,
     layout::Screen,
     pages::plan::{previewed, request::plan_url},
     url::{Fields, Url},
@@ -19,7 +20,9 @@ use crate::{
         copyable, failure, figures, folded,
         forms::{flag_field, hidden, named_submit, reason_field, select_field, submit, text_field},
         grid::{grid, left, right, wrapping},
-        link, long_list, mono, muted, notice, page_heading, paragraph, parts, span, table_name, views, warnings,
+        link, long_list, mono, muted, notice, page_heading, paragraph, parts,
+        rows::column_counts,
+        span, table_name, views, warnings,
     },
 };
 
@@ -105,6 +108,7 @@ fn table_card(revert: &TableRevert) -> AnyView {
             paragraph("", preview.summary.clone()),
             preview.question.as_ref().map(question),
             figures(&preview.figures),
+            preview.rows.as_ref().map(|effect| effect_on_rows(effect, &revert.request)),
             warnings(&preview.warnings)
         ]
     });
@@ -122,6 +126,23 @@ fn table_card(revert: &TableRevert) -> AnyView {
         is_linkable.then(|| block("actions", action("button small", &own, "Show its whole plan", None)))
     ];
     card_with(revert.table.full(), aside, parts![refusal, preview, approval])
+}
+
+/// In counts. The table's own plan has the samples.
+fn effect_on_rows(effect: &RowEffect, request: &Request) -> AnyView {
+    let chosen = if let Request::Revert(revert) = request { revert.on_conflict } else { None };
+    let mut conflicts = Vec::new();
+    for ConflictCount { kind, rows, .. } in &effect.conflict_kinds {
+        let outcome = chosen.map(|choice| format!(" As you chose, {}.", kind.outcome(choice))).unwrap_or_default();
+        conflicts
+            .push(paragraph("", format!("{} in conflict: {}.{outcome}", text::counted(*rows, "row"), kind.describe())));
+    }
+    let notes = row_effect_notes(effect);
+    parts![
+        conflicts,
+        column_counts("Changed columns", &effect.changed_columns),
+        (!notes.is_empty()).then(|| paragraph("muted small", notes.join(" ")))
+    ]
 }
 
 fn question(question: &Question) -> AnyView {
@@ -146,7 +167,7 @@ fn unflagged(visit: &Visit, tables: &[RunCommits]) -> AnyView {
     if rows.is_empty() {
         return ().into_any();
     }
-    let title = format!("The same run made {} more", text::counted(rows.len() as u64, "commit"));
+    let title = format!("The same run made {}", text::counted(rows.len() as u64, "other commit"));
     let beyond = rows.len().saturating_sub(MOST_COMMITS_LISTED);
     rows.truncate(MOST_COMMITS_LISTED);
     let headings = [wrapping("Table"), left("Commit"), left("Operation").minor(), right("Rows"), right("Age").minor()];
@@ -224,29 +245,37 @@ fn receipt(visit: &Visit, receipt: &IncidentReceipt) -> Screen {
     let (title, standing) = match &receipt.error {
         None => {
             let back = action("button", &incident_url(&receipt.incident), "Show the incident", None);
-            ("The incident is reverted", notice(Tone::Good, "", receipt.summary.clone(), back))
+            ("The revert is done", notice(Tone::Good, "", receipt.summary.clone(), back))
         }
         Some(error) => {
             set_status(error);
             let rest = action("button primary", &visit.url, "Plan the rest…", None);
-            ("The revert is not finished", notice(Tone::Bad, "", receipt.summary.clone(), rest))
+            ("The revert is not finished", notice(Tone::Bad, receipt.summary.clone(), error.message.clone(), rest))
         }
     };
-    let rows = receipt.tables.iter().map(|outcome| {
-        let tone = match (outcome.done, &outcome.job) {
-            (true, _) => Tone::Good,
-            (false, Some(_)) => Tone::Bad,
-            (false, None) => Tone::Plain,
-        };
-        let job = outcome.job.as_ref().map(|job| link(&Url::job(&job.id), mono(job.id.to_string())));
-        views![table_name(&outcome.table), badge(tone, outcome.state()), outcome.detail().to_owned(), job]
-    });
-    let headings = [wrapping("Table"), left("State"), wrapping("Outcome"), left("Job")];
     let cards = parts![
-        card("Tables", grid(&headings, rows, "No table had anything to revert.")),
+        receipt.tables.iter().map(outcome_card).collect::<Vec<_>>(),
         unflagged(visit, &receipt.unflagged),
         not_covered(&receipt.notes),
     ];
     let body = parts![breadcrumbs(&receipt.incident), page_heading(title, (), ()), standing, block("stack", cards)];
     Screen::new(title, body)
+}
+
+fn outcome_card(outcome: &TableOutcome) -> AnyView {
+    let tone = match (outcome.done, &outcome.job) {
+        (true, _) => Tone::Good,
+        (false, Some(_)) => Tone::Bad,
+        (false, None) => Tone::Plain,
+    };
+    let job = outcome
+        .job
+        .as_ref()
+        .map(|job| block("actions", action("button small", &Url::job(&job.id), "Show its job", None)));
+    let receipt = outcome.job.as_ref().and_then(|job| job.receipt.as_ref());
+    let body = parts![
+        receipt.map(|receipt| paragraph("", receipt.summary.clone())),
+        receipt.map(|receipt| warnings(&receipt.warnings))
+    ];
+    card_with(outcome.table.full(), parts![badge(tone, outcome.state()), job], body)
 }

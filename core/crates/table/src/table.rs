@@ -71,7 +71,8 @@ pub struct RecordedVersion {
     pub file: Location,
     pub sha256: Option<String>,
     pub uuid: Option<String>,
-    pub seen_ms: i64,
+    /// When the catalog was seen to point at it. Absent if only the job that committed it tells of it.
+    pub seen_ms: Option<i64>,
     /// When the table was found gone.
     pub gone_ms: Option<i64>,
 }

@@ -64,7 +64,7 @@ pub(super) fn last_version(handle: &TableHandle, recorded: &RecordedVersion) -> 
     let parent = table.metadata.metadata_log.last().map_or_else(|| file.to_string(), |last| last.metadata_file.clone());
     let doubt = if recorded.gone_ms.is_some_and(|gone_ms| last.updated_ms > gone_ms) {
         Some("the table was gone by then")
-    } else if last.parent() == Some(name) && last.updated_ms < recorded.seen_ms {
+    } else if last.parent() == Some(name) && Some(last.updated_ms) < recorded.seen_ms {
         Some("the catalog still pointed at the version before it afterwards")
     } else {
         None

@@ -5,8 +5,7 @@ mod versions;
 
 use lakeward_gc::Guard;
 use lakeward_model::{
-    CommitList, Confirmation, Edit, Effect, Error, ErrorKind, PlanDetail, Preview, Receipt, ReceiptDetail, Request,
-    Result, text,
+    Confirmation, Edit, Effect, Error, ErrorKind, PlanDetail, Preview, Receipt, ReceiptDetail, Request, Result, text,
 };
 use lakeward_storage::Monitor;
 use lakeward_table::{
@@ -21,11 +20,8 @@ use crate::{
     catalog::{Outcome, Proposal},
     commit::Attempt,
     commit_mark::Mark,
-    inspect::Commits,
     inventory::Inventory,
 };
-
-const COMMITS_SHOWN: usize = 5;
 
 impl TableHandle {
     pub(crate) fn plan_register(
@@ -64,7 +60,7 @@ impl TableHandle {
             location,
             Edit::new("table uuid", None, table.metadata.uuid.clone()),
         ];
-        let mut preview = describe(&table, annotations, edits.clone())?;
+        let mut preview = describe(&table, edits.clone())?;
         preview.warnings.splice(..0, warnings);
         preview.checks.insert(0, check);
 
@@ -104,7 +100,7 @@ impl TableHandle {
 }
 
 /// Refuses a table whose current rows are not all there.
-fn describe(table: &Table, annotations: &Annotations, edits: Vec<Edit>) -> Result<Preview> {
+fn describe(table: &Table, edits: Vec<Edit>) -> Result<Preview> {
     let metadata = &table.metadata;
     let head = metadata.head().map(|head| Inventory::existing(table, head)).transpose().map_err(|error| match error
         .is_access_failure()
@@ -117,19 +113,18 @@ fn describe(table: &Table, annotations: &Annotations, edits: Vec<Edit>) -> Resul
         )),
     })?;
     let totals = head.map(|inventory| inventory.totals()).unwrap_or_default();
-    let newest = metadata.ancestry(metadata.head_id().unwrap_or(-1)).take(COMMITS_SHOWN);
-    let commits = vec![CommitList::new("Its last commits", Commits::new(table, annotations).list(newest))];
     let summary = format!(
         "The catalog would get the table in {}, as it was on {}. No file is written.",
         table.paths.folder,
         text::time(metadata.last_updated_ms)
     );
     let reversibility = "can be dropped again, without a purge";
-    let mut preview =
-        Preview::new("Register the table", summary, reversibility, PlanDetail::of_change(edits, commits, Vec::new()));
+    let mut preview = Preview::new("Register the table", summary, reversibility, PlanDetail::of_edits(edits));
     preview.add_figure("Rows", text::count(totals.rows), if totals.delete_files > 0 { "before deletes" } else { "" });
     preview.add_figure("Data files", text::count(totals.data_files), "");
-    preview.add_figure("Snapshots", text::count(metadata.snapshots.len() as u64), "");
+    let last_commit = metadata.head().map(|head| format!("the last of {}", text::time(head.timestamp_ms)));
+    let last_commit = last_commit.unwrap_or_default();
+    preview.add_figure("Snapshots", text::count(metadata.snapshots.len() as u64), last_commit);
     preview.add_check("Every file of its current snapshot exists.");
     preview.add_check("No source has this table under another name.");
     for (name, target) in metadata.refs.iter().filter(|(_, target)| Some(target.snapshot_id) != metadata.head_id()) {
