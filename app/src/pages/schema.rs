@@ -39,14 +39,19 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     })
 }
 
-/// The columns that an earlier schema had and the current one lacks, the last dropped first. Each name counts once.
+/// The top-level columns that an earlier schema had and the current one lacks, the last dropped first, each once.
 pub(super) fn dropped_columns(versions: &[SchemaVersion]) -> Vec<&SchemaChange> {
     let current: Vec<_> =
         versions.iter().filter(|version| version.current).flat_map(|version| &version.columns).collect();
     let mut dropped: Vec<&SchemaChange> = Vec::new();
     for change in versions.iter().flat_map(|version| &version.changes) {
         let is_back = current.iter().any(|column| column.id == change.field_id || column.path == change.path);
-        if change.kind == SchemaChangeKind::Dropped && !is_back && dropped.iter().all(|other| other.path != change.path)
+        let mut earlier = versions.iter().flat_map(|version| &version.columns);
+        let is_outermost = earlier.any(|column| column.id == change.field_id && column.depth == 0);
+        if change.kind == SchemaChangeKind::Dropped
+            && is_outermost
+            && !is_back
+            && dropped.iter().all(|other| other.path != change.path)
         {
             dropped.push(change);
         }

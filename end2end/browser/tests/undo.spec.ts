@@ -189,8 +189,15 @@ test("a dropped column is brought back from the Schema page", async ({ page, dem
   await confirm(page, "It was dropped by mistake");
   await receipt(page);
   expect(values()).toEqual(rows);
+  const job = page.url();
   await openTable(page, "fx_rates", "Schema");
   await expect(card(page, "Dropped columns")).toHaveCount(0);
+
+  await page.goto(job);
+  await follow(page, "Undo…");
+  await confirm(page, "It was meant to go");
+  await receipt(page);
+  expect(lakeward.rows(demo.rates)[0]).toHaveLength(2);
 });
 
 test("a restore takes an age and a condition, lists partitions, closes the flag and can be undone", async ({

@@ -218,8 +218,11 @@ fn describe_plan(text: &mut Text, format: Format, plan: &Plan, confirmation: &Co
         text.heading(format!("To keep the other commits, {} instead.", how_to_run(revert)));
     }
     warnings(text, &preview.warnings);
-    if !preview.nothing_to_do && preview.question.is_none() {
+    if !preview.nothing_to_do {
         text.paragraph("Checks", &preview.checks);
+        if preview.question.is_some() {
+            return;
+        }
         if let PlanDetail::Procedure(detail) = &preview.detail {
             return text.paragraph("Lakeward cannot apply this plan. Run it in Spark SQL:", &detail.statements);
         }

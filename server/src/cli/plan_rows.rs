@@ -1,6 +1,5 @@
 //! What a plan does to rows: printed, and written to the files that the command names.
 
-use lakeward_app::formats::row_effect_notes;
 use lakeward_model::{
     ConflictKind, OnConflict, PlanRows, Request, Result, RowEffect, TableId,
     text::{count, counted},
@@ -39,10 +38,6 @@ impl Invocation {
 }
 
 pub(super) fn describe_rows(text: &mut Text, effect: &RowEffect) {
-    let notes = row_effect_notes(effect);
-    if !notes.is_empty() {
-        text.heading(notes.join(" "));
-    }
     if !effect.changed_columns.is_empty() {
         text.heading("Columns that would change");
         let columns = effect.changed_columns.iter().map(|changed| cells![changed.column, count(changed.rows)]);

@@ -24,7 +24,9 @@ pub(super) fn choices(visit: &Visit, plan: &Plan) -> Option<AnyView> {
             ("Which row stays?", typed(&url, "keep", "Order, of which the first stays", "like updated_at DESC"))
         }
     };
-    Some(block("asking", card(title, parts![paragraph("", question.message.clone()), answers])))
+    // Each side, and the list of conflicts, say what that message does.
+    let message = (question.asks != Asked::OnConflict).then(|| paragraph("", question.message.clone()));
+    Some(block("asking", card(title, parts![message, answers])))
 }
 
 fn sides(url: &Url, effect: Option<&RowEffect>) -> AnyView {

@@ -163,11 +163,15 @@ fn preview(
     let tone = if preview.reversible { Tone::Good } else { Tone::Bad };
     let reversibility = (!preview.nothing_to_do).then(|| badge(tone, &preview.reversibility));
     let (headline, further) = details::details(visit, format, plan)?;
+    let (above_warnings, below_warnings) = match rows::rows(visit, plan) {
+        Some(rows) => (None, Some(parts![rows, headline])),
+        None => (Some(headline), None),
+    };
     let explanation = parts![
         choices::choices(visit, plan),
-        rows::rows(visit, plan),
-        headline,
+        above_warnings,
         warnings(&preview.warnings),
+        below_warnings,
         further,
         (!preview.checks.is_empty()).then(|| card("Checks", list("checks", preview.checks.clone()))),
         card("The same from a terminal", paragraph("muted", copyable(&plan.command))),

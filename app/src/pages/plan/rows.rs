@@ -5,7 +5,6 @@ use leptos::prelude::*;
 
 use super::request::plan_url;
 use crate::{
-    formats::row_effect_notes,
     url::{Url, word},
     visit::Visit,
     widgets::{
@@ -20,12 +19,10 @@ use crate::{
 pub(super) fn rows(visit: &Visit, plan: &Plan) -> Option<AnyView> {
     let effect = plan.preview.rows.as_ref()?;
     let conflicts = (effect.conflicts > 0).then(|| conflicts(visit, plan, effect));
-    let has_changes = effect.rows() + effect.already_back + effect.stay_deleted > 0;
-    Some(parts![conflicts, has_changes.then(|| changes(visit, plan, effect))])
+    Some(parts![conflicts, (effect.rows() > 0).then(|| changes(visit, plan, effect))])
 }
 
 fn changes(visit: &Visit, plan: &Plan, effect: &RowEffect) -> AnyView {
-    let notes = row_effect_notes(effect);
     let samples = match &effect.samples {
         Some(samples) if samples.changes.is_empty() => ().into_any(),
         Some(samples) => {
@@ -42,12 +39,8 @@ fn changes(visit: &Visit, plan: &Plan, effect: &RowEffect) -> AnyView {
         }
         None => without_samples(visit, plan),
     };
-    let body = parts![
-        column_counts("Changed columns", &effect.changed_columns),
-        samples,
-        (!notes.is_empty()).then(|| paragraph("muted small", notes.join(" "))),
-    ];
-    let exports = (effect.samples.is_some() && effect.rows() > 0).then(|| exports(plan, PlanRows::Changes));
+    let body = parts![column_counts("Changed columns", &effect.changed_columns), samples,];
+    let exports = effect.samples.is_some().then(|| exports(plan, PlanRows::Changes));
     card_with("Rows that would change", exports, body)
 }
 

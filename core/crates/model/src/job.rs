@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, Error, ErrorKind, JobId, Receipt, ReceiptDetail, Request, RevertRequest, SnapshotId, TableId, Warning,
+    Actor, Error, ErrorKind, JobId, Receipt, ReceiptDetail, Request, RestoreRequest, RevertRequest, SnapshotId,
+    TableId, Warning,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -37,7 +38,19 @@ pub struct Job {
 impl Job {
     /// The request that would take back this job's rollback, revert, restore or removal of duplicates.
     pub fn undo(&self) -> Option<Request> {
-        let made = match self.receipt.as_ref()?.detail {
+        let detail = &self.receipt.as_ref()?.detail;
+        // A column whose values were all still in the files came back by a change of the schema alone.
+        if let Request::Restore(RestoreRequest { column: Some(column), .. }) = &self.request
+            && let ReceiptDetail::Change { snapshot, added_rows: 0, .. } = detail
+        {
+            return Some(match snapshot {
+                Some(SnapshotId(version)) => Request::rollback(version - 1),
+                None => {
+                    Request::Evolve { changes: vec![format!("DROP COLUMN `{}`", column.trim().replace('`', "``"))] }
+                }
+            });
+        }
+        let made = match *detail {
             ReceiptDetail::Rollback { .. } => return Some(Request::Undo { job: self.id.clone() }),
             ReceiptDetail::Change { snapshot: Some(SnapshotId(made)), .. } => made,
             _ => return None,
