@@ -43,21 +43,21 @@ def timed(work: Callable[[], object]) -> Run:
     return Run(time.monotonic() - start)
 
 
+def measured(command: list[str]) -> Run:
+    printed = subprocess.run([sys.executable, "-c", MEASURE, *command], capture_output=True, text=True)
+    assert printed.returncode == 0, printed.stderr
+    seconds, kibibytes = map(float, printed.stdout.split())
+    return Run(seconds, kibibytes * 1024 / 1e6)
+
+
 @contextmanager
 def lakeward(lake: Lake, scratch: Path, binary: Path) -> Iterator[Contender]:
     program = Lakeward(binary, scratch / "state")
 
-    def measured(*arguments: str) -> Run:
-        command = program.command(*arguments)
-        printed = subprocess.run([sys.executable, "-c", MEASURE, *command], capture_output=True, text=True)
-        assert printed.returncode == 0, printed.stderr
-        seconds, kibibytes = map(float, printed.stdout.split())
-        return Run(seconds, kibibytes * 1024 / 1e6)
-
     def run(table: str, job: str) -> Run:
         shutil.rmtree(program.state, ignore_errors=True)
         if job == "expire":
-            measured("audit", "sync", str(lake.folder(table)))
+            measured(program.command("audit", "sync", lake.folder(table)))
         expire = ["expire", "--older-than", "0s", "--retain-last", "1", *APPLY]
         commands = {
             "partitions": ["partitions"],
@@ -65,7 +65,7 @@ def lakeward(lake: Lake, scratch: Path, binary: Path) -> Iterator[Contender]:
             "expire": expire,
             "first-expire": expire,
         }
-        return measured(*commands[job], f"db.{table}", "--catalog", lake.warehouse.uri)
+        return measured(program.command(*commands[job], f"db.{table}", "--catalog", lake.warehouse.uri))
 
     yield run
 

@@ -24,6 +24,7 @@ from harness.metadata import local_path
 from harness.warehouse import Warehouse
 
 DATA, POSITIONS, KEYS = 0, 1, 2
+ADDED_AND_INHERITING = b"\2\0\0\0"
 #: About 64 KB, as Java's blocks are.
 RECORDS_PER_BLOCK = 100
 HOUR_MS = 3_600_000
@@ -68,10 +69,10 @@ class File:
     metrics: bytes
     content: int = DATA
 
-    def entry(self) -> bytes:
-        added_and_inheriting = b"\2\0\0\0"
+    def entry(self, status: bytes) -> bytes:
+        """`status` has the entry's fields before the file."""
         place = number(self.content) + sized(self.path.encode()) + sized(b"PARQUET") + b"\2" + number(self.part)
-        return added_and_inheriting + place + number(self.rows) + number(self.size) + self.metrics
+        return status + place + number(self.rows) + number(self.size) + self.metrics
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,14 @@ class History:
         }
         return encode(self.metrics_schema, fields | pairs)
 
-    def manifest(self, commit: int, files: Sequence[File]) -> Manifest:
+    def manifest(self, commit: int, files: Sequence[File], added_by: int | None = None) -> Manifest:
+        """It adds the files or, given the commit that added them, removes them."""
+        status, counted = ADDED_AND_INHERITING, "added"
+        if added_by:
+            status, counted = (
+                number(2) + b"".join(b"\2" + number(each) for each in (commit, added_by, added_by)),
+                "deleted",
+            )
         path, holds_deletes = self.folder / f"metadata/{uuid4()}-m0.avro", files[0].content != DATA
         header = {
             "schema": json.dumps(self.document["schemas"][0]),
@@ -124,13 +132,13 @@ class History:
         lower, upper = (end(file.part for file in files).to_bytes(4, "little") for end in (min, max))
         listed = {
             "manifest_path": f"file://{path}",
-            "manifest_length": write_avro(path, self.entry_schema, header, map(File.entry, files)),
+            "manifest_length": write_avro(path, self.entry_schema, header, (file.entry(status) for file in files)),
             "partition_spec_id": 0,
             "content": int(holds_deletes),
             **dict.fromkeys(("sequence_number", "min_sequence_number", "added_snapshot_id"), commit),
-            **{f"{status}_{unit}_count": 0 for status in ("existing", "deleted") for unit in ("files", "rows")},
-            "added_files_count": len(files),
-            "added_rows_count": rows,
+            **{f"{kind}_{unit}_count": 0 for kind in ("added", "existing", "deleted") for unit in ("files", "rows")},
+            f"{counted}_files_count": len(files),
+            f"{counted}_rows_count": rows,
             "partitions": [{"contains_null": False, "contains_nan": False, "lower_bound": lower, "upper_bound": upper}],
         }
         return Manifest(encode(self.list_schema, listed), holds_deletes, len(files), rows)

@@ -1,0 +1,1 @@
+"""A late revert of a large update, against the MERGE that does the same in Spark."""
