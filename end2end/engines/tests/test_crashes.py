@@ -10,20 +10,31 @@ import pytest
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from harness.cli import Lakeward
-from harness.faults.subjects import DELTA_CHANGES, Delta, Iceberg, iceberg_changes
+from harness.faults.subjects import (
+    DELTA_CHANGES,
+    DELTA_ROW_CHANGES,
+    ICEBERG_ROW_CHANGES,
+    Delta,
+    Iceberg,
+    iceberg_changes,
+)
 from harness.faults.verdict import Change, wants_all
 from harness.samples import EVENTS, events, parquet_file
 from harness.warehouse import Warehouse
 
 NAMES = ["append", "compact", "expire", "orphans", "revert", "delta optimize", "delta vacuum", "delta checkpoint"]
+NAMES += [*ICEBERG_ROW_CHANGES, *(f"delta {name}" for name in DELTA_ROW_CHANGES)]
 
 
 def prepare(binary, folder, name):
     lakeward, io = Lakeward(binary, folder / "state"), PyArrowFileIO()
     if name.startswith("delta"):
-        return Change(lakeward, Delta(io, folder / "t", [folder / "t"]), DELTA_CHANGES[name.split()[1]])
+        table, name = Delta(io, folder / "t", [folder / "t"]), name.removeprefix("delta ")
+        return Change(lakeward, table, table.spoil(name) if name in DELTA_ROW_CHANGES else DELTA_CHANGES[name])
     warehouse = Warehouse(folder / "lake")
     table = Iceberg(warehouse.catalog, io, f"file://{folder}/lake/db/t", ["--catalog", warehouse.uri, "db.t"])
+    if name in ICEBERG_ROW_CHANGES:
+        return Change(lakeward, table, table.spoil(lakeward, name))
     rows = parquet_file(folder / "rows.parquet", events([7]), EVENTS)
     return Change(lakeward, table, iceberg_changes(table.commits, rows)[name])
 
@@ -60,7 +71,7 @@ def disk(tmp_path):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-@pytest.mark.parametrize("name", NAMES if wants_all() else ["compact", "expire", "delta optimize"])
+@pytest.mark.parametrize("name", NAMES if wants_all() else ["compact", "expire", "delta optimize", "delta revert rows"])
 def test_a_full_disk_leaves_the_table_wholly_old_or_wholly_new(binary, disk, name):
     """The table, its catalog and the ledger share the disk, which has more room at each try."""
     change, ballast, full = prepare(binary, disk, name), disk / "ballast", 0
@@ -81,7 +92,9 @@ def test_a_full_disk_leaves_the_table_wholly_old_or_wholly_new(binary, disk, nam
     print(f"{full} faults")
 
 
-@pytest.mark.parametrize("name", NAMES if wants_all() else ["expire", "orphans", "delta vacuum"])
+@pytest.mark.parametrize(
+    "name", NAMES if wants_all() else ["expire", "orphans", "delta vacuum", "revert merge-on-read"]
+)
 def test_a_disk_that_fails_to_read_leaves_the_table_wholly_old_or_wholly_new(binary, tmp_path, strace, name):
     """Each kind of call on the table's files and folders fails once, at a later point with each try."""
     change, faults = prepare(binary, tmp_path, name), 0

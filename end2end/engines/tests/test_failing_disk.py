@@ -11,6 +11,8 @@ from harness.delta.writer import Writer
 from harness.folders import backdate
 from harness.metadata import local_path
 from harness.samples import EVENTS, events
+from harness.undo import editors
+from harness.undo.editors import customers
 from harness.warehouse import Warehouse, append
 
 
@@ -106,3 +108,23 @@ def test_a_link_to_a_dead_mount_hides_no_other_table(lakeward, warehouse, writer
 
     assert "db.t" in result.stdout
     assert "Stale file handle" in result.stdout + result.stderr
+
+
+def test_a_revert_does_not_miss_an_erasure_that_it_cannot_read(lakeward, strace, tmp_path):
+    """Only the files in between show that the customer was loaded again, and then erased."""
+    table = editors.create("v2", lakeward, tmp_path / "lake", customers([0, 2, 4]))
+    mistake = table.delete("id = 0")
+    known = table.table.files().keys()
+    table.append(customers([0]))
+    table.delete("id = 0")
+    head, faults = table.head(), 0
+
+    for path in table.table.files().keys() - known:
+        failing = [*strace, "-P", path, "-e", "inject=statx,openat:error=EIO"]
+        command = lakeward.command("revert", *table.address, mistake, *APPLY)
+        result = subprocess.run([*failing, *command], capture_output=True, text=True)
+        assert table.head() == head, path
+        assert "panicked" not in result.stderr
+        faults += "INJECTED" in (tmp_path / "strace.log").read_text()
+
+    assert faults

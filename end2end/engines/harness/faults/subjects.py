@@ -5,11 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pyarrow.fs import FileSelector
 from pyiceberg.catalog import Catalog
 from pyiceberg.exceptions import NoSuchTableError
 from pyiceberg.io.pyarrow import PyArrowFileIO
 
+from harness.cli import APPLY, Lakeward
 from harness.delta.readers import read_deltalake
 from harness.delta.writer import Writer
 from harness.samples import EVENTS, events
@@ -18,6 +20,8 @@ from harness.warehouse import append
 
 #: With the last, deleting one row is no suspicious change, whose way back a clean-up would keep.
 LOADS = [events([0]), events([1]), events([2, *range(100, 120)])]
+SPOILT = {"id": 100, "region": "eu", "note": "bad"}
+FEED = "delta.enableChangeDataFeed"
 
 
 class Folder:
@@ -71,6 +75,19 @@ class Iceberg(Folder):
         rows = [multiset(table.scan(snapshot_id=each).to_arrow().to_pylist()) for each in places]
         return str(table.schema()), sorted(table.properties), refs, rows
 
+    def spoil(self, lakeward: Lakeward, name: str) -> list[object]:
+        """Adds a bad update, a duplicate and a compaction, and returns the change of `ICEBERG_ROW_CHANGES`."""
+        writer = self.catalog.load_table("db.t")
+        modes = {f"write.{each}.mode": name.split()[-1] for each in ("delete", "update", "merge")}
+        writer.transaction().set_properties(modes).commit_transaction()
+        writer.overwrite(pa.Table.from_pylist([SPOILT], EVENTS.as_arrow()), f"id = {SPOILT['id']}")
+        mistake = writer.refs()["main"].snapshot_id
+        append(writer, events([101]))
+        lakeward.json("compact", *self.address, "--rewrite-all", *APPLY)
+        self.pointer = writer.refresh().metadata_location
+        self.save()
+        return ["dedupe"] if name.startswith("dedupe") else ["revert", mistake, "--key", "id"]
+
     def put_back(self) -> None:
         with suppress(NoSuchTableError):
             self.catalog.drop_table("db.t")
@@ -93,7 +110,22 @@ class Delta(Folder):
         """Only the latest version, since a vacuum takes the files of the others."""
         table = self.writer.open()
         rows = multiset(read_deltalake(self.writer.location, storage=self.writer.storage))
-        return table.version(), sorted(table.metadata().configuration), rows
+        feed = None
+        if FEED in table.metadata().configuration:
+            changes = pa.table(table.load_cdf(starting_version=table.version()).read_all())
+            feed = multiset(changes.drop_columns("_commit_timestamp").to_pylist())
+        return table.version(), sorted(table.metadata().configuration), rows, feed
+
+    def spoil(self, name: str) -> list[object]:
+        """Adds a change data feed, a bad update, a duplicate and a compaction, and returns that change of rows."""
+        table = self.writer.open()
+        table.alter.set_table_properties({FEED: "true"})
+        table.update(new_values={"note": str(SPOILT["note"])}, predicate=f"id = {SPOILT['id']}")
+        mistake = table.version()
+        self.writer.append(events([101]))
+        self.writer.open().optimize.compact()
+        self.save()
+        return ["dedupe"] if name == "dedupe" else ["revert", mistake, "--key", "id"]
 
 
 def iceberg_changes(commits: list[int], rows: Path) -> dict[str, list[object]]:
@@ -122,3 +154,7 @@ DELTA_CHANGES: dict[str, list[object]] = {
     "revert": ["revert", 1],
     "vacuum": ["expire", "--older-than", "0s", "--force"],
 }
+
+#: Changes of single rows, for which `spoil` prepares the table.
+ICEBERG_ROW_CHANGES = ("revert copy-on-write", "revert merge-on-read", "dedupe merge-on-read")
+DELTA_ROW_CHANGES = ("revert rows", "dedupe")
