@@ -1,7 +1,7 @@
 //! What pages and commands say and do differently for each table format.
 
 use lakeward_model::{
-    ActionKind, Cells, ChangedColumn, CheckReport, Format, OldestRows, RowConflict, TableSummary, text,
+    ActionKind, Cells, ChangedColumn, CheckReport, Format, OldestRows, RowConflict, RowEffect, TableSummary, text,
 };
 
 /// A format's own terms. Nouns are singular and headings capitalised; [`Format::snapshot`] is the noun for a state.
@@ -173,6 +173,24 @@ pub(crate) fn restores_partitions(format: Format) -> bool {
 pub fn changed_columns(columns: &[ChangedColumn]) -> String {
     let each = columns.iter().map(|changed| format!("{} in {}", changed.column, text::counted(changed.rows, "row")));
     each.collect::<Vec<_>>().join(", ")
+}
+
+/// What is to be known of a plan's rows beyond its figures, as sentences.
+pub fn row_effect_notes(effect: &RowEffect) -> Vec<String> {
+    let mut notes = Vec::new();
+    if effect.is_estimate {
+        notes.push("The counts are those of whole files, which were not read, so they are upper limits.".to_owned());
+    }
+    if !effect.matched_by.is_empty() {
+        notes.push(format!("Rows are matched by {}.", effect.matched_by.join(", ")));
+    }
+    if effect.already_back > 0 {
+        notes.push(format!("Back in the table already: {}.", text::counted(effect.already_back, "row")));
+    }
+    if effect.stay_deleted > 0 {
+        notes.push(format!("Staying deleted, as a later commit meant: {}.", text::counted(effect.stay_deleted, "row")));
+    }
+    notes
 }
 
 /// The three states of a row in conflict, oldest first, each with its label.
