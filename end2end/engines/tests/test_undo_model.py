@@ -25,6 +25,8 @@ def revert_and_judge(history):
         history.step()
     # Three states cannot tell a row that stayed from one that was deleted and loaded again.
     expires = not table.records_conditions and chance.random() < 0.3 and not history.has_reloaded_a_deleted_row()
+    # Nor, without a key, a deleted row from a changed one, so the revert would ask for one.
+    expires &= history.has_key or not history.deletes
     if expires:
         line = table.table.metadata().ancestors()
         table.expire_all_but(*line[line.index(parent) : line.index(bad) + 1])
@@ -36,7 +38,7 @@ def revert_and_judge(history):
 
     result = table.lakeward.run(*command)
 
-    history.story.append(result.stdout[:600])
+    history.story.append(result.stderr)
     if result.returncode == 0:
         assert not expected.has_conflict, "a conflict went unnoticed"
         table.assert_rows(expected.settled["keep-later"] + expected.returning)

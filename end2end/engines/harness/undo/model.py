@@ -145,6 +145,9 @@ class History:
             elif row := now.pop(identity, None):
                 cells = [name for name in old if not same(old[name], after[identity][name])]
                 untouched = [name for name in cells if same(row[name], after[identity][name])]
+                # A later delete missed the row only for its bad values.
+                if self._is_known_deleted(old) and not self._is_known_deleted(after[identity]):
+                    untouched = []
                 expected.settle(*(row | {name: old[name] for name in names} for names in (untouched, cells)))
         for identity, row in now.items():
             if identity not in after:
@@ -166,6 +169,9 @@ class History:
         is_known = Delete.meant if self.table.records_conditions else Delete.shows_that_it_meant
         is_erased = any(is_known(each, old) or any(map(is_it, each.removed)) for each in self.deletes)
         (expected.erased if is_erased and sees_deletes else expected.returning).append(old)
+
+    def _is_known_deleted(self, row: Record) -> bool:
+        return self.table.records_conditions and any(each.meant(row) for each in self.deletes)
 
     def has_reloaded_a_deleted_row(self) -> bool:
         deleted = {row["id"] for each in self.deletes for row in each.removed}

@@ -7,7 +7,7 @@ from harness.remote.catalogs import GLUE_COMMIT, HIVE_COMMIT, POSTGRES_COMMIT, R
 from harness.remote.http_proxy import ALWAYS, answer, first, lose_reply
 from harness.remote.scripted_rest import rest_error
 from harness.remote.stores import DELETES
-from harness.remote.table import reachable, read
+from harness.remote.table import REGION, reachable, read
 from harness.remote.user import UNKNOWN
 from harness.samples import events
 from harness.values import multiset
@@ -231,4 +231,46 @@ def test_a_snapshot_that_has_just_expired_is_not_cherry_picked(table, before_com
     result = table.user.run("cherry-pick", table.id, side, *APPLY)
 
     assert (rival.hits, result.returncode in (FAILED, REFUSED)) == (1, True), result.stdout + result.stderr
+    table.assert_whole()
+
+
+@pytest.fixture(params=["copy-on-write", "merge-on-read"])
+def revert_rows(table, request):
+    """Reverts a load that a compaction has mixed with the table's other rows."""
+    modes = {f"write.{command}.mode": request.param for command in ("delete", "update", "merge")}
+    table.load().transaction().set_properties(modes).commit_transaction()
+    mistake = append(table.load(), events([99], REGION))
+    table.compact()
+    return lambda exit_code=0: table.apply("revert", mistake, exit_code=exit_code)
+
+
+@pytest.mark.parametrize("kind", HTTP_COMMIT)
+def test_a_revert_of_rows_whose_reply_is_lost_lands_once(table, source, kind, revert_rows):
+    loss = source.proxy.on(HTTP_COMMIT[kind], lose_reply(failure(kind, 502)))
+
+    revert_rows()
+
+    assert (loss.hits, table.rewrites()) == (1, 2)
+    table.assert_whole()
+
+
+@pytest.mark.parametrize("kind", ["rest"])
+def test_a_revert_of_rows_that_lands_after_lakeward_has_left_finds_its_files(table, source, revert_rows):
+    source.proxy.on(REST_COMMIT, answer(rest_error(504)), ALWAYS)
+
+    revert_rows(UNKNOWN)
+
+    assert source.proxy.upstream(source.proxy.seen(REST_COMMIT)[-1]).status == 200
+    table.assert_whole()
+
+
+@pytest.mark.parametrize("kind", ["rest", "postgres"])
+def test_a_row_that_is_deleted_just_before_a_revert_of_its_neighbour_stays_deleted(table, revert_rows, before_commit):
+    snapshot, row = next(iter(table.commits.items()))
+    rival = before_commit(lambda: table.load().delete(f"id = {row['id']}"))
+
+    revert_rows()
+
+    assert rival.hits == 1
+    table.forget([snapshot])
     table.assert_whole()

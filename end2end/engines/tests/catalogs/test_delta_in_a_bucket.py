@@ -79,8 +79,13 @@ RIVALS = {
 }
 
 
-@pytest.mark.parametrize("rival", RIVALS)
-@pytest.mark.parametrize("command", [["compact", TABLE], ["revert", TABLE, 1]], ids=["optimize", "revert"])
+@pytest.mark.parametrize(
+    ("command", "rival"),
+    [
+        *(pytest.param(["compact", TABLE], rival, id=f"optimize-{rival}") for rival in RIVALS),
+        *(pytest.param(["revert", TABLE, 1], rival, id=f"revert-{rival}") for rival in ("delete", "overwrite")),
+    ],
+)
 def test_h77_a_rival_that_rewrites_an_input_wins(user, s3, writer, assert_rows, command, rival):
     act, ids = RIVALS[rival]
 
@@ -90,6 +95,15 @@ def test_h77_a_rival_that_rewrites_an_input_wins(user, s3, writer, assert_rows, 
 
     assert (race.hits, result.returncode, writer.open().version()) == (1, REFUSED, 2)
     assert_rows(events(ids))
+
+
+def test_a_revert_finds_its_rows_again_after_an_optimize_that_took_its_version(user, s3, writer, assert_rows):
+    race = s3.proxy.on(COMMIT, first(lambda: writer.open().optimize.compact()))
+
+    user.json("revert", TABLE, 1, *APPLY)
+
+    assert (race.hits, writer.open().version()) == (1, 3)
+    assert_rows(events([0, 1]))
 
 
 def test_a_restore_does_not_drop_an_append_that_took_its_version(user, s3, writer, assert_rows):
