@@ -13,8 +13,9 @@ from harness.races import race
 from harness.undo import editors
 from harness.undo.editors import customers
 
+ROWS = 40
 #: So many that several writes land while the revert rewrites a file.
-ROWS = 20_000
+MANY_ROWS = 20_000
 KEY = ("--key", "id")
 MOST_WRITES = 300
 SECONDS_BETWEEN_WRITES = 0.2
@@ -22,8 +23,13 @@ ICEBERG = ["copy-on-write", "merge-on-read"]
 
 
 @pytest.fixture
-def table(lakeward, tmp_path, layout):
-    table = editors.create("delta" if layout == "delta" else "v2", lakeward, tmp_path / "lake", customers(range(ROWS)))
+def size():
+    return ROWS
+
+
+@pytest.fixture
+def table(lakeward, tmp_path, layout, size):
+    table = editors.create("delta" if layout == "delta" else "v2", lakeward, tmp_path / "lake", customers(range(size)))
     if layout != "delta":
         modes = {f"write.{command}.mode": layout for command in ("delete", "update", "merge")}
         table.writer.transaction().set_properties(modes).commit_transaction()
@@ -40,15 +46,16 @@ def mistake(table):
 
 @pytest.mark.parametrize("layout", [*ICEBERG, "delta"])
 @pytest.mark.parametrize("write", ["append", "merge"])
+@pytest.mark.parametrize("size", [MANY_ROWS])
 def test_a_revert_lands_beside_a_stream_of_writes(table, mistake, write):
-    expected = {row["id"]: row for row in customers(range(ROWS))}
+    expected = {row["id"]: row for row in customers(range(MANY_ROWS))}
 
     with ThreadPoolExecutor(1) as threads:
         reverting = threads.submit(table.lakeward.json, "revert", *table.address, mistake, *KEY, *APPLY)
         for number in range(4, MOST_WRITES):
             # A rewrite has to fit between two merges of its file, so their pauses grow to suit any machine.
             due = time.monotonic() + SECONDS_BETWEEN_WRITES * (number - 3 if write == "merge" else 1)
-            [row] = customers([number + ROWS if write == "append" else number], visits=-1)
+            [row] = customers([number + MANY_ROWS if write == "append" else number], visits=-1)
             # A write that loses its race is not acknowledged.
             with suppress(CommitFailedError, CommitFailedException, ValidationException):
                 getattr(table, write)([row])
