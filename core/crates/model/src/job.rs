@@ -64,7 +64,7 @@ impl Job {
                 key: key.clone(),
                 ..RevertRequest::default()
             })),
-            Request::Restore(_) => Some(Request::revert(made)),
+            Request::Restore(request) if request.column.is_none() => Some(Request::revert(made)),
             Request::Dedupe(request) => Some(Request::revert_on(request.branch.as_deref(), made)),
             _ => None,
         }

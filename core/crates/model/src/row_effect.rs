@@ -67,7 +67,7 @@ impl ConflictKind {
     /// What has happened to such a row.
     pub fn describe(self) -> &'static str {
         match self {
-            Self::AddedThenChanged => "added by the commit, and changed since",
+            Self::AddedThenChanged => "added by the commit, and changed or loaded anew since",
             Self::ChangedAgain => "changed again since, in the same cells",
             Self::KeyTaken => "removed by the commit, and there again under its key with other values",
             Self::MayBeDeleted => "a later delete may have been meant for it",

@@ -68,16 +68,17 @@ fn a_revert_keeps_later_appends_and_happens_once() {
 }
 
 #[test]
-fn a_revert_names_the_commit_in_its_way() {
+fn a_revert_goes_past_later_deletes_and_compactions() {
     let (lake, [a, b]) = Lake::with_two_files();
     lake.commit(&[lake.removal(&a)]);
     lake.delete(&b, &[0]);
-    assert_fails(lake.plan(&revert(3)), ErrorKind::Refused, "version 4 (DELETE on");
-    assert_fails(lake.plan(&revert(2)), ErrorKind::Refused, "version 4 (DELETE on");
     lake.append("c", &[7]);
     lake.apply(&compact()).unwrap();
-    assert_fails(lake.plan(&revert(5)), ErrorKind::Refused, "version 6 (OPTIMIZE on");
     assert!(lake.plan(&revert(6)).unwrap().preview.nothing_to_do);
+    for (version, ids) in [(3, &[1, 2, 3, 5, 6, 7][..]), (2, &[1, 2, 3, 7]), (5, &[1, 2, 3])] {
+        lake.apply(&revert(version)).unwrap();
+        assert_eq!(lake.ids(), ids);
+    }
 }
 
 #[test]
@@ -95,7 +96,7 @@ fn rows_do_not_return_without_the_columns_that_an_overwrite_replaced() {
     other["metaData"]["schemaString"] =
         other["metaData"]["schemaString"].as_str().unwrap().replace("\"id\"", "\"k\"").into();
     lake.commit(&[other, lake.removal(&a), lake.removal(&b)]);
-    assert_fails(lake.plan(&revert(3)), ErrorKind::Refused, "Restore version 2 instead");
+    assert_fails(lake.plan(&revert(3)), ErrorKind::Refused, "roll back to version 2 instead");
 }
 
 #[test]

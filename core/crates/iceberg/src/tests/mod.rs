@@ -35,5 +35,6 @@ mod rollback;
 mod row_changes;
 mod row_figures;
 mod rows;
+mod undo_model;
 mod upkeep;
 mod world;

@@ -1,7 +1,11 @@
 //! Seeded mixtures of writes, repairs and upkeep, against a model.
 //! `LAKEWARD_HISTORIES` sets how many, or which seeds, like `850..851`.
 
-use std::{collections::BTreeMap, panic::catch_unwind, sync::Mutex};
+use std::{
+    collections::BTreeMap,
+    panic::{RefUnwindSafe, catch_unwind},
+    sync::Mutex,
+};
 
 use rand::seq::IndexedRandom;
 
@@ -30,8 +34,20 @@ fn no_mixture_of_actions_loses_or_resurrects_a_row() {
     run(&steps, 20, &["applied late", "too late", "reverted", "rolled back", "evolved", "expired", "removed orphans"]);
 }
 
-/// Steps come with their weights. Each of the `expected` outcomes must come about, unless there are just a few seeds.
+/// Steps come with their weights.
 fn run(steps: &[(Step, u32)], length: usize, expected: &[&str]) {
+    each_seed(expected, |seed, count| {
+        let mut world = World::new(seed);
+        for _ in 0..length {
+            let (step, _) = steps.choose_weighted(&mut world.random, |(_, weight)| *weight).unwrap();
+            count(step(&mut world));
+        }
+        world.verify();
+    });
+}
+
+/// `history` counts the outcomes of its steps. Each of the `expected` must come about, unless there are just a few seeds.
+pub(super) fn each_seed(expected: &[&str], history: impl Fn(u64, &dyn Fn(&'static str)) + Sync + RefUnwindSafe) {
     let wanted = std::env::var("LAKEWARD_HISTORIES").unwrap_or("20".to_owned());
     let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
@@ -39,15 +55,7 @@ fn run(steps: &[(Step, u32)], length: usize, expected: &[&str]) {
     let (seeds, outcomes) = (Mutex::new(seeds), Mutex::new(BTreeMap::<&str, u64>::new()));
     let next_seed = || seeds.lock().unwrap().next();
     let failed = Mutex::new(Vec::new());
-    let live = |seed| {
-        let mut world = World::new(seed);
-        for _ in 0..length {
-            let (step, _) = steps.choose_weighted(&mut world.random, |(_, weight)| *weight).unwrap();
-            let outcome = step(&mut world);
-            *outcomes.lock().unwrap().entry(outcome).or_default() += 1;
-        }
-        world.verify();
-    };
+    let live = |seed| history(seed, &|outcome| *outcomes.lock().unwrap().entry(outcome).or_default() += 1);
     std::thread::scope(|scope| {
         for _ in 0..lakeward_storage::Workers::cores() {
             scope.spawn(|| {

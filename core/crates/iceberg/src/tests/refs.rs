@@ -201,7 +201,7 @@ fn a_picked_overwrite_keeps_a_revert_from_doubling_its_partition() {
     let staged = stage_overwrite(&lake, 1);
     lake.write(&rows_in("b", [2]));
     lake.run(&pick(staged)).unwrap();
-    lake.assert_refuses(&revert(bad), "replaced rows in p=a");
+    assert!(lake.plan(&revert(bad)).unwrap().preview.nothing_to_do);
 }
 
 #[test]
@@ -218,7 +218,7 @@ fn a_compaction_does_not_empty_a_column_that_came_back_meanwhile() {
 #[test]
 fn a_revert_on_a_branch_is_not_picked_past_the_deletes_that_apply_to_it() {
     let lake = keyed_lake(2);
-    lake.write(&versions("a", &[(1, 10)]));
+    lake.write(&versions("a", &[(1, 10), (3, 30)]));
     let bad = lake.drop_partition("a");
     lake.add_ref(RefKind::Branch, "side", lake.upsert(&versions("a", &[(1, 11)])));
     lake.run(&Request::revert_on(Some("side"), bad)).unwrap();

@@ -1,6 +1,6 @@
 //! Reverting one commit: which rows result, and what stands in the way.
 
-use lakeward_model::{ErrorKind, ReceiptDetail, RefKind, Request};
+use lakeward_model::{ErrorKind, OnConflict, ReceiptDetail, RefKind, Request, RevertRequest};
 
 use super::{
     faults::{Call, Fault},
@@ -8,6 +8,10 @@ use super::{
     upkeep::*,
 };
 use crate::Write;
+
+fn choosing(snapshot: i64, choice: OnConflict) -> Request {
+    Request::Revert(RevertRequest { snapshot: snapshot.to_string(), on_conflict: Some(choice), ..Default::default() })
+}
 
 #[test]
 fn a_bad_overwrite_goes_and_later_rows_stay() {
@@ -20,7 +24,7 @@ fn a_bad_overwrite_goes_and_later_rows_stay() {
         let receipt = lake.run(&revert(bad)).unwrap();
         assert!(matches!(receipt.detail, ReceiptDetail::Change { added_rows: 2, removed_rows: 1, .. }));
         assert_eq!((lake.ids(), lake.strays()), (vec![1, 2, 3], vec![]));
-        lake.assert_refuses(&revert(bad), "reverted it already");
+        lake.assert_refuses(&revert(bad), "already");
         lake.run(&revert(lake.head())).unwrap();
         assert_eq!(lake.ids(), [3, 9]);
     }
@@ -76,39 +80,57 @@ fn rows_that_were_deleted_before_stay_deleted_and_the_others_keep_their_ids() {
 }
 
 #[test]
-fn a_later_equality_delete_must_still_be_live() {
+fn a_later_equality_delete_applies_also_once_its_file_is_dropped() {
     let lake = keyed_lake(2);
-    lake.write(&versions("a", &[(1, 10)]));
+    lake.write(&versions("a", &[(1, 10), (2, 20)]));
     let bad = lake.drop_partition("a");
-    lake.upsert(&versions("a", &[(1, 11)]));
-    let dropper = lake.commit_files(Vec::new(), lake.live_files().into_iter().filter(|file| !file.is_data()).collect());
-    lake.assert_refuses(&revert(bad), &format!("because snapshot {dropper}"));
+    lake.write(&versions("a", &[(3, 30)]));
+    lake.delete_ids(&lake.data_in("a")[0], [1]);
+    lake.commit(&rewrite_all());
+    assert_eq!(lake.file_counts(), (1, 0));
+    lake.commit(&revert(bad));
+    assert_eq!(lake.rows(), ["2 a 20", "3 a 30"]);
 }
 
 #[test]
-fn a_later_commit_that_leaves_doubt_is_named() {
-    let cases: [(Writer, &str); 5] = [
-        (|lake| lake.commit(&rewrite_all()), "compacted"),
-        (|lake| lake.delete_where("id = 9"), "changed rows of"),
-        (|lake| lake.delete_where("id = 5"), "deleted or replaced rows in p=a"),
-        (|lake| lake.write(&with_summary("replace-partitions", "true", rows_in("a", [6]))), "replaced rows in p=a"),
+fn later_compactions_and_deletes_of_other_rows_are_not_in_the_way() {
+    let cases: [(Writer, &[i64]); 3] = [
+        (|lake| lake.commit(&rewrite_all()), &[1, 5]),
+        (|lake| lake.delete_where("id = 5"), &[1]),
         (
             |lake| {
                 lake.partition_by(&[["id", "truncate[100]", "hundreds"]]);
                 lake.append([6]);
                 lake.delete_where("id = 6")
             },
-            "replaced rows in hundreds=0",
+            &[1, 5],
         ),
     ];
-    for (later, cause) in cases {
+    for (later, ids) in cases {
         let lake = Lake::new();
         lake.append([1]);
         let bad = lake.overwrite([9]);
         lake.append([5]);
-        let culprit = later(&lake);
-        lake.assert_refuses(&revert(bad), cause);
-        lake.assert_refuses(&revert(bad), &format!("because snapshot {culprit}"));
+        later(&lake);
+        lake.commit(&revert(bad));
+        assert_eq!((lake.ids(), lake.strays()), (ids.to_vec(), vec![]));
+    }
+}
+
+#[test]
+fn rows_of_a_partition_that_was_overwritten_since_are_in_conflict() {
+    for (choice, ids) in [(OnConflict::KeepLater, &[2, 6][..]), (OnConflict::TakeEarlier, &[1, 2, 6])] {
+        let lake = Lake::new();
+        lake.append([1]);
+        lake.write(&rows_in("b", [2]));
+        let bad = lake.commit_files(Vec::new(), lake.live_files());
+        let overwrite = lake.write(&with_summary("replace-partitions", "true", rows_in("a", [6])));
+        lake.assert_refuses(
+            &revert(bad),
+            &format!("1 row: a later delete may have been meant for it, in snapshot {overwrite}"),
+        );
+        lake.commit(&choosing(bad, choice));
+        assert_eq!(lake.ids(), ids);
     }
 }
 
@@ -142,7 +164,7 @@ fn only_a_change_of_rows_in_the_branch_can_be_reverted() {
 }
 
 #[test]
-fn rows_that_a_later_remedy_has_copied_are_not_reported_gone() {
+fn rows_that_a_later_remedy_has_copied_still_leave() {
     let deletions: [Writer; 3] = [
         |lake| lake.delete_where("id = 1"),
         |lake| lake.delete_ids(&lake.data_in("a")[0], [1]),
@@ -151,14 +173,16 @@ fn rows_that_a_later_remedy_has_copied_are_not_reported_gone() {
     for delete in deletions {
         let lake = Lake::new();
         let bad = lake.append([1, 2]);
-        lake.run(&revert(delete(&lake))).unwrap();
-        lake.assert_refuses(&revert(bad), "may have copied rows");
+        lake.commit(&revert(delete(&lake)));
+        lake.commit(&revert(bad));
+        assert_eq!(lake.ids(), [0; 0]);
     }
     let lake = Lake::new();
     let bad = lake.append([1, 2]);
     lake.drop_partition("a");
-    lake.run(&restore(bad, &["p=a"])).unwrap();
-    lake.assert_refuses(&revert(bad), "restored p=a");
+    lake.commit(&restore(bad, &["p=a"]));
+    lake.commit(&revert(bad));
+    assert_eq!(lake.ids(), [0; 0]);
 }
 
 #[test]
@@ -171,8 +195,9 @@ fn reverts_that_meet_at_an_equality_delete_do_not_hide_a_row() {
         let older = lake.commit_files(Vec::new(), vec![files[0].clone()]);
         let newer = lake.delete_ids(&files[1], [1, 2]);
         let [first, second] = if older_first { [older, newer] } else { [newer, older] };
-        lake.run(&revert(first)).unwrap();
-        lake.assert_refuses(&revert(second), &format!("reverted snapshot {first}"));
+        assert_eq!(lake.run(&revert(first)).unwrap().metadata_file.is_some(), !older_first);
+        lake.commit(&revert(second));
+        assert_eq!(lake.ids(), if older_first { &[2][..] } else { &[1, 2] });
     }
 }
 
@@ -183,7 +208,9 @@ fn rows_of_a_reverted_commit_do_not_come_back_with_another() {
         .write(&Write { batches: [rows_in("a", [1]).batches, rows_in("b", [2]).batches].concat(), ..Write::default() });
     let deletion = lake.drop_partition("a");
     lake.run(&revert(load)).unwrap();
-    lake.assert_refuses(&revert(deletion), "whose rows would come back");
+    lake.assert_refuses(&revert(deletion), "a later delete may have been meant for it");
+    lake.run(&choosing(deletion, OnConflict::KeepLater)).unwrap();
+    assert_eq!(lake.ids(), [0; 0]);
 }
 
 #[test]
@@ -194,29 +221,28 @@ fn rows_that_are_back_because_their_delete_was_dropped_are_not_doubled() {
         let bad = if by_key { lake.delete_ids(&lake.data_in("a")[0], [1]) } else { lake.delete_where("id = 1") };
         lake.commit_files(Vec::new(), vec![lake.live_files().remove(1)]);
         assert_eq!(lake.ids(), [1, 2]);
-        lake.assert_refuses(&revert(bad), "may be back already");
+        assert!(lake.plan(&revert(bad)).unwrap().preview.nothing_to_do);
     }
 }
 
 #[test]
-fn a_deletion_anywhere_stands_in_the_way_until_it_is_taken_back() {
-    let deletions: [Writer; 3] = [
-        |lake| lake.delete_where("id = 3"),
-        |lake| lake.drop_partition("b"),
-        |lake| lake.delete_ids(&lake.data_in("b")[0], [3]),
-    ];
+fn a_later_deletion_holds_for_the_lost_rows_that_it_would_explain_until_it_is_taken_back() {
+    let deletions: [Writer; 2] =
+        [|lake| lake.delete_where("id = 3"), |lake| lake.delete_ids(&lake.data_in("b")[0], [3])];
     for version in [2, 3] {
         for delete in deletions {
             let lake = Lake::in_folder(&definition(version));
-            lake.append([1]);
+            lake.append([1, 3]);
             lake.write(&rows_in("b", [2, 3]));
             let bad = lake.drop_partition("a");
             let erasure = delete(&lake);
-            lake.assert_refuses(&revert(bad), &format!("because snapshot {erasure}"));
+            lake.assert_refuses(&revert(bad), &format!("in snapshot {erasure}"));
             let undoing = lake.commit(&revert(erasure));
-            assert_eq!(lake.plan(&revert(bad)).err(), None);
+            assert_eq!(lake.plan(&revert(bad)).unwrap().preview.question, None);
             lake.commit(&revert(undoing));
-            lake.assert_refuses(&revert(bad), &format!("because snapshot {erasure}"));
+            lake.assert_refuses(&revert(bad), &format!("in snapshot {erasure}"));
+            lake.commit(&choosing(bad, OnConflict::KeepLater));
+            assert_eq!(lake.rows(), ["1 a", "2 b"]);
         }
     }
 }
@@ -226,9 +252,8 @@ fn a_delete_that_matched_nothing_might_have_matched_the_lost_rows() {
     let lake = Lake::new();
     lake.append([1]);
     let bad = lake.drop_partition("a");
-    let erasure = lake.write(&rows_in("b", [2]));
-    lake.edit_metadata(|metadata| metadata["snapshots"][2]["summary"]["operation"] = "overwrite".into());
-    lake.assert_refuses(&revert(bad), &format!("because snapshot {erasure}"));
+    let erasure = lake.commit_files(Vec::new(), Vec::new());
+    lake.assert_refuses(&revert(bad), &format!("in snapshot {erasure}"));
 }
 
 #[test]
@@ -237,18 +262,21 @@ fn a_row_that_is_back_under_its_declared_key_is_not_doubled() {
     lake.write(&versions("a", &[(1, 10), (2, 20)]));
     let bad = lake.delete_where("id = 1");
     let reload = || lake.write(&versions("a", &[(1, 11)]));
-    assert_fails(lake.race(&revert(bad), reload), ErrorKind::Refused, "1 row with the same id");
+    assert_fails(lake.race(&revert(bad), reload), ErrorKind::Stale, "Some of the same rows were changed");
+    lake.assert_refuses(&revert(bad), "there again under its key");
     assert_eq!((lake.rows(), lake.strays()), (vec!["1 a 11".to_owned(), "2 a 20".to_owned()], vec![]));
 }
 
 #[test]
 fn a_writer_that_lands_first_is_judged_like_any_later_commit() {
     type Case = (Writer, Option<ErrorKind>, &'static [&'static str]);
-    let cases: [Case; 5] = [
+    let cases: [Case; 7] = [
         (|lake| lake.write(&versions("a", &[(4, 40)])), None, &["1 a 10", "3 b 30", "4 a 40"]),
-        (|lake| lake.upsert(&versions("a", &[(1, 11)])), None, &["1 a 11", "3 b 30"]),
-        (|lake| lake.commit(&rewrite_all()), Some(ErrorKind::Refused), &["2 a 20", "3 b 30"]),
-        (|lake| lake.delete_where("id = 3"), Some(ErrorKind::Refused), &["2 a 20"]),
+        (|lake| lake.upsert(&versions("a", &[(1, 11)])), Some(ErrorKind::Stale), &["1 a 11", "2 a 20", "3 b 30"]),
+        (|lake| lake.upsert(&versions("a", &[(5, 50)])), None, &["1 a 10", "3 b 30", "5 a 50"]),
+        (|lake| lake.commit(&rewrite_all()), None, &["1 a 10", "3 b 30"]),
+        (|lake| lake.delete_where("id = 3"), None, &["1 a 10"]),
+        (|lake| lake.delete_where("id = 2"), Some(ErrorKind::Stale), &["3 b 30"]),
         (|lake| lake.commit(&roll_back_to(lake.snapshots()[1])), Some(ErrorKind::Stale), &["1 a 10", "3 b 30"]),
     ];
     for (rival, failure, rows) in cases {
@@ -267,7 +295,7 @@ fn two_reverts_of_one_commit_bring_its_rows_back_once() {
     let lake = Lake::new();
     lake.append([1]);
     let bad = lake.drop_partition("a");
-    assert_fails(lake.race(&revert(bad), || lake.commit(&revert(bad))), ErrorKind::Refused, "reverted it already");
+    assert_fails(lake.race(&revert(bad), || lake.commit(&revert(bad))), ErrorKind::Stale, "Some of the same rows");
     assert_eq!((lake.ids(), lake.strays()), (vec![1], vec![]));
 }
 
@@ -303,7 +331,7 @@ fn an_expiry_keeps_the_way_back_from_a_suspicious_commit_until_it_is_taken_back(
 }
 
 #[test]
-fn rows_that_a_remedy_brought_back_and_a_restore_copied_are_not_said_to_be_gone() {
+fn a_remedy_that_a_restore_has_gone_back_past_is_not_reverted() {
     for is_revert in [true, false] {
         let lake = Lake::new();
         let load = lake.write(&rows_in("a", [1]));
@@ -311,6 +339,147 @@ fn rows_that_a_remedy_brought_back_and_a_restore_copied_are_not_said_to_be_gone(
         let remedy = lake.commit(&if is_revert { revert(loss) } else { restore(load, &["p=a"]) });
         lake.drop_partition("a");
         lake.commit(&restore(load, &["p=a"]));
-        lake.assert_refuses(&revert(remedy), "restored p=a");
+        lake.assert_refuses(&revert(remedy), "undone by the restore");
+    }
+}
+
+#[test]
+fn changed_rows_are_followed_through_the_commits_that_land_first() {
+    let rivals: [(Writer, &[&str]); 4] = [
+        (|lake| lake.commit(&rewrite_all()), &["1 a 10", "2 a 20", "3 a 31"]),
+        (|lake| lake.delete_where("id = 2"), &["1 a 10", "3 a 31"]),
+        (|lake| lake.upsert(&versions("a", &[(2, 22)])), &["1 a 10", "2 a 22", "3 a 31"]),
+        (
+            |lake| lake.replace(lake.data_in("a"), &versions("a", &[(1, 11), (2, 22), (3, 31)])),
+            &["1 a 10", "2 a 22", "3 a 31"],
+        ),
+    ];
+    for (version, mode) in [(2, "copy-on-write"), (2, "merge-on-read"), (3, "copy-on-write"), (3, "merge-on-read")] {
+        for (at, (rival, rows)) in rivals.into_iter().enumerate() {
+            let lake = keyed_lake(version);
+            lake.set("write.merge.mode", mode);
+            lake.write(&versions("a", &[(1, 10), (2, 20), (3, 30)]));
+            let bad = lake.upsert(&versions("a", &[(1, 11)]));
+            lake.upsert(&versions("a", &[(3, 31)]));
+            lake.commit(&rewrite_all());
+            let outcome = lake.race(&revert(bad), || rival(&lake));
+            // That writer gives the row a new id, so it cannot be followed.
+            if (version, at) == (3, 3) {
+                assert_fails(outcome, ErrorKind::Stale, "changed or removed some of the rows");
+                lake.commit(&revert(bad));
+            }
+            assert_eq!(
+                (lake.rows(), lake.strays()),
+                (rows.iter().map(ToString::to_string).collect(), vec![]),
+                "{version} {mode} {at}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_delete_that_lands_first_keeps_the_rows_that_it_may_have_meant_from_returning() {
+    let lake = Lake::new();
+    lake.append([1]);
+    lake.write(&rows_in("b", [1, 2]));
+    let bad = lake.drop_partition("a");
+    assert_fails(lake.race(&revert(bad), || lake.drop_partition("b")), ErrorKind::Stale, "since the plan was made");
+    assert_eq!((lake.ids(), lake.strays()), (vec![], vec![]));
+}
+
+#[test]
+fn a_commit_that_was_rolled_back_is_not_reverted_across_a_gap() {
+    let lake = Lake::new();
+    let good = lake.append([1, 2]);
+    let bad = lake.delete_where("id = 1");
+    lake.add_ref(RefKind::Tag, "bad", bad);
+    lake.run(&roll_back_to(good)).unwrap();
+    let erasure = lake.delete_where("id = 1");
+    lake.append([3]);
+    lake.append([4]);
+    lake.expire_and_unlink(erasure);
+    lake.assert_refuses(&revert(bad), "not in the retained history");
+}
+
+#[test]
+fn an_equality_delete_holds_after_its_snapshot_has_expired() {
+    let lake = Lake::new();
+    lake.append([0, 1, 2]);
+    let bad = lake.delete_where("id < 2");
+    let erasure = lake.delete_ids(&lake.data_in("a")[0], [1]);
+    lake.append([3]);
+    lake.append([4]);
+    lake.expire_and_unlink(erasure);
+    lake.assert_refuses(&revert(bad), "1 row: a later delete may have been meant");
+    lake.commit(&choosing(bad, OnConflict::KeepLater));
+    assert_eq!(lake.ids(), [0, 2, 3, 4]);
+}
+
+#[test]
+fn a_row_whose_key_was_changed_does_not_return_once_it_has_been_deleted() {
+    let lake = keyed_lake(2);
+    lake.write(&versions("a", &[(1, 10), (2, 20), (3, 30)]));
+    let bad = lake.replace(lake.data_in("a"), &versions("a", &[(101, 10), (102, 20), (3, 30)]));
+    lake.delete_where("id = 101");
+    lake.assert_refuses(&revert(bad), "1 row: a later delete may have been meant");
+    lake.commit(&choosing(bad, OnConflict::KeepLater));
+    assert_eq!(lake.rows(), ["2 a 20", "3 a 30"]);
+}
+
+#[test]
+fn a_row_that_was_deleted_and_loaded_again_is_no_longer_the_commits() {
+    let lake = keyed_lake(2);
+    lake.write(&versions("a", &[(1, 10)]));
+    let bad = lake.write(&versions("a", &[(5, 50), (6, 60)]));
+    lake.delete_ids(&lake.data_in("a")[0], [5]);
+    lake.write(&versions("a", &[(5, 50)]));
+    lake.commit(&revert(bad));
+    assert_eq!(lake.rows(), ["1 a 10", "5 a 50"]);
+}
+
+#[test]
+fn a_load_does_not_take_the_rows_that_later_work_relies_on() {
+    let lake = keyed_lake(2);
+    let half = lake.write(&versions("a", &[(1, 10)]));
+    let reload = lake.replace(lake.data_in("a"), &versions("a", &[(1, 10), (2, 20)]));
+    lake.edit_metadata(|metadata| metadata["snapshots"][1]["summary"]["replace-partitions"] = "true".into());
+    lake.assert_refuses(&revert(half), &format!("loaded anew since, in snapshot {reload}"));
+
+    let second = lake.write(&versions("a", &[(2, 21)]));
+    let keep = Some("v DESC".to_owned());
+    lake.commit(&Request::Dedupe(lakeward_model::DedupeRequest { key: Some("id".into()), keep, ..Default::default() }));
+    lake.assert_refuses(&revert(second), "several rows share its key");
+    lake.commit(&choosing(second, OnConflict::TakeEarlier));
+    assert_eq!(lake.rows(), ["1 a 10", "2 a 20"]);
+}
+
+#[test]
+fn the_values_of_a_reverted_commit_do_not_come_back_with_a_row() {
+    let lake = keyed_lake(2);
+    lake.write(&versions("a", &[(1, 10), (2, 20)]));
+    let update = lake.upsert(&versions("a", &[(1, -1), (2, -1)]));
+    let deletion = lake.delete_where("id = 1");
+    let first = lake.commit(&revert(update));
+    lake.assert_refuses(&revert(deletion), &format!("in snapshot {first}"));
+    lake.commit(&revert(first));
+    let also = vec![deletion.to_string()];
+    lake.commit(&Request::Revert(RevertRequest { snapshot: update.to_string(), also, ..Default::default() }));
+    assert_eq!(lake.rows(), ["1 a 10", "2 a 20"]);
+}
+
+#[test]
+fn a_column_comes_back_without_values_that_an_expired_commit_may_have_erased() {
+    for (changes_values, rows) in [(true, ["1 a null", "2 a null"]), (false, ["1 a 10", "2 a null"])] {
+        let lake = keyed_lake(2);
+        lake.write(&versions("a", &[(1, 10)]));
+        let last = if changes_values { lake.upsert(&versions("a", &[(1, 0), (2, 20)])) } else { lake.write(&versions("a", &[(2, 20)])) };
+        lake.commit(&Request::Evolve { changes: vec!["DROP COLUMN v".to_owned()] });
+        lake.commit(&rewrite_all());
+        lake.set("any", "change");
+        lake.expire_and_unlink(last);
+        let request = Request::Restore(lakeward_model::RestoreRequest { column: Some("V".into()), ..Default::default() });
+        assert_eq!(warns(&lake.plan(&request).unwrap(), "no longer whole"), changes_values);
+        lake.commit(&request);
+        assert_eq!(lake.rows(), rows);
     }
 }

@@ -14,7 +14,8 @@ use lakeward_storage::lock;
 use super::{
     Columns, Part, Source, Span, StepKind,
     history::History,
-    later_deletes::{LaterDeletes, Returning, Values, Verdict},
+    explanations::{Returning, Values},
+    later_deletes::{LaterDeletes, Verdict},
     outcome::Outcome,
     parts::{by_path, changed, count, net, read, scan, select, without},
     summaries::RowFilter,

@@ -5,7 +5,7 @@ use lakeward_rows::Filter;
 
 use super::{
     Merged, Source, Span,
-    by_rows::Job,
+    attempt::Job,
     gather::Undo,
     history::History,
     keys::{Candidates, Identity, ROW_ID},
@@ -91,7 +91,7 @@ pub fn dropped_named<'a, T>(
 /// `state` is the format's word for one.
 pub fn no_earlier_values(state: &str) -> Warning {
     Warning::new(
-        format!("No {state} from before the drop is whole any more."),
+        format!("The {state} that the column was dropped from is no longer whole."),
         "Rows whose files have been rewritten since may have lost their values for good, and stay empty.",
     )
 }

@@ -136,7 +136,9 @@ impl<S: Source> Gathering<'_, S> {
                     lock(&touched).add(rows)?;
                     extents.iter().try_for_each(|extent| lock(extent).add(rows).map(drop))?;
                     let (selected, verdicts) = (self.filter.matches(rows)?, self.deletes.judge(rows, undo.step)?);
+                    let reloads = if role == Role::Added { self.deletes.reloads(rows, undo.step)? } else { Vec::new() };
                     records.push(rows, |row| Header {
+                        reloaded_in: reloads.get(row).copied().flatten(),
                         flag: selected.value(row),
                         verdict: verdicts[row],
                         ..Header::new(role, at)
@@ -188,7 +190,8 @@ impl<S: Source> Gathering<'_, S> {
         for (at, undo) in self.undos.iter().enumerate() {
             let others = without(&parts::files(self.source, undo.state, bounds)?, &undo.added);
             scan(self.source, &self.narrow(&others, touched)?, &self.all_columns(), |_, rows, _| {
-                records.push(rows, |_| Header::new(Role::Other, at))
+                let verdicts = self.deletes.judge(rows, undo.step)?;
+                records.push(rows, |row| Header { verdict: verdicts[row], ..Header::new(Role::Other, at) })
             })?;
         }
         Ok(())

@@ -44,6 +44,7 @@ pub(super) struct Header {
     /// Whether a net row is selected, or a live one is in place.
     pub(super) flag: bool,
     pub(super) verdict: Verdict,
+    pub(super) reloaded_in: Option<usize>,
 }
 
 #[derive(Default)]
@@ -56,10 +57,10 @@ pub(super) struct Group {
 
 impl Header {
     const ROLES: [Role; 6] = [Role::Removed, Role::Added, Role::Other, Role::Now, Role::Deleted, Role::Inserted];
-    const BYTES: usize = 19;
+    const BYTES: usize = 23;
 
     pub(super) fn new(role: Role, index: usize) -> Self {
-        Self { role, index, position: 0, flag: false, verdict: Verdict::Spared }
+        Self { role, index, position: 0, flag: false, verdict: Verdict::Spared, reloaded_in: None }
     }
 
     pub(super) fn write(self, out: &mut Vec<u8>) {
@@ -69,16 +70,18 @@ impl Header {
             Verdict::Deleted(step) => (2, step),
         };
         out.extend_from_slice(&[self.role as u8, self.flag.into(), verdict]);
-        out.extend([self.index, step].into_iter().flat_map(|number| (number as u32).to_le_bytes()));
+        let reload = self.reloaded_in.map_or(0, |step| step + 1);
+        out.extend([self.index, step, reload].into_iter().flat_map(|number| (number as u32).to_le_bytes()));
         out.extend_from_slice(&self.position.to_le_bytes());
     }
 
     fn read(bytes: &[u8]) -> Self {
-        let [index, step] = [3, 7].map(|at| u32::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte])) as usize);
+        let [index, step, reload] = [3, 7, 11].map(|at| u32::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte])) as usize);
         Self {
             role: Self::ROLES[usize::from(bytes[0])],
             index,
-            position: u64::from_le_bytes(std::array::from_fn(|byte| bytes[11 + byte])),
+            position: u64::from_le_bytes(std::array::from_fn(|byte| bytes[15 + byte])),
+            reloaded_in: reload.checked_sub(1),
             flag: bytes[1] == 1,
             verdict: [Verdict::Spared, Verdict::Suspected(step), Verdict::Deleted(step)][usize::from(bytes[2])],
         }
@@ -89,12 +92,12 @@ impl Group {
     pub(super) fn add(&mut self, payload: &[u8]) {
         let header = Header::read(payload);
         let row = || Row::from_bytes(&payload[Header::BYTES..]);
-        let net = || Net { row: row(), is_selected: header.flag, verdict: header.verdict };
+        let net = || Net { row: row(), is_selected: header.flag, verdict: header.verdict, reloaded_in: header.reloaded_in };
         self.bytes += (payload.len() + size_of::<(Header, Row)>()) as u64;
         match header.role {
             Role::Removed => self.sides.entry(header.index).or_default().removed.push(net()),
             Role::Added => self.sides.entry(header.index).or_default().added.push(net()),
-            Role::Other => self.sides.entry(header.index).or_default().others.push(row()),
+            Role::Other => self.sides.entry(header.index).or_default().others.push(net()),
             Role::Now => self.now.push((header, row())),
             Role::Deleted => *self.events.entry(header.index).or_default() -= 1,
             Role::Inserted => *self.events.entry(header.index).or_default() += 1,
@@ -141,10 +144,9 @@ impl<'a> Merger<'a> {
         let mut taken_back: Vec<Event> = Vec::new();
         for (at, sides) in sides.iter_mut().rev() {
             let (step, relations, has_sides) = &mut self.undos[*at];
-            [&mut sides.removed, &mut sides.added]
+            [&mut sides.removed, &mut sides.added, &mut sides.others]
                 .into_iter()
                 .for_each(|nets| nets.sort_by(|a, b| a.row.cells().cmp(b.row.cells())));
-            sides.others.sort_by(|a, b| a.cells().cmp(b.cells()));
             sides.cancel();
             if sides.removed.is_empty() && sides.added.is_empty() {
                 continue;

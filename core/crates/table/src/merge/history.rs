@@ -4,6 +4,9 @@ use lakeward_model::{Error, Result};
 
 use super::{Source, Span, Step, StepKind};
 
+/// Each upsert concerns every older file of its partitions, so those of a stream are compared as one.
+const MOST_UPSERTS_APART: usize = 50;
+
 pub(super) struct History {
     pub(super) steps: Vec<Step>,
     /// The positions of those that are taken back, ascending. Neighbours have become one step.
@@ -24,11 +27,12 @@ pub(super) enum Relation {
 impl History {
     pub(super) fn after(source: &impl Source, state: Option<i64>, reverted: &[i64]) -> Result<Self> {
         let mut history = Self { steps: Vec::new(), reverted: Vec::new(), commits: Vec::new() };
-        let mut found = 0;
-        for step in source.steps_after(state)? {
+        let (steps, mut found) = (source.steps_after(state)?, 0);
+        let is_stream = steps.iter().filter(|step| step.kind == StepKind::Upsert).count() > MOST_UPSERTS_APART;
+        for step in steps {
             let is_reverted = reverted.contains(&step.span.after);
             found += usize::from(is_reverted);
-            history.push(step, is_reverted);
+            history.push(step, is_reverted, is_stream);
         }
         if found < reverted.len() {
             return Err(Error::refused("Those commits are not all in one line of the table's history."));
@@ -36,7 +40,7 @@ impl History {
         Ok(history)
     }
 
-    fn push(&mut self, step: Step, is_reverted: bool) {
+    fn push(&mut self, step: Step, is_reverted: bool, is_stream: bool) {
         use StepKind::{Append, Change, Rewrite, Upsert};
         let (id, last_is_reverted) = (step.span.after, self.reverted.last().map(|at| at + 1) == Some(self.steps.len()));
         let joined = self.steps.last().and_then(|last| match (&last.kind, &step.kind) {
@@ -44,13 +48,17 @@ impl History {
             (Append, Append) => Some(Append),
             _ if is_reverted => Some(Change),
             _ if last.is_undone || step.is_undone => None,
-            // Each of a stream's upserts concerns every older file of its partitions.
-            (Upsert, Upsert | Append | Rewrite) => Some(Upsert),
+            (Upsert, Upsert | Append | Rewrite) if is_stream => Some(Upsert),
             _ => None,
         });
+        let position = self.steps.len().saturating_sub(1);
         match (joined, self.steps.last_mut()) {
             (Some(kind), Some(last)) => {
-                *last = Step { span: Span { after: id, ..last.span }, kind, cleared: None, ..step }
+                let is_first_join = self.commits.iter().rev().nth(1).is_none_or(|(_, at)| *at != position);
+                if is_first_join {
+                    last.name += " or a commit soon after it";
+                }
+                (last.span.after, last.kind, last.cleared) = (id, kind, None);
             }
             _ => {
                 self.reverted.extend(is_reverted.then_some(self.steps.len()));
@@ -63,6 +71,7 @@ impl History {
     /// The same, with one gap for each run of other steps, so that no state within it is read.
     pub(super) fn in_outline(&self) -> Self {
         let mut outline = Self { steps: Vec::new(), reverted: Vec::new(), commits: Vec::new() };
+        let mut positions = Vec::new();
         for (at, step) in self.steps.iter().enumerate() {
             let is_proven = step.kind != StepKind::Gap { is_proven: false };
             let is_reverted = self.reverted.contains(&at);
@@ -79,15 +88,20 @@ impl History {
                     outline.steps.push(step.clone());
                 }
             }
-            let own = self.commits.iter().filter(|(_, step)| *step == at);
-            outline.commits.extend(own.map(|(id, _)| (*id, outline.steps.len() - 1)));
+            positions.push(outline.steps.len() - 1);
         }
+        outline.commits = self.commits.iter().map(|(id, at)| (*id, positions[*at])).collect();
         outline
     }
 
     /// The steps that stay, with their positions.
     pub(super) fn later(&self) -> impl Iterator<Item = (usize, &Step)> {
         self.steps.iter().enumerate().filter(|(at, _)| !self.reverted.contains(at))
+    }
+
+    /// The one by which a step is named.
+    pub(super) fn first_commit(&self, step: usize) -> Option<i64> {
+        self.commits.get(self.commits.partition_point(|(_, at)| *at < step)).map(|(id, _)| *id)
     }
 
     /// `None` for a commit from before the first step.

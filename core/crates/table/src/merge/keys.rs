@@ -14,6 +14,8 @@ pub(super) const ROW_ID: &str = "_row_id";
 const ROWS_SAMPLED: usize = 20_000;
 /// A real key may have a few rows too many.
 const LEAST_SHARE_UNIQUE: f64 = 0.9;
+/// Among fewer rows, any column may be unique by chance.
+const FEWEST_FOR_UNNAMED_KEY: usize = 8;
 const MOST_PROPOSED: usize = 3;
 
 #[derive(Clone, PartialEq)]
@@ -55,7 +57,7 @@ impl Identity {
 
 /// Sets of columns that are unique in samples of the rows.
 pub(super) struct Candidates {
-    /// Those that are placed or named like a key, the likeliest first.
+    /// Those that are placed or named like a key, or else any, the likeliest first.
     pub(super) likely: Vec<Vec<Column>>,
     others: Vec<Column>,
 }
@@ -105,7 +107,11 @@ impl Candidates {
                 others.push(column);
             }
         }
-        Ok(Self { likely: likely.into_iter().map(|(_, key)| key).collect(), others })
+        let mut likely: Vec<_> = likely.into_iter().map(|(_, key)| key).collect();
+        if likely.is_empty() && columns.own() > 1 && distinct_rows.iter().sum::<usize>() >= FEWEST_FOR_UNNAMED_KEY {
+            likely.extend(others.iter().map(|column| vec![column.clone()]));
+        }
+        Ok(Self { likely, others })
     }
 
     /// As values of the option. `confirmed` has held for all the rows concerned.

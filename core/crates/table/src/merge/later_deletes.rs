@@ -1,30 +1,19 @@
 //! The later deletes that never saw the rows which would return, and the conditions by which they may have meant them.
 
-use std::{
-    collections::BTreeSet,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    ops::{Bound, ControlFlow},
-    sync::Mutex,
-};
+use std::sync::Mutex;
 
 use arrow_array::RecordBatch;
 use lakeward_model::{Result, Tolerant};
-use lakeward_rows::{Column, Filter, Test, Value, value_at};
+use lakeward_rows::{Column, Filter};
 use lakeward_storage::lock;
-use parquet::bloom_filter::Sbbf;
 
 use super::{
     Deletion, Part, Source, Span, Step, StepKind,
+    explanations::{Returning, Survivors},
     history::History,
-    parts::{self, by_path, changed, count, net, read, scan, select},
-    summaries::{Extent, RowFilter, bloom},
+    parts::{changed, count, net, scan, select},
+    summaries::RowFilter,
 };
-use crate::rewrite::TakeRows;
-
-/// Past this many values in common with the returning rows, a column's whole range stands for them.
-const MOST_SHARED_VALUES: usize = 200_000;
-/// Two deleted rows are often neighbours by chance.
-const FEWEST_VALUES_FOR_A_RANGE: usize = 3;
 
 /// What the later deletes say of one row, each with the position of its step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +26,8 @@ pub(super) enum Verdict {
 #[derive(Default)]
 pub(super) struct LaterDeletes<'a> {
     conditions: Vec<LaterDelete<'a>>,
+    /// The overwrites that brought new rows, each with the rows that it replaced.
+    reloads: Vec<(usize, Deletion<'a>)>,
     /// The steps that deleted rows by a condition which is not recorded, and that changed rows.
     pub(super) unrecorded: Vec<usize>,
     pub(super) updating: Vec<usize>,
@@ -47,19 +38,6 @@ struct LaterDelete<'a> {
     /// It says nothing of the rows that this step, or an earlier one, removed.
     not_until: Option<usize>,
     deletion: Deletion<'a>,
-}
-
-/// The rows that would return. They are read only once a later delete has to be explained.
-pub(super) struct Returning<'r> {
-    pub(super) rows: u64,
-    pub(super) each: &'r dyn Fn(TakeRows<'_>) -> Result<()>,
-    pub(super) values: &'r mut Option<Values>,
-}
-
-/// All the values of some rows.
-pub(super) struct Values {
-    extents: Vec<Extent>,
-    bloom: Sbbf,
 }
 
 impl<'a> LaterDeletes<'a> {
@@ -81,7 +59,13 @@ impl<'a> LaterDeletes<'a> {
                     found.unrecorded.push(at);
                     found.add(at, None, [Deletion::by_filter(Filter::EVERYTHING, false)]);
                 }
-                StepKind::Change | StepKind::Gap { .. } => found.explain(source, (at, step), key, &mut returning)?,
+                StepKind::Change => found.explain(source, (at, step), key, &mut returning)?,
+                StepKind::Gap { .. } => {
+                    found.explain(source, (at, step), key, &mut returning)?;
+                    found.updating.retain(|step| *step != at);
+                    found.unrecorded.push(at);
+                    found.unrecorded.dedup();
+                }
                 StepKind::Restore(state) => found.add(at, history.position_of(*state), source.deletions(step)?),
                 StepKind::Revert(targets) => {
                     for target in targets {
@@ -94,6 +78,36 @@ impl<'a> LaterDeletes<'a> {
             }
         }
         Ok(found)
+    }
+
+    /// A row that such an overwrite wrote again belongs to that overwrite too.
+    pub(super) fn find_reloads<S: Source>(&mut self, source: &'a S, history: &History, key: &[Column]) -> Result<()> {
+        for (at, step) in history.later().filter(|(_, step)| step.kind == StepKind::Change && !step.is_undone) {
+            let mut replaced = source.deletions(step)?;
+            replaced.retain(|deletion| !deletion.is_certain);
+            if (replaced.is_empty() && step.cleared.is_none()) || net(source, changed(source, step.span)?, key)?[1].is_empty() {
+                continue;
+            }
+            if let Some(after) = step.cleared {
+                let [cleared, _] = net(source, changed(source, Span { after, ..step.span })?, &source.columns().values())?;
+                replaced.push(among(source, &cleared, &source.columns().values())?);
+            }
+            self.reloads.extend(replaced.into_iter().map(|deletion| (at, deletion)));
+        }
+        Ok(())
+    }
+
+    /// For rows that the step at `added_by` added: such an overwrite since, if one has replaced them.
+    pub(super) fn reloads(&self, rows: &RecordBatch, added_by: Option<usize>) -> Result<Vec<Option<usize>>> {
+        let mut steps = vec![None; rows.num_rows()];
+        for (step, deletion) in self.reloads.iter().filter(|(step, _)| Some(*step) > added_by) {
+            (deletion.meets)(rows)?.set_indices().for_each(|row| steps[row] = Some(*step));
+        }
+        Ok(steps)
+    }
+
+    pub(super) fn suspect(&mut self, step: usize, deletion: Deletion<'a>) {
+        self.add(step, None, [deletion]);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -128,19 +142,22 @@ impl<'a> LaterDeletes<'a> {
         returning: &mut Returning<'_>,
     ) -> Result<()> {
         let (columns, sides) = (source.columns(), changed(source, step.span)?);
-        let mut recorded = source.deletions(step)?;
-        if net(source, sides.clone(), key)?[0].is_empty() {
-            // An overwrite that kept every row which it saw was no delete.
-            if count(&sides[0]) > 0 {
-                recorded.retain(|deletion| deletion.is_certain);
-                self.updating.push(at);
-            }
+        let (mut recorded, saw_rows) = (source.deletions(step)?, count(&sides[0]) > 0);
+        let [mut deleted, mut inserted] = net(source, sides.clone(), key)?;
+        if deleted.is_empty() && saw_rows {
+            self.updating.push(at);
+        } else if !deleted.is_empty() && key != columns.values() {
+            // Where the key repeats, only the values tell which of its rows went.
+            [deleted, inserted] = net(source, net(source, sides, &columns.values())?, key)?;
+        }
+        // An overwrite with just the rows that it saw was made from the table, and was no delete.
+        if deleted.is_empty() && inserted.is_empty() && saw_rows {
+            recorded.retain(|deletion| deletion.is_certain);
             self.add(at, None, recorded);
             return Ok(());
         }
-        // Where the key repeats, only the values tell which of its rows went.
-        let [deleted, inserted] = net(source, net(source, sides, &columns.values())?, key)?;
-        let mut unexplained = deleted.clone();
+
+        let (mut unexplained, mut filters) = (deleted.clone(), Vec::new());
         for deletion in recorded.iter().filter(|deletion| deletion.is_certain) {
             let all = Vec::from_iter(0..columns.schema.fields().len());
             unexplained = select(source, &unexplained, &all, |rows| Ok(!&(deletion.meets)(rows)?))?;
@@ -148,175 +165,35 @@ impl<'a> LaterDeletes<'a> {
         if !unexplained.is_empty() {
             let is_gap = matches!(step.kind, StepKind::Gap { .. });
             recorded.iter_mut().for_each(|deletion| deletion.is_certain &= is_gap);
-            let values = returning.values(source)?;
-            let is_mixed =
-                is_gap || (key == columns.values() && !inserted.is_empty() && count(&deleted) > count(&inserted));
+            let hides_updates = key == columns.values() && !inserted.is_empty() && count(&deleted) > count(&inserted);
             let survivors = Survivors { source, state: step.span.after, except: &inserted };
-            let mut filters = survivors.explain(&unexplained, values, is_mixed)?;
-            if let Some(cleared) = step.cleared {
-                let sides = changed(source, Span { after: cleared, ..step.span })?;
-                let [deleted, _] = net(source, sides, &columns.values())?;
-                filters.extend(Survivors { source, state: cleared, except: &[] }.explain(&deleted, values, false)?);
-            }
-            recorded.extend(filters.into_iter().map(|filter| Deletion::by_filter(filter, false)));
+            filters = survivors.explain(&unexplained, returning.values(source)?, is_gap || hides_updates)?;
             self.unrecorded.push(at);
         }
-        self.add(at, None, recorded);
+        if let Some(cleared) = step.cleared {
+            let [deleted, _] = net(source, changed(source, Span { after: cleared, ..step.span })?, &columns.values())?;
+            let survivors = Survivors { source, state: cleared, except: &[] };
+            filters.extend(survivors.explain(&deleted, returning.values(source)?, false)?);
+        }
+        self.add(
+            at,
+            None,
+            recorded.into_iter().chain(filters.into_iter().map(|filter| Deletion::by_filter(filter, false))),
+        );
         Ok(())
     }
 }
 
-/// A commit that stands reverted must not get its rows back through the revert of another.
+/// A commit that stands reverted must not get its rows or its values back through the revert of another.
 fn rows_added_by<'a, S: Source>(source: &S, commit: i64, key: &[Column]) -> Result<Deletion<'a>> {
-    let columns = source.columns();
-    let gather = |span: Span| -> Result<RowFilter> {
-        let [_, added] = net(source, changed(source, span)?, key)?;
-        let known = Mutex::new(RowFilter::new(key, count(&added), source.context().memory_bytes)?);
-        scan(source, &added, &columns.roots(key), |_, rows, _| lock(&known).add(rows))?;
-        Ok(known.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner))
-    };
-    Ok(match source.span_of(commit).map(|span| gather(span).none_if_lost()).transpose()?.flatten() {
-        Some(known) => Deletion { meets: Box::new(move |rows| known.may_have(rows)), is_certain: false },
-        None => Deletion::by_filter(Filter::EVERYTHING, false),
-    })
+    let added = |span: Span| among(source, &net(source, changed(source, span)?, &source.columns().values())?[1], key);
+    let known = source.span_of(commit).map(|span| added(span).none_if_lost()).transpose()?.flatten();
+    Ok(known.unwrap_or_else(|| Deletion::by_filter(Filter::EVERYTHING, false)))
 }
 
-impl Returning<'_> {
-    fn values(&mut self, source: &impl Source) -> Result<&Values> {
-        let values = match self.values.take() {
-            Some(values) => values,
-            None => {
-                let mut extents = extents(source);
-                let mut bloom = bloom(self.rows.saturating_mul(extents.len() as u64), source.context().memory_bytes);
-                (self.each)(&mut |rows| {
-                    for (at, extent) in extents.iter_mut().enumerate() {
-                        extent.add(&rows)?.iter().for_each(|value| bloom.insert_hash(hash(at, value)));
-                    }
-                    Ok(())
-                })?;
-                Values { extents, bloom }
-            }
-        };
-        Ok(self.values.insert(values))
-    }
-}
-
-fn extents(source: &impl Source) -> Vec<Extent> {
-    Column::primitives(&source.columns().own_fields()).into_iter().map(Extent::new).collect()
-}
-
-fn hash(column: usize, value: &Value) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one((column, value))
-}
-
-/// The rows that a delete could see, and left.
-struct Survivors<'a, S: Source> {
-    source: &'a S,
-    state: i64,
-    except: &'a [Part<S::File>],
-}
-
-impl<S: Source> Survivors<'_, S> {
-    /// The conditions on one column that all of `deleted` meet and no survivor does, as far as a returning row may
-    /// meet them too. Rows that are `mixed` went by several conditions, so each value is looked at by itself.
-    fn explain(&self, deleted: &[Part<S::File>], returning: &Values, mixed: bool) -> Result<Vec<Filter>> {
-        let mut columns: Vec<(Extent, BTreeSet<Value>)> =
-            extents(self.source).into_iter().map(|extent| (extent, BTreeSet::new())).collect();
-        let Some(any_column) = self.source.columns().values().into_iter().next() else { return Ok(Vec::new()) };
-        if !self.any(&any_column, &Filter::EVERYTHING)? {
-            return Ok(vec![Filter::EVERYTHING]);
-        }
-        for part in deleted {
-            let _ = read(self.source, part, &Vec::from_iter(0..self.source.columns().own()), |rows, _| {
-                for (at, (extent, shared)) in columns.iter_mut().enumerate() {
-                    let values = extent.add(&rows)?;
-                    let hits =
-                        returning.bloom.check_hashes(&Vec::from_iter(values.iter().map(|value| hash(at, value))));
-                    let room = (MOST_SHARED_VALUES + 1).saturating_sub(shared.len());
-                    if room > 0 {
-                        shared.extend(hits.set_indices().map(|row| values[row].clone()));
-                    }
-                }
-                Ok(ControlFlow::Continue(()))
-            })?;
-        }
-        let mut filters = Vec::new();
-        for ((extent, shared), theirs) in columns.into_iter().zip(&returning.extents) {
-            filters.extend(self.by_range(&extent, theirs, parts::count(deleted))?);
-            // Nobody deletes the rows with one floating-point number.
-            if !extent.column.field().data_type().is_floating() {
-                filters.extend(self.by_values(&extent, shared, theirs.has_null, mixed)?);
-            }
-        }
-        Ok(filters)
-    }
-
-    fn by_values(
-        &self,
-        extent: &Extent,
-        shared: BTreeSet<Value>,
-        has_null: bool,
-        mixed: bool,
-    ) -> Result<Option<Filter>> {
-        let shares_null = has_null && extent.has_null;
-        if shared.is_empty() && !shares_null {
-            return Ok(None);
-        }
-        let is_cut = shared.len() > MOST_SHARED_VALUES;
-        let all = extent.or_null(extent.test(Test::In(&extent.values | &shared)));
-        if !self.any(&extent.column, &all)? {
-            return Ok(Some(if is_cut { extent.or_null(extent.range()) } else { all }));
-        }
-        if !mixed {
-            return Ok(None);
-        }
-        let (wanted, mut extinct) = (extent.test(Test::In(shared.clone())), shared);
-        let _ = self.each(&extent.column, &wanted, |rows| {
-            let values = extent.column.values(rows)?;
-            for value in (0..values.len()).filter_map(|row| value_at(&values, row)) {
-                extinct.remove(&value);
-            }
-            Ok(extinct.is_empty())
-        })?;
-        Ok((!extinct.is_empty()).then(|| if is_cut { extent.range() } else { extent.test(Test::In(extinct)) }))
-    }
-
-    /// Times are deleted from the beginning on, as for a retention period.
-    fn by_range(&self, extent: &Extent, returning: &Extent, rows: u64) -> Result<Option<Filter>> {
-        let (Some([least, greatest]), Some([first, last]), false) = (&extent.ends, &returning.ends, extent.has_null)
-        else {
-            return Ok(None);
-        };
-        if extent.column.field().data_type().is_temporal() && rows > 1 && first <= greatest {
-            let up_to = extent.test(Test::Within(Bound::Unbounded, Bound::Included(greatest.clone())));
-            if !self.any(&extent.column, &up_to)? {
-                return Ok(Some(up_to));
-            }
-        }
-        let overlaps = first <= greatest && least <= last && extent.values.len() >= FEWEST_VALUES_FOR_A_RANGE;
-        Ok((overlaps && !self.any(&extent.column, &extent.range())?).then(|| extent.range()))
-    }
-
-    fn any(&self, column: &Column, filter: &Filter) -> Result<bool> {
-        self.each(column, filter, |rows| Ok(filter.matches(rows)?.count_set_bits() > 0))
-    }
-
-    /// Goes through the files that may hold rows which meet the filter, and says whether `is_done` ended that.
-    fn each(
-        &self,
-        column: &Column,
-        filter: &Filter,
-        mut is_done: impl FnMut(&RecordBatch) -> Result<bool>,
-    ) -> Result<bool> {
-        let (except, roots) = (by_path(self.except), self.source.columns().roots([column]));
-        let flow = self.source.each_file(self.state, filter, &mut |mut part| {
-            if let Some(other) = except.get(&*part.path) {
-                part.rows -= &other.rows;
-            }
-            read(self.source, &part, &roots, |rows, _| {
-                Ok(if is_done(&rows)? { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-            })
-        })?;
-        Ok(flow.is_break())
-    }
+/// The rows that agree with one of these in the columns.
+fn among<'a, S: Source>(source: &S, parts: &[Part<S::File>], columns: &[Column]) -> Result<Deletion<'a>> {
+    let known = Mutex::new(RowFilter::new(columns, count(parts), source.context().memory_bytes)?);
+    scan(source, parts, &source.columns().roots(columns), |_, rows, _| lock(&known).add(rows))?;
+    Ok(Deletion { meets: Box::new(move |rows| lock(&known).may_have(rows)), is_certain: false })
 }

@@ -5,11 +5,13 @@
 //! those that arrive. The format writes that through a [`Sink`], and lets it catch up with other writers before each
 //! attempt to commit.
 
+mod attempt;
 mod by_rows;
 mod change;
 mod column;
 mod dedupe;
 mod describe;
+mod explanations;
 mod gather;
 mod group;
 mod history;

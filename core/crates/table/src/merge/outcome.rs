@@ -45,6 +45,9 @@ pub(super) struct Outcome {
     /// Each record is a row's cells after a byte that says what it is: an image, or a kind of conflict and a state.
     changes: Spool,
     conflicts: Spool,
+    /// The added rows that have been deleted or changed since.
+    departed: Spool,
+    pub(super) departed_rows: u64,
     sampled_changes: Vec<(ChangeKind, [Option<Row>; 2])>,
     sampled_conflicts: Vec<Conflict>,
     leaving: HashMap<usize, RoaringTreemap>,
@@ -66,6 +69,8 @@ impl Outcome {
             digest: 0,
             changes: Spool::default(),
             conflicts: Spool::default(),
+            departed: Spool::default(),
+            departed_rows: 0,
             sampled_changes: Vec::new(),
             sampled_conflicts: Vec::new(),
             leaving: HashMap::new(),
@@ -109,8 +114,12 @@ impl Outcome {
         self.effect.already_back += findings.already_back;
         self.effect.stay_deleted += findings.stay_deleted;
         self.kept_cells.extend(findings.kept_cells);
+        for row in findings.departed {
+            self.departed_rows += 1;
+            self.departed.push(&[&[0], row.cells()].concat())?;
+        }
         for conflict in findings.conflicts {
-            let commit = conflict.step.map(|step| history.steps[step].span.after);
+            let commit = conflict.step.and_then(|step| history.first_commit(step));
             *self.conflict_counts.entry((conflict.kind, commit)).or_default() += conflict.rows;
             self.effect.conflicts += conflict.rows;
             for (state, row) in conflict.states.iter().enumerate() {
@@ -153,6 +162,10 @@ impl Outcome {
             |mark| images.contains(&IMAGES[mark]),
             |rows, marks| take(rows, &Vec::from_iter(marks.iter().map(|mark| IMAGES[*mark]))),
         )
+    }
+
+    pub(super) fn each_departed(&self, mut take: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        self.decode(&self.departed, |_| true, |rows, _| take(rows))
     }
 
     fn sample(&mut self, number: u64, kind: ChangeKind, rows: [Option<&Row>; 2]) {

@@ -7,12 +7,12 @@ use lakeward_rows::{Column, Filter};
 
 use super::{
     Change, Merged, Part, Source, Span, StepKind,
-    by_rows::Job,
+    attempt::Job,
     gather::{Gathering, Undo},
     history::History,
     keys::{Candidates, Identity},
     later_deletes::LaterDeletes,
-    parts::{changed, count, net},
+    parts::{changed, count, net, scan},
     three_way::Choices,
 };
 
@@ -50,12 +50,7 @@ pub fn revert<S: Source>(
         return Ok(merged);
     }
     match job.by_rows(&history, &sides) {
-        // Nobody has removed twins of rows that cannot be read, and such a file may be the very thing that is wrong.
-        Err(error)
-            if are_files_intact && sides.iter().all(|[removed, _]| removed.is_empty()) && is_about_files(&error) =>
-        {
-            Ok(job.whole_files(&sides, columns.values()))
-        }
+        Err(error) if are_files_intact && job.can_only_drop_files(&sides, &error) => Ok(job.whole_files(&sides, columns.values())),
         Err(error) if error.cause == Some(Cause::Missing) => Err(error.so_refused(&format!(
             "The revert needs its rows. If {} has deleted it, they can no longer be had from this table.",
             source.format().clean_up()
@@ -97,9 +92,13 @@ impl<S: Source> Job<'_, S> {
             return Ok(None);
         }
         let [removed, added] = [0, 1].map(|side| Vec::from_iter(sides.iter().flat_map(|sides| sides[side].clone())));
+        // A row that changes back has to say that this commit has updated it.
+        if columns.row_id().is_some() && !removed.is_empty() && !added.is_empty() {
+            return Ok(None);
+        }
         let identity = match &self.given {
             Some(given @ Identity::Key(_)) => given.clone(),
-            None if !removed.is_empty() => match Candidates::find(source, &[&removed, &added], None) {
+            None if !removed.is_empty() => match Candidates::find(source, &[&removed, &added], history.steps[0].span.before) {
                 Ok(candidates) => candidates.likely.into_iter().next().map_or(Identity::Values, Identity::Key),
                 Err(error) if is_about_files(&error) => Identity::Values,
                 Err(error) => return Err(error),
@@ -135,6 +134,14 @@ impl<S: Source> Job<'_, S> {
             Err(error) if is_about_files(&error) && !is_needed => Ok(Some(merged)),
             Err(error) => Err(error),
         }
+    }
+
+    /// Where a load's rows cannot be compared with the table's, its files still can go: they may be in a format that
+    /// Lakeward cannot read, or be the very thing that is wrong, and a clean-up may have taken other files of that time.
+    fn can_only_drop_files(&self, sides: &[Sides<S::File>], failure: &Error) -> bool {
+        let is_unreadable = |added: &[Part<S::File>]| scan(self.source, added, &[0], |_, _, _| Ok(())).is_err_and(|error| is_about_files(&error));
+        sides.iter().all(|[removed, _]| removed.is_empty())
+            && (failure.cause == Some(Cause::Missing) || sides.iter().any(|[_, added]| is_unreadable(added)))
     }
 
     fn whole_files(&self, sides: &[Sides<S::File>], key: Vec<Column>) -> Merged<S::File> {

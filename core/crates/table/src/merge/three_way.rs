@@ -13,6 +13,8 @@ pub(super) struct Net {
     /// It meets the request's condition.
     pub(super) is_selected: bool,
     pub(super) verdict: Verdict,
+    /// A later overwrite that may have loaded it again, so that it would be missed there.
+    pub(super) reloaded_in: Option<usize>,
 }
 
 /// The rows of one identity around the commit.
@@ -21,7 +23,7 @@ pub(super) struct Sides {
     pub(super) removed: Vec<Net>,
     pub(super) added: Vec<Net>,
     /// Those that were there before it and after it.
-    pub(super) others: Vec<Row>,
+    pub(super) others: Vec<Net>,
 }
 
 /// A row that the table has now, or would have once the newer commits are taken back.
@@ -57,6 +59,8 @@ pub(super) struct Findings {
     pub(super) stay_deleted: u64,
     /// Those in which a row that changes back does not become what it was.
     pub(super) kept_cells: Vec<usize>,
+    /// The rows that the commit added under this identity, unless all are as they were.
+    pub(super) departed: Vec<Row>,
     /// If an added row is gone: the steps that may have taken it. There may be none.
     pub(super) vanished_in: Option<Vec<usize>>,
 }
@@ -75,7 +79,7 @@ impl Sides {
             let pairs: Vec<Option<usize>> = self.added.iter().map(|net| removed.take(&net.row)).collect();
             let (mut unpaired, mut pairs) = (removed.marks().into_iter(), pairs.into_iter());
             self.removed.retain(|_| unpaired.next().unwrap_or(true));
-            self.others.extend(self.added.extract_if(.., |_| pairs.next().flatten().is_some()).map(|net| net.row));
+            self.others.extend(self.added.extract_if(.., |_| pairs.next().flatten().is_some()));
         }
     }
 
@@ -84,13 +88,13 @@ impl Sides {
         let is_update = !self.removed.is_empty() && !self.added.is_empty();
         if !is_update || !self.removed.iter().chain(&self.added).any(|net| net.is_selected) {
             self.removed.retain(|net| net.is_selected);
-            self.others.extend(self.added.extract_if(.., |net| !net.is_selected).map(|net| net.row));
+            self.others.extend(self.added.extract_if(.., |net| !net.is_selected));
         }
     }
 
     /// Whether different rows shared the identity before the commit, or among those that it added.
     pub(super) fn has_repeats(&self) -> bool {
-        !are_alike(self.removed.iter().map(|net| &net.row).chain(&self.others)) || !are_alike(rows(&self.added))
+        !are_alike(rows(&self.removed).chain(rows(&self.others))) || !are_alike(rows(&self.added))
     }
 }
 
@@ -190,18 +194,18 @@ struct Merge<'a> {
 
 impl<'a> Merge<'a> {
     fn sort_out(sides: &'a Sides, fate: Fate, mut live: Vec<Live>, choices: &'a Choices) -> Self {
-        let is_uniform = are_alike(rows(&sides.added).chain(&sides.others));
+        let is_uniform = are_alike(rows(&sides.added).chain(rows(&sides.others)));
         // Of equal rows, the commit's own come last, so that those are the ones to go.
         let own_id = sides.added.first().and_then(|net| net.row.id());
         live.sort_by_key(|live| (own_id.is_some() && live.row.id() == own_id, live.is_in_place));
         let (older, own): (Vec<&Row>, Vec<&Row>) = if is_uniform {
-            let twin = sides.others.iter().chain(rows(&sides.added)).chain(rows(&sides.removed)).next();
+            let twin = rows(&sides.others).chain(rows(&sides.added)).chain(rows(&sides.removed)).next();
             let twins = |count: usize| twin.into_iter().flat_map(|row| vec![row; count]).collect();
             (twins(fate.older), twins(fate.own))
         } else if fate.emptied_by.is_some() {
             Default::default()
         } else {
-            (sides.others.iter().collect(), rows(&sides.added).collect())
+            (rows(&sides.others).collect(), rows(&sides.added).collect())
         };
         let mut places = vec![2; live.len()];
         let mut pool = Pool::of(live.iter().map(|live| &live.row));
@@ -243,10 +247,20 @@ impl<'a> Merge<'a> {
     }
 
     fn remove_added(&mut self) {
-        if !self.knows_altered() {
+        let sides = self.sides;
+        if self.intact.len() < sides.added.len() {
+            self.findings.departed = rows(&sides.added).cloned().collect();
+        }
+        // The key's older rows may have been deleted because of the added one, as by a removal of duplicates.
+        let has_ousted = !sides.others.is_empty() && self.untouched.is_empty() && !self.fate.removed_in.is_empty();
+        if !self.knows_altered() || (has_ousted && !self.is_uniform && !self.intact.is_empty() && self.rest.is_empty()) {
             return self.give_up();
         }
-        self.intact.clear();
+        let reload = sides.added.iter().find_map(|net| net.reloaded_in).filter(|_| !self.intact.is_empty());
+        let now = self.intact.first().map(|live| live.row.clone());
+        if reload.is_none() || self.conflict(ConflictKind::AddedThenChanged, reload, self.intact.len(), None, now) {
+            self.intact.clear();
+        }
         if self.altered > 0 {
             let now = self.rest.last().map(|live| live.row.clone());
             if self.conflict(ConflictKind::AddedThenChanged, None, self.altered, None, now) {
@@ -375,7 +389,8 @@ impl<'a> Merge<'a> {
         (self.findings.already_back, self.findings.stay_deleted) = (0, 0);
         if self.conflict(ConflictKind::Ambiguous, None, count, earlier, now) && self.choices.cells.is_none() {
             [&mut self.untouched, &mut self.intact, &mut self.rest].into_iter().for_each(Vec::clear);
-            sides.others.iter().chain(rows(&sides.removed)).for_each(|row| self.bring_back(row));
+            let earlier = sides.others.iter().chain(&sides.removed);
+            earlier.filter(|net| !matches!(net.verdict, Verdict::Deleted(_))).for_each(|net| self.bring_back(&net.row));
         }
     }
 }

@@ -1,16 +1,19 @@
 //! What kind of change each version is, and by which condition it deleted rows.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Schema};
 use lakeward_model::{Result, text};
-use lakeward_rows::{Filter, arrow_error};
-use lakeward_table::merge::{Deletion, Source, Span, Step, StepKind};
+use lakeward_rows::{Column, Condition, Filter, Test, arrow_error};
+use lakeward_table::{
+    linear::{DataFile, value_of},
+    merge::{Deletion, Source, Span, Step, StepKind},
+};
 use serde_json::Value as Json;
 
 use super::{predicate, source::Rows};
-use crate::{log::Actions, past::takes_back};
+use crate::{actions::Add, log::Actions, past::takes_back};
 
 pub(super) fn after(rows: &Rows, state: Option<i64>) -> Result<Vec<Step>> {
     let (log, versions) = (&rows.table.log, Vec::from_iter(state.map_or(0, |state| state + 1)..=rows.head()));
@@ -69,15 +72,17 @@ fn is_overwrite(actions: &Actions) -> bool {
 fn condition<'a>(rows: &Rows, version: i64, actions: &Actions) -> Result<Option<Deletion<'a>>> {
     let recorded = match &actions.info["operationParameters"]["predicate"] {
         Json::Null if operation(actions) == "TRUNCATE" => "true".to_owned(),
+        Json::Null if is_overwrite(actions) => "true".to_owned(),
         Json::Null => return Ok(None),
         Json::String(text) => text.clone(),
         other => other.to_string(),
     };
     let schema = Arc::new(Schema::new(rows.fields_as_named_in(version)?));
     let Some(filter) = predicate::filter(&recorded, schema.fields()) else { return Ok(None) };
-    // A dynamic overwrite records no condition either, so the rows that went have to tell.
-    if is_overwrite(actions) && filter == Filter::EVERYTHING {
-        return Ok(None);
+    // A dynamic overwrite records no condition either.
+    if is_overwrite(actions) && filter == Filter::EVERYTHING && rows.table.at(version)?.live.len() > actions.adds.len()
+    {
+        return Ok(Some(Deletion::by_filter(partitions_written(rows, actions), false)));
     }
     let has_zone =
         filter.conditions().iter().any(|own| matches!(own.column.field().data_type(), DataType::Timestamp(_, Some(_))));
@@ -86,4 +91,21 @@ fn condition<'a>(rows: &Rows, version: i64, actions: &Actions) -> Result<Option<
         filter.matches(&RecordBatch::try_new(schema.clone(), own).map_err(arrow_error)?)
     };
     Ok(Some(Deletion { meets: Box::new(meets), is_certain: !is_overwrite(actions) && !has_zone }))
+}
+
+fn partitions_written(rows: &Rows, actions: &Actions) -> Filter {
+    let partition = |add: &Arc<Add>| {
+        let definition = rows.definition_of(add);
+        let condition = |(name, text): (&String, Option<String>)| {
+            let column = Column::by_name(rows.columns().schema.fields(), &[name]).ok()?;
+            let test = match text {
+                Some(text) => Test::In([value_of(&text, column.field().data_type())?].into()),
+                None => Test::Null,
+            };
+            Some(Filter::Condition(Condition { column, test, text: String::new() }))
+        };
+        Filter::All(definition.partition_columns.iter().zip(add.partition(&definition)).filter_map(condition).collect())
+    };
+    let mut seen = HashSet::new();
+    Filter::Any(actions.adds.iter().filter(|add| seen.insert(&add.partition_values)).map(partition).collect())
 }

@@ -85,8 +85,11 @@ pub(in crate::ops) fn plan(table: &Table, name: &str, key: Option<&str>, basis: 
     );
     let rows = Rows::new(&restoring.applied_to(table)?, None, basis, &wanted)?;
     let line = Vec::from_iter(rows.line.newest_first().iter().filter_map(|id| metadata.snapshot(*id)));
-    let last_with_it = line.iter().copied().find(has_it);
-    let from = last_with_it.or(line.last().copied()).ok_or_else(|| Error::refused("The table has no snapshot."))?;
+    // Values that an expired commit has changed or erased before the drop must not come back.
+    let changes_it = |snapshot: &Snapshot| has_it(&snapshot) && !matches!(snapshot.operation(), "append" | "replace");
+    let after_drop = line.iter().take_while(|snapshot| !has_it(snapshot)).count();
+    let last_with_it = line.get(after_drop).filter(|last| !rows.line.may_hide_after(last.id, changes_it));
+    let from = last_with_it.or(line[..after_drop].last()).ok_or_else(|| Error::refused("The table has no snapshot."))?;
     let mut merged = merge::restore_column(&rows, position, from.id, key)?;
     merged.warnings.extend(last_with_it.is_none().then(|| no_earlier_values("snapshot")));
 

@@ -9,6 +9,7 @@ use lakeward_table::merge::{Span, Step, StepKind};
 use crate::{
     Table,
     inspect::Transactions,
+    ops::restore::replaces_partitions,
     spec::{
         metadata::TableMetadata,
         snapshot::{RESTORED, Snapshot},
@@ -22,8 +23,9 @@ const FILE_COUNTS: [&str; 4] = ["added-data-files", "deleted-data-files", "added
 /// The retained snapshots that lead to a head, newest first.
 pub(super) struct Line {
     ids: Vec<i64>,
-    /// Those whose parent has expired, each with whether the next in the line is known to be its ancestor.
-    gaps: Vec<(i64, bool)>,
+    /// Those whose parent has expired, each with the snapshots that lay between it and the next in the line, if
+    /// earlier metadata files still tell. Otherwise it is not even known that the next is its ancestor.
+    gaps: Vec<(i64, Option<Vec<Snapshot>>)>,
 }
 
 impl Line {
@@ -36,9 +38,9 @@ impl Line {
             let age = |snapshot: &Snapshot| (snapshot.sequence_number, snapshot.timestamp_ms);
             let ahead = wanted.iter().filter(|snapshot| age(snapshot) < age(oldest) && !line.has(snapshot.id));
             let Some(newest) = ahead.max_by_key(|snapshot| age(snapshot)) else { return Ok(line) };
-            let proven = retained_ancestor(table, oldest)?.filter(|id| !line.has(*id));
-            line.gaps.push((oldest.id, proven.is_some()));
-            next = proven.unwrap_or(newest.id);
+            let (ancestor, expired) = retained_ancestor(table, oldest)?.filter(|(id, _)| !line.has(*id)).unzip();
+            line.gaps.push((oldest.id, expired));
+            next = ancestor.unwrap_or(newest.id);
         }
     }
 
@@ -57,7 +59,14 @@ impl Line {
     }
 
     fn gap_before(&self, id: i64) -> Option<bool> {
-        self.gaps.iter().find(|(own, _)| *own == id).map(|(_, is_proven)| *is_proven)
+        self.gaps.iter().find(|(own, _)| *own == id).map(|(_, expired)| expired.is_some())
+    }
+
+    /// Whether a snapshot that followed this one, and has expired, may have passed the test.
+    pub(super) fn may_hide_after(&self, id: i64, test: impl Fn(&Snapshot) -> bool) -> bool {
+        let next = self.ids.windows(2).find(|pair| pair[1] == id).map(|pair| pair[0]);
+        let gap = self.gaps.iter().find(|(own, _)| Some(*own) == next);
+        gap.is_some_and(|(_, expired)| expired.as_ref().is_none_or(|expired| expired.iter().any(test)))
     }
 
     pub(super) fn steps_after(&self, table: &Table, state: Option<i64>, undone: &HashSet<i64>) -> Vec<Step> {
@@ -104,6 +113,7 @@ fn kind(parts: &[&Snapshot], transactions: &Transactions<'_>) -> StepKind {
         [only] if only.text(RESTORED).is_some() => {
             StepKind::Restore(only.text(RESTORED).and_then(|id| id.parse().ok()).unwrap_or(-1))
         }
+        _ if parts.iter().any(|part| replaces_partitions(part)) => StepKind::Change,
         _ if are_all("append") => StepKind::Append,
         _ if are_all("replace") => StepKind::Rewrite,
         [only]
@@ -122,25 +132,25 @@ fn kind(parts: &[&Snapshot], transactions: &Transactions<'_>) -> StepKind {
     }
 }
 
-/// The newest retained ancestor of a snapshot whose parent has expired, if earlier metadata files still tell.
-fn retained_ancestor(table: &Table, snapshot: &Snapshot) -> Result<Option<i64>> {
-    let (mut log, mut oldest) = (table.metadata.metadata_log.clone(), snapshot.clone());
+/// The newest retained ancestor of a snapshot whose parent has expired, and the snapshots in between.
+fn retained_ancestor(table: &Table, snapshot: &Snapshot) -> Result<Option<(i64, Vec<Snapshot>)>> {
+    let (mut log, mut expired) = (table.metadata.metadata_log.clone(), Vec::<Snapshot>::new());
     for _ in 0..MOST_FILES_READ {
+        let oldest = expired.last().unwrap_or(snapshot).clone();
         let at = log.partition_point(|file| file.timestamp_ms < oldest.timestamp_ms);
         let Some(entry) = log.get(at) else { break };
         let content = table.paths.locate(&entry.metadata_file).and_then(|file| table.store().get(&file));
         let Some(file) = content.none_if_permanent()?.and_then(|content| TableMetadata::parse(&content).ok()) else {
             break;
         };
-        if let Some(found) =
-            file.ancestry(oldest.id).skip(1).find(|earlier| table.metadata.snapshot(earlier.id).is_some())
-        {
-            return Ok(Some(found.id));
+        for earlier in file.ancestry(oldest.id).skip(1) {
+            if table.metadata.snapshot(earlier.id).is_some() {
+                return Ok(Some((earlier.id, expired)));
+            }
+            expired.push(earlier.clone());
         }
-        match file.ancestry(oldest.id).skip(1).last() {
-            Some(earlier) => oldest = earlier.clone(),
-            None if at == 0 => {}
-            None => break,
+        if at > 0 && expired.last().is_none_or(|last| last.id == oldest.id) {
+            break;
         }
         log.clone_from(&file.metadata_log);
     }
