@@ -160,7 +160,9 @@ impl Question {
                     None => "Name them with --key.".to_owned(),
                 }
             }
-            Asked::Keep => "Give an order with --keep, like --keep 'updated_at DESC'.".to_owned(),
+            Asked::Keep => {
+                "Give --keep an order that tells them apart, like --keep 'updated_at DESC, version DESC'.".to_owned()
+            }
         };
         Error::refused(format!("{} {answer}", self.message)).unchanged()
     }

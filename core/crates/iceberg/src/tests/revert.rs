@@ -472,12 +472,17 @@ fn a_column_comes_back_without_values_that_an_expired_commit_may_have_erased() {
     for (changes_values, rows) in [(true, ["1 a null", "2 a null"]), (false, ["1 a 10", "2 a null"])] {
         let lake = keyed_lake(2);
         lake.write(&versions("a", &[(1, 10)]));
-        let last = if changes_values { lake.upsert(&versions("a", &[(1, 0), (2, 20)])) } else { lake.write(&versions("a", &[(2, 20)])) };
+        let last = if changes_values {
+            lake.upsert(&versions("a", &[(1, 0), (2, 20)]))
+        } else {
+            lake.write(&versions("a", &[(2, 20)]))
+        };
         lake.commit(&Request::Evolve { changes: vec!["DROP COLUMN v".to_owned()] });
         lake.commit(&rewrite_all());
         lake.set("any", "change");
         lake.expire_and_unlink(last);
-        let request = Request::Restore(lakeward_model::RestoreRequest { column: Some("V".into()), ..Default::default() });
+        let request =
+            Request::Restore(lakeward_model::RestoreRequest { column: Some("V".into()), ..Default::default() });
         assert_eq!(warns(&lake.plan(&request).unwrap(), "no longer whole"), changes_values);
         lake.commit(&request);
         assert_eq!(lake.rows(), rows);

@@ -8,11 +8,11 @@ use lakeward_rows::{Column, Filter};
 use super::{
     Change, Deletion, Image, Merged, Source, StepKind,
     describe::names,
+    explanations::Returning,
     gather::{Gathering, Undo},
     group::Doubts,
     history::History,
     keys::Identity,
-    explanations::Returning,
     later_deletes::LaterDeletes,
     outcome::Outcome,
     parts::{count, net, read},
@@ -86,7 +86,9 @@ impl<'a, S: Source> Job<'a, S> {
             None => Arc::new(self.later_deletes(history, undos, &key)?),
         };
         let locator = Some(key.as_slice()).filter(|_| *identity == Identity::Values);
-        let merge = |deletes: &LaterDeletes<'_>| Gathering { locator, ..self.gathering(history, undos, identity, deletes) }.merge();
+        let merge = |deletes: &LaterDeletes<'_>| {
+            Gathering { locator, ..self.gathering(history, undos, identity, deletes) }.merge()
+        };
         let (mut outcome, mut leaving, mut doubts) = merge(&deletes)?;
         if let (Identity::Key(key), Some(own)) = (identity, Arc::get_mut(&mut deletes))
             && let Some(former_selves) = self.former_selves(&outcome, key)?
@@ -127,7 +129,8 @@ impl<'a, S: Source> Job<'a, S> {
                 read(source, part, &all, |rows, _| take(rows).map(ControlFlow::Continue)).map(drop)
             })
         };
-        let mut deletes = LaterDeletes::find(source, history, key, Returning { rows: count(&lost), each: &each, values: &mut None })?;
+        let mut deletes =
+            LaterDeletes::find(source, history, key, Returning { rows: count(&lost), each: &each, values: &mut None })?;
         if gains_rows {
             deletes.find_reloads(source, history, key)?;
         }
@@ -142,21 +145,29 @@ impl<'a, S: Source> Job<'a, S> {
         if outcome.effect.returning == 0 || outcome.departed_rows == 0 || others.is_empty() {
             return Ok(None);
         }
-        let (mut departed, mut hits) = (RowFilter::new(&others, outcome.departed_rows, self.source.context().memory_bytes)?, 0);
+        let (mut departed, mut hits) =
+            (RowFilter::new(&others, outcome.departed_rows, self.source.context().memory_bytes)?, 0);
         outcome.each_departed(|rows| departed.add(&rows))?;
-        outcome.each(&[Image::Returning], &mut |rows, _| departed.may_have(&rows).map(|marks| hits += marks.count_set_bits()))?;
+        outcome.each(&[Image::Returning], &mut |rows, _| {
+            departed.may_have(&rows).map(|marks| hits += marks.count_set_bits())
+        })?;
         Ok((hits > 0).then(|| Deletion { meets: Box::new(move |rows| departed.may_have(rows)), is_certain: false }))
     }
 }
 
 fn unseen_warnings<F>(history: &History, deletes: &LaterDeletes<'_>, merged: &Merged<F>) -> Vec<Warning> {
     let (effect, none) = (&merged.effect, Vec::new());
-    let (unrecorded, updating) = if effect.returning + effect.conflicts > 0 { (&deletes.unrecorded, &deletes.updating) } else { (&none, &none) };
+    let (unrecorded, updating) =
+        if effect.returning + effect.conflicts > 0 { (&deletes.unrecorded, &deletes.updating) } else { (&none, &none) };
     let chose_rows = |kind: &StepKind| matches!(kind, StepKind::Change | StepKind::EmptyDelete | StepKind::Gap { .. });
     let misled = history.later().filter(|(_, step)| effect.changed > 0 && !step.is_undone && chose_rows(&step.kind));
     let misled = misled.map(|(at, _)| at).collect();
     let kinds = [
-        (&misled, "chose rows while these cells were wrong", "If it deleted or updated by a column that changes back, run it again afterwards."),
+        (
+            &misled,
+            "chose rows while these cells were wrong",
+            "If it deleted or updated by a column that changes back, run it again afterwards.",
+        ),
         (
             unrecorded,
             "deleted rows by a condition that is not recorded",

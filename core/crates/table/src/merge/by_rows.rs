@@ -30,7 +30,9 @@ impl<'a, S: Source> Job<'a, S> {
         let [removed, added] = [|undo: &Undo<_>| undo.removed.clone(), |undo: &Undo<_>| undo.added.clone()]
             .map(|side| Vec::from_iter(undos.iter().flat_map(side)));
         // Added rows that nobody has touched need no key.
-        if removed.is_empty() && history.later().all(|(_, step)| matches!(step.kind, StepKind::Append | StepKind::Rewrite)) {
+        if removed.is_empty()
+            && history.later().all(|(_, step)| matches!(step.kind, StepKind::Append | StepKind::Rewrite))
+        {
             return Ok(self.attempt(history, undos, &Identity::Values, None)?.merged);
         }
         let sets: Vec<&[_]> = undos.iter().flat_map(|undo| [undo.removed.as_slice(), &undo.added]).collect();

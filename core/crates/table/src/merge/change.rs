@@ -13,8 +13,8 @@ use lakeward_storage::lock;
 
 use super::{
     Columns, Part, Source, Span, StepKind,
-    history::History,
     explanations::{Returning, Values},
+    history::History,
     later_deletes::{LaterDeletes, Verdict},
     outcome::Outcome,
     parts::{by_path, changed, count, net, read, scan, select, without},

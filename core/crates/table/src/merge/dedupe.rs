@@ -74,9 +74,9 @@ pub fn dedupe<S: Source>(source: &S, request: &DedupeRequest) -> Result<Merged<S
         outcome.remove(Place { file: file as usize, position }, &row)
     })?;
     if undecided > 0 {
-        let cause =
-            if ordered_by.is_empty() { "have rows that differ" } else { "have rows that differ and tie in that order" };
-        let message = format!("It is not clear which row should stay: {} {cause}.", counted(undecided, "key"));
+        let tie = if ordered_by.is_empty() { "" } else { ", and tie in the order that was given" };
+        let keys = counted(undecided, "key");
+        let message = format!("It is not clear which row should stay: the rows of {keys} differ{tie}.");
         return Ok(Merged::asking(Change::new(source, key, Vec::new(), &[]), message, Asked::Keep));
     }
     outcome.effect.matched_by = identity.names();

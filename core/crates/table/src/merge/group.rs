@@ -76,7 +76,8 @@ impl Header {
     }
 
     fn read(bytes: &[u8]) -> Self {
-        let [index, step, reload] = [3, 7, 11].map(|at| u32::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte])) as usize);
+        let [index, step, reload] =
+            [3, 7, 11].map(|at| u32::from_le_bytes(std::array::from_fn(|byte| bytes[at + byte])) as usize);
         Self {
             role: Self::ROLES[usize::from(bytes[0])],
             index,
@@ -92,7 +93,8 @@ impl Group {
     pub(super) fn add(&mut self, payload: &[u8]) {
         let header = Header::read(payload);
         let row = || Row::from_bytes(&payload[Header::BYTES..]);
-        let net = || Net { row: row(), is_selected: header.flag, verdict: header.verdict, reloaded_in: header.reloaded_in };
+        let net =
+            || Net { row: row(), is_selected: header.flag, verdict: header.verdict, reloaded_in: header.reloaded_in };
         self.bytes += (payload.len() + size_of::<(Header, Row)>()) as u64;
         match header.role {
             Role::Removed => self.sides.entry(header.index).or_default().removed.push(net()),

@@ -2,7 +2,7 @@
 
 use lakeward_model::{Error, Result};
 
-use super::{Source, Span, Step, StepKind};
+use super::{Source, Step, StepKind};
 
 /// Each upsert concerns every older file of its partitions, so those of a stream are compared as one.
 const MOST_UPSERTS_APART: usize = 50;

@@ -85,11 +85,14 @@ impl<'a> LaterDeletes<'a> {
         for (at, step) in history.later().filter(|(_, step)| step.kind == StepKind::Change && !step.is_undone) {
             let mut replaced = source.deletions(step)?;
             replaced.retain(|deletion| !deletion.is_certain);
-            if (replaced.is_empty() && step.cleared.is_none()) || net(source, changed(source, step.span)?, key)?[1].is_empty() {
+            if (replaced.is_empty() && step.cleared.is_none())
+                || net(source, changed(source, step.span)?, key)?[1].is_empty()
+            {
                 continue;
             }
             if let Some(after) = step.cleared {
-                let [cleared, _] = net(source, changed(source, Span { after, ..step.span })?, &source.columns().values())?;
+                let [cleared, _] =
+                    net(source, changed(source, Span { after, ..step.span })?, &source.columns().values())?;
                 replaced.push(among(source, &cleared, &source.columns().values())?);
             }
             self.reloads.extend(replaced.into_iter().map(|deletion| (at, deletion)));

@@ -50,7 +50,9 @@ pub fn revert<S: Source>(
         return Ok(merged);
     }
     match job.by_rows(&history, &sides) {
-        Err(error) if are_files_intact && job.can_only_drop_files(&sides, &error) => Ok(job.whole_files(&sides, columns.values())),
+        Err(error) if are_files_intact && job.can_only_drop_files(&sides, &error) => {
+            Ok(job.whole_files(&sides, columns.values()))
+        }
         Err(error) if error.cause == Some(Cause::Missing) => Err(error.so_refused(&format!(
             "The revert needs its rows. If {} has deleted it, they can no longer be had from this table.",
             source.format().clean_up()
@@ -98,11 +100,13 @@ impl<S: Source> Job<'_, S> {
         }
         let identity = match &self.given {
             Some(given @ Identity::Key(_)) => given.clone(),
-            None if !removed.is_empty() => match Candidates::find(source, &[&removed, &added], history.steps[0].span.before) {
-                Ok(candidates) => candidates.likely.into_iter().next().map_or(Identity::Values, Identity::Key),
-                Err(error) if is_about_files(&error) => Identity::Values,
-                Err(error) => return Err(error),
-            },
+            None if !removed.is_empty() => {
+                match Candidates::find(source, &[&removed, &added], history.steps[0].span.before) {
+                    Ok(candidates) => candidates.likely.into_iter().next().map_or(Identity::Values, Identity::Key),
+                    Err(error) if is_about_files(&error) => Identity::Values,
+                    Err(error) => return Err(error),
+                }
+            }
             _ => Identity::Values,
         };
         let key = identity.columns(columns);
@@ -139,7 +143,9 @@ impl<S: Source> Job<'_, S> {
     /// Where a load's rows cannot be compared with the table's, its files still can go: they may be in a format that
     /// Lakeward cannot read, or be the very thing that is wrong, and a clean-up may have taken other files of that time.
     fn can_only_drop_files(&self, sides: &[Sides<S::File>], failure: &Error) -> bool {
-        let is_unreadable = |added: &[Part<S::File>]| scan(self.source, added, &[0], |_, _, _| Ok(())).is_err_and(|error| is_about_files(&error));
+        let is_unreadable = |added: &[Part<S::File>]| {
+            scan(self.source, added, &[0], |_, _, _| Ok(())).is_err_and(|error| is_about_files(&error))
+        };
         sides.iter().all(|[removed, _]| removed.is_empty())
             && (failure.cause == Some(Cause::Missing) || sides.iter().any(|[_, added]| is_unreadable(added)))
     }

@@ -253,7 +253,8 @@ impl<'a> Merge<'a> {
         }
         // The key's older rows may have been deleted because of the added one, as by a removal of duplicates.
         let has_ousted = !sides.others.is_empty() && self.untouched.is_empty() && !self.fate.removed_in.is_empty();
-        if !self.knows_altered() || (has_ousted && !self.is_uniform && !self.intact.is_empty() && self.rest.is_empty()) {
+        if !self.knows_altered() || (has_ousted && !self.is_uniform && !self.intact.is_empty() && self.rest.is_empty())
+        {
             return self.give_up();
         }
         let reload = sides.added.iter().find_map(|net| net.reloaded_in).filter(|_| !self.intact.is_empty());

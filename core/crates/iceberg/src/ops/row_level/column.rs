@@ -89,7 +89,8 @@ pub(in crate::ops) fn plan(table: &Table, name: &str, key: Option<&str>, basis: 
     let changes_it = |snapshot: &Snapshot| has_it(&snapshot) && !matches!(snapshot.operation(), "append" | "replace");
     let after_drop = line.iter().take_while(|snapshot| !has_it(snapshot)).count();
     let last_with_it = line.get(after_drop).filter(|last| !rows.line.may_hide_after(last.id, changes_it));
-    let from = last_with_it.or(line[..after_drop].last()).ok_or_else(|| Error::refused("The table has no snapshot."))?;
+    let from =
+        last_with_it.or(line[..after_drop].last()).ok_or_else(|| Error::refused("The table has no snapshot."))?;
     let mut merged = merge::restore_column(&rows, position, from.id, key)?;
     merged.warnings.extend(last_with_it.is_none().then(|| no_earlier_values("snapshot")));
 

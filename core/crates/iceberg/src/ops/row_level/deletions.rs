@@ -41,8 +41,11 @@ pub(super) fn of<'a>(rows: &'a Rows, step: &Step) -> Result<Vec<Deletion<'a>>> {
 
     let mut deletions = Vec::new();
     if let (StepKind::Gap { .. }, Some(before)) = (&step.kind, step.span.before) {
-        let (oldest, left) = (rows.snapshot(before)?.sequence_number, Inventory::deletes(table, Some(rows.snapshot(step.span.after)?))?);
-        let is_of_gap = |entry: &&Entry| entry.sequence() > oldest && entry.snapshot_id.and_then(|id| metadata.snapshot(id)).is_none();
+        let (oldest, left) =
+            (rows.snapshot(before)?.sequence_number, Inventory::deletes(table, Some(rows.snapshot(step.span.after)?))?);
+        let is_of_gap = |entry: &&Entry| {
+            entry.sequence() > oldest && entry.snapshot_id.and_then(|id| metadata.snapshot(id)).is_none()
+        };
         let expired = left.live().map(|listed| listed.entry).filter(is_of_gap);
         keys.extend(expired.filter(|entry| entry.file.content == FileContent::EqualityDeletes).cloned());
     }
