@@ -9,7 +9,6 @@ use leptos::prelude::*;
 use super::incident_url;
 use crate::{
     api::incidents::{ask_incident_approvals, plan_incident_revert, revert_incident},
-    formats::row_effect_notes,
     layout::Screen,
     pages::plan::{previewed, request::plan_url},
     url::{Fields, Url},
@@ -137,12 +136,7 @@ fn effect_on_rows(effect: &RowEffect, request: &Request) -> AnyView {
         conflicts
             .push(paragraph("", format!("{} in conflict: {}.{outcome}", text::counted(*rows, "row"), kind.describe())));
     }
-    let notes = row_effect_notes(effect);
-    parts![
-        conflicts,
-        column_counts("Changed columns", &effect.changed_columns),
-        (!notes.is_empty()).then(|| paragraph("muted small", notes.join(" ")))
-    ]
+    parts![conflicts, column_counts("Changed columns", &effect.changed_columns)]
 }
 
 fn question(question: &Question) -> AnyView {
