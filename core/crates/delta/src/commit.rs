@@ -83,7 +83,8 @@ pub(crate) fn commit(
         tracing::debug!(table = %table.info.folder, retry, "lost a commit race");
     }
     Err(Error::refused(format!(
-        "Another writer committed first, {ATTEMPTS} times in a row. Nothing changed. Try again."
+        "Another writer committed first, {ATTEMPTS} times in a row. Nothing changed. Try again, or pause a writer that \
+         keeps rewriting the same files."
     )))
 }
 

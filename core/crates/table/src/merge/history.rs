@@ -58,7 +58,7 @@ impl History {
                 if is_first_join {
                     last.name += " or a commit soon after it";
                 }
-                (last.span.after, last.kind, last.cleared) = (id, kind, None);
+                (last.span.after, last.kind, last.cleared, last.has_condition) = (id, kind, None, false);
             }
             _ => {
                 self.reverted.extend(is_reverted.then_some(self.steps.len()));
@@ -81,7 +81,7 @@ impl History {
                     let is_proven = is_proven && last.kind != StepKind::Gap { is_proven: false };
                     (last.span.after, last.kind) = (step.span.after, StepKind::Gap { is_proven });
                     last.name = format!("the commits up to {}", step.name);
-                    (last.is_undone, last.cleared) = (false, None);
+                    (last.is_undone, last.cleared, last.has_condition) = (false, None, false);
                 }
                 None => {
                     outline.reverted.extend(is_reverted.then_some(outline.steps.len()));

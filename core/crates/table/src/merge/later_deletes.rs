@@ -160,12 +160,19 @@ impl<'a> LaterDeletes<'a> {
             return Ok(());
         }
 
-        let (mut unexplained, mut filters) = (deleted.clone(), Vec::new());
-        for deletion in recorded.iter().filter(|deletion| deletion.is_certain) {
-            let all = Vec::from_iter(0..columns.schema.fields().len());
-            unexplained = select(source, &unexplained, &all, |rows| Ok(!&(deletion.meets)(rows)?))?;
-        }
-        if !unexplained.is_empty() {
+        let all = Vec::from_iter(0..columns.schema.fields().len());
+        let unmet = |mut parts: Vec<Part<S::File>>, recorded: &[Deletion<'_>], is_certain: bool| -> Result<_> {
+            for deletion in recorded.iter().filter(|deletion| deletion.is_certain == is_certain) {
+                parts = select(source, &parts, &all, |rows| Ok(!&(deletion.meets)(rows)?))?;
+            }
+            Ok(parts)
+        };
+        let (unexplained, mut filters) = (unmet(deleted.clone(), &recorded, true)?, Vec::new());
+        if !unexplained.is_empty() && step.has_condition {
+            // If the condition was misread, nothing says whom it was meant for.
+            filters.extend((!unmet(unexplained, &recorded, false)?.is_empty()).then_some(Filter::EVERYTHING));
+            recorded.iter_mut().for_each(|deletion| deletion.is_certain = false);
+        } else if !unexplained.is_empty() {
             let is_gap = matches!(step.kind, StepKind::Gap { .. });
             recorded.iter_mut().for_each(|deletion| deletion.is_certain &= is_gap);
             let hides_updates = key == columns.values() && !inserted.is_empty() && count(&deleted) > count(&inserted);

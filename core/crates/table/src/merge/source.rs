@@ -122,6 +122,8 @@ pub struct Step {
     pub is_undone: bool,
     /// In a transaction that deletes and then appends: the state between the two.
     pub cleared: Option<i64>,
+    /// It recorded its whole condition, so each row that it deleted has to meet one of its [`Source::deletions`].
+    pub has_condition: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

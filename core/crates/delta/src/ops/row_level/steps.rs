@@ -12,7 +12,10 @@ use lakeward_table::{
 };
 use serde_json::Value as Json;
 
-use super::{predicate, source::Rows};
+use super::{
+    predicate::{self, Reading},
+    source::Rows,
+};
 use crate::{actions::Add, log::Actions, past::takes_back};
 
 pub(super) fn after(rows: &Rows, state: Option<i64>) -> Result<Vec<Step>> {
@@ -25,7 +28,7 @@ pub(super) fn after(rows: &Rows, state: Option<i64>) -> Result<Vec<Step>> {
                 log.past().step(version).and_then(|step| step.restores).map_or(StepKind::Change, StepKind::Restore)
             }
             _ if actions.removes.iter().any(|remove| remove.data_change) || is_overwrite(&actions) => StepKind::Change,
-            "DELETE" | "TRUNCATE" if condition(rows, version, &actions)?.is_some() => StepKind::Change,
+            "DELETE" | "TRUNCATE" if recorded_condition(&actions).is_some() => StepKind::Change,
             "DELETE" | "TRUNCATE" => StepKind::EmptyDelete,
             _ if !actions.changes_data() => StepKind::Rewrite,
             _ if actions.removes.is_empty() => StepKind::Append,
@@ -42,6 +45,7 @@ pub(super) fn after(rows: &Rows, state: Option<i64>) -> Result<Vec<Step>> {
             name: format!("version {version} ({}, {})", operation(&actions), text::time(at_ms.unwrap_or(0))),
             is_undone: rows.undone.contains(&version),
             cleared: None,
+            has_condition: operation(&actions) == "DELETE" && recorded_condition(&actions).is_some(),
         })
     };
     versions.iter().zip(log.commits(&versions)).map(step).collect()
@@ -54,7 +58,7 @@ pub(super) fn deletions<'a>(rows: &Rows, span: Span) -> Result<Vec<Deletion<'a>>
     {
         let actions = rows.table.log.commit(version)?;
         if matches!(operation(&actions), "DELETE" | "TRUNCATE") || is_overwrite(&actions) {
-            deletions.extend(condition(rows, version, &actions)?);
+            deletions.extend(conditions(rows, version, &actions)?);
         }
     }
     Ok(deletions)
@@ -68,29 +72,42 @@ fn is_overwrite(actions: &Actions) -> bool {
     actions.info["operationParameters"]["mode"].as_str().is_some_and(|mode| mode.eq_ignore_ascii_case("overwrite"))
 }
 
-/// An overwrite may have been meant to keep the rows, and Spark records times in the zone of its session.
-fn condition<'a>(rows: &Rows, version: i64, actions: &Actions) -> Result<Option<Deletion<'a>>> {
-    let recorded = match &actions.info["operationParameters"]["predicate"] {
-        Json::Null if operation(actions) == "TRUNCATE" => "true".to_owned(),
-        Json::Null if is_overwrite(actions) => "true".to_owned(),
-        Json::Null => return Ok(None),
-        Json::String(text) => text.clone(),
-        other => other.to_string(),
-    };
-    let schema = Arc::new(Schema::new(rows.fields_as_named_in(version)?));
-    let Some(filter) = predicate::filter(&recorded, schema.fields()) else { return Ok(None) };
-    // A dynamic overwrite records no condition either.
-    if is_overwrite(actions) && filter == Filter::EVERYTHING && rows.table.at(version)?.live.len() > actions.adds.len()
-    {
-        return Ok(Some(Deletion::by_filter(partitions_written(rows, actions), false)));
+fn recorded_condition(actions: &Actions) -> Option<String> {
+    match &actions.info["operationParameters"]["predicate"] {
+        Json::Null if operation(actions) == "TRUNCATE" || is_overwrite(actions) => Some("true".to_owned()),
+        Json::Null => None,
+        Json::String(text) => Some(text.clone()),
+        other => Some(other.to_string()),
     }
-    let has_zone =
-        filter.conditions().iter().any(|own| matches!(own.column.field().data_type(), DataType::Timestamp(_, Some(_))));
-    let meets = move |rows: &RecordBatch| {
-        let own = rows.columns()[..schema.fields().len()].to_vec();
-        filter.matches(&RecordBatch::try_new(schema.clone(), own).map_err(arrow_error)?)
+}
+
+/// The rows that the commit may have meant, and those that it certainly did. An overwrite may have been meant to
+/// keep its rows, and Spark records times in the zone of its session.
+fn conditions<'a>(rows: &Rows, version: i64, actions: &Actions) -> Result<Vec<Deletion<'a>>> {
+    let Some(recorded) = recorded_condition(actions) else { return Ok(Vec::new()) };
+    let schema = Arc::new(Schema::new(rows.fields_as_named_in(version)?));
+    let [narrowest, widest] =
+        [Reading::Narrowest, Reading::Widest].map(|reading| predicate::filter(&recorded, schema.fields(), reading));
+    // A dynamic overwrite records no condition either.
+    let is_unconditional = narrowest == widest && widest.conditions().is_empty();
+    if is_overwrite(actions) && is_unconditional && rows.table.at(version)?.live.len() > actions.adds.len() {
+        return Ok(vec![Deletion::by_filter(partitions_written(rows, actions), false)]);
+    }
+    let is_zoned = |own: &&Condition| matches!(own.column.field().data_type(), DataType::Timestamp(_, Some(_)));
+    let is_certain = !is_overwrite(actions) && !narrowest.conditions().iter().any(is_zoned);
+    let deletion = |filter: Filter, is_certain: bool| {
+        let schema = schema.clone();
+        let meets = move |rows: &RecordBatch| {
+            let own = rows.columns()[..schema.fields().len()].to_vec();
+            filter.matches(&RecordBatch::try_new(schema.clone(), own).map_err(arrow_error)?)
+        };
+        Deletion { meets: Box::new(meets), is_certain }
     };
-    Ok(Some(Deletion { meets: Box::new(meets), is_certain: !is_overwrite(actions) && !has_zone }))
+    Ok(match (is_certain, narrowest == widest) {
+        (true, true) => vec![deletion(narrowest, true)],
+        (true, false) => vec![deletion(narrowest, true), deletion(widest, false)],
+        (false, _) => vec![deletion(widest, false)],
+    })
 }
 
 fn partitions_written(rows: &Rows, actions: &Actions) -> Filter {

@@ -96,6 +96,7 @@ impl Line {
                 name,
                 is_undone: gap.is_none() && undone.contains(&snapshot.id),
                 cleared: cleared.map(|snapshot| snapshot.id),
+                has_condition: false,
             });
             parts.clear();
         }
