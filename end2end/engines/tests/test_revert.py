@@ -16,7 +16,7 @@ def test_an_append_and_a_deletion_are_reverted_and_later_rows_stay(lakeward, war
         table.change("revert", mistake)
 
     table.assert_rows(events(range(4)))
-    assert "reverted it already" in table.refusal("revert", mistakes[0])
+    assert "has been reverted by" in table.refusal("revert", mistakes[0])
     writer.refresh().delete("id = 0")
     table.expire()
     table.assert_rows(events([1, 2, 3]))

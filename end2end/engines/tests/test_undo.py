@@ -1,5 +1,6 @@
 """Mistakes of PyIceberg and deltalake that are found late, and taken back row by row."""
 
+import json
 from math import nan
 
 import pyarrow as pa
@@ -107,6 +108,36 @@ def test_a_customer_who_was_erased_since_does_not_return(create):
         table.change("revert", bad, "--on-conflict", "keep-later")
 
     table.assert_rows(customers([0, 1, *range(3, 9)]))
+
+
+@pytest.mark.parametrize("kind", ["delta"])
+@pytest.mark.parametrize(
+    ("logged", "in_conflict", "back"),
+    [
+        ("EndsWith(email#7, 2)", 0, [0, 1, 3]),
+        ("id#1L INSET 12, 2", 0, [0, 1, 3]),
+        ("((lower(email#7) = c12) AND (region#2 = eu))", 2, [1, 3]),
+        ("id#1L INSET 12, ... 30 more fields", 4, []),
+        # The row that went does not meet it, so it was misread.
+        ("(id#1L = 1)", 4, []),
+    ],
+)
+def test_rows_return_only_where_a_later_predicate_rules_them_out(create, logged, in_conflict, back):
+    table = create(customers(range(20)))
+    bad = table.delete("id < 4")
+    commit = table.writer.log.file(table.delete("id = 12"))
+    actions = [json.loads(line) for line in commit.read_text().splitlines()]
+    info = next(action["commitInfo"] for action in actions if "commitInfo" in action)
+    info["operationParameters"]["predicate"] = json.dumps([logged])
+    commit.write_text("\n".join(map(json.dumps, actions)))
+
+    plan = table.plan("revert", bad, "--on-conflict", "keep-later")
+    if back:
+        table.lakeward.apply(plan)
+
+    assert plan["nothing_to_do"] == (not back)
+    assert plan["nothing_to_do"] or plan["rows"]["conflicts"] == in_conflict
+    table.assert_rows(customers({*back, *range(4, 20)} - {12}))
 
 
 @both_formats
