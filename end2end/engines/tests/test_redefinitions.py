@@ -125,6 +125,19 @@ def test_a_delta_column_that_was_dropped_under_column_mapping_is_offered_its_res
     assert (flags(table), states(table)) == ([], ["repaired"])
 
 
+def test_a_dropped_field_of_a_struct_is_offered_a_rollback(lakeward, warehouse):
+    writer = warehouse.create(schema_of(id="long", place={"city": "string", "zip": "string"}))
+    rows = [{"id": 1, "place": {"city": "Oslo", "zip": "0150"}}]
+    append(writer, rows)
+    writer.update_schema().delete_column("place.zip").commit()
+    table = warehouse.table(lakeward)
+
+    repair = table.json("incidents")["incidents"][0]["parts"][0]["repair"]
+    table.json(repair["action"], "--to", repair["to"], "--restore-schema", *APPLY)
+
+    table.assert_rows(rows)
+
+
 def test_a_new_partitioning_is_offered_a_rollback_while_nothing_has_landed(writer, table):
     writer.update_spec().add_identity("region").commit()
     [incident] = table.json("incidents")["incidents"]

@@ -83,9 +83,11 @@ impl<'a> Redefinitions<'a> {
         let is_back = |id: i32| id >= 0 && self.columns_now.iter().any(|now| now.id == id);
         let undone = dropped.iter().all(|change| is_back(change.field_id)).then_some(CHANGED_BACK);
         let mut restorable_columns = Vec::new();
-        for change in dropped {
+        for change in &dropped {
+            let mut outer = self.columns_now.iter().map(|now| now.path.as_str()).chain(paths.iter().copied());
+            let is_nested = outer.any(|outer| change.path.starts_with(&format!("{outer}.")));
             let is_in_the_way = |now: &Column| now.id == change.field_id || now.path == change.path;
-            if change.field_id >= 0 && !self.columns_now.iter().any(is_in_the_way) {
+            if change.field_id >= 0 && !is_nested && !self.columns_now.iter().any(is_in_the_way) {
                 restorable_columns.push(change.path.clone());
             }
         }

@@ -165,8 +165,7 @@ impl IncidentReverts {
             reverts.push(revert);
             stamps.push(stamp);
         }
-        let plans: Option<Vec<_>> = reverts.iter().map(|revert| revert.plan.as_ref()).collect();
-        let id = plans.filter(|plans| !plans.is_empty()).map(|plans| plan_id::join(stamps.iter().zip(plans)));
+        let id = plan_id::join(&stamps, &reverts);
         let plan = IncidentPlan { id, incident, request: request.clone(), run, tables: reverts, unflagged, notes };
         Ok(Checked { plan, stamps })
     }
@@ -182,7 +181,7 @@ impl IncidentReverts {
         let request = &revert.request;
         let known = self.planner.find_for(actor, &revert.table.id, request)?;
         self.planner.ensure_allowed(actor, request)?;
-        let plan = shown.map(|shown| plan_id::of_table(shown, stamp)).transpose()?;
+        let plan = shown.map(|shown| plan_id::of_table(shown, stamp, request)).transpose()?;
         let confirmation = Confirmation { plan, ..Confirmation::default() };
         let planned = self.planner.plan_on(&known, request, &confirmation, None, |_| Ok(()))?;
         if !planned.preview.nothing_to_do && self.approval_rules.needs_approval(&known, request) {
