@@ -2,7 +2,7 @@
 
 use lakeward_model::{
     Argument, Asked, ConflictCount, IncidentConfirmation, IncidentPlan, IncidentReceipt, IncidentRevertRequest,
-    Question, Request, Result, RowEffect, RunCommits, TableOutcome, TableRevert, text,
+    Question, Request, Result, RevertRequest, RowEffect, RunCommits, TableOutcome, TableRevert, text,
 };
 use leptos::prelude::*;
 
@@ -129,12 +129,13 @@ fn table_card(revert: &TableRevert) -> AnyView {
 
 /// In counts. The table's own plan has the samples.
 fn effect_on_rows(effect: &RowEffect, request: &Request) -> AnyView {
-    let chosen = if let Request::Revert(revert) = request { revert.on_conflict } else { None };
+    // Until a side is chosen, the question tells of them.
     let mut conflicts = Vec::new();
-    for ConflictCount { kind, rows, .. } in &effect.conflict_kinds {
-        let outcome = chosen.map(|choice| format!(" As you chose, {}.", kind.outcome(choice))).unwrap_or_default();
-        conflicts
-            .push(paragraph("", format!("{} in conflict: {}.{outcome}", text::counted(*rows, "row"), kind.describe())));
+    if let Request::Revert(RevertRequest { on_conflict: Some(choice), .. }) = request {
+        for ConflictCount { kind, rows, .. } in &effect.conflict_kinds {
+            let (rows, outcome) = (text::counted(*rows, "row"), kind.outcome(*choice));
+            conflicts.push(paragraph("", format!("{rows} in conflict: {}. As you chose, {outcome}.", kind.describe())));
+        }
     }
     parts![conflicts, column_counts("Changed columns", &effect.changed_columns)]
 }
