@@ -174,19 +174,21 @@ fn a_pause_covers_whole_names_and_needs_the_role_there() {
 }
 
 #[test]
-fn a_destructive_commit_stops_compaction_and_expiry_until_it_is_acknowledged() {
+fn a_destructive_commit_stops_expiry_but_not_compaction_until_it_is_acknowledged() {
     let server = Server::new(json!({"expire": {"older_than": "0s"}}));
     server.site.table.overwrite(&[], &rows(0..1)).unwrap();
     let flagged = server.site.summary().current.unwrap().to_string();
     server.site.table.reload().unwrap().append(&rows(20..30)).unwrap();
     let steps = server.at("26T02:00").unwrap();
-    assert_eq!(outcomes(&steps), ["t compact skipped", "t expire skipped"]);
-    assert!(steps.iter().all(|step| step.why.contains("removed 95% of rows")));
+    assert_eq!(outcomes(&steps), ["t compact done", "t expire skipped"]);
+    assert!(steps[1].why.contains("removed 95% of rows"));
+    let expire = lakeward_model::Request::Expire(Default::default());
     let in_bulk =
-        server.lakeward.policies.preview_many(&actor(), std::slice::from_ref(&server.site.id), &compact()).unwrap();
-    assert_eq!((in_bulk[0].outcome, server.site.summary().snapshots), (StepOutcome::Skipped, 4));
+        server.lakeward.policies.preview_many(&actor(), std::slice::from_ref(&server.site.id), &expire).unwrap();
+    assert!(in_bulk[0].why.contains("removed 95% of rows"));
+    assert_eq!((in_bulk[0].outcome, server.site.summary().snapshots), (StepOutcome::Skipped, 5));
     server.lakeward.incidents.acknowledge_change(&actor(), &server.site.id, &flagged, "meant").unwrap();
-    assert_eq!(outcomes(&server.at("27T02:00").unwrap()), ["t compact done", "t expire done"]);
+    assert_eq!(outcomes(&server.at("27T02:00").unwrap()), ["t expire done", "t compact skipped"]);
     assert!(server.site.summary().snapshots < 3);
 }
 
