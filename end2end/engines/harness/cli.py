@@ -53,8 +53,8 @@ class Lakeward:
             keys = {each["history_key"] for each in findings if each["kind"] == "suspicious_commit"}
             if not keys:
                 return
-            for key in keys:
-                self.json("acknowledge", *table, key, "--reason", "planned")
+            # One at a time, since those that were accepted may make the next one routine.
+            self.json("acknowledge", *table, min(keys), "--reason", "planned")
 
     def apply(self, plan: Any) -> Any:
         """Runs the command that the plan prints, which is refused unless it gives the same plan."""

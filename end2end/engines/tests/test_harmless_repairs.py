@@ -26,32 +26,46 @@ def iceberg(lakeward, warehouse):
     return IcebergLake(lakeward, warehouse, EU + US, ["region"])
 
 
-@pytest.mark.parametrize("erasure", ["id = 7", "id IN (1, 14)", "id >= 0"], ids=["key", "keys", "whole_files"])
-def test_an_erasure_stops_a_revert_until_it_is_reverted_too(create, erasure):
+@pytest.mark.parametrize(
+    ("erasure", "erased"),
+    [("id = 7", {7}), ("id IN (6, 14)", {6, 14}), ("id >= 0", range(15))],
+    ids=["key", "keys", "whole_files"],
+)
+@pytest.mark.parametrize("is_meant", [True, False])
+def test_erased_rows_return_only_once_the_erasure_is_reverted_too(create, erasure, erased, is_meant):
     lake = create(EU + US)
     mistake, later = lake.delete("region = 'eu'"), lake.delete(erasure)
 
-    assert str(later) in lake.table.refusal("revert", mistake)
+    if is_meant:
+        lake.table.json("revert", mistake, "--on-conflict", "keep-later", *APPLY)
+    else:
+        for commit in (later, mistake):
+            lake.table.json("revert", commit, *APPLY)
 
-    for commit in (later, mistake):
-        lake.table.json("revert", commit, *APPLY)
-    lake.table.assert_rows(EU + US)
+    lake.table.assert_rows([row for row in EU + US if not (is_meant and row["id"] in erased)])
 
 
 @pytest.mark.parametrize("by", [(), ("region",)], ids=["unpartitioned", "partitioned"])
-@pytest.mark.parametrize(
-    "reload",
-    [EU[:4], EU[2:3] + events([70]), [row | {"note": "corrected"} for row in EU[:4]]],
-    ids=["all", "one", "by_key"],
-)
-def test_a_reload_stops_a_revert_until_it_is_reverted_too(create, by, reload):
+@pytest.mark.parametrize(("reload", "new"), [(EU[:4], []), (EU[2:3], events([70]))], ids=["all", "one"])
+def test_rows_that_were_loaded_again_do_not_return(create, by, reload, new):
     lake = create(EU, by)
-    mistake, load = lake.delete("id < 4"), lake.append(reload)
+    mistake = lake.delete("id < 4")
+    lake.append(reload + new)
     lake.append(events([99]))
 
-    refusal = lake.table.refusal("revert", mistake)
-    assert "would double rows" in refusal
-    assert str(load) in refusal
+    lake.table.json("revert", mistake, *APPLY)
+
+    lake.table.assert_rows(EU + new + events([99]))
+
+
+@pytest.mark.parametrize("by", [(), ("region",)], ids=["unpartitioned", "partitioned"])
+def test_a_corrected_reload_stops_a_revert_until_it_is_reverted_too(create, by):
+    lake = create(EU, by)
+    mistake, load = lake.delete("id < 4"), lake.append([row | {"note": "corrected"} for row in EU[:4]])
+    lake.append(events([99]))
+
+    assert "--key id" in lake.table.refusal("revert", mistake)
+    assert "4 rows: removed by the commit" in lake.table.refusal("revert", mistake, "--key", "id")
 
     for commit in (load, mistake):
         lake.table.json("revert", commit, *APPLY)
@@ -62,16 +76,13 @@ def test_a_reload_stops_a_revert_until_it_is_reverted_too(create, by, reload):
 def test_a_compaction_neither_hides_a_reload_nor_looks_like_one(create, reloaded):
     lake = create(EU + EU)
     mistake = lake.delete("id >= 0")
-    loads = [events([50]), events([3 if reloaded else 51])]
-    for rows in loads:
-        lake.append(rows)
+    for key in (50, 3 if reloaded else 51):
+        lake.append(events([key]))
     lake.table.json("compact", "--rewrite-all", *APPLY)
 
-    if reloaded:
-        assert "1 row with the same values" in lake.table.refusal("revert", mistake)
-    else:
-        lake.table.json("revert", mistake, *APPLY)
-        lake.table.assert_rows(EU + EU + loads[0] + loads[1])
+    lake.table.json("revert", mistake, *APPLY)
+
+    lake.table.assert_rows(EU + EU + events([50] if reloaded else [50, 51]))
 
 
 def test_unrelated_appends_do_not_stop_a_revert(create):
@@ -82,7 +93,7 @@ def test_unrelated_appends_do_not_stop_a_revert(create):
     for rows in later:
         lake.append(rows)
 
-    lake.table.json("revert", mistake, *APPLY)
+    lake.table.json("revert", mistake, "--key", "region,id", *APPLY)
 
     lake.table.assert_rows(EU + [row for rows in later for row in rows])
 
@@ -95,7 +106,7 @@ def test_an_id_in_another_partition_is_a_reload_only_where_ids_are_unique(create
     lake.append(events(range(3), "apac"))
 
     if ids_are_unique:
-        assert "3 rows with the same id" in lake.table.refusal("revert", mistake)
+        assert "--key id" in lake.table.refusal("revert", mistake)
     else:
         lake.table.json("revert", mistake, *APPLY)
         lake.table.assert_rows(EU + other + events(range(3), "apac"))
@@ -106,7 +117,8 @@ def test_a_reload_is_seen_after_a_column_was_added(iceberg):
     iceberg.table.evolve("ADD COLUMN source string")
     iceberg.append([row | {"source": "backup"} for row in EU])
 
-    assert "10 rows" in iceberg.table.refusal("revert", mistake)
+    assert "--key region,id" in iceberg.table.refusal("revert", mistake)
+    assert "10 rows" in iceberg.table.refusal("revert", mistake, "--key", "region,id")
 
 
 def test_a_reverts_plan_counts_rows_and_not_files(iceberg):
@@ -164,7 +176,7 @@ def test_a_branchs_reload_is_not_picked_without_its_delete(iceberg):
 
 
 @pytest.mark.parametrize("format_", ["iceberg", "delta"])
-def test_a_reload_stops_the_revert_of_an_update_that_kept_the_keys(lakeward, warehouse, tmp_path, format_):
+def test_a_reload_is_not_doubled_by_the_revert_of_an_update_that_kept_the_keys(lakeward, warehouse, tmp_path, format_):
     spoiled = [row | {"note": None} for row in EU]
     if format_ == "iceberg":
         lake = IcebergLake(lakeward, warehouse, EU, ())
@@ -175,4 +187,6 @@ def test_a_reload_stops_the_revert_of_an_update_that_kept_the_keys(lakeward, war
         mistake = lake.writer.append(spoiled, mode="overwrite")
     lake.append(EU)
 
-    assert "would double rows" in lake.table.refusal("revert", mistake)
+    lake.table.json("revert", mistake, *APPLY)
+
+    lake.table.assert_rows(EU)

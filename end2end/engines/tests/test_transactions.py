@@ -42,7 +42,7 @@ def table(lakeward, warehouse, writer):
 @pytest.mark.parametrize(
     "write",
     [
-        lambda writer: writer.overwrite(arrow(ROWS)),
+        lambda writer: writer.overwrite(arrow(changed(ROWS))),
         lambda writer: writer.overwrite(arrow(changed(ROWS[:15])), "id < 15"),
         lambda writer: writer.upsert(arrow(changed(ROWS[:15]) + events([50])), ["id"]),
     ],
@@ -86,7 +86,7 @@ def test_a_delete_and_an_append_in_two_commits_stay_two(table, writer):
 
     assert [commit["transaction"] for commit in commits(table)] == [None] * 3
     assert open_flags(table) == [str(wipe)]
-    assert "would double rows" in table.refusal("revert", wipe)
+    assert table.json("revert", wipe)["nothing_to_do"]
 
 
 def test_a_transaction_is_known_after_the_metadata_log_has_moved_on(table, writer):
@@ -150,7 +150,10 @@ def test_a_tag_that_lands_during_an_overwrite_does_not_split_it(table, writer):
     table.assert_rows(ROWS)
 
 
-def test_an_overwrite_that_copied_the_rows_of_a_bad_load_stops_its_revert(table, writer):
+def test_a_bad_load_is_reverted_after_an_overwrite_has_copied_its_rows(table, writer):
     bad = append(writer, events([50]))
     writer.overwrite(writer.scan().to_arrow())
-    assert "which it added" in table.refusal("revert", bad)
+
+    table.json("revert", bad, *APPLY)
+
+    table.assert_rows(ROWS)

@@ -123,18 +123,20 @@ def test_an_append_only_table_is_optimized_but_loses_no_row(table, writer):
     table.assert_rows(ROWS)
 
 
-def test_a_revert_names_the_commit_that_rewrote_its_files(table, writer, history):
-    assert "3" in table.refusal("revert", 0)
+def test_the_first_load_is_reverted_after_its_files_were_rewritten(table, writer, history):
     writer.open().optimize.compact()
-    assert "4" in table.refusal("revert", 2)
+
+    table.apply("revert", 0)
+
+    table.assert_rows([row for load in LOADS[1:] for row in load])
 
 
 def test_a_revert_brings_back_no_row_that_a_later_delete_would_have_matched(table, writer):
     writer.create(events([0, 1]), events([1, 2], "us"), by=["region"])
     mistake = writer.delete("region = 'eu'")
-    erasure = writer.delete("id = 1")
+    writer.delete("id = 1")
 
-    assert str(erasure) in table.refusal("revert", mistake)
+    table.revert(mistake, events([0]) + events([2], "us"))
 
 
 def test_a_revert_brings_back_no_row_twice(table, writer):

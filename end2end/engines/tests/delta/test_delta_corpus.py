@@ -98,9 +98,12 @@ def test_the_last_change_of_files_is_undone_however_old_its_tombstones_are(copy,
     elif command == "rollback":
         copy.restore(last - 1)
     else:
-        # A revert keeps the present columns, so the rows are compared by their files.
         copy.apply("revert", last)
-        assert log.state().live.keys() == log.state(last - 1).live.keys()
+        if log.actions(last, "remove"):
+            assert copy.rows() == copy.rows(last - 1)
+        else:
+            # A revert keeps the present columns, so the rows are compared by their files.
+            assert log.state().live.keys() == log.state(last - 1).live.keys()
         assert copy.rows().total() == len(copy.reader(copy.folder, last - 1))
 
 

@@ -91,8 +91,8 @@ def test_a_revert_of_one_vector_keeps_the_deletes_of_the_others(table, writer):
     path = only_path(table)
     first, second = writer.delete_by_vector(path, [1]), writer.delete_by_vector(path, [1, 3])
 
-    assert str(second) in table.refusal("revert", first)
-    table.revert(second, events([0, 2, 3, 4]))
+    table.revert(first, events([0, 1, 2, 4]))
+    table.revert(second, events(range(5)))
 
 
 def test_h74_a_restore_brings_back_the_columns_and_properties(table, writer):

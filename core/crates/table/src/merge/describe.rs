@@ -39,7 +39,10 @@ impl<F: Clone + Send + Sync + 'static> Merged<F> {
             format!("{}: {}{commit}{outcome}.", counted(conflict.rows, "row"), conflict.kind.describe())
         };
         let kinds: Vec<String> = self.effect.conflict_kinds.iter().take(MOST_COMMITS_NAMED).map(describe).collect();
-        let title = format!("Later commits are in conflict with it in {}.", counted(self.effect.conflicts, "row"));
+        let title = match kinds.len() {
+            1 => "Later commits are in conflict with it.".to_owned(),
+            _ => format!("Later commits are in conflict with it in {}.", counted(self.effect.conflicts, "row")),
+        };
         match choice {
             _ if kinds.is_empty() => {}
             Some(_) => self.warnings.push(Warning::new(title, kinds.join(" "))),
@@ -156,6 +159,20 @@ fn figures(effect: &RowEffect) -> Vec<Figure> {
         (effect.conflicts > 0).then(|| figure("Rows in conflict", effect.conflicts, "with later commits".to_owned())),
     );
     figures
+}
+
+/// How the summary of a revert ends. `keep` is that verb as its sentence needs it.
+pub fn keeping(keep: &str, later: usize) -> String {
+    if later == 0 { String::new() } else { format!(", and {keep} {}", counted(later as u64, "later commit")) }
+}
+
+/// Like `versions 3, 5`, or only their number if they are many.
+pub fn listing(noun: &str, ids: &[i64]) -> String {
+    match ids {
+        [only] => format!("{noun} {only}"),
+        _ if ids.len() > MOST_COMMITS_NAMED => counted(ids.len() as u64, noun),
+        _ => format!("{noun}s {}", Vec::from_iter(ids.iter().map(i64::to_string)).join(", ")),
+    }
 }
 
 /// Like `version 3 (…), version 5 (…) and 2 more`.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use lakeward_model::{ActionKind, CommitList, Error, PlanDetail, Preview, Result, RevertRequest, text::counted};
+use lakeward_model::{ActionKind, CommitList, Error, PlanDetail, Preview, Result, RevertRequest};
 use lakeward_table::{
     Annotations,
     linear::resolve,
@@ -27,6 +27,9 @@ pub(in crate::ops) fn plan(
     let commits = table.log.past().commits(&table.noticed(annotations));
     let (mut versions, mut redefines, mut streams) = (Vec::new(), false, false);
     for version in named.iter().rev().copied() {
+        if version > rows.head() {
+            return Err(Error::stale_plan("The commits to revert have changed"));
+        }
         let actions = table.log.commit(version)?;
         if rows.undone.contains(&version) {
             let undoing = commits.iter().find(|commit| commit.id.0 == version).and_then(|commit| commit.undone);
@@ -37,9 +40,7 @@ pub(in crate::ops) fn plan(
         redefines |= actions.metadata.is_some() && version > 0;
         streams |= !actions.transactions.is_empty();
     }
-    let spell =
-        |versions: &mut dyn Iterator<Item = &i64>, comma| Vec::from_iter(versions.map(i64::to_string)).join(comma);
-    let subject = format!("version{} {}", if named.len() == 1 { "" } else { "s" }, spell(&mut named.iter(), ", "));
+    let subject = merge::listing("version", &Vec::from_iter(named));
     let (part, key) = if request.is_partial() { ("a part of ", REVERTS_IN_PART) } else { ("", REVERTS) };
     let title = format!("Revert {part}{subject}");
     let Some(&oldest) = versions.last() else {
@@ -61,12 +62,12 @@ pub(in crate::ops) fn plan(
     let since = commits.into_iter().rev().filter(|commit| (oldest..=rows.head()).contains(&commit.id.0));
     let (reverted, later): (Vec<_>, Vec<_>) = since.partition(|commit| versions.contains(&commit.id.0));
     let summary = format!(
-        "A new version would take back {part}what {subject} did to the rows, and keep the {}.",
-        counted(later.len() as u64, "later commit")
+        "A new version would take back {part}what {subject} did to the rows{}.",
+        merge::keeping("keep", later.len())
     );
     let heading = if versions.len() == 1 { "The commit that is taken back" } else { "The commits that are taken back" };
     let lists = vec![CommitList::new(heading, reverted), CommitList::new("Later commits, which stay", later)];
-    let listed = spell(&mut versions.iter(), ",");
+    let listed = Vec::from_iter(versions.iter().map(i64::to_string)).join(",");
     let commit = RowCommit {
         rows,
         merged,

@@ -26,6 +26,9 @@ pub(in crate::ops) fn plan<'a>(
     let lasts: Vec<&Snapshot> = named.iter().map(|snapshot| commits.transactions.ends(snapshot)[1]).collect();
     let rows = Rows::new(table, request.branch.as_deref(), basis, &lasts)?;
     for (named, last) in named.iter().zip(&lasts) {
+        if basis.is_some() && !rows.line.has(named.id) {
+            return Err(Error::stale_plan("The commits to revert have changed"));
+        }
         ensure_revertible(&rows, commits, named, last)?;
     }
     let line = rows.line.newest_first().iter().filter_map(|id| metadata.snapshot(*id));
@@ -56,35 +59,25 @@ pub(in crate::ops) fn plan<'a>(
         since.partition(|snapshot| ids.contains(&commits.transactions.last_id(snapshot.id)));
     let (part, key) = if request.is_partial() { ("a part of ", REVERTED_IN_PART) } else { ("", REVERTED) };
     let summary = format!(
-        "Branch {} would get a new snapshot that takes back {part}{subject}, and keeps {}.",
+        "Branch {} would get a new snapshot that takes back {part}{subject}{}.",
         rows.branch,
-        counted(staying.len() as u64, "later commit")
+        merge::keeping("keeps", staying.len())
     );
     let listed = Vec::from_iter(ids.iter().map(i64::to_string));
-    let (title, label, heading, done) = if ids.len() == 1 {
+    let (title, label, heading) = if ids.len() == 1 {
         let change = commits.describe_change(newest);
         let title = format!("Revert {part}the {} of {}", change.operation, text::time(change.at_ms));
-        (
-            title,
-            format!("Revert {part}this commit"),
-            "The commit that is reverted",
-            format!("Reverted {part}snapshot {}", newest.id),
-        )
+        (title, format!("Revert {part}this commit"), "The commit that is reverted")
     } else {
         let title = format!("Revert {part}{subject}");
-        (
-            title.clone(),
-            title,
-            "The commits that are reverted",
-            format!("Reverted {part}snapshots {}", listed.join(", ")),
-        )
+        (title.clone(), title, "The commits that are reverted")
     };
     let commit = RowCommit {
         rows,
         merged,
         start: start.map(|start| start.id),
         mark: (key, listed.join(",")),
-        done,
+        done: format!("Reverted {part}{}", merge::listing("snapshot", &ids)),
         column: None,
     };
     let lists = vec![

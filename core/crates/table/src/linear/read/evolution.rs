@@ -82,7 +82,9 @@ fn is_widening(from: &DataType, to: &DataType) -> bool {
         (D::Decimal128(precision, scale), D::Decimal128(wider, finer)) => {
             scale <= finer && whole_digits(precision, scale) <= whole_digits(wider, finer)
         }
-        (D::Int8 | D::Int16 | D::Int32, D::Decimal128(precision, scale)) => whole_digits(precision, scale) >= 10,
+        (D::Int8, D::Decimal128(precision, scale)) => whole_digits(precision, scale) >= 3,
+        (D::Int16, D::Decimal128(precision, scale)) => whole_digits(precision, scale) >= 5,
+        (D::Int32, D::Decimal128(precision, scale)) => whole_digits(precision, scale) >= 10,
         (D::Int64, D::Decimal128(precision, scale)) => whole_digits(precision, scale) >= 19,
         _ if from.is_integer() && to.is_integer() => from.primitive_width() <= to.primitive_width(),
         _ => from == to || (from.is_integer() && to.is_floating()),
