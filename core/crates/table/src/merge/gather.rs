@@ -51,6 +51,9 @@ pub(super) struct Gathering<'a, S: Source> {
     pub(super) is_settled: bool,
 }
 
+/// With the rows that leave.
+type Gathered<F> = (Outcome, Vec<Part<F>>, Doubts);
+
 struct Records {
     sorter: Mutex<Sorter>,
     identity: Hasher,
@@ -58,7 +61,7 @@ struct Records {
 }
 
 impl<S: Source> Gathering<'_, S> {
-    pub(super) fn merge(&self) -> Result<(Outcome, Vec<Part<S::File>>, Doubts)> {
+    pub(super) fn merge(&self) -> Result<Gathered<S::File>> {
         let (columns, memory_bytes) = (self.source.columns(), self.source.context().memory_bytes);
         let records = Records {
             sorter: Mutex::new(Sorter::new(memory_bytes / 3)),

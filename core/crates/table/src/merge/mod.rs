@@ -30,7 +30,7 @@ pub use change::{Change, Image};
 pub use column::{dropped_named, no_earlier_values, restore_column};
 pub use dedupe::{DEDUPE_TITLE, NO_DUPLICATES, dedupe};
 pub use describe::{Merged, keeping, listing};
-pub use parts::Part;
+pub use parts::{Part, Sides};
 pub use revert::revert;
 pub use source::{Columns, Deletion, Source, Span, Step, StepKind};
 pub use write::{Sink, write_kept, write_rows};

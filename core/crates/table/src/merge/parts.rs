@@ -32,6 +32,9 @@ pub struct Part<F> {
     pub rows: RoaringTreemap,
 }
 
+/// The rows of an earlier state, and those of a later one.
+pub type Sides<F> = [Vec<Part<F>>; 2];
+
 impl<F: Clone> Part<F> {
     /// All the rows but the deleted ones.
     pub fn new(path: &str, file: F, bytes: u64, stored_rows: u64, deleted: &RoaringTreemap) -> Self {
@@ -112,7 +115,7 @@ pub(super) fn files<S: Source>(source: &S, state: i64, filter: &Filter) -> Resul
 }
 
 /// With the rows that were only carried along.
-pub(super) fn changed<S: Source>(source: &S, span: Span) -> Result<[Vec<Part<S::File>>; 2]> {
+pub(super) fn changed<S: Source>(source: &S, span: Span) -> Result<Sides<S::File>> {
     Ok(source.changes(&[span], &Filter::EVERYTHING)?.pop().unwrap_or_default())
 }
 
@@ -198,9 +201,9 @@ pub(super) fn select<S: Source>(
 /// What is left of each side once the rows that agree in `columns` have paired off, one for one.
 pub(super) fn net<S: Source>(
     source: &S,
-    [before, after]: [Vec<Part<S::File>>; 2],
+    [before, after]: Sides<S::File>,
     columns: &[Column],
-) -> Result<[Vec<Part<S::File>>; 2]> {
+) -> Result<Sides<S::File>> {
     if count(&before) == 0 || count(&after) == 0 {
         return Ok([before, after]);
     }

@@ -6,7 +6,7 @@ use lakeward_model::{Cause, Error, ErrorKind, Result, RevertRequest, RowEffect, 
 use lakeward_rows::{Column, Filter};
 
 use super::{
-    Change, Merged, Part, Source, Span, StepKind,
+    Change, Merged, Part, Sides, Source, Span, StepKind,
     attempt::Job,
     gather::{Gathering, Undo},
     history::History,
@@ -64,8 +64,6 @@ pub fn revert<S: Source>(
 fn is_about_files(error: &Error) -> bool {
     matches!(error.cause, Some(Cause::Missing | Cause::Damaged)) || error.kind == ErrorKind::Refused
 }
-
-type Sides<F> = [Vec<Part<F>>; 2];
 
 impl<S: Source> Job<'_, S> {
     /// Whether no later commit has touched a file that these commits touched.

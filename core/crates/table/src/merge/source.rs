@@ -9,7 +9,7 @@ use lakeward_model::{Format, Result, RowColumn};
 use lakeward_rows::{Column, Filter};
 use lakeward_storage::Workers;
 
-use super::Part;
+use super::{Part, Sides};
 use crate::{Context, scan::Flow};
 
 /// One branch of a table, up to one state. States go by the ids of their commits, and all are read with today's columns.
@@ -36,7 +36,7 @@ pub trait Source: Sync {
     fn each_file(&self, state: i64, filter: &Filter, visit: &mut dyn FnMut(Part<Self::File>) -> Flow) -> Flow;
 
     /// For each span, the rows that are live only at its start, and only at its end, in such files.
-    fn changes(&self, spans: &[Span], filter: &Filter) -> Result<Vec<[Vec<Part<Self::File>>; 2]>>;
+    fn changes(&self, spans: &[Span], filter: &Filter) -> Result<Vec<Sides<Self::File>>>;
 
     /// Passes every stored row at these positions, deleted or not, in some of [`Columns::schema`]'s columns.
     fn read(

@@ -39,15 +39,13 @@ fn samples(option: &ActionOption) -> Vec<Argument> {
 /// One option with those that it cannot do without.
 fn arguments_with(kind: ActionKind, tried: &ActionOption) -> Vec<Argument> {
     let is_wanted = |name: &str| name == tried.name || tried.requires == Some(name);
-    let is_needed = |option: &&ActionOption| {
-        // Of two options that name each other as their alternative, the first is given.
-        let mut earlier = kind.options().iter().take_while(|other| other.name != option.name);
-        let is_second = earlier.any(|other| other.alternative == Some(option.name));
-        is_wanted(option.name)
-            || option.is_required
-            || option.alternative.is_some_and(|other| !is_wanted(other) && !is_second)
-    };
-    kind.options().iter().filter(is_needed).flat_map(samples).collect()
+    let mut needed: Vec<&str> = [tried.name].into_iter().chain(tried.requires).collect();
+    for option in kind.options() {
+        if option.is_required || option.alternative.is_some_and(|other| !needed.contains(&other)) {
+            needed.push(option.name);
+        }
+    }
+    kind.options().iter().filter(|option| needed.contains(&option.name)).flat_map(samples).collect()
 }
 
 #[test]

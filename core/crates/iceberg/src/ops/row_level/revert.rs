@@ -39,7 +39,7 @@ pub(in crate::ops) fn plan<'a>(
     if let Some(column) = metadata.replaced_column(metadata.schema_of(start.unwrap_or(oldest)), metadata.schema()) {
         return Err(Error::refused(format!(
             "The column {column} has got another type since, so the rows of then and now cannot be compared. \
-             Roll back with the schema of that time, or export, convert and append the rows."
+             Roll back with the schema of that time, or mend the rows with an engine; `lakeward diff --output` exports them."
         )));
     }
 
