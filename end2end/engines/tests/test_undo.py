@@ -1,12 +1,16 @@
 """Mistakes of PyIceberg and deltalake that are found late, and taken back row by row."""
 
 import json
+from datetime import date
+from decimal import Decimal
 from math import nan
 
 import pyarrow as pa
 import pytest
+from deltalake import DeltaTable, write_deltalake
 from pyiceberg.transforms import BucketTransform
 
+from harness.cli import APPLY
 from harness.undo import editors
 from harness.undo.editors import FORMATS, customers
 
@@ -108,6 +112,82 @@ def test_a_customer_who_was_erased_since_does_not_return(create):
         table.change("revert", bad, "--on-conflict", "keep-later")
 
     table.assert_rows(customers([0, 1, *range(3, 9)]))
+
+
+@both_formats
+@pytest.mark.parametrize(
+    ("row", "key"),
+    [
+        (lambda n, load: {"id": n + 100 * load, "email": f"c{n}"}, "email"),
+        (lambda n, load: {"id": n // 4, "email": f"c{n % 4}", "visits": n + 100 * load}, "id,region,email"),
+    ],
+    ids=["new_ids", "three_columns"],
+)
+def test_a_reload_with_newer_values_is_not_doubled(create, row, key):
+    def load(numbers, version):
+        return [customers([n], visits=version, score=n)[0] | row(n, version) for n in numbers]
+
+    table = create(load(range(24), 0))
+    bad = table.delete("score < 8")
+    table.append(load(range(4), 1))
+
+    assert "--key" in table.refusal("revert", bad)
+    table.change("revert", bad, "--key", key, "--on-conflict", "keep-later")
+
+    table.assert_rows(load(range(4), 1) + load(range(4, 24), 0))
+
+
+@both_formats
+@pytest.mark.parametrize("later", ["id < 9", "score > 100"])
+def test_a_later_range_that_is_open_at_one_end_keeps_its_rows_deleted(create, later):
+    table = create([row | {"score": 200.0 - row["id"] * 12} for row in customers(range(20))])
+    bad = table.delete("id < 4 OR id = 15")
+    table.delete(later)
+
+    table.change("revert", bad, "--on-conflict", "keep-later")
+
+    assert sorted(row["id"] for row in table.read()) == list(range(9, 20))
+
+
+@pytest.mark.parametrize("kind", ["v2"])
+def test_a_later_delete_of_nan_keeps_its_rows_deleted(create):
+    table = create(customers(range(0, 12, 3), score=nan) + customers(set(range(12)) - {0, 3, 6, 9}))
+    bad = table.delete("id < 2")
+    table.delete("score IS NAN")
+
+    table.change("revert", bad, "--on-conflict", "keep-later")
+
+    table.assert_rows(customers(set(range(12)) - {0, 3, 6, 9}))
+
+
+@both_formats
+def test_an_overwrite_with_the_rows_that_were_left_may_have_been_meant_without_the_others(create, kind):
+    table = create(customers(range(10)))
+    bad = table.delete("id < 4")
+    rows = pa.Table.from_pylist(customers([4, 6, 8]), editors.CUSTOMERS.as_arrow())
+    if kind == "delta":
+        write_deltalake(table.table.folder, rows, mode="overwrite", predicate="region = 'eu'")
+    else:
+        table.writer.overwrite(rows, "region = 'eu'")
+
+    table.change("revert", bad, "--on-conflict", "keep-later")
+
+    table.assert_rows(customers([1, 3, *range(4, 10)]))
+
+
+def test_deltalakes_casts_and_fields_in_a_later_predicate_are_read(lakeward, tmp_path):
+    rows = [
+        {"id": n, "day": date(2026, 1, 1 + n % 8), "amount": Decimal(f"{n % 8}.50"), "home": {"city": f"c{n % 8}"}}
+        for n in range(16)
+    ]
+    write_deltalake(tmp_path / "t", pa.Table.from_pylist(rows))
+    for where in ("id < 8", "day < '2026-01-03'", "amount > 7.25", "home.city = 'c4'"):
+        DeltaTable(tmp_path / "t").delete(where)
+
+    lakeward.json("revert", tmp_path / "t", 1, *APPLY)
+
+    ids = DeltaTable(tmp_path / "t").to_pyarrow_table()["id"].to_pylist()
+    assert sorted(ids) == [n for n in range(16) if n % 8 in {2, 3, 5, 6}]
 
 
 @pytest.mark.parametrize("kind", ["delta"])

@@ -9,8 +9,9 @@ use super::{
     gather::Undo,
     group::Doubts,
     history::History,
-    keys::{Candidates, Identity, ROW_ID, WHOLE_ROWS},
+    keys::{Candidates, Identity, ROW_ID, WHOLE_ROWS, spelt},
     parts::{changed, count, net, select},
+    reloads::keys_of_newer_versions,
 };
 
 const MOST_KEYS_TRIED: usize = 3;
@@ -41,7 +42,8 @@ impl<'a, S: Source> Job<'a, S> {
 
         let has_ids = self.have_row_ids(undos)?;
         let keeps_ids = has_ids
-            && count(&net(source, [removed.clone(), added], &Identity::RowId.columns(columns))?[0]) < count(&removed);
+            && count(&net(source, [removed.clone(), added.clone()], &Identity::RowId.columns(columns))?[0])
+                < count(&removed);
         let order = match (keeps_ids, has_ids) {
             (true, _) => vec![Identity::RowId, Identity::Values],
             (false, true) => vec![Identity::Values, Identity::RowId],
@@ -67,6 +69,17 @@ impl<'a, S: Source> Job<'a, S> {
                 }
                 (_, None) => self.were_deleted(history, doubts, &columns.values())?,
             };
+            if is_sound && effect.returning > 0 {
+                let mut keys = candidates.plausible();
+                keys.retain(|key| likely.as_ref().is_none_or(|likely| likely.identity.columns(columns) != *key));
+                let matching = keys_of_newer_versions(source, history, [removed.clone(), added.clone()], &keys)?;
+                if !matching.is_empty() {
+                    let mut proposed = Vec::from_iter(matching.into_iter().map(spelt));
+                    proposed.extend(likely.map(|likely| likely.identity.names().join(",")));
+                    let cause = "Rows that were loaded since may be newer versions of those that would come back.";
+                    return Ok(self.ask_for_key(cause, proposed));
+                }
+            }
             if is_sound {
                 // The key's merge has the same rows, and tells updates by their cells.
                 return Ok(likely.filter(|_| identity == Identity::Values).unwrap_or(attempt).merged);

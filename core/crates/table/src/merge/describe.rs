@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use lakeward_model::{
-    Asked, Figure, OnConflict, PlannedFile, Preview, Question, Receipt, ReceiptDetail, RowEffect, SnapshotId, Warning,
+    Asked, Figure, OnConflict, PlannedFile, Preview, Question, Receipt, ReceiptDetail, RevertRequest, RowEffect,
+    SnapshotId, Warning,
     text::{self, counted},
 };
 
@@ -57,8 +58,8 @@ impl<F: Clone + Send + Sync + 'static> Merged<F> {
         self.question.is_none() && self.change.is_empty()
     }
 
-    /// Why that is, in whole sentences, if it is worth saying.
-    pub fn why_nothing(&self) -> String {
+    /// Why that is for the revert of `subject`, in whole sentences.
+    pub fn why_nothing(&self, subject: &str, request: &RevertRequest) -> String {
         let RowEffect { already_back, stay_deleted, conflicts, .. } = self.effect;
         let reasons = [
             (already_back, "back already"),
@@ -66,7 +67,9 @@ impl<F: Clone + Send + Sync + 'static> Merged<F> {
             (conflicts, "in conflict, and left as they are"),
         ];
         let given = reasons.into_iter().filter(|(rows, _)| *rows > 0);
-        given.map(|(rows, reason)| format!(" Rows {reason}: {}.", text::count(rows))).collect()
+        let counts: String = given.map(|(rows, reason)| format!(" Rows {reason}: {}.", text::count(rows))).collect();
+        let rows = if request.is_partial() { "the chosen rows and columns" } else { "the rows" };
+        format!("Nothing is left to take back of what {subject} did to {rows}.{counts}")
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

@@ -98,8 +98,8 @@ impl<S: Source> Survivors<'_, S> {
         let mut filters = Vec::new();
         for ((extent, shared), theirs) in columns.into_iter().zip(&returning.extents) {
             filters.extend(self.by_range(&extent, theirs, parts::count(deleted))?);
-            // Nobody deletes the rows with one floating-point number.
-            if !extent.column.field().data_type().is_floating() {
+            // Nobody deletes the rows with one floating-point number, unless that is NaN.
+            if !extent.column.field().data_type().is_floating() || extent.values.iter().all(Value::is_nan) {
                 filters.extend(self.by_values(&extent, shared, theirs.has_null, mixed)?);
             }
         }
@@ -136,20 +136,28 @@ impl<S: Source> Survivors<'_, S> {
         Ok((!extinct.is_empty()).then(|| if is_cut { extent.range() } else { extent.test(Test::In(extinct)) }))
     }
 
-    /// Times are deleted from the beginning on, as for a retention period.
-    fn by_range(&self, extent: &Extent, returning: &Extent, rows: u64) -> Result<Option<Filter>> {
+    /// A range of numbers or times may be open at an end, as for a retention period.
+    fn by_range(&self, extent: &Extent, returning: &Extent, rows: u64) -> Result<Vec<Filter>> {
         let (Some([least, greatest]), Some([first, last]), false) = (&extent.ends, &returning.ends, extent.has_null)
         else {
-            return Ok(None);
+            return Ok(Vec::new());
         };
-        if extent.column.field().data_type().is_temporal() && rows > 1 && first <= greatest {
-            let up_to = extent.test(Test::Within(Bound::Unbounded, Bound::Included(greatest.clone())));
-            if !self.any(&extent.column, &up_to)? {
-                return Ok(Some(up_to));
+        let (kind, is_range) = (extent.column.field().data_type(), extent.values.len() >= FEWEST_VALUES_FOR_A_RANGE);
+        let may_be_open = is_range && (kind.is_numeric() || kind.is_temporal());
+        let (from, to) = (Bound::Included(least.clone()), Bound::Included(greatest.clone()));
+        let ranges = [
+            ((may_be_open || (kind.is_temporal() && rows > 1)) && first <= greatest, Bound::Unbounded, to.clone()),
+            (may_be_open && least <= last, from.clone(), Bound::Unbounded),
+            (is_range && first <= greatest && least <= last, from, to),
+        ];
+        let mut filters = Vec::new();
+        for (is_possible, from, to) in ranges {
+            let range = extent.test(Test::Within(from, to));
+            if is_possible && !self.any(&extent.column, &range)? {
+                filters.push(range);
             }
         }
-        let overlaps = first <= greatest && least <= last && extent.values.len() >= FEWEST_VALUES_FOR_A_RANGE;
-        Ok((overlaps && !self.any(&extent.column, &extent.range())?).then(|| extent.range()))
+        Ok(filters)
     }
 
     fn any(&self, column: &Column, filter: &Filter) -> Result<bool> {

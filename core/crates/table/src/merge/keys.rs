@@ -17,6 +17,8 @@ const LEAST_SHARE_UNIQUE: f64 = 0.9;
 /// Among fewer rows, any column may be unique by chance.
 const FEWEST_FOR_UNNAMED_KEY: usize = 8;
 const MOST_PROPOSED: usize = 3;
+const MOST_SINGLES: usize = 8;
+const MOST_COLUMNS_OF_A_KEY: usize = 8;
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Identity {
@@ -59,7 +61,9 @@ impl Identity {
 pub(super) struct Candidates {
     /// Those that are placed or named like a key, or else any, the likeliest first.
     pub(super) likely: Vec<Vec<Column>>,
-    others: Vec<Column>,
+    /// Those that are unique whatever their names: texts, then several columns together, then numbers and times.
+    pub(super) unique: Vec<Vec<Column>>,
+    has_named: bool,
 }
 
 impl Candidates {
@@ -101,24 +105,63 @@ impl Candidates {
             likely.extend((share >= LEAST_SHARE_UNIQUE).then_some((share < 1.0, key)));
         }
         likely.sort_by_key(|(has_repeats, _)| *has_repeats);
-        let mut others = Vec::new();
-        for column in columns.values().into_iter().filter(|column| can_be_key(column.field().data_type())) {
-            if others.len() < MOST_PROPOSED && share_unique(std::slice::from_ref(&column))? == 1.0 {
-                others.push(column);
-            }
-        }
         let mut likely: Vec<_> = likely.into_iter().map(|(_, key)| key).collect();
-        if likely.is_empty() && columns.own() > 1 && distinct_rows.iter().sum::<usize>() >= FEWEST_FOR_UNNAMED_KEY {
-            likely.extend(others.iter().map(|column| vec![column.clone()]));
+        let has_named = !likely.is_empty();
+        let is_enough = columns.own() > 1 && distinct_rows.iter().sum::<usize>() >= FEWEST_FOR_UNNAMED_KEY;
+        let unique = if is_enough || !has_named { unique_sets(columns, share_unique)? } else { Vec::new() };
+        if !has_named && is_enough {
+            likely.clone_from(&unique);
         }
-        Ok(Self { likely, others })
+        Ok(Self { likely, unique, has_named })
+    }
+
+    /// The keys by which a row that was loaded later may be a new version of one that was lost.
+    pub(super) fn plausible(&self) -> Vec<&[Column]> {
+        let others = self.unique.iter().filter(|key| self.has_named && !self.likely.contains(key));
+        self.likely.iter().take(if self.has_named { 1 } else { usize::MAX }).chain(others).map(Vec::as_slice).collect()
     }
 
     /// As values of the option. `confirmed` has held for all the rows concerned.
     pub(super) fn proposals(&self, confirmed: Option<&Identity>) -> Vec<String> {
-        let singles = self.others.iter().map(Column::path).filter(|_| confirmed.is_none());
-        confirmed.map(|key| key.names().join(",")).into_iter().chain(singles).collect()
+        let mut proposed = Vec::from_iter(confirmed.map(|key| key.names().join(",")));
+        for key in self.unique.iter().filter(|_| confirmed.is_none() || !self.has_named).map(|key| spelt(key)) {
+            if proposed.len() < MOST_PROPOSED && !proposed.contains(&key) {
+                proposed.push(key);
+            }
+        }
+        proposed
     }
+}
+
+pub(super) fn spelt(key: &[Column]) -> String {
+    Vec::from_iter(key.iter().map(Column::path)).join(",")
+}
+
+/// The columns that are unique alone, and the fewest of the others that are so together, from the first on.
+fn unique_sets(columns: &Columns, share_unique: impl Fn(&[Column]) -> Result<f64>) -> Result<Vec<Vec<Column>>> {
+    let mut leaves = Column::primitives(&columns.own_fields());
+    let all = leaves.len();
+    leaves.retain(|leaf| can_be_key(leaf.field().data_type()) || leaf.field().data_type().is_temporal());
+    let (mut singles, mut together, mut is_complete) = (Vec::new(), Vec::new(), false);
+    for leaf in leaves {
+        let single = vec![leaf];
+        if share_unique(&single)? == 1.0 {
+            singles.push(single);
+        } else if !is_complete && together.len() < MOST_COLUMNS_OF_A_KEY {
+            together.extend(single);
+            is_complete = together.len() > 1 && share_unique(&together)? == 1.0;
+        }
+    }
+    singles.truncate(MOST_SINGLES);
+    let (mut sets, numbers): (Vec<_>, Vec<_>) = singles.into_iter().partition(|key| {
+        let kind = key[0].field().data_type();
+        !kind.is_numeric() && !kind.is_temporal()
+    });
+    if is_complete && together.len() < all {
+        sets.push(together);
+    }
+    sets.extend(numbers);
+    Ok(sets)
 }
 
 fn distinct(columns: &[Column], batches: &[RecordBatch]) -> Result<usize> {

@@ -153,12 +153,6 @@ impl<'a> LaterDeletes<'a> {
             // Where the key repeats, only the values tell which of its rows went.
             [deleted, inserted] = net(source, net(source, sides, &columns.values())?, key)?;
         }
-        // An overwrite with just the rows that it saw was made from the table, and was no delete.
-        if deleted.is_empty() && inserted.is_empty() && saw_rows {
-            recorded.retain(|deletion| deletion.is_certain);
-            self.add(at, None, recorded);
-            return Ok(());
-        }
 
         let all = Vec::from_iter(0..columns.schema.fields().len());
         let unmet = |mut parts: Vec<Part<S::File>>, recorded: &[Deletion<'_>], is_certain: bool| -> Result<_> {

@@ -19,6 +19,7 @@ mod keys;
 mod later_deletes;
 mod outcome;
 mod parts;
+mod reloads;
 mod revert;
 mod row;
 mod source;

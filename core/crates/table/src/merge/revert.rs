@@ -96,11 +96,15 @@ impl<S: Source> Job<'_, S> {
         if columns.row_id().is_some() && !removed.is_empty() && !added.is_empty() {
             return Ok(None);
         }
+        let mut other_keys: Vec<Vec<Column>> = Vec::new();
         let identity = match &self.given {
             Some(given @ Identity::Key(_)) => given.clone(),
             None if !removed.is_empty() => {
                 match Candidates::find(source, &[&removed, &added], history.steps[0].span.before) {
-                    Ok(candidates) => candidates.likely.into_iter().next().map_or(Identity::Values, Identity::Key),
+                    Ok(candidates) => {
+                        other_keys.extend(candidates.plausible().into_iter().skip(1).map(<[_]>::to_vec));
+                        candidates.likely.into_iter().next().map_or(Identity::Values, Identity::Key)
+                    }
                     Err(error) if is_about_files(&error) => Identity::Values,
                     Err(error) => return Err(error),
                 }
@@ -112,9 +116,12 @@ impl<S: Source> Job<'_, S> {
             history.later().filter(|(_, step)| step.kind == StepKind::Append).map(|(_, step)| step.span).collect();
         if !removed.is_empty() && !appends.is_empty() {
             let loaded = source.changes(&appends, &Filter::EVERYTHING)?.into_iter().flat_map(|[_, added]| added);
-            let unmatched = net(source, [removed.clone(), loaded.collect()], &key).none_if_lost()?;
-            if unmatched.is_none_or(|[unmatched, _]| count(&unmatched) < count(&removed)) {
-                return Ok(None);
+            let loaded = Vec::from_iter(loaded);
+            for key in [&key].into_iter().chain(&other_keys) {
+                let unmatched = net(source, [removed.clone(), loaded.clone()], key).none_if_lost()?;
+                if unmatched.is_none_or(|[unmatched, _]| count(&unmatched) < count(&removed)) {
+                    return Ok(None);
+                }
             }
         }
 

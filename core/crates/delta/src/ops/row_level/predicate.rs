@@ -21,11 +21,34 @@ pub(super) enum Reading {
 pub(super) fn filter(recorded: &str, fields: &Fields, reading: Reading) -> Filter {
     let parts: Vec<String> = serde_json::from_str(recorded).unwrap_or_else(|_| vec![recorded.to_owned()]);
     let reader = Reader { fields, reading };
-    let parse = |part: &String| match Filter::parse(part, fields) {
+    let parse = |part: &String| match Filter::parse(&plain_sql(part), fields) {
         Ok(filter) if !part.trim().is_empty() => filter,
         _ => reader.term(part, false, 0),
     };
     Filter::All(parts.iter().map(parse).collect())
+}
+
+/// delta-rs casts each value to its column's type, and reaches a struct's fields by a function.
+fn plain_sql(recorded: &str) -> String {
+    let mut pieces = recorded.split('\'');
+    let mut sql = pieces.next().unwrap_or_default().to_owned();
+    while let Some(text) = pieces.next() {
+        let Some(mut after) = pieces.next() else { return recorded.to_owned() };
+        if let Some(before) = sql.strip_suffix("arrow_cast(").filter(|_| after == ", ") {
+            let Some(rest) = pieces.nth(1).and_then(|rest| rest.strip_prefix(')')) else { return recorded.to_owned() };
+            sql = format!("{before}'{text}'{rest}");
+        } else if let Some(rest) = after.strip_prefix(')')
+            && let Some((before, parent)) = sql.strip_suffix(", ").and_then(|sql| sql.rsplit_once("get_field("))
+            && !parent.contains(['(', ')', '\''])
+        {
+            sql = format!("{before}{parent}.\"{}\"{rest}", text.replace('"', "\"\""));
+        } else {
+            let digits = after.strip_prefix("::decimal(").and_then(|rest| rest.split_once(')'));
+            after = digits.map(|(_, rest)| rest).or(after.strip_prefix("::date")).unwrap_or(after);
+            sql += &format!("'{text}'{after}");
+        }
+    }
+    sql
 }
 
 struct Reader<'a> {
@@ -139,7 +162,7 @@ mod tests {
     use super::*;
 
     /// What was recorded, its narrowest reading, and its widest if that is another.
-    const RECORDED: [(&str, &str, Option<&str>); 24] = [
+    const RECORDED: [(&str, &str, Option<&str>); 26] = [
         (r#"["(id#12L = 7)"]"#, "id = 7", None),
         (r#"["(id#12L < cast(7 as bigint))"]"#, "id < 7", None),
         (r#"["((name#3 = O'Neil AND sons) OR id#1L IN (1,2))"]"#, "name = 'O''Neil AND sons' OR id IN (1, 2)", None),
@@ -152,6 +175,12 @@ mod tests {
         ("name = 'eu' AND id > 3", "name = 'eu' AND id > 3", None),
         (r#"["name = 'eu'"]"#, "name = 'eu'", None),
         (r#"["true"]"#, "true", None),
+        ("day < '2026-12-01'::date AND name = 'O''Neil AND sons'", "day < '2026-12-01' AND name LIKE 'O%'", None),
+        (
+            "day IN (arrow_cast('2026-12-01', 'Date32'), '2026-12-02'::date)",
+            "day IN ('2026-12-01', '2026-12-02')",
+            None,
+        ),
         (r#"["id#1L INSET 2, 7, ... 40 more fields"]"#, "id IN (2, 7)", Some("true")),
         (r#"["NOT id#1L IN (2,7,... 40 more fields)"]"#, "false", Some("id NOT IN (2, 7)")),
         (r#"["name#3 IN (Doe, J,eu)"]"#, "name = 'eu'", Some("name IN ('eu', 'Doe, J')")),

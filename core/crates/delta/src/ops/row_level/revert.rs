@@ -56,7 +56,7 @@ pub(in crate::ops) fn plan(
 
     let merged = merge::revert(&rows, (oldest > 0).then_some(start.version), &versions, request)?;
     if merged.has_nothing_to_do() {
-        let why = format!("Nothing is left to take back of what {subject} did to the rows.{}", merged.why_nothing());
+        let why = merged.why_nothing(&subject, request);
         return Ok(Draft { rows: merged.rows(), ..Draft::nothing(rows.head(), &title, why) });
     }
     let since = commits.into_iter().rev().filter(|commit| (oldest..=rows.head()).contains(&commit.id.0));

@@ -50,7 +50,7 @@ pub(in crate::ops) fn plan<'a>(
         (several, _) => counted(several as u64, "commit"),
     };
     if merged.has_nothing_to_do() {
-        let why = format!("Nothing is left to take back of what {subject} did to the rows.{}", merged.why_nothing());
+        let why = merged.why_nothing(&subject, request);
         return Ok(Draft { rows: merged.rows(), ..Draft::nothing(rows.head(), "Revert", why) });
     }
 
