@@ -125,7 +125,7 @@ def test_a_customer_who_was_erased_since_does_not_return(create):
 )
 def test_a_reload_with_newer_values_is_not_doubled(create, row, key):
     def load(numbers, version):
-        return [customers([n], visits=version, score=n)[0] | row(n, version) for n in numbers]
+        return [customers([n], visits=version, score=float(n))[0] | row(n, version) for n in numbers]
 
     table = create(load(range(24), 0))
     bad = table.delete("score < 8")

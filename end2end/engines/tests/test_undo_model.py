@@ -20,6 +20,7 @@ def revert_and_judge(history):
     history.write()
     after, bad = history.state, table.head()
     history.story.append(f"^ reverted: {bad}")
+    history.has_merged_several = False
     history.deletes, history.gone = [], [row for identity, row in before.items() if identity not in after]
     for _ in range(chance.randint(1, 5)):
         history.step()
@@ -47,7 +48,8 @@ def revert_and_judge(history):
         assert "--on-conflict" in json.loads(result.stdout)["error"]["message"]
         assert table.head() == head
         # Where the condition of a later delete is not recorded, any returning row may be suspected.
-        is_in_doubt = bool(history.deletes) and not table.records_conditions
+        # PyIceberg's merge is a delete too.
+        is_in_doubt = (bool(history.deletes) or history.has_merged_several) and not table.records_conditions
         assert expected.has_conflict or (is_in_doubt and expected.returning + expected.erased), "a needless conflict"
         choice = chance.choice(list(expected.settled))
         history.story.append(choice)

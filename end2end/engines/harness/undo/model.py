@@ -57,6 +57,7 @@ class History:
     """With a key, ids are unique and rows are updated. Without one, loads repeat rows that the table has."""
 
     def __init__(self, seed: int, create: Callable[[list[Record]], Editor], *, has_key: bool) -> None:
+        self.has_merged_several = False
         self.chance, self.has_key, self.numbers = random.Random(seed), has_key, count()
         self.cells = dict(CELLS)
         self.state: State = {next(self.numbers): row for row in self.new_rows(12)}
@@ -114,6 +115,7 @@ class History:
         self.story.append(f"merge {list(changed.values())}")
         self.table.merge(list(changed.values()))
         self.state = self.state | changed
+        self.has_merged_several |= len(changed) > 2
 
     def compact(self) -> None:
         self.story.append("compact")

@@ -1,6 +1,6 @@
 //! One merge under one identity, with what the later commits say against its rows.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::{ops::ControlFlow, rc::Rc};
 
 use lakeward_model::{Result, SnapshotId, Warning, text::counted};
 use lakeward_rows::{Column, Filter};
@@ -33,7 +33,7 @@ pub(super) struct Attempt<'a, F> {
     /// What speaks against its identity.
     pub(super) doubts: Doubts,
     pub(super) identity: Identity,
-    deletes: Arc<LaterDeletes<'a>>,
+    deletes: Rc<LaterDeletes<'a>>,
 }
 
 impl<F> Attempt<'_, F> {
@@ -83,14 +83,14 @@ impl<'a, S: Source> Job<'a, S> {
         let key = likely.map_or(identity, |likely| &likely.identity).columns(columns);
         let mut deletes = match likely {
             Some(likely) => likely.deletes.clone(),
-            None => Arc::new(self.later_deletes(history, undos, &key)?),
+            None => Rc::new(self.later_deletes(history, undos, &key)?),
         };
         let locator = Some(key.as_slice()).filter(|_| *identity == Identity::Values);
         let merge = |deletes: &LaterDeletes<'_>| {
             Gathering { locator, ..self.gathering(history, undos, identity, deletes) }.merge()
         };
         let (mut outcome, mut leaving, mut doubts) = merge(&deletes)?;
-        if let (Identity::Key(key), Some(own)) = (identity, Arc::get_mut(&mut deletes))
+        if let (Identity::Key(key), Some(own)) = (identity, Rc::get_mut(&mut deletes))
             && let Some(former_selves) = self.former_selves(&outcome, key)?
         {
             own.suspect(doubts.vanished_in.last().copied().flatten().unwrap_or(history.steps.len() - 1), former_selves);

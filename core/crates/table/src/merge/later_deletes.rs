@@ -15,6 +15,9 @@ use super::{
     summaries::RowFilter,
 };
 
+/// An overwrite that replaces fewer rows, each by one with its key, is an upsert and deletes by no other condition.
+const FEWEST_ROWS_OF_A_REFRESH: u64 = 3;
+
 /// What the later deletes say of one row, each with the position of its step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Verdict {
@@ -174,10 +177,13 @@ impl<'a> LaterDeletes<'a> {
             filters = survivors.explain(&unexplained, returning.values(source)?, is_gap || hides_updates)?;
             self.unrecorded.push(at);
         }
+        let only_updates = deleted.is_empty() && inserted.is_empty();
         if let Some(cleared) = step.cleared {
             let [deleted, _] = net(source, changed(source, Span { after: cleared, ..step.span })?, &columns.values())?;
             let survivors = Survivors { source, state: cleared, except: &[] };
-            filters.extend(survivors.explain(&deleted, returning.values(source)?, false)?);
+            if !only_updates || count(&deleted) >= FEWEST_ROWS_OF_A_REFRESH {
+                filters.extend(survivors.explain(&deleted, returning.values(source)?, false)?);
+            }
         }
         self.add(
             at,

@@ -38,7 +38,6 @@ fn samples(option: &ActionOption) -> Vec<Argument> {
 
 /// One option with those that it cannot do without.
 fn arguments_with(kind: ActionKind, tried: &ActionOption) -> Vec<Argument> {
-    let is_wanted = |name: &str| name == tried.name || tried.requires == Some(name);
     let mut needed: Vec<&str> = [tried.name].into_iter().chain(tried.requires).collect();
     for option in kind.options() {
         if option.is_required || option.alternative.is_some_and(|other| !needed.contains(&other)) {
