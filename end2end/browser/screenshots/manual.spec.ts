@@ -9,7 +9,7 @@ test("the manual's pictures", async ({ page, demo, serve, lakeward }) => {
   const pictures = {
     history: `${orders}/history`,
     diff: `${orders}/diff?to=${bad}`,
-    undo: `${origin}/tables/demo.supply.counts/revert?snapshot=1&key=sku`,
+    undo: `${orders}/revert?snapshot=${bad}`,
     storage: `${orders}/storage`,
     audit: `${orders}/audit`,
     files: `${origin}/tables/demo.web.clicks/files`,
