@@ -14,6 +14,7 @@ use super::{
     outcome::{Outcome, Place},
     parts::{self, count, repeated, scan, select},
     row::{Row, RowEncoder},
+    share_of,
     summaries::Hasher,
 };
 
@@ -41,8 +42,11 @@ pub fn dedupe<S: Source>(source: &S, request: &DedupeRequest) -> Result<Merged<S
         twins = select(source, &twins, &columns.roots(&key), |rows| have_values(&key, rows))?;
     }
 
-    let (sorter, keys, encoder) =
-        (Mutex::new(Sorter::new(source.context().memory_bytes / 3)), Hasher::new(&key)?, RowEncoder::new(columns)?);
+    let (sorter, keys, encoder) = (
+        Mutex::new(Sorter::new(share_of(source.context().memory_bytes))),
+        Hasher::new(&key)?,
+        RowEncoder::new(columns)?,
+    );
     let codec = RowCodec::ordered(order.iter().map(|term| (term.column.field().data_type().clone(), term.options)))?;
     let ordered_by: Vec<Column> = order.into_iter().map(|term| term.column).collect();
     scan(source, &twins, &Vec::from_iter(0..columns.schema.fields().len()), |file, rows, positions| {

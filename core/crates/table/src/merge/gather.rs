@@ -17,6 +17,7 @@ use super::{
     outcome::Outcome,
     parts::{self, by_path, count, net, scan, select, without},
     row::RowEncoder,
+    share_of,
     summaries::{Extent, Hasher, RowFilter},
     three_way::Choices,
 };
@@ -64,7 +65,7 @@ impl<S: Source> Gathering<'_, S> {
     pub(super) fn merge(&self) -> Result<Gathered<S::File>> {
         let (columns, memory_bytes) = (self.source.columns(), self.source.context().memory_bytes);
         let records = Records {
-            sorter: Mutex::new(Sorter::new(memory_bytes / 3)),
+            sorter: Mutex::new(Sorter::new(share_of(memory_bytes))),
             identity: Hasher::new(&self.identity.columns(columns))?,
             encoder: RowEncoder::new(columns)?,
         };

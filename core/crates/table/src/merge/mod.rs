@@ -35,3 +35,8 @@ pub use parts::{Part, Sides};
 pub use revert::revert;
 pub use source::{Columns, Deletion, Source, Span, Step, StepKind};
 pub use write::{Sink, write_kept, write_rows};
+
+/// What one sort may hold. Its buffer doubles as it grows, and the allocator keeps those of earlier steps for a while.
+fn share_of(memory_bytes: u64) -> u64 {
+    memory_bytes / 8
+}

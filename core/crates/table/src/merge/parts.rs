@@ -14,7 +14,7 @@ use lakeward_rows::{Column, Filter, Twins, arrow_error};
 use lakeward_storage::lock;
 use roaring::RoaringTreemap;
 
-use super::{Source, Span, summaries::Hasher};
+use super::{Source, Span, share_of, summaries::Hasher};
 use crate::scan::Flow;
 
 /// So that the cores can share one large file. Between two pieces, rows that are not wanted are not read.
@@ -241,7 +241,7 @@ fn among_equal<S: Source>(
     if firsts[parts.len()] > Twins::MOST_ROWS {
         return Err(Error::refused("Lakeward compares up to a trillion rows at once. Narrow it with a condition."));
     }
-    let (twins, hasher) = (Twins::new(source.context().memory_bytes / 4), Hasher::new(columns)?);
+    let (twins, hasher) = (Twins::new(share_of(source.context().memory_bytes)), Hasher::new(columns)?);
     scan(source, parts, &source.columns().roots(columns), |at, batch, positions| {
         twins.add(hasher.hashes(batch)?.into_iter().zip(positions.iter().map(|position| firsts[at] + position)))
     })?;

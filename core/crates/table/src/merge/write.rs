@@ -7,7 +7,7 @@ use arrow_schema::SchemaRef;
 use lakeward_model::{Error, Result};
 use lakeward_storage::{Monitor, Workers};
 
-use super::{Change, Part, Source, parts::read};
+use super::{Change, Part, Source, parts::read, share_of};
 use crate::rewrite::{FileWriter, Gatherer, TakeRows};
 
 /// What one open file may hold: a row group, pages, and a part of the upload.
@@ -38,7 +38,7 @@ pub fn write_rows<K: Sink, F>(
     monitor: &dyn Monitor,
     feed: impl FnOnce(TakeRows<'_>) -> Result<()>,
 ) -> Result<Vec<K::Output>> {
-    let (mut gatherer, mut taken) = (Gatherer::new(sink.schema(), memory_bytes / 3)?, 0);
+    let (mut gatherer, mut taken) = (Gatherer::new(sink.schema(), share_of(memory_bytes))?, 0);
     feed(&mut |rows| {
         monitor.proceed()?;
         taken += rows.num_rows() as u64;
