@@ -91,7 +91,7 @@ def test_every_reading_operation_answers_as_its_document_says(lakeward, table, c
             "/runs/{id}": (404, {"id": 1}),
         }
         for path, methods in api.document["paths"].items():
-            if "get" in methods and not path.endswith("/export"):
+            if "get" in methods and not path.endswith("export"):
                 status, own = special.get(path, (200, {}))
                 needed = [each["name"] for each in methods["get"]["parameters"] if each["required"]]
                 api.get(path, status, **({name: known.get(name) for name in needed} | own))

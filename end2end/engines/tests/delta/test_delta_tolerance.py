@@ -193,7 +193,9 @@ def test_a_file_does_not_return_with_a_vector_after_that_feature_was_dropped(tab
     emptied = table.log.commit(*map(removal, table.log.state().live.values()))
     writer.define({"n": "long"})
 
-    assert "deletionVectors" in table.refusal("revert", emptied)
+    table.revert(emptied, [{"n": 2}])
+
+    assert [add.get("deletionVector") for add in table.log.state().live.values()] == [None]
 
 
 @pytest.mark.parametrize(
