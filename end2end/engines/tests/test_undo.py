@@ -10,7 +10,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 from pyiceberg.transforms import BucketTransform
 
-from harness.cli import APPLY
+from harness.cli import APPLY, REFUSED
 from harness.undo import editors
 from harness.undo.editors import FORMATS, customers
 
@@ -173,6 +173,20 @@ def test_an_overwrite_with_the_rows_that_were_left_may_have_been_meant_without_t
     table.change("revert", bad, "--on-conflict", "keep-later")
 
     table.assert_rows(customers([1, 3, *range(4, 10)]))
+
+
+def test_a_reload_under_a_second_column_that_is_named_like_a_key_is_not_doubled(lakeward, tmp_path):
+    def load(numbers, offset):
+        rows = [{"row_id": n + offset, "order_id": n, "status": "new"} for n in numbers]
+        write_deltalake(tmp_path / "t", pa.Table.from_pylist(rows), mode="append")
+
+    load(range(24), 0)
+    DeltaTable(tmp_path / "t").delete("order_id < 8")
+    load(range(4), 100)
+
+    answer = lakeward.json("revert", tmp_path / "t", 1, *APPLY, exit_code=REFUSED)
+
+    assert "--key order_id" in answer["error"]["message"]
 
 
 def test_deltalakes_casts_and_fields_in_a_later_predicate_are_read(lakeward, tmp_path):

@@ -62,7 +62,7 @@ pub(super) struct Candidates {
     /// Those that are placed or named like a key, or else any, the likeliest first.
     pub(super) likely: Vec<Vec<Column>>,
     /// Those that are unique whatever their names: texts, then several columns together, then numbers and times.
-    pub(super) unique: Vec<Vec<Column>>,
+    unique: Vec<Vec<Column>>,
     has_named: bool,
 }
 
@@ -117,8 +117,9 @@ impl Candidates {
 
     /// The keys by which a row that was loaded later may be a new version of one that was lost.
     pub(super) fn plausible(&self) -> Vec<&[Column]> {
-        let others = self.unique.iter().filter(|key| self.has_named && !self.likely.contains(key));
-        self.likely.iter().take(if self.has_named { 1 } else { usize::MAX }).chain(others).map(Vec::as_slice).collect()
+        let Some(likeliest) = self.likely.first() else { return Vec::new() };
+        let others = self.unique.iter().filter(|key| *key != likeliest);
+        [likeliest].into_iter().chain(others).map(Vec::as_slice).collect()
     }
 
     /// As values of the option. `confirmed` has held for all the rows concerned.
