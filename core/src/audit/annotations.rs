@@ -7,7 +7,7 @@ use lakeward_model::{Acknowledgement, JobState, LedgerRecord, ReceiptDetail, Res
 use lakeward_table::{Annotations, PastRollback};
 
 use super::Ledger;
-use crate::tables::profiles::ProfileFile;
+use crate::tables::{profiles::ProfileFile, summaries::SummaryFile};
 
 impl Ledger {
     /// Only what was recorded for this very table, and not for an earlier one in the same place.
@@ -15,7 +15,8 @@ impl Ledger {
         let names = || [vec![known.name.clone()], self.sources.names_of(known, Duration::MAX)].concat();
         let profile =
             ProfileFile::new(&self.state, table, known.handle.context().cache.clone(), known.handle.is_pinned());
-        Ok(Annotations { profile: Some(Arc::new(profile)), ..self.recorded_annotations(table, names)? })
+        let summaries = (!known.handle.is_pinned()).then(|| Arc::new(SummaryFile::new(&self.state, table)) as _);
+        Ok(Annotations { profile: Some(Arc::new(profile)), summaries, ..self.recorded_annotations(table, names)? })
     }
 
     /// Likewise without a profile, so also for a table that is gone. `names` choose its expectations.

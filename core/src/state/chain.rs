@@ -3,7 +3,7 @@
 use lakeward_model::{LedgerRecord, Result};
 use lakeward_table::observe::FileEvent;
 
-use super::{State, ledger, to_json, watched::insert_files};
+use super::{State, file_lists, ledger, to_json};
 
 /// The rows that pages read of a table, and those that say where the others went, are never moved out.
 pub(crate) fn stays_when_sealed(record: &serde_json::Value) -> bool {
@@ -32,7 +32,7 @@ impl State {
     /// The first rows from this number on, of the tables in these locations or of all.
     pub(crate) fn links(&self, from: u64, most: u64, locations: Option<&[String]>) -> Result<Vec<Link>> {
         let select = sqlx::query_as(
-            "SELECT sequence, previous_hash, hash, record, EXISTS (SELECT 1 FROM commit_files f WHERE f.sequence = l.sequence)
+            "SELECT sequence, previous_hash, hash, record, EXISTS (SELECT 1 FROM file_lists f WHERE f.sequence = l.sequence)
              FROM ledger l WHERE sequence >= ?1 AND (?3 IS NULL OR record ->> '$.table.location' IN (SELECT value FROM json_each(?3)))
              ORDER BY sequence LIMIT ?2",
         );
@@ -59,7 +59,7 @@ impl State {
                 let sequence = link.sequence.cast_signed();
                 let insert = insert.bind(sequence).bind(&link.previous_hash).bind(&link.hash).bind(&link.record);
                 if insert.execute(&mut *db).await?.rows_affected() > 0 {
-                    insert_files(db, sequence, &link.files).await?;
+                    file_lists::insert(db, &[(sequence, &link.files)]).await?;
                 }
             }
             Ok(())
@@ -72,13 +72,9 @@ impl State {
             sealed.iter().filter(|link| !stays_when_sealed(&link.content())).map(|link| link.sequence).collect();
         self.write(async |db| {
             ledger::append(db, entry).await?;
-            for delete in [
-                "DELETE FROM ledger WHERE sequence IN (SELECT value FROM json_each(?))",
-                "DELETE FROM commit_files WHERE sequence IN (SELECT value FROM json_each(?))",
-            ] {
-                sqlx::query(delete).bind(to_json(&leaving)?).execute(&mut *db).await?;
-            }
-            Ok(())
+            let delete = sqlx::query("DELETE FROM ledger WHERE sequence IN (SELECT value FROM json_each(?))");
+            delete.bind(to_json(&leaving)?).execute(&mut *db).await?;
+            file_lists::delete(db, &leaving).await
         })
     }
 }

@@ -7,7 +7,7 @@ use lakeward_model::{Error, Job, JobId, JobState, LedgerRecord, Page, Paging, Pr
 use lakeward_table::observe::{FileEvent, recorded_files};
 use sqlx::{Row, SqliteConnection, sqlite::SqliteRow};
 
-use super::{State, from_json, ledger, to_json, watched::insert_files};
+use super::{State, file_lists, from_json, ledger, to_json};
 use crate::jobs::Order;
 
 pub(crate) struct StoredJob {
@@ -54,7 +54,7 @@ impl State {
             forget_clean_up(db, &job.id).await?;
             save(db, job, address, None, None).await?;
             let sequence = ledger::append(db, entry).await?;
-            insert_files(db, sequence, &files).await
+            file_lists::insert(db, &[(sequence, &files)]).await
         })
     }
 

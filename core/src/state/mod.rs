@@ -6,6 +6,7 @@ mod chain;
 mod damage;
 mod deliveries;
 mod episodes;
+mod file_lists;
 mod jobs;
 mod ledger;
 mod namings;
@@ -41,6 +42,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
 ];
 const FILE_NAME: &str = "state.db";
 
@@ -199,6 +201,9 @@ async fn migrate(db: &mut SqliteConnection) -> sqlx::Result<()> {
         sqlx::raw_sql(AssertSqlSafe(format!("{migration}\nPRAGMA user_version = {next_version};")))
             .execute(&mut *db)
             .await?;
+        if next_version == 5 {
+            file_lists::take_over_rows(db).await?;
+        }
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ pub(crate) mod damage;
 pub(crate) mod flags;
 pub(crate) mod gate;
 pub(crate) mod profiles;
+pub(crate) mod summaries;
 
 use std::{
     cmp::Reverse,

@@ -32,12 +32,15 @@ pub(crate) struct ProfileFile {
     must_last: bool,
 }
 
+/// A table keeps its uuid when it is renamed, but a copy of it has the same.
+pub(super) fn file_stem(table: &TableStamp) -> String {
+    hex::encode(&Sha256::digest(serde_json::json!([table.location, table.uuid]).to_string())[..16])
+}
+
 impl ProfileFile {
     pub(crate) fn new(state: &State, table: &TableStamp, cache: Arc<Cache>, is_pinned: bool) -> Self {
-        // A table keeps its uuid when it is renamed, but a copy of it has the same.
-        let name = hex::encode(&Sha256::digest(serde_json::json!([table.location, table.uuid]).to_string())[..16]);
         Self {
-            file: state.dir().join(FOLDER).join(format!("{name}.json.gz")),
+            file: state.dir().join(FOLDER).join(format!("{}.json.gz", file_stem(table))),
             cache,
             is_pinned,
             must_last: state.file().exists(),

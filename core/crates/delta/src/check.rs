@@ -14,6 +14,7 @@ use crate::{
     actions::{Add, Key},
     kernel,
     listing::LOG,
+    replay::COMMITS_AT_ONCE,
     table::Table,
 };
 
@@ -30,8 +31,7 @@ pub(crate) fn check(table: &Table, deep: bool) -> Result<CheckReport> {
     let judge = |(add, is_live): &(Arc<Add>, bool)| {
         Ok(fault(table, add, deep && *is_live)?.map(|fault| (add.key(), (fault, *is_live))))
     };
-    let workers = if deep { table.info.workers().one_per_core() } else { table.info.workers() };
-    let faults = workers.try_map(&files, judge)?;
+    let faults = table.info.workers().try_map(&files, judge)?;
     let faults: HashMap<Key, ((ProblemKind, String), bool)> = faults.into_iter().flatten().collect();
 
     // A vacuum leaves the tombstones of what it deletes, and may have been told to go within the retention.
@@ -97,33 +97,35 @@ pub(crate) fn fault(table: &Table, add: &Arc<Add>, deep: bool) -> Result<Option<
         Ok(locations) => locations,
         Err(error) => return unreadable(error),
     };
+    let file: File = add.clone();
+    let footer = deep.then(|| info.open_footer(&file));
     for (at, location) in locations.iter().enumerate() {
-        match store.head(location)? {
+        let size = match &footer {
+            Some(Ok(footer)) if at == 0 => Some(footer.bytes()),
+            _ => store.head(location)?.map(|found| found.size),
+        };
+        match size {
             None => return Ok(Some((ProblemKind::Missing, format!("{location} does not exist.")))),
             // An old tombstone need not have a size.
-            Some(found) if at == 0 && add.size != 0 && found.size != add.size => {
+            Some(size) if at == 0 && add.size != 0 && size != add.size => {
                 return Ok(Some((
                     ProblemKind::WrongSize,
-                    format!("{location} has {} bytes, but the log says {}.", found.size, add.size),
+                    format!("{location} has {size} bytes, but the log says {}.", add.size),
                 )));
             }
             Some(_) => {}
         }
     }
-    let file: File = add.clone();
+    let Some(footer) = footer else { return Ok(None) };
     let look_inside = || -> Result<Option<String>> {
-        let (rows, deleted) = (info.open(&file, true)?.rows(), file.deleted(store, &info.folder)?);
+        let (rows, deleted) = (footer?.rows(), info.deleted(&file)?);
         let miscounted =
             add.rows.filter(|recorded| *recorded != rows).map(|recorded| format!("the log says {recorded}"));
         let beyond =
             deleted.max().filter(|last| *last >= rows).map(|last| format!("its deletion vector names row {last}"));
         Ok(miscounted.or(beyond).map(|other| format!("{} has {rows} rows, but {other}.", locations[0])))
     };
-    if deep {
-        look_inside().map(|found| found.map(|message| (ProblemKind::Inconsistent, message))).or_else(unreadable)
-    } else {
-        Ok(None)
-    }
+    look_inside().map(|found| found.map(|message| (ProblemKind::Inconsistent, message))).or_else(unreadable)
 }
 
 fn of_log(table: &Table, deep: bool) -> Result<Vec<Problem>> {
@@ -152,7 +154,7 @@ fn of_log(table: &Table, deep: bool) -> Result<Vec<Problem>> {
     let versions: Vec<i64> = log.listing.commits.keys().copied().collect();
     for error in older
         .filter_map(|checkpoint| log.checkpoint(checkpoint).err())
-        .chain(versions.iter().filter_map(|version| log.commit(*version).err()))
+        .chain(versions.chunks(COMMITS_AT_ONCE).flat_map(|some| log.commits(some)).filter_map(Result::err))
     {
         // The table no longer needs these, so one that is archived or private is only a warning.
         if error.is_transient() {

@@ -48,7 +48,7 @@ impl Sample {
         let (table, layout) = (&self.0, Layout::of(&self.0.head, Vec::new())?);
         let write = |(partition, rows): &(Pairs<'_>, RecordBatch)| {
             let (file, add) = layout.name(&table.info.folder, &texts(partition))?;
-            let mut writer = layout.create(&table.writable_store(), &file, add)?;
+            let mut writer = layout.create(&table.info.context, &table.writable_store(), &file, add)?;
             writer.write(rows)?;
             Ok(json!({"add": Add { data_change: true, ..writer.finish(table.now_ms())? }}))
         };

@@ -8,7 +8,10 @@ use chrono::{DateTime, Datelike, NaiveDate};
 use lakeward_model::{Error, Result};
 use lakeward_rows::{ParquetWriter, RowGroup, Value, arrow_error, value_text};
 use lakeward_storage::{Location, Store};
-use lakeward_table::linear::{Definition, Field, Kind};
+use lakeward_table::{
+    Context,
+    linear::{Definition, Field, Kind},
+};
 use parquet::{
     arrow::PARQUET_FIELD_ID_META_KEY,
     file::{
@@ -25,7 +28,7 @@ use crate::{
     schema,
 };
 
-pub(crate) const ROW_GROUP_BYTES: u64 = 128 << 20;
+const ROW_GROUP_BYTES: u64 = 128 << 20;
 /// Parquet's usual limit for a bound in a footer.
 const FOOTER_BOUND_BYTES: usize = 64;
 /// Only by this does Spark know that a file's dates are in today's calendar. Without it, it may shift early ones, or fail on them.
@@ -48,7 +51,7 @@ pub(crate) struct Layout {
 
 pub(crate) struct DataWriter<'a> {
     layout: &'a Layout,
-    writer: ParquetWriter,
+    pub(crate) writer: ParquetWriter,
     add: Add,
 }
 
@@ -74,7 +77,6 @@ impl Layout {
             (snapshot.parquet_settings("zstd")?, snapshot.string_prefix_length()?);
         let properties = properties
             .set_key_value_metadata(Some(vec![KeyValue::new(CALENDAR.0.to_owned(), CALENDAR.1.to_owned())]))
-            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES as usize))
             .set_max_row_group_row_count(None)
             // The log's bounds are cut from the footer's, which must hold a character more than those.
             .set_statistics_truncate_length(Some(
@@ -106,12 +108,16 @@ impl Layout {
         Ok((paths::locate(folder, &add.path)?, add))
     }
 
-    pub(crate) fn create(&self, store: &Store, file: &Location, add: Add) -> Result<DataWriter<'_>> {
-        Ok(DataWriter {
-            layout: self,
-            writer: ParquetWriter::create(store, file, self.schema.clone(), self.properties.clone())?,
-            add,
-        })
+    /// Whether a file's partition values go into it, where its own could say otherwise.
+    pub(crate) fn stores_partition_values(&self) -> bool {
+        self.stored.iter().any(|at| self.definition.constant(&self.definition.fields[*at]).is_some())
+    }
+
+    pub(crate) fn create(&self, context: &Context, store: &Store, file: &Location, add: Add) -> Result<DataWriter<'_>> {
+        let row_group_bytes = Some(row_group_bytes(context) as usize);
+        let properties = self.properties.clone().into_builder().set_max_row_group_bytes(row_group_bytes).build();
+        let writer = ParquetWriter::create(store, file, self.schema.clone(), properties, context.writer_share_bytes())?;
+        Ok(DataWriter { layout: self, writer, add })
     }
 }
 
@@ -144,6 +150,10 @@ impl DataWriter<'_> {
         let stats = format!(r#"{{"numRecords":{rows},"minValues":{lower},"maxValues":{upper},"nullCount":{nulls}}}"#);
         Ok(Add { size: written.bytes, modification_time: now_ms, stats: Some(stats), rows: Some(rows), ..self.add })
     }
+}
+
+pub(crate) fn row_group_bytes(context: &Context) -> u64 {
+    ROW_GROUP_BYTES.min(context.writer_share_bytes()).max(1)
 }
 
 fn physical(field: &Field, nullable: bool) -> ArrowField {

@@ -79,7 +79,7 @@ impl Hudi {
         if file.is_log() || !file.path.ends_with(".parquet") {
             return Ok(None);
         }
-        let own = ParquetReader::open(store, &location, u64::MAX)?.rows();
+        let own = ParquetReader::open_footer(store, &location, file.stored_bytes.unwrap_or(0))?.rows();
         Ok(file.rows.filter(|recorded| *recorded != own).map(|recorded| {
             let (own, recorded) = (text::counted(own, "row"), text::count(recorded));
             (ProblemKind::Inconsistent, format!("It has {own}, and its commit recorded {recorded}."))

@@ -161,7 +161,8 @@ fn count_rows(archive: &Archive<'_>, files: &mut [SliceFile]) {
     }
     let source = archive.source;
     source.workers().map(files.iter_mut().filter(|file| is_parquet(file)), |file| {
-        let read = || Ok((ParquetReader::open(source.store(), &source.folder.join(&file.path), u64::MAX)?.rows(), 8));
+        let (location, bytes) = (source.folder.join(&file.path), file.stored_bytes.unwrap_or(0));
+        let read = || Ok((ParquetReader::open_footer(source.store(), &location, bytes)?.rows(), 8));
         file.rows = source.derive(archive.listing, &file.path, read).ok().map(|rows| *rows);
     });
 }

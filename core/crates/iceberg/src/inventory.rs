@@ -2,24 +2,36 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use lakeward_model::{Error, FileContent, Result, Totals};
-use lakeward_storage::Location;
+use lakeward_storage::lock;
 use lakeward_table::statistics::problem_messages;
 
 use crate::{
     Table,
+    deletes::DeleteIndex,
     manifest::{DataFile, Depth, Entry, ManifestFile},
     spec::{partition::Partition, snapshot::Snapshot},
 };
+
+/// The entries of more files would not fit into the cache.
+const MOST_CACHED_FILES: i64 = 400_000;
 
 #[derive(Default)]
 pub(crate) struct Inventory {
     pub(crate) manifests: Vec<(ManifestFile, Arc<Vec<Entry>>)>,
     /// What could not be read. Pages show the rest.
     pub(crate) problems: Vec<Error>,
+    /// Of the live files that a sifted inventory does not hold.
+    left_out: LeftOut,
+}
+
+#[derive(Default)]
+struct LeftOut {
+    totals: Totals,
+    partitions: hashbrown::HashSet<Partition>,
 }
 
 /// An entry with the manifest that it came from.
@@ -40,9 +52,7 @@ impl Inventory {
         snapshot: Option<&Snapshot>,
         is_wanted: impl Fn(&ManifestFile) -> bool + Sync,
     ) -> Self {
-        let mut inventory = Self::default();
-        let listed = snapshot.map(|snapshot| table.manifests(snapshot)).transpose();
-        let listed = listed.map_err(|problem| inventory.problems.push(problem)).ok().flatten().unwrap_or_default();
+        let (mut inventory, listed) = Self::with_list(table, snapshot);
         let wanted = listed.iter().filter(|manifest| is_wanted(manifest));
         for result in table.workers().map(wanted, |manifest| Ok((manifest.clone(), table.outline(manifest)?))) {
             match result {
@@ -51,6 +61,14 @@ impl Inventory {
             }
         }
         inventory
+    }
+
+    /// Still empty, and the manifests that are to fill it.
+    fn with_list(table: &Table, snapshot: Option<&Snapshot>) -> (Self, Arc<Vec<ManifestFile>>) {
+        match snapshot.map(|snapshot| table.manifests(snapshot)).transpose() {
+            Ok(listed) => (Self::default(), listed.unwrap_or_default()),
+            Err(problem) => (Self { problems: vec![problem], ..Self::default() }, Arc::default()),
+        }
     }
 
     /// For changes, which must see every file or none.
@@ -69,21 +87,103 @@ impl Inventory {
         is_wanted: impl Fn(&ManifestFile) -> bool + Sync,
     ) -> Result<Self> {
         snapshot.map(|snapshot| table.ensure_list_complete(snapshot)).transpose()?;
-        let mut inventory = Self::of_manifests(table, snapshot, is_wanted);
-        if inventory.problems.is_empty() { Ok(inventory) } else { Err(inventory.problems.swap_remove(0)) }
+        Self::of_manifests(table, snapshot, is_wanted).without_problems()
     }
 
-    /// Fails unless every file is there.
-    pub(crate) fn existing(table: &Table, snapshot: &Snapshot) -> Result<Self> {
-        let inventory = Self::whole(table, Some(snapshot)).and_then(|inventory| {
-            let paths: Vec<&str> = inventory.files().map(|file| file.path.as_str()).collect();
-            let listing = table.resolver();
-            let exists =
-                |file: Location| if listing.is_listed(&file) { Ok(()) } else { table.store().stamp(&file).map(drop) };
-            table.workers().try_map(paths, |path| exists(table.paths.locate(path)?))?;
-            Ok(inventory)
+    /// Goes through every live file, and holds only those that `keep` wants. So memory follows the job, not the table.
+    pub(crate) fn sifted(
+        table: &Table,
+        snapshot: Option<&Snapshot>,
+        keep: impl Fn(Listed<'_>) -> Result<bool> + Sync,
+    ) -> Self {
+        Self::sifted_after(table, snapshot, |_| Ok(()), keep)
+    }
+
+    /// `check` sees each manifest's entries first.
+    fn sifted_after(
+        table: &Table,
+        snapshot: Option<&Snapshot>,
+        check: impl Fn(&[Entry]) -> Result<()> + Sync,
+        keep: impl Fn(Listed<'_>) -> Result<bool> + Sync,
+    ) -> Self {
+        let (mut inventory, listed) = Self::with_list(table, snapshot);
+        let files = listed.iter().flat_map(|manifest| manifest.file_counts).flatten().fold(0, i64::saturating_add);
+        let table = if files > MOST_CACHED_FILES { &table.without_cache() } else { table };
+        let left_out = Mutex::new(LeftOut::default());
+        let sift = |manifest: &ManifestFile| {
+            let (all, mut kept, mut others) = (table.outline(manifest)?, Vec::new(), Vec::new());
+            check(&all)?;
+            for entry in all.iter().filter(|entry| entry.is_live()) {
+                if keep(Listed { manifest, entry })? { kept.push(entry.clone()) } else { others.push(&entry.file) }
+            }
+            let LeftOut { totals: sum, partitions } = &mut *lock(&left_out);
+            *sum = *sum + totals(others.iter().copied());
+            others.into_iter().for_each(|file| _ = partitions.get_or_insert_with(&file.partition, Partition::clone));
+            Ok((manifest.clone(), Arc::new(kept)))
+        };
+        for result in table.workers().map(listed.iter(), sift) {
+            match result {
+                Ok(manifest) => inventory.manifests.push(manifest),
+                Err(problem) => inventory.problems.push(problem),
+            }
+        }
+        Self { left_out: std::mem::take(&mut lock(&left_out)), ..inventory }
+    }
+
+    /// Likewise for changes, which must have gone through every file.
+    pub(crate) fn wholly_sifted(
+        table: &Table,
+        snapshot: Option<&Snapshot>,
+        keep: impl Fn(Listed<'_>) -> Result<bool> + Sync,
+    ) -> Result<Self> {
+        snapshot.map(|snapshot| table.ensure_list_complete(snapshot)).transpose()?;
+        Self::sifted(table, snapshot, keep).without_problems()
+    }
+
+    /// The wanted data files, all delete files, and every data file to which one of those applies. So a delete file
+    /// that applies to nothing here applies to nothing in the snapshot. `is_wanted` is asked of every live file.
+    pub(crate) fn with_all_deletes(
+        table: &Table,
+        snapshot: Option<&Snapshot>,
+        is_wanted: impl Fn(&Entry) -> Result<bool> + Sync,
+    ) -> Result<Self> {
+        let delete_files = Self::deletes(table, snapshot)?;
+        let deletes = DeleteIndex::new(&delete_files, &table.metadata);
+        Self::wholly_sifted(table, snapshot, |Listed { manifest, entry }| {
+            if !entry.file.is_data() && !manifest.holds_deletes {
+                return Err(Error::damaged(
+                    &manifest.path,
+                    "it is listed as holding data files, but holds a delete file",
+                ));
+            }
+            Ok(is_wanted(entry)? || !entry.file.is_data() || deletes.applicable(entry).count() > 0)
+        })
+    }
+
+    fn without_problems(mut self) -> Result<Self> {
+        if self.problems.is_empty() { Ok(self) } else { Err(self.problems.swap_remove(0)) }
+    }
+
+    /// Fails unless every file is there. It holds those that `keep` wants.
+    pub(crate) fn existing(
+        table: &Table,
+        snapshot: &Snapshot,
+        keep: impl Fn(Listed<'_>) -> bool + Sync,
+    ) -> Result<Self> {
+        let (resolver, unseen) = (table.resolver(), Mutex::new(Vec::new()));
+        let note_unseen = |entries: &[Entry]| {
+            let paths = Vec::from_iter(entries.iter().filter(|entry| entry.is_live()).map(|entry| &*entry.file.path));
+            for (path, is_regular) in paths.iter().zip(table.are_regular_files(&resolver, &paths)) {
+                let file = (!is_regular).then(|| table.paths.locate(path)).transpose()?;
+                lock(&unseen).extend(file.filter(|file| !resolver.is_listed(file)));
+            }
+            Ok(())
+        };
+        let inventory = table.ensure_list_complete(snapshot).and_then(|()| {
+            Self::sifted_after(table, Some(snapshot), note_unseen, |listed| Ok(keep(listed))).without_problems()
         });
-        inventory.map_err(|cause| {
+        let exist = || table.workers().try_map(lock(&unseen).iter(), |file| table.store().stamp(file).map(drop));
+        inventory.and_then(|inventory| exist().map(|_| inventory)).map_err(|cause| {
             if cause.is_access_failure() {
                 return cause;
             }
@@ -92,8 +192,12 @@ impl Inventory {
     }
 
     /// Likewise, for a snapshot that a ref is to point at.
-    pub(crate) fn of_target(table: &Table, snapshot: &Snapshot) -> Result<Self> {
-        Self::existing(table, snapshot)
+    pub(crate) fn of_target(
+        table: &Table,
+        snapshot: &Snapshot,
+        keep: impl Fn(Listed<'_>) -> bool + Sync,
+    ) -> Result<Self> {
+        Self::existing(table, snapshot, keep)
             .map_err(|error| if error.is_access_failure() { error } else { error.then("Choose another target.") })
     }
 
@@ -159,13 +263,20 @@ impl Inventory {
         self.live().map(|listed| listed.entry).filter(|entry| entry.file.is_data())
     }
 
+    /// Of all live files, also those that it does not hold.
     pub(crate) fn totals(&self) -> Totals {
-        totals(self.files())
+        totals(self.files()) + self.left_out.totals
+    }
+
+    /// Likewise. One may come more than once.
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = &Partition> {
+        self.files().map(|file| &file.partition).chain(&self.left_out.partitions)
     }
 
     /// Data and delete entries together; within a partition, in the order of writing.
     pub(crate) fn by_partition(&self) -> BTreeMap<&Partition, Vec<&Entry>> {
-        let mut partitions: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut partitions: BTreeMap<_, Vec<_>> =
+            self.left_out.partitions.iter().map(|own| (own, Vec::new())).collect();
         for Listed { entry, .. } in self.live() {
             partitions.entry(&entry.file.partition).or_default().push(entry);
         }

@@ -23,6 +23,7 @@ mod producer;
 mod references;
 mod scan;
 mod spec;
+mod summaries;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -3,13 +3,14 @@
 
 use std::{
     cmp::Ordering,
-    collections::HashSet,
     ops::Range,
     sync::{Arc, Mutex},
 };
 
+use hashbrown::HashSet;
 use lakeward_model::{EntryStatus, Error, FileContent, Result};
 use lakeward_storage::lock;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Table,
@@ -41,7 +42,7 @@ pub(crate) struct Brief {
 }
 
 /// What many files have in common, and is held once for all of them.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Class {
     pub(crate) partition: Partition,
     pub(crate) content: FileContent,
@@ -88,7 +89,12 @@ impl Table {
         (sum, problems)
     }
 
-    fn listing(&self, manifest: &ManifestFile, classes: &Mutex<HashSet<Arc<Class>>>) -> Result<Arc<Listing>> {
+    /// `classes` are those that the listings of one pass share.
+    pub(crate) fn listing(
+        &self,
+        manifest: &ManifestFile,
+        classes: &Mutex<HashSet<Arc<Class>>>,
+    ) -> Result<Arc<Listing>> {
         self.derive(&self.paths.locate(&manifest.path)?, &self.reading_of(manifest), || {
             let mut entries = self.entries(manifest, Depth::Outline)?;
             entries.retain(Entry::is_live);
@@ -101,16 +107,29 @@ impl Table {
     }
 }
 
+impl Class {
+    pub(crate) fn taken_from(file: &mut DataFile) -> Self {
+        let (partition, format) = (std::mem::take(&mut file.partition), std::mem::take(&mut file.format));
+        Self { partition, content: file.content, format, sort_order_id: file.sort_order_id }
+    }
+
+    /// For a file of this class that has no path, rows or bytes.
+    pub(crate) fn as_entry(&self) -> Entry {
+        let Self { partition, content, format, sort_order_id } = self.clone();
+        Entry::new(DataFile { partition, content, format, sort_order_id, ..DataFile::default() })
+    }
+}
+
 impl Listing {
     fn of(manifest: &ManifestFile, entries: Vec<Entry>, classes: &mut HashSet<Arc<Class>>) -> Self {
         let paths = || entries.iter().map(|entry| entry.file.path.as_str());
         let prefix = paths().reduce(shared_folder).unwrap_or_default().to_owned();
         let mut names = String::with_capacity(paths().map(|path| path.len() - prefix.len()).sum());
         let mut files = Vec::with_capacity(entries.len());
-        for entry in entries {
-            let (sequence, bytes) = (entry.sequence(), entry.file.content_bytes());
-            let DataFile { partition, content, format, sort_order_id, path, rows, .. } = entry.file;
-            let class = Class { partition, content, format, sort_order_id };
+        for mut entry in entries {
+            let class = Class::taken_from(&mut entry.file);
+            let (sequence, bytes, DataFile { path, rows, .. }) =
+                (entry.sequence(), entry.file.content_bytes(), entry.file);
             let class = classes.get(&class).cloned().unwrap_or_else(|| {
                 let new = Arc::new(class);
                 classes.insert(new.clone());

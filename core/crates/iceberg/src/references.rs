@@ -98,7 +98,7 @@ pub(crate) fn counted_manifests(table: &Table, snapshots: &[&Snapshot]) -> Resul
     table.workers().try_sum(snapshots, |snapshot| table.manifests(snapshot), add)
 }
 
-type Counted = HashMap<String, (ManifestFile, usize)>;
+type Counted = hashbrown::HashMap<String, (ManifestFile, usize)>;
 
 impl Table {
     /// The snapshots that hold a file now, newest first, and the refs that point at them.

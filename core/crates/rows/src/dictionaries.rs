@@ -18,15 +18,22 @@ pub(crate) fn suited_to(rows: &RecordBatch, properties: &WriterProperties) -> Wr
     let sample = rows.slice(0, rows.num_rows().min(SAMPLE_ROWS));
     let mut suited = properties.clone().into_builder();
     for (field, values) in sample.schema_ref().fields().iter().zip(sample.columns()) {
-        if dictionary_bytes(values) > Some(properties.dictionary_page_size_limit()) {
+        if is_worthless_for(values, properties.dictionary_page_size_limit()) == Some(true) {
             suited = suited.set_column_dictionary_enabled(ColumnPath::new(vec![field.name().clone()]), false);
         }
     }
     suited.build()
 }
 
-/// Of the whole column, if the sample has so few repeats that they tell: n values out of d have about n² / 2d.
-fn dictionary_bytes(sample: &ArrayRef) -> Option<usize> {
+/// Whether a sample of values of this width has so few repeats that the whole column's dictionary would pass the
+/// limit. Among n values out of d, about n² / 2d are repeats.
+pub(crate) fn is_worthless(values: usize, repeats: usize, width: usize, limit: usize) -> bool {
+    values >= FEWEST_VALUES
+        && repeats <= values / 10
+        && (values * values / (2 * repeats).max(1)).saturating_mul(width) > limit
+}
+
+fn is_worthless_for(sample: &ArrayRef, limit: usize) -> Option<bool> {
     let values = sample.len() - sample.logical_null_count();
     if values < FEWEST_VALUES || sample.data_type().is_nested() {
         return None;
@@ -41,7 +48,7 @@ fn dictionary_bytes(sample: &ArrayRef) -> Option<usize> {
         }
     }
     let width = sample.to_data().get_slice_memory_size().ok()? / sample.len();
-    Some((values * values / (2 * repeats).max(1)).saturating_mul(width))
+    Some(is_worthless(values, repeats, width, limit))
 }
 
 #[cfg(test)]

@@ -12,10 +12,12 @@ mod export;
 mod filter;
 mod key_set;
 mod order;
+mod pages;
 mod parquet_calendar;
 mod parquet_footer;
 mod parquet_in;
 mod parquet_out;
+mod parquet_source;
 mod parquet_statistics;
 mod read_ahead;
 mod records;
@@ -39,8 +41,9 @@ pub use export::Exporter;
 pub use filter::{Condition, Filter, Spread, Test};
 pub use key_set::KeySet;
 pub use order::{Order, SortTerm};
+pub use pages::fit::Matching;
 pub use parquet_calendar::UnnamedZone;
-pub use parquet_in::ParquetReader;
+pub use parquet_in::{ParquetReader, held_when_open};
 pub use parquet_out::{ParquetWriter, WrittenParquet};
 pub use parquet_statistics::RowGroup;
 pub use records::{RowCodec, RowCollector};
@@ -55,6 +58,11 @@ pub use z_order::ZOrder;
 /// For Arrow calls that fail only if our own arrays do not fit each other, or outgrow 2 GiB.
 pub fn arrow_error(cause: arrow_schema::ArrowError) -> lakeward_model::Error {
     lakeward_model::Error::failed(format!("Cannot process the rows: {cause}."))
+}
+
+/// The library's decoders panic on some damaged pages.
+fn unless_it_panics<T>(work: impl FnOnce() -> T) -> Option<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
 }
 
 /// Runs work that waits for nothing in the one CPU pool, which also sorts rows and encodes columns.

@@ -1,18 +1,11 @@
 //! Reads a Parquet file from a store: its footer, and its rows as a stream of Arrow batches.
 
-use std::{
-    io,
-    io::Read,
-    ops::Range,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-};
+use std::{ops::Range, sync::Arc};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
-use bytes::{Buf, Bytes};
 use lakeward_model::{Error, ParquetColumn, ParquetFooter, Result};
-use lakeward_storage::{Location, ReadFailure, Store};
+use lakeward_storage::{Location, ReadFailure, Store, Tail};
 use parquet::{
     arrow::{
         ProjectionMask,
@@ -20,47 +13,54 @@ use parquet::{
     },
     basic::Type as PhysicalType,
     errors::ParquetError,
-    file::{
-        metadata::{ColumnChunkMetaData, RowGroupMetaData},
-        reader::{ChunkReader, Length},
-    },
+    file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData},
 };
 
 use crate::{
     RowGroup, UnnamedZone, arrow_error,
     parquet_calendar::{OldCalendar, Unrebased},
     parquet_footer,
+    parquet_source::Source,
     read_ahead::ReadAhead,
+    unless_it_panics,
 };
 
 /// Up to this size, one request for the whole file is cheaper than one for each page.
 const WHOLE_FILE_BYTES: u64 = 8 << 20;
-const PAGE_HEADER_BYTES: u64 = 16 << 10;
-const BATCH_BYTES: i64 = 8 << 20;
+/// Nearly every footer lies within this.
+const TAIL_BYTES: u64 = 64 << 10;
+const BATCH_BYTES: i64 = 4 << 20;
 pub(crate) const BATCH_ROWS: usize = 8192;
 
 pub struct ParquetReader {
-    source: Source,
+    pub(crate) source: Source,
     metadata: ArrowReaderMetadata,
     calendar: Option<OldCalendar>,
+}
+
+/// About how much memory a file of this size takes once it is open, and until its rows are read.
+pub fn held_when_open(file_bytes: u64) -> u64 {
+    TAIL_BYTES + if file_bytes <= WHOLE_FILE_BYTES { file_bytes } else { TAIL_BYTES }
 }
 
 impl ParquetReader {
     /// `recorded_bytes` only picks the way of reading; a wrong value does no harm.
     pub fn open(store: &Store, file: &Location, recorded_bytes: u64) -> Result<Self> {
-        let whole = (recorded_bytes <= WHOLE_FILE_BYTES).then(|| store.get(file)).transpose()?;
-        let size = match &whole {
-            Some(bytes) => bytes.len() as u64,
-            None => store.stamp(file)?.size,
-        };
-        let source = Source {
-            store: store.clone(),
-            file: file.clone(),
-            size,
-            whole,
-            ahead: Arc::default(),
-            failure: ReadFailure::default(),
-        };
+        if recorded_bytes > WHOLE_FILE_BYTES {
+            return Self::open_footer(store, file, recorded_bytes);
+        }
+        let bytes = store.get(file)?;
+        Self::with_tail(store, file, Tail { size: bytes.len() as u64, bytes })
+    }
+
+    /// For a caller that may read no rows. With the right size, it takes one request.
+    pub fn open_footer(store: &Store, file: &Location, recorded_bytes: u64) -> Result<Self> {
+        Self::with_tail(store, file, store.get_tail(file, TAIL_BYTES, recorded_bytes)?)
+    }
+
+    fn with_tail(store: &Store, file: &Location, tail: Tail) -> Result<Self> {
+        let (ahead, failure) = Default::default();
+        let source = Source { store: store.clone(), file: file.clone(), tail, ahead, failure };
         // An embedded Arrow schema describes the writer's memory, not the table's types.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let metadata = guarded(file, &source.failure, || {
@@ -81,6 +81,16 @@ impl ParquetReader {
         self.metadata.schema()
     }
 
+    /// Of the file as it is stored.
+    pub fn bytes(&self) -> u64 {
+        self.source.tail.size
+    }
+
+    /// Its footer, unless its values are read as others than it stores.
+    pub(crate) fn literal_footer(&self) -> Option<&ParquetMetaData> {
+        self.calendar.is_none().then_some(self.metadata.metadata())
+    }
+
     /// The rows in its row groups.
     pub fn rows(&self) -> u64 {
         self.metadata
@@ -93,6 +103,20 @@ impl ParquetReader {
 
     pub fn row_groups(&self) -> impl Iterator<Item = RowGroup<'_>> {
         RowGroup::all_in(self.metadata.metadata()).map(|group| RowGroup { calendar: self.calendar, ..group })
+    }
+
+    /// The parts of `within` that lie in the wanted row groups. Neighbours make one, so that they are fetched together.
+    pub fn runs(&self, within: Range<u64>, is_wanted: impl Fn(&RowGroup<'_>) -> bool) -> Vec<Range<u64>> {
+        let mut runs: Vec<Range<u64>> = Vec::new();
+        for group in self.row_groups().filter(is_wanted) {
+            let part = group.rows.start.max(within.start)..group.rows.end.min(within.end);
+            match runs.last_mut() {
+                _ if part.is_empty() => {}
+                Some(last) if last.end == part.start => last.end = part.end,
+                _ => runs.push(part),
+            }
+        }
+        runs
     }
 
     /// Streams a range of rows, with the top-level columns at these positions.
@@ -109,17 +133,9 @@ impl ParquetReader {
             self.row_groups().enumerate().filter(overlaps).map(|(index, group)| (index, group.rows)).unzip();
         let covered = spans.first().zip(spans.last()).map_or(rows.clone(), |(first, last)| first.start..last.end);
         let mask = ProjectionMask::roots(self.metadata.parquet_schema(), columns.iter().copied());
-        let chunks = indexes.iter().filter(|_| self.source.file.is_remote()).map(|index| {
+        let chunks = indexes.iter().filter(|_| self.source.file.is_remote() && !self.source.is_whole()).map(|index| {
             let wanted = groups[*index].columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
-            let range = |chunk: &ColumnChunkMetaData| {
-                let start = chunk
-                    .dictionary_page_offset()
-                    .filter(|at| *at > 0)
-                    .unwrap_or(chunk.data_page_offset())
-                    .unsigned_abs();
-                start..start.saturating_add(chunk.compressed_size().unsigned_abs()).min(self.source.size)
-            };
-            wanted.map(|(_, chunk)| range(chunk)).collect()
+            wanted.map(|(_, chunk)| range_of(chunk, self.bytes())).collect()
         });
         let leaves = self.metadata.parquet_schema().columns().iter().enumerate();
         let is_int96: Vec<bool> = leaves
@@ -178,6 +194,12 @@ impl ParquetReader {
     }
 }
 
+/// Where a chunk lies, as far as that is within the file.
+pub(crate) fn range_of(chunk: &ColumnChunkMetaData, file_bytes: u64) -> Range<u64> {
+    let start = chunk.dictionary_page_offset().filter(|at| *at > 0).unwrap_or(chunk.data_page_offset()).unsigned_abs();
+    start.min(file_bytes)..start.saturating_add(chunk.compressed_size().unsigned_abs()).min(file_bytes)
+}
+
 fn unrebased(file: &Location, why: Unrebased) -> Error {
     match why {
         Unrebased::Arrow(cause) => arrow_error(cause),
@@ -194,17 +216,16 @@ fn decoded_bytes(group: &RowGroupMetaData) -> i64 {
     values.fold(0, i64::saturating_add).max(group.total_byte_size())
 }
 
-/// The decoder panics on some damaged pages; that is a bad file like any other.
 fn guarded<T, E: std::fmt::Display>(
     file: &Location,
     failure: &ReadFailure,
     read: impl FnOnce() -> Result<T, E>,
 ) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(read)) {
-        Ok(result) => {
+    match unless_it_panics(read) {
+        Some(result) => {
             result.map_err(|cause| failure.or_damaged(file, format!("it is damaged or not Parquet ({cause})")))
         }
-        Err(_) => Err(failure.or_damaged(file, "its Parquet encoding is damaged")),
+        None => Err(failure.or_damaged(file, "its Parquet encoding is damaged")),
     }
 }
 
@@ -230,61 +251,4 @@ fn int96_as_microseconds(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMet
     let fields: Vec<FieldRef> = metadata.schema().fields().iter().map(|field| adjust(field, &mut is_int96)).collect();
     let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
     ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)
-}
-
-#[derive(Clone)]
-struct Source {
-    store: Store,
-    file: Location,
-    size: u64,
-    whole: Option<Bytes>,
-    ahead: Arc<ReadAhead>,
-    failure: ReadFailure,
-}
-
-impl Length for Source {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for Source {
-    type T = Cursor;
-
-    fn get_read(&self, start: u64) -> Result<Cursor, ParquetError> {
-        Ok(Cursor { source: self.clone(), next: start, buffer: Bytes::new() })
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        let end = start.checked_add(length as u64).filter(|end| *end <= self.size);
-        let end = end.ok_or_else(|| ParquetError::EOF("a page lies past the end of the file".to_owned()))?;
-        match &self.whole {
-            Some(bytes) => Ok(bytes.slice(start as usize..end as usize)),
-            None if length == 0 => Ok(Bytes::new()),
-            None => self
-                .ahead
-                .get(start..end, |range| self.store.get_range(&self.file, range))
-                .inspect_err(|error| self.failure.note(error))
-                .map_err(|error| ParquetError::External(error.into())),
-        }
-    }
-}
-
-/// Reads on from an offset, for page headers, whose length is not known ahead.
-struct Cursor {
-    source: Source,
-    next: u64,
-    buffer: Bytes,
-}
-
-impl Read for Cursor {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.buffer.is_empty() {
-            let end = self.source.ahead.end_of_span(self.next).unwrap_or(self.source.size);
-            let length = PAGE_HEADER_BYTES.min(end.saturating_sub(self.next));
-            self.buffer = self.source.get_bytes(self.next, length as usize).map_err(io::Error::other)?;
-            self.next += length;
-        }
-        (&mut self.buffer).reader().read(out)
-    }
 }

@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 
 use arrow_array::{Array, cast::AsArray, types::*};
 use arrow_schema::{DataType, TimeUnit};
+use serde::{Deserialize, Serialize};
 
 /// A value in the widest form of its type, so that it stays equal to itself across a promotion.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Value {
     Boolean(bool),
     /// Also ints, dates, times and timestamps.
@@ -20,7 +21,7 @@ pub enum Value {
 }
 
 /// Compared by bits, with one NaN, and with -0.0 before 0.0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Float(u64);
 
 impl Float {

@@ -2,6 +2,7 @@
 //!
 //! Every call blocks. Callers run on their own threads, never on an async runtime.
 
+mod ahead;
 mod allowed;
 pub mod aws;
 mod clock;
@@ -14,14 +15,15 @@ pub mod http;
 mod listing;
 mod location;
 mod monitor;
-
 mod properties;
+mod reads;
 mod resolve;
 mod runtime;
 mod store;
 mod upload;
 mod workers;
 
+pub use ahead::{Ahead, Take};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use cloud::{Vended, Vendor};
 pub use copy::Checksum;
@@ -31,8 +33,9 @@ pub use listing::StoredEntry;
 pub use location::Location;
 pub use monitor::{Monitor, Unmonitored};
 pub use properties::Properties;
+pub use reads::{Stamp, Tail};
 pub use resolve::Resolver;
 pub use runtime::block_on;
-pub use store::{Child, Creation, Stamp, Store, can_open};
+pub use store::{Child, Creation, Store, can_open};
 pub use upload::Upload;
 pub use workers::{Workers, lock};

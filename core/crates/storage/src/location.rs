@@ -64,7 +64,7 @@ impl Location {
 
     /// Like `s3://bucket`; `None` for a local path.
     pub fn root(&self) -> Option<&str> {
-        let start = self.0.find("://").filter(|_| !self.0.starts_with('/'))? + 3;
+        let start = Some(&self.0).filter(|text| !text.starts_with('/'))?.find("://")? + 3;
         Some(&self.0[..self.0[start..].find('/').map_or(self.0.len(), |slash| start + slash)])
     }
 

@@ -2,14 +2,18 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    hash::BuildHasher,
     io::ErrorKind,
-    sync::{Arc, OnceLock, PoisonError, RwLock},
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError, RwLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
+use hashbrown::HashTable;
 use lakeward_model::{Result, Tolerant};
+use twox_hash::XxHash3_64;
 
-use crate::{Location, Store, io_error};
+use crate::{Location, Store, io_error, lock};
 
 /// More links in a row than any kernel follows.
 const LONGEST_LINK_CHAIN: usize = 64;
@@ -22,30 +26,31 @@ pub struct Resolver {
     regular: Option<RegularFiles>,
 }
 
-/// For each real local folder, the sorted hashes of its regular files' names, under a random key.
-#[derive(Default)]
+/// For each local folder as its files' paths spell it, the hashes of its regular files' names.
 struct RegularFiles {
-    key: std::hash::RandomState,
-    folders: RwLock<HashMap<String, Arc<OnceLock<Vec<u64>>>>>,
+    seed: u64,
+    folders: Mutex<hashbrown::HashMap<String, Arc<Folder>>>,
+}
+
+#[derive(Default)]
+struct Folder {
+    is_begun: AtomicBool,
+    hashes: OnceLock<HashTable<u64>>,
 }
 
 impl RegularFiles {
-    /// One reading of a folder is far quicker than asking after each file. `false` proves nothing.
-    fn holds(&self, entry: &Location) -> bool {
-        let Some((folder, name)) = entry.as_str().rsplit_once('/') else { return false };
-        let known = self.folders.read().unwrap_or_else(PoisonError::into_inner).get(folder).cloned();
-        let hashes = known.unwrap_or_else(|| {
-            self.folders.write().unwrap_or_else(PoisonError::into_inner).entry(folder.to_owned()).or_default().clone()
-        });
-        let read = || {
-            let children = std::fs::read_dir(folder).into_iter().flatten().map_while(std::io::Result::ok);
-            let files = children.filter(|child| child.file_type().is_ok_and(|kind| kind.is_file()));
-            let mut hashes: Vec<_> =
-                files.filter_map(|file| Some(self.key.hash_one(file.file_name().to_str()?))).collect();
-            hashes.sort_unstable();
-            hashes
-        };
-        hashes.get_or_init(read).binary_search(&self.key.hash_one(name)).is_ok()
+    fn hashes_in(&self, folder: &Location) -> HashTable<u64> {
+        let children = std::fs::read_dir(folder.as_path()).into_iter().flatten().map_while(std::io::Result::ok);
+        let files = children.filter(|child| child.file_type().is_ok_and(|kind| kind.is_file()));
+        let mut hashes = HashTable::new();
+        for hash in files.map(|file| self.hash(file.file_name().as_encoded_bytes())) {
+            hashes.insert_unique(hash, hash, |own| *own);
+        }
+        hashes
+    }
+
+    fn hash(&self, name: &[u8]) -> u64 {
+        XxHash3_64::oneshot_with_seed(self.seed, name)
     }
 }
 
@@ -62,11 +67,40 @@ impl Resolver {
 
     /// It reads each local folder once, instead of asking whether each file in it is a link.
     pub fn for_many_files() -> Self {
-        Self { regular: Some(RegularFiles::default()), ..Self::default() }
+        Self { regular: Some(RegularFiles { seed: rand::random(), folders: Mutex::default() }), ..Self::default() }
     }
 
     pub fn is_listed(&self, file: &Location) -> bool {
         self.listed.contains(file)
+    }
+
+    /// For each path, whether it names a local file that is no link. `false` proves nothing.
+    ///
+    /// One reading of a folder is far quicker than asking after each file. `locate` finds a folder from its path.
+    pub fn are_regular_files(&self, paths: &[&str], locate: impl Fn(&str) -> Result<Location>) -> Vec<bool> {
+        let Some(regular) = &self.regular else { return vec![false; paths.len()] };
+        let parts = Vec::from_iter(paths.iter().map(|path| match path.bytes().rposition(|byte| byte == b'/') {
+            Some(slash) => (&path[..slash], regular.hash(&path.as_bytes()[slash + 1..])),
+            None => ("", 0),
+        }));
+        let folders = {
+            let known = &mut *lock(&regular.folders);
+            parts.iter().map(|(folder, _)| known.entry_ref(*folder).or_default().clone()).collect::<Vec<_>>()
+        };
+        let read = |folder: &str| match locate(folder) {
+            Ok(folder) if !folder.is_remote() => regular.hashes_in(&folder),
+            _ => HashTable::new(),
+        };
+        // Other threads want the same folders. Each reads those that none has begun before it waits for any.
+        for ((path, _), folder) in parts.iter().zip(&folders) {
+            if folder.hashes.get().is_none() && !folder.is_begun.swap(true, Ordering::Relaxed) {
+                folder.hashes.get_or_init(|| read(path));
+            }
+        }
+        let has_it = |((path, hash), folder): (&(&str, u64), &Arc<Folder>)| {
+            folder.hashes.get_or_init(|| read(path)).find(*hash, |own| own == hash).is_some()
+        };
+        parts.iter().zip(&folders).map(has_it).collect()
     }
 
     /// The real location of a folder. Parts that do not exist are kept as they are.
@@ -120,7 +154,7 @@ impl Resolver {
 
     fn local_entries(&self, file: &Location) -> Result<Option<Vec<Location>>> {
         let mut entry = self.entry(file)?;
-        if self.regular.as_ref().is_some_and(|regular| regular.holds(&entry)) {
+        if self.are_regular_files(&[entry.as_str()], Location::parse) == [true] {
             return Ok(Some(vec![entry]));
         }
         let mut entries = Vec::new();

@@ -2,7 +2,10 @@
 
 use std::sync::LazyLock;
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::JoinHandle,
+};
 
 /// Separate from any server's runtime, so that a job outlives the requests around it.
 #[expect(clippy::expect_used, reason = "nothing works in a process that cannot start a thread")]
@@ -19,4 +22,9 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 /// Runs `future` to its end on the calling thread, which must not be an async worker.
 pub fn block_on<F: Future>(future: F) -> F::Output {
     RUNTIME.block_on(future)
+}
+
+/// Lets `future` go on while the calling thread does something else.
+pub(crate) fn spawn<F: Future<Output: Send> + Send + 'static>(future: F) -> JoinHandle<F::Output> {
+    RUNTIME.spawn(future)
 }

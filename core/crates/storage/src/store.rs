@@ -1,15 +1,15 @@
 //! Reads and creates files through an object store. It can write only where it was allowed to.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use lakeward_model::{Error, ErrorKind, Result};
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, local::LocalFileSystem, path::Path};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, local::LocalFileSystem, path::Path};
 
 use crate::{
     Location, Properties, Resolver, Upload, Vendor, Workers, block_on, cloud,
     cloud::Cloud,
-    errors::{inaccessible, read_error, root_cause, store_error},
+    errors::{inaccessible, root_cause, store_error},
     io_error,
     listing::is_local_folder,
 };
@@ -17,16 +17,9 @@ use crate::{
 #[derive(Clone)]
 pub struct Store {
     local: Arc<dyn ObjectStore>,
-    cloud: Arc<Cloud>,
+    pub(crate) cloud: Arc<Cloud>,
     writable: Arc<[Location]>,
     pub(crate) table_folder: Option<Location>,
-}
-
-/// Tells one version of a file from another that took its name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Stamp {
-    pub size: u64,
-    version: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -126,38 +119,6 @@ impl Store {
     #[must_use]
     pub fn writable_within(&self, folders: Vec<Location>) -> Self {
         Self { writable: folders.into(), ..self.clone() }
-    }
-
-    pub fn get(&self, file: &Location) -> Result<Bytes> {
-        self.ask(file, async |objects, key| objects.get(key).await?.bytes().await)?
-            .map_err(|cause| read_error(file, &cause))
-    }
-
-    pub fn get_range(&self, file: &Location, range: Range<u64>) -> Result<Bytes> {
-        self.ask(file, async |objects, key| objects.get_range(key, range.clone()).await)?
-            .map_err(|cause| read_error(file, &cause))
-    }
-
-    /// `None` only if the file is certainly absent.
-    pub fn head(&self, file: &Location) -> Result<Option<Stamp>> {
-        let stamp = |meta: ObjectMeta| Stamp {
-            size: meta.size,
-            version: meta.e_tag.unwrap_or_else(|| meta.last_modified.to_rfc3339()),
-        };
-        Ok(self.meta(file)?.map(stamp))
-    }
-
-    pub(crate) fn meta(&self, file: &Location) -> Result<Option<ObjectMeta>> {
-        match self.ask(file, async |objects, key| objects.head(key).await)? {
-            Ok(meta) => Ok(Some(meta)),
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(cause) => Err(read_error(file, &cause)),
-        }
-    }
-
-    /// Like [`Self::head`], for a file that has to exist.
-    pub fn stamp(&self, file: &Location) -> Result<Stamp> {
-        self.head(file)?.ok_or_else(|| Error::missing(file))
     }
 
     /// A folder's entries by name; none if it is absent. Unlike an object listing, this does not

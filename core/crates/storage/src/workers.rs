@@ -12,7 +12,7 @@ use std::{
 };
 
 use lakeward_model::Result;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 static DISK: LazyLock<Workers> = LazyLock::new(|| Workers::new(*CORES + 1).one_per_core());
@@ -53,6 +53,11 @@ impl Workers {
     #[must_use]
     pub fn one_per_core(self) -> Self {
         Self { width: self.width.min(*CORES), ..self }
+    }
+
+    /// For a call that has this many helpers already.
+    pub(crate) fn spare_helper(&self, helpers: usize) -> Option<SemaphorePermit<'_>> {
+        self.spare_helpers.try_acquire().ok().filter(|_| helpers + 1 < self.width)
     }
 
     /// The results are in the order of the items.

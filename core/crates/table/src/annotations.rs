@@ -23,6 +23,8 @@ pub struct Annotations {
     pub expectations: Expectations,
     /// Without it, changes are judged by their counts and writers alone.
     pub profile: Option<Arc<dyn ProfileStore>>,
+    /// Without it, each look reads all metadata.
+    pub summaries: Option<Arc<dyn SummaryStore>>,
     /// What Lakeward's own `evolve` has changed, each time with a reason.
     pub evolved: Vec<Edit>,
     /// Such a job is running, and may have committed what is not among those yet.
@@ -33,6 +35,14 @@ pub struct Annotations {
     pub for_engine: bool,
     /// The request is to finish this, and to do nothing more.
     pub interrupted: Option<Interrupted>,
+}
+
+/// Where a format keeps what it has derived from a large table's metadata, to look at it sooner the next time.
+/// What is kept may be lost or damaged at any time.
+pub trait SummaryStore: Send + Sync {
+    fn load(&self) -> Option<Vec<u8>>;
+
+    fn save(&self, content: &[u8]);
 }
 
 /// A clean-up whose process died.

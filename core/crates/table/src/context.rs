@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use lakeward_model::{Error, Result, text};
-use lakeward_storage::{Clock, Location, Store};
+use lakeward_storage::{Ahead, Clock, Location, Store};
 
 use crate::Cache;
 
 const DEFAULT_MEMORY_BYTES: u64 = 1 << 30;
+/// A disk answers at once, so a little is enough to keep the cores busy.
+const DISK_AHEAD_BYTES: u64 = 16 << 20;
 
 /// What all tables of one process share.
 #[derive(Clone)]
@@ -37,6 +39,20 @@ impl Context {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    /// For opening the files of the table in `folder` before their rows are read.
+    pub fn ahead(&self, folder: &Location) -> Ahead {
+        Ahead::new(self.store.workers(folder), self.ahead_bytes(folder))
+    }
+
+    pub(crate) fn ahead_bytes(&self, folder: &Location) -> u64 {
+        (self.memory_bytes / 8).min(if folder.is_remote() { u64::MAX } else { DISK_AHEAD_BYTES })
+    }
+
+    /// The most that a file which is being written holds of its row group, and again of its columns' buffers.
+    pub fn writer_share_bytes(&self) -> u64 {
+        self.memory_bytes / 4
     }
 
     /// Sets what one scan or compaction may hold of rows, deletes and row groups.

@@ -34,7 +34,7 @@ pub mod schemas;
 pub mod statistics;
 mod table;
 
-pub use annotations::{Annotations, Interrupted, PastRollback};
+pub use annotations::{Annotations, Interrupted, PastRollback, SummaryStore};
 pub use cache::{Cache, Key};
 pub use candidates::{Candidates, Content};
 pub use context::{Context, ensure_within};

@@ -121,7 +121,6 @@ pub fn named<'a, P>(
     wanted: &[String],
     names: impl Fn(&P) -> [String; 2],
 ) -> Result<Vec<&'a P>> {
-    let squeeze = |label: &str| label.trim().replace(" / ", "/");
     let mut by_name: BTreeMap<String, Vec<&P>> = BTreeMap::new();
     for partition in all {
         let [key, label] = names(partition);
@@ -136,6 +135,16 @@ pub fn named<'a, P>(
         None => Err(absent(name)),
     };
     wanted.iter().map(find).collect()
+}
+
+/// Whether [`named`] could give the partition with this key and label.
+pub fn is_named([key, label]: &[String; 2], wanted: &[String]) -> bool {
+    let label = squeeze(label);
+    wanted.iter().flat_map(|name| [name.clone(), squeeze(name)]).any(|name| name == *key || name == label)
+}
+
+fn squeeze(label: &str) -> String {
+    label.trim().replace(" / ", "/")
 }
 
 pub fn absent(name: &str) -> Error {

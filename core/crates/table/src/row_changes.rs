@@ -4,14 +4,19 @@ use std::io::Write;
 
 use arrow_schema::SchemaRef;
 use lakeward_model::{
-    ChangeCounts, Commit, DiffQuery, Error, Export, Exported, FindQuery, Format, FoundCommit, FoundCommits, OldestRows,
-    Result, RowColumn, RowDiff, Standing, UnexaminedCommit, Window,
+    ChangeCounts, Commit, DiffQuery, Error, ErrorKind, Export, Exported, FindQuery, Format, FoundCommit, FoundCommits,
+    OldestRows, Result, RowColumn, RowDiff, Standing, UnexaminedCommit, Window,
 };
 use lakeward_rows::{Column, Differ};
+use lakeward_storage::Location;
 
 use crate::{Context, ensure_within};
 
 const FOUND_BY_DEFAULT: u64 = 20;
+/// A commit whose files are no larger is examined before its turn, beside others.
+const SMALL_COMMIT_BYTES: u64 = 512 << 10;
+/// What the rows of such files take while they are compared.
+const SMALL_COMMIT_MEMORY: u64 = 4 * SMALL_COMMIT_BYTES;
 
 /// The files in which two states differ, as far as a filter lets them matter.
 pub trait Difference {
@@ -77,8 +82,8 @@ pub fn export(
     compare(difference, key(difference, query)?, query.most_bytes)?.export(query.only, export, out)
 }
 
-pub fn examine(difference: &impl Difference, query: &FindQuery) -> Result<Examined> {
-    let differ = compare(difference, difference.identity(), query.most_bytes)?;
+pub fn examine(difference: &impl Difference, most_bytes: Option<u64>) -> Result<Examined> {
+    let differ = compare(difference, difference.identity(), most_bytes)?;
     let (counts, _) = differ.finish(None, Window { offset: 0, limit: 0 })?;
     Ok(Examined::Compared { counts, bytes_read: difference.size().1 })
 }
@@ -106,21 +111,48 @@ pub fn ensure_filter(query: &FindQuery) -> Result<()> {
 }
 
 /// Goes through `commits`, newest first. With `across_branches`, the oldest rows of all but main are listed as held.
-pub fn find<C>(
+///
+/// `examine` refuses to read more than the bytes that it is given.
+pub fn find<C: Sync>(
+    format: Format,
+    (context, folder): (&Context, &Location),
+    query: &FindQuery,
+    commits: &[(Commit, C)],
+    across_branches: bool,
+    examine: impl Fn(&C, Option<u64>) -> Result<Examined> + Sync,
+) -> Result<FoundCommits> {
+    let small = query.most_bytes.unwrap_or(u64::MAX).min(SMALL_COMMIT_BYTES);
+    let if_small = |(_, own): &(Commit, C)| examine(own, Some(small));
+    context.ahead(folder).run(
+        commits,
+        |_| SMALL_COMMIT_MEMORY,
+        if_small,
+        |take| {
+            search(format, query, commits.iter().map(|(commit, _)| commit.clone()), across_branches, |at| {
+                match take(at) {
+                    Err(error) if error.kind == ErrorKind::Refused => examine(&commits[at].1, query.most_bytes),
+                    examined => examined,
+                }
+            })
+        },
+    )
+}
+
+fn search(
     format: Format,
     query: &FindQuery,
-    commits: impl Iterator<Item = (Commit, C)>,
+    commits: impl Iterator<Item = Commit>,
     across_branches: bool,
-    examine: impl Fn(C) -> Result<Examined>,
+    examine: impl Fn(usize) -> Result<Examined>,
 ) -> Result<FoundCommits> {
     let (mut found, mut bytes) = (FoundCommits::default(), 0_u64);
-    for (commit, own) in commits {
+    for (at, commit) in commits.enumerate() {
         let has_enough = found.commits.len() as u64 >= query.limit.unwrap_or(FOUND_BY_DEFAULT).max(1);
         if has_enough || query.most_bytes.is_some_and(|most| bytes > most) {
             found.next = Some(commit.id);
             break;
         }
-        match examine(own) {
+        match examine(at) {
             Ok(Examined::Compared { counts, bytes_read }) => {
                 bytes = bytes.saturating_add(bytes_read);
                 found.examined += 1;

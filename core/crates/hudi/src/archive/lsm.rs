@@ -39,7 +39,7 @@ pub(super) fn current_files(store: &Store, folder: &Location, names: &[String]) 
 }
 
 pub(super) fn read(store: &Store, file: &Location) -> Result<Vec<Instant>> {
-    let parquet = ParquetReader::open(store, file, u64::MAX)?;
+    let parquet = ParquetReader::open(store, file, store.stamp(file)?.size)?;
     let position = |name: &&str| {
         parquet.schema().index_of(name).map_err(|_| Error::damaged(file, format!("it has no column {name}")))
     };

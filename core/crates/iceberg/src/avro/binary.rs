@@ -43,6 +43,22 @@ pub(super) struct Input<'a>(pub(super) &'a [u8]);
 impl<'a> Input<'a> {
     /// The values of records go into `slots`.
     pub(super) fn read(&mut self, kind: &'a Kind, slots: &mut Vec<Datum<'a>>) -> Result<Datum<'a>, Fault> {
+        let Kind::Record(fields) = kind else { return self.read_part(kind, slots) };
+        let start = slots.len();
+        slots.resize(start + fields.len(), Datum::Null);
+        for (slot, field) in (start..).zip(fields) {
+            slots[slot] = self.read_part(&field.kind, slots)?;
+        }
+        Ok(Datum::Record(fields, start))
+    }
+
+    /// Only what nests takes a call, since most of the time would go into passing values back.
+    #[inline(always)]
+    fn read_part(&mut self, mut kind: &'a Kind, slots: &mut Vec<Datum<'a>>) -> Result<Datum<'a>, Fault> {
+        while let Kind::Union(branches) = kind {
+            let branch = usize::try_from(self.long()?).ok().and_then(|index| branches.get(index));
+            kind = branch.ok_or("a value has none of its field's types")?;
+        }
         Ok(match kind {
             Kind::Null => Datum::Null,
             Kind::Boolean => match self.array()? {
@@ -57,18 +73,7 @@ impl<'a> Input<'a> {
             Kind::String => Datum::Text(self.bytes()?),
             Kind::Fixed(size) => Datum::Bytes(self.take(*size)?),
             Kind::Enum(_) => self.long().map(|_| Datum::Other)?,
-            Kind::Union(branches) => {
-                let branch = usize::try_from(self.long()?).ok().and_then(|index| branches.get(index));
-                self.read(branch.ok_or("a value has none of its field's types")?, slots)?
-            }
-            Kind::Record(fields) => {
-                let start = slots.len();
-                slots.resize(start + fields.len(), Datum::Null);
-                for (slot, field) in (start..).zip(fields) {
-                    slots[slot] = self.read(&field.kind, slots)?;
-                }
-                Datum::Record(fields, start)
-            }
+            Kind::Union(_) | Kind::Record(_) => self.read(kind, slots)?,
             Kind::Array(item) => {
                 let start = self.0;
                 while let count @ 1.. = self.block()? {
@@ -97,16 +102,38 @@ impl<'a> Input<'a> {
         usize::try_from(count.unsigned_abs()).ok().filter(|count| *count <= self.0.len()).ok_or(CUT_OFF)
     }
 
+    /// Of an array whose items are an int and either a long or bytes.
+    pub(super) fn usual_pairs<T>(
+        mut self,
+        are_longs: bool,
+        convert: impl Fn(Datum<'_>) -> Option<T>,
+    ) -> Result<Vec<(i32, T)>, Fault> {
+        let mut pairs = Vec::new();
+        while let count @ 1.. = self.block()? {
+            pairs.reserve(count.min(1024));
+            for _ in 0..count {
+                let key = i32::try_from(self.long()?).map_err(|_| "an int is too large")?;
+                let value = if are_longs { Datum::Long(self.long()?) } else { Datum::Bytes(self.bytes()?) };
+                if let Some(value) = convert(value) {
+                    pairs.push((key, value));
+                }
+            }
+        }
+        Ok(pairs)
+    }
+
     /// Most of a manifest is its column metrics, which have the first two shapes.
     fn skip_items(&mut self, item: &'a Kind, count: usize, slots: &mut Vec<Datum<'a>>) -> Result<(), Fault> {
         let fields = if let Kind::Record(fields) = item { fields.as_slice() } else { &[] };
         match fields {
             [Field { kind: Kind::Int, .. }, Field { kind: Kind::Long, .. }] => self.skip_numbers(count * 2)?,
             [Field { kind: Kind::Int, .. }, Field { kind: Kind::Bytes, .. }] => {
+                let mut rest = Input(self.0);
                 for _ in 0..count {
-                    self.long()?;
-                    self.bytes()?;
+                    rest.long()?;
+                    rest.bytes()?;
                 }
+                self.0 = rest.0;
             }
             _ => {
                 for _ in 0..count {
@@ -134,8 +161,12 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn long(&mut self) -> Result<i64, Fault> {
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok(i64::from(byte >> 1) ^ -i64::from(byte & 1));
+        }
         let mut zigzag = 0_u64;
         for (at, byte) in self.0.iter().take(10).enumerate() {
             zigzag |= u64::from(byte & 0x7F) << (7 * at);
@@ -147,7 +178,7 @@ impl<'a> Input<'a> {
         Err("a number has no end")
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&mut self) -> Result<&'a [u8], Fault> {
         let length = usize::try_from(self.long()?).map_err(|_| "a length is negative")?;
         self.take(length)

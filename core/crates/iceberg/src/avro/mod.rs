@@ -21,7 +21,7 @@ use std::{
 use apache_avro::{Codec, Schema, error::Details, reader::datum::GenericDatumReader, types::Value};
 pub(crate) use binary::Datum;
 use binary::Input;
-use flate2::{Decompress, FlushDecompress, Status};
+use libdeflater::{DecompressionError, Decompressor};
 pub(crate) use record::Record;
 use schema::Kind;
 use serde_json::Value as Json;
@@ -139,18 +139,17 @@ impl<R: BufRead> Container<R> {
     }
 }
 
-/// Nearly every manifest is deflated, and the library's inflater is slower than this one.
+/// Nearly every manifest is deflated, and the Avro library's inflater is slower than this one.
 fn inflate<'b>(deflated: &[u8], buffer: &'b mut Vec<u8>) -> Result<&'b [u8], String> {
-    let (mut inflater, mut room) = (Decompress::new(false), deflated.len().saturating_mul(8).clamp(1024, 1 << 20));
-    while room <= MOST_BLOCK_BYTES {
-        buffer.resize(room.max(buffer.len()), 0);
-        let (input, output) = (&deflated[inflater.total_in() as usize..], &mut buffer[inflater.total_out() as usize..]);
-        let status = inflater.decompress(input, output, FlushDecompress::None).map_err(damaged)?;
-        let length = inflater.total_out() as usize;
-        match status {
-            Status::StreamEnd => return Ok(&buffer[..length]),
-            _ if length < buffer.len() => return Err(damaged("a block ends early")),
-            _ => room = length * 2,
+    let (mut inflater, mut room) = (Decompressor::new(), deflated.len().saturating_mul(8).clamp(1024, 1 << 20));
+    while buffer.len() < MOST_BLOCK_BYTES || room <= buffer.len() {
+        if buffer.len() < room {
+            *buffer = vec![0; room.min(MOST_BLOCK_BYTES)];
+        }
+        match inflater.deflate_decompress(deflated, buffer) {
+            Ok(length) => return Ok(&buffer[..length]),
+            Err(DecompressionError::InsufficientSpace) => room = buffer.len() * 2,
+            Err(DecompressionError::BadData) => return Err(damaged("a block does not inflate")),
         }
     }
     Err(OVERSIZED.to_owned())
@@ -189,9 +188,9 @@ fn header_schema() -> Schema {
     Schema::map(Schema::Bytes).build()
 }
 
-/// Reserves nothing ahead, since a damaged length can be anything.
+/// Reserves little ahead, since a damaged length can be anything.
 fn read_up_to(input: &mut impl Read, length: usize) -> Result<Vec<u8>, String> {
-    let mut content = Vec::new();
+    let mut content = Vec::with_capacity(length.min(1 << 20));
     input.take(length as u64).read_to_end(&mut content).map(|_| content).map_err(damaged)
 }
 

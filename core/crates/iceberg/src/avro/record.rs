@@ -3,7 +3,7 @@
 use super::{
     binary::{Datum, Input},
     damaged,
-    schema::Field,
+    schema::{Field, Kind},
 };
 
 #[derive(Clone, Copy)]
@@ -66,6 +66,31 @@ impl<'a> Record<'a> {
     /// What `convert` makes of the records in an array.
     pub(crate) fn records<T>(self, id: i32, convert: impl Fn(Record<'_>) -> Option<T>) -> Result<Vec<T>, String> {
         self.items(id, |item, slots| convert(Record::of(item, slots)?))
+    }
+
+    /// A map by field id, which Avro stores as an array of records. They are taken by the key's id if they have it,
+    /// and else by position.
+    pub(crate) fn pairs<T>(
+        self,
+        id: i32,
+        key_id: i32,
+        convert: impl Fn(Datum<'_>) -> Option<T>,
+    ) -> Result<Vec<(i32, T)>, String> {
+        let is_usual = |key: &Field, value: &Field| {
+            matches!((&key.kind, &value.kind), (Kind::Int, Kind::Long | Kind::Bytes))
+                && (key.id, value.id) == (Some(key_id.into()), Some(i64::from(key_id) + 1))
+        };
+        if let Some(Datum::Array(Kind::Record(fields), bytes)) = self.get(id)
+            && let [key, value] = &fields[..]
+            && is_usual(key, value)
+        {
+            return Input(bytes).usual_pairs(matches!(value.kind, Kind::Long), convert).map_err(damaged);
+        }
+        self.records(id, |pair| {
+            let (key, value) =
+                if pair.has(key_id) { (pair.get(key_id), pair.get(key_id + 1)) } else { (pair.at(0), pair.at(1)) };
+            Some((key?.long()?.try_into().ok()?, convert(value?)?))
+        })
     }
 
     fn items<T>(self, id: i32, convert: impl Fn(Datum<'_>, &[Datum<'_>]) -> Option<T>) -> Result<Vec<T>, String> {

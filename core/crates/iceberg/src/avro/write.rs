@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use apache_avro::{Codec, ZstandardSettings, types::Value};
-use flate2::write::DeflateEncoder;
+use libdeflater::{CompressionLvl, Compressor};
 use serde_json::Value as Json;
 
 use super::{MAGIC, SYNC_BYTES, schema::Kind};
@@ -56,8 +56,11 @@ impl Compression {
         let codec = match self {
             Self::None => return Ok(block),
             Self::Deflate(level) => {
-                let mut deflater = DeflateEncoder::new(Vec::new(), flate2::Compression::new(level));
-                return deflater.write_all(&block).and_then(|()| deflater.finish()).map_err(|cause| cause.to_string());
+                let mut deflater = Compressor::new(CompressionLvl::new(level as i32).unwrap_or_default());
+                let mut deflated = vec![0; deflater.deflate_compress_bound(block.len())];
+                let length = deflater.deflate_compress(&block, &mut deflated).map_err(|cause| cause.to_string())?;
+                deflated.truncate(length);
+                return Ok(deflated);
             }
             Self::Snappy => Codec::Snappy,
             Self::Zstandard(level) => Codec::Zstandard(ZstandardSettings::new(level)),

@@ -111,7 +111,7 @@ impl WriteOptions {
         // Tables from Java state their codec. Those that do not are PyIceberg's, whose default this is.
         let codec = settings.get("parquet.compression-codec")?.unwrap_or_else(|| "zstd".to_owned());
         let row_group_bytes =
-            settings.size("parquet.row-group-size-bytes", 128 << 20)?.min((table.memory_bytes() / 4) as usize);
+            settings.size("parquet.row-group-size-bytes", 128 << 20)?.min(table.context.writer_share_bytes() as usize);
         let version = match settings.get::<String>("parquet.page-version")?.as_deref() {
             None | Some("v1") => WriterVersion::PARQUET_1_0,
             Some("v2") => WriterVersion::PARQUET_2_0,

@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::Fields;
 use lakeward_model::{Error, Result};
 use lakeward_rows::ParquetReader;
-use lakeward_storage::{Download, Location, ReadFailure};
+use lakeward_storage::{Download, Location, ReadFailure, Store};
 pub(crate) use lakeward_table::scan::Flow;
 
 use super::avro_in;
@@ -35,11 +35,23 @@ pub(crate) fn is_readable(file: &DataFile) -> bool {
 
 impl StoredFile {
     pub(crate) fn open(table: &Table, file: &DataFile) -> Result<Self> {
-        let location = table.paths.locate(&file.path)?;
+        Self::open_with(table, file, ParquetReader::open)
+    }
 
+    /// For a caller that may read no rows.
+    pub(crate) fn open_footer(table: &Table, file: &DataFile) -> Result<Self> {
+        Self::open_with(table, file, ParquetReader::open_footer)
+    }
+
+    fn open_with(
+        table: &Table,
+        file: &DataFile,
+        open: fn(&Store, &Location, u64) -> Result<ParquetReader>,
+    ) -> Result<Self> {
+        let location = table.paths.locate(&file.path)?;
         let (fields, format) = match file.format.as_str() {
             "PARQUET" => {
-                let reader = ParquetReader::open(table.store(), &location, file.bytes)?;
+                let reader = open(table.store(), &location, file.bytes)?;
                 if reader.rows() != file.rows && file.rows != UNCOUNTED {
                     return Err(miscounted(&location, file.rows));
                 }
@@ -66,7 +78,7 @@ impl StoredFile {
 
     /// For a file whose entry does not say.
     pub(crate) fn count_rows(table: &Table, file: &DataFile) -> Result<u64> {
-        let stored = Self::open(table, file)?;
+        let stored = Self::open_footer(table, file)?;
         match stored.format {
             Format::Parquet(reader) => Ok(reader.rows()),
             Format::Avro(mut container, failure) => {

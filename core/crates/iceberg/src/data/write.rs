@@ -1,9 +1,11 @@
 //! Writes one data or delete file for one partition, and describes it for a manifest.
 
+use std::ops::Range;
+
 use arrow_array::RecordBatch;
 use lakeward_gc::Staging;
 use lakeward_model::{Error, Result};
-use lakeward_rows::ParquetWriter;
+use lakeward_rows::{Matching, ParquetReader, ParquetWriter};
 use lakeward_storage::{Monitor, Upload};
 use lakeward_table::rewrite::FileWriter;
 
@@ -41,8 +43,13 @@ impl<'a> DataWriter<'a> {
         let file = table.stage(staging, &path)?;
         let encoder = match &options.format {
             FileFormat::Parquet { properties, tracks_uncompressed } => {
-                let writer =
-                    ParquetWriter::create(&staging.store, &file, layout.schema.clone(), (**properties).clone())?;
+                let writer = ParquetWriter::create(
+                    &staging.store,
+                    &file,
+                    layout.schema.clone(),
+                    (**properties).clone(),
+                    table.context.writer_share_bytes(),
+                )?;
                 Encoder::Parquet(Box::new(writer.tracking_uncompressed(*tracks_uncompressed)))
             }
             FileFormat::Avro(compression) => {
@@ -69,6 +76,13 @@ impl FileWriter for DataWriter<'_> {
                 }
                 Ok(())
             }
+        }
+    }
+
+    fn copy(&mut self, input: &ParquetReader, rows: Range<u64>, matching: Matching) -> Result<bool> {
+        match &mut self.encoder {
+            Encoder::Parquet(writer) => writer.copy(input, rows, matching),
+            Encoder::Avro(_) => Ok(false),
         }
     }
 

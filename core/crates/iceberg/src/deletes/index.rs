@@ -61,6 +61,10 @@ impl<'a> DeleteIndex<'a> {
         index
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.targeted.is_empty() && self.shared.is_empty() && self.equality.is_empty()
+    }
+
     pub(crate) fn applicable<'s>(&'s self, data: &'s Entry) -> Applicable<'s> {
         let (path, partition, sequence) = (data.file.path.as_str(), &data.file.partition, data.sequence());
         let named =

@@ -9,7 +9,7 @@ use arrow_array::RecordBatch;
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::Fields;
 use lakeward_model::{Error, Result, text};
-use lakeward_rows::{Column, KeySet, RowCodec};
+use lakeward_rows::{Column, KeySet, RowCodec, held_when_open};
 
 use super::Weighed;
 use crate::{
@@ -40,30 +40,35 @@ pub(super) fn limit(table: &Table) -> u64 {
 impl<'a> Scope<'a> {
     pub(crate) fn load(table: &'a Table, deletes: &[&Entry]) -> Result<Self> {
         let mut scope = Self(BTreeMap::new());
-        for delete in deletes {
-            let file = StoredFile::open(table, &delete.file)?;
-            let (misfit, held) = (file.misfit(), scope.bytes());
-            let Keys { projector, columns, codec, set, newest } =
-                match scope.0.entry(delete.file.equality_ids.iter().copied().collect()) {
-                    btree_map::Entry::Occupied(known) => known.into_mut(),
-                    btree_map::Entry::Vacant(new) => {
-                        let keys = Keys::new(&table.metadata, new.key(), &file.fields).map_err(&misfit)?;
-                        new.insert(keys)
+        let open = |delete: &&Entry| StoredFile::open(table, &delete.file);
+        let _ = table.ahead().each(
+            deletes,
+            |delete| held_when_open(delete.file.bytes),
+            open,
+            |delete, file| {
+                let (misfit, held) = (file.misfit(), scope.bytes());
+                let Keys { projector, columns, codec, set, newest } =
+                    match scope.0.entry(delete.file.equality_ids.iter().copied().collect()) {
+                        btree_map::Entry::Occupied(known) => known.into_mut(),
+                        btree_map::Entry::Vacant(new) => {
+                            let keys = Keys::new(&table.metadata, new.key(), &file.fields).map_err(&misfit)?;
+                            new.insert(keys)
+                        }
+                    };
+                *newest = delete.sequence().max(*newest);
+                let (reading, others) = (projector.delete_file(&file.fields), held.saturating_sub(set.bytes()));
+                let wanted = reading.columns(&file.fields).map_err(&misfit)?;
+                file.read(&wanted, std::slice::from_ref(&(0..delete.file.rows)), |_, batch| {
+                    let keys = codec.encode_keys(columns, &reading.project(&batch).map_err(&misfit)?)?;
+                    keys.iter().for_each(|key| set.insert(key.data(), delete.sequence()));
+                    if others + set.bytes() > limit(table) {
+                        Err(too_many(table, deletes))
+                    } else {
+                        Ok(ControlFlow::Continue(()))
                     }
-                };
-            *newest = delete.sequence().max(*newest);
-            let (reading, others) = (projector.delete_file(&file.fields), held.saturating_sub(set.bytes()));
-            let wanted = reading.columns(&file.fields).map_err(&misfit)?;
-            let _ = file.read(&wanted, std::slice::from_ref(&(0..delete.file.rows)), |_, batch| {
-                let keys = codec.encode_keys(columns, &reading.project(&batch).map_err(&misfit)?)?;
-                keys.iter().for_each(|key| set.insert(key.data(), delete.sequence()));
-                if others + set.bytes() > limit(table) {
-                    Err(too_many(table, deletes))
-                } else {
-                    Ok(ControlFlow::Continue(()))
-                }
-            })?;
-        }
+                })
+            },
+        )?;
         Ok(scope)
     }
 

@@ -42,6 +42,12 @@ pub(crate) struct FileDeletes<'a> {
     sequence: i64,
 }
 
+/// A data file, and the rows that are deleted from it by position.
+pub(crate) struct OpenFile {
+    pub(crate) stored: StoredFile,
+    pub(crate) positions: RoaringTreemap,
+}
+
 /// [`FileDeletes`], fitted to the columns of the open file.
 pub(crate) struct Sieve<'a> {
     positions: &'a RoaringTreemap,
@@ -54,7 +60,18 @@ impl<'a> Deletes<'a> {
         Self { table, index, positions: loaded(table.memory_bytes() / 8), keys: loaded(keys::limit(table)) }
     }
 
+    /// Without the keys of equality deletes, which are too large to be loaded before their turn.
+    pub(crate) fn open(&self, data: &Entry) -> Result<OpenFile> {
+        let positions = self.positions(&self.index.applicable(data), data)?;
+        Ok(OpenFile { stored: StoredFile::open(self.table, &data.file)?, positions })
+    }
+
     pub(crate) fn of(&self, data: &Entry) -> Result<FileDeletes<'a>> {
+        self.with_positions(data, self.positions(&self.index.applicable(data), data)?)
+    }
+
+    /// `positions` are those of the open file.
+    pub(crate) fn with_positions(&self, data: &Entry, positions: RoaringTreemap) -> Result<FileDeletes<'a>> {
         let applicable = self.index.applicable(data);
         let mut scopes = Vec::new();
         for (scope, files) in [None, Some(&data.file.partition)].into_iter().zip(applicable.equality) {
@@ -63,7 +80,7 @@ impl<'a> Deletes<'a> {
                 scopes.push(self.keys.get_or_insert_with(&scope.cloned(), load)?);
             }
         }
-        Ok(FileDeletes { positions: self.positions(&applicable, data)?, scopes, sequence: data.sequence() })
+        Ok(FileDeletes { positions, scopes, sequence: data.sequence() })
     }
 
     /// The rows of `data` that are deleted by position. `applicable` may come from another snapshot.

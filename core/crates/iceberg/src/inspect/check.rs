@@ -55,8 +55,8 @@ impl Inspector {
             .into_iter()
             .flatten()
             .collect();
-        let of_manifests: HashMap<&str, Vec<Fault>> = (read.iter())
-            .map(|(path, entries)| match entries {
+        let of_manifests: HashMap<&str, Vec<Fault>> =
+            HashMap::from_iter(workers.map(&read, |(path, entries)| match entries {
                 Ok(entries) => {
                     let own = entries
                         .iter()
@@ -65,8 +65,7 @@ impl Inspector {
                     (*path, own.chain(manifest_faults(table, manifests[path], entries)).collect())
                 }
                 Err(error) => (*path, vec![unreadable(table, path, error)]),
-            })
-            .collect();
+            }));
 
         let mut affected: BTreeMap<Fault, HashSet<i64>> =
             metadata_faults(table).map(|fault| (fault, HashSet::new())).collect();
@@ -177,12 +176,18 @@ fn file_fault(table: &Table, entry: &Entry, deep: bool) -> Option<Fault> {
     let noun = if entry.file.is_data() { "data file" } else { "delete file" };
     let content = || match entry.file.content {
         FileContent::DeletionVector => probe::check_vector(table, entry),
-        // The size given only keeps the reader from fetching the whole file.
-        _ if is_readable(&entry.file) => StoredFile::open(table, &DataFile { bytes: u64::MAX, ..entry.file.clone() })?
-            .read(&[], &[], |_, _| Ok(ControlFlow::Continue(())))
-            .map(drop),
+        _ if is_readable(&entry.file) => {
+            StoredFile::open_footer(table, &entry.file)?.read(&[], &[], |_, _| Ok(ControlFlow::Continue(()))).map(drop)
+        }
         _ => Ok(()),
     };
+    // The footer comes with the file's size, so a sound file takes one request.
+    let footer = (deep && entry.file.format == "PARQUET").then(|| StoredFile::open_footer(table, &entry.file));
+    if let Some(Ok(stored)) = &footer
+        && stored.parquet().is_some_and(|parquet| parquet.bytes() == *bytes)
+    {
+        return None;
+    }
     match table.paths.locate(path).and_then(|file| table.store().head(&file)) {
         Ok(None) => Some(Fault {
             is_dead_entry: entry.file.is_data(),

@@ -99,8 +99,7 @@ fn row_groups(reader: &Reader<'_>, files: &[Entry], to_read: &mut Totals, notes:
         ));
     }
     let judge = |file: &&DataFile| {
-        // The size given only keeps the reader from fetching the whole file.
-        let stored = StoredFile::open(reader.table, &DataFile { bytes: u64::MAX, ..(*file).clone() })?;
+        let stored = StoredFile::open_footer(reader.table, file)?;
         let reading = reader.projector.data_file(&stored.fields, &file.partition).map_err(stored.misfit())?;
         let groups = stored.parquet().into_iter().flat_map(|parquet| parquet.row_groups());
         let verdicts = groups.map(|group| {

@@ -27,8 +27,8 @@ impl Inspector {
         let detail = entry.file.detail.as_deref().cloned().unwrap_or_default();
         let location = self.table.paths.locate(path);
         let footer = location.and_then(|file| match entry.file.format.as_str() {
-            // The size given only keeps the reader from fetching the whole file.
-            "PARQUET" => ParquetReader::open(self.table.store(), &file, u64::MAX).map(|reader| Some(reader.footer())),
+            "PARQUET" => ParquetReader::open_footer(self.table.store(), &file, entry.file.bytes)
+                .map(|reader| Some(reader.footer())),
             _ => self.table.store().stamp(&file).map(|_| None),
         });
         Ok(FileView {

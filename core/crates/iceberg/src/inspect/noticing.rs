@@ -15,7 +15,7 @@ use lakeward_table::{
 use super::{Commits, counts::change_of, writer};
 use crate::{
     data::arrow_type,
-    manifest::{DataFile, Depth, FileDetail, ManifestFile},
+    manifest::{ByField, DataFile, FileDetail, ManifestFile},
     scan::{Reader, Scan},
     spec::{
         schema::Primitive,
@@ -29,7 +29,6 @@ use crate::{
 const STATED_UPDATES: [&str; 2] = ["spark.merge-into.num-target-rows-updated", "spark.update.num-updated-rows"];
 /// Up to this many columns, every writer keeps statistics of all, unless it is told otherwise.
 const COLUMNS_ALWAYS_MEASURED: usize = 32;
-const MANIFESTS_AT_ONCE: usize = 16;
 
 /// A column that is wanted.
 struct Wanted<'a> {
@@ -133,8 +132,8 @@ fn statistics(detail: &FileDetail, column: &Wanted<'_>, rows: u64) -> Statistics
             .iter()
             .all(|all| !all.contains_key(&column.id));
     let counted = detail.null_counts.get(&column.id).and_then(|nulls| u64::try_from(*nulls).ok());
-    let [lower, upper] =
-        [&detail.lower_bounds, &detail.upper_bounds].map(|all| Value::from_bytes(all.get(&column.id)?, column.kind?));
+    let bound = |all: &ByField<Vec<u8>>| Value::from_bytes(all.get(&column.id)?, column.kind?);
+    let (lower, upper) = (bound(&detail.lower_bounds), bound(&detail.upper_bounds));
     Statistics { nulls: if is_absent && column.is_null_if_absent { Some(rows) } else { counted }, lower, upper }
 }
 
@@ -169,7 +168,7 @@ impl Subject for Commits<'_> {
             };
             let (listed, mut own) = (self.table.manifests(part)?, ChangedFiles::default());
             for manifest in listed.iter().filter(has_changes) {
-                for entry in self.table.entries(manifest, Depth::Full)? {
+                for entry in self.table.measured_entries(manifest)?.iter() {
                     let is_own = entry.snapshot_id.is_none_or(|by| by == part.id);
                     match entry.status {
                         EntryStatus::Added if is_own => own.added.push(self.facts(&entry.file, &wanted)),
@@ -205,29 +204,33 @@ impl Subject for Commits<'_> {
         let live_files = |manifest: &ManifestFile| {
             let entries = match wanted.is_empty() {
                 true => self.table.outline(manifest)?,
-                false => self.table.entries(manifest, Depth::Full)?.into(),
+                false => self.table.measured_entries(manifest)?,
             };
             let live = entries.iter().filter(|entry| entry.is_live());
             Ok(live.map(|entry| self.facts(&entry.file, &wanted)).collect::<Vec<_>>())
         };
-        for some in listed.chunks(MANIFESTS_AT_ONCE) {
-            let with_files = some.iter().filter(|manifest| manifest.may_have_live_files());
-            self.table.workers().try_map(with_files, live_files)?.into_iter().flatten().for_each(&mut *visit);
-        }
-        Ok(())
+        let with_files = Vec::from_iter(listed.iter().filter(|manifest| manifest.may_have_live_files()));
+        let flow = self.table.ahead().each(
+            &with_files,
+            |own| own.decoded_bytes(),
+            |own| live_files(own),
+            |_, files| {
+                files.into_iter().for_each(&mut *visit);
+                Ok(ControlFlow::Continue(()))
+            },
+        );
+        flow.map(drop)
     }
 
     fn read(&self, id: i64, side: Side, paths: &HashSet<&str>, take: &mut TakeRows<'_>) -> Result<()> {
         let schema = self.metadata.schema_of(self.snapshot_on(id, Side::After)?);
         let reader = Reader::new(self.table, schema, &RowsQuery::default())?;
         let scan = Scan::new(&reader, Some(self.snapshot_on(id, side)?))?;
-        let (deletes, mut left) = (scan.deletes(), paths.clone());
-        let flow = scan.each_file(|entry| {
-            if left.remove(entry.file.path.as_str()) {
-                let _ = reader.read(entry, &deletes.of(entry)?, |rows| take(&rows).map(ControlFlow::Continue))?;
-            }
+        let (mut wanted, mut left) = (Vec::new(), paths.clone());
+        let _ = scan.each_file(|entry| {
+            wanted.extend(left.remove(entry.file.path.as_str()).then(|| entry.clone()));
             Ok(if left.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        });
-        flow.map(drop)
+        })?;
+        reader.read_all(&wanted, &scan.deletes(), |_, rows| take(&rows).map(ControlFlow::Continue)).map(drop)
     }
 }

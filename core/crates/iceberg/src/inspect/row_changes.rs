@@ -88,23 +88,24 @@ impl Inspector {
             let line = start.or(self.shown()).into_iter().flat_map(|start| metadata.ancestry(start.id));
             line.filter(|s| Some(s.id) == self.shown || !commits.transactions.is_intermediate(s.id)).collect()
         };
-        let examine = |snapshot| {
+        let examine = |&snapshot: &&Snapshot, most_bytes| {
             let (parent, [first, _]) = (commits.before(snapshot), commits.transactions.ends(snapshot));
             let former = self.former_schema(snapshot, &query.filter);
             if parent.is_none() && !Inventory::is_first(&self.table, first)? {
                 let schema = former.as_ref().unwrap_or(self.shown_schema());
                 let reader = Reader::without_columns(&self.table, schema, Some(&query.filter))?;
-                return Ok(Examined::Oldest { rows: count_rows(&reader, Some(snapshot), query.most_bytes)? });
+                return Ok(Examined::Oldest { rows: count_rows(&reader, Some(snapshot), most_bytes)? });
             }
             let own = former.as_ref().map(|schema| Comparer::new(&self.table, schema, Some(query.filter.clone())));
             let own = own.transpose()?;
-            row_changes::examine(&own.as_ref().unwrap_or(&comparer).between(parent, snapshot)?, query)
+            row_changes::examine(&own.as_ref().unwrap_or(&comparer).between(parent, snapshot)?, most_bytes)
         };
         let described = changes.into_iter().map(|snapshot| {
             let commit = commits.describe(snapshot);
             (commit.as_change().unwrap_or(commit), snapshot)
         });
-        row_changes::find(Format::Iceberg, query, described, is_whole_table, examine)
+        let place = (&self.table.context, &self.table.paths.folder);
+        row_changes::find(Format::Iceberg, place, query, &Vec::from_iter(described), is_whole_table, examine)
     }
 
     /// For a snapshot from before a column's type was replaced: its own schema if the filter suits that, or else

@@ -5,11 +5,12 @@ use std::io::Write;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use lakeward_model::{Export, Exported, Result, RowColumn, RowsQuery, RowsView, Window};
+use lakeward_storage::Ahead;
 use lakeward_table::{scan, scan::Flow};
 
 use super::Inspector;
 use crate::{
-    deletes::Deletes,
+    deletes::{Deletes, OpenFile},
     manifest::Entry,
     scan::{Reader, Scan},
     spec::snapshot::Snapshot,
@@ -39,7 +40,7 @@ impl Inspector {
 }
 
 pub(crate) fn count_rows(reader: &Reader<'_>, snapshot: Option<&Snapshot>, most_bytes: Option<u64>) -> Result<u64> {
-    with_live_rows(reader, snapshot, |rows| scan::count(rows, reader.table.workers(), most_bytes))
+    with_live_rows(reader, snapshot, |rows| scan::count(rows, most_bytes))
 }
 
 fn with_live_rows<T>(
@@ -53,6 +54,11 @@ fn with_live_rows<T>(
 
 impl scan::Scan for LiveRows<'_> {
     type File = Entry;
+    type Opened = OpenFile;
+
+    fn ahead(&self) -> Ahead {
+        self.reader.table.ahead()
+    }
 
     fn schema(&self) -> &SchemaRef {
         &self.reader.schema
@@ -78,8 +84,12 @@ impl scan::Scan for LiveRows<'_> {
         Ok(entry.file.rows - self.deletes.of(entry)?.positions.len())
     }
 
-    fn read(&self, entry: &Entry, visit: impl FnMut(RecordBatch) -> Flow) -> Flow {
-        self.reader.read(entry, &self.deletes.of(entry)?, visit)
+    fn open(&self, entry: &Entry) -> Result<OpenFile> {
+        self.deletes.open(entry)
+    }
+
+    fn read(&self, entry: &Entry, opened: OpenFile, visit: impl FnMut(RecordBatch) -> Flow) -> Flow {
+        self.reader.read_live(entry, opened, &self.deletes, visit)
     }
 
     fn recorded_rows(&self) -> Option<u64> {

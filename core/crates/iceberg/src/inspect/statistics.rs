@@ -1,22 +1,21 @@
 //! One pass over a snapshot's files, which gives all that the table list and most pages need of them.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
+use hashbrown::HashMap;
 use lakeward_model::{PartitionRow, Partitions, PartitionsQuery, Totals};
 use lakeward_rows::{Packing, on_all_cores};
+use lakeward_storage::Workers;
 use lakeward_table::{partitions::histogram, statistics};
 
 use super::{Inspector, weights::Weights};
 use crate::{
     deletes::DeleteIndex,
-    inventory::{Inventory, totals},
-    listing::Summed,
-    manifest::Entry,
-    ops::compact::{DEFAULT_TARGET_BYTES, Selector, table_target_bytes},
+    inventory::{Inventory, of_one},
+    manifest::{DataFile, Entry},
+    ops::compact::{DEFAULT_TARGET_BYTES, Selector, Weight, table_target_bytes},
     spec::{metadata::TableMetadata, partition::Partition},
+    summaries::{Summary, path_hash},
 };
 
 pub(super) struct Statistics {
@@ -34,17 +33,23 @@ pub(super) struct UnderSpec {
     pub(super) first_write_ms: Option<i64>,
 }
 
-#[derive(Default)]
+/// Weighs the files of the summaries.
+struct Scales<'a> {
+    selector: &'a Selector<'a>,
+    /// Each class as a file, with the position of its partition.
+    classes: Vec<(Entry, usize)>,
+    /// The paths that delete files name, by their hashes.
+    targets: HashMap<[u8; 8], &'a str>,
+}
+
 struct Tally {
-    manifests: u64,
-    partitions: HashMap<Partition, InPartition>,
-    specs: BTreeMap<i32, UnderSpec>,
-    sort_orders: BTreeMap<i32, Totals>,
+    /// By position.
+    classes: Vec<Totals>,
+    partitions: Vec<InPartition>,
 }
 
 #[derive(Default)]
 struct InPartition {
-    totals: Totals,
     /// Of its data files, in the order of the manifest list.
     weights: Weights,
     obstacle: Option<String>,
@@ -73,98 +78,119 @@ impl Inspector {
         let delete_files = Inventory::of_manifests(&self.table, self.shown(), |manifest| manifest.holds_deletes);
         let deletes = DeleteIndex::new(&delete_files, metadata);
         let selector = Selector::new(packing, &deletes, metadata);
-        let (tally, mut problems) = self.table.sum_listings(self.shown(), |tally: &mut Tally, listing| {
-            tally.manifests += 1;
-            listing.each_entry(0..listing.files.len(), |entry| tally.add(entry, &selector, metadata));
-        });
+        let (summaries, mut problems) = self.table.summaries(self.shown(), self.annotations.summaries.as_deref());
         if problems.is_empty() {
             problems.clone_from(&delete_files.problems);
         }
-
-        let sizes = tally.partitions.values().flat_map(|files| files.weights.iter()).map(|weight| weight.bytes);
-        let histogram = histogram(sizes, &packing);
-        let describe = |(partition, files): (Partition, InPartition)| {
-            let row = files.row(&partition, &selector, metadata);
-            (partition, row)
-        };
-        let mut partitions = on_all_cores(tally.partitions.into_iter().collect(), describe);
-        partitions.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
         problems.extend(target.err());
-        let totals = tally.specs.values().map(|spec| spec.live).sum();
+
+        let mut positions = HashMap::new();
+        let classes = summaries.classes.iter().map(|class| {
+            let next = positions.len();
+            (class.as_entry(), *positions.entry(&class.partition).or_insert(next))
+        });
+        let targets = delete_files.files().filter_map(|file| file.target.as_deref());
+        let scales = Scales {
+            selector: &selector,
+            classes: classes.collect(),
+            targets: targets.map(|path| (path_hash(path), path)).collect(),
+        };
+        let runs = summaries.manifests.chunks(summaries.manifests.len().div_ceil(Workers::cores()).max(1));
+        let tallies = on_all_cores(runs.collect(), |run| scales.tally(run, positions.len()));
+
+        let (mut specs, mut sort_orders) = (BTreeMap::<i32, UnderSpec>::new(), BTreeMap::<i32, Totals>::new());
+        let mut in_partitions = vec![Totals::default(); positions.len()];
+        for (at, (Entry { file, .. }, partition)) in scales.classes.iter().enumerate() {
+            let live: Totals = tallies.iter().map(|tally| tally.classes[at]).sum();
+            if live != Totals::default() {
+                let orders = file.is_data().then(|| sort_orders.entry(file.sort_order_id.unwrap_or(0)).or_default());
+                let spec = &mut specs.entry(file.partition.spec_id).or_default().live;
+                [spec, &mut in_partitions[*partition]].into_iter().chain(orders).for_each(|sum| *sum = *sum + live);
+            }
+        }
+        for (spec, commit) in summaries.manifests.iter().flat_map(|summary| &summary.commits) {
+            let first_ms = &mut specs.entry(*spec).or_default().first_write_ms;
+            *first_ms = first_ms.iter().copied().chain(metadata.snapshot(*commit).map(|own| own.timestamp_ms)).min();
+        }
+
+        let all = tallies.iter().flat_map(|tally| &tally.partitions);
+        let histogram = histogram(all.flat_map(|files| files.weights.iter()).map(|weight| weight.bytes), &packing);
+        let mut present =
+            Vec::from_iter(positions.into_iter().filter(|(_, at)| in_partitions[*at] != Totals::default()));
+        present.sort_unstable();
+        let partitions = on_all_cores(present, |(partition, at)| {
+            let parts = Vec::from_iter(tallies.iter().map(|tally| &tally.partitions[at]));
+            (partition.clone(), describe(partition, in_partitions[at], &parts, &selector, metadata))
+        });
+        let totals = specs.values().map(|spec| spec.live).sum();
         Statistics {
             common: statistics::Statistics { packing, totals, partitions, histogram, problems },
-            manifests: tally.manifests,
-            specs: tally.specs,
-            sort_orders: tally.sort_orders,
+            manifests: summaries.manifests.len() as u64,
+            specs,
+            sort_orders,
         }
     }
 }
 
-impl Tally {
-    fn add(&mut self, entry: &Entry, selector: &Selector<'_>, metadata: &TableMetadata) {
-        let (file, live) = (&entry.file, totals([&entry.file]));
-        let first_write_ms = entry.snapshot_id.and_then(|id| metadata.snapshot(id)).map(|commit| commit.timestamp_ms);
-        self.add_to_spec(file.partition.spec_id, UnderSpec { live, first_write_ms });
-        if file.is_data() {
-            self.add_to_order(file.sort_order_id.unwrap_or(0), live);
-        }
-        let partition = match self.partitions.get_mut(&file.partition) {
-            Some(known) => known,
-            None => self.partitions.entry(file.partition.clone()).or_default(),
+impl Scales<'_> {
+    fn tally(&self, run: &[Summary], partitions: usize) -> Tally {
+        let mut tally = Tally {
+            classes: vec![Totals::default(); self.classes.len()],
+            partitions: std::iter::repeat_with(InPartition::default).take(partitions).collect(),
         };
-        partition.totals = partition.totals + live;
-        if file.is_data() {
-            let (weight, obstacle) = selector.weigh(entry);
-            partition.weights.push(weight);
-            partition.obstacle = partition.obstacle.take().or(obstacle.filter(|_| selector.is_candidate(weight)));
+        // Without deletes, two files of a class that can be read differ in nothing but their size.
+        let is_plain =
+            |(entry, _): &(Entry, usize)| self.selector.deletes.is_empty() && self.selector.weigh(entry).1.is_none();
+        let are_plain = Vec::from_iter(self.classes.iter().map(is_plain));
+        for file in run.iter().flat_map(Summary::files) {
+            let Some((class, partition)) = self.classes.get(file.class) else { continue };
+            tally.classes[file.class] = tally.classes[file.class] + of_one(class.file.content, file.rows, file.bytes);
+            let partition = &mut tally.partitions[*partition];
+            match (class.file.is_data(), are_plain[file.class]) {
+                (false, _) => {}
+                (true, true) => partition.weights.push(Weight::plain(file.bytes)),
+                (true, false) => {
+                    let path = self.targets.get(&file.path_hash).copied().unwrap_or_default().to_owned();
+                    let own = DataFile { path, rows: file.rows, bytes: file.bytes, ..class.file.clone() };
+                    let (weight, obstacle) =
+                        self.selector.weigh(&Entry { data_sequence: Some(file.sequence), ..Entry::new(own) });
+                    partition.weights.push(weight);
+                    partition.obstacle =
+                        partition.obstacle.take().or(obstacle.filter(|_| self.selector.is_candidate(weight)));
+                }
+            }
         }
-    }
-
-    fn add_to_spec(&mut self, id: i32, more: UnderSpec) {
-        let spec = self.specs.entry(id).or_default();
-        spec.live = spec.live + more.live;
-        spec.first_write_ms = spec.first_write_ms.into_iter().chain(more.first_write_ms).min();
-    }
-
-    fn add_to_order(&mut self, id: i32, more: Totals) {
-        let order = self.sort_orders.entry(id).or_default();
-        *order = *order + more;
+        tally
     }
 }
 
-impl Summed for Tally {
-    fn merge(&mut self, later: Self) {
-        self.manifests += later.manifests;
-        later.specs.into_iter().for_each(|(id, more)| self.add_to_spec(id, more));
-        later.sort_orders.into_iter().for_each(|(id, more)| self.add_to_order(id, more));
-        for (partition, more) in later.partitions {
-            let files = self.partitions.entry(partition).or_default();
-            files.totals = files.totals + more.totals;
-            files.weights.append(&more.weights);
-            files.obstacle = files.obstacle.take().or(more.obstacle);
-        }
-    }
-}
-
-impl InPartition {
-    fn row(self, partition: &Partition, selector: &Selector<'_>, metadata: &TableMetadata) -> PartitionRow {
-        let mut weights: Vec<_> = self.weights.iter().collect();
-        // A compaction packs in the order of writing, which tells only where a partition needs several groups.
-        weights.reverse();
-        let (files_saved, is_blocked) = selector.files_saved(&weights);
-        weights.sort_unstable_by_key(|weight| weight.bytes);
-        PartitionRow {
-            key: metadata.partition_key(partition),
-            label: metadata.partition_name(partition),
-            spec_id: partition.spec_id,
-            data_files: self.totals.data_files,
-            small_files: weights.partition_point(|weight| weight.bytes < selector.packing.min_bytes) as u64,
-            delete_files: self.totals.delete_files,
-            rows: self.totals.rows,
-            bytes: self.totals.bytes,
-            median_file_bytes: weights.get(weights.len() / 2).map_or(0, |weight| weight.bytes),
-            files_saved,
-            blocked: self.obstacle.filter(|_| is_blocked),
-        }
+fn describe(
+    partition: &Partition,
+    totals: Totals,
+    parts: &[&InPartition],
+    selector: &Selector<'_>,
+    metadata: &TableMetadata,
+) -> PartitionRow {
+    let mut weights = Vec::with_capacity(totals.data_files as usize);
+    weights.extend(parts.iter().flat_map(|part| part.weights.iter()));
+    // A compaction packs in the order of writing, which tells only where a partition needs several groups.
+    weights.reverse();
+    let ((files_saved, is_blocked), middle) = (selector.files_saved(&weights), weights.len() / 2);
+    PartitionRow {
+        key: metadata.partition_key(partition),
+        label: metadata.partition_name(partition),
+        spec_id: partition.spec_id,
+        data_files: totals.data_files,
+        small_files: weights.iter().filter(|weight| weight.bytes < selector.packing.min_bytes).count() as u64,
+        delete_files: totals.delete_files,
+        rows: totals.rows,
+        bytes: totals.bytes,
+        median_file_bytes: if weights.is_empty() {
+            0
+        } else {
+            weights.select_nth_unstable_by_key(middle, |own| own.bytes).1.bytes
+        },
+        files_saved,
+        blocked: parts.iter().find_map(|part| part.obstacle.clone()).filter(|_| is_blocked),
     }
 }

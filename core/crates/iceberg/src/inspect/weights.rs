@@ -18,11 +18,6 @@ impl Weights {
         self.sizes.push(size.unwrap_or(0));
     }
 
-    pub(super) fn append(&mut self, later: &Self) {
-        self.sizes.reserve_exact(later.sizes.len());
-        later.iter().for_each(|weight| self.push(weight));
-    }
-
     pub(super) fn iter(&self) -> impl Iterator<Item = Weight> {
         let mut others = self.others.iter().peekable();
         self.sizes.iter().enumerate().map(move |(place, size)| {
@@ -37,13 +32,9 @@ mod tests {
 
     #[test]
     fn large_and_small_sizes_come_back_in_order() {
-        let parts = [[1 << 32, 0, 7], [u64::from(u32::MAX), u64::MAX, 1]];
+        let sizes = [1 << 32, 0, 7, u64::from(u32::MAX), u64::MAX, 1];
         let mut all = Weights::default();
-        for sizes in parts {
-            let mut part = Weights::default();
-            sizes.into_iter().for_each(|size| part.push(Weight::plain(size)));
-            all.append(&part);
-        }
-        assert_eq!(all.iter().map(|weight| weight.bytes).collect::<Vec<_>>(), parts.concat());
+        sizes.into_iter().for_each(|size| all.push(Weight::plain(size)));
+        assert_eq!(all.iter().map(|weight| weight.bytes).collect::<Vec<_>>(), sizes);
     }
 }

@@ -193,7 +193,7 @@ fn decode_file(record: Record<'_>, spec: &PartitionSpec, depth: Depth) -> Result
             Some(text(record, 143).ok_or("an entry has no valid referenced_data_file (field 143)")?)
         }
         _ => {
-            let bound = |id| bounds(record, id).map(|mut bounds| bounds.remove(&DELETED_FILE_PATH));
+            let bound = |id| bounds(record, id).map(|bounds| bounds.get(&DELETED_FILE_PATH).cloned());
             let upper = bound(128)?;
             bound(125)?.filter(|lower| Some(lower) == upper.as_ref()).and_then(|path| String::from_utf8(path).ok())
         }
@@ -290,7 +290,6 @@ fn bounds(record: Record<'_>, id: i32) -> Result<ByField<Vec<u8>>, String> {
     by_field(record, id, |bound| bound.bytes().map(<[u8]>::to_vec))
 }
 
-/// A map keyed by field id, which Avro stores as an array of key and value records.
 fn by_field<T>(record: Record<'_>, id: i32, convert: impl Fn(Datum<'_>) -> Option<T>) -> Result<ByField<T>, String> {
     let key_id = match id {
         108 => 117,
@@ -298,12 +297,7 @@ fn by_field<T>(record: Record<'_>, id: i32, convert: impl Fn(Datum<'_>) -> Optio
         110 => 121,
         other => other + 1,
     };
-    let pair = |pair: Record<'_>| {
-        let (key, value) =
-            if pair.has(key_id) { (pair.get(key_id), pair.get(key_id + 1)) } else { (pair.at(0), pair.at(1)) };
-        Some((key?.long()?.try_into().ok()?, convert(value?)?))
-    };
-    record.records(id, pair).map(ByField::from_iter)
+    record.pairs(id, key_id, convert).map(ByField::from)
 }
 
 fn binary(record: Record<'_>, id: i32) -> Option<Vec<u8>> {

@@ -1,10 +1,12 @@
 //! Manifest lists and manifests: what they hold, and their Avro form.
 
+mod by_field;
 mod decode;
 mod encode;
 mod layout;
 mod names;
 
+pub(crate) use by_field::ByField;
 pub(crate) use decode::{Depth, UNCOUNTED, decode_list, decode_manifest, describe_unlisted, file_paths};
 pub(crate) use encode::{encode_list, encode_manifest};
 use lakeward_model::{EntryStatus, FileContent};
@@ -89,11 +91,14 @@ pub(crate) struct FileDetail {
     pub(crate) unknown_field: Option<String>,
 }
 
-pub(crate) type ByField<T> = std::collections::BTreeMap<i32, T>;
-
 impl ManifestFile {
     pub(crate) fn may_have_live_files(&self) -> bool {
         self.file_counts[0] != Some(0) || self.file_counts[1] != Some(0)
+    }
+
+    /// About what its entries take in memory, with their metrics.
+    pub(crate) fn decoded_bytes(&self) -> u64 {
+        self.length.saturating_mul(16)
     }
 
     pub(crate) fn may_be_by(&self, snapshot_id: i64) -> bool {

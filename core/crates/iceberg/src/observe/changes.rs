@@ -3,26 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lakeward_model::{
-    Attribution, Change, RecordedColumn, RecordedCommit, RefKind, Result, SnapshotId, Tolerant, secrets::shown,
+    Attribution, Change, RecordedColumn, RecordedCommit, RefKind, Result, SnapshotId, secrets::shown,
 };
 use lakeward_table::observe::{
     FileEvent, differences, property_changes, recorded_files, setting_changes, without_secrets,
 };
 use serde::{Deserialize, Serialize};
 
-use super::is_change_by;
+use super::files::{ChangedFiles, stated_files};
 use crate::{
     Table,
     inspect::{schema_changes, writer},
-    manifest::{Depth, Entry, ManifestFile},
     spec::{
         metadata::TableMetadata,
         schema::Schema,
         snapshot::{MAIN, Snapshot},
     },
 };
-
-const FILE_COUNTS: [&str; 4] = ["added-data-files", "deleted-data-files", "added-delete-files", "removed-delete-files"];
 
 /// As much of a version as the next is compared with. It is stored, so fields are only ever added.
 #[derive(Default, Serialize, Deserialize)]
@@ -45,6 +42,10 @@ impl Seen {
         self.updated_ms
     }
 
+    pub(super) fn snapshots(&self) -> &BTreeSet<i64> {
+        &self.snapshots
+    }
+
     pub(super) fn covers(&self, metadata: &TableMetadata) -> bool {
         metadata.snapshots.iter().all(|snapshot| self.snapshots.contains(&snapshot.id))
     }
@@ -53,7 +54,7 @@ impl Seen {
     /// left for another comparison, and with them the refs and the expired snapshots.
     /// `at_ms` dates all but the commits.
     pub(super) fn compare(
-        table: &Table,
+        (table, changed_files): (&Table, &ChangedFiles),
         earlier: Option<&Self>,
         metadata: &TableMetadata,
         at_ms: i64,
@@ -89,7 +90,7 @@ impl Seen {
         let (all, mut files) = (new.len(), 0_u64);
         new.retain(|snapshot| {
             let before = files;
-            files = FILE_COUNTS.iter().filter_map(|key| snapshot.count(key)).fold(files, u64::saturating_add);
+            files = files.saturating_add(stated_files(snapshot));
             before == 0 || before < room
         });
         // A branch that went ahead by one new commit needs no entry of its own.
@@ -112,7 +113,7 @@ impl Seen {
             let is_fresh_start =
                 snapshot.id == new[0].id && names.iter().any(|name| name == MAIN) && starts_empty(snapshot);
             let base = metadata.parent(snapshot).or(former_head.filter(|_| is_fresh_start));
-            commit(table, base, snapshot, names.clone())
+            changed_files.of(table, base, snapshot).map(|events| commit(snapshot, names.clone(), events))
         })?;
 
         // Where a reader of the entries takes the refs to be. Only what differs from that is a move.
@@ -188,14 +189,7 @@ fn starts_empty(snapshot: &Snapshot) -> bool {
     snapshot.parent_id.is_none() && snapshot.count("total-data-files") == Some(added)
 }
 
-/// `base` is the snapshot that it follows, if the table still has that.
-fn commit(
-    table: &Table,
-    base: Option<&Snapshot>,
-    snapshot: &Snapshot,
-    branches: Vec<String>,
-) -> Result<(i64, Change, Vec<FileEvent>)> {
-    let events = changed_files(table, base, snapshot)?;
+fn commit(snapshot: &Snapshot, branches: Vec<String>, events: Option<Vec<FileEvent>>) -> (i64, Change, Vec<FileEvent>) {
     let commit = RecordedCommit {
         id: SnapshotId(snapshot.id),
         parent: snapshot.parent_id.map(SnapshotId),
@@ -207,48 +201,7 @@ fn commit(
         files: events.as_deref().map(recorded_files),
         rows: None,
     };
-    Ok((snapshot.timestamp_ms, Change::Commit(Box::new(commit)), events.unwrap_or_default()))
-}
-
-/// Writers need not mark what they remove, so a snapshot is compared with its base while that can be read.
-fn changed_files(table: &Table, base: Option<&Snapshot>, snapshot: &Snapshot) -> Result<Option<Vec<FileEvent>>> {
-    if let Some(base) = base
-        && let Some(events) = files_against(table, base, snapshot).none_if_permanent()?
-    {
-        return Ok(Some(events));
-    }
-    own_files(table, snapshot).none_if_permanent()
-}
-
-fn files_against(table: &Table, base: &Snapshot, snapshot: &Snapshot) -> Result<Vec<FileEvent>> {
-    let (old, new) = (table.manifests(base)?, table.manifests(snapshot)?);
-    // Manifests that both list cannot differ.
-    let live_in_unshared = |own: &[ManifestFile], other: &[ManifestFile]| -> Result<BTreeSet<_>> {
-        let shared: BTreeSet<_> = other.iter().map(|manifest| &manifest.path).collect();
-        let mut files = BTreeSet::new();
-        for manifest in own.iter().filter(|manifest| !shared.contains(&manifest.path)) {
-            let live = table.entries(manifest, Depth::Outline)?.into_iter().filter(Entry::is_live);
-            files.extend(live.map(|entry| (entry.file.path, entry.file.blob)));
-        }
-        Ok(files)
-    };
-    let (before, after) = (live_in_unshared(&old, &new)?, live_in_unshared(&new, &old)?);
-    let mut events = BTreeSet::new();
-    for file in before.symmetric_difference(&after) {
-        events.insert(FileEvent { path: file.0.clone(), added: after.contains(file) });
-    }
-    Ok(events.into_iter().collect())
-}
-
-/// From the snapshot's own manifests, so that its parent need not be there.
-fn own_files(table: &Table, snapshot: &Snapshot) -> Result<Vec<FileEvent>> {
-    let mut events = BTreeSet::new();
-    for manifest in table.manifests(snapshot)?.iter().filter(|manifest| manifest.may_be_by(snapshot.id)) {
-        let entries = table.entries(manifest, Depth::Outline)?.into_iter();
-        let own = entries.filter(|entry| is_change_by(snapshot, manifest, entry));
-        events.extend(own.map(|entry| FileEvent { added: entry.is_live(), path: entry.file.path }));
-    }
-    Ok(events.into_iter().collect())
+    (snapshot.timestamp_ms, Change::Commit(Box::new(commit)), events.unwrap_or_default())
 }
 
 pub(crate) fn attribution(snapshot: &Snapshot) -> Attribution {

@@ -3,9 +3,13 @@
 //! Each version is recorded once, so a failure that may pass fails the look and leaves no hole.
 
 mod changes;
+mod files;
+
+use std::ops::ControlFlow;
 
 use changes::Seen;
 pub(crate) use changes::attribution;
+use files::ChangedFiles;
 use lakeward_model::{Change, EntryStatus, Error, Observation, Result, Tolerant, text};
 use lakeward_table::observe::{Observed, SeenFile, WATCHED_FILES, parse_cursor, watched};
 use serde::{Deserialize, Serialize};
@@ -56,37 +60,52 @@ impl Table {
             versions.insert(0, last.path.clone());
         }
         let (mut room, mut is_partial) = (enough_files, false);
-        for path in versions {
-            let (file, metadata) = match self.read_version(&path) {
-                Ok(version) => version,
-                Err(error) if path == current || error.is_transient() => return Err(error),
-                Err(error) => {
-                    gap = gap.or(Some(error.message));
-                    continue;
+        let (changed_files, known) = (ChangedFiles::default(), cursor.seen.as_ref().map(Seen::snapshots).cloned());
+        // Each list is wanted for its own commit, and again for the next.
+        let table = if versions.len() > 1 { self.with_own_cache() } else { self.clone() };
+        let version_bytes = self.metadata.held_bytes() as u64;
+        let read = |path: &String| {
+            let version = self.read_version(path);
+            if let (Ok((_, metadata)), 2..) = (&version, versions.len()) {
+                changed_files.prepare(&table, metadata, known.as_ref());
+            }
+            Ok(version)
+        };
+        let _ = self.ahead().each(
+            &versions,
+            |_| version_bytes,
+            read,
+            |path, version| {
+                let (file, metadata) = match version {
+                    Ok(version) => version,
+                    Err(error) if *path == current || error.is_transient() => return Err(error),
+                    Err(error) => {
+                        gap.get_or_insert(error.message);
+                        return Ok(ControlFlow::Continue(()));
+                    }
+                };
+                let unseen = cursor.seen.as_ref().map(Seen::updated_ms).zip(gap.take());
+                // An older version has come back, and does not say when.
+                let at_ms = match &unseen {
+                    Some((since_ms, _)) if metadata.last_updated_ms < *since_ms => self.now_ms().max(*since_ms),
+                    _ => metadata.last_updated_ms,
+                };
+                let gap = unseen.map(|(since_ms, cause)| (at_ms, Change::Gap { since_ms, cause }, Vec::new()));
+                let (seen, found) =
+                    Seen::compare((self, &changed_files), cursor.seen.as_ref(), &metadata, at_ms, room)?;
+                for (at_ms, change, files) in gap.into_iter().chain(found) {
+                    room = room.saturating_sub(files.len() as u64);
+                    let sha256 = Some(file.sha256.clone());
+                    changes.push((Observation { at_ms, metadata_file: path.clone(), sha256, change }, files));
                 }
-            };
-            let unseen = cursor.seen.as_ref().map(Seen::updated_ms).zip(gap.take());
-            // An older version has come back, and does not say when.
-            let at_ms = match &unseen {
-                Some((since_ms, _)) if metadata.last_updated_ms < *since_ms => self.now_ms().max(*since_ms),
-                _ => metadata.last_updated_ms,
-            };
-            let gap = unseen.map(|(since_ms, cause)| (at_ms, Change::Gap { since_ms, cause }, Vec::new()));
-            let (seen, found) = Seen::compare(self, cursor.seen.as_ref(), &metadata, at_ms, room)?;
-            for (at_ms, change, files) in gap.into_iter().chain(found) {
-                room = room.saturating_sub(files.len() as u64);
-                let sha256 = Some(file.sha256.clone());
-                changes.push((Observation { at_ms, metadata_file: path.clone(), sha256, change }, files));
-            }
-            cursor.is_unfinished = !seen.covers(&metadata);
-            cursor.seen = Some(seen);
-            cursor.files.retain(|known| known.path != file.path);
-            cursor.files.push(file);
-            is_partial = cursor.is_unfinished || (room == 0 && path != current);
-            if is_partial {
-                break;
-            }
-        }
+                cursor.is_unfinished = !seen.covers(&metadata);
+                cursor.seen = Some(seen);
+                cursor.files.retain(|known| known.path != file.path);
+                cursor.files.push(file);
+                is_partial = cursor.is_unfinished || (room == 0 && *path != current);
+                Ok(if is_partial { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            },
+        )?;
         cursor.files.drain(..cursor.files.len().saturating_sub(WATCHED_FILES));
         Ok(Observed { cursor: serde_json::json!(cursor).to_string(), changes, is_partial })
     }
@@ -131,7 +150,7 @@ impl Table {
     fn read_version(&self, path: &str) -> Result<(SeenFile, TableMetadata)> {
         let location =
             if path == self.metadata_file() { self.pointer.file.clone() } else { self.paths.locate(path)? };
-        let (stamp, content) = (self.store().stamp(&location)?, self.store().get(&location)?);
+        let (stamp, content) = self.store().get_stamped(&location)?;
         let metadata = TableMetadata::parse(&content).map_err(|cause| Error::damaged(&location, cause))?;
         if metadata.uuid.is_some() && metadata.uuid != self.metadata.uuid {
             return Err(Error::damaged(&location, "it belongs to another table"));

@@ -183,7 +183,8 @@ impl Pick {
         if snapshot.operation() != "append" && !replaces_partitions {
             return Err(cannot());
         }
-        let inventory = Inventory::of_target(table, snapshot)?;
+        Inventory::of_target(table, snapshot, |_| false)?;
+        let inventory = Inventory::whole(table, Some(snapshot))?;
         let own = inventory
             .manifests
             .iter()

@@ -45,7 +45,7 @@ pub(super) fn plan(table: &Table, request: &HoldRequest, basis: Option<i64>) -> 
     if request.tag && target.is_none() {
         return Err(Error::refused("The table has no snapshot that a tag could hold."));
     }
-    let damage = target.and_then(|target| Inventory::existing(table, target).err());
+    let damage = target.and_then(|target| Inventory::existing(table, target, |_| false).err());
     let subject = named.map_or("this table".to_owned(), |snapshot| snapshot.describe());
     let (held, tagged, release) =
         (named.map(|snapshot| snapshot.id), target.filter(|_| request.tag).map(|target| target.id), request.release);

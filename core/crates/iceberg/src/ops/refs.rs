@@ -41,7 +41,7 @@ pub(super) fn plan(
                     noun(kind)
                 )));
             }
-            Inventory::of_target(table, target)?;
+            Inventory::of_target(table, target, |_| false)?;
             Some(SnapshotRef { snapshot_id: target.id, ..before.cloned().unwrap_or(SnapshotRef::new(kind, target.id)) })
         }
     };
@@ -95,7 +95,7 @@ pub(super) fn plan_fast_forward<'a>(table: &'a Table, commits: &Commits<'a>, bra
 /// `target` descends from the head of the branch, if that exists.
 pub(super) fn plan_advance(table: &Table, commits: &Commits<'_>, name: &str, target: &Snapshot) -> Result<Draft> {
     let before = existing(&table.metadata, name, RefKind::Branch)?;
-    Inventory::of_target(table, target)?;
+    Inventory::of_target(table, target, |_| false)?;
     let after = SnapshotRef {
         snapshot_id: target.id,
         ..before.cloned().unwrap_or(SnapshotRef::new(RefKind::Branch, target.id))

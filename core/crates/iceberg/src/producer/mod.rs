@@ -14,7 +14,7 @@ use uuid::Uuid;
 use crate::{
     Table,
     data::avro_compression,
-    inventory::Inventory,
+    inventory::{Inventory, Listed},
     manifest,
     manifest::{DataFile, Depth, Entry, ManifestFile},
     spec::{metadata::TableMetadata, snapshot::Snapshot, update::Update},
@@ -198,7 +198,9 @@ impl<'a> Producer<'a> {
             return self.restated_manifests(table, parent);
         }
         let removed: HashSet<_> = self.change.removed.iter().map(DataFile::identity).collect();
-        let inventory = Inventory::whole(table, parent)?;
+        let inventory = Inventory::wholly_sifted(table, parent, |Listed { entry, .. }| {
+            Ok(entry.file.blob.is_some() || removed.contains(&entry.file.identity()))
+        })?;
         let holders: Vec<_> =
             inventory.live().filter(|listed| removed.contains(&listed.entry.file.identity())).collect();
         let found: HashSet<_> = holders.iter().map(|listed| listed.entry.file.identity()).collect();
@@ -213,25 +215,37 @@ impl<'a> Producer<'a> {
         if affected != self.rewritten.0 {
             table.withdraw(self.staging, self.rewritten.1.iter().map(|manifest| manifest.path.as_str()));
             let sources = inventory.manifests.iter().filter(|(manifest, _)| affected.contains_key(&manifest.path));
-            let entries = sources.flat_map(|(manifest, _)| match table.entries(manifest, Depth::Full) {
-                Ok(entries) => entries.into_iter().filter(Entry::is_live).map(Ok).collect(),
-                Err(error) => vec![Err(error)],
-            });
+            let sources = Vec::from_iter(sources.map(|(manifest, _)| manifest));
             // Java's expiry deletes the path of each DELETED entry, though other vectors may live in that Puffin file.
             let staying = inventory.files().filter(|file| file.blob.is_some() && !removed.contains(&file.identity()));
             let shared: HashSet<_> = staying.map(|file| &file.path).collect();
             let leaves_unmarked =
                 |entry: &Entry| shared.contains(&entry.file.path) && removed.contains(&entry.file.identity());
-            let restated = entries.filter(|entry| !entry.as_ref().is_ok_and(leaves_unmarked)).map(|entry| {
-                entry.map(|entry| {
-                    if removed.contains(&entry.file.identity()) {
-                        Entry { status: EntryStatus::Deleted, snapshot_id: Some(self.id), ..entry }
-                    } else {
-                        Entry { status: EntryStatus::Existing, ..entry }
-                    }
-                })
-            });
-            let replacements = self.write_manifests(table, restated)?;
+            let restate = |entry: Entry| {
+                if removed.contains(&entry.file.identity()) {
+                    Entry { status: EntryStatus::Deleted, snapshot_id: Some(self.id), ..entry }
+                } else {
+                    Entry { status: EntryStatus::Existing, ..entry }
+                }
+            };
+            let read = |manifest: &&ManifestFile| table.entries(manifest, Depth::Full);
+            let replacements = table.ahead().run(
+                &sources,
+                |manifest| manifest.decoded_bytes(),
+                read,
+                |take| {
+                    let entries = (0..sources.len()).flat_map(|at| match take(at) {
+                        Ok(entries) => entries
+                            .into_iter()
+                            .filter(|entry| entry.is_live() && !leaves_unmarked(entry))
+                            .map(restate)
+                            .map(Ok)
+                            .collect(),
+                        Err(error) => vec![Err(error)],
+                    });
+                    self.write_manifests(table, entries)
+                },
+            )?;
             self.rewritten = (affected, replacements);
         }
         Ok(self.rewritten.1.clone())

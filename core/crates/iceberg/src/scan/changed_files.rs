@@ -7,11 +7,13 @@ use std::{
 };
 
 use lakeward_model::Result;
-use lakeward_rows::{Differ, Side};
+use lakeward_rows::{Differ, Side, held_when_open};
+use roaring::RoaringTreemap;
 
 use super::{Reader, Scan, only};
 use crate::{
-    deletes::Deletes,
+    data::Flow,
+    deletes::{Deletes, OpenFile},
     manifest::{Entry, ManifestFile},
     spec::snapshot::Snapshot,
 };
@@ -83,11 +85,13 @@ impl<'a> ChangedFiles<'a> {
     /// `reader` has the same filter as the one that chose the files.
     pub(crate) fn feed(&self, reader: &Reader<'_>, differ: &mut Differ) -> Result<()> {
         let (old, new) = (self.before.deletes(), self.after.deletes());
-        for (side, entry) in &self.lone {
-            let deletes = if *side == Side::Before { &old } else { &new }.of(entry)?;
-            let _ = reader.read(entry, &deletes, |rows| differ.push(*side, &rows).map(ControlFlow::Continue))?;
+        for (side, deletes) in [(Side::Before, &old), (Side::After, &new)] {
+            let own = Vec::from_iter(self.lone.iter().filter(|(own, _)| *own == side).map(|(_, entry)| entry));
+            let _ = reader.read_all(&own, deletes, |_, rows| differ.push(side, &rows).map(ControlFlow::Continue))?;
         }
-        self.shared.iter().try_for_each(|entry| feed_shared(reader, entry, [&old, &new], differ))
+        let open = |entry: &Entry| Ok((old.open(entry)?, new.positions(&new.index.applicable(entry), entry)?));
+        let feed = |entry: &Entry, opened| feed_shared(reader, entry, opened, [&old, &new], differ);
+        reader.table.ahead().each(&self.shared, |entry| held_when_open(entry.file.bytes), open, feed).map(drop)
     }
 }
 
@@ -97,8 +101,14 @@ fn delete_entries<'a>(scan: &'a Scan<'_>) -> HashSet<(impl Eq + Hash + use<'a>, 
 }
 
 /// Reads the file once, and passes on just the rows that are live on one side alone.
-fn feed_shared(reader: &Reader<'_>, entry: &Entry, [old, new]: [&Deletes<'_>; 2], differ: &mut Differ) -> Result<()> {
-    let (was, is) = (old.of(entry)?, new.of(entry)?);
+fn feed_shared(
+    reader: &Reader<'_>,
+    entry: &Entry,
+    (opened, deleted_now): (OpenFile, RoaringTreemap),
+    [old, new]: [&Deletes<'_>; 2],
+    differ: &mut Differ,
+) -> Flow {
+    let (was, is) = (old.with_positions(entry, opened.positions)?, new.with_positions(entry, deleted_now)?);
     let changed = &was.positions ^ &is.positions;
     let same_keys = old.index.applicable(entry).same_equality(&new.index.applicable(entry));
     let within = changed
@@ -106,9 +116,8 @@ fn feed_shared(reader: &Reader<'_>, entry: &Entry, [old, new]: [&Deletes<'_>; 2]
         .zip(changed.max())
         .filter(|_| same_keys)
         .map_or(0..entry.file.rows, |(first, last)| first..last + 1);
-    let read = reader.read_marked(entry, within, [&was, &is], |rows, [was_live, is_live]| {
+    reader.read_marked(entry, opened.stored, within, [&was, &is], |rows, [was_live, is_live]| {
         differ.push(Side::Before, &only(&rows, &was_live & &!&is_live)?)?;
         differ.push(Side::After, &only(&rows, &is_live & &!&was_live)?).map(ControlFlow::Continue)
-    });
-    read.map(drop)
+    })
 }

@@ -62,12 +62,22 @@ impl<'a> Scan<'a> {
 
     /// The same files, reading no more manifests than `visit` gets to.
     pub(crate) fn each_file(&self, mut visit: impl FnMut(&Entry) -> Flow) -> Flow {
-        let (first, rest) = self.manifests.split_at(MANIFESTS_AHEAD[0].min(self.manifests.len()));
-        for manifests in [first].into_iter().chain(rest.chunks(MANIFESTS_AHEAD[1])) {
-            for entry in self.files_in(manifests.iter().collect())? {
-                if visit(&entry)?.is_break() {
+        self.each_run(|entries| {
+            for entry in entries {
+                if visit(entry)?.is_break() {
                     return Ok(ControlFlow::Break(()));
                 }
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
+    /// Likewise, those of some manifests at a time.
+    pub(crate) fn each_run(&self, mut visit: impl FnMut(&[Entry]) -> Flow) -> Flow {
+        let (first, rest) = self.manifests.split_at(MANIFESTS_AHEAD[0].min(self.manifests.len()));
+        for manifests in [first].into_iter().chain(rest.chunks(MANIFESTS_AHEAD[1])) {
+            if visit(&self.files_in(manifests.iter().collect())?)?.is_break() {
+                return Ok(ControlFlow::Break(()));
             }
         }
         Ok(ControlFlow::Continue(()))

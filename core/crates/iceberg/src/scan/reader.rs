@@ -1,6 +1,7 @@
 //! Streams one data file's rows in the wanted columns, without the deleted and the unwanted ones.
 
 use std::{
+    borrow::Borrow,
     ops::{ControlFlow, Range},
     sync::Arc,
 };
@@ -12,13 +13,13 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Schema as ArrowSchema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use lakeward_model::{Error, Result, RowColumn, RowsQuery};
-use lakeward_rows::{Column, Filter, arrow_error};
+use lakeward_rows::{Column, Filter, arrow_error, held_when_open};
 
 use super::{Pruner, Subject};
 use crate::{
     Table,
     data::{Flow, Projector, Reading, StoredFile, constant},
-    deletes::FileDeletes,
+    deletes::{Deletes, FileDeletes, OpenFile},
     manifest::Entry,
     spec::{
         reserved,
@@ -105,14 +106,50 @@ impl<'a> Reader<'a> {
         self.projector.fields.iter().zip(self.schema.fields()).map(describe).collect()
     }
 
+    /// Passes the live, matching rows of these files to `visit`, in their order.
+    pub(crate) fn read_all<E: Borrow<Entry> + Sync>(
+        &self,
+        entries: &[E],
+        deletes: &Deletes<'_>,
+        mut visit: impl FnMut(&Entry, RecordBatch) -> Flow,
+    ) -> Flow {
+        let bytes = |entry: &E| held_when_open(entry.borrow().file.bytes);
+        self.table.ahead().each(
+            entries,
+            bytes,
+            |entry| deletes.open(entry.borrow()),
+            |entry, opened| self.read_live(entry.borrow(), opened, deletes, |rows| visit(entry.borrow(), rows)),
+        )
+    }
+
+    pub(crate) fn read_live(
+        &self,
+        entry: &Entry,
+        OpenFile { stored, positions }: OpenFile,
+        deletes: &Deletes<'_>,
+        visit: impl FnMut(RecordBatch) -> Flow,
+    ) -> Flow {
+        self.read_open(entry, stored, &deletes.with_positions(entry, positions)?, visit)
+    }
+
     /// Passes the live, matching rows to `visit`, in the order of the file.
     pub(crate) fn read(
         &self,
         entry: &Entry,
         deletes: &FileDeletes<'_>,
+        visit: impl FnMut(RecordBatch) -> Flow,
+    ) -> Flow {
+        self.read_open(entry, StoredFile::open(self.table, &entry.file)?, deletes, visit)
+    }
+
+    pub(crate) fn read_open(
+        &self,
+        entry: &Entry,
+        file: StoredFile,
+        deletes: &FileDeletes<'_>,
         mut visit: impl FnMut(RecordBatch) -> Flow,
     ) -> Flow {
-        self.read_marked(entry, 0..entry.file.rows, [deletes], |batch, [live]| match only(&batch, live)? {
+        self.read_marked(entry, file, 0..entry.file.rows, [deletes], |batch, [live]| match only(&batch, live)? {
             rows if rows.num_rows() == 0 => Ok(ControlFlow::Continue(())),
             rows => visit(rows),
         })
@@ -123,11 +160,11 @@ impl<'a> Reader<'a> {
     pub(crate) fn read_marked<const N: usize>(
         &self,
         entry: &Entry,
+        file: StoredFile,
         within: Range<u64>,
         deletes: [&FileDeletes<'_>; N],
         mut visit: impl FnMut(RecordBatch, [BooleanBuffer; N]) -> Flow,
     ) -> Flow {
-        let file = StoredFile::open(self.table, &entry.file)?;
         let misfit = file.misfit();
         let reading = self.projector.data_file(&file.fields, &entry.file.partition).map_err(&misfit)?;
         let sieves =
@@ -157,12 +194,9 @@ impl<'a> Reader<'a> {
     /// The parts of `within` that lie in row groups which may hold matching rows.
     fn ranges(&self, entry: &Entry, file: &StoredFile, reading: &Reading<'_>, within: Range<u64>) -> Vec<Range<u64>> {
         let Some(parquet) = file.parquet().filter(|_| self.is_filtered()) else { return vec![within] };
-        let kept = parquet.row_groups().filter(|group| {
+        parquet.runs(within, |group| {
             self.pruner.keeps(&Subject::RowGroup { file: &entry.file, stored: &file.fields, reading, group })
-        });
-        kept.map(|group| group.rows.start.max(within.start)..group.rows.end.min(within.end))
-            .filter(|part| !part.is_empty())
-            .collect()
+        })
     }
 
     /// Fills in the columns that depend on where a row lies. Stored lineage wins over inherited.

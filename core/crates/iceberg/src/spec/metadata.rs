@@ -193,6 +193,12 @@ impl TableMetadata {
         self.snapshot_index.get(&id).map(|index| &self.snapshots[*index])
     }
 
+    /// About how much memory it takes.
+    pub(crate) fn held_bytes(&self) -> usize {
+        let fields: usize = self.schemas.iter().map(|schema| schema.fields.len()).sum();
+        1000 * (8 + fields + self.metadata_log.len() + 6 * self.snapshots.len())
+    }
+
     pub(crate) fn head_id(&self) -> Option<i64> {
         self.refs.get(MAIN).map(|main| main.snapshot_id)
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use lakeward_rows::SortTerm;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{schema::Primitive, transform::Transform, value::Value};
 
@@ -36,7 +36,7 @@ pub(crate) struct PartitionField {
 }
 
 /// One partition. Equal values under different specs are different partitions.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Partition {
     pub(crate) spec_id: i32,
     pub(crate) values: Vec<Option<Value>>,

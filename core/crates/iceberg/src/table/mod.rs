@@ -7,7 +7,7 @@ mod permits;
 use std::{any::Any, sync::Arc};
 
 use lakeward_model::{Error, Result, TableStamp};
-use lakeward_storage::{Location, Resolver, Stamp, Store, Workers};
+use lakeward_storage::{Ahead, Location, Resolver, Stamp, Store, Workers};
 use lakeward_table::{Cache, Context, Key};
 
 use crate::{
@@ -82,7 +82,7 @@ impl TableHandle {
         let parse = || {
             let file = context.store.get(&pointer.file)?;
             let metadata = TableMetadata::parse(&file).map_err(|cause| Error::damaged(&pointer.file, cause))?;
-            let bytes = (file.len() * PARSED_JSON_FACTOR).max(metadata.snapshots.len() * 6000);
+            let bytes = (file.len() * PARSED_JSON_FACTOR).max(metadata.held_bytes());
             Ok((metadata, Some(bytes)))
         };
         let metadata = match &cache {
@@ -144,9 +144,22 @@ impl Table {
         self.store().workers(&self.paths.folder)
     }
 
+    /// For opening many of its files before their turn.
+    pub(crate) fn ahead(&self) -> Ahead {
+        self.context.ahead(&self.paths.folder)
+    }
+
     /// For asking whether most of its files exist.
     pub(crate) fn resolver(&self) -> Resolver {
         Resolver::over(self.store(), &self.paths.folder)
+    }
+
+    /// For each recorded path, whether it names a local file that is no link, and that the table may use. `false`
+    /// proves nothing.
+    pub(crate) fn are_regular_files(&self, resolver: &Resolver, paths: &[&str]) -> Vec<bool> {
+        resolver.are_regular_files(paths, |folder| {
+            self.paths.locate(folder).and_then(|folder| self.store().ensure_allowed(&folder).map(|()| folder))
+        })
     }
 
     /// The pointer and metadata loaded afresh; what was read of manifests is kept.
@@ -159,12 +172,12 @@ impl Table {
         Self { cache: Some(Arc::new(Cache::default())), ..self.clone() }
     }
 
-    /// The same state, for files that are read once.
     /// As it would be with other metadata.
     pub(crate) fn with_metadata(&self, metadata: TableMetadata) -> Self {
         Self { metadata: Arc::new(metadata), ..self.clone() }
     }
 
+    /// The same state, for files that are read once.
     pub(crate) fn without_cache(&self) -> Self {
         Self { cache: None, ..self.clone() }
     }
@@ -244,8 +257,7 @@ impl Table {
         self.derive(&file, "outline", || {
             let outline = TableMetadata::parse_outline(&self.store().get(&file)?)
                 .map_err(|cause| Error::damaged(&file, cause))?;
-            let fields: usize = outline.schemas.iter().map(|schema| schema.fields.len()).sum();
-            let bytes = 1000 * (8 + fields + outline.metadata_log.len());
+            let bytes = outline.held_bytes();
             Ok((outline, Some(bytes)))
         })
     }

@@ -356,7 +356,7 @@ fn outputs_follow_the_tables_codec_and_metrics_modes() {
         [("gzip", Some(1)), ("gzip", Some(2))]
     );
     assert_eq!(file.bytes, std::fs::metadata(&file.path).unwrap().len());
-    assert_eq!(file.detail.unwrap().lower_bounds.into_keys().collect::<Vec<_>>(), [1]);
+    assert_eq!(file.detail.unwrap().lower_bounds.keys().copied().collect::<Vec<_>>(), [1]);
 }
 
 #[test]

@@ -132,7 +132,7 @@ fn a_plan_warns_of_columns_whose_buffers_outgrow_the_memory_setting() {
     assert!(warning().is_none());
     let file = lake.live_files().remove(0);
     lake.commit_files(vec![crate::manifest::DataFile { rows: 1_000_000, ..file.clone() }], vec![file]);
-    assert!(format!("{:?}", warning()).contains("396 MiB"));
+    assert!(format!("{:?}", warning()).contains("198 MiB"));
 }
 
 #[cfg(unix)]

@@ -21,25 +21,31 @@ fn names(found: &[Observation]) -> Vec<&str> {
 }
 
 #[test]
-fn a_transient_read_failure_fails_the_look_instead_of_leaving_a_hole() {
+fn a_transient_read_failure_never_leaves_a_hole_in_a_look() {
     let lake = Lake::new();
     lake.set("write.metadata.previous-versions-max", "1");
     let cursor = cursor(&lake);
     (0..3).for_each(|id| _ = lake.append([id]));
     let table = lake.table();
     lake.store.take(Call::Get);
-    table.observe(Some(&cursor), false).unwrap();
+    let whole = table.observe(Some(&cursor), false).unwrap().changes;
     let reads = lake.store.take(Call::Get).len();
     assert!(reads >= 9, "{reads}");
+    let mut failed = 0;
     for failing in 1..=reads {
         let (table, mut count) = (lake.table(), 0);
         lake.store.inject(move |_, _| {
             count += 1;
             (count == failing).then_some(Fault::Io)
         });
-        assert!(table.observe(Some(&cursor), false).is_err(), "read {failing} of {reads}");
+        // What was only read ahead is read again in its turn.
+        match table.observe(Some(&cursor), false) {
+            Ok(look) => assert_eq!(format!("{:?}", look.changes), format!("{whole:?}"), "read {failing} of {reads}"),
+            Err(_) => failed += 1,
+        }
         lake.store.heal();
     }
+    assert!(failed > 0);
 
     lake.store.fail(Call::Get, ".avro", Fault::Denied);
     assert_eq!(names(&since(&lake, &cursor)), ["commit"; 3]);

@@ -35,6 +35,7 @@ mod rollback;
 mod row_changes;
 mod row_figures;
 mod rows;
+mod summaries;
 mod undo_model;
 mod upkeep;
 mod world;

@@ -214,5 +214,5 @@ fn long_values_that_a_dictionary_hides_come_in_small_batches() {
     let file = Location::parse(&lake.live_files()[0].path).unwrap();
     let reader = ParquetReader::open(lake.table().store(), &file, 0).unwrap();
     let sizes: Vec<_> = reader.batches(&[0, 1], 0..200).unwrap().map(|batch| batch.unwrap().num_rows()).collect();
-    assert_eq!(sizes, [83, 83, 34]);
+    assert_eq!(sizes, [41, 41, 41, 41, 36]);
 }

@@ -47,7 +47,7 @@ fn edit_metrics(lake: &Lake, edit: impl FnOnce(&mut FileDetail)) {
 
 fn bounds(lake: &Lake) -> [Option<Vec<u8>>; 2] {
     let detail = lake.live_files().remove(0).detail.unwrap();
-    [detail.lower_bounds, detail.upper_bounds].map(|mut bounds| bounds.remove(&2))
+    [detail.lower_bounds, detail.upper_bounds].map(|bounds| bounds.get(&2).cloned())
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_nan_beside_narrow_bounds_is_found_with_or_without_its_count() {
     for _ in 0..2 {
         assert_eq!(["x != 3", "isnan(x)", "x > 4"].map(|filter| matching(&lake, filter)), ["2"; 3]);
         assert_eq!(kept(&lake, "x < 3"), [1, 1, 0, 0]);
-        edit_metrics(&lake, |detail| detail.nan_counts.clear());
+        edit_metrics(&lake, |detail| detail.nan_counts = Default::default());
     }
 }
 

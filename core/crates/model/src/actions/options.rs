@@ -203,7 +203,7 @@ requests! {
             .named("max_file_group_size").alias("max-file-group-size-bytes").like("10GiB")
             .if_absent(ALL, bytes(packing::MAX_GROUP_BYTES))
             .if_absent(HUDI, bytes(hudi::MAX_GROUP_BYTES)),
-        /// Rewrite every file, whatever its size.
+        /// Rewrite every file, whatever its size, and encode its values anew.
         rewrite_all: bool = flag(ALL).label(HUDI, "Cluster every base file, whatever its size"),
         // Which files a filter selects tells of their bounds, so it needs the permission for rows.
         /// Only files that may hold rows which meet this SQL condition; they are rewritten whole.

@@ -15,6 +15,7 @@ use object_store::{
     gcp::{GcpCredential, GoogleCloudStorageBuilder},
 };
 
+use super::Limiter;
 use crate::{
     Properties,
     aws::{Credentials, INSTANCE_SETTING},
@@ -38,12 +39,16 @@ enum Keys {
 
 struct Slot<T>(Mutex<Option<Arc<T>>>);
 
-/// The second is for uploads, whose timeout also covers the time that sending takes.
-#[derive(Clone, Debug)]
-struct SharedClient(reqwest::Client, reqwest::Client);
+#[derive(Clone)]
+struct SharedClient {
+    usual: reqwest::Client,
+    /// Its timeout also covers the time that sending takes.
+    for_uploads: reqwest::Client,
+    limiter: Arc<Limiter>,
+}
 
 impl Bucket {
-    pub(super) fn new(root: &str, own: &Properties, vended: &Properties) -> Result<Self> {
+    pub(super) fn new(root: &str, own: &Properties, vended: &Properties, limiter: Arc<Limiter>) -> Result<Self> {
         let (scheme, name) = root.split_once("://").unwrap_or_default();
         let timeout = own.timeout()?;
         let retry = RetryConfig {
@@ -55,7 +60,11 @@ impl Bucket {
             name,
             properties: own.with(vended),
             retry,
-            http: SharedClient(http::client(timeout)?, http::client(timeout.saturating_mul(10))?),
+            http: SharedClient {
+                usual: http::client(timeout)?,
+                for_uploads: http::client(timeout.saturating_mul(10))?,
+                limiter,
+            },
         };
         match scheme {
             "s3" => set_up.s3(),
@@ -319,6 +328,12 @@ impl<T: Send + Sync> CredentialProvider for Slot<T> {
     }
 }
 
+impl fmt::Debug for SharedClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SharedClient")
+    }
+}
+
 impl HttpConnector for SharedClient {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
         Ok(HttpClient::new(self.clone()))
@@ -328,7 +343,14 @@ impl HttpConnector for SharedClient {
 #[async_trait::async_trait]
 impl HttpService for SharedClient {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let client = if request.body().content_length() > 1 << 20 { &self.1 } else { &self.0 };
-        HttpService::call(client, request).await
+        let client = if request.body().content_length() > 1 << 20 { &self.for_uploads } else { &self.usual };
+        let round = self.limiter.round();
+        let response = HttpService::call(client, request).await?;
+        // S3 and Azure ask for fewer requests with a 503, and GCS with a 429.
+        match response.status().as_u16() {
+            429 | 503 => self.limiter.throttled(round),
+            _ => self.limiter.answered(),
+        }
+        Ok(response)
     }
 }

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod faults;
+mod limiter;
 
 use std::{
     collections::HashMap,
@@ -11,13 +12,10 @@ use std::{
 use bucket::Bucket;
 pub(crate) use faults::{explain, is_about_credentials};
 use lakeward_model::Result;
+use limiter::Limiter;
 use object_store::ObjectStore;
-use tokio::sync::Semaphore;
 
-use crate::{Location, Properties, Workers};
-
-/// How many requests a source has under way, for all jobs and pages together.
-const REQUESTS_AT_ONCE: usize = 32;
+use crate::{Location, Properties};
 
 /// A catalog that hands out credentials for a table's files.
 pub trait Vendor: Send + Sync {
@@ -62,30 +60,11 @@ impl Cloud {
                 Some(bucket) => bucket.clone(),
                 None => buckets
                     .entry(key)
-                    .or_insert(Arc::new(Bucket::new(root, &self.properties, &vended.properties)?))
+                    .or_insert(Arc::new(Bucket::new(root, &self.properties, &vended.properties, self.limiter.clone())?))
                     .clone(),
             }
         };
         bucket.authorise(&self.properties, &vended.properties, renew)?;
         Ok(bucket.objects.clone())
-    }
-}
-
-pub(crate) struct Limiter {
-    requests: Semaphore,
-    /// Enough to keep the requests at their limit.
-    pub(crate) workers: Workers,
-}
-
-impl Default for Limiter {
-    fn default() -> Self {
-        Self { requests: Semaphore::new(REQUESTS_AT_ONCE), workers: Workers::new(REQUESTS_AT_ONCE) }
-    }
-}
-
-impl Limiter {
-    pub(crate) async fn admit<F: Future>(&self, request: F) -> F::Output {
-        let _permit = self.requests.acquire().await;
-        request.await
     }
 }

@@ -14,7 +14,7 @@ mod values;
 
 pub use line::{DataFile, File, LinearTable, Measured, State, TableInfo, partition_key, partition_label, resolve};
 pub use past::{CleanUp, Past, Step};
-pub use read::{Reader, Wanted};
+pub use read::{OpenFile, Reader, Wanted};
 pub use schema::{Definition, Field, Kind, path_id};
 pub use table::table;
 pub use values::value_of;

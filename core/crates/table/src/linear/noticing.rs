@@ -3,7 +3,7 @@
 use std::{collections::HashSet, ops::ControlFlow, sync::Arc};
 
 use lakeward_model::{Error, FileContent, Format, Result, RowsQuery};
-use lakeward_rows::Side;
+use lakeward_rows::{Side, held_when_open};
 use lakeward_storage::Workers;
 
 use crate::{
@@ -134,10 +134,11 @@ impl Subject for Line<'_> {
         }
         let parent = position.and_then(|at| self.past.parent_of(at)).filter(|_| side == Side::Before);
         let written_under = self.definition_after(parent.unwrap_or(step));
-        for file in &files {
-            let _ = reader.read(file, written_under, |rows| take(&rows).map(ControlFlow::Continue))?;
-        }
-        Ok(())
+        let (info, bytes) = (self.table.info(), |file: &File| held_when_open(file.bytes()));
+        let read = |file: &File, opened| {
+            reader.read(file, &opened, written_under, |rows| take(&rows).map(ControlFlow::Continue))
+        };
+        info.ahead().each(&files, bytes, |file| info.open(file), read).map(drop)
     }
 }
 

@@ -127,7 +127,7 @@ fn cleaned(clean_up: &CleanUp) -> (Observation, Vec<FileEvent>) {
 
 fn seen_file(info: &TableInfo, step: &Step) -> Result<SeenFile> {
     let (store, location) = (&info.context.store, info.folder.join(&step.file));
-    Ok(SeenFile::new(&step.file, &store.stamp(&location)?, &store.get(&location)?))
+    store.get_stamped(&location).map(|(stamp, content)| SeenFile::new(&step.file, &stamp, &content))
 }
 
 impl Cursor {

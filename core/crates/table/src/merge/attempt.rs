@@ -125,9 +125,7 @@ impl<'a, S: Source> Job<'a, S> {
         }
         let each = |take: TakeRows<'_>| {
             let all = Vec::from_iter(0..source.columns().schema.fields().len());
-            lost.iter().try_for_each(|part| {
-                read(source, part, &all, |rows, _| take(rows).map(ControlFlow::Continue)).map(drop)
-            })
+            read(source, &lost, &all, |_, rows, _| take(rows).map(ControlFlow::Continue)).map(drop)
         };
         let mut deletes =
             LaterDeletes::find(source, history, key, Returning { rows: count(&lost), each: &each, values: &mut None })?;

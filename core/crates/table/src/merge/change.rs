@@ -264,8 +264,6 @@ fn read_all<'a, S: Source>(
     take: TakeRows<'_>,
 ) -> Result<()> {
     let columns = Vec::from_iter(0..source.columns().schema.fields().len());
-    for part in parts {
-        let _ = read(source, part, &columns, |rows, _| take(rows).map(ControlFlow::Continue))?;
-    }
-    Ok(())
+    read(source, &Vec::from_iter(parts.cloned()), &columns, |_, rows, _| take(rows).map(ControlFlow::Continue))
+        .map(drop)
 }

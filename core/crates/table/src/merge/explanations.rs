@@ -81,20 +81,17 @@ impl<S: Source> Survivors<'_, S> {
         if !self.any(&any_column, &Filter::EVERYTHING)? {
             return Ok(vec![Filter::EVERYTHING]);
         }
-        for part in deleted {
-            let _ = read(self.source, part, &Vec::from_iter(0..self.source.columns().own()), |rows, _| {
-                for (at, (extent, shared)) in columns.iter_mut().enumerate() {
-                    let values = extent.add(&rows)?;
-                    let hits =
-                        returning.bloom.check_hashes(&Vec::from_iter(values.iter().map(|value| hash(at, value))));
-                    let room = (MOST_SHARED_VALUES + 1).saturating_sub(shared.len());
-                    if room > 0 {
-                        shared.extend(hits.set_indices().map(|row| values[row].clone()));
-                    }
+        let _ = read(self.source, deleted, &Vec::from_iter(0..self.source.columns().own()), |_, rows, _| {
+            for (at, (extent, shared)) in columns.iter_mut().enumerate() {
+                let values = extent.add(&rows)?;
+                let hits = returning.bloom.check_hashes(&Vec::from_iter(values.iter().map(|value| hash(at, value))));
+                let room = (MOST_SHARED_VALUES + 1).saturating_sub(shared.len());
+                if room > 0 {
+                    shared.extend(hits.set_indices().map(|row| values[row].clone()));
                 }
-                Ok(ControlFlow::Continue(()))
-            })?;
-        }
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
         let mut filters = Vec::new();
         for ((extent, shared), theirs) in columns.into_iter().zip(&returning.extents) {
             filters.extend(self.by_range(&extent, theirs, parts::count(deleted))?);
@@ -172,11 +169,13 @@ impl<S: Source> Survivors<'_, S> {
         mut is_done: impl FnMut(&RecordBatch) -> Result<bool>,
     ) -> Result<bool> {
         let (except, roots) = (by_path(self.except), self.source.columns().roots([column]));
-        let flow = self.source.each_file(self.state, filter, &mut |mut part| {
-            if let Some(other) = except.get(&*part.path) {
-                part.rows -= &other.rows;
+        let flow = parts::each_run(self.source, self.state, filter, |mut run| {
+            for part in &mut run {
+                if let Some(other) = except.get(&*part.path) {
+                    part.rows -= &other.rows;
+                }
             }
-            read(self.source, &part, &roots, |rows, _| {
+            read(self.source, &run, &roots, |_, rows, _| {
                 Ok(if is_done(&rows)? { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
             })
         })?;

@@ -71,8 +71,8 @@ impl Candidates {
     pub(super) fn find<S: Source>(source: &S, sets: &[&[Part<S::File>]], state: Option<i64>) -> Result<Self> {
         let columns = source.columns();
         let own = Vec::from_iter(0..columns.own());
-        let sample = |batches: &mut Vec<RecordBatch>, part: &Part<S::File>| {
-            read(source, part, &own, |batch, _| {
+        let sample = |batches: &mut Vec<RecordBatch>, parts: &[Part<S::File>]| {
+            read(source, parts, &own, |_, batch, _| {
                 batches.push(batch);
                 let is_enough = batches.iter().map(RecordBatch::num_rows).sum::<usize>() >= ROWS_SAMPLED;
                 Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
@@ -80,15 +80,12 @@ impl Candidates {
         };
         let mut samples = vec![Vec::new(); sets.len() + 1];
         for (batches, parts) in samples.iter_mut().zip(sets) {
-            for part in *parts {
-                if sample(batches, part)?.is_break() {
-                    break;
-                }
-            }
+            let _ = sample(batches, parts)?;
         }
         if let Some(state) = state {
-            let _ =
-                source.each_file(state, &Filter::EVERYTHING, &mut |part| sample(&mut samples[sets.len()], &part))?;
+            let _ = super::parts::each_run(source, state, &Filter::EVERYTHING, |run| {
+                sample(&mut samples[sets.len()], &run)
+            })?;
         }
 
         let distinct_rows = samples.iter().map(|rows| distinct(&columns.values(), rows)).collect::<Result<Vec<_>>>()?;

@@ -10,12 +10,12 @@ use arrow_array::{BooleanArray, RecordBatch};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_select::filter::filter_record_batch;
 use lakeward_model::{Error, Result};
-use lakeward_rows::{Column, Filter, Twins, arrow_error};
+use lakeward_rows::{Column, Filter, Twins, arrow_error, held_when_open};
 use lakeward_storage::lock;
 use roaring::RoaringTreemap;
 
 use super::{Source, Span, share_of, summaries::Hasher};
-use crate::scan::Flow;
+use crate::scan::{Flow, Runs};
 
 /// So that the cores can share one large file. Between two pieces, rows that are not wanted are not read.
 const ROWS_IN_A_PIECE: u64 = 1 << 21;
@@ -114,29 +114,48 @@ pub(super) fn files<S: Source>(source: &S, state: i64, filter: &Filter) -> Resul
     Ok(parts)
 }
 
+/// The same files in ever longer runs, for a reader that may stop early.
+pub(super) fn each_run<S: Source>(
+    source: &S,
+    state: i64,
+    filter: &Filter,
+    mut visit: impl FnMut(Vec<Part<S::File>>) -> Flow,
+) -> Flow {
+    let mut runs = Runs::default();
+    let flow = source
+        .each_file(state, filter, &mut |part| runs.push(part).map_or(Ok(ControlFlow::Continue(())), &mut visit))?;
+    if flow.is_break() { Ok(flow) } else { visit(runs.open) }
+}
+
 /// With the rows that were only carried along.
 pub(super) fn changed<S: Source>(source: &S, span: Span) -> Result<Sides<S::File>> {
     Ok(source.changes(&[span], &Filter::EVERYTHING)?.pop().unwrap_or_default())
 }
 
-/// Passes a part's rows in order, with their positions.
+/// Passes the parts' rows in order, with the position of their part and their positions in its file.
 pub(super) fn read<S: Source>(
     source: &S,
-    part: &Part<S::File>,
+    parts: &[Part<S::File>],
     columns: &[usize],
-    mut take: impl FnMut(RecordBatch, &[u64]) -> Flow,
+    mut take: impl FnMut(usize, RecordBatch, &[u64]) -> Flow,
 ) -> Flow {
-    for piece in part.pieces() {
-        if read_piece(source, part, columns, piece, &mut take)?.is_break() {
-            return Ok(ControlFlow::Break(()));
-        }
-    }
-    Ok(ControlFlow::Continue(()))
+    let read = |(at, piece): &Piece, opened| {
+        read_piece(source, (&parts[*at], opened), columns, piece.clone(), |rows, positions| take(*at, rows, positions))
+    };
+    let bytes = |(at, _): &Piece| held_when_open(parts[*at].bytes);
+    source.ahead().each(&pieces(parts), bytes, |(at, _)| source.open(&parts[*at].file), read)
+}
+
+/// The position of a part, and some consecutive rows of its file.
+type Piece = (usize, Range<u64>);
+
+fn pieces<F: Clone>(parts: &[Part<F>]) -> Vec<Piece> {
+    parts.iter().enumerate().flat_map(|(at, part)| part.pieces().into_iter().map(move |rows| (at, rows))).collect()
 }
 
 fn read_piece<S: Source>(
     source: &S,
-    part: &Part<S::File>,
+    (part, opened): (&Part<S::File>, S::Opened),
     columns: &[usize],
     piece: Range<u64>,
     mut take: impl FnMut(RecordBatch, &[u64]) -> Flow,
@@ -144,7 +163,7 @@ fn read_piece<S: Source>(
     let (mut start, mut positions, mut wanted) = (piece.start, Vec::new(), part.rows.iter());
     wanted.advance_to(start);
     let mut wanted = wanted.peekable();
-    let flow = source.read(&part.file, columns, piece.clone(), &mut |batch| {
+    let flow = source.read(&part.file, opened, columns, piece.clone(), &mut |batch| {
         let first = start;
         start += batch.num_rows() as u64;
         positions.clear();
@@ -173,12 +192,12 @@ pub(super) fn scan<S: Source>(
     columns: &[usize],
     work: impl Fn(usize, &RecordBatch, &[u64]) -> Result<()> + Sync,
 ) -> Result<()> {
-    let pieces = parts.iter().enumerate().flat_map(|(at, part)| part.pieces().into_iter().map(move |rows| (at, rows)));
-    let scan_piece = |(at, piece): (usize, Range<u64>)| {
-        let take = |batch, positions: &[u64]| work(at, &batch, positions).map(ControlFlow::Continue);
-        read_piece(source, &parts[at], columns, piece, take).map(drop)
+    let scan_piece = |(at, piece): &Piece, opened| {
+        let take = |batch, positions: &[u64]| work(*at, &batch, positions).map(ControlFlow::Continue);
+        read_piece(source, (&parts[*at], opened), columns, piece.clone(), take).map(drop)
     };
-    source.workers().one_per_core().try_map(Vec::from_iter(pieces), scan_piece).map(drop)
+    let bytes = |(at, _): &Piece| held_when_open(parts[*at].bytes);
+    source.ahead().try_map(&pieces(parts), bytes, |(at, _)| source.open(&parts[*at].file), scan_piece).map(drop)
 }
 
 /// The rows that pass a test of these columns.

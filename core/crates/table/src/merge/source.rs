@@ -7,7 +7,7 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::{Fields, SchemaRef};
 use lakeward_model::{Format, Result, RowColumn};
 use lakeward_rows::{Column, Filter};
-use lakeward_storage::Workers;
+use lakeward_storage::Ahead;
 
 use super::{Part, Sides};
 use crate::{Context, scan::Flow};
@@ -15,12 +15,13 @@ use crate::{Context, scan::Flow};
 /// One branch of a table, up to one state. States go by the ids of their commits, and all are read with today's columns.
 pub trait Source: Sync {
     type File: Clone + Send + Sync + 'static;
+    type Opened: Send;
 
     fn format(&self) -> Format;
 
     fn context(&self) -> &Context;
 
-    fn workers(&self) -> Workers;
+    fn ahead(&self) -> Ahead;
 
     fn columns(&self) -> &Columns;
 
@@ -38,10 +39,14 @@ pub trait Source: Sync {
     /// For each span, the rows that are live only at its start, and only at its end, in such files.
     fn changes(&self, spans: &[Span], filter: &Filter) -> Result<Vec<Sides<Self::File>>>;
 
+    /// Fetches what reading the file needs first. It may be called well before its turn.
+    fn open(&self, file: &Self::File) -> Result<Self::Opened>;
+
     /// Passes every stored row at these positions, deleted or not, in some of [`Columns::schema`]'s columns.
     fn read(
         &self,
         file: &Self::File,
+        opened: Self::Opened,
         columns: &[usize],
         rows: Range<u64>,
         take: &mut dyn FnMut(RecordBatch) -> Flow,

@@ -1,6 +1,9 @@
 //! Writes a change's new files: the rows that arrive, and those that stay of a file which loses others.
 
-use std::{hash::Hash, ops::ControlFlow};
+use std::{
+    hash::Hash,
+    ops::{ControlFlow, Range},
+};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -11,7 +14,7 @@ use super::{Change, Part, Source, parts::read, share_of};
 use crate::rewrite::{FileWriter, Gatherer, TakeRows};
 
 /// What one open file may hold: a row group, pages, and a part of the upload.
-const WRITER_BYTES: u64 = 192 << 20;
+const WRITER_BYTES: Range<u64> = 48 << 20..192 << 20;
 
 /// How a format writes files.
 pub trait Sink: Sync {
@@ -63,7 +66,7 @@ pub fn write_kept<S: Source, K: Sink>(
     let columns = Vec::from_iter(0..source.columns().schema.fields().len());
     let rewrite = |(part, partition): (&Part<S::File>, K::Partition)| {
         let (kept, mut writer) = (part.with(part.kept()), sink.create(partition)?);
-        let _ = read(source, &kept, &columns, |rows, _| {
+        let _ = read(source, std::slice::from_ref(&kept), &columns, |_, rows, _| {
             monitor.proceed()?;
             monitor.advance(rows.num_rows() as u64);
             writer.write(rows).map(ControlFlow::Continue)
@@ -71,7 +74,10 @@ pub fn write_kept<S: Source, K: Sink>(
         let file = writer.finish()?;
         ensure_written(kept.rows.len(), K::rows_in(&file)).map(|()| file)
     };
-    Workers::new((source.context().memory_bytes / WRITER_BYTES) as usize).one_per_core().try_map(parts, rewrite)
+    // A small file takes little memory, and most of its time goes by while it is fetched and stored.
+    let largest = parts.iter().map(|(part, _)| part.bytes).max().unwrap_or(0);
+    let each = largest.saturating_mul(16).clamp(WRITER_BYTES.start, WRITER_BYTES.end);
+    Workers::new((source.context().memory_bytes / each) as usize).try_map(parts, rewrite)
 }
 
 fn ensure_written(expected: u64, written: u64) -> Result<()> {

@@ -2,6 +2,7 @@
 //! that no row was lost on the way. Committing the new files is the format's business.
 
 mod gather;
+mod memory;
 pub mod preview;
 mod receipt;
 mod task;
@@ -16,15 +17,12 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 pub use gather::Gatherer;
 use lakeward_model::{Error, ErrorKind, Result};
-use lakeward_rows::{Column, Digest, slices};
+use lakeward_rows::{Column, Digest, Matching, ParquetReader, slices};
 use lakeward_storage::{Monitor, Workers};
+use memory::Size;
+pub use memory::{Memory, reader_bytes};
 pub use receipt::Compacted;
 use task::Task;
-
-/// Further cores encode columns for the workers.
-const MOST_WORKERS: u64 = 8;
-/// What a worker holds besides its row group and its sorted rows: batches, pages, and a part of the upload.
-pub const WORKER_BYTES: u64 = 48 << 20;
 
 pub type TakeRows<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
 /// Gives each row of a batch the bytes that it is sorted by.
@@ -33,17 +31,40 @@ pub type SortKeys<'a> = Box<dyn Fn(&RecordBatch) -> Result<Vec<Vec<u8>>> + Sync 
 /// What a format supplies: how its files are read and written.
 pub trait Files: Sync + Sized {
     type Input: Sync;
+    type Opened: Send;
     type Output: Send;
     type Partition: Clone + Eq + Hash + Sync;
 
     fn schema(&self) -> &SchemaRef;
 
+    /// Fetches what reading the input needs first. It may be called well before its turn.
+    fn open(&self, input: &Input<Self::Input>) -> Result<Self::Opened>;
+
+    /// The open file, if none of its rows is deleted and a new file stores nothing that it does not.
+    fn as_stored<'o>(
+        &self,
+        input: &Input<Self::Input>,
+        opened: &'o Self::Opened,
+    ) -> Option<(&'o ParquetReader, Matching)>;
+
     /// Passes the live rows at these positions, and returns how many rows it went through, deleted ones included.
-    fn read(&self, input: &Input<Self::Input>, rows: Range<u64>, take: TakeRows<'_>) -> Result<u64>;
+    fn read(
+        &self,
+        input: &Input<Self::Input>,
+        opened: Self::Opened,
+        rows: Range<u64>,
+        take: TakeRows<'_>,
+    ) -> Result<u64>;
 
     /// Passes rows with at least these columns. Deleted rows do no harm here.
-    fn read_sample(&self, input: &Input<Self::Input>, _columns: &[Column], take: TakeRows<'_>) -> Result<()> {
-        self.read(input, 0..input.rows, take).map(drop)
+    fn read_sample(
+        &self,
+        input: &Input<Self::Input>,
+        opened: Self::Opened,
+        _columns: &[Column],
+        take: TakeRows<'_>,
+    ) -> Result<()> {
+        self.read(input, opened, 0..input.rows, take).map(drop)
     }
 
     /// Each row's partition, for a group that has none of its own.
@@ -71,6 +92,11 @@ pub trait FileWriter {
 
     fn write(&mut self, rows: RecordBatch) -> Result<()>;
 
+    /// As [`lakeward_rows::ParquetWriter::copy`].
+    fn copy(&mut self, _input: &ParquetReader, _rows: Range<u64>, _matching: Matching) -> Result<bool> {
+        Ok(false)
+    }
+
     fn finish(self) -> Result<Self::File>;
 }
 
@@ -97,15 +123,6 @@ pub enum RowOrder<'a> {
     Z(&'a [Column]),
 }
 
-pub struct Memory {
-    pub total_bytes: u64,
-    /// What all workers share, such as the keys of equality deletes.
-    pub shared_bytes: u64,
-    /// What a worker holds besides its sorted rows.
-    pub worker_bytes: u64,
-    pub most_workers: u64,
-}
-
 /// The outcome of a group, or of a share of one.
 pub struct Rewritten<O> {
     pub files: Vec<O>,
@@ -119,7 +136,9 @@ pub struct Rewritten<O> {
 pub struct Rewrite<'a, F> {
     pub files: &'a F,
     pub order: RowOrder<'a>,
-    pub memory: Memory,
+    pub memory: Memory<'a>,
+    /// Take over the inputs' compressed pages where they fit, instead of encoding every row anew.
+    pub copies_pages: bool,
     /// Read the new files back, and compare their values with the inputs'.
     pub verify: bool,
     pub monitor: &'a dyn Monitor,
@@ -129,22 +148,22 @@ impl<F: Files> Rewrite<'_, F> {
     /// Each group's new files, or why it cannot be rewritten faithfully. Any other failure, such as an unreadable
     /// input, fails them all.
     pub fn run(&self, groups: &[Group<F>], step: &str) -> Result<Vec<Result<Rewritten<F::Output>>>> {
-        let (mut shares, mut work) = (Vec::new(), 0_u64);
+        let (mut shares, mut work, mut largest) = (Vec::new(), 0_u64, Size::default());
         for (index, group) in groups.iter().enumerate() {
             let sizes: Vec<_> = group.inputs.iter().map(|input| (input.rows, input.bytes)).collect();
             // Sorted rows are counted when they are read, and again when they are written.
             let (count, passes) = if self.is_sorted(group) { (1, 2) } else { (group.output_files, 1) };
             shares.extend(slices(&sizes, count).into_iter().map(|share| (index, share)));
+            largest = largest.or_share_of(&sizes, count);
             work = work.saturating_add(group.recorded_rows().saturating_mul(passes));
         }
         self.monitor.step(step, work);
 
-        let (workers, sort_bytes) = self.memory.divide(groups.iter().any(|group| self.is_sorted(group)));
-        let has_failed = AtomicBool::new(false);
-        let finished = Workers::new(workers).try_map(shares, |(index, share)| {
-            let (group, done) = (&groups[index], Rewritten::default());
-            let mut task = Task { rewrite: self, group, share, has_failed: &has_failed, done };
-            match task.run(sort_bytes) {
+        let division = self.memory.divide(largest, groups.iter().any(|group| self.is_sorted(group)));
+        let (ahead, has_failed) = (self.memory.ahead(division.workers.min(shares.len())), AtomicBool::new(false));
+        let finished = Workers::new(division.workers).try_map(shares, |(index, share)| {
+            let mut task = Task::new(self, &groups[index], &share, &ahead, &has_failed);
+            match task.run(division.sort_bytes) {
                 // Only the first failure is told, since it has stopped the other tasks.
                 Err(error) if error.kind != ErrorKind::Refused && !has_failed.swap(true, Ordering::SeqCst) => {
                     Err(error)
@@ -199,16 +218,6 @@ impl<F: Files> Group<F> {
             done.read_rows
         ))
         .unchanged())
-    }
-}
-
-impl Memory {
-    /// How many workers fit, and how much each may hold of sorted rows.
-    fn divide(&self, is_sorted: bool) -> (usize, u64) {
-        let free = self.total_bytes - self.shared_bytes.min(self.total_bytes / 2);
-        let fitting = free / (self.worker_bytes * if is_sorted { 2 } else { 1 });
-        let workers = fitting.min(self.most_workers).min(MOST_WORKERS).clamp(1, Workers::cores() as u64);
-        (workers as usize, (free / workers).saturating_sub(self.worker_bytes).max(self.total_bytes / 8))
     }
 }
 

@@ -33,6 +33,7 @@ struct Optimize {
     layout: Layout,
     order: Option<Order>,
     filter: Option<String>,
+    copies_pages: bool,
     verify: bool,
 }
 

@@ -79,6 +79,7 @@ pub(in crate::ops) fn plan(table: &Arc<Table>, request: &CompactRequest, basis: 
         layout,
         order,
         filter,
+        copies_pages: !request.rewrite_all,
         verify: request.verify,
     };
     optimize.validate(table)?;

@@ -9,18 +9,18 @@ use arrow_array::{RecordBatch, cast::AsArray, types::Int64Type};
 use arrow_schema::SchemaRef;
 use lakeward_gc::Staging;
 use lakeward_model::{Error, Result, RowsQuery};
-use lakeward_rows::{Order, RowCodec, UnnamedZone, arrow_error};
+use lakeward_rows::{Matching, Order, ParquetReader, RowCodec, UnnamedZone, arrow_error};
 use lakeward_storage::Monitor;
 use lakeward_table::{
-    linear::{File, Reader, Wanted},
-    rewrite::{FileWriter, Files, Group, Input, Memory, Rewrite, Rewritten, RowOrder, TakeRows, WORKER_BYTES},
+    linear::{File, OpenFile, Reader, Wanted},
+    rewrite::{FileWriter, Files, Group, Input, Memory, Rewrite, Rewritten, RowOrder, TakeRows},
 };
 
 use super::Optimize;
 use crate::{
     actions::Add,
     row_tracking::with_implied,
-    write::{DataWriter, ROW_GROUP_BYTES},
+    write::{DataWriter, row_group_bytes},
 };
 
 struct DataFiles<'a> {
@@ -46,28 +46,38 @@ impl Optimize {
         let measure = |add: &Arc<Add>| {
             let rows = match add.rows {
                 Some(rows) => rows,
-                None => info.open(&(add.clone() as File), true)?.rows(),
+                None => info.open_footer(&(add.clone() as File))?.rows(),
             };
             Ok(Input { file: add.clone(), rows, bytes: add.size })
         };
+        let mut inputs = info.workers().try_map(Vec::from_iter(self.inputs()), measure)?.into_iter();
         let mut groups = Vec::new();
         for (index, group) in self.groups.iter().enumerate() {
             let deleted = group.inputs.iter().filter_map(|add| Some(add.deletion_vector.as_ref()?.cardinality));
             groups.push(Group {
-                inputs: info.workers().try_map(&group.inputs, measure)?,
+                inputs: inputs.by_ref().take(group.inputs.len()).collect(),
                 partition: Some(index),
                 output_files: group.output_files,
                 deleted_rows: Some(deleted.fold(0, u64::saturating_add)),
             });
         }
         let memory = Memory {
-            total_bytes: info.context.memory_bytes,
+            context: &info.context,
+            folder: &info.folder,
+            columns: definition.columns().len(),
+            row_group_bytes: row_group_bytes(&info.context),
             shared_bytes: 0,
-            worker_bytes: ROW_GROUP_BYTES + WORKER_BYTES,
             most_workers: u64::MAX,
         };
         let files = DataFiles { optimize: self, reader, plain, staging };
-        let rewrite = Rewrite { files: &files, order: self.row_order()?, memory, verify: self.verify, monitor };
+        let rewrite = Rewrite {
+            files: &files,
+            order: self.row_order()?,
+            memory,
+            copies_pages: self.copies_pages,
+            verify: self.verify,
+            monitor,
+        };
         rewrite.run(&groups, "Rewriting rows")?.into_iter().collect()
     }
 
@@ -90,6 +100,7 @@ impl Optimize {
 
 impl Files for DataFiles<'_> {
     type Input = Arc<Add>;
+    type Opened = OpenFile;
     type Output = Add;
     /// The position of a group.
     type Partition = usize;
@@ -98,16 +109,28 @@ impl Files for DataFiles<'_> {
         &self.plain.schema
     }
 
-    fn read(&self, input: &Input<Arc<Add>>, rows: Range<u64>, take: TakeRows<'_>) -> Result<u64> {
+    fn open(&self, input: &Input<Arc<Add>>) -> Result<OpenFile> {
         let file: File = input.file.clone();
-        let (parquet, deleted) =
-            (self.reader.open(&file, false)?.rebased(UnnamedZone::Refuse), self.reader.deleted(&file)?);
+        let OpenFile { parquet, deleted } = self.optimize.table.info.open(&file)?;
         if parquet.rows() != input.rows {
             let (path, stored) = (file.path(), parquet.rows());
             return Err(
                 Error::failed(format!("{path} has {stored} rows, but the log says {}.", input.rows)).unchanged()
             );
         }
+        Ok(OpenFile { parquet: parquet.rebased(UnnamedZone::Refuse), deleted })
+    }
+
+    fn as_stored<'o>(&self, _: &Input<Arc<Add>>, opened: &'o OpenFile) -> Option<(&'o ParquetReader, Matching)> {
+        let Optimize { layout, snapshot, .. } = self.optimize;
+        let has_row_ids = layout.definition.fields.len() > snapshot.definition.fields.len();
+        let matching = if layout.definition.matches_by_id { Matching::ById } else { Matching::ByName };
+        (opened.deleted.is_empty() && !has_row_ids && !layout.stores_partition_values())
+            .then_some((&opened.parquet, matching))
+    }
+
+    fn read(&self, input: &Input<Arc<Add>>, opened: OpenFile, rows: Range<u64>, take: TakeRows<'_>) -> Result<u64> {
+        let (file, OpenFile { parquet, deleted }) = (input.file.clone() as File, opened);
         let definition = &self.optimize.layout.definition;
         let take = |batch| take(self.with_row_ids(&input.file, &batch)?).map(ControlFlow::Continue);
         // This fails unless it gets through all of them.
@@ -119,7 +142,10 @@ impl Files for DataFiles<'_> {
         let Optimize { table, layout, groups, .. } = self.optimize;
         let (file, add) = layout.name(&table.info.folder, &groups[group].inputs[0].partition_values)?;
         self.staging.stage(&file)?;
-        Ok(NewFile { writer: layout.create(&self.staging.store, &file, add)?, optimize: self.optimize })
+        Ok(NewFile {
+            writer: layout.create(&table.info.context, &self.staging.store, &file, add)?,
+            optimize: self.optimize,
+        })
     }
 
     fn rows_in(output: &Add) -> u64 {
@@ -128,7 +154,10 @@ impl Files for DataFiles<'_> {
 
     fn read_back(&self, output: &Add, take: TakeRows<'_>) -> Result<()> {
         let file: File = Arc::new(output.clone());
-        self.plain.read(&file, &self.optimize.layout.definition, |rows| take(rows).map(ControlFlow::Continue)).map(drop)
+        let Optimize { table, layout, .. } = self.optimize;
+        self.plain
+            .read(&file, &table.info.open(&file)?, &layout.definition, |rows| take(rows).map(ControlFlow::Continue))
+            .map(drop)
     }
 }
 
@@ -151,6 +180,10 @@ impl FileWriter for NewFile<'_> {
 
     fn write(&mut self, rows: RecordBatch) -> Result<()> {
         self.writer.write(&rows)
+    }
+
+    fn copy(&mut self, input: &ParquetReader, rows: Range<u64>, matching: Matching) -> Result<bool> {
+        self.writer.writer.copy(input, rows, matching)
     }
 
     fn finish(self) -> Result<Add> {

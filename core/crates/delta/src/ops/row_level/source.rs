@@ -3,15 +3,15 @@
 use std::{
     borrow::Cow,
     collections::{BTreeMap, HashSet},
-    ops::{ControlFlow, Range},
+    ops::Range,
     sync::Arc,
 };
 
 use arrow_array::RecordBatch;
 use arrow_schema::{Fields, Schema};
 use lakeward_model::{Error, Format, Result, RowsQuery};
-use lakeward_rows::{Column, Filter, UnnamedZone, arrow_error};
-use lakeward_storage::Workers;
+use lakeward_rows::{Column, Filter, ParquetReader, UnnamedZone, arrow_error};
+use lakeward_storage::Ahead;
 use lakeward_table::{
     Context,
     linear::{Definition, Field, File, Reader, Wanted},
@@ -104,8 +104,8 @@ impl Rows {
 
     fn live(&self, add: &Arc<Add>) -> Result<Part<Arc<Add>>> {
         let (info, file) = (&self.table.info, add.clone() as File);
-        let rows = add.rows.map_or_else(|| info.open(&file, true).map(|parquet| parquet.rows()), Ok)?;
-        Ok(Part::new(&file.path(), add.clone(), add.size, rows, &file.deleted(&info.context.store, &info.folder)?))
+        let rows = add.rows.map_or_else(|| info.open_footer(&file).map(|parquet| parquet.rows()), Ok)?;
+        Ok(Part::new(&file.path(), add.clone(), add.size, rows, &info.deleted(&file)?))
     }
 
     /// `files` are those that only the start of a span has, and only its end.
@@ -124,13 +124,14 @@ impl Rows {
             })
         };
         let (before, after): (Vec<_>, Vec<_>) =
-            self.workers().try_map(by_path.into_values(), parts)?.into_iter().map(<(_, _)>::from).unzip();
+            self.table.info.workers().try_map(by_path.into_values(), parts)?.into_iter().map(<(_, _)>::from).unzip();
         Ok([before, after].map(|side| side.into_iter().flatten().filter(|part| !part.rows.is_empty()).collect()))
     }
 }
 
 impl Source for Rows {
     type File = Arc<Add>;
+    type Opened = ParquetReader;
 
     fn format(&self) -> Format {
         Format::Delta
@@ -140,8 +141,8 @@ impl Source for Rows {
         &self.table.info.context
     }
 
-    fn workers(&self) -> Workers {
-        self.table.info.workers()
+    fn ahead(&self) -> Ahead {
+        self.table.info.ahead()
     }
 
     fn columns(&self) -> &Columns {
@@ -164,12 +165,8 @@ impl Source for Rows {
     fn each_file(&self, state: i64, filter: &Filter, visit: &mut dyn FnMut(Part<Arc<Add>>) -> Flow) -> Flow {
         let (snapshot, finder) =
             (self.table.at(state)?, Reader::filtered(&self.table.info, &self.definition, filter.clone()));
-        for add in snapshot.files().into_iter().rev().filter(|add| self.may_match(&finder, add)) {
-            if visit(self.live(add)?)?.is_break() {
-                return Ok(ControlFlow::Break(()));
-            }
-        }
-        Ok(ControlFlow::Continue(()))
+        let files = Vec::from_iter(snapshot.files().into_iter().rev().filter(|add| self.may_match(&finder, add)));
+        self.ahead().each(&files, |add| add.rows.unwrap_or(0) / 8, |add| self.live(add), |_, part| visit(part))
     }
 
     /// One replay goes through all the spans that follow each other.
@@ -205,15 +202,19 @@ impl Source for Rows {
         Ok(all)
     }
 
+    fn open(&self, add: &Arc<Add>) -> Result<ParquetReader> {
+        Ok(self.table.info.open_parquet(&(add.clone() as File))?.rebased(UnnamedZone::Refuse))
+    }
+
     fn read(
         &self,
         add: &Arc<Add>,
+        parquet: ParquetReader,
         columns: &[usize],
         rows: Range<u64>,
         take: &mut dyn FnMut(RecordBatch) -> Flow,
     ) -> Flow {
         let (reader, file) = (Reader::of_columns(&self.table.info, &self.definition, columns), add.clone() as File);
-        let parquet = reader.open(&file, false)?.rebased(UnnamedZone::Refuse);
         if add.rows.is_some_and(|rows| rows != parquet.rows()) {
             return Err(Error::damaged(
                 file.path(),

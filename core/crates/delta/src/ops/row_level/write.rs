@@ -90,7 +90,10 @@ impl Sink for DataFiles<'_> {
         let file = paths::locate(&table.info.folder, &add.path)?;
         self.staging.stage(&file)?;
         let add = Add { data_change: self.folder.is_empty(), ..add };
-        Ok(NewFile { writer: self.layout.create(&self.staging.store, &file, add)?, now_ms: table.now_ms() })
+        Ok(NewFile {
+            writer: self.layout.create(&table.info.context, &self.staging.store, &file, add)?,
+            now_ms: table.now_ms(),
+        })
     }
 
     fn rows_in(output: &Add) -> u64 {

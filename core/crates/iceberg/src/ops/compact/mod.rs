@@ -1,6 +1,7 @@
 //! Compaction: the same live rows in better files, with their deletes applied, in `replace` commits.
 
 mod apply;
+mod candidates;
 mod plan;
 mod preview;
 mod receipt;
@@ -33,6 +34,7 @@ pub(super) struct Compaction {
     packing: Packing,
     sorting: Option<sorted::Sorting>,
     most_commits: usize,
+    copies_pages: bool,
     verify: bool,
 }
 

@@ -7,11 +7,11 @@ use lakeward_model::{
     text::{self, counted},
 };
 use lakeward_rows::Packing;
-use lakeward_table::partitions;
+use lakeward_table::{partitions, rewrite::reader_bytes};
 
 use super::{
-    Compaction, Group, cannot_compact, layout, preview,
-    rewrite::worker_bytes,
+    Compaction, Group, candidates, cannot_compact, layout, preview,
+    rewrite::leaf_columns,
     select::{Selection, Selector, table_target_bytes},
     sorted::Sorting,
 };
@@ -56,12 +56,11 @@ pub(in crate::ops) fn plan(
         packing,
         sorting,
         most_commits: most_commits(request)?,
+        copies_pages: !request.rewrite_all,
         verify: request.verify,
     };
 
-    let inventory = Inventory::whole(table, snapshot)?;
-    ensure_listed_once(&inventory)?;
-    ensure_not_from_the_future(&inventory, compaction.sequence)?;
+    let inventory = candidates::find(table, snapshot, request, packing, for_engine)?;
     let deletes = DeleteIndex::new(&inventory, metadata);
     let selector = Selector::new(packing, &deletes, metadata).with_thresholds(request)?.for_engine(for_engine);
     let mut scope = in_scope(&inventory, metadata, &request.partitions)?;
@@ -74,10 +73,8 @@ pub(in crate::ops) fn plan(
     }
     let skipped = compaction.choose_groups(metadata, &selector, &scope, request.to_current_spec);
     if for_engine {
-        // The engine chooses its own inputs, and follows any path.
-        let folders = ["data", "metadata"].map(|kind| table.write_folder(kind));
-        for path in inventory.files().map(|file| &file.path).chain(&folders) {
-            table.store().ensure_allowed(&table.paths.locate(path)?)?;
+        for kind in ["data", "metadata"] {
+            table.store().ensure_allowed(&table.paths.locate(&table.write_folder(kind))?)?;
         }
     } else {
         for input in compaction.groups.iter().flat_map(|group| &group.inputs) {
@@ -121,10 +118,13 @@ pub(in crate::ops) fn plan(
             "The rows have no row ids yet, and a first part would give ids to the rows of the others while they are read.",
         );
     }
-    let needed = worker_bytes(metadata, compaction.groups.iter());
+    let needed =
+        reader_bytes(leaf_columns(metadata), compaction.inputs().map(|input| input.file.rows).max().unwrap_or(0));
     if needed > table.memory_bytes() {
         let bytes = text::bytes(needed);
-        let detail = format!("All columns are read and written side by side, and their buffers can take {bytes}.");
+        let detail = format!(
+            "A file whose pages cannot be copied has all its columns read side by side, which can take {bytes}."
+        );
         preview.warn("This may take more memory than the setting allows.", detail);
     }
     let (basis, fingerprint) = (compaction.snapshot_id, compaction.fingerprint());
@@ -212,27 +212,6 @@ fn most_commits(request: &CompactRequest) -> Result<usize> {
             Ok(most.unwrap_or(defaults::iceberg::MAX_COMMITS).try_into().unwrap_or(usize::MAX))
         }
         _ => Err(Error::invalid("The most commits must be at least 1, and can only be set with partial progress.")),
-    }
-}
-
-/// The outputs take the snapshot's sequence number, which must put them past every delete that was applied.
-fn ensure_not_from_the_future(inventory: &Inventory, sequence: i64) -> Result<()> {
-    match inventory.live().find(|listed| listed.entry.sequence() > sequence) {
-        Some(listed) => {
-            Err(cannot_compact(format!("{} has a higher sequence number than its snapshot", listed.entry.file.path)))
-        }
-        None => Ok(()),
-    }
-}
-
-/// Engines disagree on whether the rows of such a file count once or twice.
-fn ensure_listed_once(inventory: &Inventory) -> Result<()> {
-    let mut seen = HashSet::new();
-    match inventory.files().filter(|file| file.is_data()).find(|file| !seen.insert(&file.path)) {
-        Some(file) => {
-            Err(Error::refused(format!("The table lists {} twice. Remove the duplicate before compacting.", file.path)))
-        }
-        None => Ok(()),
     }
 }
 

@@ -9,25 +9,23 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use lakeward_gc::Staging;
 use lakeward_model::Result;
-use lakeward_rows::Column;
+use lakeward_rows::{Column, Matching, ParquetReader};
 use lakeward_storage::Monitor;
 use lakeward_table::{
     rewrite,
-    rewrite::{FileWriter, Files, Input, Memory, Rewrite, RowOrder, TakeRows, WORKER_BYTES},
+    rewrite::{FileWriter, Files, Input, Memory, Rewrite, RowOrder, TakeRows},
 };
 
 use super::{Compaction, Group, cannot_compact, layout};
 use crate::{
     Table,
     data::{DataWriter, Partitioner, Projector, WriteOptions},
-    deletes::{Deletes, FileDeletes},
+    deletes::{Deletes, FileDeletes, OpenFile},
     manifest::{DataFile, Entry},
     scan::{Reader, only},
     spec::{metadata::TableMetadata, partition::Partition},
 };
 
-/// The dictionaries, pages and codec state of one column's reader and writer, as measured on full dictionaries.
-const COLUMN_BYTES: u64 = 4 << 20;
 const BYTES_PER_KEY: u64 = 64;
 
 pub(super) type Rewritten = rewrite::Rewritten<DataFile>;
@@ -60,7 +58,14 @@ impl Compaction {
         let files =
             DataFiles { compaction: self, reader, partitioner, deletes, staging, options: WriteOptions::of(table)? };
         let order = self.sorting.as_ref().map_or(RowOrder::AsRead, |sorting| sorting.row_order());
-        let rewrite = Rewrite { files: &files, order, memory: files.memory(groups), verify: self.verify, monitor };
+        let rewrite = Rewrite {
+            files: &files,
+            order,
+            memory: files.memory(groups),
+            copies_pages: self.copies_pages,
+            verify: self.verify,
+            monitor,
+        };
         let describe = |group| {
             let &Group { ref inputs, ref partition, output_files, .. } = group;
             let inputs = inputs.iter().map(|file| Input { file, rows: file.file.rows, bytes: file.file.bytes });
@@ -76,7 +81,7 @@ impl Compaction {
 
 impl DataFiles<'_, '_> {
     /// The keys of equality deletes are held beside the rows, those of one partition by each worker.
-    fn memory(&self, groups: &[&Group]) -> Memory {
+    fn memory(&self, groups: &[&Group]) -> Memory<'_> {
         let key_bytes = |scope| {
             let rows = self.deletes.index.equality_in(scope).iter().map(|delete| delete.file.rows);
             rows.fold(0, u64::saturating_add).saturating_mul(BYTES_PER_KEY)
@@ -86,16 +91,19 @@ impl DataFiles<'_, '_> {
         let in_each: Vec<u64> = partitions.into_iter().map(|partition| key_bytes(Some(partition))).collect();
         let table = self.reader.table;
         Memory {
-            total_bytes: table.memory_bytes(),
+            context: &table.context,
+            folder: &table.paths.folder,
+            columns: leaf_columns(&table.metadata),
+            row_group_bytes: self.options.row_group_bytes,
             most_workers: table.memory_bytes() / 2 / in_each.iter().copied().fold(1, u64::max),
             shared_bytes: in_each.into_iter().fold(key_bytes(None), u64::saturating_add),
-            worker_bytes: self.options.row_group_bytes + worker_bytes(&table.metadata, groups.iter().copied()),
         }
     }
 }
 
 impl<'a> Files for DataFiles<'a, '_> {
     type Input = &'a Entry;
+    type Opened = OpenFile;
     type Output = DataFile;
     type Partition = Partition;
 
@@ -103,21 +111,41 @@ impl<'a> Files for DataFiles<'a, '_> {
         &self.reader.schema
     }
 
-    fn read(&self, input: &Input<&Entry>, rows: Range<u64>, take: TakeRows<'_>) -> Result<u64> {
-        let mut read_rows = 0;
-        let _ = self.reader.read_marked(input.file, rows, [&self.deletes.of(input.file)?], |batch, [live]| {
+    fn open(&self, input: &Input<&Entry>) -> Result<OpenFile> {
+        self.deletes.open(input.file)
+    }
+
+    fn as_stored<'o>(&self, input: &Input<&Entry>, opened: &'o OpenFile) -> Option<(&'o ParquetReader, Matching)> {
+        let (metadata, applicable) = (&self.reader.table.metadata, self.deletes.index.applicable(input.file));
+        let has_deletes = !opened.positions.is_empty() || applicable.by_equality().next().is_some();
+        // In version 3 new files get the rows' lineage. After a type was replaced, the same bytes may mean another value.
+        let is_literal = metadata.format_version < 3 && metadata.retyped.is_empty();
+        opened.stored.parquet().filter(|_| is_literal && !has_deletes).map(|parquet| (parquet, Matching::ById))
+    }
+
+    fn read(&self, input: &Input<&Entry>, opened: OpenFile, rows: Range<u64>, take: TakeRows<'_>) -> Result<u64> {
+        let (deletes, mut read_rows) = (self.deletes.with_positions(input.file, opened.positions)?, 0);
+        let _ = self.reader.read_marked(input.file, opened.stored, rows, [&deletes], |batch, [live]| {
             read_rows += batch.num_rows() as u64;
             take(only(&batch, live)?).map(ControlFlow::Continue)
         })?;
         Ok(read_rows)
     }
 
-    fn read_sample(&self, input: &Input<&Entry>, columns: &[Column], take: TakeRows<'_>) -> Result<()> {
+    fn read_sample(
+        &self,
+        input: &Input<&Entry>,
+        opened: OpenFile,
+        columns: &[Column],
+        take: TakeRows<'_>,
+    ) -> Result<()> {
         let (table, all) = (self.reader.table, &self.reader.projector.fields);
         let needed = all.iter().filter(|field| columns.iter().any(|column| *column.root().name() == field.name));
         let reader =
             Reader::whole(table, Projector::new(&table.metadata, needed.cloned().collect()).map_err(cannot_compact)?);
-        reader.read(input.file, &FileDeletes::default(), |rows| take(rows).map(ControlFlow::Continue)).map(drop)
+        reader
+            .read_open(input.file, opened.stored, &FileDeletes::default(), |rows| take(rows).map(ControlFlow::Continue))
+            .map(drop)
     }
 
     fn partitions(&self, rows: &RecordBatch) -> Result<Vec<Partition>> {
@@ -150,13 +178,6 @@ impl<'a> Files for DataFiles<'a, '_> {
     }
 }
 
-/// All columns are open at once, so a wide table needs more, unless it has too few rows to fill their buffers.
-pub(super) fn worker_bytes<'g>(metadata: &TableMetadata, groups: impl Iterator<Item = &'g Group>) -> u64 {
-    let columns = metadata.schema().walk().iter().filter(|placed| placed.field.kind.primitive().is_some()).count();
-    let column_bytes = groups.map(recorded_rows).max().unwrap_or(0).saturating_mul(32).min(COLUMN_BYTES);
-    (columns as u64 * column_bytes).max(WORKER_BYTES)
-}
-
-pub(super) fn recorded_rows(group: &Group) -> u64 {
-    group.inputs.iter().map(|entry| entry.file.rows).fold(0, u64::saturating_add)
+pub(super) fn leaf_columns(metadata: &TableMetadata) -> usize {
+    metadata.schema().walk().iter().filter(|placed| placed.field.kind.primitive().is_some()).count()
 }

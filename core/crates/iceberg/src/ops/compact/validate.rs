@@ -29,7 +29,9 @@ impl Compaction {
     pub(super) fn head_files(&self, latest: &Table) -> Result<Inventory> {
         let metadata = &latest.metadata;
         metadata.planned_on(&self.branch, self.snapshot_id)?;
-        Inventory::whole(latest, metadata.refs.get(&self.branch).and_then(|head| metadata.snapshot(head.snapshot_id)))
+        let head = metadata.refs.get(&self.branch).and_then(|head| metadata.snapshot(head.snapshot_id));
+        let inputs: hashbrown::HashSet<&str> = self.inputs().map(|input| input.file.path.as_str()).collect();
+        Inventory::with_all_deletes(latest, head, |entry| Ok(inputs.contains(entry.file.path.as_str())))
     }
 }
 

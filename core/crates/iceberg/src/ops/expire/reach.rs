@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use lakeward_model::{Error, Format, Result};
+use lakeward_model::{Error, Format, Result, text};
 use lakeward_storage::{Location, Resolver};
 use lakeward_table::Content;
 
@@ -112,10 +112,14 @@ fn spare<T: Sync>(
     // One bucket can go by several names, so a key that is needed under any of them stays under all.
     let mut by_key: HashMap<&str, Vec<&Location>> = HashMap::new();
     doomed.keys().filter(|file| file.is_remote()).for_each(|file| by_key.entry(file.key()).or_default().push(file));
+    let doomed_names: hashbrown::HashSet<&str> = doomed.keys().map(Location::name).collect();
     // Manifests have no checksum. A live path that leads nowhere may be the damaged name of a doomed file.
     let among_doomed = |paths: &mut dyn Iterator<Item = &str>| -> Result<Vec<Location>> {
-        let mut found = Vec::new();
-        for path in paths {
+        let (mut found, paths) = (Vec::new(), Vec::from_iter(paths));
+        for (path, is_regular) in paths.iter().zip(table.are_regular_files(&resolver, &paths)) {
+            if is_regular && !doomed_names.contains(text::file_name(path)) {
+                continue;
+            }
             let file = table.paths.locate(path)?;
             let entries = resolver.needed_entries(table.store(), &file)?.ok_or_else(|| Error::missing(&file))?;
             found.extend(by_key.get(file.key()).into_iter().flatten().map(|alias| (*alias).clone()));
@@ -138,6 +142,7 @@ fn spare<T: Sync>(
     for file in table.metadata.statistics.iter().filter(|file| !expiring.contains(&file.snapshot_id)) {
         needed.extend(resolver.needed_entries(table.store(), &table.paths.locate(&file.statistics_path)?)?);
     }
+    drop(doomed_names);
     for file in needed.iter().flatten() {
         doomed.remove(file);
     }

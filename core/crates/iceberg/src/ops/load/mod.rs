@@ -166,7 +166,9 @@ impl TableHandle {
             properties.insert(key.to_owned(), value.to_owned());
         }
         let format_version = request.format_version.unwrap_or(defaults::iceberg::FORMAT_VERSION);
-        let stored = ParquetReader::open(&self.context.store, &first, u64::MAX)?.schema().clone();
+        let stored = ParquetReader::open_footer(&self.context.store, &first, self.context.store.stamp(&first)?.size)?
+            .schema()
+            .clone();
         let unusable = |cause| Error::refused(format!("A table cannot be made from {first}: {cause}."));
         let fields = infer::fields(&folders::with_inferred(stored.fields(), &request.files), format_version)
             .map_err(unusable)?;

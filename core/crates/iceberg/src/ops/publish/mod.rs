@@ -124,7 +124,7 @@ pub(super) fn plan<'a>(
              writes again.",
         ));
     }
-    Inventory::of_target(table, target)?;
+    Inventory::of_target(table, target, |_| false)?;
     let replay = Replay::read(table, &commits.transactions, joining)?;
     match replay.conflict(table, divergence.has_only_rewrites)? {
         Some(_) if divergence.has_only_rewrites => return refs::plan_past_rewrites(table, commits, target),

@@ -102,16 +102,16 @@ impl TableHandle {
 /// Refuses a table whose current rows are not all there.
 fn describe(table: &Table, edits: Vec<Edit>) -> Result<Preview> {
     let metadata = &table.metadata;
-    let head = metadata.head().map(|head| Inventory::existing(table, head)).transpose().map_err(|error| match error
-        .is_access_failure()
-    {
-        true => error,
-        false => error.then(&format!(
-            "The table may have been purged, or the commit of {} never landed. Put the files back from a backup, \
+    let head = metadata.head().map(|head| Inventory::existing(table, head, |_| false)).transpose().map_err(
+        |error| match error.is_access_failure() {
+            true => error,
+            false => error.then(&format!(
+                "The table may have been purged, or the commit of {} never landed. Put the files back from a backup, \
                  or name an earlier metadata file.",
-            table.pointer.file.name()
-        )),
-    })?;
+                table.pointer.file.name()
+            )),
+        },
+    )?;
     let totals = head.map(|inventory| inventory.totals()).unwrap_or_default();
     let summary = format!(
         "The catalog would get the table in {}, as it was on {}. No file is written.",
@@ -128,7 +128,9 @@ fn describe(table: &Table, edits: Vec<Edit>) -> Result<Preview> {
     preview.add_check("Every file of its current snapshot exists.");
     preview.add_check("No source has this table under another name.");
     for (name, target) in metadata.refs.iter().filter(|(_, target)| Some(target.snapshot_id) != metadata.head_id()) {
-        if let Some(Err(error)) = metadata.snapshot(target.snapshot_id).map(|tip| Inventory::existing(table, tip)) {
+        if let Some(Err(error)) =
+            metadata.snapshot(target.snapshot_id).map(|tip| Inventory::existing(table, tip, |_| false))
+        {
             preview.warn(format!("{name} cannot be read."), error.message);
         }
     }

@@ -1,6 +1,6 @@
 //! Reads the files that tell whether a change would put rows into the table a second time.
 
-use std::{collections::HashSet, ops::ControlFlow};
+use std::collections::HashSet;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Fields;
@@ -86,13 +86,11 @@ impl Arrival<'_, '_> {
                 RowRole::Newer | RowRole::NewerElsewhere => &self.newer,
             };
             let is_elsewhere = matches!(role, RowRole::OlderElsewhere | RowRole::NewerElsewhere);
-            for entry in files.iter().filter(|entry| role == RowRole::Leaving || is_beside(entry) != is_elsewhere) {
-                let flow = reader.read(entry, &self.deletes.of(entry)?, |rows| take(entry.snapshot_id, rows))?;
-                if flow == ControlFlow::Break(()) {
-                    break;
-                }
-            }
-            Ok(())
+            let chosen =
+                files.iter().copied().filter(|entry| role == RowRole::Leaving || is_beside(entry) != is_elsewhere);
+            reader
+                .read_all(&Vec::from_iter(chosen), self.deletes, |entry, rows| take(entry.snapshot_id, rows))
+                .map(drop)
         };
         let found = likeness.doubles(&read, table.memory_bytes() / 4);
         found.map_err(|error| error.then("So it is not known whether the table has those rows already."))

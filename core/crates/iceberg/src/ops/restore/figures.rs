@@ -37,10 +37,8 @@ pub(super) fn figures(
         let reader = Reader::new(table, table.metadata.schema(), &RowsQuery::default())?;
         let mut differ = Differ::new(&reader.schema, Vec::new(), table.memory_bytes() / 4)?;
         let _ = returning.read(&reader, &mut |rows| differ.push(Side::After, &rows).map(ControlFlow::Continue))?;
-        for entry in &going {
-            let push = |rows| differ.push(Side::Before, &rows).map(ControlFlow::Continue);
-            let _ = reader.read(entry, &deletes.of(entry)?, push)?;
-        }
+        let _ =
+            reader.read_all(&going, &deletes, |_, rows| differ.push(Side::Before, &rows).map(ControlFlow::Continue))?;
         let (counts, _) = differ.finish(None, Window { offset: 0, limit: 0 })?;
         Ok([counts.added, counts.removed])
     };

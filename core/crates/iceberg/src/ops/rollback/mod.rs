@@ -4,6 +4,8 @@
 mod layout;
 mod preview;
 
+use std::collections::HashSet;
+
 use lakeward_model::{
     Confirmation, Error, Figure, JobId, LayoutIds, PlanDetail, Preview, Receipt, ReceiptDetail, RefKind, Result,
     RollbackDetail, RollbackRequest, SnapshotId, Warning, text, text::counted,
@@ -83,10 +85,19 @@ pub(super) fn plan(
         new_ref(metadata, tag, RefKind::Tag, head.id)?;
     }
 
-    let after = Inventory::of_target(table, to)?;
+    // A manifest that both list tells of no difference.
+    let [in_from, in_to] = [from, to].map(|snapshot| {
+        table
+            .manifests(snapshot)
+            .unwrap_or_default()
+            .iter()
+            .map(|manifest| manifest.path.clone())
+            .collect::<HashSet<_>>()
+    });
+    let after = Inventory::of_target(table, to, |listed| !in_from.contains(&listed.manifest.path))?;
     let leaving = commits.list(only_in(metadata, from.id, to.id));
     // The head may be the very thing that is damaged, so what cannot be read of it is only noted.
-    let before = Inventory::of(table, Some(from));
+    let before = Inventory::sifted(table, Some(from), |listed| Ok(!in_to.contains(&listed.manifest.path)));
     let detail = RollbackDetail {
         branch: branch.to_owned(),
         from: SnapshotId(from.id),

@@ -45,7 +45,7 @@ pub(super) fn figures(
     let has_deletes = detail.before.delete_files + detail.after.delete_files > 0;
     let touched = before.without(after).into_iter().chain(after.without(before));
     let touched: HashSet<_> = touched.map(|listed| &listed.entry.file.partition).collect();
-    let all: HashSet<_> = before.files().chain(after.files()).map(|file| &file.partition).collect();
+    let all: HashSet<_> = before.partitions().chain(after.partitions()).collect();
     let mut figures = vec![
         match rows {
             Some((before, after)) => Figure::change("Rows", before, after),

@@ -160,8 +160,9 @@ fn removed(rows: &Rows, leaving: &[Part<File>], thinning: Thinning) -> Result<Ve
     if leaving.is_empty() {
         return Ok(Vec::new());
     }
-    let head = Inventory::whole(&rows.table, Some(rows.snapshot(rows.head())?))?;
     let parts: HashMap<&str, &Part<File>> = leaving.iter().map(|part| (&*part.path, part)).collect();
+    let is_leaving = |entry: &Entry| Ok(parts.contains_key(&*entry.file.path));
+    let head = Inventory::with_all_deletes(&rows.table, Some(rows.snapshot(rows.head())?), is_leaving)?;
     let (entries, mut seen): (Vec<&Entry>, _) =
         (head.data().filter(|entry| parts.contains_key(&*entry.file.path)).collect(), HashSet::new());
     if let Some(twice) = entries.iter().find(|entry| !seen.insert(&entry.file.path)) {

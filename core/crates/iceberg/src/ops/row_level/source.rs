@@ -8,17 +8,18 @@ use std::{
 
 use arrow_array::RecordBatch;
 use lakeward_model::{Error, FileContent, Format, Result, RowsQuery};
-use lakeward_rows::{Column, Filter, Side};
-use lakeward_storage::Workers;
+use lakeward_rows::{Column, Filter, Side, held_when_open};
+use lakeward_storage::Ahead;
 use lakeward_table::{
     Context,
     merge::{Columns, Deletion, Part, Source, Span, Step},
 };
+use roaring::RoaringTreemap;
 
 use super::{deletions, line::Line};
 use crate::{
     Table,
-    data::{Flow, Projector},
+    data::{Flow, Projector, StoredFile},
     deletes::Deletes,
     inspect::{Transactions, undone},
     inventory::Inventory,
@@ -26,6 +27,9 @@ use crate::{
     scan::{ChangedFiles, Pruner, Reader, Scan},
     spec::{reserved, schema::Field, snapshot::Snapshot, transform::Transform},
 };
+
+/// About what the changed files of a commit take, with the manifest lists and delete files of both its sides.
+const LISTED_SPAN_BYTES: u64 = 2 << 20;
 
 pub(super) type File = Arc<Entry>;
 
@@ -91,13 +95,18 @@ impl Rows {
         Ok(Reader::whole(&self.table, Projector::new(&self.table.metadata, fields).map_err(unreadable)?))
     }
 
-    /// Only equality deletes make it read the file.
-    fn live(&self, entry: &Entry, deletes: &Deletes<'_>) -> Result<Part<File>> {
-        let (own, file) = (deletes.of(entry)?, &entry.file);
-        let mut deleted = own.positions.clone();
-        if deletes.index.applicable(entry).by_equality().next().is_some() {
-            let mut first = 0;
-            let _ = self.reader(&[])?.read_marked(entry, 0..file.rows, [&own], |_, [live]| {
+    /// Only equality deletes make it open the file.
+    fn fetch(&self, entry: &Entry, deletes: &Deletes<'_>) -> Result<Fetched> {
+        let applicable = deletes.index.applicable(entry);
+        let stored = applicable.by_equality().next().map(|_| StoredFile::open(&self.table, &entry.file));
+        Ok(Fetched { positions: deletes.positions(&applicable, entry)?, stored: stored.transpose()? })
+    }
+
+    fn live(&self, entry: &Entry, Fetched { positions, stored }: Fetched, deletes: &Deletes<'_>) -> Result<Part<File>> {
+        let (mut deleted, file) = (positions.clone(), &entry.file);
+        if let Some(stored) = stored {
+            let (own, mut first) = (deletes.with_positions(entry, positions)?, 0);
+            let _ = self.reader(&[])?.read_marked(entry, stored, 0..file.rows, [&own], |_, [live]| {
                 deleted.extend((!&live).set_indices().map(|row| first + row as u64));
                 first += live.len() as u64;
                 Ok(ControlFlow::Continue(()))
@@ -106,19 +115,22 @@ impl Rows {
         Ok(Part::new(&file.path, Arc::new(entry.clone()), file.bytes, file.rows, &deleted))
     }
 
-    fn changed(&self, finder: &Reader<'_>, span: Span) -> Result<[Vec<Part<File>>; 2]> {
-        let before = span.before.map(|id| self.snapshot(id)).transpose()?;
-        let files = ChangedFiles::new(finder, before, self.snapshot(span.after)?)?;
-        let ([old, new], workers) = (files.deletes(), self.table.workers().one_per_core());
-        let mut sides = [Vec::new(), Vec::new()];
-        let lone = |(side, entry): &(Side, Entry)| {
-            Ok((*side, self.live(entry, if *side == Side::Before { &old } else { &new })?))
-        };
-        for (side, part) in workers.try_map(&files.lone, lone)? {
-            sides[usize::from(side == Side::After)].push(part);
-        }
-        let shared = |entry: &Entry| Ok(Part::differences([self.live(entry, &old)?, self.live(entry, &new)?]));
-        for [before, after] in workers.try_map(&files.shared, shared)? {
+    fn all_live(&self, entries: &[&Entry], deletes: &Deletes<'_>) -> Result<Vec<Part<File>>> {
+        let live = |entry: &&Entry, fetched| self.live(entry, fetched, deletes);
+        self.ahead().try_map(
+            entries,
+            |entry| held_when_open(entry.file.bytes),
+            |entry| self.fetch(entry, deletes),
+            live,
+        )
+    }
+
+    fn changed(&self, files: &ChangedFiles<'_>) -> Result<[Vec<Part<File>>; 2]> {
+        let ([old, new], shared) = (files.deletes(), Vec::from_iter(&files.shared));
+        let lone = |side| Vec::from_iter(files.lone.iter().filter(|(own, _)| *own == side).map(|(_, entry)| entry));
+        let mut sides = [self.all_live(&lone(Side::Before), &old)?, self.all_live(&lone(Side::After), &new)?];
+        for both in self.all_live(&shared, &old)?.into_iter().zip(self.all_live(&shared, &new)?) {
+            let [before, after] = Part::differences(both.into());
             sides[0].push(before);
             sides[1].push(after);
         }
@@ -130,8 +142,15 @@ impl Rows {
     }
 }
 
+/// What tells a file's live rows.
+struct Fetched {
+    positions: RoaringTreemap,
+    stored: Option<StoredFile>,
+}
+
 impl Source for Rows {
     type File = File;
+    type Opened = StoredFile;
 
     fn format(&self) -> Format {
         Format::Iceberg
@@ -141,8 +160,8 @@ impl Source for Rows {
         &self.table.context
     }
 
-    fn workers(&self) -> Workers {
-        self.table.workers()
+    fn ahead(&self) -> Ahead {
+        self.table.ahead()
     }
 
     fn columns(&self) -> &Columns {
@@ -171,22 +190,40 @@ impl Source for Rows {
         let finder = self.finder(filter)?;
         let scan = Scan::new(&finder, Some(self.snapshot(state)?))?;
         let deletes = scan.deletes();
-        scan.each_file(|entry| visit(self.live(entry, &deletes)?))
+        scan.each_run(|entries| {
+            let (bytes, fetch) =
+                (|entry: &Entry| held_when_open(entry.file.bytes), |entry: &Entry| self.fetch(entry, &deletes));
+            self.ahead().each(entries, bytes, fetch, |entry, fetched| visit(self.live(entry, fetched, &deletes)?))
+        })
     }
 
     fn changes(&self, spans: &[Span], filter: &Filter) -> Result<Vec<[Vec<Part<File>>; 2]>> {
         let finder = self.finder(filter)?;
-        spans.iter().map(|span| self.changed(&finder, *span)).collect()
+        let list = |span: &Span| {
+            let before = span.before.map(|id| self.snapshot(id)).transpose()?;
+            ChangedFiles::new(&finder, before, self.snapshot(span.after)?)
+        };
+        self.ahead().run(
+            spans,
+            |_| LISTED_SPAN_BYTES,
+            list,
+            |take| (0..spans.len()).map(|at| self.changed(&take(at)?)).collect(),
+        )
+    }
+
+    fn open(&self, file: &File) -> Result<StoredFile> {
+        StoredFile::open(&self.table, &file.file)
     }
 
     fn read(
         &self,
         file: &File,
+        stored: StoredFile,
         columns: &[usize],
         rows: Range<u64>,
         take: &mut dyn FnMut(RecordBatch) -> Flow,
     ) -> Flow {
-        self.reader(columns)?.read_marked(file, rows, [], |batch, []| take(batch))
+        self.reader(columns)?.read_marked(file, stored, rows, [], |batch, []| take(batch))
     }
 
     fn deletions(&self, step: &Step) -> Result<Vec<Deletion<'_>>> {

@@ -109,8 +109,12 @@ pub(super) fn arriving(
     monitor.step("Writing the rows that come back", change.arriving_rows());
     let paths: HashSet<&str> =
         change.returning.iter().filter(|part| is_copied(table, part)).map(|part| &*part.path).collect();
-    let originals =
-        if paths.is_empty() { HashMap::new() } else { Inventory::whole(table, start)?.in_full(table, &paths)? };
+    let originals = if paths.is_empty() {
+        HashMap::new()
+    } else {
+        Inventory::wholly_sifted(table, start, |listed| Ok(paths.contains(&*listed.entry.file.path)))?
+            .in_full(table, &paths)?
+    };
     let copy = |file: &DataFile| copy_file(table, file, staging, monitor);
     let mut files: Vec<DataFile> = table.workers().one_per_core().try_map(Vec::from_iter(originals.values()), copy)?;
     if files.iter().map(|file| file.rows).sum::<u64>() < change.arriving_rows() {

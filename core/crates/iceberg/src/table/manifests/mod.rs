@@ -14,6 +14,8 @@ use crate::{
     spec::snapshot::Snapshot,
 };
 
+const SMALL_MANIFEST_BYTES: u64 = 32 << 10;
+
 impl Table {
     pub(crate) fn manifests(&self, snapshot: &Snapshot) -> Result<Arc<Vec<ManifestFile>>> {
         let Some(list) = &snapshot.manifest_list else { return self.unlisted_manifests(snapshot).map(Arc::new) };
@@ -58,6 +60,16 @@ impl Table {
             let bytes = entries.iter().map(size).sum();
             Ok((entries, Some(bytes)))
         })
+    }
+
+    /// With their metrics. Those of a small manifest are kept, since there the request is most of the cost.
+    pub(crate) fn measured_entries(&self, manifest: &ManifestFile) -> Result<Arc<Vec<Entry>>> {
+        let read = || self.entries(manifest, Depth::Full);
+        if manifest.length > SMALL_MANIFEST_BYTES {
+            return read().map(Arc::new);
+        }
+        let (file, variant) = (self.paths.locate(&manifest.path)?, format!("{} measured", self.reading_of(manifest)));
+        self.derive(&file, &variant, || Ok((read()?, Some(manifest.decoded_bytes() as usize))))
     }
 
     pub(crate) fn entries(&self, manifest: &ManifestFile, depth: Depth) -> Result<Vec<Entry>> {

@@ -28,7 +28,7 @@ impl Views {
         let mut notes = Vec::from_iter(self.info().rows_caveat.clone());
         let unrecorded_rows = AtomicU64::new(0);
         let judge = |file: &&File| {
-            let parquet = reader.open(file, true)?;
+            let parquet = reader.info.open_footer(file)?;
             let verdicts = parquet.row_groups().map(|group| RowGroupVerdict {
                 why_skipped: reader.skipped_group(&group, parquet.schema().fields(), definition),
                 bytes: group.bytes(),

@@ -37,7 +37,7 @@ impl Views {
         })?;
         let mut row = file_row(file, &state.definition, id, EntryStatus::Existing);
         let footer = match row.format.as_str() {
-            "parquet" => info.open(file, true).map(|reader| Some(reader.footer())),
+            "parquet" => info.open_footer(file).map(|reader| Some(reader.footer())),
             _ => file.locate(&info.folder).and_then(|location| info.context.store.stamp(&location)).map(|_| None),
         };
         if let (None, Ok(Some(footer))) = (file.rows(), &footer) {

@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::ControlFlow};
 
 use arrow_schema::SchemaRef;
 use lakeward_model::{RowColumn, *};
-use lakeward_rows::{Column, Differ, Side as When};
+use lakeward_rows::{Column, Differ, Side as When, held_when_open};
 
 use super::{
     Views,
@@ -61,7 +61,7 @@ impl Views {
     pub(super) fn find(&self, query: &FindQuery) -> Result<FoundCommits> {
         row_changes::ensure_filter(query)?;
         self.state.ensure_readable()?;
-        let rows = RowsQuery { filter: Some(query.filter.clone()), columns: Vec::new(), most_bytes: query.most_bytes };
+        let rows = RowsQuery { filter: Some(query.filter.clone()), ..RowsQuery::default() };
         let reader = Reader::new(self.info(), &self.state.definition, &rows)?;
         let (steps, commits) = (&self.past().steps, self.commits());
         let end = match query.from {
@@ -70,12 +70,13 @@ impl Views {
         };
         let is_oldest =
             |at: &usize| (steps[*at].parent.is_some() && !commits[*at].parent_retained) || steps[*at].files.is_none();
-        let examine = |at: usize| {
+        let examine = |&at: &usize, most_bytes| {
+            let rows = RowsQuery { most_bytes, ..rows.clone() };
             let examined = if is_oldest(&at) {
                 let state = self.line.state(Some(steps[at].id));
                 state.and_then(|state| self.count_in(&state, &rows)).map(|rows| Examined::Oldest { rows })
             } else {
-                self.examine(at, &reader, &rows, query)
+                self.examine(at, &reader, &rows)
             };
             // A clean-up takes only files that have left the table. The loss of a live one is an error.
             let has_left = |files: &Vec<File>| !without(files, &self.state.files).is_empty();
@@ -88,16 +89,18 @@ impl Views {
             }
         };
         let start = (0..end).rfind(is_oldest).unwrap_or(0);
+        let commits = Vec::from_iter((start..end).rev().map(|at| (commits[at].clone(), at)));
         row_changes::find(
             self.info().format,
+            (&self.info().context, &self.info().folder),
             query,
-            (start..end).rev().map(|at| (commits[at].clone(), at)),
+            &commits,
             false,
             examine,
         )
     }
 
-    fn examine(&self, at: usize, reader: &Reader<'_>, rows: &RowsQuery, query: &FindQuery) -> Result<Examined> {
+    fn examine(&self, at: usize, reader: &Reader<'_>, rows: &RowsQuery) -> Result<Examined> {
         if self.past().steps[at].changes_log_files() {
             return Err(Error::refused("That commit changed log files, whose rows Lakeward cannot read."));
         }
@@ -106,7 +109,7 @@ impl Views {
         // A filter that does not fit the wider types keeps today's, and fails on a value that those cannot hold.
         let is_wider = holding.fields != self.state.definition.fields;
         let wider = if is_wider { Reader::new(self.info(), &holding, rows).ok() } else { None };
-        row_changes::examine(&ChangedFiles::new(wider.as_ref().unwrap_or(reader), sides), query)
+        row_changes::examine(&ChangedFiles::new(wider.as_ref().unwrap_or(reader), sides), rows.most_bytes)
     }
 }
 
@@ -148,26 +151,24 @@ impl Difference for ChangedFiles<'_> {
     }
 
     fn feed(&self, differ: &mut Differ) -> Result<()> {
-        let (reader, [before, after]) = (self.reader, &self.sides);
-
+        let (reader, info, [before, after]) = (self.reader, self.reader.info, &self.sides);
         for (when, side, other) in [(When::Before, before, after), (When::After, after, before)] {
             let on_other_side: HashMap<_, &File> = other.files.iter().map(|file| (file.path(), file)).collect();
-            for file in &side.files {
-                let deleted = reader.deleted(file)?;
+            let open = |file: &File| {
+                let deleted = info.deleted(file)?;
                 // Of a file that only got another vector, just the rows that the other side's vector deletes.
-                let own_only = on_other_side
-                    .get(&file.path())
-                    .map(|same| reader.deleted(same))
-                    .transpose()?
-                    .map(|there| there - &deleted);
-                if own_only.as_ref().is_some_and(|rows| rows.is_empty()) {
-                    continue;
-                }
+                let there = on_other_side.get(&file.path()).map(|same| info.deleted(same)).transpose()?;
+                let own_only = there.map(|there| there - &deleted);
+                let is_needed = own_only.as_ref().is_none_or(|rows| !rows.is_empty());
+                Ok((is_needed.then(|| info.open_parquet(file)).transpose()?, deleted, own_only))
+            };
+            let bytes = |file: &File| held_when_open(file.bytes());
+            let _ = info.ahead().each(&side.files, bytes, open, |file, (parquet, deleted, own_only)| {
+                let Some(parquet) = parquet else { return Ok(ControlFlow::Continue(())) };
                 let wanted = own_only.as_ref().map_or(Wanted::AllBut(&deleted), Wanted::Only);
                 let push = |batch| differ.push(when, &batch).map(ControlFlow::Continue);
-                let _ =
-                    reader.read_part(file, &reader.open(file, false)?, side.definition, 0..u64::MAX, wanted, push)?;
-            }
+                reader.read_part(file, &parquet, side.definition, 0..u64::MAX, wanted, push)
+            })?;
         }
         Ok(())
     }

@@ -5,10 +5,11 @@ use std::{io::Write, ops::ControlFlow};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use lakeward_model::{Export, Exported, Result, RowColumn, RowsQuery, RowsView, Window};
+use lakeward_storage::Ahead;
 
 use super::Views;
 use crate::{
-    linear::{File, Reader, State, TableInfo},
+    linear::{File, OpenFile, Reader, State, TableInfo},
     scan,
     scan::{Flow, Scan},
 };
@@ -32,7 +33,7 @@ impl Views {
     pub(super) fn count_in(&self, state: &State, query: &RowsQuery) -> Result<u64> {
         let reader = Reader::without_columns(self.info(), &self.state.definition, query.filter.as_deref())?;
         state.ensure_readable()?;
-        scan::count(&LiveRows { info: self.info(), reader, state }, self.info().workers(), query.most_bytes)
+        scan::count(&LiveRows { info: self.info(), reader, state }, query.most_bytes)
     }
 
     fn live_rows(&self, query: &RowsQuery) -> Result<LiveRows<'_>> {
@@ -44,6 +45,11 @@ impl Views {
 
 impl Scan for LiveRows<'_> {
     type File = File;
+    type Opened = OpenFile;
+
+    fn ahead(&self) -> Ahead {
+        self.info.ahead()
+    }
 
     fn schema(&self) -> &SchemaRef {
         &self.reader.schema
@@ -74,8 +80,12 @@ impl Scan for LiveRows<'_> {
         self.info.live_rows(file)
     }
 
-    fn read(&self, file: &File, visit: impl FnMut(RecordBatch) -> Flow) -> Flow {
-        self.reader.read(file, &self.state.definition, visit)
+    fn open(&self, file: &File) -> Result<OpenFile> {
+        self.info.open(file)
+    }
+
+    fn read(&self, file: &File, opened: OpenFile, visit: impl FnMut(RecordBatch) -> Flow) -> Flow {
+        self.reader.read(file, &opened, &self.state.definition, visit)
     }
 
     fn recorded_rows(&self) -> Option<u64> {

@@ -1,6 +1,7 @@
 //! Streams the rows of data files, as a table's definition has them.
 
 mod evolution;
+mod open;
 mod project;
 mod promotion;
 mod prune;
@@ -15,8 +16,9 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::{ArrowError, DataType, Fields, Schema, SchemaRef};
 use arrow_select::{filter::filter_record_batch, take::take};
 use lakeward_model::{Error, Format, Result, RowColumn, RowsQuery};
-use lakeward_rows::{Column, Filter, ParquetReader, UnnamedZone, arrow_error};
-use lakeward_storage::{Location, Workers};
+use lakeward_rows::{Column, Filter, ParquetReader, arrow_error};
+use lakeward_storage::Location;
+pub use open::OpenFile;
 use project::{Matching, conform, position, stored_id};
 use roaring::RoaringTreemap;
 
@@ -159,23 +161,15 @@ impl<'a> Reader<'a> {
         self.tested.iter().any(|(_, own)| own == path)
     }
 
-    pub fn deleted(&self, file: &File) -> Result<RoaringTreemap> {
-        file.deleted(&self.info.context.store, &self.info.folder)
-    }
-
-    /// With `footer_only`, a small file is not fetched whole.
-    pub fn open(&self, file: &File, footer_only: bool) -> Result<ParquetReader> {
-        self.info.open(file, footer_only)
-    }
-
     /// The file's live rows that match the filter. `own` is the definition that it was written under.
     pub fn read(
         &self,
         file: &File,
+        OpenFile { parquet, deleted }: &OpenFile,
         own: &Definition,
         take: impl FnMut(RecordBatch) -> Result<ControlFlow<()>>,
     ) -> Result<ControlFlow<()>> {
-        self.read_part(file, &self.open(file, false)?, own, 0..u64::MAX, Wanted::AllBut(&self.deleted(file)?), take)
+        self.read_part(file, parquet, own, 0..u64::MAX, Wanted::AllBut(deleted), take)
     }
 
     pub fn read_part(
@@ -197,11 +191,9 @@ impl<'a> Reader<'a> {
         }
         let stored = parquet.schema().fields();
         let (columns, sources) = self.sources(file, &location, stored, own)?;
-        for group in parquet.row_groups().filter(|group| self.skipped_group(group, stored, own).is_none()) {
-            let Range { start: mut next, end } = group.rows.start.max(rows.start)..group.rows.end.min(rows.end);
-            if next >= end {
-                continue;
-            }
+        for Range { start: mut next, end } in
+            parquet.runs(rows, |group| self.skipped_group(group, stored, own).is_none())
+        {
             for batch in parquet.batches(&columns, next..end)? {
                 let batch = batch?;
                 let batch =
@@ -297,23 +289,5 @@ impl<'a> Reader<'a> {
             columns,
             &RecordBatchOptions::new().with_row_count(Some(rows)),
         )
-    }
-}
-
-impl TableInfo {
-    pub fn workers(&self) -> Workers {
-        self.context.store.workers(&self.folder)
-    }
-    /// With `footer_only`, a small file is not fetched whole.
-    pub fn open(&self, file: &File, footer_only: bool) -> Result<ParquetReader> {
-        let bytes = if footer_only { u64::MAX } else { file.bytes() };
-        Ok(ParquetReader::open(&self.context.store, &file.locate(&self.folder)?, bytes)?.rebased(UnnamedZone::Utc))
-    }
-
-    /// After deletes. Where the metadata does not say, the footer does.
-    pub fn live_rows(&self, file: &File) -> Result<u64> {
-        let in_footer =
-            || Ok(self.open(file, true)?.rows().saturating_sub(file.vector().map_or(0, |(_, deleted)| deleted)));
-        file.live_rows().map_or_else(in_footer, Ok)
     }
 }
