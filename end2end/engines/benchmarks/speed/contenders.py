@@ -1,6 +1,5 @@
 """How each contender does each job. A peer is started once, and its start is not timed."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -13,11 +12,13 @@ from pathlib import Path
 import deltalake
 
 from benchmarks.speed.lake import Lake
+from benchmarks.speed.metadata_tables import add_commit
+from benchmarks.speed.row_tables import large_spark
 from harness.cli import APPLY, Lakeward
-from harness.spark import Spark
 from harness.trino import query, trino
 from harness.warehouse import CATALOG_NAME
 
+DELTA_RS_CODEC = deltalake.WriterProperties(compression="ZSTD", compression_level=3)
 #: A child's peak memory starts from its parent's, so a small process has to be the parent.
 MEASURE = """
 import resource, subprocess, sys, time
@@ -55,17 +56,27 @@ def lakeward(lake: Lake, scratch: Path, binary: Path) -> Iterator[Contender]:
     program = Lakeward(binary, scratch / "state")
 
     def run(table: str, job: str) -> Run:
+        name = [f"db.{table}", "--catalog", lake.warehouse.uri]
         shutil.rmtree(program.state, ignore_errors=True)
         if job == "expire":
-            measured(program.command("audit", "sync", lake.folder(table)))
+            measured(program.command("audit", "sync", *name))
+            measured(program.command("show", *name))
+        if job == "partitions-again":
+            measured(program.command("partitions", *name))
+            add_commit(lake.warehouse, table)
         expire = ["expire", "--older-than", "0s", "--retain-last", "1", *APPLY]
+        compact = ["compact", *APPLY, *(["--memory", "128MiB"] if table == "wide" else [])]
         commands = {
             "partitions": ["partitions"],
-            "compact": ["compact", *APPLY],
+            "partitions-again": ["partitions"],
+            "compact": compact,
+            "recode": [*compact, "--rewrite-all"],
+            "sort": [*compact, "--rewrite-all", "--sort", "c2"],
             "expire": expire,
             "first-expire": expire,
+            "plan": ["compact", "--partition", "part=7"],
         }
-        return measured(program.command(*commands[job], f"db.{table}", "--catalog", lake.warehouse.uri))
+        return measured(program.command(*commands[job], *name))
 
     yield run
 
@@ -73,14 +84,13 @@ def lakeward(lake: Lake, scratch: Path, binary: Path) -> Iterator[Contender]:
 @contextmanager
 def delta_rs(lake: Lake) -> Iterator[Contender]:
     def run(table: str, job: str) -> Run | None:
-        folder, codec = (
-            lake.folders(table)["delta"],
-            deltalake.WriterProperties(compression="ZSTD", compression_level=3),
-        )
-        if not folder.exists():
+        folder = lake.folders(table)["delta"]
+        if job != "compact" or not folder.exists():
             return None
         return timed(
-            lambda: deltalake.DeltaTable(folder).optimize.compact(target_size=512 << 20, writer_properties=codec)
+            lambda: deltalake.DeltaTable(folder).optimize.compact(
+                target_size=512 << 20, writer_properties=DELTA_RS_CODEC
+            )
         )
 
     yield run
@@ -109,9 +119,5 @@ def warm_spark(lake: Lake) -> Iterator[Contender]:
         "expire": f"{call}.expire_snapshots(table => 'db.{{}}', older_than => TIMESTAMP '2200-01-01')",
         "compact": f"{call}.rewrite_data_files(table => 'db.{{}}')",
     }
-    tuning = {"spark.driver.memory": "8g", "spark.sql.shuffle.partitions": 2}
-    spark = Spark(lake.warehouse.folder.parent, os.environ["LAKEWARD_SPARK_JARS"], tuning)
-    try:
+    with large_spark(lake.warehouse) as spark:
         yield lambda table, job: timed(lambda: spark.sql(statements[job].format(table))) if job in statements else None
-    finally:
-        spark.session.stop()

@@ -18,6 +18,8 @@ TABLES: dict[str, Callable[[Warehouse, str], None]] = {
     "small": partial(row_tables.build, files=2000, rows=10_000),
     "tiny": partial(row_tables.build, files=10_000, rows=100),
     "deletes": partial(row_tables.build, files=2000, rows=10_000, deletes=True),
+    "small_spark": partial(row_tables.build_with_spark, files=2000, rows=10_000),
+    "wide": partial(row_tables.build_wide, files=20, rows=25_000, columns=100),
     "million10": partial(metadata_tables.build, commits=1000, entries=10_000, live_commits=1000, has_files=False),
     "long": partial(metadata_tables.build, commits=10_000, entries=1, live_commits=100),
     "small10": partial(row_tables.build, files=20_000, rows=10_000),
@@ -68,7 +70,7 @@ class Lake:
             if _is_data(file)
         ]
         duckdb, paths = duckdb_connection(), list(map(str, after))
-        row = ", ".join(row_tables.COLUMNS).replace("part", "part::INT")
+        row = ", ".join(row_tables.COLUMNS).replace("part", "part::INT") if name != "wide" else "*COLUMNS('^c')"
         digest = f"SELECT count(*), sum(hash({row})) FROM read_parquet(?, hive_partitioning = true)"
         expected = original / "digest"
         if not expected.exists():

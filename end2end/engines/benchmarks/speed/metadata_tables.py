@@ -5,7 +5,9 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.schema import Schema
+from pyiceberg.typedef import Record
 from pyiceberg.types import IntegerType, LongType, NestedField
 
 from benchmarks.speed.iceberg import File, History, Manifest
@@ -60,3 +62,18 @@ def build(
             manifests[max(0, commit - live_commits) : commit], "append" if commit <= live_commits else "overwrite"
         )
     history.publish()
+
+
+def add_commit(warehouse: Warehouse, name: str) -> None:
+    """Of one file, which is not written."""
+    table = warehouse.catalog.load_table(f"db.{name}")
+    file = DataFile.from_args(
+        content=DataFileContent.DATA,
+        file_path=f"{table.location()}/data/part=0/{uuid4()}.parquet",
+        file_format=FileFormat.PARQUET,
+        partition=Record(0),
+        record_count=ROWS,
+        file_size_in_bytes=500_000,
+    )
+    with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
+        append.append_data_file(file)

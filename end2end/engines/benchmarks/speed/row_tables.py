@@ -1,8 +1,11 @@
 """Tables of small Parquet files, each as an Iceberg table and as a Delta table over the same files."""
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
@@ -15,14 +18,16 @@ from pyiceberg.schema import Schema
 from pyiceberg.types import BooleanType, DoubleType, IntegerType, LongType, NestedField, StringType, TimestamptzType
 
 from benchmarks.speed.iceberg import DATA, KEYS, POSITIONS, File, History
+from harness.metadata import local_path
 from harness.readers import duckdb_connection
-from harness.warehouse import Warehouse
+from harness.spark import Spark
+from harness.warehouse import CATALOG_NAME, Warehouse
 
 PARTITIONS = 20
 #: The type of each column, and its value in the row numbered `id`.
 COLUMNS = {
     "id": (LongType(), "id"),
-    "part": (IntegerType(), f"(id // $rows % {PARTITIONS})::INT"),
+    "part": (IntegerType(), "(id // $rows % $partitions)::INT"),
     "seen": (TimestamptzType(), "make_timestamp(1790000000000000 + id * 20000 + (hash(id, 1) % 20000)::BIGINT)"),
     "customer": (LongType(), "(hash(id) % 5000000)::BIGINT"),
     "amount": (DoubleType(), "(hash(hash(id)) % 100000) / 100"),
@@ -40,15 +45,26 @@ POSITION_SCHEMA = Schema(
 )
 
 
+def generate(first: int, count: int, rows_per_file: int, partitions: int = PARTITIONS) -> pa.Table:
+    """The files go round the partitions. Each row has its lot too."""
+    values = ", ".join(f"{value} AS {column}" for column, (_, value) in COLUMNS.items())
+    query = f"SELECT {values}, {LOT} AS lot FROM range($first, $first + $count) AS numbers(id)"
+    parameters = {"first": first, "count": count, "rows": rows_per_file, "partitions": partitions}
+    return duckdb_connection().execute(query, parameters).to_arrow_table()
+
+
+def with_short_strings(schema: Schema) -> pa.Schema:
+    fields = schema.as_arrow()
+    return pa.schema(field.with_type(pa.string()) if field.type == pa.large_string() else field for field in fields)
+
+
 def build(warehouse: Warehouse, name: str, files: int, rows: int, *, deletes: bool = False) -> None:
     """Each commit adds a file to each partition."""
     history = History(warehouse, name, SCHEMA)
-    values = ", ".join(f"{value} AS {column}" for column, (_, value) in COLUMNS.items())
-    query = f"SELECT {values}, {LOT} AS lot FROM range($first, $first + $rows * {PARTITIONS}) AS numbers(id)"
     manifests, data, positions = [], [], []
     keys: list[list[pa.Table]] = [[] for _ in range(PARTITIONS)]
     for commit in range(files // PARTITIONS):
-        added = duckdb_connection().execute(query, {"first": commit * rows * PARTITIONS, "rows": rows}).to_arrow_table()
+        added = generate(commit * rows * PARTITIONS, rows * PARTITIONS, rows)
         for part in range(PARTITIONS):
             content = added.slice(part * rows, rows)
             data.append(_write(history, part, SCHEMA, content.drop_columns("lot"), DATA))
@@ -70,15 +86,53 @@ def build(warehouse: Warehouse, name: str, files: int, rows: int, *, deletes: bo
     history.publish()
 
 
+def build_with_spark(warehouse: Warehouse, name: str, files: int, rows: int) -> None:
+    """The same files, as Spark encodes them."""
+    properties = {"write.parquet.compression-codec": "zstd", "write.distribution-mode": "none"}
+    table = warehouse.create(SCHEMA, [("identity", "part", "part")], properties, name=name)
+    with TemporaryDirectory() as scratch, large_spark(warehouse) as spark:
+        for commit in range(files // PARTITIONS):
+            added = generate(commit * rows * PARTITIONS, rows * PARTITIONS, rows).drop_columns("lot")
+            pq.write_table(added.cast(with_short_strings(SCHEMA)), source := f"{scratch}/{commit}.parquet")
+            spark.sql(f"INSERT INTO {CATALOG_NAME}.db.{name} SELECT /*+ COALESCE(1) */ * FROM parquet.`{source}`")
+    written = [task.file for task in table.refresh().scan().plan_files()]
+    assert len(written) == files
+    data = [File(file.file_path, file.partition[0], rows, file.file_size_in_bytes, b"") for file in written]
+    _write_delta_log(warehouse.folder / "delta" / name, data[::-1])
+
+
+@contextmanager
+def large_spark(warehouse: Warehouse) -> Iterator[Spark]:
+    tuning = {"spark.driver.memory": "8g", "spark.sql.shuffle.partitions": 2}
+    spark = Spark(warehouse.folder.parent, os.environ["LAKEWARD_SPARK_JARS"], tuning)
+    try:
+        yield spark
+    finally:
+        spark.session.stop()
+
+
+def build_wide(warehouse: Warehouse, name: str, files: int, rows: int, columns: int) -> None:
+    """Of random doubles, in one partition."""
+    numbers = [NestedField(id_, f"c{id_}", DoubleType()) for id_ in range(2, columns + 2)]
+    schema = Schema(NestedField(1, "part", IntegerType()), *numbers)
+    history, manifests = History(warehouse, name, schema), []
+    for commit in range(files):
+        values = {field.name: pc.random(rows, initializer=commit * columns + field.field_id) for field in numbers}
+        file = _write(history, 0, schema, pa.table({"part": [0] * rows, **values}), DATA)
+        manifests.append(history.manifest(commit + 1, [file]))
+        history.commit(manifests)
+    history.publish()
+
+
 def _write(history: History, part: int, schema: Schema, content: pa.Table, kind: int) -> File:
     path = history.folder / f"data/part={part}/{uuid4()}{'' if kind == DATA else '-deletes'}.parquet"
     path.parent.mkdir(parents=True, exist_ok=True)
-    narrow = [field.with_type(pa.string()) if field.type == pa.large_string() else field for field in schema.as_arrow()]
+    narrow = with_short_strings(schema)
     footers: list[pq.FileMetaData] = []
     # Spark's vectorised reader fails on the RLE that pyarrow would choose for booleans.
     flags = [field.name for field in narrow if field.type == pa.bool_()]
     pq.write_table(
-        content.cast(pa.schema(narrow)),
+        content.cast(narrow),
         path,
         compression="zstd",
         use_dictionary=[field.name for field in narrow if field.name not in flags],
@@ -108,7 +162,7 @@ def _write_delta_log(folder: Path, files: list[File]) -> None:
     for file in files:
         link = folder / f"part={file.part}" / Path(file.path).name
         link.parent.mkdir(exist_ok=True)
-        link.hardlink_to(file.path.removeprefix("file://"))
+        link.hardlink_to(local_path(file.path))
         add = {"path": str(link.relative_to(folder)), "partitionValues": {"part": str(file.part)}, "size": file.size}
         actions.append({"add": add | {"modificationTime": 0, "dataChange": True}})
     (folder / f"_delta_log/{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
