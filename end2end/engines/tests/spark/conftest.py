@@ -6,6 +6,7 @@ from uuid import uuid4
 import pytest
 
 from harness.spark import Spark, SparkTable
+from harness.trino import trino
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +17,12 @@ def spark(tmp_path_factory, offline):
     spark = Spark(tmp_path_factory.mktemp("spark"), jars)
     yield spark
     spark.session.stop()
+
+
+@pytest.fixture(scope="module")
+def trino_address(spark, tmp_path_factory):
+    with trino(tmp_path_factory.mktemp("trino"), spark.shared) as address:
+        yield address
 
 
 @pytest.fixture(scope="session")

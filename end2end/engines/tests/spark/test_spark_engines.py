@@ -11,18 +11,12 @@ from harness.cli import APPLY, FAILED, REFUSED
 from harness.metadata import local_path
 from harness.processes import free_port
 from harness.spark import MERGE_ON_READ, SparkTable
-from harness.trino import query, trino
+from harness.trino import query
 from harness.warehouse import CATALOG_NAME
 
 BOTH = pytest.mark.parametrize("engine", ["spark", "trino"])
 # Each would end a string or a name, or be taken for a variable, if it were pasted.
 ODD = 'it\'s \\ "`${env:HOME}`" -- é'
-
-
-@pytest.fixture(scope="module")
-def trino_address(spark, tmp_path_factory):
-    with trino(tmp_path_factory.mktemp("trino"), spark.shared) as address:
-        yield address
 
 
 @pytest.fixture(autouse=True)
