@@ -77,8 +77,10 @@ struct InputGroup<'a> {
     is_held: bool,
     /// Whether this writer made the pages.
     is_own: bool,
-    fetch: &'a dyn Fn(&[Range<u64>]) -> Result<Vec<Bytes>>,
+    fetch: &'a Fetch<'a>,
 }
+
+type Fetch<'a> = dyn Fn(&[Range<u64>]) -> Result<Vec<Bytes>> + 'a;
 
 pub struct WrittenParquet {
     pub bytes: u64,

@@ -77,7 +77,9 @@ def test_every_engine_reads_an_iceberg_file_that_was_joined_from_all_their_pages
 
 def test_spark_and_deltalake_read_a_delta_file_that_was_joined_from_sparks_pages(lakeward, spark, tmp_path):
     columns, writer = COLUMNS.replace("timestamp", "timestamp_ntz"), SparkDelta(spark, tmp_path / "t")
+    spark.sql("SET spark.databricks.delta.allowArbitraryProperties.enabled=true")
     writer.create(columns, {"parquet.compression.codec": "snappy"})
+    spark.sql("RESET spark.databricks.delta.allowArbitraryProperties.enabled")
     files = [[row | {"seen": row["seen"].replace(tzinfo=None)} for row in orders(file)] for file in range(3)]
     for rows in files:
         writer.sql(f"INSERT INTO {{t}} {staged(spark, tmp_path, rows, columns)}")

@@ -20,7 +20,10 @@ const MOST_PREPARED_FILES: u64 = 2000;
 
 /// Keeps what was read of commits before their turn, by the manifest lists of a commit's parent and of itself.
 #[derive(Default)]
-pub(super) struct ChangedFiles(Mutex<HashMap<[Option<String>; 2], Option<Vec<FileEvent>>>>);
+pub(super) struct ChangedFiles(Mutex<HashMap<Lists, Option<Vec<FileEvent>>>>);
+
+/// The manifest lists of the two snapshots.
+type Lists = [Option<String>; 2];
 
 impl ChangedFiles {
     /// Reads the newest commit of a version, unless it is `known`. A failure shows when that commit's turn comes.

@@ -71,7 +71,7 @@ impl Order {
     pub(super) fn ends<'a>(self, values: impl Iterator<Item = &'a [u8]> + Clone) -> Option<[Vec<u8>; 2]> {
         let numbers = values.clone().filter(|value| !self.is_nan(value));
         let ends = match self {
-            Self::Int => extremes(values, |value| int(value)),
+            Self::Int => extremes(values, int),
             Self::Long => extremes(values, |value| word(value).cast_signed()),
             Self::Float => extremes(numbers, float_rank).or_else(|| extremes(values, float_rank)),
             Self::Double => extremes(numbers, double_rank).or_else(|| extremes(values, double_rank)),
