@@ -5,11 +5,12 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import WriterProperties, write_deltalake
 from pyiceberg.schema import Schema
-from pyiceberg.types import LongType, NestedField, StringType
+from pyiceberg.types import DoubleType, FloatType, LongType, NestedField, StringType
 
 from harness.cli import APPLY, FAILED
 from harness.delta.readers import read_deltalake
 from harness.orders import copied_from, orders
+from harness.readers import duckdb_connection
 from harness.values import assert_same_rows, multiset
 from harness.warehouse import append
 
@@ -97,6 +98,25 @@ def test_bounds_that_an_input_misstates_are_not_taken_over(table):
     table.json("compact", *ANY_TWO, *APPLY)
 
     table.assert_rows(rows_of(1)[-1:], f"id = {last}")
+
+
+@pytest.mark.parametrize("options", [ANY_TWO, ["--rewrite-all"]])
+@pytest.mark.parametrize("kind", [FloatType(), DoubleType()])
+def test_duckdbs_filters_find_nans_and_negative_zeros(lakeward, warehouse, options, kind):
+    properties = {"write.parquet.bloom-filter-enabled.column.zero": "true"}
+    writer = warehouse.create(Schema(NestedField(1, "odd", kind), NestedField(2, "zero", kind)), properties=properties)
+    for odd in (1.5, float("nan")):
+        append(writer, [{"odd": odd, "zero": -0.0}, {"odd": -2.0, "zero": 3.0}])
+    table = warehouse.table(lakeward)
+
+    table.compact(*options)
+
+    [path] = paths(table)
+    count = "SELECT count(*) FROM read_parquet(?) WHERE "
+    for where, rows in {"odd > 1e9": 1, "odd = 'NaN'": 1, "zero = 0": 2}.items():
+        assert duckdb_connection().execute(count + where, [str(path)]).fetchone() == (rows,), where
+    [file] = table.metadata().data_files()
+    assert {bound["key"] for bound in file["upper_bounds"]} == {1, 2}, "the manifest counts NaNs, so it keeps bounds"
 
 
 def test_a_page_that_does_not_unpack_stops_the_compaction_and_is_named(table):

@@ -14,6 +14,7 @@ mod key_set;
 mod order;
 mod pages;
 mod parquet_calendar;
+mod parquet_disputes;
 mod parquet_footer;
 mod parquet_in;
 mod parquet_out;

@@ -14,10 +14,10 @@ use parquet::{
         arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves},
         parquet_to_arrow_schema,
     },
-    basic::LogicalType,
+    column::writer::ColumnCloseResult,
     errors::ParquetError,
     file::{
-        metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData},
+        metadata::{ParquetMetaData, RowGroupMetaData},
         properties::{EnabledStatistics, WriterProperties},
         statistics::Statistics,
         writer::SerializedFileWriter,
@@ -28,6 +28,7 @@ use rayon::prelude::*;
 use crate::{
     Matching, ParquetReader, RowGroup, dictionaries,
     pages::{JoinedGroup, Unusable, fit},
+    parquet_disputes,
     parquet_in::range_of,
 };
 
@@ -59,6 +60,8 @@ pub struct ParquetWriter {
     pending: Vec<RecordBatch>,
     pending_rows: usize,
     pending_bytes: usize,
+    /// What the file does not state, by row group and leaf column.
+    withheld: Vec<(usize, usize, Statistics)>,
 }
 
 enum OpenGroup {
@@ -84,6 +87,7 @@ type Fetch<'a> = dyn Fn(&[Range<u64>]) -> Result<Vec<Bytes>> + 'a;
 
 pub struct WrittenParquet {
     pub bytes: u64,
+    /// With all bounds that were measured, also those that the file withholds.
     pub footer: ParquetMetaData,
 }
 
@@ -113,6 +117,7 @@ impl ParquetWriter {
             pending: Vec::new(),
             pending_rows: 0,
             pending_bytes: 0,
+            withheld: Vec::new(),
         })
     }
 
@@ -171,8 +176,13 @@ impl ParquetWriter {
     pub fn finish(mut self) -> Result<WrittenParquet> {
         self.write_pending(false)?;
         self.close_row_group()?;
-        let footer = self.writer.finish().map_err(failed(&self.file))?;
-        Ok(WrittenParquet { bytes: self.writer.inner_mut().finish()?, footer })
+        let mut footer = self.writer.finish().map_err(failed(&self.file))?.into_builder();
+        let mut groups = footer.take_row_groups();
+        for (group, leaf, statistics) in self.withheld {
+            let chunk = &mut groups[group].columns_mut()[leaf];
+            *chunk = chunk.clone().into_builder().set_statistics(statistics).build().map_err(failed(&self.file))?;
+        }
+        Ok(WrittenParquet { bytes: self.writer.inner_mut().finish()?, footer: footer.set_row_groups(groups).build() })
     }
 
     /// Whether the library's writer would hold too much, so that rows are better joined as pages.
@@ -314,37 +324,29 @@ impl ParquetWriter {
         let (rows, failed) = (std::mem::take(&mut self.open_rows), failed(&self.file));
         self.uncompressed_bytes = self.uncompressed_bytes.map(|_| 0);
         let Some(open) = self.open.take() else { return Ok(()) };
+        let number = self.writer.flushed_row_groups().len();
+        let mut settle = |leaf: usize, chunk: &mut ColumnCloseResult| {
+            parquet_disputes::settle(chunk).map(|all| self.withheld.extend(all.map(|all| (number, leaf, all))))
+        };
         let mut group = self.writer.next_row_group().map_err(&failed)?;
         match open {
             OpenGroup::Encoded(columns) => {
                 let chunks: Result<Vec<_>, _> = columns.into_par_iter().map(ArrowColumnWriter::close).collect();
-                for mut chunk in chunks.map_err(&failed)? {
-                    drop_contested_bounds(&mut chunk.close_mut().metadata).map_err(&failed)?;
+                for (leaf, mut chunk) in chunks.map_err(&failed)?.into_iter().enumerate() {
+                    settle(leaf, chunk.close_mut()).map_err(&failed)?;
                     chunk.append_to_row_group(&mut group).map_err(&failed)?;
                 }
             }
             OpenGroup::Joined(joined) => {
-                for (pages, mut chunk) in joined.close(rows).map_err(unusable(self.file.clone()))? {
-                    drop_contested_bounds(&mut chunk.metadata).map_err(&failed)?;
+                let chunks = joined.close(rows).map_err(unusable(self.file.clone()))?;
+                for (leaf, (pages, mut chunk)) in chunks.into_iter().enumerate() {
+                    settle(leaf, &mut chunk).map_err(&failed)?;
                     group.append_column(&pages, chunk).map_err(&failed)?;
                 }
             }
         }
         group.close().map(drop).map_err(&failed)
     }
-}
-
-/// Parquet orders UUIDs as bytes, but Iceberg's Java reader skips row groups as if they were two signed
-/// numbers. Between bounds that agree up to the second number's sign, both orders hold the same values.
-fn drop_contested_bounds(chunk: &mut ColumnChunkMetaData) -> Result<(), ParquetError> {
-    let is_uuid = chunk.column_descr().logical_type_ref() == Some(&LogicalType::Uuid);
-    let Some(statistics) = chunk.statistics().filter(|_| is_uuid) else { return Ok(()) };
-    let start = |id: Option<&[u8]>| Some(u128::from_be_bytes(id?.try_into().ok()?) >> 63);
-    if start(statistics.min_bytes_opt()) != start(statistics.max_bytes_opt()) {
-        let counts = Statistics::fixed_len_byte_array(None, None, None, statistics.null_count_opt(), false);
-        *chunk = chunk.clone().into_builder().set_statistics(counts).build()?;
-    }
-    Ok(())
 }
 
 fn failed(file: &Location) -> impl Fn(ParquetError) -> Error {

@@ -162,15 +162,19 @@ fn assert_true(file: &Bytes, all: &RecordBatch, properties: &WriterProperties, r
             }
             let [stated, real_statistics] = [chunk, real].map(|own| own.statistics().unwrap());
             let ends = [stated, real_statistics].map(|own| [own.min_bytes_opt(), own.max_bytes_opt()]);
-            assert_encloses(ends[0], ends[1], may_be_cut, &what);
-            assert!(!stated.min_is_exact() || ends[0][0] == ends[1][0], "{what}");
-            assert!(!stated.max_is_exact() || ends[0][1] == ends[1][1], "{what}");
             assert_eq!(stated.null_count_opt(), real_statistics.null_count_opt(), "{what}");
             assert_eq!(stated.nan_count_opt().unwrap_or(0), real_statistics.nan_count_opt().unwrap_or(0), "{what}");
             let unencoded = [chunk, real].map(|own| own.unencoded_byte_array_data_bytes().unwrap_or(0));
             assert_eq!(unencoded[0], unencoded[1], "{what}");
 
             let index = footer.page_index().unwrap();
+            if stated.nan_count_opt() > Some(0) {
+                assert!(ends[0] == [None, None] && chunk.column_index_offset().is_none(), "{what}");
+                continue;
+            }
+            assert_encloses(ends[0], ends[1], may_be_cut, &what);
+            assert!(!stated.min_is_exact() || ends[0][0] == ends[1][0], "{what}");
+            assert!(!stated.max_is_exact() || ends[0][1] == ends[1][1], "{what}");
             let (bounds, places) =
                 (index.column_index(number, leaf).unwrap(), index.offset_index(number, leaf).unwrap());
             let starts = Vec::from_iter(places.page_locations().iter().map(|page| page.first_row_index as usize));
