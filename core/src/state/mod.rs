@@ -180,6 +180,18 @@ pub(crate) fn create_folder(folder: &Path) -> std::io::Result<()> {
     builder.recursive(true).create(folder)
 }
 
+/// Readers see the old file or the new one.
+pub(crate) fn replace_file(
+    file: &Path,
+    write: impl FnOnce(&std::fs::File) -> std::io::Result<()>,
+) -> std::io::Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    create_folder(folder)?;
+    let draft = tempfile::NamedTempFile::new_in(folder)?;
+    write(draft.as_file())?;
+    draft.persist(file).map(drop).map_err(|failure| failure.error)
+}
+
 async fn transaction<T>(
     db: &mut SqliteConnection,
     work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,

@@ -18,7 +18,7 @@ use lakeward_table::{
 use sha2::{Digest, Sha256};
 use wildmatch::WildMatch;
 
-use crate::state::{State, create_folder};
+use crate::state::{State, replace_file};
 
 /// Its number is the version of the format.
 const FOLDER: &str = "profiles-1";
@@ -52,14 +52,12 @@ impl ProfileFile {
     }
 
     fn write(&self, profile: &Profile) -> io::Result<()> {
-        let folder = self.file.parent().unwrap_or(&self.file);
-        create_folder(folder)?;
-        let draft = tempfile::NamedTempFile::new_in(folder)?;
-        let mut packed = BufWriter::new(GzEncoder::new(draft.as_file(), Compression::fast()));
-        serde_json::to_writer(&mut packed, profile)?;
-        packed.flush()?;
-        packed.into_inner()?.finish()?.sync_data()?;
-        draft.persist(&self.file).map(drop).map_err(|failure| failure.error)
+        replace_file(&self.file, |file| {
+            let mut packed = BufWriter::new(GzEncoder::new(file, Compression::fast()));
+            serde_json::to_writer(&mut packed, profile)?;
+            packed.flush()?;
+            packed.into_inner()?.finish()?.sync_data()
+        })
     }
 }
 

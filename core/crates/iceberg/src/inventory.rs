@@ -52,15 +52,19 @@ impl Inventory {
         snapshot: Option<&Snapshot>,
         is_wanted: impl Fn(&ManifestFile) -> bool + Sync,
     ) -> Self {
-        let (mut inventory, listed) = Self::with_list(table, snapshot);
+        let (inventory, listed) = Self::with_list(table, snapshot);
         let wanted = listed.iter().filter(|manifest| is_wanted(manifest));
-        for result in table.workers().map(wanted, |manifest| Ok((manifest.clone(), table.outline(manifest)?))) {
+        inventory.filled(table.workers().map(wanted, |manifest| Ok((manifest.clone(), table.outline(manifest)?))))
+    }
+
+    fn filled(mut self, manifests: Vec<Result<(ManifestFile, Arc<Vec<Entry>>)>>) -> Self {
+        for result in manifests {
             match result {
-                Ok(manifest) => inventory.manifests.push(manifest),
-                Err(problem) => inventory.problems.push(problem),
+                Ok(manifest) => self.manifests.push(manifest),
+                Err(problem) => self.problems.push(problem),
             }
         }
-        inventory
+        self
     }
 
     /// Still empty, and the manifests that are to fill it.
@@ -106,7 +110,7 @@ impl Inventory {
         check: impl Fn(&[Entry]) -> Result<()> + Sync,
         keep: impl Fn(Listed<'_>) -> Result<bool> + Sync,
     ) -> Self {
-        let (mut inventory, listed) = Self::with_list(table, snapshot);
+        let (inventory, listed) = Self::with_list(table, snapshot);
         let files = listed.iter().flat_map(|manifest| manifest.file_counts).flatten().fold(0, i64::saturating_add);
         let table = if files > MOST_CACHED_FILES { &table.without_cache() } else { table };
         let left_out = Mutex::new(LeftOut::default());
@@ -121,12 +125,7 @@ impl Inventory {
             others.into_iter().for_each(|file| _ = partitions.get_or_insert_with(&file.partition, Partition::clone));
             Ok((manifest.clone(), Arc::new(kept)))
         };
-        for result in table.workers().map(listed.iter(), sift) {
-            match result {
-                Ok(manifest) => inventory.manifests.push(manifest),
-                Err(problem) => inventory.problems.push(problem),
-            }
-        }
+        let inventory = inventory.filled(table.workers().map(listed.iter(), sift));
         Self { left_out: std::mem::take(&mut lock(&left_out)), ..inventory }
     }
 

@@ -41,7 +41,7 @@ pub(super) fn plan(table: &Table, request: &RewriteDeletesRequest, basis: Option
     let metadata = &*table.metadata;
     let (branch, head) = metadata.branch(request.branch.as_deref())?;
     let snapshot = basis.filter(|id| *id != -1).map(|id| metadata.planned_on(branch, id)).transpose()?.or(head);
-    let inventory = Inventory::whole(table, snapshot)?;
+    let inventory = Inventory::with_all_deletes(table, snapshot, |_| Ok(false))?;
     let index = DeleteIndex::new(&inventory, metadata);
     let (least, to_vectors) =
         (request.min_input_files.unwrap_or(defaults::packing::MIN_INPUT_FILES), metadata.format_version > 2);
@@ -179,7 +179,9 @@ impl Rewrite {
     fn validate(&self, latest: &Table) -> Result<()> {
         let metadata = &latest.metadata;
         metadata.planned_on(&self.branch, self.snapshot.id)?;
-        let head = Inventory::whole(latest, metadata.branch(Some(&self.branch))?.1)?;
+        let paths: HashSet<&str> = self.targets.values().flatten().map(|target| target.file.path.as_str()).collect();
+        let is_target = |entry: &Entry| Ok(paths.contains(entry.file.path.as_str()));
+        let head = Inventory::with_all_deletes(latest, metadata.branch(Some(&self.branch))?.1, is_target)?;
         let index = DeleteIndex::new(&head, metadata);
         let live: HashMap<_, _> = head.data().map(|entry| (&entry.file.path, entry.sequence())).collect();
         let has_vector =

@@ -67,8 +67,10 @@ pub(super) fn plan(
         None => Error::refused("The table has no snapshot, so there is nothing to restore."),
     })?;
     let target = table.resolve(to)?;
-    let (then, now) = (Inventory::whole(table, Some(target))?, Inventory::whole(table, Some(head))?);
-    let choice = Choice::parse(metadata, names, then.files().chain(now.files()).map(|file| &file.partition).collect())?;
+    let outline = |snapshot: &Snapshot| Inventory::wholly_sifted(table, Some(snapshot), |_| Ok(false));
+    let choice =
+        Choice::parse(metadata, names, outline(target)?.partitions().chain(outline(head)?.partitions()).collect())?;
+    let (then, now) = (choice.files(table, Some(target))?, choice.files(table, Some(head))?);
     let [lost, gained] = choice.changes(metadata, &then, &now);
     if let Some(entry) =
         lost.iter().chain(&gained).find(|entry| choice.verdict(metadata, &entry.file.partition) == Verdict::Unclear)
@@ -223,6 +225,12 @@ impl Choice {
             .unwrap_or(Verdict::Other)
     }
 
+    /// The data files that may be meant, and all that concerns deletes.
+    fn files(&self, table: &Table, snapshot: Option<&Snapshot>) -> Result<Inventory> {
+        let may_be_meant = |entry: &Entry| Ok(self.verdict(&table.metadata, &entry.file.partition) != Verdict::Other);
+        Inventory::with_all_deletes(table, snapshot, may_be_meant)
+    }
+
     /// Of each side, the data files that may be meant and that the other lacks, or has under other deletes.
     fn changes<'a>(&self, metadata: &TableMetadata, then: &'a Inventory, now: &'a Inventory) -> [Vec<&'a Entry>; 2] {
         let [old, new] = [then, now].map(|files| DeleteIndex::new(files, metadata));
@@ -249,7 +257,7 @@ impl Choice {
     fn ensure_untouched(&self, latest: &Table, planned: &Snapshot) -> Result<()> {
         let metadata = &latest.metadata;
         metadata.planned_on(MAIN, planned.id)?;
-        let (then, now) = (Inventory::whole(latest, Some(planned))?, Inventory::whole(latest, metadata.head())?);
+        let (then, now) = (self.files(latest, Some(planned))?, self.files(latest, metadata.head())?);
         let changed = self.changes(metadata, &then, &now).into_iter().flatten();
         // A key that is deleted meanwhile may be among the returning rows alone.
         let deletes = now
