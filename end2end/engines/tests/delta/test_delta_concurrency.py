@@ -77,6 +77,20 @@ def test_a_planned_optimize_survives_an_append(table, writer):
     table.assert_rows(events(range(3)))
 
 
+def test_an_optimize_beside_deletes_commits_the_partitions_that_they_leave_alone(table, writer):
+    rows = [{**row, "region": region} for row, region in zip(events(range(12)), "ab" * 6, strict=True)]
+    writer.create(rows[:4], rows[4:8], rows[8:], by=["region"])
+    plan = table.json("compact")
+    writer.delete("id = 0")
+
+    receipt = table.lakeward.apply(plan)["receipt"]
+
+    assert [warning["title"] for warning in receipt["warnings"]] == ["A group in region=a was left as it is."]
+    assert len(list(table.folder.glob("region=a/*"))) == len(list(table.folder.glob("region=b/*"))) == 4
+    assert len(writer.open().file_uris()) == 4
+    table.assert_rows(rows[1:])
+
+
 def test_a_planned_vacuum_spares_what_a_restore_brought_back(table, writer):
     writer.create(events([0]), events([1])).delete("id = 1")
     table.lakeward.acknowledge_all(table.folder)

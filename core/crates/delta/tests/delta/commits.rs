@@ -45,6 +45,19 @@ fn an_optimize_that_loses_to_a_delete_by_vector_brings_no_row_back_and_leaves_no
 }
 
 #[test]
+fn an_optimize_commits_the_groups_that_a_delete_did_not_touch() {
+    let (lake, [a, _]) = Lake::with_two_files();
+    let mut elsewhere = [lake.file("c", &[7]), lake.file("d", &[8])];
+    elsewhere.iter_mut().for_each(|file| file["add"]["partitionValues"]["p"] = "y".into());
+    lake.commit(&elsewhere);
+    race(&lake, vec![lake.removal(&a), lake.with_vector(&a, &[0]).0]);
+    let receipt = lake.apply(&compact()).unwrap();
+    assert_eq!(receipt.summary, "Rewrote 2 files into 1, in version 5.");
+    assert!(receipt.warnings.len() == 1 && receipt.warnings[0].title.contains("p=x was left"), "{receipt:?}");
+    assert_eq!((lake.ids(), lake.summary().data_files, outputs(&lake)), (vec![2, 3, 4, 5, 6, 7, 8], 3, 0));
+}
+
+#[test]
 fn a_new_protocol_or_schema_stops_an_optimize() {
     let mut renamed = metadata(json!({}));
     renamed["metaData"]["schemaString"] =

@@ -21,7 +21,7 @@ use lakeward_rows::{Column, Digest, Matching, ParquetReader, slices};
 use lakeward_storage::{Monitor, Workers};
 use memory::Size;
 pub use memory::{Memory, reader_bytes};
-pub use receipt::Compacted;
+pub use receipt::{Compacted, left_groups};
 use task::Task;
 
 pub type TakeRows<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;

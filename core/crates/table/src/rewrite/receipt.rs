@@ -1,6 +1,6 @@
 //! Adds up what a compaction has committed, and words it.
 
-use lakeward_model::{Figure, Format, Receipt, ReceiptDetail, SnapshotId, Totals, text};
+use lakeward_model::{Error, Figure, Format, Receipt, ReceiptDetail, SnapshotId, Totals, Warning, text};
 use lakeward_rows::Digest;
 
 use super::Rewritten;
@@ -88,4 +88,19 @@ impl Compacted {
         };
         Receipt::new(self.summary(format, place), figures, detail)
     }
+}
+
+/// The warnings for the groups that stay as they are, each given by its name with the reason.
+pub fn left_groups(left: &[(String, Error)]) -> Vec<Warning> {
+    const MOST_NAMED: usize = 20;
+    let (named, others) = left.split_at(left.len().min(MOST_NAMED));
+    let warning = |(name, reason): &(String, Error)| {
+        Warning::new(format!("A group in {name} was left as it is."), &reason.message)
+    };
+    let mut warnings = Vec::from_iter(named.iter().map(warning));
+    if !others.is_empty() {
+        let title = format!("{} more stayed too.", text::counted(others.len() as u64, "group"));
+        warnings.push(Warning::new(title, "Plan the compaction again to see what remains."));
+    }
+    warnings
 }

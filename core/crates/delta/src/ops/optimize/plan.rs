@@ -82,7 +82,7 @@ pub(in crate::ops) fn plan(table: &Arc<Table>, request: &CompactRequest, basis: 
         copies_pages: !request.rewrite_all,
         verify: request.verify,
     };
-    optimize.validate(table)?;
+    optimize.sift(table, &mut optimize.unwritten_groups(), &mut Vec::new(), drop)?;
 
     let mut fingerprint = Fingerprint::default();
     fingerprint.add(format!("{sort:?} {} {}", request.verify, packing.target_bytes));
@@ -200,7 +200,7 @@ fn describe(optimize: &Optimize, packing: &Packing, sort: Option<&str>) -> Previ
     }
     preview.add_check("It is committed with dataChange=false, so streams and the change data feed see no change");
     preview.add_check(
-        "Writers can go on appending; a commit that removes one of these files or deletes from it stops the optimize",
+        "Writers can go on appending; a group is left as it is if a commit removes one of its files or deletes from it",
     );
     Preview {
         nothing_to_do: inputs == 0,

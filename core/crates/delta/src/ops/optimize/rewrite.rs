@@ -25,6 +25,7 @@ use crate::{
 
 struct DataFiles<'a> {
     optimize: &'a Optimize,
+    groups: &'a [&'a super::Group],
     /// With the hidden columns, and then each row's position.
     reader: Reader<'a>,
     /// Without the position.
@@ -39,7 +40,12 @@ struct NewFile<'a> {
 
 impl Optimize {
     /// Each group's new files.
-    pub(super) fn rewrite(&self, staging: &Staging, monitor: &dyn Monitor) -> Result<Vec<Rewritten<Add>>> {
+    pub(super) fn rewrite(
+        &self,
+        chosen: &[&super::Group],
+        staging: &Staging,
+        monitor: &dyn Monitor,
+    ) -> Result<Vec<Rewritten<Add>>> {
         let (info, definition) = (&self.table.info, &self.layout.definition);
         let (reader, plain) =
             (Reader::with_positions(info, definition)?, Reader::new(info, definition, &RowsQuery::default())?);
@@ -50,9 +56,10 @@ impl Optimize {
             };
             Ok(Input { file: add.clone(), rows, bytes: add.size })
         };
-        let mut inputs = info.workers().try_map(Vec::from_iter(self.inputs()), measure)?.into_iter();
+        let mut inputs =
+            info.workers().try_map(Vec::from_iter(chosen.iter().flat_map(|group| &group.inputs)), measure)?.into_iter();
         let mut groups = Vec::new();
-        for (index, group) in self.groups.iter().enumerate() {
+        for (index, group) in chosen.iter().enumerate() {
             let deleted = group.inputs.iter().filter_map(|add| Some(add.deletion_vector.as_ref()?.cardinality));
             groups.push(Group {
                 inputs: inputs.by_ref().take(group.inputs.len()).collect(),
@@ -69,7 +76,7 @@ impl Optimize {
             shared_bytes: 0,
             most_workers: u64::MAX,
         };
-        let files = DataFiles { optimize: self, reader, plain, staging };
+        let files = DataFiles { optimize: self, groups: chosen, reader, plain, staging };
         let rewrite = Rewrite {
             files: &files,
             order: self.row_order()?,
@@ -139,8 +146,8 @@ impl Files for DataFiles<'_> {
     }
 
     fn create(&self, group: usize) -> Result<impl FileWriter<File = Add>> {
-        let Optimize { table, layout, groups, .. } = self.optimize;
-        let (file, add) = layout.name(&table.info.folder, &groups[group].inputs[0].partition_values)?;
+        let Optimize { table, layout, .. } = self.optimize;
+        let (file, add) = layout.name(&table.info.folder, &self.groups[group].inputs[0].partition_values)?;
         self.staging.stage(&file)?;
         Ok(NewFile {
             writer: layout.create(&table.info.context, &self.staging.store, &file, add)?,

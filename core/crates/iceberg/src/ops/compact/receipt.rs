@@ -1,12 +1,10 @@
 //! Adds up what a compaction has committed, and words it.
 
 use lakeward_model::{Error, Format, Receipt, Warning, text::counted};
-use lakeward_table::rewrite::Compacted;
+use lakeward_table::rewrite::{Compacted, left_groups};
 
 use super::{Compaction, rewrite::Rewritten};
 use crate::{inventory::totals, manifest::DataFile};
-
-const MOST_WARNINGS: usize = 20;
 
 #[derive(Clone, Default)]
 pub(super) struct Achieved {
@@ -46,16 +44,6 @@ impl Achieved {
     }
 
     pub(super) fn receipt(&self, compaction: &Compaction, left: &[(String, Error)]) -> Receipt {
-        let listed = left
-            .iter()
-            .take(MOST_WARNINGS)
-            .map(|(name, reason)| Warning::new(format!("A group in {name} was left as it is."), &reason.message));
-        let others = left.len().checked_sub(MOST_WARNINGS).filter(|others| *others > 0).map(|others| {
-            Warning::new(
-                format!("{} more stayed too.", counted(others as u64, "group")),
-                "Plan the compaction again to see what remains.",
-            )
-        });
         // Only in the receipt of an earlier part, which is all that a job leaves if its process stops.
         let unreached = compaction.groups.len() as u64 - self.sums.groups - left.len() as u64;
         let unfinished = (unreached > 0).then(|| {
@@ -66,7 +54,7 @@ impl Achieved {
         });
         let (place, last) = (self.place().unwrap_or_default(), self.snapshots.last().copied().unwrap_or(-1));
         Receipt {
-            warnings: listed.chain(others).chain(unfinished).collect(),
+            warnings: left_groups(left).into_iter().chain(unfinished).collect(),
             ..self.sums.receipt(Format::Iceberg, &place, last, compaction.groups.len(), compaction.verify)
         }
     }
