@@ -115,6 +115,21 @@ need_minio() {
     export LAKEWARD_MINIO=$cache/minio/bin/minio
 }
 
+# Debian's packages are only unpacked, since installing them would start a service.
+need_prometheus() {
+    local folder=$cache/prometheus
+    export PATH=$PATH:$folder/usr/bin
+    has prometheus && has promtool && return
+    has apt-get || die "this tier needs prometheus and promtool on PATH."
+    say "Unpacking Prometheus into $folder"
+    [[ $(id -u) != 0 ]] || apt-get update -qq
+    mkdir -p "$folder"
+    # Up to Debian 12, the first package has both programs.
+    for package in prometheus promtool; do
+        has "$package" || (cd "$folder" && apt-get download -qq "$package" && dpkg -x "$package"_*.deb . && rm ./*.deb)
+    done
+}
+
 # It runs on Spark's Java.
 need_trino() {
     need_conda_package trino trino-server 434 --no-deps
@@ -176,6 +191,7 @@ need_catalogs() {
     need_minio
     need_azurite
     need_postgres
+    need_prometheus
     need_rest_server
 }
 

@@ -3,6 +3,7 @@
 use std::{
     io,
     io::{Read, Seek, Write},
+    time::Duration,
 };
 
 use axum::{
@@ -13,12 +14,16 @@ use axum::{
 use futures::{Stream, TryStreamExt, stream};
 use lakeward_model::{Error, Exported, Result};
 use tempfile::SpooledTempFile;
-use tokio::sync::mpsc;
+use tokio::{runtime::Handle, sync::mpsc};
 
 use crate::api::crashed;
 
 /// The response waits for this much. Until then a failure can still be its status, and the headers can describe the file.
 const HELD_BYTES: usize = 16 << 20;
+/// The rest of it waits in a temporary file.
+const HELD_IN_MEMORY_BYTES: usize = 128 << 10;
+/// A client that takes nothing for so long would keep others from their turn.
+const LONGEST_STALL: Duration = Duration::from_secs(60);
 const CHUNK_BYTES: usize = 64 << 10;
 /// How far reading may run ahead of a slow client.
 const CHUNKS_AHEAD: usize = 8;
@@ -66,7 +71,13 @@ async fn stream_from(
 ) -> Result<(Option<Whole>, impl Stream<Item = Result<Bytes>>)> {
     let (sender, mut receiver) = mpsc::channel(CHUNKS_AHEAD);
     tokio::task::spawn_blocking(move || {
-        let mut pipe = Pipe { sender, held: Some(SpooledTempFile::new(HELD_BYTES)), written: 0, most_held };
+        let mut pipe = Pipe {
+            sender,
+            runtime: Handle::current(),
+            held: Some(SpooledTempFile::new(HELD_IN_MEMORY_BYTES)),
+            written: 0,
+            most_held,
+        };
         let outcome = write(&mut pipe);
         pipe.close(outcome)
     });
@@ -86,9 +97,10 @@ async fn stream_from(
     Ok((whole, chunks.inspect_err(|error| tracing::warn!("An export broke off: {error}"))))
 }
 
-/// Writing fails once the client has left, which ends the export.
+/// Writing fails once the client has left or stalled, which ends the export.
 struct Pipe {
     sender: mpsc::Sender<Piece>,
+    runtime: Handle,
     /// Absent once the response has begun.
     held: Option<SpooledTempFile>,
     written: u64,
@@ -97,7 +109,9 @@ struct Pipe {
 
 impl Pipe {
     fn send(&self, piece: Piece) -> io::Result<()> {
-        self.sender.blocking_send(piece).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        self.runtime
+            .block_on(self.sender.send_timeout(piece, LONGEST_STALL))
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
     /// Begins the response with what was held, unless it has begun.

@@ -114,6 +114,7 @@ pub fn status_of(error: &Error) -> StatusCode {
         ErrorKind::Denied => StatusCode::FORBIDDEN,
         ErrorKind::NotFound => StatusCode::NOT_FOUND,
         ErrorKind::Refused | ErrorKind::Stale | ErrorKind::Cancelled => StatusCode::CONFLICT,
+        ErrorKind::Busy => StatusCode::TOO_MANY_REQUESTS,
         ErrorKind::Unknown | ErrorKind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }

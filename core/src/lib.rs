@@ -8,6 +8,7 @@
 mod access;
 mod alerts;
 mod audit;
+mod capacity;
 mod planner;
 
 pub mod demo;
@@ -33,7 +34,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 pub use access::{Access, Accounts, ApprovalRules, Approvals, Identity, local_account};
 pub use alerts::{Alerts, Answer, Sender, Webhook};
-pub use audit::{Evidence, Ledger, Watcher, verify_bundle};
+pub use audit::{Evidence, Ledger, Start, Watcher, verify_bundle};
 pub use directory::Directory;
 pub use fleet::FleetIndex;
 pub(crate) use incidents::IncidentRecord;
@@ -82,6 +83,8 @@ pub struct Settings {
     pub access: Access,
     /// With limits, a job waits for its turn, as on a server. Without, one whose table is busy is refused.
     pub queue: Option<Limits>,
+    /// What a server may take in all. Without it, that follows from the other limits.
+    pub server_memory_bytes: Option<u64>,
     pub engines: Vec<Engine>,
     pub expectations: PlacedExpectations,
     /// Those of the configuration, by name.

@@ -5,14 +5,15 @@ use std::{io::Write, sync::Arc};
 use lakeward_catalog::{KnownTable, other_formats};
 use lakeward_gc::ensure_registered_once;
 use lakeward_model::{
-    ActionKind, Actor, CheckReport, ColumnHistory, DiffQuery, Error, Explanation, Export, Exported, FileView,
-    FindQuery, Format, FoundCommits, Measure, Paging, Permission, RawMetadata, Result, RowDiff, RowsQuery, RowsView,
-    Series, SnapshotId, SnapshotView, TableStamp, TableSummary, Unavailable, Window, row_values, secrets, text,
+    ActionKind, Actor, CheckReport, ColumnHistory, DiffQuery, Error, Explanation, Export, ExportFormat, Exported,
+    FileView, FindQuery, Format, FoundCommits, Measure, Paging, Permission, RawMetadata, Result, RowDiff, RowsQuery,
+    RowsView, Series, SnapshotId, SnapshotView, TableStamp, TableSummary, Unavailable, Window, row_values, secrets,
+    text,
 };
 use lakeward_storage::{Location, lock};
 use lakeward_table::{Annotations, CleanedTable, Inspector, Lineage, Table, noticing::Late};
 
-use crate::{Tables, access::on_table, raw_values, row_access::RowAccess, tables::flags::TableFlags};
+use crate::{Tables, access::on_table, capacity::Work, raw_values, row_access::RowAccess, tables::flags::TableFlags};
 
 pub struct TableReader {
     tables: Tables,
@@ -181,19 +182,21 @@ impl TableReader {
     /// A branch is read with the current schema; a snapshot id, a tag or a time with the schema of that snapshot.
     pub fn rows(&self, query: &RowsQuery, window: Window) -> Result<RowsView> {
         self.row_access().view("Viewed rows", query.filter.as_deref())?;
-        self.inspector.rows(query, window)
+        self.in_turn(reading(query), || self.inspector.rows(query, window))
     }
 
     pub fn count(&self, query: &RowsQuery) -> Result<u64> {
         if query.filter.is_some() {
             self.row_access().view("Counted rows", query.filter.as_deref())?;
         }
-        self.inspector.count(query)
+        self.in_turn(reading(query), || self.inspector.count(query))
     }
 
     /// Streams rows. After an error, what `out` got is incomplete.
     pub fn export(&self, query: &RowsQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
-        self.row_access().export(None, query.filter.as_deref(), export, || self.inspector.export(query, export, out))
+        let kind = if export.format == ExportFormat::Parquet { Work::Gathering } else { Work::Export };
+        let write = || self.inspector.export(query, export, out);
+        self.in_turn(kind, || self.row_access().export(None, query.filter.as_deref(), export, write))
     }
 
     pub fn explain(&self, filter: Option<&str>) -> Result<Explanation> {
@@ -203,19 +206,26 @@ impl TableReader {
 
     pub fn diff(&self, query: &DiffQuery, window: Window) -> Result<RowDiff> {
         self.row_access().view(&format!("Viewed {}", compared(query)), query.filter.as_deref())?;
-        self.inspector.diff(query, window)
+        self.in_turn(Work::Comparison, || self.inspector.diff(query, window))
     }
 
     /// Streams all the rows of a diff. After an error, what `out` got is incomplete.
     pub fn export_diff(&self, query: &DiffQuery, export: Export, out: &mut (dyn Write + Send)) -> Result<Exported> {
         let write = || self.inspector.export_diff(query, export, out);
-        self.row_access().export(Some(&compared(query)), query.filter.as_deref(), export, write)
+        self.in_turn(Work::Gathering, || {
+            self.row_access().export(Some(&compared(query)), query.filter.as_deref(), export, write)
+        })
     }
 
     /// Searches the chosen snapshot and its ancestors, newest first.
     pub fn find(&self, query: &FindQuery) -> Result<FoundCommits> {
         self.row_access().view("Searched the history", Some(&query.filter))?;
-        self.inspector.find(query)
+        self.in_turn(Work::Scan, || self.inspector.find(query))
+    }
+
+    fn in_turn<T: Send>(&self, kind: Work, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let largest_bytes = || self.inspector.trend().iter().map(|point| point.bytes.unwrap_or(u64::MAX)).max();
+        self.tables.capacity.run(kind, Some(&largest_bytes), work)
     }
 
     /// For a view that can do without its values.
@@ -259,7 +269,7 @@ impl TableReader {
 
     /// Of every snapshot, whichever is chosen, and from metadata loaded afresh. `deep` also reads footers.
     pub fn check(&self, deep: bool) -> Result<CheckReport> {
-        let report = self.inspector.check(deep)?;
+        let report = self.in_turn(Work::Scan, || self.inspector.check(deep))?;
         if !self.known.handle.is_pinned()
             && let Err(error) = self.tables.remember_check(&self.table.stamp(""), &report)
         {
@@ -279,6 +289,10 @@ impl TableReader {
         }
         Ok(RawMetadata { file: whole.file, lines: paging.cut(whole.lines.items) })
     }
+}
+
+fn reading(query: &RowsQuery) -> Work {
+    if query.filter.is_some() { Work::Scan } else { Work::Preview }
 }
 
 /// As the ledger words a diff.

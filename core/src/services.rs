@@ -10,10 +10,11 @@ use lakeward_table::Context;
 use crate::{
     Accounts, Alerts, ApprovalRules, Approvals, Directory, Evidence, FleetIndex, IncidentRecord, IncidentReverts,
     Incidents, Jobs, Ledger, Notices, Outcomes, Planner, Policies, PolicyGate, Settings, SourceSettings, Tables,
-    Watcher, jobs::Queue, state::State,
+    Watcher,
+    capacity::{Budget, Capacity},
+    jobs::Queue,
+    state::State,
 };
-
-const LEAST_MEMORY_BYTES: u64 = 64 << 20;
 
 /// A service with a clone of each variable in the braces. The fields after them are its own, and start empty.
 macro_rules! wire {
@@ -42,6 +43,7 @@ pub struct Lakeward {
     pub jobs: Arc<Jobs>,
     pub incident_reverts: Arc<IncidentReverts>,
     pub policies: Arc<Policies>,
+    pub(crate) capacity: Arc<Capacity>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) mode: Mode,
     pub(crate) sources: Arc<Sources>,
@@ -62,17 +64,13 @@ impl Lakeward {
 
     pub(crate) fn open_with(settings: Settings, store: Store, clock: Arc<dyn Clock>) -> Result<Self> {
         let context = Context::new(store.configured(settings.properties), clock.clone(), settings.allow_moved);
-        let context = match settings.memory_bytes {
-            Some(..LEAST_MEMORY_BYTES) => {
-                return Err(Error::invalid("The memory setting must be at least 64MiB. Give a unit, like 2GiB."));
-            }
-            Some(bytes) => context.with_memory(bytes),
-            None => context,
-        };
+        let budget = Budget::new(settings.memory_bytes, context.memory_bytes, settings.server_memory_bytes)?;
+        let context = context.with_memory(budget.each_bytes);
         let unnamed = settings.sources.into_iter().map(|uri| SourceSettings { uri, ..SourceSettings::default() });
         let sources: Vec<_> = unnamed.chain(settings.named_sources).collect();
         let is_server = settings.queue.is_some();
-        let queue = Arc::new(Queue::new(settings.queue, context.memory_bytes));
+        let capacity = Arc::new(Capacity::new(&budget, is_server));
+        let queue = Arc::new(Queue::new(settings.queue, &budget));
         let sources = Arc::new(Sources::new(context, &sources, settings.patience)?);
         let allowed_folders: Vec<_> =
             settings.allowed_folders.iter().map(|folder| Location::typed(folder)).collect::<Result<_>>()?;
@@ -86,10 +84,10 @@ impl Lakeward {
         let directory = wire!(Directory { mode, sources, state });
         let ledger = wire!(Ledger { clock, sources, state, expectations, outcomes, directory }, noted_lately);
         let watcher = wire!(Watcher { clock, sources, state, directory, ledger }, rounds);
-        let evidence = wire!(Evidence { clock, mode, sources, state, outcomes, directory, ledger, watcher });
+        let evidence = wire!(Evidence { clock, mode, capacity, sources, state, outcomes, directory, ledger, watcher });
         let approval_rules = wire!(ApprovalRules { sources, state, access, ledger });
         let accounts = wire!(Accounts { clock, mode, sources, state, access, ledger, approval_rules });
-        let tables = wire!(Tables { clock, mode, sources, state, directory, ledger }, severities);
+        let tables = wire!(Tables { clock, mode, capacity, sources, state, directory, ledger }, severities);
         let notices = wire!(Notices { clock, sources, state, webhooks, directory });
         let alerts = wire!(Alerts { clock, state, receivers, notices }, pauses, base_url);
         let incident_record =
@@ -98,6 +96,7 @@ impl Lakeward {
         let incidents = wire!(Incidents { mode, sources, state, directory, ledger, tables, incident_record, fleet });
         let planner = wire!(Planner {
             mode,
+            capacity,
             sources,
             state,
             arguments,
@@ -112,6 +111,7 @@ impl Lakeward {
         let jobs = wire!(Jobs {
             clock,
             mode,
+            capacity,
             sources,
             state,
             queue,
@@ -158,6 +158,7 @@ impl Lakeward {
             jobs,
             incident_reverts,
             policies,
+            capacity,
             clock,
             mode,
             sources,

@@ -1,6 +1,8 @@
 //! What spans all the services: the sidebar, and the figures that monitoring asks for.
 
-use lakeward_model::{Actor, Navigation, Permission, Result, Run, TableId, Vitals, text::DAY_MS};
+use std::cmp::Reverse;
+
+use lakeward_model::{Actor, Navigation, Permission, Result, Run, TableId, TableVitals, Vitals, text::DAY_MS};
 use lakeward_storage::lock;
 
 use crate::{
@@ -35,7 +37,27 @@ impl Lakeward {
             state_bytes,
             undelivered_notices: self.alerts.undelivered()?,
             jobs: self.state.jobs_by_state()?,
+            tables: self.table_vitals()?,
+            policies,
+            pools: self.capacity.load(),
         })
+    }
+
+    fn table_vitals(&self) -> Result<Vec<TableVitals>> {
+        let (open, mut tables) = (self.incidents.count_open_by_table()?, Vec::new());
+        for row in self.fleet.rows() {
+            tables.push(TableVitals { open_incidents: open.get(&row.table.id).copied().unwrap_or(0), row });
+        }
+        tables.sort_by_cached_key(|TableVitals { row, open_incidents }| {
+            let bytes = row.figures.as_ref().map(|figures| figures.bytes);
+            (Reverse((*open_incidents > 0, row.error.is_some(), bytes)), row.table.id.clone())
+        });
+        Ok(tables)
+    }
+
+    /// Whether scans or exports are waiting for their turn.
+    pub fn is_busy(&self) -> bool {
+        self.capacity.load().iter().any(|pool| pool.waiting > 0)
     }
 
     /// Whether the ledger can be written, without which nothing can be changed and no row be shown.

@@ -1,7 +1,8 @@
 //! Server functions that read the ledger.
 
 use lakeward_model::{
-    AuditedTable, LedgerEntry, LedgerQuery, Lineage, LineageQuery, Page, Paging, PastCommit, TableId, Verification,
+    AuditedTable, LedgerCursor, LedgerQuery, LedgerSlice, Lineage, LineageQuery, Page, Paging, PastCommit, TableId,
+    Verification,
 };
 
 use super::server_functions;
@@ -9,9 +10,8 @@ use super::server_functions;
 server_functions! {
     |lakeward, actor|
 
-    /// With the number of the last entry that is sealed, or 0.
-    "ledger" load_ledger(query: LedgerQuery) -> (Page<LedgerEntry>, u64) =
-        Ok((lakeward.ledger.list(actor, &query)?, lakeward.evidence.sealed_through(actor)?));
+    "ledger" load_ledger(query: LedgerQuery, cursor: LedgerCursor) -> LedgerSlice =
+        lakeward.ledger.slice(actor, &query, cursor);
 
     "audited_table" load_audited_table(table: TableId) -> AuditedTable = lakeward.ledger.audited_table(actor, &table);
 

@@ -1,7 +1,8 @@
 //! The ledger, for all tables or for one: its entries, their export, and the check of its hash chain.
 
 use lakeward_model::{
-    ActionKind, Change, LedgerEntry, LedgerEvent, LedgerQuery, Permission, Result, TableId, Verification, text,
+    ActionKind, Change, LedgerCursor, LedgerEntry, LedgerEvent, LedgerQuery, LedgerSlice, Permission, Result, TableId,
+    Verification, text,
 };
 use leptos::prelude::*;
 
@@ -14,12 +15,13 @@ use crate::{
     widgets::{
         Tone, abridged, action, badge, block, card, copyable, failure, folded,
         forms::{choice_field, flag_field, get_form, select_field, submit, text_field},
-        grid::{grid, left, pager, right, wrapping},
+        grid::{grid, left, right, wrapping},
         link, muted, notice, page_heading, paragraph, parts, section_at, span, views,
     },
 };
 
 const FILTERS: [&str; 9] = ["search", "since", "until", "observed", "actor", "writer", "operation", "kind", "event"];
+const POSITION: [&str; 4] = ["page", "before", "after", "thorough"];
 const OPERATIONS: [&str; 4] = ["append", "overwrite", "delete", "replace"];
 
 pub(crate) async fn page(visit: Visit) -> Result<Screen> {
@@ -80,7 +82,13 @@ async fn ledger(visit: &Visit, table: Option<TableId>) -> Result<AnyView> {
         Err(error) => (LedgerQuery::default(), Some(error.then("The filters were not applied."))),
     };
     let is_one_table = table.is_some();
-    let (entries, sealed_through) = load_ledger(LedgerQuery { table, ..query }).await?;
+    let fields = visit.query();
+    let cursor = LedgerCursor {
+        before: fields.number("before")?,
+        after: fields.number("after")?,
+        thorough: fields.flag("thorough"),
+    };
+    let slice = load_ledger(LedgerQuery { table, ..query }, cursor).await?;
     let mut headings = vec![
         right("No.").minor(),
         left("Time").minor(),
@@ -89,22 +97,24 @@ async fn ledger(visit: &Visit, table: Option<TableId>) -> Result<AnyView> {
         wrapping("By").class("by").minor(),
     ];
     headings.splice(4..4, (!is_one_table).then(|| left("Table").minor()));
-    let rows = entries.items.iter().map(|entry| {
+    let rows = slice.entries.iter().map(|entry| {
         let mut cells = cells(entry, is_one_table);
         cells.splice(4..4, (!is_one_table).then(|| record_link(entry)));
         cells
     });
-    let when_empty = if FILTERS.iter().any(|key| visit.query().get(key).is_some()) {
+    let when_empty = if slice.paused || POSITION.iter().any(|key| fields.get(key).is_some()) {
+        "No entry in this part of the ledger matches."
+    } else if FILTERS.iter().any(|key| fields.get(key).is_some()) {
         "No entry matches these filters."
     } else {
         "Nothing is recorded yet. Every change will be, also one that is refused or fails."
     };
-    let sealed = (sealed_through > 0).then(|| {
+    let sealed = (slice.sealed_through > 0).then(|| {
         paragraph(
             "muted small",
             format!(
                 "Entries up to {} are sealed, and most are not listed here. Exports and lineage have them all.",
-                text::count(sealed_through)
+                text::count(slice.sealed_through)
             ),
         )
     });
@@ -112,10 +122,36 @@ async fn ledger(visit: &Visit, table: Option<TableId>) -> Result<AnyView> {
     let list = parts![
         filters(&url, may_export(visit, is_one_table)),
         grid(&headings, rows, when_empty),
-        pager(&url, "page", &entries),
+        slice.paused.then(|| pause(&url)),
+        pager(&url, &slice),
         sealed
     ];
     Ok(parts![invalid.as_ref().map(failure), block("card", list)])
+}
+
+fn pause(url: &Url) -> AnyView {
+    let go_on = action("button small", &url.with_flag("thorough", true), "Search the whole ledger", None);
+    notice(
+        Tone::Warn,
+        "The search has paused.",
+        "It read many entries that did not match, and there may be more that do.",
+        go_on,
+    )
+}
+
+fn pager(url: &Url, slice: &LedgerSlice) -> Option<AnyView> {
+    slice.older.or(slice.newer)?;
+    let newest = url.without(&POSITION[..3]);
+    let step = |label: &str, url: Url, next: Option<u64>| {
+        action("button small", &url, label, next.is_none().then_some("There are no further entries."))
+    };
+    let steps = parts![
+        step("Newest", newest.clone(), slice.newer),
+        step("Newer", newest.with("after", slice.newer.unwrap_or(0)), slice.newer),
+        step("Older", newest.with("before", slice.older.unwrap_or(0)), slice.older),
+        step("Oldest", newest.with("after", 0), slice.older),
+    ];
+    Some(view! { <nav class="pager" aria-label="Pages">{steps}</nav> }.into_any())
 }
 
 fn filters(url: &Url, has_export: bool) -> AnyView {
@@ -137,7 +173,7 @@ fn filters(url: &Url, has_export: bool) -> AnyView {
         has_export.then(|| action("to-export", &url.at_element("export"), "Export evidence…", None)),
         folded("More filters", FILTERS[4..].iter().any(|key| url.query.get(key).is_some()), block("filters", further)),
     ];
-    get_form("filters", &url.without(&["page"]), &FILTERS, fields)
+    get_form("filters", &url.without(&POSITION), &FILTERS, fields)
 }
 
 /// To the table's record, which is there also once the table is gone.

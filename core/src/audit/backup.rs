@@ -28,7 +28,7 @@ impl Lakeward {
         partial.as_file().sync_all().map_err(unwritable)?;
         partial.persist_noclobber(&file).map_err(|failure| unwritable(failure.error))?;
         let (_scratch, written) = self.opened_copy(&file)?;
-        let verification = self.evidence.verify(&written, |_| {})?;
+        let verification = self.evidence.verify(&written)?;
         let summary = format!("Backed up the first {} entries to {}.", verification.entries, file.display());
         self.ledger.note(actor, ActionKind::Backup, summary)?;
         Ok(verification)
@@ -47,7 +47,7 @@ impl Lakeward {
         let (scratch, copy) = self.opened_copy(file)?;
         let verification = self
             .evidence
-            .verify(&copy, |_| {})
+            .verify(&copy)
             .map_err(|_| Error::damaged(file.display(), "it is damaged, from a later Lakeward, or no backup at all"))?;
         let shown = file.display();
         if let Some(fault) = &verification.broken {

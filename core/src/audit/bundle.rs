@@ -7,11 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::{
     keys::{Signed, ensure_keys, from_json},
     unsigned,
-    verify::has_its_files,
 };
 use crate::{
     Evidence,
-    state::{Link, chain},
+    state::{Link, Outline, chain},
 };
 
 const FORMAT: &str = "lakeward-audit-bundle";
@@ -112,7 +111,7 @@ fn first_fault(bundle: &Bundle, statement: &Statement) -> Option<String> {
     else {
         let mut links =
             bundle.entries.iter().zip(&statement.entries).map(|(entry, (sequence, _))| entry.link(*sequence));
-        return match links.find(|link| !has_its_files(&link.content(), &link.files)) {
+        return match links.find(|link| !Outline::of(&link.record).has_files(&link.files)) {
             Some(link) => Some(format!("Entry {} was altered: its files do not match their digest.", link.sequence)),
             None => (hashes.len() > statement.entries.len())
                 .then(|| "The bundle has entries after the last that was signed.".to_owned()),

@@ -1,11 +1,11 @@
 //! Exports the entries of a table and a period, with what they cover and what they lack.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use lakeward_catalog::Sources;
 use lakeward_model::{
-    ActionKind, Actor, Coverage, CsvCells, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, Paging, Result,
-    Verification, text,
+    ActionKind, Actor, Coverage, CsvCells, Error, EvidenceFormat, EvidenceQuery, LedgerQuery, Result, Verification,
+    text,
 };
 use lakeward_storage::{Clock, Location};
 
@@ -14,16 +14,24 @@ use super::{
     lineage::signed_in_as,
     names::seen,
     report::{self, Line},
+    subject::Subject,
+    sync::Round,
 };
 use crate::{
     Directory, Ledger, Mode, Outcomes, Watcher,
-    state::{Link, State, StoredEntry},
+    capacity::{Capacity, Work},
+    state::{Route, State, StoredEntry},
 };
+
+/// What an entry takes in memory while it is exported, apart from its files.
+const BYTES_PER_ENTRY: u64 = 12 << 10;
+const BYTES_PER_FILE: u64 = 1 << 10;
 
 /// Verifies, signs, seals and exports the ledger.
 pub struct Evidence {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) mode: Mode,
+    pub(crate) capacity: Arc<Capacity>,
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
     pub(crate) outcomes: Arc<Outcomes>,
@@ -43,24 +51,48 @@ impl Evidence {
             Some(subject) => self.watcher.sync_one(actor, subject, true)?,
             None => self.watcher.sync_all(actor, true)?,
         };
+        self.capacity.run(Work::Gathering, None, || self.write_export(actor, query, format, subject, round))
+    }
+
+    fn write_export(
+        &self,
+        actor: &Actor,
+        query: &EvidenceQuery,
+        format: EvidenceFormat,
+        subject: Option<Subject>,
+        round: Round,
+    ) -> Result<(Coverage, String)> {
         self.outcomes.settle_abandoned_jobs()?;
         let live = subject.as_ref().and_then(|subject| subject.live.as_ref());
         let table = subject.as_ref().map(|subject| match live.map(seen) {
             Some(Ok((_, stamp))) => stamp,
             _ => subject.stamp.clone(),
         });
-        let chain = self.verify(&self.state, |_| {})?;
+        let chain = self.verify(&self.state)?;
         if let Some(fault) = &chain.broken {
             return Err(Error::failed(format!("The chain is broken, so nothing was exported. {fault}")));
         }
         let state = self.whole_record(subject.as_ref().map(|subject| subject.locations.as_slice()))?;
         let reach = self.ledger.reach_within(actor, subject.as_ref())?;
-        let select = |filter: LedgerQuery| -> Result<Vec<StoredEntry>> {
-            let newest_first = reach.entries(&state, &LedgerQuery { paging: Paging::ALL, ..filter })?.items;
-            Ok(newest_first.into_iter().rev().filter(|stored| stored.entry.record.sequence <= chain.entries).collect())
+        let route = Route { numbers: 1..=chain.entries, ..Route::OLDEST_FIRST };
+        let select = |query: LedgerQuery, files: Option<&str>| -> Result<Vec<StoredEntry>> {
+            let (mut found, mut bytes) = (Vec::new(), 0);
+            reach.walk(&state, &reach.filter(&query)?, &Route { files, ..route.clone() }, &mut |stored| {
+                bytes += BYTES_PER_ENTRY + BYTES_PER_FILE * stored.files.len() as u64;
+                if self.capacity.most_gathered_bytes().is_some_and(|most| bytes > most) {
+                    return Err(Error::refused(format!(
+                        "This server's memory allows an export of about {} such entries. Choose one table or a shorter \
+                         period, or run `lakeward audit export` on the server's machine.",
+                        text::count(found.len() as u64)
+                    )));
+                }
+                found.push(StoredEntry { entry: reach.labelled(stored.entry)?, ..stored });
+                Ok(ControlFlow::Continue(()))
+            })?;
+            Ok(found)
         };
-        let mut entries =
-            select(LedgerQuery { since_ms: query.since_ms, until_ms: query.until_ms, ..LedgerQuery::default() })?;
+        let period = LedgerQuery { since_ms: query.since_ms, until_ms: query.until_ms, ..LedgerQuery::default() };
+        let mut entries = select(period, (format == EvidenceFormat::Json).then_some(""))?;
 
         let unreached = round.report.problems;
         let mut gaps: Vec<String> =
@@ -70,7 +102,7 @@ impl Evidence {
             gaps.push("The latest changes were not looked for, since one old metadata file was named.".to_owned());
         }
         for name in gaps::DOUBTFUL_CHANGES {
-            let found = select(LedgerQuery { operation: Some(name.to_owned()), ..LedgerQuery::default() })?;
+            let found = select(LedgerQuery { operation: Some(name.to_owned()), ..LedgerQuery::default() }, None)?;
             let only = subject.as_ref().map(|subject| &subject.name);
             gaps.extend(found.iter().filter_map(|stored| gaps::of_entry(&stored.entry, query, only)));
         }
@@ -85,19 +117,17 @@ impl Evidence {
             unreached,
             ..self.coverage(actor, &chain, entries.len())
         };
-        let lines = || entries.iter().map(|stored| line(&state, stored)).collect::<Result<Vec<_>>>();
         let content = match format {
             EvidenceFormat::Json => {
-                let links = entries.iter().map(|stored| link(&state, stored));
-                self.bundle(actor, &coverage, &links.collect::<Result<Vec<_>>>()?)?
+                self.bundle(actor, &coverage, &Vec::from_iter(entries.into_iter().map(StoredEntry::into_link)))?
             }
             EvidenceFormat::Csv => {
                 let mut cells = CsvCells::new(query.exact);
-                let csv = report::csv(&coverage, &lines()?, &mut cells);
+                let csv = report::csv(&coverage, &lines(&state, &entries)?, &mut cells);
                 coverage.marked_cells = Some(cells.marked());
                 csv
             }
-            EvidenceFormat::Html => report::html(&coverage, &lines()?),
+            EvidenceFormat::Html => report::html(&coverage, &lines(&state, &entries)?),
         };
         let summary = format!(
             "Exported {} entries as {}, for {}.",
@@ -141,14 +171,8 @@ impl Evidence {
     }
 }
 
-fn link(state: &State, StoredEntry { entry, json }: &StoredEntry) -> Result<Link> {
-    Ok(Link {
-        sequence: entry.record.sequence,
-        previous_hash: entry.previous_hash.clone(),
-        hash: entry.hash.clone(),
-        record: json.clone(),
-        files: state.files_of(entry.record.sequence)?,
-    })
+fn lines<'a>(state: &State, entries: &'a [StoredEntry]) -> Result<Vec<Line<'a>>> {
+    entries.iter().map(|stored| line(state, stored)).collect()
 }
 
 fn line<'a>(state: &State, stored: &'a StoredEntry) -> Result<Line<'a>> {

@@ -1,17 +1,20 @@
 //! Traces one file: the commits that added and removed it, what deleted it, and whether it is still in storage.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::ControlFlow,
+};
 
 use lakeward_catalog::KnownTable;
 use lakeward_model::{
-    ActionKind, Change, Error, FileDeletion, FileLife, FilePresence, Format, LedgerEntry, LedgerEvent, LedgerQuery,
-    LedgerRecord, Paging, PastCommit, Result, text,
+    ActionKind, Change, Error, FileDeletion, FileLife, FilePresence, Format, LedgerEvent, LedgerQuery, LedgerRecord,
+    PastCommit, Result, text,
 };
 use lakeward_storage::Location;
 use lakeward_table::{Table, observe::FileEvent};
 
 use super::{lineage::Past, reach::Reach};
-use crate::state::State;
+use crate::state::{Route, State};
 
 /// What Delta Lake's writers call the commit that follows a vacuum.
 const VACUUM_OPERATIONS: [&str; 2] = ["VACUUM END", "VACUUM"];
@@ -28,7 +31,9 @@ pub(super) struct Trace<'a> {
 impl Trace<'_> {
     /// `wanted` is a whole path, its end, or a file's name.
     pub(super) fn file(&self, wanted: &str) -> Result<FileLife> {
-        let events = self.state.files_named(text::file_name(wanted))?;
+        let naming = self.entries_naming(text::file_name(wanted))?;
+        let events = naming.iter().flat_map(|(record, files)| files.iter().map(|file| (record.sequence, file.clone())));
+        let events = Vec::from_iter(events);
         let mut found = None;
         for past in self.pasts {
             if let Some(life) = recorded_life(past, &events, wanted)? {
@@ -38,7 +43,7 @@ impl Trace<'_> {
         }
         let is_recorded = found.is_some();
         let (past, mut life) = found.unwrap_or_else(|| (&self.pasts[0], FileLife::of(wanted)));
-        let deletions = self.deletions(past, &events, &life.path)?;
+        let deletions = deletions(past, naming, &life.path);
         if !is_recorded && let Some(path) = only_path(wanted, deletions.iter().map(|(path, _)| path.as_str()))? {
             life.path = path;
         }
@@ -65,35 +70,21 @@ impl Trace<'_> {
         Ok(life)
     }
 
-    /// The entries that name it among the files that they deleted, each with its spelling of the path.
-    fn deletions(
-        &self,
-        past: &Past<'_>,
-        events: &[(u64, FileEvent)],
-        path: &str,
-    ) -> Result<Vec<(String, FileDeletion)>> {
-        // A job names the real path, which differs from the recorded one behind a link or after a move.
-        let is_it = |deleted: &str| {
-            is_meant(past, deleted, path)
-                || (is_absolute(path) && deleted.rsplit('/').take(2).eq(path.rsplit('/').take(2)))
-        };
-        let paths: HashMap<_, _> = events
-            .iter()
-            .filter(|(_, file)| !file.added && is_it(&file.path))
-            .map(|(sequence, file)| (*sequence, &file.path))
-            .collect();
-        let mut deletions = Vec::new();
-        for stored in self.state.entries_numbered(&Vec::from_iter(paths.keys().copied()))?.into_iter().rev() {
-            let record = stored.entry.record;
-            let change = record.observation.as_ref().map(|seen| &seen.change);
-            let deletes = record.deleted_files.is_some() || matches!(change, Some(Change::Cleaned { .. }));
-            let is_own = record.table.location == past.table.location
-                && self.reach.covers_entry(&record.table, record.at_ms, change.is_some())?;
-            if deletes && is_own {
-                deletions.push((paths[&record.sequence].clone(), deletion(record, true)));
-            }
+    /// Each with its files of that name, oldest first.
+    fn entries_naming(&self, name: &str) -> Result<Vec<(LedgerRecord, Vec<FileEvent>)>> {
+        let (filter, mut found) = (self.reach.filter(&LedgerQuery::default())?, Vec::new());
+        if !name.is_empty() {
+            self.reach.walk(
+                self.state,
+                &filter,
+                &Route { files: Some(name), ..Route::OLDEST_FIRST },
+                &mut |stored| {
+                    found.extend((!stored.files.is_empty()).then_some((stored.entry.record, stored.files)));
+                    Ok(ControlFlow::Continue(()))
+                },
+            )?;
         }
-        Ok(deletions)
+        Ok(found)
     }
 
     /// The vacuums and expiries that came after it had left the table, and that do not say which files they deleted.
@@ -118,12 +109,37 @@ impl Trace<'_> {
                         .is_none_or(|receipt| receipt.detail != lakeward_model::ReceiptDetail::Unchanged {})
             }
         };
-        let query = LedgerQuery { since_ms: Some(removal.at_ms), paging: Paging::ALL, ..LedgerQuery::default() };
-        let entries = self.reach.entries(self.state, &query)?.items.into_iter().rev().map(|stored| stored.entry);
-        let own =
-            entries.map(|LedgerEntry { record, .. }| record).filter(|record| record.table.uuid == past.table.uuid);
-        Ok(own.filter(could_have).map(|record| deletion(record, false)).collect())
+        let filter = self.reach.filter(&LedgerQuery { since_ms: Some(removal.at_ms), ..LedgerQuery::default() })?;
+        let mut found = Vec::new();
+        self.reach.walk(self.state, &filter, &Route::OLDEST_FIRST, &mut |stored| {
+            let record = stored.entry.record;
+            if record.table.uuid == past.table.uuid && could_have(&record) {
+                found.push(deletion(record, false));
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(found)
     }
+}
+
+/// The entries that name it among the files that they deleted, each with its spelling of the path.
+fn deletions(past: &Past<'_>, naming: Vec<(LedgerRecord, Vec<FileEvent>)>, path: &str) -> Vec<(String, FileDeletion)> {
+    // A job names the real path, which differs from the recorded one behind a link or after a move.
+    let is_it = |deleted: &str| {
+        is_meant(past, deleted, path) || (is_absolute(path) && deleted.rsplit('/').take(2).eq(path.rsplit('/').take(2)))
+    };
+    let mut deletions = Vec::new();
+    for (record, files) in naming {
+        let change = record.observation.as_ref().map(|seen| &seen.change);
+        let deletes = record.deleted_files.is_some() || matches!(change, Some(Change::Cleaned { .. }));
+        if deletes
+            && record.table.location == past.table.location
+            && let Some(file) = files.into_iter().rfind(|file| !file.added && is_it(&file.path))
+        {
+            deletions.push((file.path, deletion(record, true)));
+        }
+    }
+    deletions
 }
 
 /// What the commits of one table did with the file, if any did anything.
@@ -139,15 +155,20 @@ fn recorded_life(past: &Past<'_>, events: &[(u64, FileEvent)], wanted: &str) -> 
     let (added_by, removed_by) = (by(true)?, by(false)?);
     let mut rewritten_into = Vec::new();
     for commit in &removed_by {
-        rewritten_into.extend(successors(past.state, commit, &path)?);
+        rewritten_into.extend(successors(past, commit, &path)?);
     }
     Ok(Some(FileLife { added_by, removed_by, rewritten_into, ..FileLife::of(&path) }))
 }
 
 /// What the commit that removed a file added in its folder, or anywhere if it only rewrote files.
-fn successors(state: &State, removal: &PastCommit, path: &str) -> Result<Vec<String>> {
+fn successors(past: &Past<'_>, removal: &PastCommit, path: &str) -> Result<Vec<String>> {
     let folder = |path: &str| path.rsplit_once('/').map(|(folder, _)| folder.to_owned());
-    let added = state.files_of(removal.sequence)?.into_iter().filter(|file| file.added).map(|file| file.path);
+    let added = past
+        .state
+        .files_of(&past.table.location, removal.sequence)?
+        .into_iter()
+        .filter(|file| file.added)
+        .map(|file| file.path);
     let (near, far): (Vec<_>, Vec<_>) = added.partition(|new| folder(new) == folder(path));
     Ok(if near.is_empty() && removal.commit.operation == "replace" { far } else { near })
 }

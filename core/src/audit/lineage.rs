@@ -1,11 +1,14 @@
 //! Answers questions about a table's past from the ledger, so also after an expiry.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    ops::ControlFlow,
+};
 
 use lakeward_model::{
-    Actor, Change, ColumnLife, CommitLineage, Error, ErrorKind, JobId, LedgerRecord, Lineage, LineageQuery,
-    Observation, Page, Paging, PastCommit, PastState, Permission, ReceiptDetail, RecordedColumn, Request, Result,
-    SnapshotId, TableId, TableStamp, text,
+    Actor, Change, ColumnLife, CommitLineage, Error, ErrorKind, JobId, LedgerQuery, LedgerRecord, Lineage,
+    LineageQuery, Observation, Page, Paging, PastCommit, PastState, Permission, ReceiptDetail, RecordedColumn, Request,
+    Result, SnapshotId, TableId, TableStamp, text,
 };
 
 use super::{
@@ -14,7 +17,11 @@ use super::{
     reach::Reach,
     subject::Subject,
 };
-use crate::{Evidence, state::State};
+use crate::{
+    Evidence,
+    capacity::Work,
+    state::{EntryFilter, Route, State},
+};
 
 /// The recorded changes of one table, oldest first, each with its entry's number.
 pub(super) struct Past<'a> {
@@ -32,10 +39,14 @@ impl Evidence {
         if let Some(problem) = self.watcher.sync_one(actor, &subject, false)?.report.problems.into_iter().next() {
             return Err(Error::failed(problem));
         }
+        self.capacity.run(Work::Scan, None, || self.trace(actor, &subject, query))
+    }
+
+    fn trace(&self, actor: &Actor, subject: &Subject, query: &LineageQuery) -> Result<Lineage> {
         let live = subject.live.as_ref().and_then(|known| Some((known, seen(known).ok()?)));
         let state = self.whole_record(Some(&subject.locations))?;
-        let reach = self.ledger.reach_within(actor, Some(&subject))?;
-        let pasts = Past::all(&state, &reach, &subject, live.as_ref().map(|(_, (_, stamp))| stamp))?;
+        let reach = self.ledger.reach_within(actor, Some(subject))?;
+        let pasts = Past::all(&state, &reach, subject, live.as_ref().map(|(_, (_, stamp))| stamp))?;
         Ok(match query {
             LineageQuery::Commit(id) => Lineage::Commit(Box::new(first_answer(&pasts, |past| past.commit(*id))?)),
             LineageQuery::Entry(sequence) => {
@@ -55,11 +66,9 @@ impl Evidence {
         let known = self.directory.find(actor, id, Permission::Viewer)?;
         let table = known.handle.view()?;
         let mut past = Past::blank(&self.state, table.stamp(""));
-        let mut records = self.state.observed(&past.table.location, &["expired"])?;
-        records.retain(|record| record.table.uuid.is_none() || record.table.uuid == past.table.uuid);
         let gone = self.state.commits_but(&past.table, &table.snapshot_ids(), paging)?;
-        records.extend(gone.items);
-        past.changes.extend(records.into_iter().filter_map(|record| Some((record.sequence, record.observation?))));
+        past.changes.extend(gone.items.into_iter().filter_map(|record| Some((record.sequence, record.observation?))));
+        past.add_expiries()?;
         let items =
             if actor.may(Permission::Auditor, &known.name) { past.vouched(past.commits())? } else { past.commits() };
         Ok(Page { items, ..paging.locate(gone.total) })
@@ -106,27 +115,25 @@ impl<'a> Past<'a> {
     /// One for each table that has had the name, and at least one: that which has it now, and then the latest first.
     fn all(state: &'a State, reach: &Reach<'_>, subject: &Subject, live: Option<&TableStamp>) -> Result<Vec<Self>> {
         let mut pasts: Vec<Self> = Vec::new();
-        for location in &subject.locations {
-            for LedgerRecord { sequence, at_ms, table, observation, .. } in state.observed(location, &Change::NAMES)? {
-                let Some(observation) = observation else { continue };
-                if !reach.covers_entry(&table, at_ms, true)? {
-                    continue;
-                }
-                // A table of Iceberg's first version may get its uuid only later.
-                let goes_on = !matches!(observation.change, Change::Began { .. });
-                let is_own = |past: &Self| {
-                    past.table.location == table.location
-                        && (past.table.uuid == table.uuid || (past.table.uuid.is_none() && goes_on))
-                };
-                let position = pasts.iter().rposition(is_own).unwrap_or_else(|| {
-                    pasts.push(Self::blank(state, table.clone()));
-                    pasts.len() - 1
-                });
-                let past = &mut pasts[position];
-                (past.table, past.gone_ms) = (table, Some(at_ms));
-                past.changes.push((sequence, observation));
-            }
-        }
+        let filter = reach.filter(&LedgerQuery { observed: Some(true), ..LedgerQuery::default() })?;
+        reach.walk(state, &filter, &Route::OLDEST_FIRST, &mut |stored| {
+            let LedgerRecord { sequence, at_ms, table, observation, .. } = stored.into_record();
+            let Some(observation) = observation else { return Ok(ControlFlow::Continue(())) };
+            // A table of Iceberg's first version may get its uuid only later.
+            let goes_on = !matches!(observation.change, Change::Began { .. });
+            let is_own = |past: &Self| {
+                past.table.location == table.location
+                    && (past.table.uuid == table.uuid || (past.table.uuid.is_none() && goes_on))
+            };
+            let position = pasts.iter().rposition(is_own).unwrap_or_else(|| {
+                pasts.push(Self::blank(state, table.clone()));
+                pasts.len() - 1
+            });
+            let past = &mut pasts[position];
+            (past.table, past.gone_ms) = (table, Some(at_ms));
+            past.changes.push((sequence, observation));
+            Ok(ControlFlow::Continue(()))
+        })?;
         for past in &mut pasts {
             let is_live = live.is_some_and(|live| {
                 live.location == past.table.location && (past.table.uuid.is_none() || is_same_table(live, &past.table))
@@ -142,6 +149,28 @@ impl<'a> Past<'a> {
 
     fn blank(state: &'a State, table: TableStamp) -> Self {
         Self { state, table, changes: Vec::new(), gone_ms: None }
+    }
+
+    /// For each of its commits, the last expiry that names it.
+    fn add_expiries(&mut self) -> Result<()> {
+        let Some(oldest) = self.changes.iter().map(|(sequence, _)| *sequence).min() else { return Ok(()) };
+        let mut open: HashSet<_> = self.changes.iter().filter_map(|(_, seen)| Some(seen.change.commit()?.id)).collect();
+        let filter = EntryFilter::observed_in(std::slice::from_ref(&self.table.location), Some("expired"));
+        let route = Route { numbers: oldest..=u64::MAX, ..Route::NEWEST_FIRST };
+        self.state.walk(&filter, &route, &mut |stored| {
+            let LedgerRecord { sequence, table, observation, .. } = stored.entry.record;
+            if let Some(mut seen) = observation
+                && let Change::Expired { snapshots } = &mut seen.change
+                && (table.uuid.is_none() || table.uuid == self.table.uuid)
+            {
+                snapshots.retain(|id| open.remove(id));
+                if !snapshots.is_empty() {
+                    self.changes.push((sequence, seen));
+                }
+            }
+            Ok(if open.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        Ok(())
     }
 
     /// Each once, although a table that was gone and came back is recorded anew.
@@ -197,7 +226,7 @@ impl<'a> Past<'a> {
             past.commit.parent.is_some_and(|parent| line.contains(&parent)) && line.insert(past.commit.id)
         });
         let (added, removed): (Vec<_>, Vec<_>) =
-            self.state.files_of(own.sequence)?.into_iter().partition(|file| file.added);
+            self.state.files_of(&self.table.location, own.sequence)?.into_iter().partition(|file| file.added);
         let mut commit = (*own).clone();
         self.vouch(&mut commit)?;
         Ok(CommitLineage {

@@ -25,6 +25,7 @@ use std::{
 };
 
 pub use bundle::verify_bundle;
+pub use checkpoint::Start;
 pub use evidence::Evidence;
 use lakeward_catalog::Sources;
 use lakeward_model::{ActionKind, Actor, Error, LedgerEvent, LedgerRecord, Result, TableStamp, secrets};

@@ -1,5 +1,7 @@
 //! Follows tables from name to name, and records when one is renamed, moved, dropped or replaced.
 
+use std::ops::ControlFlow;
+
 use lakeward_catalog::{KnownTable, Listing};
 use lakeward_model::{Actor, Change, ErrorKind, Format, LedgerRecord, Observation, Result, TableStamp};
 use lakeward_table::Table;
@@ -7,7 +9,7 @@ use lakeward_table::Table;
 use crate::{
     Watcher,
     directory::lies_at,
-    state::{Ending, Naming},
+    state::{Ending, EntryFilter, Naming, Route},
 };
 
 /// Where the address of a naming leads now.
@@ -137,9 +139,14 @@ impl Watcher {
             return Ok(true);
         }
         // Hudi's tables have no uuid but their name.
-        let (records, present) = (self.state.observed(&earlier.location, &["commit"])?, table.snapshot_ids());
-        let mut commits = records.iter().filter_map(|record| record.observation.as_ref()?.change.commit());
-        Ok(commits.any(|commit| present.contains(&commit.id)))
+        let filter = EntryFilter::observed_in(std::slice::from_ref(&earlier.location), Some("commit"));
+        let (present, mut is_shared) = (table.snapshot_ids(), false);
+        self.state.walk(&filter, &Route::NEWEST_FIRST, &mut |stored| {
+            let commit = stored.entry.record.observation.as_ref().and_then(|seen| seen.change.commit());
+            is_shared = commit.is_some_and(|commit| present.contains(&commit.id));
+            Ok(if is_shared { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        Ok(is_shared)
     }
 
     /// Returns what it recorded, which is nothing if another look has come first.

@@ -6,19 +6,20 @@
 use std::{
     cell::{OnceCell, RefCell},
     collections::{HashMap, HashSet},
+    ops::ControlFlow,
     rc::Rc,
     sync::Arc,
 };
 
 use lakeward_catalog::{KnownTable, Listing, split_name};
-use lakeward_model::{Actor, LedgerEntry, LedgerQuery, Page, Permission, Result, TableName, TableStamp};
+use lakeward_model::{Actor, LedgerEntry, LedgerEvent, LedgerQuery, Permission, Result, TableName, TableStamp};
 
 use super::{names::is_same_table, subject::Subject};
 use crate::{
     Ledger,
     access::somewhere,
     directory::lies_at,
-    state::{EntryFilter, Naming, State, StoredEntry},
+    state::{self, EntryFilter, Naming, Route, State, Visit},
 };
 
 pub(crate) struct Reach<'a> {
@@ -128,34 +129,61 @@ impl<'a> Reach<'a> {
         }))
     }
 
-    /// Newest first. `state` is the ledger, or a copy that has its sealed entries too.
-    pub(super) fn entries(&self, state: &State, query: &LedgerQuery) -> Result<Page<StoredEntry>> {
-        let locations = match self.wanted {
-            Wanted::AuditedBy(_) => None,
-            Wanted::One(subject) => Some(subject.locations.as_slice()),
-        };
-        let filter = EntryFilter { locations, found_by_name: self.found_by_name(query.search.as_deref())?, query };
-        let page = if self.is_unlimited() {
-            state.entries(&filter)?
-        } else {
-            let mut numbers = Vec::new();
-            for head in state.entry_heads(&filter)? {
-                if self.covers_entry(&head.table, head.at_ms, head.is_observed)? {
-                    numbers.push(head.sequence);
-                }
-            }
-            let shown = query.paging.cut(numbers);
-            Page { items: state.entries_numbered(&shown.items)?, ..query.paging.locate(shown.total) }
-        };
-        let mut items = Vec::new();
-        for StoredEntry { entry, json } in page.items {
-            items.push(StoredEntry { entry: self.labelled(entry)?, json });
+    /// For [`Self::walk`].
+    pub(super) fn filter(&self, query: &LedgerQuery) -> Result<EntryFilter<'_>> {
+        let mut filter = EntryFilter::new(query);
+        filter.found_by_name = self.found_by_name(query.search.as_deref())?;
+        if let Wanted::One(subject) = self.wanted {
+            filter.locations = Some(&subject.locations);
         }
-        Ok(Page { items, ..query.paging.locate(page.total) })
+        if !self.is_unlimited() {
+            let folders = self.folders()?;
+            filter.tables = Some(Box::new(move |table| match name_in(table) {
+                Some(name) if self.wants(&name, None) => state::Wanted::All,
+                _ if folders.contains(&table.location) => state::Wanted::Some,
+                _ => state::Wanted::None,
+            }));
+        }
+        Ok(filter)
+    }
+
+    /// As [`State::walk`], over the entries within reach. `state` is the ledger, or a copy that has its sealed
+    /// entries too.
+    pub(super) fn walk(
+        &self,
+        state: &State,
+        filter: &EntryFilter<'_>,
+        route: &Route<'_>,
+        visit: &mut Visit<'_>,
+    ) -> Result<Option<u64>> {
+        state.walk(filter, route, &mut |stored| {
+            let record = &stored.entry.record;
+            if self.covers_entry(&record.table, record.at_ms, record.event == LedgerEvent::Observed)? {
+                visit(stored)
+            } else {
+                Ok(ControlFlow::Continue(()))
+            }
+        })
+    }
+
+    /// Outside these, an entry is within reach only by the name that it gives.
+    fn folders(&self) -> Result<HashSet<String>> {
+        let actor = match self.wanted {
+            Wanted::One(subject) => return Ok(subject.locations.iter().cloned().collect()),
+            Wanted::AuditedBy(actor) => actor,
+        };
+        let named = self.ledger.name_all(self.ledger.state.namings()?).into_iter();
+        let named = named.filter(|named| self.wants_named(named)).map(|named| named.naming.table.location);
+        let listed = self.listing().tables.iter().filter(|known| actor.may(Permission::Auditor, &known.name));
+        Ok(named.chain(listed.filter_map(|known| Some(known.folder.as_ref()?.to_string()))).collect())
+    }
+
+    fn listing(&self) -> &Listing {
+        self.listing.get_or_init(|| self.ledger.sources.listing_at_hand())
     }
 
     /// With the name that this process has for its table, and the id under which the reader finds that table's record.
-    fn labelled(&self, entry: LedgerEntry) -> Result<LedgerEntry> {
+    pub(super) fn labelled(&self, entry: LedgerEntry) -> Result<LedgerEntry> {
         let (table, at_ms) = (&entry.record.table, entry.record.at_ms);
         if table.location.is_empty() {
             return Ok(LedgerEntry { table_name: table.full_name(), ..entry });
@@ -189,9 +217,9 @@ impl<'a> Reach<'a> {
     }
 
     /// The location and recorded name of each table that this process calls like that, though its entries may not.
-    fn found_by_name(&self, search: Option<&str>) -> Result<Vec<(String, String)>> {
-        let Some(search) = search.map(|search| search.trim().to_lowercase()) else { return Ok(Vec::new()) };
-        let mut found = Vec::new();
+    fn found_by_name(&self, search: Option<&str>) -> Result<HashSet<(String, String)>> {
+        let mut found = HashSet::new();
+        let Some(search) = search.map(|search| search.trim().to_lowercase()) else { return Ok(found) };
         for Named { naming, name, .. } in self.ledger.name_all(self.ledger.state.namings()?) {
             if name.full().to_lowercase().contains(&search) {
                 let by_folder = lakeward_model::text::file_name(&naming.table.location).to_owned();
@@ -219,9 +247,8 @@ impl<'a> Reach<'a> {
         let is_there = |known: &&KnownTable| lies_at(known, location);
         let listed: Vec<_> = match self.wanted {
             Wanted::AuditedBy(actor) => {
-                let listing = self.listing.get_or_init(|| self.ledger.sources.listing_at_hand());
                 let is_audited = |known: &&KnownTable| actor.may(Permission::Auditor, &known.name);
-                listing.tables.iter().filter(is_there).filter(is_audited).collect()
+                self.listing().tables.iter().filter(is_there).filter(is_audited).collect()
             }
             Wanted::One(subject) => subject.live.iter().filter(is_there).collect(),
         };

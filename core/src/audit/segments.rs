@@ -1,8 +1,10 @@
 //! Moves old entries out of the database into signed segments, and reads them back.
 
-use std::ops::Deref;
+use std::ops::{ControlFlow, Deref};
 
-use lakeward_model::{ActionKind, Actor, Coverage, Error, LedgerRecord, Permission, Result, Segment, text};
+use lakeward_model::{
+    ActionKind, Actor, Coverage, Error, LedgerQuery, LedgerRecord, Permission, Result, Segment, text,
+};
 use lakeward_storage::{Creation, Location};
 use sha2::{Digest, Sha256};
 
@@ -10,7 +12,7 @@ use super::bundle::links_in;
 use crate::{
     Evidence,
     access::everywhere,
-    state::{Link, State},
+    state::{EntryFilter, Link, Outline, Route, State},
 };
 
 const ENTRIES_PER_SEGMENT: u64 = 10_000;
@@ -29,18 +31,15 @@ impl Evidence {
         let (folder, state) = (self.outside_tables(folder)?, &self.state);
         self.public_key(actor)?;
         let _turn = state.turn("sealing")?;
-        let chain = self.verify_in_turn(state, |_| {})?;
+        let chain = self.verify_in_turn(state, None, |_, _| {})?;
         if let Some(fault) = &chain.broken {
             return Err(Error::failed(format!("The chain is broken, so nothing was sealed. {fault}")));
         }
         let mut next = segments_of(state)?.last().map_or(1, |segment| segment.last + 1);
         let mut sealed = Vec::new();
         loop {
-            let is_old = |link: &Link| {
-                link.sequence <= chain.entries
-                    && link.content()["at_ms"].as_i64().is_some_and(|at_ms| at_ms < before_ms)
-            };
-            let links: Vec<_> = state.links(next, ENTRIES_PER_SEGMENT, None)?.into_iter().take_while(is_old).collect();
+            let links = state.links(next..=chain.entries.min(next + ENTRIES_PER_SEGMENT - 1))?.into_iter();
+            let links: Vec<_> = links.take_while(|link| Outline::of(&link.record).at_ms < before_ms).collect();
             if links.is_empty() {
                 return Ok(sealed);
             }
@@ -91,7 +90,7 @@ impl Evidence {
     /// Every entry of the tables in these locations, or of all, wherever it lies now.
     pub(super) fn whole_record(&self, locations: Option<&[String]>) -> Result<Whole<'_>> {
         let live = &self.state;
-        let _no_sealing = live.turn("sealing")?;
+        let _no_sealing = live.shared_turn("sealing")?;
         if segments_of(live)?.is_empty() {
             return Ok(Whole::Live { state: live, _no_sealing });
         }
@@ -99,18 +98,20 @@ impl Evidence {
         for segment in segments_of(live)? {
             let mut links = self.read_segment(&segment)?;
             if let Some(locations) = locations {
-                links.retain(|link| {
-                    let content = link.content();
-                    locations.iter().any(|location| content["table"]["location"] == *location)
-                });
+                links.retain(|link| locations.contains(&Outline::of(&link.record).table.location));
             }
             state.insert_links(&links)?;
         }
-        let mut next = 1;
-        while let links @ [.., last] = live.links(next, ENTRIES_PER_SEGMENT, locations)?.as_slice() {
-            state.insert_links(links)?;
-            next = last.sequence + 1;
-        }
+        let (mut filter, mut links) = (EntryFilter::new(&LedgerQuery::default()), Vec::new());
+        filter.locations = locations;
+        live.walk(&filter, &Route { files: Some(""), ..Route::OLDEST_FIRST }, &mut |stored| {
+            links.push(stored.into_link());
+            if links.len() as u64 == ENTRIES_PER_SEGMENT {
+                state.insert_links(&std::mem::take(&mut links))?;
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        state.insert_links(&links)?;
         Ok(Whole::Thawed { state: Box::new(state), _folder: folder })
     }
 }

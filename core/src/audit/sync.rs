@@ -81,6 +81,9 @@ impl Watcher {
         let end = |naming: &Naming, change| self.record_end(actor, naming, change, None).map(Vec::from_iter);
         self.conclude_round(&mut round, looks, self.state.open_namings()?, end)?;
         lock(&self.rounds).end(began_ms, round.report.problems.len());
+        if let Err(error) = self.state.pack_old_entries() {
+            round.report.warnings.push(format!("Old entries were not compressed. {error}"));
+        }
         Ok(round)
     }
 

@@ -1,53 +1,69 @@
-//! Recomputes the hash chain, through the sealed segments and then the database.
+//! Recomputes the hash chain, through the sealed segments and then the database, on all cores.
 
-use lakeward_model::{Actor, Permission, RecordedFiles, Result, Verification};
-use lakeward_table::observe::recorded_files;
-use serde::Deserialize;
+use lakeward_model::{Actor, Permission, Result, Verification};
+use lakeward_storage::Workers;
 
 use super::segments::segments_of;
 use crate::{
     Evidence,
     access::somewhere,
-    state::{GENESIS, Link, State, chain, stays_when_sealed},
+    capacity::Work,
+    state::{Examined, GENESIS, Link, Outline, State, chain, era_of},
 };
 
-const READ_AT_ONCE: u64 = 1000;
+/// What can be told of an entry without its neighbours.
+struct Checked {
+    sequence: u64,
+    previous_hash: String,
+    hash: String,
+    has_its_hash: bool,
+    has_its_number: bool,
+    has_its_files: bool,
+    is_indexed: bool,
+}
 
 impl Evidence {
     /// Recomputes every hash in the chain.
     pub fn verify_ledger(&self, actor: &Actor) -> Result<Verification> {
         somewhere(actor, Permission::Auditor)?;
-        self.verify(&self.state, |_| {})
+        self.capacity.run(Work::Scan, None, || self.verify(&self.state))
     }
 
-    /// `intact` hears of each entry that holds, in order.
-    pub(super) fn verify(&self, state: &State, intact: impl FnMut(&Link)) -> Result<Verification> {
-        let _no_sealing = state.file().exists().then(|| state.turn("sealing")).transpose()?;
-        self.verify_in_turn(state, intact)
+    pub(super) fn verify(&self, state: &State) -> Result<Verification> {
+        self.verify_from(state, None, |_, _| {})
     }
 
-    pub(super) fn verify_in_turn(&self, state: &State, mut intact: impl FnMut(&Link)) -> Result<Verification> {
-        let mut walked = Verification { entries: 0, head: None, broken: None };
-        let mut follow = |walked: &mut Verification, links: Vec<Link>| {
-            for link in links {
-                if let Some(fault) = fault(walked, &link) {
-                    walked.broken = Some(format!("Entry {} {fault}.", walked.entries + 1));
-                    return;
-                }
-                intact(&link);
-                (walked.entries, walked.head) = (link.sequence, Some(link.hash));
-            }
-        };
+    /// Up to the entry that is the last when it begins. `intact` hears the number and the hash of each that holds.
+    pub(super) fn verify_from(
+        &self,
+        state: &State,
+        first: Option<u64>,
+        intact: impl FnMut(u64, &str),
+    ) -> Result<Verification> {
+        let _nothing_moves = state.file().exists().then(|| state.shared_turn("sealing")).transpose()?;
+        self.verify_in_turn(state, first, intact)
+    }
+
+    pub(super) fn verify_in_turn(
+        &self,
+        state: &State,
+        first: Option<u64>,
+        mut intact: impl FnMut(u64, &str),
+    ) -> Result<Verification> {
+        let last = state.last_entry()?;
+        let from = first.map(|first| first.min(last).max(1));
+        let mut walked = Verification { entries: from.map_or(0, |from| from - 1), from, ..Verification::default() };
         // A record that cannot be read is named below, when the walk reaches it.
         for segment in segments_of(state).unwrap_or_default() {
+            if segment.last <= walked.entries {
+                continue;
+            }
             match self.read_segment(&segment) {
-                Ok(links) => {
-                    let kept = state.links(segment.first, links.len() as u64, None)?;
-                    let kept = kept.iter().filter(|link| link.sequence <= segment.last);
-                    walked.broken = first_difference(kept, &links);
-                    if walked.broken.is_none() {
-                        follow(&mut walked, links);
-                    }
+                Ok(mut links) => {
+                    walked.broken = first_difference(&state.links(segment.first..=segment.last)?, &links);
+                    links.retain(|link| from.is_none_or(|from| from <= link.sequence));
+                    let sealed = |link: Link| Examined { outline: Outline::of(&link.record), link, is_indexed: true };
+                    follow(&mut walked, links.into_iter().map(sealed).map(Checked::of), &mut intact);
                 }
                 Err(cause) => walked.broken = Some(format!("Entry {} cannot be checked. {cause}", walked.entries + 1)),
             }
@@ -55,46 +71,73 @@ impl Evidence {
                 return Ok(walked);
             }
         }
-        while walked.broken.is_none() {
-            match state.links(walked.entries + 1, READ_AT_ONCE, None)? {
-                links if links.is_empty() => break,
-                links => follow(&mut walked, links),
+        while walked.broken.is_none() && walked.entries < last {
+            let end = last.min(*era_of(walked.entries + 1).end());
+            let check = |piece| Ok(Vec::from_iter(state.examine(&piece)?.into_iter().map(Checked::of)));
+            let pieces = Workers::for_disk().try_map(state.pieces(walked.entries + 1..=end)?, check)?;
+            let mut entries = Vec::from_iter(pieces.into_iter().flatten());
+            entries.sort_unstable_by_key(|entry| entry.sequence);
+            follow(&mut walked, entries, &mut intact);
+            if walked.broken.is_none() && walked.entries < end {
+                walked.broken = Some(format!("Entry {} is missing.", walked.entries + 1));
             }
         }
         Ok(walked)
     }
 }
 
-fn fault(before: &Verification, link: &Link) -> Option<&'static str> {
-    let (expected, content) = (before.entries + 1, link.content());
-    if link.sequence != expected {
-        Some("is missing")
-    } else if chain(&link.previous_hash, &link.record) != link.hash {
-        Some("was altered: its content does not match its hash")
-    } else if content["sequence"] != expected || link.previous_hash != before.head.as_deref().unwrap_or(GENESIS) {
-        Some("does not follow the entry before it")
-    } else if !has_its_files(&content, &link.files) {
-        Some("was altered: the files that are kept with it do not match their digest")
-    } else {
-        None
+impl Checked {
+    fn of(Examined { link, outline, is_indexed }: Examined) -> Self {
+        Self {
+            has_its_hash: chain(&link.previous_hash, &link.record) == link.hash,
+            has_its_number: outline.sequence == link.sequence,
+            has_its_files: outline.has_files(&link.files),
+            is_indexed,
+            sequence: link.sequence,
+            previous_hash: link.previous_hash,
+            hash: link.hash,
+        }
+    }
+
+    fn fault(&self, before: &Verification) -> Option<&'static str> {
+        // A checkpoint vouches for what its entry follows.
+        let previous_hash = before.head.as_deref().or((before.entries == 0).then_some(GENESIS));
+        if self.sequence != before.entries + 1 {
+            Some("is missing")
+        } else if !self.has_its_hash {
+            Some("was altered: its content does not match its hash")
+        } else if !self.has_its_number || previous_hash.is_some_and(|hash| hash != self.previous_hash) {
+            Some("does not follow the entry before it")
+        } else if !self.has_its_files {
+            Some("was altered: the files that are kept with it do not match their digest")
+        } else if !self.is_indexed {
+            Some("was altered, or hidden from lists: it does not match the ledger's index")
+        } else {
+            None
+        }
     }
 }
 
-pub(super) fn has_its_files(record: &serde_json::Value, files: &[lakeward_table::observe::FileEvent]) -> bool {
-    let stated =
-        if record["observation"].is_null() { &record["deleted_files"] } else { &record["observation"]["files"] };
-    // The counts too, since a line feed within a path would pass the digest for two lines.
-    if stated.is_null() {
-        files.is_empty()
-    } else {
-        RecordedFiles::deserialize(stated).is_ok_and(|stated| stated == recorded_files(files))
+fn follow(walked: &mut Verification, entries: impl IntoIterator<Item = Checked>, intact: &mut impl FnMut(u64, &str)) {
+    for entry in entries {
+        if walked.broken.is_some() {
+            return;
+        }
+        match entry.fault(walked) {
+            Some(fault) => walked.broken = Some(format!("Entry {} {fault}.", walked.entries + 1)),
+            None => {
+                intact(entry.sequence, &entry.hash);
+                (walked.entries, walked.head) = (entry.sequence, Some(entry.hash));
+            }
+        }
     }
 }
 
 /// The database keeps copies of some sealed entries, which must be exactly those.
-fn first_difference<'a>(mut kept: impl Iterator<Item = &'a Link>, sealed: &[Link]) -> Option<String> {
-    let differing =
-        sealed.iter().filter(|link| stays_when_sealed(&link.content())).find(|link| kept.next() != Some(link));
-    let sequence = differing.map(|link| link.sequence).or_else(|| kept.next().map(|link| link.sequence))?;
+fn first_difference(kept: &[Link], sealed: &[Link]) -> Option<String> {
+    let mut kept = kept.iter();
+    let mut staying = sealed.iter().filter(|link| Outline::of(&link.record).stays_when_sealed());
+    let differing = staying.find(|link| kept.next() != Some(link));
+    let sequence = differing.or_else(|| kept.next())?.sequence;
     Some(format!("Entry {sequence} was altered: the database and its segment differ."))
 }

@@ -163,6 +163,8 @@ impl Entry {
         self.row.figures = Some(FleetFigures {
             bytes: summary.bytes,
             data_files: summary.data_files,
+            rows: summary.rows,
+            small_files: summary.small_files,
             files_to_save: table.partitions(&PartitionsQuery { paging: one, ..PartitionsQuery::default() }).files_saved,
             bytes_to_free: summary.bytes_to_free_estimate,
             history_bytes: summary.history_bytes_estimate,

@@ -110,6 +110,10 @@ impl FleetIndex {
         }
         Ok((totals, damaged, *lock(&self.rounds)))
     }
+
+    pub(crate) fn rows(&self) -> Vec<FleetRow> {
+        lock(&self.entries).values().map(|entry| entry.row.clone()).collect()
+    }
 }
 
 /// Whether `group` is one of its levels, like `prod`, `prod.sales` or `prod.sales.eu`.

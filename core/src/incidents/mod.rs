@@ -121,6 +121,16 @@ impl Incidents {
         Ok(counts)
     }
 
+    pub(crate) fn count_open_by_table(&self) -> Result<HashMap<TableId, u64>> {
+        let part =
+            |episode: &Episode| episode.is_open().then(|| (episode.part.table.id.clone(), episode.incident.clone()));
+        let mut counts = HashMap::new();
+        for (table, _) in HashSet::<_>::from_iter(self.incident_record.pick(part)?) {
+            *counts.entry(table).or_default() += 1;
+        }
+        Ok(counts)
+    }
+
     /// The ids of those with a part in this table, which may be gone; and why it could not be read whole.
     fn incidents_in(
         &self,

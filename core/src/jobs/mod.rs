@@ -25,6 +25,7 @@ pub(crate) use queue::{Order, Queue};
 use crate::{
     Accounts, Approvals, Directory, Ledger, Mode, Planner, PolicyGate, Watcher,
     access::somewhere,
+    capacity::Capacity,
     state::{State, StoredJob},
 };
 
@@ -35,6 +36,7 @@ const POLL_EVERY: Duration = Duration::from_millis(10);
 pub struct Jobs {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) mode: Mode,
+    pub(crate) capacity: Arc<Capacity>,
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
     pub(crate) queue: Arc<Queue>,

@@ -14,7 +14,7 @@ use lakeward_storage::lock;
 use serde::{Deserialize, Serialize};
 
 use super::{Lease, runner::Running};
-use crate::{Jobs, access::everywhere, engine_jobs, state::StoredJob};
+use crate::{Jobs, access::everywhere, capacity::Budget, engine_jobs, state::StoredJob};
 
 /// What was confirmed longer ago may no longer be wanted.
 const LONGEST_WAIT_MS: i64 = DAY_MS;
@@ -83,8 +83,17 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn new(limits: Option<Limits>, job_memory_bytes: u64) -> Self {
-        Self { limits, job_memory_bytes, running: Mutex::default(), is_open: Mutex::new(true) }
+    pub(crate) fn new(limits: Option<Limits>, budget: &Budget) -> Self {
+        let within_budget = |limits: Limits| Limits {
+            memory_bytes: limits.memory_bytes.into_iter().chain(budget.jobs_bytes).min(),
+            ..limits
+        };
+        Self {
+            limits: limits.map(within_budget),
+            job_memory_bytes: budget.each_bytes,
+            running: Mutex::default(),
+            is_open: Mutex::new(true),
+        }
     }
 
     pub(crate) fn concurrency(&self) -> usize {

@@ -13,7 +13,7 @@ use std::{
 
 use lakeward_catalog::KnownTable;
 use lakeward_model::{Confirmation, Error, ErrorKind, Job, JobId, PlanDetail, Progress, Receipt, Request, Result};
-use lakeward_storage::{Location, Monitor, lock};
+use lakeward_storage::{Lane, Location, Monitor, lock};
 
 use super::{Order, lease::Lease, queue::Weight};
 use crate::{
@@ -48,7 +48,8 @@ impl Jobs {
         let running = Arc::new(Running { cancelled: AtomicBool::new(false), weight, progress });
         lock(&self.queue.running).insert(job.id.clone(), running.clone());
         let jobs = self.clone();
-        std::thread::spawn(move || {
+        let work = move || {
+            jobs.capacity.enter(if weight == Weight::Urgent { Lane::Watching } else { Lane::Bulk });
             let monitor = JobMonitor {
                 state: &jobs.state,
                 id: job.id.clone(),
@@ -73,6 +74,11 @@ impl Jobs {
             }
             drop(lease);
             lock(&jobs.queue.running).remove(&monitor.id);
+        };
+        // The next job's thread is not started from this one's, whose low priority it would inherit.
+        let jobs = self.clone();
+        std::thread::spawn(move || {
+            let _ = std::thread::spawn(work).join();
             if let Err(error) = jobs.dispatch() {
                 tracing::warn!(%error, "the next job was not started");
             }

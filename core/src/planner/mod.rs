@@ -19,12 +19,14 @@ pub use rows::PlanExport;
 use crate::{
     ApprovalRules, Directory, Ledger, Mode,
     access::{on_table, somewhere},
+    capacity::{Capacity, Work},
     state::State,
 };
 
 /// Plans changes, and changes nothing.
 pub struct Planner {
     pub(crate) mode: Mode,
+    pub(crate) capacity: Arc<Capacity>,
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
     pub(crate) arguments: Vec<Argument>,
@@ -41,6 +43,14 @@ impl Planner {
     pub fn plan(&self, actor: &Actor, id: &TableId, request: &Request) -> Result<Plan> {
         let known = self.find_for(actor, id, request)?;
         self.ensure_allowed(actor, request)?;
+        if !request.kind().action().holds_rows || request.kind().is_upkeep() {
+            return self.show_plan(actor, known, request);
+        }
+        let kind = if request.is_urgent() { Work::Repair } else { Work::Scan };
+        self.capacity.run(kind, None, || self.show_plan(actor, known, request))
+    }
+
+    fn show_plan(&self, actor: &Actor, known: KnownTable, request: &Request) -> Result<Plan> {
         let mut planned = self.plan_on(&known, request, &Confirmation::default(), None, |_| Ok(()))?;
         self.ensure_writes_allowed(actor, &planned)?;
         ensure_may_reveal(actor, &known, &planned)?;

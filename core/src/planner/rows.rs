@@ -6,7 +6,7 @@ use lakeward_catalog::KnownTable;
 use lakeward_model::{Actor, Confirmation, Error, Export, Exported, Permission, PlanRows, Request, Result, TableId};
 use lakeward_table::plan::Planned;
 
-use crate::{Planner, access::on_table, row_access::RowAccess};
+use crate::{Planner, access::on_table, capacity::Work, row_access::RowAccess};
 
 /// Which rows of which plan to write.
 pub struct PlanExport {
@@ -29,13 +29,15 @@ impl Planner {
         let known = self.find_for(actor, id, &request)?;
         on_table(actor, Permission::Rows, &known)?;
         self.ensure_allowed(actor, &request)?;
-        let planned =
-            self.plan_on(&known, &request, &Confirmation { plan, ..Confirmation::default() }, None, |_| Ok(()))?;
-        let rows = planned.rows.as_ref().ok_or_else(|| no_rows(&planned))?;
-        let noun = if which == PlanRows::Conflicts { "conflicts" } else { "rows" };
-        let of = format!("the {noun} of {}", named(&request, &planned));
-        self.row_access(actor, &known, &planned)
-            .export(Some(&of), request.filter(), export, || rows.export(which, export, out))
+        self.capacity.run(Work::Gathering, None, || {
+            let planned =
+                self.plan_on(&known, &request, &Confirmation { plan, ..Confirmation::default() }, None, |_| Ok(()))?;
+            let rows = planned.rows.as_ref().ok_or_else(|| no_rows(&planned))?;
+            let noun = if which == PlanRows::Conflicts { "conflicts" } else { "rows" };
+            let of = format!("the {noun} of {}", named(&request, &planned));
+            self.row_access(actor, &known, &planned)
+                .export(Some(&of), request.filter(), export, || rows.export(which, export, out))
+        })
     }
 
     /// The plan stands without them, so a failure is one of its warnings.

@@ -8,7 +8,7 @@ use lakeward_model::{
     Permission, Plan, Result, Step, StepOutcome, TableId,
     text::{self, DAY_MS, HOUR_MS, counted},
 };
-use lakeward_storage::{Workers, lock};
+use lakeward_storage::{Lane, Workers, lock};
 
 use super::{
     Budget, Rules, acting_as,
@@ -74,6 +74,7 @@ impl Policies {
         let (policies, pass) = (self.clone(), Pass { id, policy, actor: acting_as(&name), budget });
         lock(&self.policy_gate.running).insert(name.clone());
         Ok(Some(std::thread::spawn(move || {
+            policies.jobs.capacity.enter(Lane::Watching);
             if let Err(error) = policies.run_pass(&pass, &rules, &tables) {
                 tracing::warn!(policy = name, %error, "a policy's run was not recorded whole");
             }

@@ -7,7 +7,11 @@ use lakeward_model::{Error, Job, JobId, JobState, LedgerRecord, Page, Paging, Pr
 use lakeward_table::observe::{FileEvent, recorded_files};
 use sqlx::{Row, SqliteConnection, sqlite::SqliteRow};
 
-use super::{State, file_lists, from_json, ledger, to_json};
+use super::{
+    State, from_json,
+    ledger::{self, file_lists},
+    to_json,
+};
 use crate::jobs::Order;
 
 pub(crate) struct StoredJob {

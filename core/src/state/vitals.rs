@@ -4,15 +4,13 @@ use std::collections::HashSet;
 
 use lakeward_model::Result;
 
-use super::State;
-
-const LAST_ENTRY: &str = "SELECT coalesce(max(sequence), 0) FROM ledger";
+use super::{State, ledger::last_entry};
 
 impl State {
     /// The ledger's last entry, and the locations of the tables that a job, an acknowledgement, an alteration, a drop or a rename has touched after `sequence`.
     pub(crate) fn acted_on_since(&self, sequence: Option<u64>) -> Result<(u64, HashSet<String>)> {
         self.read(async |db| {
-            let last: u64 = sqlx::query_scalar(LAST_ENTRY).fetch_one(&mut *db).await?;
+            let last = last_entry(db).await?;
             let select = sqlx::query_scalar::<_, String>(
                 "SELECT record ->> '$.table.location' FROM ledger WHERE sequence > ?
                    AND (record ->> '$.job' IS NOT NULL OR record ->> '$.action' = 'acknowledge' 
@@ -26,7 +24,7 @@ impl State {
     pub(crate) fn size(&self) -> Result<(u64, u64)> {
         self.read(async |db| {
             let bytes = sqlx::query_scalar("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size");
-            Ok((sqlx::query_scalar(LAST_ENTRY).fetch_one(&mut *db).await?, bytes.fetch_one(db).await?))
+            Ok((last_entry(db).await?, bytes.fetch_one(db).await?))
         })
     }
 

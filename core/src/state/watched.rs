@@ -4,7 +4,10 @@ use lakeward_catalog::{Address, SeenTables};
 use lakeward_model::{LedgerRecord, Result, TableStamp};
 use lakeward_table::observe::FileEvent;
 
-use super::{State, file_lists, ledger};
+use super::{
+    State,
+    ledger::{self, file_lists},
+};
 
 impl State {
     /// The uuid and the cursor of each table in this location that is not gone.

@@ -20,6 +20,7 @@ use lakeward_storage::{Clock, Workers};
 use crate::{
     Directory, Ledger, Mode, TableReader,
     access::somewhere,
+    capacity::Capacity,
     directory::{visible, visible_problems},
     state::State,
 };
@@ -32,6 +33,7 @@ const STILL_WANTED: Duration = Duration::from_secs(30);
 pub struct Tables {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) mode: Mode,
+    pub(crate) capacity: Arc<Capacity>,
     pub(crate) sources: Arc<Sources>,
     pub(crate) state: Arc<State>,
     /// Each table's worst finding when it was last read, for the sidebar.

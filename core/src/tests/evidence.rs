@@ -51,7 +51,7 @@ fn each_kind_of_tampering_with_a_bundle_is_named() {
 fn nothing_unsigned_passes_in_a_bundle_a_segment_or_a_checkpoint() {
     let site = Site::new();
     let bundle = site.export(EvidenceFormat::Json);
-    let checkpoint = site.open().evidence.checkpoint(&actor(), &site.text("kept")).unwrap();
+    let checkpoint = site.open().evidence.checkpoint(&actor(), &site.text("kept"), Start::FirstEntry).unwrap();
     let segment = std::fs::read_to_string(site.seal().remove(0).file).unwrap();
     for (place, addition, fault) in [
         ("\"format\":", "\"approved_by\": \"ceo\",", "it has the field \"approved_by\", which is not signed"),
@@ -69,7 +69,12 @@ fn nothing_unsigned_passes_in_a_bundle_a_segment_or_a_checkpoint() {
     }
     let forged = std::fs::read_to_string(&checkpoint).unwrap().replacen('{', "{\"witness\": \"ceo\",", 1);
     std::fs::write(&checkpoint, forged).unwrap();
-    let verdict = site.open().evidence.verify_with_checkpoints(&actor(), &site.text("kept"), &[]).unwrap().broken;
+    let verdict = site
+        .open()
+        .evidence
+        .verify_with_checkpoints(&actor(), &site.text("kept"), &[], Start::FirstEntry)
+        .unwrap()
+        .broken;
     assert!(verdict.unwrap().contains("\"witness\", which is not signed"));
 }
 
@@ -93,15 +98,21 @@ fn a_checkpoint_shows_a_ledger_that_was_cut_short_or_rebuilt() {
     let site = Site::new();
     site.done(&compact());
     let folder = site.text("checkpoints");
-    site.open().evidence.checkpoint(&actor(), &folder).unwrap();
-    let fault =
-        || site.open().evidence.verify_with_checkpoints(&actor(), &folder, &[]).unwrap().broken.unwrap_or_default();
+    site.open().evidence.checkpoint(&actor(), &folder, Start::FirstEntry).unwrap();
+    let fault = || {
+        site.open()
+            .evidence
+            .verify_with_checkpoints(&actor(), &folder, &[], Start::FirstEntry)
+            .unwrap()
+            .broken
+            .unwrap_or_default()
+    };
     assert_eq!(fault(), "");
     site.sql("DELETE FROM ledger WHERE sequence > 1");
     assert!(site.fault().is_empty() && fault().starts_with("Entry 2 is missing"), "{}", fault());
     site.done(&evolve("ADD COLUMN note string"));
     assert!(site.fault().is_empty() && fault().contains("was rebuilt from entry 1 or a later one"), "{}", fault());
-    assert!(site.open().evidence.checkpoint(&actor(), &folder).is_err());
+    assert!(site.open().evidence.checkpoint(&actor(), &folder, Start::FirstEntry).is_err());
 }
 
 #[test]
@@ -110,7 +121,7 @@ fn sealed_entries_leave_the_database_and_stay_in_the_chain_the_lineage_and_the_e
     let first = site.snapshots()[0];
     let rollback = site.done(&Request::rollback(first));
     site.open().watcher.sync(&actor(), None, false).unwrap();
-    site.open().evidence.checkpoint(&actor(), &site.text("checkpoints")).unwrap();
+    site.open().evidence.checkpoint(&actor(), &site.text("checkpoints"), Start::FirstEntry).unwrap();
     let (count, lineage) = (site.records().len() as u64, site.lineage(LineageQuery::Commit(first)));
 
     let [segment] = site.seal().try_into().unwrap();
@@ -123,7 +134,11 @@ fn sealed_entries_leave_the_database_and_stay_in_the_chain_the_lineage_and_the_e
     assert_eq!(site.seal()[0].first, count + 1);
     assert!(site.export(EvidenceFormat::Csv).contains(&format!("Snapshot {first} (append)")));
     assert_eq!(
-        site.open().evidence.verify_with_checkpoints(&actor(), &site.text("checkpoints"), &[]).unwrap().broken,
+        site.open()
+            .evidence
+            .verify_with_checkpoints(&actor(), &site.text("checkpoints"), &[], Start::FirstEntry)
+            .unwrap()
+            .broken,
         None
     );
 }

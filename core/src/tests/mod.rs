@@ -11,6 +11,7 @@ mod holds;
 mod jobs;
 mod ledger;
 mod lineage;
+mod long_ledger;
 mod policies;
 mod queue;
 mod sources;
@@ -28,7 +29,7 @@ use lakeward_storage::{Clock, Location, ManualClock, Store, SystemClock, block_o
 use lakeward_table::Context;
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
-use crate::{Lakeward, Settings};
+use crate::{Lakeward, Settings, Start};
 
 struct Site {
     dir: tempfile::TempDir,

@@ -95,7 +95,7 @@ fn a_version_1_checkpoint_vouches_for_its_ledger() {
     let fault = || {
         lakeward
             .evidence
-            .verify_with_checkpoints(&actor(), &site.text("kept"), &[PUBLIC_KEY.to_owned()])
+            .verify_with_checkpoints(&actor(), &site.text("kept"), &[PUBLIC_KEY.to_owned()], Start::FirstEntry)
             .unwrap()
             .broken
     };

@@ -98,7 +98,10 @@ def test_values_in_earlier_entries_still_verify_and_need_rows(lakeward, api, adm
             update = "UPDATE ledger SET previous_hash = ?, hash = ?, record = ? WHERE sequence = ?"
             database.execute(update, (previous, digest, record, sequence))
             previous = digest
+        # That release had no index, and the next command builds it.
+        database.execute("DELETE FROM ledger_index")
 
+    assert lakeward.json("audit", "verify")["broken"] is None
     assert admin.get("/ledger/verification")["broken"] is None
     for path in [*audit_paths(), "/tables/prod.db.d/lineage?commit=1"]:
         assert VALUE not in fetch(admin, path), path

@@ -8,8 +8,10 @@ import zlib
 
 import fastavro
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from harness.api import served
 from harness.cli import APPLY
 from harness.delta.writer import Writer
 from harness.metadata import avro_header, local_path
@@ -52,11 +54,29 @@ def write_container(file, schema, codec, block):
         stream.write(bytes(16))
 
 
-def test_metadata_that_unpacks_without_end(lakeward, table):
-    table.pointer().write_bytes(gzip.compress(b" " * 16 * MIB) * 4096)
-    message = refusal(lakeward, "show", *table.address)
-    assert "2 GiB" in message
+@pytest.mark.parametrize(
+    ("packed", "cause"),
+    [
+        (lambda: gzip.compress(b" " * 16 * MIB) * 4096, "over 1 GiB"),
+        (lambda: gzip.compress(b'{"x": [') + gzip.compress(b"0," * MIB, 1) * 100 + gzip.compress(b"0]}"), "unpack to"),
+        (lambda: b'{"x": [' + b"0," * 10 * MIB + b"0]}", "10 million values"),
+    ],
+    ids=["endless", "200 MB", "plain"],
+)
+def test_metadata_that_would_fill_the_memory_harms_no_other_table(lakeward, warehouse, table, tmp_path, packed, cause):
+    table.pointer().write_bytes(packed())
+    message = refusal(lakeward, "show", *table.address, mebibytes=512)
+    assert cause in message
     assert table.pointer().name in message
+
+    pq.write_table(pa.table({"id": [1]}), tmp_path / "rows.parquet")
+    beside = table.folder.with_name("beside")
+    created = capped(lakeward, "create", beside, tmp_path / "rows.parquet", *APPLY, mebibytes=512)
+    assert created.returncode == 0, created.stderr
+    with served(lakeward, warehouse.folder) as api:
+        tables = {each["table"]["name"]: each["error"] for each in api.get("/tables")["tables"]["items"]}
+        assert tables["beside"] is None
+        assert cause in tables["t"]
 
 
 @pytest.mark.parametrize("codec", ["deflate", "zstandard", "snappy"])
@@ -69,9 +89,9 @@ def test_an_avro_block_that_unpacks_without_end(lakeward, table, codec):
         "snappy": b"\xff\xff\xff\xff\x0f" + bytes(100),
     }
     write_container(file, avro_header(file)["avro.schema"], codec, blocks[codec])
-    message = refusal(lakeward, "scan", *table.address, mebibytes=4096)
+    message = refusal(lakeward, "scan", *table.address, mebibytes=512)
     assert file.name in message
-    assert "over 512 MiB" in message
+    assert "Lakeward's limit" in message
 
 
 @pytest.mark.parametrize(("levels", "cause"), [(40, "implausibly large"), (100_000, "recursion limit")])
@@ -82,6 +102,28 @@ def test_a_deeply_nested_avro_schema(lakeward, table, levels, cause):
     message = refusal(lakeward, "scan", *table.address)
     assert manifest_list(table).name in message
     assert cause in message
+
+
+@pytest.mark.parametrize(("levels", "cause"), [(99, "recursion limit"), (3000, "over 100 levels")])
+def test_a_deeply_nested_parquet_file(lakeward, tmp_path, levels, cause):
+    kind = pa.int64()
+    for _ in range(levels):
+        kind = pa.struct({"inner": kind})
+    pq.write_table(pa.table({"deep": pa.nulls(1, kind)}), tmp_path / "deep.parquet", store_schema=False)
+    assert cause in refusal(lakeward, "create", tmp_path / "t", tmp_path / "deep.parquet", *APPLY)
+    assert not (tmp_path / "t").exists()
+
+
+def test_endless_brackets_in_pyicebergs_settings(lakeward, tmp_path):
+    (tmp_path / "settings.yaml").write_text(f"catalog: {DEEP}")
+    assert "2000 opening brackets" in refusal(lakeward, "--pyiceberg", tmp_path / "settings.yaml", "tables")
+
+
+@pytest.mark.parametrize("command", [["tables", "--config"], ["tables", "--pyiceberg"], ["audit", "verify"]])
+def test_a_huge_file_where_a_small_one_belongs(lakeward, tmp_path, command):
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(6000 * MIB)
+    assert "is larger than" in refusal(lakeward, *command, tmp_path / "huge", mebibytes=512)
 
 
 def test_deeply_nested_metadata(lakeward, table):

@@ -8,8 +8,8 @@ use std::{
 
 use lakeward_core::verify_bundle;
 use lakeward_model::{
-    Coverage, Error, ErrorKind, EvidenceFormat, EvidenceQuery, LedgerEntry, LedgerQuery, Paging, Result, SyncReport,
-    TableId, TableStamp, Verification,
+    Coverage, Error, ErrorKind, EvidenceFormat, EvidenceQuery, LedgerCursor, LedgerEntry, LedgerQuery, Result,
+    SyncReport, TableId, TableStamp, Verification,
     text::{self, count, counted},
 };
 use serde_json::json;
@@ -17,14 +17,16 @@ use serde_json::json;
 use super::{
     Invocation,
     args::{Audit, Log, Selection, Table},
-    files::unwritable,
+    files::{read_at_most, unwritable},
     now_ms,
-    output::{Text, exit_status},
+    output::{LongAnswer, PAGE, Text, exit_status},
 };
 use crate::api::{
-    BackUp, Backend, Evidence, ExportEvidence, Ledger, ResolveRecordedName, RotateKey, SealLedger, ShowKey, ShowLedger,
+    BackUp, Backend, Evidence, ExportEvidence, ListEntries, ResolveRecordedName, RotateKey, SealLedger, ShowKey,
     SyncLedger, VerifyLedger, WriteCheckpoint,
 };
+
+const MOST_BUNDLE_BYTES: u64 = 2 << 30;
 
 impl Invocation {
     pub(super) fn audit(&self, command: Audit) -> Result<ExitCode> {
@@ -34,8 +36,8 @@ impl Invocation {
             Audit::Lineage(args) => self.lineage(args),
             Audit::Export { selection, output, exact } => return self.export(selection, &output, exact),
             Audit::Verify { file: Some(file), public_key, .. } => return self.verify_file(&file, &public_key),
-            Audit::Verify { file: None, public_key, checkpoints } => {
-                return self.verify_chain(checkpoints, &public_key);
+            Audit::Verify { file: None, public_key, checkpoints, from_checkpoint } => {
+                return self.verify_chain(checkpoints, &public_key, from_checkpoint);
             }
             Audit::Checkpoint { folder } => {
                 let folder = folder.or(self.config.audit.checkpoints.clone());
@@ -98,21 +100,33 @@ impl Invocation {
 
     fn log(&self, Log { selection, actor, writer, operation }: Log) -> Result<()> {
         let (backend, EvidenceQuery { table, since_ms, until_ms, .. }) = self.select(selection)?;
-        let period = LedgerQuery { table, since_ms, until_ms, paging: Paging::ALL, ..LedgerQuery::default() };
+        let period = LedgerQuery { table, since_ms, until_ms, paging: PAGE, ..LedgerQuery::default() };
         let query = LedgerQuery { actor, writer, operation, ..period };
-        let Ledger { entries, sealed_through } = backend.call(ShowLedger { query })?;
-        let mut entries = entries.items;
-        entries.reverse();
-        self.output.answer(&json!({"entries": entries, "sealed_through": sealed_through}), |text| {
-            if sealed_through > 0 {
-                text.line(format!(
-                    "Entries up to {} are sealed, and most are not listed. An export has them all.",
-                    count(sealed_through)
-                ));
-            }
-            if entries.is_empty() {
-                text.line("The audit log has no such entries.");
-            }
+        let slice = |after: u64| {
+            let cursor = LedgerCursor { after: Some(after), before: None, thorough: true };
+            backend.call(ListEntries { query: query.clone(), cursor })
+        };
+        let first = slice(0)?;
+        let (sealed_through, is_empty) = (first.sealed_through, first.entries.is_empty());
+        let slices = std::iter::successors(Some(Ok(first)), |last| last.as_ref().ok()?.newer.map(slice));
+        let pages = slices.map(|slice| Ok(Vec::from_iter(slice?.entries.into_iter().rev())));
+        let mut opening = Text::default();
+        if sealed_through > 0 {
+            opening.line(format!(
+                "Entries up to {} are sealed, and most are not listed. An export has them all.",
+                count(sealed_through)
+            ));
+        }
+        if is_empty {
+            opening.line("The audit log has no such entries.");
+        }
+        let answer = LongAnswer {
+            json: json!({"entries": [], "sealed_through": sealed_through}),
+            list: "entries",
+            opening,
+            closing: Text::default(),
+        };
+        self.output.answer_in_pages(answer, pages, |text, entries| {
             entries.iter().for_each(|entry| describe_entry(text, entry));
         })
     }
@@ -169,7 +183,8 @@ impl Invocation {
     }
 
     fn verify_file(&self, file: &Path, trusted: &[String]) -> Result<ExitCode> {
-        let content = std::fs::read(file).map_err(|cause| lakeward_storage::io_error(file.display(), &cause))?;
+        let content = read_at_most(file, MOST_BUNDLE_BYTES)
+            .map_err(|cause| lakeward_storage::io_error(file.display(), &cause))?;
         let result = verify_bundle(&file.display().to_string(), &content, trusted)?;
         self.output.answer(&result, |text| {
             text.line(match &result.broken {
@@ -182,10 +197,13 @@ impl Invocation {
         Ok(exit_status(result.broken.is_none()))
     }
 
-    fn verify_chain(&self, checkpoints: Option<String>, trusted: &[String]) -> Result<ExitCode> {
+    fn verify_chain(&self, checkpoints: Option<String>, trusted: &[String], from_checkpoint: bool) -> Result<ExitCode> {
         let checkpoints = checkpoints.or(self.config.audit.checkpoints.clone());
-        let verification =
-            self.open()?.call(VerifyLedger { checkpoints: checkpoints.clone(), public_key: trusted.to_vec() })?;
+        let verification = self.open()?.call(VerifyLedger {
+            checkpoints: checkpoints.clone(),
+            public_key: trusted.to_vec(),
+            from_checkpoint,
+        })?;
         self.output.answer(&verification, |text| {
             text.line(match (&verification.broken, &verification.head) {
                 (Some(fault), _) => {
@@ -197,10 +215,12 @@ impl Invocation {
                 (None, None) => "The audit log is empty, so nothing was verified. Is --state right?".to_owned(),
             });
             if verification.broken.is_none() {
-                text.line(if checkpoints.is_some() {
-                    "It agrees with every checkpoint."
-                } else {
-                    "Without --checkpoints, a cut-off end would not show."
+                text.line(match (verification.from, &checkpoints) {
+                    (Some(from), _) => {
+                        format!("It agrees with the newest checkpoint. Entries before {from} were not read.")
+                    }
+                    (None, Some(_)) => "It agrees with every checkpoint.".to_owned(),
+                    (None, None) => "Without --checkpoints, a cut-off end would not show.".to_owned(),
                 });
             }
         })?;

@@ -13,12 +13,14 @@ use serde_json::Value as Json;
 
 use super::{
     args::socket_address,
+    files::read_at_most,
     fleet_config::{Jobs, WrittenEngine},
     sources,
 };
 use crate::{web::ProviderSettings, webhooks::WrittenWebhook};
 
 const VERSION: u32 = 1;
+const MOST_BYTES: u64 = 4 << 20;
 
 /// Relative paths in it start from the file's folder.
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -84,6 +86,10 @@ pub(super) struct Serve {
     pub(super) allow_folders: Vec<String>,
     #[serde(alias = "public-url", deserialize_with = "origin")]
     pub(super) public_url: Option<String>,
+    #[serde(deserialize_with = "size")]
+    pub(super) memory: Option<u64>,
+    #[serde(alias = "metrics-tables")]
+    pub(super) metrics_tables: Option<usize>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -97,7 +103,7 @@ struct Source {
 impl Config {
     pub(super) fn read(file: &Path) -> Result<Self> {
         let unusable = |cause: String| Error::invalid(format!("Cannot use {}: {cause}.", file.display()));
-        let content = std::fs::read(file).map_err(|cause| unusable(cause.kind().to_string()))?;
+        let content = read_at_most(file, MOST_BYTES).map_err(|cause| unusable(why_unread(&cause)))?;
         let file = std::path::absolute(file).map_err(|cause| unusable(cause.to_string()))?;
         let folder = file.parent().unwrap_or(&file);
         // The file itself may be a link that is pointed elsewhere at each update, as in Kubernetes.
@@ -108,7 +114,8 @@ impl Config {
 
     /// Adds the catalogs of a `.pyiceberg.yaml` whose names are not taken.
     pub(super) fn add_pyiceberg(&mut self, file: &Path) -> Result<()> {
-        let text = std::fs::read(file).map_err(|cause| cause.kind().to_string()).and_then(|content| decode(&content));
+        let text =
+            read_at_most(file, MOST_BYTES).map_err(|cause| why_unread(&cause)).and_then(|content| decode(&content));
         let text = text.map_err(|cause| Error::invalid(format!("Cannot use {}: {cause}.", file.display())))?;
         let mut found = sources::from_pyiceberg(file, &text)?;
         found.retain(|source| !self.has_source(source.name.as_deref().unwrap_or_default()));
@@ -238,6 +245,10 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+fn why_unread(cause: &std::io::Error) -> String {
+    cause.get_ref().map_or_else(|| cause.kind().to_string(), ToString::to_string)
 }
 
 /// Windows editors add a byte order mark, and PowerShell writes UTF-16.

@@ -1,6 +1,6 @@
 //! Writes the files that commands produce, each whole or not at all.
 
-use std::{fs::File, io, path::Path};
+use std::{fs::File, io, io::Read, path::Path};
 
 use lakeward_model::{Error, Result, text::counted};
 
@@ -14,6 +14,19 @@ pub(super) fn write_whole<T>(file: &Path, write: impl FnOnce(&mut File) -> Resul
     draft.as_file().sync_all().map_err(unwritable(file))?;
     draft.persist(file).map_err(|failure| unwritable(file)(failure.error))?;
     Ok(written)
+}
+
+/// Also of a pipe or a device, whose size is not known ahead.
+pub(super) fn read_at_most(file: &Path, most_bytes: u64) -> std::io::Result<Vec<u8>> {
+    let (file, mut content) = (std::fs::File::open(file)?, Vec::new());
+    if file.metadata()?.len() <= most_bytes && file.take(most_bytes + 1).read_to_end(&mut content)? as u64 <= most_bytes
+    {
+        return Ok(content);
+    }
+    let most = lakeward_model::text::bytes(most_bytes);
+    Err(std::io::Error::other(format!(
+        "it is larger than {most}, the limit for such a file; check that it is the right one"
+    )))
 }
 
 pub(super) fn unwritable(file: &Path) -> impl Fn(io::Error) -> Error {

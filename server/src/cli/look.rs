@@ -14,7 +14,7 @@ use super::{
     Invocation,
     args::{Table, TableAt},
     lineage::past_commits,
-    output::{Text, cells, exit_status},
+    output::{LongAnswer, PAGE, Text, cells, exit_status},
 };
 use crate::api::{Backend, ListExpired, ListPartitions, ListTables, ShowHistory, ShowTable};
 
@@ -59,21 +59,30 @@ impl Invocation {
         let query = HistoryQuery { paging: Paging::ALL, ..HistoryQuery::default() };
         let (format, mut history) = self.note_caveat(backend.call(ShowHistory { table: table.clone(), query })?);
         let words = words(format);
-        let expired =
-            backend.call(ListExpired { table, paging: Paging::ALL }).map(|page| page.items).unwrap_or_else(|error| {
-                history.gaps.push(format!("{} are not shown. {error}", words.gone_heading));
-                Vec::new()
-            });
+        let expired = |page: usize| backend.call(ListExpired { table: table.clone(), paging: Paging { page, ..PAGE } });
+        let first = expired(1).unwrap_or_else(|error| {
+            history.gaps.push(format!("{} are not shown. {error}", words.gone_heading));
+            PAGE.locate(0)
+        });
+        let mut oldest_shown = u64::MAX;
+        let later = (2..=first.pages).map(expired);
+        let pages = std::iter::once(Ok(first)).chain(later).map(|page| {
+            // An expiry between two pages pushes some commits into the next.
+            let commits = Vec::from_iter(page?.items.into_iter().filter(|past| past.sequence < oldest_shown));
+            oldest_shown = commits.last().map_or(oldest_shown, |past| past.sequence);
+            Ok(commits)
+        });
         let rows = &history.rows.items;
-        self.output.answer(&json!({"entries": rows, "expired": expired, "gaps": history.gaps}), |text| {
-            let changes = rows.iter().filter_map(HistoryRow::as_change);
-            text.table(commit_headers(format), changes.map(|row| history_line(&row)));
-            let open = rows
-                .iter()
-                .flat_map(|row| row.flags().iter().filter(|flag| flag.is_open()).map(move |flag| (row, flag)));
-            past_commits(text, format, &format!("{}, from the ledger", words.gone_heading), &expired);
-            text.paragraph("Flagged", open.map(|(row, flag)| format!("{}: {}", row.key, flag.why)));
-            text.paragraph("Gaps", &history.gaps);
+        let (mut opening, mut closing) = (Text::default(), Text::default());
+        let changes = rows.iter().filter_map(HistoryRow::as_change);
+        opening.table(commit_headers(format), changes.map(|row| history_line(&row)));
+        let open =
+            rows.iter().flat_map(|row| row.flags().iter().filter(|flag| flag.is_open()).map(move |flag| (row, flag)));
+        closing.paragraph("Flagged", open.map(|(row, flag)| format!("{}: {}", row.key, flag.why)));
+        closing.paragraph("Gaps", &history.gaps);
+        let json = json!({"entries": rows, "expired": [], "gaps": history.gaps});
+        self.output.answer_in_pages(LongAnswer { json, list: "expired", opening, closing }, pages, |text, commits| {
+            past_commits(text, format, &format!("{}, from the ledger", words.gone_heading), commits);
         })
     }
 

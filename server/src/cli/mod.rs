@@ -113,7 +113,7 @@ fn shared_arguments(files: [(&'static str, &Option<PathBuf>); 2], set: &[String]
 
 fn exit_code(kind: ErrorKind) -> ExitCode {
     ExitCode::from(match kind {
-        ErrorKind::Failed | ErrorKind::NotFound | ErrorKind::Cancelled => 1,
+        ErrorKind::Failed | ErrorKind::NotFound | ErrorKind::Cancelled | ErrorKind::Busy => 1,
         ErrorKind::Invalid => 2,
         ErrorKind::Refused | ErrorKind::Denied | ErrorKind::Stale => 3,
         ErrorKind::Unknown => 4,
@@ -307,6 +307,7 @@ impl Invocation {
         }
         let settings = Settings {
             queue: Some(self.config.jobs.limits()),
+            server_memory_bytes: self.config.serve.memory,
             // A server's credentials reach further than those of the people who write or view one table.
             properties: settings.properties.confining_tables(),
             webhooks: if demo { Vec::new() } else { self.webhooks() },
@@ -316,6 +317,7 @@ impl Invocation {
         web::serve(
             Lakeward::open(Settings { allowed_folders, patience: Some(PAGE_PATIENCE), ..settings })?,
             &web::Options {
+                metrics_tables: self.config.serve.metrics_tables,
                 listen,
                 demo,
                 json: self.output.json,

@@ -1,13 +1,20 @@
 //! Prints answers as JSON or as text. Text from tables never reaches the terminal as control codes.
 
 use std::{
-    io::{ErrorKind, Write},
+    cell::RefCell,
+    io::{BufWriter, ErrorKind, Write},
     process::ExitCode,
 };
 
 use comfy_table::{CellAlignment, presets::NOTHING};
-use lakeward_model::{Error, Figure, Result};
-use serde::Serialize;
+use lakeward_model::{Error, Figure, Paging, Result};
+use serde::{
+    Serialize, Serializer,
+    ser::{Error as _, SerializeMap, SerializeSeq},
+};
+
+/// Of a list that is printed a page at a time.
+pub(super) const PAGE: Paging = Paging { page: 1, size: 5000 };
 
 /// A table's row, from cells of any types that can be displayed.
 macro_rules! cells {
@@ -24,7 +31,64 @@ pub(super) struct Output {
 #[derive(Default)]
 pub(super) struct Text(String);
 
+/// An answer with one list that may be too long to hold.
+pub(super) struct LongAnswer {
+    /// An object, in which the list takes the place of the field of this name.
+    pub(super) json: serde_json::Value,
+    pub(super) list: &'static str,
+    pub(super) opening: Text,
+    pub(super) closing: Text,
+}
+
+/// The items of its pages, as one array.
+struct Streamed<P>(RefCell<P>);
+
+impl<T: Serialize, P: Iterator<Item = Result<Vec<T>>>> Serialize for Streamed<P> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let mut array = out.serialize_seq(None)?;
+        for page in &mut *self.0.borrow_mut() {
+            page.map_err(S::Error::custom)?.iter().try_for_each(|item| array.serialize_element(item))?;
+        }
+        array.end()
+    }
+}
+
 impl Output {
+    /// It asks for no further page once nobody reads on.
+    pub(super) fn answer_in_pages<T: Serialize>(
+        &self,
+        answer: LongAnswer,
+        pages: impl Iterator<Item = Result<Vec<T>>>,
+        mut describe: impl FnMut(&mut Text, &[T]),
+    ) -> Result<()> {
+        if self.json {
+            let (list, mut out) = (Streamed(RefCell::new(pages)), BufWriter::new(std::io::stdout()));
+            let mut json = serde_json::Serializer::pretty(&mut out);
+            let written = json.serialize_map(None).and_then(|mut object| {
+                for (key, value) in answer.json.as_object().into_iter().flatten() {
+                    if key == answer.list {
+                        object.serialize_entry(key, &list)?
+                    } else {
+                        object.serialize_entry(key, value)?
+                    }
+                }
+                SerializeMap::end(object)
+            });
+            return match written {
+                Err(cause) if !cause.is_io() => Err(Error::failed(cause.to_string())),
+                _ => printed(written.map_err(Into::into).and_then(|()| writeln!(out)).and_then(|()| out.flush())),
+            };
+        }
+        let mut text = answer.opening;
+        for page in pages {
+            describe(&mut text, &page?);
+            if let failure @ Err(_) = std::io::stdout().write_all(std::mem::take(&mut text.0).as_bytes()) {
+                return printed(failure);
+            }
+        }
+        print((text.0 + &answer.closing.0).as_bytes())
+    }
+
     pub(super) fn answer(&self, value: &impl Serialize, describe: impl FnOnce(&mut Text)) -> Result<()> {
         let mut text = Text::default();
         if self.json {
@@ -59,7 +123,11 @@ pub(super) fn exit_status(has_succeeded: bool) -> ExitCode {
 }
 
 pub(super) fn print(answer: &[u8]) -> Result<()> {
-    match std::io::stdout().write_all(answer) {
+    printed(std::io::stdout().write_all(answer))
+}
+
+fn printed(outcome: std::io::Result<()>) -> Result<()> {
+    match outcome {
         // A reader such as `head` has seen enough.
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
             Err(Error::failed(format!("Cannot print the answer: {cause}.")))

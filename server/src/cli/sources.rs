@@ -85,6 +85,11 @@ pub(super) fn assignments(pairs: &[String]) -> Result<Properties> {
 /// With what `PYICEBERG_CATALOG__NAME__KEY` variables add, as in PyIceberg.
 pub(super) fn from_pyiceberg(file: &Path, text: &str) -> Result<Vec<SourceSettings>> {
     let unusable = |cause: String| Error::invalid(format!("Cannot use {}: {cause}.", file.display()));
+    // The parser's time grows with the square of their depth.
+    const MOST_BRACKETS: usize = 2000;
+    if text.matches(['[', '{']).count() > MOST_BRACKETS {
+        return Err(unusable(format!("it has over {MOST_BRACKETS} opening brackets, which is Lakeward's limit")));
+    }
     // The parser's own message may quote a secret.
     let line = |error: serde_norway::Error| {
         unusable(format!(

@@ -1,6 +1,7 @@
 //! The web server: the dashboard's pages behind the guards, and its start and stop.
 
 mod assets;
+mod exposition;
 mod guard;
 mod monitoring;
 mod oidc;
@@ -23,7 +24,7 @@ use std::{
 use axum::{
     Extension, Json, Router,
     extract::Request,
-    http::{HeaderName, HeaderValue},
+    http::{HeaderName, HeaderValue, Response, StatusCode},
     middleware::from_fn_with_state,
     routing::get,
 };
@@ -42,6 +43,9 @@ use crate::api;
 
 /// The largest form is a compaction's list of partitions.
 const MOST_BODY_BYTES: usize = 1 << 20;
+const METRICS_TABLES: usize = 1000;
+/// What a server that is too busy asks for, in seconds.
+const RETRY_AFTER: HeaderValue = HeaderValue::from_static("5");
 /// How long open requests may take to finish once the server is told to stop.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -72,6 +76,8 @@ pub(crate) struct Options {
     pub(crate) public_url: Option<String>,
     pub(crate) provider: Option<ProviderSettings>,
     pub(crate) watching: Watching,
+    /// How many tables get series of their own.
+    pub(crate) metrics_tables: Option<usize>,
 }
 
 impl Options {
@@ -229,7 +235,10 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 }
 
 fn router(lakeward: Lakeward, options: &Options, sign_in: Option<SignIn>, quota: governor::Quota) -> Result<Router> {
-    let (probes, metrics) = (monitoring::probes(&lakeward), monitoring::metrics(&lakeward));
+    let (probes, metrics) = (
+        monitoring::probes(&lakeward),
+        monitoring::metrics(&lakeward, options.metrics_tables.unwrap_or(METRICS_TABLES)),
+    );
     let operations = api::router(&lakeward);
     let pages = lakeward_app::router(Site {
         lakeward,
@@ -258,7 +267,10 @@ fn harden(router: Router, hosts: Hosts) -> Router {
     let router = router
         .layer(RequestBodyLimitLayer::new(MOST_BODY_BYTES))
         .layer(from_fn_with_state(Arc::new(hosts), guard::check))
-        .layer(CatchPanicLayer::custom(|_| refusal::crashed()));
+        .layer(CatchPanicLayer::custom(|_| refusal::crashed()))
+        .layer(SetResponseHeaderLayer::if_not_present(axum::http::header::RETRY_AFTER, |response: &Response<_>| {
+            (response.status() == StatusCode::TOO_MANY_REQUESTS).then_some(RETRY_AFTER)
+        }));
     let router = DEFAULT_HEADERS.into_iter().fold(router, |router, (name, value)| {
         router.layer(SetResponseHeaderLayer::if_not_present(
             HeaderName::from_static(name),

@@ -5,10 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lakeward_core::Lakeward;
+use lakeward_core::{Lakeward, Start};
 use lakeward_model::{Actor, Result, Via};
+use lakeward_storage::Lane;
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(3600);
+/// Of so many checkpoints, one recomputes the whole chain.
+const WHOLE_CHAIN_EVERY: u64 = 24;
 const MOMENT: Duration = Duration::from_secs(1);
 const POLICIES_EVERY: Duration = Duration::from_secs(15);
 
@@ -27,22 +30,29 @@ pub(super) fn start(lakeward: &Lakeward, Watching { every, checkpoints }: &Watch
     for name in lakeward.alerts.names() {
         // A new webhook has to be known before the index finds anything.
         lakeward.notices.next_delivery(&actor, &name)?;
-        repeat(lakeward, MOMENT, move |lakeward, actor| lakeward.alerts.deliver(actor, &name).map(quiet));
+        repeat(lakeward, Lane::Watching, MOMENT, move |lakeward, actor| {
+            lakeward.alerts.deliver(actor, &name).map(quiet)
+        });
     }
     if !every.is_zero() {
-        repeat(lakeward, *every, |lakeward, actor| lakeward.fleet.index(actor).map(quiet));
-        repeat(lakeward, MOMENT, |lakeward, actor| lakeward.fleet.index_touched(actor).map(quiet));
-        repeat(lakeward, *every, |lakeward, actor| {
+        repeat(lakeward, Lane::Watching, *every, |lakeward, actor| lakeward.fleet.index(actor).map(quiet));
+        repeat(lakeward, Lane::Watching, MOMENT, |lakeward, actor| lakeward.fleet.index_touched(actor).map(quiet));
+        repeat(lakeward, Lane::Watching, *every, |lakeward, actor| {
             lakeward.watcher.sync(actor, None, false).map(|report| [report.warnings, report.problems].concat())
         });
     }
-    repeat(lakeward, MOMENT, |lakeward, actor| lakeward.jobs.tend(actor).map(quiet));
+    // Jobs inherit the priority of the thread that starts them.
+    repeat(lakeward, Lane::First, MOMENT, |lakeward, actor| lakeward.jobs.tend(actor).map(quiet));
     let policies_every =
         Some(*every).filter(|every| !every.is_zero()).map_or(POLICIES_EVERY, |every| every.min(POLICIES_EVERY));
-    repeat(lakeward, policies_every, |lakeward, actor| lakeward.policies.run_due(actor).map(quiet));
+    repeat(lakeward, Lane::Watching, policies_every, |lakeward, actor| lakeward.policies.run_due(actor).map(quiet));
     if let Some(folder) = checkpoints.clone() {
-        repeat(lakeward, CHECKPOINT_EVERY, move |lakeward, actor| {
-            lakeward.evidence.checkpoint(actor, &folder).map(quiet)
+        let mut written = 0;
+        repeat(lakeward, Lane::Watching, CHECKPOINT_EVERY, move |lakeward, actor| {
+            let start = if written % WHOLE_CHAIN_EVERY == 0 { Start::FirstEntry } else { Start::LastCheckpoint };
+            lakeward.evidence.checkpoint(actor, &folder, start)?;
+            written += 1;
+            Ok(Vec::new())
         });
     }
     Ok(())
@@ -55,11 +65,13 @@ fn quiet<T>(_: T) -> Vec<String> {
 /// `work` returns its problems. Each is logged when it begins, not at every round.
 fn repeat(
     lakeward: &Lakeward,
+    lane: Lane,
     every: Duration,
     mut work: impl FnMut(&Lakeward, &Actor) -> Result<Vec<String>> + Send + 'static,
 ) {
     let (lakeward, actor) = (lakeward.clone(), Actor::unrestricted("lakeward", Via::System));
     std::thread::spawn(move || {
+        lane.enter();
         let mut known = HashSet::new();
         loop {
             let began = Instant::now();

@@ -7,6 +7,9 @@ use lakeward_model::{Error, Result};
 use lakeward_storage::{Location, Store};
 use serde_json::Value as Json;
 
+/// The Avro library has one limit for the whole process, so Iceberg's reader sets the same.
+const MOST_BLOCK_BYTES: usize = 128 << 20;
+
 const AVRO_MAGIC: &[u8] = b"Obj\x01";
 const AVRO_MARKER_BYTES: usize = 16;
 
@@ -128,6 +131,7 @@ pub(crate) fn document(store: &Store, file: &Location) -> Result<Json> {
     let marker = &bytes[bytes.len().saturating_sub(AVRO_MARKER_BYTES)..];
     let header = bytes.windows(AVRO_MARKER_BYTES).position(|window| window == marker).unwrap_or(0);
     hide_defaults(&mut bytes[..header]);
+    apache_avro::util::max_allocation_bytes(MOST_BLOCK_BYTES);
     let first = apache_avro::Reader::new(bytes.as_slice()).and_then(|mut records| records.next().transpose());
     let record = first.map_err(|cause| Error::damaged(file, cause))?;
     record.map(json).ok_or_else(|| Error::damaged(file, "it ends before its record"))

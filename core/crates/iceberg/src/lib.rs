@@ -27,6 +27,7 @@ mod summaries;
 mod table;
 #[cfg(test)]
 mod tests;
+mod unpacking;
 
 pub use catalog::{
     Found, Key, MetastoreColumn, MetastoreEdit, Outcome, Proposal, Registry, Rest, SqlCatalog, folder_of,

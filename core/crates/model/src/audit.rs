@@ -185,8 +185,35 @@ pub struct LedgerQuery {
     pub paging: Paging,
 }
 
-/// The result of recomputing the chain.
+/// Where a slice of the ledger begins. Without a number, it begins at the newest entry.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LedgerCursor {
+    /// The entries next below this number.
+    pub before: Option<u64>,
+    /// The entries next above this number; 0 gives the oldest.
+    pub after: Option<u64>,
+    /// Search until the slice is full, however long that takes.
+    pub thorough: bool,
+}
+
+/// Neighbours among the entries that pass a filter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LedgerSlice {
+    /// Newest first.
+    pub entries: Vec<LedgerEntry>,
+    /// The `before` of the next slice, unless there can be no older entries.
+    pub older: Option<u64>,
+    /// The `after` of the previous slice, unless there can be no newer entries.
+    pub newer: Option<u64>,
+    /// The search paused before the slice was full, having read many entries in vain.
+    pub paused: bool,
+    /// The last entry that is sealed, or 0. Most sealed ones are only in exports.
+    pub sealed_through: u64,
+}
+
+/// The result of recomputing the chain.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verification {
     /// Entries found intact, from the first on.
     pub entries: u64,
@@ -194,6 +221,9 @@ pub struct Verification {
     pub head: Option<String>,
     /// The first entry that does not hold, and why.
     pub broken: Option<String>,
+    /// The entry of the checkpoint at which it began. Those before it were not read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -56,6 +56,8 @@ pub enum ErrorKind {
     Unknown,
     /// Storage, a catalog or a damaged file got in the way.
     Failed,
+    /// The server has no room for it now: try again later. Nothing changed.
+    Busy,
 }
 
 impl Error {
@@ -145,7 +147,9 @@ impl Error {
         match self.cause {
             Some(Cause::Missing | Cause::Damaged) => false,
             Some(Cause::Forbidden | Cause::NotAllowed | Cause::Rejected | Cause::Unavailable) => true,
-            None => matches!(self.kind, ErrorKind::Failed | ErrorKind::Unknown | ErrorKind::Cancelled),
+            None => {
+                matches!(self.kind, ErrorKind::Failed | ErrorKind::Unknown | ErrorKind::Cancelled | ErrorKind::Busy)
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Format, Page, Paging, Request, Severity, TableName};
+use crate::{Format, NamedPolicy, Page, Paging, Request, Severity, TableName};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -65,6 +65,11 @@ pub struct FleetRow {
 pub struct FleetFigures {
     pub bytes: u64,
     pub data_files: u64,
+    /// In live data files, before any delete file is applied.
+    #[serde(default)]
+    pub rows: u64,
+    #[serde(default)]
+    pub small_files: u64,
     /// What a compaction with the default options would save.
     pub files_to_save: u64,
     /// An estimate of what an expiry with the table's own retention would free now.
@@ -136,4 +141,25 @@ pub struct Vitals {
     pub undelivered_notices: u64,
     /// How many jobs are in each state, by its name.
     pub jobs: Vec<(String, u64)>,
+    /// Those with open incidents first, then those that cannot be read, and then the largest.
+    pub tables: Vec<TableVitals>,
+    pub policies: Vec<NamedPolicy>,
+    pub pools: Vec<PoolLoad>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TableVitals {
+    pub row: FleetRow,
+    pub open_incidents: u64,
+}
+
+/// The part of a server's memory that one kind of work shares.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PoolLoad {
+    pub name: &'static str,
+    pub bytes: u64,
+    pub reserved_bytes: u64,
+    pub waiting: u64,
+    /// Since the server's start.
+    pub refused: u64,
 }

@@ -110,9 +110,12 @@ impl JobState {
     /// The state of a job that ended with this error.
     pub fn after(error: &Error) -> Self {
         match error.kind {
-            ErrorKind::Invalid | ErrorKind::NotFound | ErrorKind::Refused | ErrorKind::Denied | ErrorKind::Stale => {
-                Self::Refused
-            }
+            ErrorKind::Invalid
+            | ErrorKind::NotFound
+            | ErrorKind::Refused
+            | ErrorKind::Denied
+            | ErrorKind::Stale
+            | ErrorKind::Busy => Self::Refused,
             ErrorKind::Cancelled => Self::Cancelled,
             ErrorKind::Unknown => Self::Unknown,
             ErrorKind::Failed => Self::Failed,

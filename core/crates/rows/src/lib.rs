@@ -65,9 +65,3 @@ pub fn arrow_error(cause: arrow_schema::ArrowError) -> lakeward_model::Error {
 fn unless_it_panics<T>(work: impl FnOnce() -> T) -> Option<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).ok()
 }
-
-/// Runs work that waits for nothing in the one CPU pool, which also sorts rows and encodes columns.
-pub fn on_all_cores<I: Send, T: Send>(items: Vec<I>, work: impl Fn(I) -> T + Send + Sync) -> Vec<T> {
-    use rayon::prelude::*;
-    items.into_par_iter().map(work).collect()
-}

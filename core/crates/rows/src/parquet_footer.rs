@@ -1,7 +1,7 @@
 //! Decodes a Parquet footer as Java's reader does, which skips a Thrift field that has another type than
 //! the format gives it. Some writers used ids for fields of their own before the format assigned them.
 
-use Shape::{Any, Binary, Boolean, Integer, List, Offset, Struct};
+use Shape::{Any, Binary, Boolean, Children, Integer, List, Offset, Struct};
 use parquet::{
     errors::ParquetError,
     file::{
@@ -29,12 +29,16 @@ mod code {
 }
 
 const DEEPEST: u8 = 32;
+/// The library builds and reads a schema by recursion. A list or a map takes two levels.
+const MOST_SCHEMA_LEVELS: usize = 100;
 
 #[derive(Clone, Copy)]
 enum Shape {
     Any,
     Boolean,
     Integer,
+    /// A schema element's number of them.
+    Children,
     /// An optional position in the file, for which some writers put 0 when there is none.
     Offset,
     Binary,
@@ -47,7 +51,7 @@ const ANY_STRUCT: Shape = Struct(&[]);
 const KEY_VALUES: Shape = List(&Struct(&[Binary, Binary]));
 const STATISTICS: Shape = Struct(&[Binary, Binary, Integer, Integer, Binary, Binary, Boolean, Boolean, Integer]);
 const SCHEMA_ELEMENT: Shape =
-    Struct(&[Integer, Integer, Integer, Binary, Integer, Integer, Integer, Integer, Integer, ANY_STRUCT]);
+    Struct(&[Integer, Integer, Integer, Binary, Children, Integer, Integer, Integer, Integer, ANY_STRUCT]);
 const COLUMN_METADATA: Shape = Struct(&[
     Integer,
     List(&Integer),
@@ -91,18 +95,40 @@ pub(crate) fn read(file: &impl ChunkReader) -> Result<ParquetMetaData, ParquetEr
     }
     let start = end.checked_sub(tail.metadata_length() as u64).ok_or_else(too_short)?;
     let footer = file.get_bytes(start, tail.metadata_length())?;
-    let mut copier = Copier { rest: &footer, kept: Vec::with_capacity(footer.len()) };
-    match copier.value(code::STRUCT, FILE_METADATA, 0) {
+    let mut copier = Copier { rest: &footer, kept: Vec::with_capacity(footer.len()), children: Vec::new() };
+    let copied = copier.value(code::STRUCT, FILE_METADATA, 0);
+    if is_too_deep(&copier.children) {
+        return Err(ParquetError::General(format!(
+            "its columns are nested over {MOST_SCHEMA_LEVELS} levels deep, which is Lakeward's limit"
+        )));
+    }
+    match copied {
         Some(()) => ParquetMetaDataReader::decode_metadata(&copier.kept),
         // The library says what is wrong with it.
         None => ParquetMetaDataReader::decode_metadata(&footer),
     }
 }
 
+/// A schema is a list of its elements, each followed by its children.
+fn is_too_deep(children: &[u64]) -> bool {
+    let mut still_to_come: Vec<u64> = Vec::new();
+    for count in children {
+        while still_to_come.pop_if(|left| *left == 0).is_some() {}
+        if still_to_come.len() > MOST_SCHEMA_LEVELS {
+            return true;
+        }
+        still_to_come.last_mut().into_iter().for_each(|left| *left -= 1);
+        still_to_come.push(*count);
+    }
+    false
+}
+
 /// Copies Thrift values without the fields that do not have their shape. Each step gives `None` if they are damaged.
 struct Copier<'a> {
     rest: &'a [u8],
     kept: Vec<u8>,
+    /// Of each schema element.
+    children: Vec<u64>,
 }
 
 impl Copier<'_> {
@@ -110,6 +136,10 @@ impl Copier<'_> {
         match kind {
             _ if depth > DEEPEST => None,
             code::TRUE | code::FALSE | code::BYTE => self.bytes(1),
+            code::I16..=code::I64 if matches!(shape, Children) => {
+                let zigzag = self.number()?;
+                self.children.last_mut().map(|count| *count = zigzag >> 1)
+            }
             code::I16..=code::I64 => self.number().map(drop),
             code::DOUBLE => self.bytes(8),
             code::UUID => self.bytes(16),
@@ -135,6 +165,9 @@ impl Copier<'_> {
 
     fn fields(&mut self, shapes: &[Shape], depth: u8) -> Option<()> {
         let (mut id, mut last_kept) = (0_u64, 0);
+        if matches!(shapes.get(4), Some(Children)) {
+            self.children.push(0);
+        }
         loop {
             let start = self.kept.len();
             let header = self.byte()?;
@@ -205,7 +238,7 @@ fn fits(shape: Shape, kind: u8, first: Option<u8>) -> bool {
     match (shape, kind) {
         (Any, _)
         | (Boolean, code::TRUE | code::FALSE)
-        | (Integer, code::I16..=code::I64)
+        | (Integer | Children, code::I16..=code::I64)
         | (Binary, code::BINARY)
         | (Struct(_), code::STRUCT) => true,
         (Offset, code::I16..=code::I64) => first != Some(0),

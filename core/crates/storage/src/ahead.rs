@@ -11,7 +11,7 @@ use std::{
 
 use lakeward_model::Result;
 
-use crate::{Workers, lock};
+use crate::{Lane, Workers, lock};
 
 #[derive(Clone)]
 pub struct Ahead {
@@ -121,8 +121,10 @@ impl<I: Sync, T: Send> Run<'_, I, T> {
             return;
         }
         let Some(permit) = self.ahead.workers.spare_helper(shelf.helpers) else { return };
+        let lane = Lane::current();
         let help = move || {
             let _permit = permit;
+            lane.inherit();
             while let Some(position) = self.begin_next() {
                 self.hire(scope);
                 let opened = catch_unwind(AssertUnwindSafe(|| (self.open)(&self.items[position])));

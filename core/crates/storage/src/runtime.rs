@@ -14,10 +14,16 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_name("lakeward-io")
+        // The only requests that these threads send are the parts of uploads.
+        .on_thread_start(|| crate::Lane::Bulk.inherit())
         .enable_all()
         .build()
         .expect("I/O runtime")
 });
+
+pub(crate) fn start() {
+    LazyLock::force(&RUNTIME);
+}
 
 /// Runs `future` to its end on the calling thread, which must not be an async worker.
 pub fn block_on<F: Future>(future: F) -> F::Output {

@@ -1,8 +1,7 @@
 //! Works through many items side by side, where the work may wait for a disk or a network.
 //!
 //! The calling thread always works, and takes on helper threads while its budget has some to spare. So calls can
-//! nest, and a busy caller can slow another down but never stop it. Work that only computes belongs in the CPU pool
-//! of the `rows` crate instead.
+//! nest, and a busy caller can slow another of its lane down but never stop it.
 
 use std::{
     iter::{Enumerate, Peekable},
@@ -14,13 +13,15 @@ use std::{
 use lakeward_model::Result;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::Lane;
+
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 static DISK: LazyLock<Workers> = LazyLock::new(|| Workers::new(*CORES + 1).one_per_core());
 
-/// Clones share one budget of helper threads.
+/// Clones share one budget of helper threads for each lane.
 #[derive(Clone)]
 pub struct Workers {
-    spare_helpers: Arc<Semaphore>,
+    spare_helpers: Arc<[Semaphore; Lane::COUNT]>,
     /// The most threads of one call, the caller's included.
     width: usize,
 }
@@ -38,7 +39,7 @@ impl Workers {
     /// With a budget of its own.
     pub fn new(width: usize) -> Self {
         let width = width.max(1);
-        Self { spare_helpers: Arc::new(Semaphore::new(width - 1)), width }
+        Self { spare_helpers: Arc::new(std::array::from_fn(|_| Semaphore::new(width - 1))), width }
     }
 
     pub fn for_disk() -> Self {
@@ -57,7 +58,11 @@ impl Workers {
 
     /// For a call that has this many helpers already.
     pub(crate) fn spare_helper(&self, helpers: usize) -> Option<SemaphorePermit<'_>> {
-        self.spare_helpers.try_acquire().ok().filter(|_| helpers + 1 < self.width)
+        self.budget().try_acquire().ok().filter(|_| helpers + 1 < self.width)
+    }
+
+    fn budget(&self) -> &Semaphore {
+        &self.spare_helpers[Lane::current() as usize]
     }
 
     /// The results are in the order of the items.
@@ -77,7 +82,7 @@ impl Workers {
     ) -> Result<Vec<T>> {
         let outcome = Mutex::new(Ok(Vec::new()));
         let run = Run {
-            budget: &self.spare_helpers,
+            budget: self.budget(),
             room: Semaphore::new(self.width - 1),
             queue: Mutex::new(Some(items.into_iter().enumerate().peekable())),
             work: |index, item| {
@@ -123,9 +128,11 @@ impl<I: Iterator<Item: Send> + Send, W: Fn(usize, I::Item) -> bool + Sync> Run<'
                 && let Ok(room) = self.room.try_acquire()
                 && let Ok(budget) = self.budget.try_acquire()
             {
+                let lane = Lane::current();
                 // If no thread can be started, this one does the work.
                 let _ = thread::Builder::new().spawn_scoped(scope, move || {
                     let _permits = (room, budget);
+                    lane.inherit();
                     self.take_turns(scope);
                 });
             }

@@ -1,5 +1,6 @@
 //! The operations of the ledger and of tokens. A folder or a file that they name is on the server.
 
+use lakeward_core::Start;
 use lakeward_model::*;
 
 use super::{Evidence, IssuedToken, Ledger, operations};
@@ -10,6 +11,11 @@ operations! {
     /// List the ledger's entries, newest first.
     Get "/ledger" ShowLedger { #[serde(flatten)] query: LedgerQuery } -> Ledger =
         Ok(Ledger { entries: lakeward.ledger.list(actor, &query)?, sealed_through: lakeward.evidence.sealed_through(actor)? });
+
+    /// List the entries next to a number. Unlike a page, this is as quick anywhere in a long ledger, and counts nothing.
+    Get "/ledger/entries" ListEntries {
+        #[serde(flatten)] query: LedgerQuery, #[serde(flatten)] cursor: LedgerCursor } -> LedgerSlice =
+        lakeward.ledger.slice(actor, &query, cursor);
 
     /// Record what has happened to one table, or to all, since the last look.
     Post "/ledger/sync" SyncLedger { table: Option<TableId>, #[serde(default)] rehash: bool } -> SyncReport =
@@ -26,12 +32,17 @@ operations! {
 
     /// Check the hash chain, and compare it with the checkpoints in a folder.
     Get "/ledger/verification" VerifyLedger {
-        checkpoints: Option<String>, #[serde(default)] public_key: Vec<String> } -> Verification =
+        checkpoints: Option<String>, #[serde(default)] public_key: Vec<String>,
+        #[serde(default)] from_checkpoint: bool } -> Verification =
         match &checkpoints {
             Some(folder) => {
                 lakeward.planner.ensure_paths_allowed(actor, vec![folder])?;
-                lakeward.evidence.verify_with_checkpoints(actor, folder, &public_key)
+                let start = if from_checkpoint { Start::LastCheckpoint } else { Start::FirstEntry };
+                lakeward.evidence.verify_with_checkpoints(actor, folder, &public_key, start)
             }
+            None if from_checkpoint => Err(Error::invalid(
+                "To begin at a checkpoint, give its folder with --checkpoints, or set audit.checkpoints.",
+            )),
             None if public_key.is_empty() => lakeward.evidence.verify_ledger(actor),
             None => Err(Error::invalid(
                 "The chain itself is not signed. Give --public-key with a bundle, or with --checkpoints.",
@@ -45,7 +56,8 @@ operations! {
 
     /// Write the chain's last hash, signed, into a folder. The answer is its file.
     Post "/ledger/checkpoints" WriteCheckpoint { folder: String } -> String =
-        lakeward.planner.ensure_paths_allowed(actor, vec![&folder]).and_then(|()| lakeward.evidence.checkpoint(actor, &folder));
+        lakeward.planner.ensure_paths_allowed(actor, vec![&folder])
+            .and_then(|()| lakeward.evidence.checkpoint(actor, &folder, Start::FirstEntry));
 
     /// Move old entries into signed segments.
     Post "/ledger/segments" SealLedger { folder: String, older_than: input::Cutoff } -> Vec<Segment> =

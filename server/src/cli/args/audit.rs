@@ -43,6 +43,9 @@ pub(in crate::cli) enum Audit {
         /// Also compare the chain with the checkpoints there [default: audit.checkpoints]
         #[arg(long, value_name = "DIR", conflicts_with = "file")]
         checkpoints: Option<String>,
+        /// Begin at the newest checkpoint, and leave the entries before it unread
+        #[arg(long, conflicts_with = "file")]
+        from_checkpoint: bool,
     },
     /// Write the chain's last hash, signed, to a second place
     Checkpoint {

@@ -29,6 +29,7 @@ struct Server {
 fn options(listen: &str, demo: bool, allowed_hosts: &[&str]) -> Options {
     let allowed_hosts = allowed_hosts.iter().map(|name| name.to_string()).collect();
     Options {
+        metrics_tables: None,
         listen: listen.parse().unwrap(),
         demo,
         json: false,

@@ -106,7 +106,11 @@ fn rules(server: &Server) -> Vec<Rule> {
         (&[Viewer, Rows], "tables/{table}/diff", "?to=main"),
         (&[Auditor, Rows], "tables/{table}/export", "?format=csv&limit=1"),
         (&[Auditor, Rows], "tables/{table}/diff-export", "?format=csv&to=main"),
-        (&[Auditor], "jobs jobs/{job} approvals approvals/{id} ledger ledger/verification ledger/key", ""),
+        (
+            &[Auditor],
+            "jobs jobs/{job} approvals approvals/{id} ledger ledger/entries ledger/verification ledger/key",
+            "",
+        ),
         (&[Auditor], "policies policies/{name} policies/{name}/runs runs/{id}", ""),
         (&[Auditor], "ledger/evidence", "?format=csv&table={table}"),
         (&[Auditor], "ledger/tables/{table}", ""),
@@ -219,7 +223,7 @@ fn rules(server: &Server) -> Vec<Rule> {
     function(
         &[Auditor],
         "jobs job job_progress approvals approval verify_ledger ledger",
-        json!({"paging": paging, "job": job, "id": approval, "query": LedgerQuery::default()}),
+        json!({"paging": paging, "job": job, "id": approval, "query": LedgerQuery::default(), "cursor": {"thorough": false}}),
     );
     function(&[Auditor], "lineage audited_table", json!({"table": TABLE, "query": LineageQuery::Commit(head)}));
     function(

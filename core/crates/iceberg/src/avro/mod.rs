@@ -28,11 +28,16 @@ use serde_json::Value as Json;
 pub(crate) use types::{name_field, primitive_type, primitive_value};
 pub(crate) use write::{Compression, Writer, optional, record, write};
 
+use crate::unpacking::unpacked_length;
+
 const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_BYTES: usize = 16;
-/// The library has the same limit.
-const MOST_BLOCK_BYTES: usize = 512 << 20;
-const OVERSIZED: &str = "a block unpacks to over 512 MiB, which is Lakeward's limit";
+/// Deflated ones may be larger, since PyIceberg writes a whole manifest as one block.
+const MOST_BLOCK_BYTES: usize = 128 << 20;
+const MOST_DEFLATED_BLOCK_BYTES: u64 = 512 << 20;
+/// Up to this, a deflated block's size is guessed.
+const SMALL_BLOCK_BYTES: usize = 16 << 20;
+const OVERSIZED: &str = "a block unpacks to over 128 MiB, which is Lakeward's limit";
 const SURPLUS: &str = "a block holds more records than it declares";
 
 pub(crate) struct Container<R> {
@@ -48,6 +53,7 @@ pub(crate) struct Container<R> {
 
 impl<R: BufRead> Container<R> {
     pub(crate) fn open(mut input: R) -> Result<Self, String> {
+        apache_avro::util::max_allocation_bytes(MOST_BLOCK_BYTES);
         match read_up_to(&mut input, MAGIC.len())?.as_slice() {
             MAGIC => {}
             [] => return Err("it is empty".to_owned()),
@@ -128,6 +134,11 @@ impl<R: BufRead> Container<R> {
         if codec == "deflate" {
             return inflate(&block.compressed, buffer);
         }
+        if codec == "zstandard" {
+            // The library refuses a block only after it has taken several times the limit.
+            let (unpacked, most) = (zstd::Decoder::with_buffer(&block.compressed[..]), MOST_BLOCK_BYTES as u64);
+            unpacked.and_then(|own| unpacked_length(own, block.compressed.len(), most..=most)).map_err(damaged)??;
+        }
         let codec: Codec =
             codec.parse().map_err(|_| format!("it uses the Avro codec {codec}, which Lakeward lacks"))?;
         buffer.clone_from(&block.compressed);
@@ -142,17 +153,24 @@ impl<R: BufRead> Container<R> {
 /// Nearly every manifest is deflated, and the Avro library's inflater is slower than this one.
 fn inflate<'b>(deflated: &[u8], buffer: &'b mut Vec<u8>) -> Result<&'b [u8], String> {
     let (mut inflater, mut room) = (Decompressor::new(), deflated.len().saturating_mul(8).clamp(1024, 1 << 20));
-    while buffer.len() < MOST_BLOCK_BYTES || room <= buffer.len() {
+    loop {
         if buffer.len() < room {
-            *buffer = vec![0; room.min(MOST_BLOCK_BYTES)];
+            *buffer = vec![0; room];
         }
-        match inflater.deflate_decompress(deflated, buffer) {
+        room = match inflater.deflate_decompress(deflated, buffer) {
             Ok(length) => return Ok(&buffer[..length]),
-            Err(DecompressionError::InsufficientSpace) => room = buffer.len() * 2,
-            Err(DecompressionError::BadData) => return Err(damaged("a block does not inflate")),
+            Err(DecompressionError::InsufficientSpace) if buffer.len() < SMALL_BLOCK_BYTES => buffer.len() * 2,
+            Err(DecompressionError::InsufficientSpace) => {
+                let limits = MOST_BLOCK_BYTES as u64..=MOST_DEFLATED_BLOCK_BYTES;
+                unpacked_length(flate2::read::DeflateDecoder::new(deflated), deflated.len(), limits)
+                    .map_err(damaged)??
+            }
+            Err(DecompressionError::BadData) => 0,
+        };
+        if room <= buffer.len() {
+            return Err(damaged("a block does not inflate"));
         }
     }
-    Err(OVERSIZED.to_owned())
 }
 
 pub(crate) struct Block {

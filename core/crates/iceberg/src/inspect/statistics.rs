@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use hashbrown::HashMap;
 use lakeward_model::{PartitionRow, Partitions, PartitionsQuery, Totals};
-use lakeward_rows::{Packing, on_all_cores};
+use lakeward_rows::Packing;
 use lakeward_storage::Workers;
 use lakeward_table::{partitions::histogram, statistics};
 
@@ -96,7 +96,7 @@ impl Inspector {
             targets: targets.map(|path| (path_hash(path), path)).collect(),
         };
         let runs = summaries.manifests.chunks(summaries.manifests.len().div_ceil(Workers::cores()).max(1));
-        let tallies = on_all_cores(runs.collect(), |run| scales.tally(run, positions.len()));
+        let tallies = Workers::for_disk().map(runs, |run| scales.tally(run, positions.len()));
 
         let (mut specs, mut sort_orders) = (BTreeMap::<i32, UnderSpec>::new(), BTreeMap::<i32, Totals>::new());
         let mut in_partitions = vec![Totals::default(); positions.len()];
@@ -118,7 +118,7 @@ impl Inspector {
         let mut present =
             Vec::from_iter(positions.into_iter().filter(|(_, at)| in_partitions[*at] != Totals::default()));
         present.sort_unstable();
-        let partitions = on_all_cores(present, |(partition, at)| {
+        let partitions = Workers::for_disk().map(present, |(partition, at)| {
             let parts = Vec::from_iter(tallies.iter().map(|tally| &tally.partitions[at]));
             (partition.clone(), describe(partition, in_partitions[at], &parts, &selector, metadata))
         });

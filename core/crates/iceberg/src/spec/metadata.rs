@@ -3,8 +3,8 @@
 use std::{
     borrow::Cow,
     collections::{BTreeMap, HashMap},
-    io,
     io::Read,
+    ops::RangeInclusive,
     str::FromStr,
 };
 
@@ -19,8 +19,11 @@ use super::{
     snapshot::{MAIN, MetadataLogEntry, Snapshot, SnapshotLogEntry, SnapshotRef, StatisticsFile, string_map},
     transform::Transform,
 };
+use crate::unpacking::unpacked_length;
 
-const LARGEST_DOCUMENT_BYTES: u64 = 2 << 30;
+/// Each takes about 130 bytes once it is parsed. A snapshot has about 25.
+const MOST_VALUES: usize = 10_000_000;
+const UNPACKED_BYTES: RangeInclusive<u64> = 32 << 20..=1 << 30;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 #[derive(Clone, Debug)]
@@ -304,21 +307,30 @@ impl TableMetadata {
     }
 }
 
-/// Unpacks gzip, which is known by its first bytes and not by the file's name.
+/// Unpacks gzip, which is known by its first bytes and not by the file's name, and refuses what is too large to parse.
 pub(crate) fn inflate(file: &[u8]) -> Result<Cow<'_, [u8]>, String> {
-    if !file.starts_with(&[0x1F, 0x8B]) {
-        return Ok(Cow::Borrowed(file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file)));
+    let text = if file.starts_with(&[0x1F, 0x8B]) {
+        Cow::Owned(gunzip(file)?)
+    } else {
+        Cow::Borrowed(file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file))
+    };
+    if text.len() > MOST_VALUES && text.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() > MOST_VALUES {
+        return Err("it has over 10 million values, which is Lakeward's limit".to_owned());
     }
-    let unpacked = || flate2::read::MultiGzDecoder::new(file).take(LARGEST_DOCUMENT_BYTES);
+    Ok(text)
+}
+
+fn gunzip(file: &[u8]) -> Result<Vec<u8>, String> {
+    let unpacked = || flate2::read::MultiGzDecoder::new(file);
     let damaged = |cause| format!("its gzip stream is truncated or damaged ({cause})");
-    // Deflate can shrink a thousandfold, so all but small files are measured before they take any memory.
-    let length = if file.len() < 1 << 18 { 0 } else { io::copy(&mut unpacked(), &mut io::sink()).map_err(damaged)? };
-    if length == LARGEST_DOCUMENT_BYTES {
-        return Err("it unpacks to 2 GiB or more, which Lakeward does not read".to_owned());
-    }
-    let mut text = Vec::with_capacity(length as usize);
+    // Deflate shrinks at most 1,032-fold, so a small file need not be measured.
+    let length = match file.len() as u64 * 1032 {
+        most if most <= *UNPACKED_BYTES.start() => 0,
+        _ => unpacked_length(unpacked(), file.len(), UNPACKED_BYTES).map_err(damaged)??,
+    };
+    let mut text = Vec::with_capacity(length);
     unpacked().read_to_end(&mut text).map_err(damaged)?;
-    Ok(Cow::Owned(text))
+    Ok(text)
 }
 
 pub(crate) fn bad_json(cause: serde_json::Error) -> String {

@@ -4,14 +4,18 @@ use std::sync::Mutex;
 
 use tokio::sync::Semaphore;
 
-use crate::{Workers, lock};
+use crate::{Lane, Workers, lock};
 
 /// How many requests a source has under way, for all jobs and pages together.
 const MOST_REQUESTS: usize = 64;
 const FEWEST_REQUESTS: usize = 2;
+/// So many of them are kept free for the first lane.
+const RESERVED_REQUESTS: usize = 8;
 
 pub(crate) struct Limiter {
     requests: Semaphore,
+    /// The other lanes wait here first, so that a page never queues behind them.
+    unreserved: Semaphore,
     width: Mutex<Width>,
     /// Enough to keep the requests at their limit.
     pub(crate) workers: Workers,
@@ -31,6 +35,7 @@ impl Default for Limiter {
     fn default() -> Self {
         Self {
             requests: Semaphore::new(MOST_REQUESTS),
+            unreserved: Semaphore::new(MOST_REQUESTS - RESERVED_REQUESTS),
             width: Mutex::new(Width { allowed: MOST_REQUESTS, owed: 0, round: 0, replies: 0 }),
             workers: Workers::new(MOST_REQUESTS),
         }
@@ -39,6 +44,7 @@ impl Default for Limiter {
 
 impl Limiter {
     pub(crate) async fn admit<F: Future>(&self, request: F) -> F::Output {
+        let _unreserved = if Lane::current() == Lane::First { None } else { Some(self.unreserved.acquire().await) };
         let permit = self.requests.acquire().await;
         let answer = request.await;
         let mut width = lock(&self.width);
@@ -80,10 +86,22 @@ impl Limiter {
 
 #[cfg(test)]
 mod tests {
-    use futures::future::join_all;
+    use futures::{FutureExt, future::join_all};
 
     use super::*;
     use crate::block_on;
+
+    #[test]
+    fn a_page_is_served_while_bulk_requests_queue() {
+        let limiter = Limiter::default();
+        let queued = Lane::Bulk.run(|| {
+            let mut endless = Box::pin(join_all((0..500).map(|_| limiter.admit(std::future::pending::<()>()))));
+            assert!((&mut endless).now_or_never().is_none());
+            Ok(endless)
+        });
+        assert!(queued.is_ok() && limiter.requests.available_permits() == RESERVED_REQUESTS);
+        assert_eq!(limiter.admit(async { 7 }).now_or_never(), Some(7));
+    }
 
     #[test]
     fn a_burst_of_refusals_halves_the_limit_once_and_replies_restore_it() {

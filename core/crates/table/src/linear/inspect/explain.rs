@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use lakeward_model::{Clustering, Explanation, Result, SnapshotId, text};
-use lakeward_rows::on_all_cores;
+use lakeward_storage::Workers;
 
 use super::{Views, changes::totals};
 use crate::{
@@ -65,7 +65,7 @@ impl Views {
             (self.state.definition.leaves(), self.state.files.len().div_ceil(CLUSTERING_FILES).max(1));
         let sample: Vec<&File> = self.state.data().step_by(stride).collect();
         notes.extend(explain::sample_note(sample.len(), self.state.data().count()));
-        let measured = on_all_cores(sample, |file| file.measured(&leaves));
+        let measured = Workers::for_disk().map(sample, |file| file.measured(&leaves));
         let columns = leaves.iter().enumerate().filter_map(|(at, path)| {
             let spreads = measured.iter().map(|file| file[at].spread.clone()).collect();
             explain::clustering(dotted(path), spreads, reader.tests(path))
