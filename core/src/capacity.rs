@@ -36,8 +36,8 @@ pub(crate) enum Work {
     Export,
     /// An export that holds much of what it writes, like Parquet's row groups.
     Gathering,
-    /// The plan of a repair, which waits for nothing, like its job.
-    Repair,
+    /// Other people's scans must not hold it up: the plan of a repair, or a checkpoint.
+    Urgent,
 }
 
 /// How a server's memory is divided.
@@ -117,7 +117,7 @@ impl Capacity {
             Work::Comparison => (scans, Lane::Bulk, self.each_bytes),
             Work::Export => (exports, Lane::Bulk, self.each_bytes / 4),
             Work::Gathering => (exports, Lane::Bulk, self.each_bytes),
-            Work::Repair => return Lane::Watching.run(work),
+            Work::Urgent => return Lane::Watching.run(work),
         };
         let rows_bytes = table_bytes
             .filter(|_| most > LEAST_SHARE_BYTES)

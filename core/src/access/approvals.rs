@@ -46,7 +46,8 @@ impl Approvals {
         self.planner.ensure_allowed(actor, request)?;
         let reason = checked_reason(&confirmation.reason)?;
         self.approval_rules.keep_rules(actor)?;
-        let planned = self.planner.plan_on(&known, request, confirmation, None, |_| Ok(()))?;
+        let planned =
+            self.planner.in_turn(request, || self.planner.plan_on(&known, request, confirmation, None, |_| Ok(())))?;
         self.planner.ensure_writes_allowed(actor, &planned)?;
         ensure_may_reveal(actor, &known, &planned)?;
         if let Some(question) = &planned.preview.question {

@@ -87,7 +87,7 @@ impl Evidence {
             opened.iter().filter_map(|(_, checkpoint)| Some((checkpoint.as_ref().ok()?.sequence, None))).collect();
         let first = hashes.keys().copied().max().filter(|_| start == Start::LastCheckpoint);
         let note = |sequence, hash: &str| _ = hashes.entry(sequence).and_modify(|own| *own = Some(hash.to_owned()));
-        let chain = self.capacity.run(Work::Scan, None, || self.verify_from(&self.state, first, note))?;
+        let chain = self.capacity.run(Work::Urgent, None, || self.verify_from(&self.state, first, note))?;
         // The last entry that a checkpoint has confirmed.
         let mut confirmed = Verification::default();
         for (name, checkpoint) in opened {

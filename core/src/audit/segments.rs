@@ -38,8 +38,9 @@ impl Evidence {
         let mut next = segments_of(state)?.last().map_or(1, |segment| segment.last + 1);
         let mut sealed = Vec::new();
         loop {
-            let links = state.links(next..=chain.entries.min(next + ENTRIES_PER_SEGMENT - 1))?.into_iter();
-            let links: Vec<_> = links.take_while(|link| Outline::of(&link.record).at_ms < before_ms).collect();
+            let entries = state.examine_all(next..=chain.entries.min(next + ENTRIES_PER_SEGMENT - 1))?.into_iter();
+            let links =
+                Vec::from_iter(entries.take_while(|entry| entry.outline.at_ms < before_ms).map(|entry| entry.link));
             if links.is_empty() {
                 return Ok(sealed);
             }

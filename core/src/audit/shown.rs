@@ -15,7 +15,7 @@ use crate::{
 /// In one answer.
 const MOST_ENTRIES: usize = 20_000;
 /// A slice's search pauses once it has read so many entries in vain.
-const PATIENCE: usize = if cfg!(test) { 20 } else { 1 << 15 };
+const PATIENCE: usize = if cfg!(test) { 20 } else { 1 << 14 };
 
 /// The entries that one reader asks for.
 struct Selection<'a> {

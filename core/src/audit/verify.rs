@@ -11,6 +11,8 @@ use crate::{
     state::{Examined, GENESIS, Link, Outline, State, chain, era_of},
 };
 
+const NOT_INDEXED: &str = "was altered, or hidden from lists: it does not match the ledger's index";
+
 /// What can be told of an entry without its neighbours.
 struct Checked {
     sequence: u64,
@@ -60,7 +62,7 @@ impl Evidence {
             }
             match self.read_segment(&segment) {
                 Ok(mut links) => {
-                    walked.broken = first_difference(&state.links(segment.first..=segment.last)?, &links);
+                    walked.broken = first_difference(&state.examine_all(segment.first..=segment.last)?, &links);
                     links.retain(|link| from.is_none_or(|from| from <= link.sequence));
                     let sealed = |link: Link| Examined { outline: Outline::of(&link.record), link, is_indexed: true };
                     follow(&mut walked, links.into_iter().map(sealed).map(Checked::of), &mut intact);
@@ -111,7 +113,7 @@ impl Checked {
         } else if !self.has_its_files {
             Some("was altered: the files that are kept with it do not match their digest")
         } else if !self.is_indexed {
-            Some("was altered, or hidden from lists: it does not match the ledger's index")
+            Some(NOT_INDEXED)
         } else {
             None
         }
@@ -134,8 +136,11 @@ fn follow(walked: &mut Verification, entries: impl IntoIterator<Item = Checked>,
 }
 
 /// The database keeps copies of some sealed entries, which must be exactly those.
-fn first_difference(kept: &[Link], sealed: &[Link]) -> Option<String> {
-    let mut kept = kept.iter();
+fn first_difference(kept: &[Examined], sealed: &[Link]) -> Option<String> {
+    if let Some(hidden) = kept.iter().find(|entry| !entry.is_indexed) {
+        return Some(format!("Entry {} {NOT_INDEXED}.", hidden.link.sequence));
+    }
+    let mut kept = kept.iter().map(|entry| &entry.link);
     let mut staying = sealed.iter().filter(|link| Outline::of(&link.record).stays_when_sealed());
     let differing = staying.find(|link| kept.next() != Some(link));
     let sequence = differing.or_else(|| kept.next())?.sequence;

@@ -43,11 +43,15 @@ impl Planner {
     pub fn plan(&self, actor: &Actor, id: &TableId, request: &Request) -> Result<Plan> {
         let known = self.find_for(actor, id, request)?;
         self.ensure_allowed(actor, request)?;
+        self.in_turn(request, || self.show_plan(actor, known, request))
+    }
+
+    /// For planning outside a job, which may read many rows.
+    pub(crate) fn in_turn<T: Send>(&self, request: &Request, plan: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         if !request.kind().action().holds_rows || request.kind().is_upkeep() {
-            return self.show_plan(actor, known, request);
+            return plan();
         }
-        let kind = if request.is_urgent() { Work::Repair } else { Work::Scan };
-        self.capacity.run(kind, None, || self.show_plan(actor, known, request))
+        self.capacity.run(if request.is_urgent() { Work::Urgent } else { Work::Scan }, None, plan)
     }
 
     fn show_plan(&self, actor: &Actor, known: KnownTable, request: &Request) -> Result<Plan> {

@@ -216,7 +216,9 @@ fn add_assertion(
 ) -> Result<()> {
     let counted = match reader.count(&RowsQuery { filter: Some(condition.to_owned()), columns: Vec::new(), most_bytes })
     {
-        Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Denied) => return Err(error),
+        Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Denied | ErrorKind::Busy) => {
+            return Err(error);
+        }
         Err(error) => Err(error.message),
         Ok(rows) => reader.rows_caveat().map_or(Ok(rows), Err),
     };

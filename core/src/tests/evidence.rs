@@ -15,11 +15,11 @@ impl Site {
             .1
     }
 
-    fn fault(&self) -> String {
+    pub(super) fn fault(&self) -> String {
         self.open().evidence.verify_ledger(&actor()).unwrap().broken.unwrap_or_default()
     }
 
-    fn seal(&self) -> Vec<lakeward_model::Segment> {
+    pub(super) fn seal(&self) -> Vec<lakeward_model::Segment> {
         self.open().evidence.seal(&actor(), &self.text("sealed"), i64::MAX).unwrap()
     }
 }

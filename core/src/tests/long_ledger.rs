@@ -159,6 +159,10 @@ fn tampering_with_a_pack_or_the_index_shows() {
         ("UPDATE ledger_index SET stamp = 1 WHERE pack = 2 OR pack = 3", "hidden from lists"),
         ("UPDATE ledger_index SET latest_ms = -1 WHERE pack = 2", "hidden from lists"),
         ("UPDATE kinds SET who = zeroblob(64) WHERE id = 2", "hidden from lists"),
+        (
+            "UPDATE stamps SET stamp = json_array('prod', stamp ->> 'name', stamp ->> 'location', NULL)",
+            "hidden from lists",
+        ),
         ("UPDATE stamps SET stamp = json_set(stamp, '$.name', 'other') WHERE id = 2", "hidden from lists"),
     ] {
         let site = Site::new();
@@ -167,6 +171,35 @@ fn tampering_with_a_pack_or_the_index_shows() {
         let broken = site.open().evidence.verify_ledger(&actor()).unwrap().broken.unwrap_or_default();
         assert!(broken.contains(verdict), "{tampering}: {broken}");
     }
+}
+
+#[test]
+fn among_sealed_entries_none_can_be_hidden_or_slipped_in() {
+    let site = Site::new();
+    let lakeward = site.open();
+    write(&lakeward, &mut StdRng::seed_from_u64(0), 40, &mut Vec::new());
+    site.sql("CREATE TABLE saved AS SELECT * FROM packs; CREATE TABLE runs AS SELECT * FROM ledger_index");
+    site.seal();
+    let listed = site.records();
+    let free = (1..16).rfind(|number| listed.iter().all(|record| record.sequence != *number)).unwrap();
+    site.sql(&format!(
+        "INSERT INTO packs SELECT * FROM saved WHERE id = 1;
+         INSERT INTO ledger_index SELECT {free}, stamp, kind, 1, 0, 100, 0, 1, 0 FROM runs WHERE pack = 1 AND position = 0"
+    ));
+    assert_eq!(site.records(), listed);
+
+    site.sql("DELETE FROM ledger_index WHERE pack = 1 OR first = (SELECT min(sequence) FROM ledger)");
+    assert!(site.fault().starts_with(&format!("Entry {} was altered, or hidden", listed[0].sequence)));
+}
+
+#[test]
+fn entries_that_an_earlier_release_appends_meanwhile_get_indexed() {
+    let site = Site::new();
+    let (lakeward, mut random) = (site.open(), StdRng::seed_from_u64(0));
+    write(&lakeward, &mut random, 5, &mut Vec::new());
+    site.sql("DELETE FROM ledger_index WHERE first > 3");
+    write(&lakeward, &mut random, 1, &mut Vec::new());
+    assert_eq!((site.fault(), site.records().len()), (String::new(), 6));
 }
 
 #[test]

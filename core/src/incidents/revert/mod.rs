@@ -183,7 +183,8 @@ impl IncidentReverts {
         self.planner.ensure_allowed(actor, request)?;
         let plan = shown.map(|shown| plan_id::of_table(shown, stamp, request)).transpose()?;
         let confirmation = Confirmation { plan, ..Confirmation::default() };
-        let planned = self.planner.plan_on(&known, request, &confirmation, None, |_| Ok(()))?;
+        let planned =
+            self.planner.in_turn(request, || self.planner.plan_on(&known, request, &confirmation, None, |_| Ok(())))?;
         if !planned.preview.nothing_to_do && self.approval_rules.needs_approval(&known, request) {
             let approval = self.approvals.covering(actor, request, &known, &planned)?;
             revert.approval = approval.map(|approval| TableApproval { id: approval.id, state: approval.state });

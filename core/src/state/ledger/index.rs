@@ -9,7 +9,7 @@ use super::{
     kind::Kind,
     outline::{Head, Outline},
 };
-use crate::state::{Statement, from_json, to_json};
+use crate::state::{Statement, to_json};
 
 /// For each action and change. Further texts share one kind, which every search has to look into.
 const MOST_KINDS: i64 = if cfg!(test) { 3 } else { 512 };
@@ -27,7 +27,8 @@ pub(super) struct Run {
     pub(super) first: u64,
     pub(super) positions: std::ops::Range<usize>,
     pub(super) commit_id: i64,
-    table: Option<TableStamp>,
+    /// Queries read it with SQL, so it has to be right as text.
+    stamp: String,
     kind: Kind,
     period: std::ops::RangeInclusive<i64>,
 }
@@ -136,7 +137,7 @@ pub(super) async fn runs(db: &mut SqliteConnection, pack: Option<i64>, [from, to
             first: row.try_get::<i64, _>("first")?.max(0).unsigned_abs(),
             positions: position..position + entries,
             commit_id: row.try_get("commit_id")?,
-            table: from_json(row.try_get("stamp")?).ok(),
+            stamp: row.try_get("stamp")?,
             kind: Kind::in_row(row)?,
             period: row.try_get("earliest_ms")?..=row.try_get("latest_ms")?,
         })
@@ -149,7 +150,7 @@ impl Run {
     pub(super) fn leads_to(&self, head: Head, outline: &Outline) -> bool {
         self.first <= head.sequence
             && self.period.contains(&head.happened_ms)
-            && self.table.as_ref() == Some(&outline.table)
+            && to_json(&outline.table).is_ok_and(|stamp| stamp == self.stamp)
             && self.kind.covers(&outline.kind())
     }
 }

@@ -68,13 +68,13 @@ impl State {
     }
 
     /// In order. The caller keeps entries from being packed meanwhile.
-    pub(crate) fn links(&self, numbers: RangeInclusive<u64>) -> Result<Vec<Link>> {
-        let mut links = Vec::new();
+    pub(crate) fn examine_all(&self, numbers: RangeInclusive<u64>) -> Result<Vec<Examined>> {
+        let mut entries = Vec::new();
         for piece in self.pieces(numbers)? {
-            links.extend(self.examine(&piece)?.into_iter().map(|examined| examined.link));
+            entries.extend(self.examine(&piece)?);
         }
-        links.sort_by_key(|link| link.sequence);
-        Ok(links)
+        entries.sort_by_key(|entry| entry.link.sequence);
+        Ok(entries)
     }
 
     /// For a scratch database. A row that it has already is left as it is.

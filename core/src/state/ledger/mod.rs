@@ -168,10 +168,15 @@ pub(super) async fn append(db: &mut SqliteConnection, mut record: LedgerRecord) 
     // Nothing can be taken out of the chain afterwards.
     record.hide_values();
     record.hide_secrets();
-    let head = sqlx::query_as("SELECT sequence, hash FROM ledger ORDER BY sequence DESC LIMIT 1")
-        .fetch_optional(&mut *db)
-        .await?;
-    let (last, previous_hash): (i64, String) = head.unwrap_or_else(|| (0, GENESIS.to_owned()));
+    let head = sqlx::query_as(
+        "SELECT sequence, hash, sequence IN (SELECT first FROM ledger_index) FROM ledger ORDER BY sequence DESC LIMIT 1",
+    );
+    let head = head.fetch_optional(&mut *db).await?;
+    let (last, previous_hash, is_indexed): (i64, String, bool) = head.unwrap_or_else(|| (0, GENESIS.to_owned(), true));
+    // A server of an earlier release that still has the database open writes no index.
+    if !is_indexed {
+        index::catch_up(db).await?;
+    }
     let record = to_json(&LedgerRecord { sequence: last.unsigned_abs() + 1, ..record })?;
     let insert = sqlx::query("INSERT INTO ledger (sequence, previous_hash, hash, record) VALUES (?, ?, ?, ?)");
     let hash = chain(&previous_hash, &record);

@@ -21,7 +21,7 @@ use crate::state::{State, from_json};
 
 const FIRST_BATCH: usize = 64;
 /// Batches grow until they yield so many entries.
-const ENOUGH_ENTRIES: usize = 1024;
+const ENOUGH_ENTRIES: usize = 2048;
 const ROWS_AT_ONCE: usize = 512;
 /// Their lists may be long.
 const ENTRIES_WITH_FILES: usize = 256;
@@ -193,7 +193,7 @@ async fn candidates(
             continue;
         };
         for (position, head) in heads.get(&pack).into_iter().flatten().enumerate().skip(start).take(entries) {
-            if filter.admits_time(head.happened_ms) && era_of(first).contains(&head.sequence) {
+            if filter.admits_time(head.happened_ms) && (first..=*era_of(first).end()).contains(&head.sequence) {
                 let (sequence, commit_id) = (head.sequence, head.commit_id);
                 candidates.push(Candidate { sequence, commit_id, pack: Some((pack, position)), is_table_found });
             }

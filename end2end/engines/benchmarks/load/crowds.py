@@ -26,7 +26,7 @@ from harness.warehouse import Warehouse, append
 SCANNERS = 20
 ROUNDS = 40
 #: About 33 MB in Parquet.
-EXPORTED_ROWS = 1_200_000
+EXPORTED_ROWS = 920_000
 
 
 def add_neighbour(catalog: SqlCatalog) -> None:
