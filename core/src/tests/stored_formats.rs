@@ -88,6 +88,22 @@ fn a_version_1_bundle_verifies() {
 }
 
 #[test]
+fn a_migrated_ledger_keeps_its_entries_files_and_checkpoint_when_it_is_packed() {
+    let (site, lakeward) = version_2();
+    std::fs::create_dir(site.path("kept")).unwrap();
+    std::fs::write(site.path("kept/checkpoint-000000000033.json"), include_str!("checkpoint-version-1.json")).unwrap();
+    let links = || Vec::from_iter(lakeward.state.examine_all(1..=33).unwrap().into_iter().map(|entry| entry.link));
+    let (before, listed) = (links(), site.records());
+    lakeward.state.pack_old_entries().unwrap();
+    site.sql("CREATE TABLE proof (packs CHECK (packs > 0)); INSERT INTO proof SELECT count(*) FROM packs");
+    assert!(before.iter().any(|link| !link.files.is_empty()));
+    assert_eq!((links(), site.records()), (before, listed));
+    let trusted = [PUBLIC_KEY.to_owned()];
+    let verdict = lakeward.evidence.verify_with_checkpoints(&actor(), &site.text("kept"), &trusted, Start::FirstEntry);
+    assert_eq!(verdict.unwrap().broken, None);
+}
+
+#[test]
 fn a_version_1_checkpoint_vouches_for_its_ledger() {
     let (site, lakeward) = version_2();
     std::fs::create_dir(site.path("kept")).unwrap();

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+import requests
 
 from harness.api import served
 from harness.cli import APPLY, FAILED, REFUSED
@@ -136,6 +137,26 @@ def test_only_a_checkpoint_shows_a_chain_that_was_rebuilt(lakeward, key, tmp_pat
         "was rebuilt"
         in lakeward.json("audit", "verify", "--checkpoints", tmp_path / "kept", exit_code=FAILED)["broken"]
     )
+
+
+def test_the_api_and_the_page_step_through_every_entry_once(lakeward, warehouse, writer, table):
+    for commit in range(3, 55):
+        append(writer, events([commit]))
+    lakeward.json("audit", "sync", warehouse.uri)
+    with served(lakeward, warehouse.uri, "--watch-every", "0s") as api:
+        numbers = [each["sequence"] for each in reversed(log(lakeward))]
+        slices = [api.get("/ledger/entries", size=7)]
+        while slices[-1]["older"]:
+            slices.append(api.get("/ledger/entries", size=7, before=slices[-1]["older"]))
+        assert [each["sequence"] for one in slices for each in one["entries"]] == numbers
+
+        def page(query):
+            text = requests.get(f"{api.origin}/audit?{query}", headers={"Authorization": f"Bearer {api.token}"}).text
+            return [int(each) for each in re.findall(r'title="Hash [^>]*>(?:<[^>]*>)*(\d+)', text)], text
+
+        newest, text = page("")
+        [older] = re.findall(r'href="/audit\?(before=\d+)"', text)
+        assert newest + page(older)[0] == newest + page("page=2")[0] == numbers
 
 
 def test_sealing_loses_no_entry(lakeward, table, key, tmp_path):

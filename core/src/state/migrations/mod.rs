@@ -30,7 +30,7 @@ pub(super) async fn migrate(db: &mut SqliteConnection) -> sqlx::Result<()> {
     for (next_version, steps) in (version + 1..).zip(pending) {
         for step in *steps {
             match step {
-                Step::Sql(statements) => drop(sqlx::raw_sql(*statements).execute(&mut *db).await?),
+                Step::Sql(statements) => sqlx::raw_sql(*statements).execute(&mut *db).await.map(drop)?,
                 Step::CompressFileLists => file_lists::take_over_rows(db).await?,
             }
         }
