@@ -131,6 +131,7 @@ def test_only_a_checkpoint_shows_a_chain_that_was_rebuilt(lakeward, key, tmp_pat
             forged = record.replace("1 row added", "2 rows added")
             row = (previous, previous := entry_hash(previous, forged), forged, sequence)
             db.execute("UPDATE ledger SET previous_hash = ?, hash = ?, record = ? WHERE sequence = ?", row)
+        db.execute("DELETE FROM ledger_index")
 
     assert lakeward.json("audit", "verify")["head"] == previous
     assert (
@@ -144,10 +145,10 @@ def test_the_api_and_the_page_step_through_every_entry_once(lakeward, warehouse,
         append(writer, events([commit]))
     lakeward.json("audit", "sync", warehouse.uri)
     with served(lakeward, warehouse.uri, "--watch-every", "0s") as api:
-        numbers = [each["sequence"] for each in reversed(log(lakeward))]
         slices = [api.get("/ledger/entries", size=7)]
         while slices[-1]["older"]:
             slices.append(api.get("/ledger/entries", size=7, before=slices[-1]["older"]))
+        numbers = [each["sequence"] for each in reversed(log(lakeward))]
         assert [each["sequence"] for one in slices for each in one["entries"]] == numbers
 
         def page(query):
