@@ -38,7 +38,6 @@ use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
 use crate::{
     Clock, Properties, SystemClock, block_on,
     errors::root_cause,
-    http,
     http::{Request, element, parse_url},
 };
 
@@ -192,7 +191,11 @@ impl Credentials {
     }
 
     fn assume(&self, base: Keys, role: &str, external_id: Option<&str>) -> Result<Keys> {
-        let request = self.sts(Some(checked(base)?))?.assume_role().set_external_id(external_id.map(Into::into));
+        let mut request = self.sts(Some(checked(base)?))?.assume_role().set_external_id(external_id.map(Into::into));
+        for (key, value) in self.properties.below("client.assume-role.tags.") {
+            let tag = aws_sdk_sts::types::Tag::builder().key(key).value(value).build();
+            request = request.tags(tag.map_err(|cause| Error::invalid(format!("Cannot tag the session: {cause}.")))?);
+        }
         let answer = request.role_arn(role).role_session_name(self.session_name()).send();
         self.of_role(role, async { answer.await.map(|answer| answer.credentials) })
     }
@@ -231,7 +234,7 @@ impl Credentials {
     }
 
     fn transport(&self) -> Result<SharedHttpClient> {
-        let transport = SharedHttpConnector::new(Transport(http::client(self.properties.timeout()?)?));
+        let transport = SharedHttpConnector::new(Transport(self.properties.link()?.client()?));
         Ok(http_client_fn(move |_, _| transport.clone()))
     }
 

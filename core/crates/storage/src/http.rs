@@ -1,22 +1,17 @@
 //! Blocking HTTP for catalogs and token services. Nothing is resent unless the caller says that it may be.
 
-use std::{
-    collections::HashMap,
-    sync::{LazyLock, Mutex, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
+use base64::{Engine as _, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use lakeward_model::{Error, Result};
 pub use reqwest::{Method, Url};
 
+pub use crate::link::{Link, with_advice};
 use crate::{block_on, errors::root_cause};
 
 const RESENDS: u32 = 4;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
-
-/// One for each timeout, so that all sources share their connections and the trusted certificates.
-static CLIENTS: LazyLock<Mutex<HashMap<Duration, reqwest::Client>>> = LazyLock::new(Mutex::default);
 
 #[derive(Clone)]
 pub struct Request {
@@ -41,29 +36,15 @@ pub struct NoAnswer {
     is_timeout: bool,
 }
 
-pub(crate) fn client(timeout: Duration) -> Result<reqwest::Client> {
-    let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(client) = clients.get(&timeout) {
-        return Ok(client.clone());
-    }
-    // A redirect would carry a signature or a token to a host that nobody configured.
-    let builder = reqwest::Client::builder()
-        .redirect(reqwest::redirect::Policy::none())
-        .retry(reqwest::retry::never())
-        .http1_only();
-    let builder = builder
-        .connect_timeout(timeout.min(LONGEST_WAIT))
-        .read_timeout(timeout)
-        .pool_idle_timeout(Duration::from_secs(15));
-    let client = builder.user_agent(concat!("lakeward/", env!("CARGO_PKG_VERSION"))).build();
-    let client = client.map_err(|cause| Error::failed(format!("Cannot set up HTTPS: {}.", root_cause(&cause))))?;
-    Ok(clients.entry(timeout).or_insert(client).clone())
-}
-
 /// `what` names the setting in an error, which leaves the text out, since it may hold a password.
 pub fn parse_url(text: &str, what: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host());
     url.ok_or_else(|| Error::invalid(format!("{what} must be an address that starts with https:// or http://.")))
+}
+
+/// The value of an `Authorization` header.
+pub fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
 }
 
 impl Request {
@@ -85,13 +66,18 @@ impl Request {
     }
 
     #[must_use]
+    pub fn with_password(self, user: &str, password: &str) -> Self {
+        self.with_header("authorization", basic(user, password))
+    }
+
+    #[must_use]
     pub fn with_body(self, media_type: &str, body: String) -> Self {
         Self { body: body.into(), ..self.with_header("content-type", media_type) }
     }
 
-    pub fn send_once(&self, timeout: Duration) -> Result<Response, NoAnswer> {
-        let client = client(timeout).map_err(|error| NoAnswer {
-            cause: error.message,
+    pub fn send_once(&self, link: &Link) -> Result<Response, NoAnswer> {
+        let client = link.client().map_err(|error| NoAnswer {
+            cause: error.message.trim_end_matches('.').to_owned(),
             may_have_arrived: false,
             is_timeout: false,
         })?;
@@ -110,7 +96,7 @@ impl Request {
             cause: if cause.is_timeout() {
                 "it did not answer in time".to_owned()
             } else {
-                root_cause(&cause).to_string()
+                with_advice(&root_cause(&cause).to_string())
             },
             may_have_arrived: !cause.is_connect() && !cause.is_builder(),
             is_timeout: cause.is_timeout(),
@@ -118,10 +104,10 @@ impl Request {
     }
 
     /// For a request that does no harm twice. It backs off while the server is busy, but gives up on one that is dead.
-    pub fn send(&self, timeout: Duration) -> Result<Response, NoAnswer> {
+    pub fn send(&self, link: &Link) -> Result<Response, NoAnswer> {
         let mut resends = 0;
         loop {
-            let outcome = self.send_once(timeout);
+            let outcome = self.send_once(link);
             let asked_wait = match &outcome {
                 _ if resends == RESENDS => return outcome,
                 Ok(response) if matches!(response.status, 429 | 500 | 502..=504) || response.is_throttled() => {

@@ -13,6 +13,7 @@ mod download;
 mod errors;
 pub mod http;
 mod lane;
+mod link;
 mod listing;
 mod location;
 mod monitor;
@@ -26,7 +27,7 @@ mod workers;
 
 pub use ahead::{Ahead, Take};
 pub use clock::{Clock, ManualClock, SystemClock};
-pub use cloud::{Vended, Vendor};
+pub use cloud::{EntraTokens, GoogleTokens, Vended, Vendor};
 pub use copy::Checksum;
 pub use download::Download;
 pub use errors::{ReadFailure, io_error};

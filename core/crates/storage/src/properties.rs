@@ -22,6 +22,11 @@ impl Properties {
         keys.iter().find_map(|key| self.get(key)).map(str::to_owned).or_else(from_environment)
     }
 
+    /// Those that start with the prefix, without it.
+    pub fn below(&self, prefix: &str) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
+    }
+
     pub fn flag(&self, key: &str) -> Option<bool> {
         self.get(key).map(|value| value.eq_ignore_ascii_case("true"))
     }

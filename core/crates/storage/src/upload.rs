@@ -54,12 +54,13 @@ impl Upload {
         self.wait_for_all_but(PARTS_UNDER_WAY - 1)?;
         let failed = |cause| store_error("write", &self.file, &cause);
         // This also renews the credentials of an upload that has begun.
-        let client = self.store.client(&self.file)?;
+        self.store.client(&self.file)?;
         let parts = match &mut self.parts {
             Some(parts) => parts,
             unstarted => {
-                let key = self.store.writable_key(&self.file)?;
-                unstarted.insert(block_on(client.put_multipart(&key)).map_err(failed)?)
+                self.store.ensure_writable(&self.file)?;
+                let begun = self.store.ask(&self.file, async |objects, key| objects.put_multipart(key).await)?;
+                unstarted.insert(begun.map_err(failed)?)
             }
         };
         let part = std::mem::take(&mut self.buffer);

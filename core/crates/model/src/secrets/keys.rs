@@ -42,9 +42,14 @@ const ENDINGS: [&str; 13] = [
 /// Too short to look for inside other words, and harmless before another word, as in `rest.auth.type`.
 const LAST_WORDS: [&str; 10] = ["pass", "pw", "psw", "pswd", "auth", "sas", "sig", "jwt", "bearer", "creds"];
 
-/// Keys that end in a name of the user's choosing, and whose values are known to be harmless.
-const PLAIN: [&str; 4] =
-    ["lakeward.hold.", "write.metadata.metrics.column.", "write.parquet.bloom-filter-", "write.parquet.stats-enabled."];
+/// How keys start whose values are known to be harmless. Most end in a name of the user's choosing.
+const PLAIN: [&str; 5] = [
+    "lakeward.instance-credentials",
+    "lakeward.hold.",
+    "write.metadata.metrics.column.",
+    "write.parquet.bloom-filter-",
+    "write.parquet.stats-enabled.",
+];
 
 pub fn is_secret(key: &str) -> bool {
     if PLAIN.iter().any(|prefix| key.starts_with(prefix)) {

@@ -5,13 +5,19 @@
 
 use lakeward_model::Cause;
 
-use crate::{errors::root_cause, http::element};
+use super::transport::NOT_SIGNED;
+use crate::{
+    errors::root_cause,
+    http::{element, with_advice},
+};
 
+const REDIRECTED: &str = "without LOCATION";
 const EXPIRED: [&str; 3] = ["ExpiredToken", "InvalidToken", "TokenRefreshRequired"];
 
 pub(crate) fn is_about_credentials(error: &object_store::Error) -> bool {
-    // An answer to HEAD has no body, and S3 reports an expired token with a 400.
-    status(&root_cause(error).to_string()).is_some_and(|status| matches!(status, 400 | 401 | 403))
+    // An answer to HEAD has no body, and S3 reports an expired token with a 400. A signature is for one region.
+    let text = root_cause(error).to_string();
+    matches!(status(&text), Some(301 | 307 | 400 | 401 | 403)) || text.contains(REDIRECTED)
 }
 
 pub(crate) fn explain(error: &object_store::Error) -> (String, Cause) {
@@ -26,12 +32,16 @@ fn describe(text: &str) -> (String, Cause) {
     const OTHER_REGION: &str = "the bucket is in another region; set s3.region";
     let Some(status) = status(text) else {
         return match text {
-            _ if text.contains("without LOCATION") => (OTHER_REGION.to_owned(), Cause::Rejected),
+            _ if text.contains(REDIRECTED) => (OTHER_REGION.to_owned(), Cause::Rejected),
             _ if text.contains("timed out") => ("the store did not answer in time".to_owned(), Cause::Unavailable),
-            _ => (text.lines().next().unwrap_or_default().to_owned(), Cause::Unavailable),
+            _ => (with_advice(text.lines().next().unwrap_or_default()), Cause::Unavailable),
         };
     };
     let code = element(text, "Code").unwrap_or_default();
+    if code == NOT_SIGNED {
+        let reason = element(text, "Message").unwrap_or_default().trim_end_matches('.');
+        return (format!("the catalog did not sign the request. {reason}"), Cause::of_http_status(status));
+    }
     let other_region = element(text, "Region").map(|region| format!("{OTHER_REGION} to {region}"));
     let (meaning, cause) = match (status, code) {
         _ if EXPIRED.contains(&code) => ("the credentials have expired", Cause::Unavailable),
