@@ -1,6 +1,6 @@
 //! Each source, with what trying it has just shown.
 
-use lakeward_model::{Result, SourceReport, text};
+use lakeward_model::{Ability, Result, SourceReport, text};
 use leptos::prelude::*;
 
 use crate::{
@@ -29,14 +29,17 @@ fn source(report: &SourceReport) -> AnyView {
     let rows =
         report.checks.iter().map(|check| views![verdict(check.ok), span("strong", &check.name), check.detail.clone()]);
     let uri = (report.uri != report.name).then(|| span("mono muted", &report.uri));
-    let about = parts![uri, muted(format!("{} · {} ms", report.kind, text::count(report.took_ms.unsigned_abs())))];
-    card_with(
-        &report.name,
-        about,
-        grid(
-            &[left("Result").class("verdict"), wrapping("Tried").class("tried"), wrapping("What came of it")],
-            rows,
-            "",
-        ),
-    )
+    let product = report.product.as_ref().unwrap_or(&report.kind);
+    let about = parts![uri, muted(format!("{product} · {} ms", text::count(report.took_ms.unsigned_abs())))];
+    let columns = [left("Result").class("verdict"), wrapping("Tried").class("tried"), wrapping("What came of it")];
+    card_with(&report.name, about, parts![grid(&columns, rows, ""), abilities(report)])
+}
+
+fn abilities(report: &SourceReport) -> Option<AnyView> {
+    let row = |(verdict, actions, reason): (Ability, String, &str)| {
+        let tone = if verdict == Ability::Yes { Tone::Good } else { Tone::Plain };
+        views![badge(tone, verdict.word()), actions, reason.to_owned()]
+    };
+    let columns = [left("Works").class("verdict"), wrapping("Changes").class("tried"), wrapping("Why")];
+    report.product.is_some().then(|| grid(&columns, report.abilities().into_iter().map(row), ""))
 }

@@ -26,7 +26,11 @@ impl Invocation {
                     format!("{}  {}: {}", if check.ok { "ok   " } else { "FAULT" }, check.name, check.detail)
                 });
                 let uri = if report.uri == report.name { String::new() } else { format!(", {}", report.uri) };
-                text.paragraph(&format!("{} ({}{uri})", report.name, report.kind), lines);
+                let abilities = report.abilities().into_iter();
+                let abilities =
+                    abilities.map(|(verdict, actions, reason)| format!("{:5}  {actions}: {reason}", verdict.word()));
+                let product = report.product.as_ref().map(|product| format!(": {product}")).unwrap_or_default();
+                text.paragraph(&format!("{} ({}{uri}){product}", report.name, report.kind), lines.chain(abilities));
             }
             text.heading("Nothing was written, so the rights to commit and to delete were not tried.");
         })?;

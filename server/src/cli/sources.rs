@@ -12,6 +12,8 @@ const OTHERS: &str = "uri warehouse prefix token credential scope audience resou
     sts.endpoint client.assume-role.arn client.assume-role.external-id client.assume-role.region glue.endpoint glue.id glue.skip-archive \
     adls.account-name adls.account-key adls.sas-token adls.connection-string adls.endpoint adls.token adls.tenant-id adls.client-id adls.client-secret \
     gcs.oauth2.token gcs.service.host gcs.no-auth gcs.credentials-file rest.sigv4-enabled rest.signing-name rest.signing-region \
+    ssl.cabundle ssl.client.cert ssl.client.key auth.type s3.proxy-uri s3.requester-pays s3.remote-signing-enabled \
+    adls.authority-host adls.federated-token-file glue.lakeformation-enabled lakeformation.endpoint \
     hive.lock-heartbeat-interval-ms lakeward.allowed-locations lakeward.bulk-delete lakeward.timeout lakeward.instance-credentials lakeward.unsafe-folder-commits";
 
 /// Nested keys are joined with dots. The error is the cause alone.

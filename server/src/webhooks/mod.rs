@@ -9,7 +9,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use lakeward_core::{Answer, Sender, Webhook};
 use lakeward_model::{Error, Notice, NoticeKind, Result, Routing, Severity, WebhookFormat};
-use lakeward_storage::http::{Method, Request, Url, parse_url};
+use lakeward_storage::http::{Link, Method, Request, Url, parse_url};
 use serde::{Deserialize, Deserializer, de::Error as _};
 use sha2::Sha256;
 
@@ -193,7 +193,7 @@ impl Sender for Poster {
     fn send(&self, id: &str, notice: &Notice, now_ms: i64) -> Result<Answer> {
         let (endpoint, format) = (self.written.endpoint(&self.name)?, self.written.format);
         let body = messages::body(format, id, notice, &endpoint.routing_key).to_string();
-        let response = match endpoint.request(id, body, now_ms).send_once(PATIENCE) {
+        let response = match endpoint.request(id, body, now_ms).send_once(&Link::new(PATIENCE)) {
             Ok(response) => response,
             Err(failure) => {
                 return Ok(Answer {

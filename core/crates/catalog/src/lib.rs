@@ -5,12 +5,12 @@
 mod discover;
 mod doctor;
 mod formats;
+mod jdbc;
 mod lake;
 mod listings;
 mod membership;
 mod metastore;
 mod new_table;
-mod postgres;
 mod recorded;
 mod service;
 mod source;

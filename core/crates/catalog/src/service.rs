@@ -3,12 +3,24 @@
 use std::sync::Arc;
 
 use lakeward_iceberg::{Key, Registry, Rest, TableHandle, folder_of};
-use lakeward_model::{Error, Result};
+use lakeward_model::{ActionKind, Error, Result, Warning};
 use lakeward_storage::{Location, Resolver};
 use lakeward_table::{Context, Handle};
 
 /// Making one contacts nothing.
 pub(crate) trait Service: Send + Sync {
+    /// What it seems to be.
+    fn product(&self) -> Result<&'static str>;
+
+    /// An action that it allows on none of its tables.
+    fn why_not(&self, _action: ActionKind) -> Option<String> {
+        None
+    }
+
+    fn warning(&self, _action: ActionKind) -> Option<Warning> {
+        None
+    }
+
     fn tables(&self) -> Result<Discovery>;
 
     /// The Iceberg table of this name, whether or not it exists.
@@ -43,6 +55,13 @@ impl From<lakeward_iceberg::Found> for Found {
 
 /// The names in a [`Registry`].
 pub(crate) trait Directory: Registry {
+    fn product(&self) -> &'static str;
+
+    /// The context for one table, if the catalog hands out credentials for it.
+    fn context_of(&self, _key: &Key) -> Option<Context> {
+        None
+    }
+
     /// Its Iceberg tables, and all else that was found.
     fn list(&self) -> Result<(Vec<Listed>, Discovery)>;
 
@@ -67,7 +86,18 @@ pub(crate) fn service(context: &Context, registry: impl Directory) -> Arc<dyn Se
     Arc::new(Registered { context: context.clone(), registry: Arc::new(registry) })
 }
 
+impl<R: Directory> Registered<R> {
+    fn handle_of(&self, key: Key) -> TableHandle {
+        let own = self.registry.context_of(&key);
+        TableHandle::in_registry(own.as_ref().unwrap_or(&self.context), self.registry.clone(), key)
+    }
+}
+
 impl<R: Directory> Service for Registered<R> {
+    fn product(&self) -> Result<&'static str> {
+        Ok(self.registry.product())
+    }
+
     fn tables(&self) -> Result<Discovery> {
         let (listed, others) = self.registry.list()?;
         let found = |Listed { key, metadata_file, location }| Found {
@@ -77,7 +107,7 @@ impl<R: Directory> Service for Registered<R> {
             folder: location
                 .and_then(|folder| Resolver::default().folder(&Location::parse(&folder).ok()?).ok())
                 .or_else(|| folder_of(&metadata_file)),
-            handle: Arc::new(TableHandle::in_registry(&self.context, self.registry.clone(), key)),
+            handle: Arc::new(self.handle_of(key)),
         };
         Ok(Discovery {
             tables: listed.into_iter().map(found).chain(others.tables).collect(),
@@ -86,7 +116,7 @@ impl<R: Directory> Service for Registered<R> {
     }
 
     fn handle(&self, namespace: &[String], name: &str) -> Result<TableHandle> {
-        Ok(TableHandle::in_registry(&self.context, self.registry.clone(), self.registry.key(namespace, name)?))
+        Ok(self.handle_of(self.registry.key(namespace, name)?))
     }
 
     fn place(&self, namespace: &[String], name: &str) -> Result<Option<Location>> {
@@ -99,6 +129,18 @@ impl<R: Directory> Service for Registered<R> {
 }
 
 impl Service for Rest {
+    fn product(&self) -> Result<&'static str> {
+        self.product()
+    }
+
+    fn why_not(&self, action: ActionKind) -> Option<String> {
+        self.why_not(action)
+    }
+
+    fn warning(&self, action: ActionKind) -> Option<Warning> {
+        self.warning(action)
+    }
+
     fn tables(&self) -> Result<Discovery> {
         let (tables, problems) = self.tables()?;
         Ok(Discovery { tables: tables.into_iter().map(Found::from).collect(), problems })

@@ -9,16 +9,16 @@ use lakeward_table::Context;
 
 use crate::{
     discover::discover,
+    jdbc::{self, jdbc},
     listings::Listings,
     metastore::{glue, hive},
-    postgres::postgres,
     service::{Discovery, Found, Service},
     sources::{Address, KnownTable, Listing, table_name},
 };
 
 /// The file by which the demo marks its folder.
 pub const DEMO_MARKER: &str = ".lakeward-demo";
-const FORMS: &str = "A source is a folder, an s3://, gs:// or abfss:// address, or a catalog: sqlite:///, postgres://, https://, thrift:// or glue://.";
+const FORMS: &str = "A source is a folder, an s3://, gs:// or abfss:// address, or a catalog: sqlite:///, postgres://, mysql://, https://, thrift:// or glue://.";
 
 /// A source as a configuration or a command line gives it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,7 +32,8 @@ pub struct SourceSettings {
 impl SourceSettings {
     /// Whether a property signs in to a catalog, and so must not pass to every source.
     pub fn is_for_one_catalog(key: &str) -> bool {
-        matches!(key, "token" | "credential" | "jdbc.password") || key.starts_with("header.")
+        matches!(key, "token" | "credential" | "jdbc.password")
+            || ["header.", "auth.", "rest.auth.basic."].iter().any(|start| key.starts_with(start))
     }
 }
 
@@ -67,6 +68,7 @@ impl Source {
         let mut properties = shared.with(&settings.properties);
         let uri = match scheme.as_str() {
             "postgres" | "postgresql" => without_password(&format!("postgres:{rest_of_uri}"), &mut properties)?,
+            "mysql" | "mariadb" => without_password(&format!("mysql:{rest_of_uri}"), &mut properties)?,
             _ => text.to_owned(),
         };
         ensure_no_secret(&uri)?;
@@ -75,7 +77,8 @@ impl Source {
         }
         let context = context.with_store(context.store().configured(properties));
         let kind = match scheme.as_str() {
-            "postgres" | "postgresql" => Kind::Service("postgres", postgres(&context, &uri)?),
+            "postgres" | "postgresql" => Kind::Service("postgres", jdbc(&context, &uri)?),
+            "mysql" | "mariadb" => Kind::Service("mysql", jdbc(&context, &uri)?),
             "http" | "https" => Kind::Service("rest", Arc::new(Rest::new(&context, &uri)?)),
             "thrift" => Kind::Service("hive", hive(&context, &uri)?),
             "glue" => Kind::Service("glue", glue(&context)?),
@@ -200,8 +203,7 @@ impl Source {
 
 /// The user and the password go into the properties, where no message or ledger entry finds them.
 fn without_password(uri: &str, properties: &mut Properties) -> Result<String> {
-    let mut url = Url::parse(uri)
-        .map_err(|_| Error::invalid("Write a PostgreSQL catalog as postgres://user:password@host:5432/database."))?;
+    let mut url = Url::parse(uri).map_err(|_| Error::invalid(jdbc::FORM))?;
     let (secret, plain): (Vec<_>, Vec<_>) = url.query_pairs().into_owned().partition(|(key, _)| key == "password");
     let in_front =
         url.password().map(|password| percent_encoding::percent_decode_str(password).decode_utf8_lossy().into_owned());

@@ -293,8 +293,9 @@ fn open_unlisted(source: &Source, wanted: &str) -> Result<Option<KnownTable>> {
     let mut namespace: Vec<_> = wanted.split('.').map(str::to_owned).collect();
     let name = namespace.pop().unwrap_or_default();
     // A SQL catalog is listed in one query, which also says what its tables are filed under.
-    let Some(handle) =
-        Some(service).filter(|_| *kind != "postgres").and_then(|service| service.handle(&namespace, &name).ok())
+    let Some(handle) = Some(service)
+        .filter(|_| !matches!(*kind, "postgres" | "mysql"))
+        .and_then(|service| service.handle(&namespace, &name).ok())
     else {
         return Ok(None);
     };

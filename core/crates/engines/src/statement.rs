@@ -17,8 +17,10 @@ pub struct Work {
     pub statement: String,
     /// Fails unless the engine's table has the snapshot that was planned on.
     pub(crate) check: String,
-    /// Trino's session properties.
-    pub(crate) session: Vec<String>,
+    /// Trino's session property for the size of files.
+    pub(crate) session: Option<String>,
+    /// Whether that size was asked for, and is not just the table's.
+    pub(crate) has_own_target_size: bool,
 }
 
 impl Engine {
@@ -37,11 +39,13 @@ impl Engine {
         let filter = Filter::parse(request.filter.as_deref().unwrap_or_default(), target.columns)?;
         let filter = (filter != Filter::EVERYTHING).then(|| kind.filter(&filter)).transpose()?;
         let snapshot = target.estimate.snapshot.map(|id| id.0).unwrap_or_default();
+        let has_own_target_size = request.target_file_size_bytes.is_some();
         let work = match kind {
             Kind::Spark => Work {
                 statement: self.rewrite_data_files(&table, filter, target, request)?,
                 check: format!("SELECT 1 FROM {table} VERSION AS OF {snapshot} LIMIT 0"),
-                session: Vec::new(),
+                session: None,
+                has_own_target_size,
             },
             Kind::Trino => Work {
                 statement: format!(
@@ -50,10 +54,11 @@ impl Engine {
                     filter.map(|filter| format!(" WHERE {filter}")).unwrap_or_default()
                 ),
                 check: format!("SELECT 1 FROM {table} FOR VERSION AS OF {snapshot} LIMIT 0"),
-                session: vec![format!(
+                has_own_target_size,
+                session: Some(format!(
                     "{}.target_max_file_size={}B",
                     self.catalog, target.estimate.target_file_size_bytes
-                )],
+                )),
             },
         };
         // Spark expands variables in names too, and a name has no escapes.

@@ -49,7 +49,7 @@ pub(crate) fn commit<T: Serialize>(
         let table = base.reload().map_err(|error| if earlier.is_empty() { error } else { error.so_unknown() })?;
         // A stray copy of a request can land after the request itself was turned down, and a new attempt would discard its files.
         for index in 0..earlier.len() {
-            if let Some(file) = earlier[index].mark.landed_in(&table).map_err(Error::so_unknown)? {
+            if let Some(file) = earlier[index].mark.landed_despite_conflict(&table).map_err(Error::so_unknown)? {
                 let mut landed = earlier.swap_remove(index);
                 landed.mark.metadata_file = file;
                 return Ok(landed);
@@ -141,7 +141,9 @@ fn try_swap(table: &Table, next: &Proposal<'_>, mark: &Mark, looks: &Backoff) ->
     let landed_as = match swap_or_lose(table, next) {
         Ok(Outcome::Done) => Some(next.file.to_owned()),
         Ok(Outcome::DoneAs(file)) => Some(file),
-        Ok(Outcome::Conflict) => landed().map_err(Error::so_unknown)?,
+        Ok(Outcome::Conflict(_)) => {
+            table.reload().and_then(|latest| mark.landed_despite_conflict(&latest)).map_err(Error::so_unknown)?
+        }
         Ok(Outcome::Unsure(cause)) => {
             let started_ms = table.now_ms();
             let mut in_time = (0..looks.count.max(1)).take_while(|look| looks.wait_before(*look, table, started_ms));
@@ -170,21 +172,25 @@ fn try_swap(table: &Table, next: &Proposal<'_>, mark: &Mark, looks: &Backoff) ->
 /// A conflict that no other commit explains may come from throttling, or from a copy of our own
 /// request that is still on its way. Only the same version can safely be proposed then.
 fn swap_or_lose(table: &Table, next: &Proposal<'_>) -> Result<Outcome> {
-    let catalog = &table.handle.catalog;
+    let (catalog, mut reason) = (&table.handle.catalog, None);
     for resend in 0..=RESENDS {
         match catalog.swap(table, next) {
-            Ok(Outcome::Conflict)
+            Ok(Outcome::Conflict(words))
                 if catalog.is_remote()
                     && catalog.pointer(table.store()).map_err(|error| error.with_kind(ErrorKind::Unknown))?
                         == table.pointer =>
             {
+                reason = words;
                 table.handle.context.clock.sleep(Duration::from_millis(200 << resend));
             }
             Err(error) if resend > 0 && error.kind != ErrorKind::Unknown => return Ok(Outcome::Unsure(error)),
             outcome => return outcome,
         }
     }
-    Ok(Outcome::Unsure(Error::failed("The catalog kept turning the commit down, though nobody else has committed.")))
+    let reason = reason.map(|words| format!(" It says: {words}.")).unwrap_or_default();
+    Ok(Outcome::Unsure(Error::failed(format!(
+        "The catalog kept turning the commit down, though nobody else has committed.{reason}"
+    ))))
 }
 
 fn ensure_same_table(planned: &Table, latest: &Table) -> Result<()> {

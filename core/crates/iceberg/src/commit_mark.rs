@@ -31,6 +31,9 @@ struct Effect {
     /// The digests of the facts that the commit changes; `None` for those that it removes.
     facts: BTreeMap<String, Option<String>>,
     removed_snapshots: Vec<String>,
+    /// Of the snapshot that it adds. No two snapshots of a table have the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sequence_number: Option<i64>,
 }
 
 type Version = (String, Arc<TableMetadata>);
@@ -53,8 +56,11 @@ impl Mark {
             .flat_map(|base| &base.metadata.snapshots)
             .filter(|snapshot| next.snapshot(snapshot.id).is_none());
         let removed_snapshots = removed.map(|snapshot| snapshot.id.to_string()).collect();
+        let added = self.snapshot_id.as_ref().and_then(|id| next.snapshot(id.parse().ok()?));
+        let sequence_number = added.map(|snapshot| snapshot.sequence_number).filter(|number| *number > 0);
         Self {
             effect: Some(Effect {
+                sequence_number,
                 base_file: base.map(Table::metadata_file),
                 uuid: next.uuid.clone(),
                 base_head: base.and_then(|base| base.metadata.head_id()).map(|id| id.to_string()),
@@ -87,10 +93,28 @@ impl Mark {
             Ok(Some((file, _))) => Ok(Some(file)),
             _ if has_snapshot => Ok(Some(table.metadata_file())),
             Err(_) if shows_it(&(String::new(), table.metadata.clone())) => Ok(Some(table.metadata_file())),
+            Err(_) if self.snapshot_id.is_some() && follows_base() => Ok(None),
             // Our snapshot's absence proves nothing where the history is not shown, as in Nessie.
-            Err(unknown) if self.snapshot_id.is_none() || !follows_base() => Err(unknown),
-            _ => Ok(None),
+            Err(unknown) => match effect.holder_of_sequence_number(table)? {
+                Some(id) if Some(id.to_string()) == self.snapshot_id => Ok(Some(table.metadata_file())),
+                _ => Err(unknown),
+            },
+            Ok(None) => Ok(None),
         }
+    }
+
+    /// The same, once the catalog has answered with a conflict. Where it hides the history, the commit is then taken as
+    /// not made if another snapshot has its sequence number, or if it only changes the table's definition.
+    pub(crate) fn landed_despite_conflict(&self, table: &Table) -> Result<Option<String>> {
+        let (found, effect) = (self.landed_in(table), self.effect.as_ref());
+        let Some(effect) = effect.filter(|_| found.is_err() && table.handle.catalog.hides_history()) else {
+            return found;
+        };
+        let is_lost = match &self.snapshot_id {
+            Some(ours) => effect.holder_of_sequence_number(table)?.is_some_and(|id| id.to_string() != *ours),
+            None => effect.removed_snapshots.is_empty() && !effect.facts.keys().any(|name| name.starts_with("ref ")),
+        };
+        if is_lost { Ok(None) } else { found }
     }
 
     /// Whether our metadata file is the current one or in its log, with the bytes that we wrote.
@@ -113,6 +137,19 @@ impl Mark {
 }
 
 impl Effect {
+    /// The snapshot that got the sequence number, if the head or one of its manifests still says.
+    fn holder_of_sequence_number(&self, table: &Table) -> Result<Option<i64>> {
+        let (Some(number), Some(head)) = (self.sequence_number, table.metadata.head()) else { return Ok(None) };
+        if head.sequence_number == number {
+            return Ok(Some(head.id));
+        }
+        let manifests = table.manifests(head)?;
+        Ok(manifests
+            .iter()
+            .find(|manifest| manifest.sequence_number == number)
+            .and_then(|manifest| manifest.added_snapshot_id))
+    }
+
     /// Oldest first, and without snapshots in all but the current one.
     fn versions_since(&self, table: &Table) -> Result<Vec<Version>> {
         let current = (table.metadata_file(), table.metadata.clone());

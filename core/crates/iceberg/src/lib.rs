@@ -31,7 +31,7 @@ mod unpacking;
 
 pub use catalog::{
     Found, Key, MetastoreColumn, MetastoreEdit, Outcome, Proposal, Registry, Rest, SqlCatalog, folder_of,
-    is_table_folder, metastore_pointer,
+    is_table_folder, metastore_pointer, why_folder_is_read_only,
 };
 use inspect::Inspector;
 use lakeward_table::{Annotations, Context, PastRollback};

@@ -21,7 +21,7 @@ pub(super) struct Cli {
     /// Folder for the ledger and the jobs [default: in your data folder]
     #[arg(long, global = true, env = "LAKEWARD_STATE", value_name = "DIR", help_heading = "Global options")]
     pub(super) state: Option<PathBuf>,
-    /// Catalog that holds the table: a configured source, a warehouse folder, or sqlite:///, postgres://, https://, thrift:// or glue://
+    /// Catalog that holds the table: a configured source, a warehouse folder, or sqlite:///, postgres://, mysql://, https://, thrift:// or glue://
     #[arg(long, global = true, value_name = "URI", help_heading = "Global options")]
     pub(super) catalog: Option<String>,
     /// Memory for the rows and deletes of one scan or compaction; sorts spill to TMPDIR [default: 1GiB]

@@ -1,20 +1,20 @@
 //! AWS Glue's Data Catalog. An update names the version that it replaces.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use lakeward_iceberg::{MetastoreColumn, MetastoreEdit, Outcome};
 use lakeward_model::{Cause, Error, Result};
 use lakeward_storage::{
-    Properties,
+    Properties, Vendor,
     aws::Credentials,
-    http::{Method, Request, Response, Url, parse_url},
+    http::{Link, Method, Request, Response, Url, parse_url},
 };
 use serde_json::{Value as Json, json};
 
-use crate::metastore::{Entry, Metastore, edited};
+use crate::metastore::{Entry, Metastore, edited, lake_formation::LakeFormation};
 
 /// What Glue takes back of a table that it has given out.
-const TABLE_INPUT: [&str; 13] = [
+const TABLE_INPUT: [&str; 12] = [
     "Name",
     "Description",
     "Owner",
@@ -27,17 +27,18 @@ const TABLE_INPUT: [&str; 13] = [
     "ViewExpandedText",
     "TableType",
     "Parameters",
-    "TargetTable",
 ];
 const ABSENT: &str = "EntityNotFoundException";
 
 pub(crate) struct Glue {
     url: Url,
-    region: String,
+    pub(super) region: String,
     catalog_id: Option<String>,
     skip_archive: bool,
-    credentials: Credentials,
-    timeout: Duration,
+    pub(super) credentials: Credentials,
+    pub(super) link: Link,
+    /// If it is to be asked for credentials.
+    lake_formation: Option<Url>,
 }
 
 impl Glue {
@@ -45,7 +46,12 @@ impl Glue {
         let credentials = Credentials::new(properties, "glue");
         let region = credentials.region();
         let endpoint = properties.first(&["glue.endpoint"], &["AWS_ENDPOINT_URL_GLUE", "AWS_ENDPOINT_URL"]);
+        let lake_formation = properties
+            .first(&["lakeformation.endpoint"], &["AWS_ENDPOINT_URL_LAKEFORMATION", "AWS_ENDPOINT_URL"])
+            .unwrap_or_else(|| format!("https://lakeformation.{region}.amazonaws.com"));
+        let is_enabled = properties.flag("glue.lakeformation-enabled") == Some(true);
         Ok(Self {
+            lake_formation: is_enabled.then(|| parse_url(&lake_formation, "lakeformation.endpoint")).transpose()?,
             url: parse_url(
                 &endpoint.unwrap_or_else(|| format!("https://glue.{region}.amazonaws.com")),
                 "glue.endpoint or glue.region",
@@ -54,12 +60,12 @@ impl Glue {
             catalog_id: properties.first(&["glue.id"], &[]),
             skip_archive: properties.flag("glue.skip-archive").unwrap_or(true),
             credentials,
-            timeout: properties.timeout()?,
+            link: properties.link()?,
         })
     }
 
     fn request(&self, operation: &str, mut body: Json) -> Result<Request> {
-        if let Some(id) = &self.catalog_id {
+        if let Some(id) = self.catalog_id.as_ref().filter(|_| body["CatalogId"].is_null()) {
             body["CatalogId"] = id.as_str().into();
         }
         let request =
@@ -71,7 +77,7 @@ impl Glue {
     fn read(&self, operation: &str, body: Json) -> Result<Option<Json>> {
         let response = self
             .request(operation, body)?
-            .send(self.timeout)
+            .send(&self.link)
             .map_err(|failure| self.failed(operation, &failure.cause))?;
         match response.is_success() {
             true => serde_json::from_slice(&response.body)
@@ -96,9 +102,9 @@ impl Glue {
     }
 
     fn write(&self, operation: &str, body: Json, conflicts: &[&str]) -> Result<Outcome> {
-        match self.request(operation, body)?.send_once(self.timeout) {
+        match self.request(operation, body)?.send_once(&self.link) {
             Ok(response) if response.is_success() => Ok(Outcome::Done),
-            Ok(response) if conflicts.contains(&fault(&response).0.as_str()) => Ok(Outcome::Conflict),
+            Ok(response) if conflicts.contains(&fault(&response).0.as_str()) => Ok(Outcome::Conflict(None)),
             Ok(response) if response.status >= 500 || fault(&response).0.contains("Timeout") => {
                 Ok(Outcome::Unsure(self.refusal(operation, &response)))
             }
@@ -108,10 +114,33 @@ impl Glue {
         }
     }
 
-    fn whole_table(&self, database: &str, name: &str) -> Result<Option<Json>> {
-        Ok(self
-            .read("GetTable", json!({"DatabaseName": database, "Name": name}))?
-            .map(|answer| answer["Table"].clone()))
+    /// Follows a resource link, since its own entry has no pointer to update.
+    pub(super) fn whole_table(&self, database: &str, name: &str) -> Result<Option<Json>> {
+        let get = |address| Ok::<_, Error>(self.read("GetTable", address)?.map(|answer| answer["Table"].clone()));
+        let Some(table) = get(json!({"DatabaseName": database, "Name": name}))? else { return Ok(None) };
+        let target = &table["TargetTable"];
+        if target.is_null() {
+            return Ok(Some(table));
+        }
+        if let Some(region) = text(&target["Region"]).filter(|region| *region != self.region) {
+            return Err(Error::refused(format!(
+                "{database}.{name} links to a table in {region}. Add a source for that region and the account {}.",
+                text(&target["CatalogId"]).unwrap_or_default()
+            )));
+        }
+        get(json!({"CatalogId": target["CatalogId"], "DatabaseName": target["DatabaseName"], "Name": target["Name"]}))
+    }
+
+    /// Like `123456789012:catalog/child`, whose entries name only the account.
+    fn is_in_nested_catalog(&self) -> bool {
+        self.catalog_id.as_ref().is_some_and(|id| id.contains(':'))
+    }
+
+    /// A link within the catalog would show a table twice, and one to another region cannot be followed.
+    fn is_listed(&self, entry: &Json, link: &str) -> bool {
+        let target = &entry[link];
+        let is_here = text(&target["Region"]).is_none_or(|region| region == self.region);
+        target.is_null() || (is_here && !target["CatalogId"].is_null() && target["CatalogId"] != entry["CatalogId"])
     }
 
     fn refusal(&self, operation: &str, response: &Response) -> Error {
@@ -140,12 +169,18 @@ impl Glue {
 }
 
 impl Metastore for Glue {
+    const PRODUCT: &'static str = "AWS Glue";
+
+    fn vendor(self: Arc<Self>, database: &str, name: &str) -> Option<Arc<dyn Vendor>> {
+        let url = self.lake_formation.clone()?;
+        Some(Arc::new(LakeFormation::new(self, url, database, name)))
+    }
+
     fn databases(&self) -> Result<Vec<String>> {
         Ok(self
             .read_pages("GetDatabases", json!({}), "DatabaseList")?
             .iter()
-            // A link to another database would show its tables twice.
-            .filter(|database| database["TargetDatabase"].is_null())
+            .filter(|database| self.is_listed(database, "TargetDatabase"))
             .filter_map(|database| text(&database["Name"]))
             .collect())
     }
@@ -157,7 +192,21 @@ impl Metastore for Glue {
     }
 
     fn tables(&self, database: &str) -> Result<Vec<Entry>> {
-        Ok(self.read_pages("GetTables", json!({"DatabaseName": database}), "TableList")?.iter().map(entry).collect())
+        let mut entries = Vec::new();
+        for table in self.read_pages("GetTables", json!({"DatabaseName": database}), "TableList")? {
+            let own = entry(&table);
+            if table["TargetTable"].is_null() {
+                entries.push(own);
+            } else if self.is_listed(&table, "TargetTable") {
+                match self.table(database, &own.name) {
+                    Err(error) if !error.is_transient() => {
+                        tracing::warn!(%error, link = own.name, "a link is left out")
+                    }
+                    target => entries.extend(target?.map(|target| Entry { name: own.name, ..target })),
+                }
+            }
+        }
+        Ok(entries)
     }
 
     fn table(&self, database: &str, name: &str) -> Result<Option<Entry>> {
@@ -176,12 +225,17 @@ impl Metastore for Glue {
 
     fn swap(&self, database: &str, name: &str, (key, value): (&str, &str), edit: &MetastoreEdit) -> Result<Outcome> {
         let Some(table) = self.whole_table(database, name)?.filter(|table| table["Parameters"][key] == value) else {
-            return Ok(Outcome::Conflict);
+            return Ok(Outcome::Conflict(None));
         };
         let version = text(&table["VersionId"]).ok_or_else(|| {
             Error::refused("Glue gives this table no VersionId, so a commit could overwrite another's.")
         })?;
-        let body = json!({"DatabaseName": database, "TableInput": input(&table, edit), "VersionId": version, "SkipArchive": self.skip_archive});
+        // Behind a link, the entry says where it really lies.
+        let database = table["DatabaseName"].as_str().unwrap_or(database);
+        let mut body = json!({"DatabaseName": database, "TableInput": input(&table, edit), "VersionId": version, "SkipArchive": self.skip_archive});
+        if let Some(id) = text(&table["CatalogId"]).filter(|_| !self.is_in_nested_catalog()) {
+            body["CatalogId"] = id.into();
+        }
         self.write("UpdateTable", body, &["ConcurrentModificationException", "ThrottlingException"])
     }
 }
@@ -190,7 +244,7 @@ fn text(value: &Json) -> Option<String> {
     value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
-fn fault(response: &Response) -> (String, String) {
+pub(super) fn fault(response: &Response) -> (String, String) {
     let body: Json = serde_json::from_slice(&response.body).unwrap_or_default();
     let kind = body["__type"].as_str().and_then(|kind| kind.rsplit('#').next()).unwrap_or_default();
     (kind.to_owned(), text(&body["Message"]).or(text(&body["message"])).unwrap_or_default())
@@ -213,7 +267,7 @@ fn input(table: &Json, edit: &MetastoreEdit) -> Json {
     let mut input: Json =
         TABLE_INPUT.into_iter().filter(|key| !table[key].is_null()).map(|key| (key, table[key].clone())).collect();
     input["Parameters"] = json!(edited(entry(table).parameters, &edit.parameters));
-    if let Some(columns) = &edit.columns {
+    if edit.has_new_columns {
         let earlier = table["StorageDescriptor"]["Columns"].as_array();
         let column = |MetastoreColumn { name, kind, comment, parameters }: &MetastoreColumn| {
             // Comments and parameters that somebody added in Glue stay with the column.
@@ -224,11 +278,14 @@ fn input(table: &Json, edit: &MetastoreEdit) -> Json {
                 .cloned()
                 .unwrap_or_else(|| json!({"Name": name}));
             column["Type"] = json!(kind);
-            comment.iter().for_each(|comment| column["Comment"] = comment.chars().take(255).collect::<String>().into());
+            if let Some(comment) = comment {
+                // Glue takes one short line.
+                column["Comment"] = comment.replace(char::is_control, " ").chars().take(255).collect::<String>().into();
+            }
             parameters.iter().for_each(|(key, value)| column["Parameters"][key] = json!(value));
             column
         };
-        input["StorageDescriptor"]["Columns"] = columns.iter().map(column).collect();
+        input["StorageDescriptor"]["Columns"] = edit.columns.iter().map(column).collect();
     }
     input
 }

@@ -161,10 +161,33 @@ impl Hive {
             .map(|table| changed(table, swap.edit)))
     }
 
+    /// By default the metastore compares the types of columns by their positions, so it would not let one be dropped,
+    /// moved or put in between. Left as they were, they would make it refuse every later commit of Spark's. So the
+    /// entry first loses its columns, which no reader of an Iceberg table goes by.
     fn alter(&self, connection: &mut Connection, swap: &Swap<'_>, table: Value) -> Result<Value, Fault> {
+        let refusal = match self.alter_once(connection, swap, table.clone()) {
+            Err(Fault::Thrown(1, message)) if message.contains("in their respective positions") => {
+                Fault::Thrown(1, message)
+            }
+            outcome => return outcome,
+        };
+        let is_base = |current: &Value| {
+            current.texts(PARAMETERS).get(swap.expected.0).is_some_and(|found| found == swap.expected.1)
+        };
+        let Some(mut current) = self.whole_table(connection, swap.database, swap.name).ok().flatten().filter(is_base)
+        else {
+            return Err(refusal);
+        };
+        set_columns(&mut current, []);
+        self.alter_once(connection, swap, current)?;
+        self.alter_once(connection, swap, table)
+    }
+
+    fn alter_once(&self, connection: &mut Connection, swap: &Swap<'_>, table: Value) -> Result<Value, Fault> {
         let (key, value) = swap.expected;
         // Also under the lock, which a writer may have been told not to take. Old servers ignore it.
-        let condition = [("expected_parameter_key", key), ("expected_parameter_value", value)].into_iter();
+        let condition = [("expected_parameter_key", key), ("expected_parameter_value", value)];
+        let condition = condition.into_iter().filter(|_| swap.is_checked_by_server);
         let context: BTreeMap<_, _> = condition
             .chain([("DO_NOT_UPDATE_STATS", "true")])
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
@@ -179,7 +202,13 @@ impl Hive {
         match altered {
             Ok(_) => Ok(Outcome::Done),
             // Hive has no exception of its own for a failed check of the expected value. Any other wording counts as unsure.
-            Err(Fault::Thrown(_, message)) if message.contains("The table has been modified") => Ok(Outcome::Conflict),
+            Err(Fault::Thrown(_, message)) if message.contains("The table has been modified") => {
+                Ok(Outcome::Conflict(None))
+            }
+            Err(fault) if cannot_check(&fault) => Err(Error::refused(
+                "This Hive Metastore fails to check a commit that takes no lock. Unset the table's engine.hive.lock-enabled.",
+            )
+            .unchanged()),
             Err(invalid @ Fault::Thrown(1, _)) => Err(self.failed(invalid)),
             Err(fault) => Ok(Outcome::Unsure(self.failed(fault))),
         }
@@ -189,10 +218,13 @@ impl Hive {
     fn swap_under(&self, id: &Value, connection: &mut Connection, swap: &Swap<'_>) -> (Result<Outcome>, bool) {
         let table = match self.next_table(connection, swap) {
             Ok(Some(table)) if self.about_lock("heartbeat", id).is_ok() => table,
-            other => return (other.map(|_| Outcome::Conflict), true),
+            other => return (other.map(|_| Outcome::Conflict(None)), true),
         };
         let wanted = table.texts(PARAMETERS).remove(swap.expected.0);
         let altered = self.alter(connection, swap, table);
+        if swap.is_checked_by_server && altered.as_ref().is_err_and(cannot_check) {
+            return self.swap_under(id, connection, &Swap { is_checked_by_server: false, ..*swap });
+        }
         let has_landed = || {
             self.table(swap.database, swap.name)
                 .is_ok_and(|table| table.and_then(|mut table| table.parameters.remove(swap.expected.0)) == wanted)
@@ -215,9 +247,17 @@ struct Swap<'a> {
     name: &'a str,
     expected: (&'a str, &'a str),
     edit: &'a MetastoreEdit,
+    is_checked_by_server: bool,
+}
+
+/// Hive 4.0 on Derby fails at the statement that checks the expected value, and rolls the change back.
+fn cannot_check(fault: &Fault) -> bool {
+    matches!(fault, Fault::Thrown(_, message) if message.contains("Comparisons between 'CLOB"))
 }
 
 impl Metastore for Hive {
+    const PRODUCT: &'static str = "Hive Metastore";
+
     fn databases(&self) -> Result<Vec<String>> {
         let names = self.connect()?.call("get_all_databases", Vec::new()).map_err(|fault| self.failed(fault))?;
         Ok(names.items().iter().filter_map(Value::as_text).collect())
@@ -268,18 +308,19 @@ impl Metastore for Hive {
         ]);
         match self.connect()?.call("create_table", vec![changed(table, edit)]) {
             Ok(_) => Ok(Outcome::Done),
-            Err(Fault::Thrown(1, _)) => Ok(Outcome::Conflict),
+            Err(Fault::Thrown(1, _)) => Ok(Outcome::Conflict(None)),
             Err(invalid @ Fault::Thrown(2 | 4, _)) => Err(self.failed(invalid)),
             Err(fault) => Ok(Outcome::Unsure(self.failed(fault))),
         }
     }
 
     fn swap(&self, database: &str, name: &str, expected: (&str, &str), edit: &MetastoreEdit) -> Result<Outcome> {
-        let (mut connection, swap) = (self.connect()?, Swap { database, name, expected, edit });
+        let (mut connection, swap) =
+            (self.connect()?, Swap { database, name, expected, edit, is_checked_by_server: true });
         if edit.lock_free {
             let table = self.next_table(&mut connection, &swap)?;
             return table
-                .map_or(Ok(Outcome::Conflict), |table| self.outcome(self.alter(&mut connection, &swap, table)));
+                .map_or(Ok(Outcome::Conflict(None)), |table| self.outcome(self.alter(&mut connection, &swap, table)));
         }
         let id = self.lock(&mut connection, database, name)?;
         let (outcome, is_settled) = self.keeping_alive(&id, || self.swap_under(&id, &mut connection, &swap));
@@ -309,16 +350,24 @@ fn entry(table: &Value) -> Entry {
 
 fn changed(mut table: Value, edit: &MetastoreEdit) -> Value {
     table.set(PARAMETERS, edited(edited(table.texts(PARAMETERS), &edit.hive_parameters), &edit.parameters).into());
-    if let (Some(columns), Some(mut storage)) = (&edit.columns, table.field(STORAGE).cloned()) {
-        let columns = columns.iter().map(|column| {
+    let has_none =
+        table.field(STORAGE).and_then(|storage| storage.field(COLUMNS)).is_none_or(|old| old.items().is_empty());
+    if edit.has_new_columns || has_none {
+        let columns = edit.columns.iter().map(|column| {
             let comment = column
                 .comment
                 .as_ref()
                 .map(|comment| (3, comment.chars().take(255).collect::<String>().as_str().into()));
             Value::of([(1, column.name.as_str().into()), (2, column.kind.as_str().into())].into_iter().chain(comment))
         });
+        set_columns(&mut table, columns);
+    }
+    table
+}
+
+fn set_columns(table: &mut Value, columns: impl IntoIterator<Item = Value>) {
+    if let Some(mut storage) = table.field(STORAGE).cloned() {
         storage.set(COLUMNS, Value::list(STRUCT, columns));
         table.set(STORAGE, storage);
     }
-    table
 }

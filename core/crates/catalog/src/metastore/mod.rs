@@ -3,16 +3,25 @@
 
 mod glue;
 mod hive;
+mod lake_formation;
 mod tables;
 mod thrift;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use lakeward_iceberg::{MetastoreEdit, Outcome};
 use lakeward_model::{Format, Result};
+use lakeward_storage::Vendor;
 pub(crate) use tables::{glue, hive};
 
 pub(crate) trait Metastore: Send + Sync {
+    const PRODUCT: &'static str;
+
+    /// What hands out credentials for a table's files, if anything does.
+    fn vendor(self: Arc<Self>, _database: &str, _name: &str) -> Option<Arc<dyn Vendor>> {
+        None
+    }
+
     fn databases(&self) -> Result<Vec<String>>;
 
     /// The folder that a database's new tables go below.

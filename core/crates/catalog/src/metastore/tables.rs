@@ -14,18 +14,21 @@ use crate::{
 };
 
 struct InMetastore<M> {
-    metastore: M,
+    metastore: Arc<M>,
     context: Context,
 }
 
 pub(crate) fn glue(context: &Context) -> Result<Arc<dyn Service>> {
-    Ok(service(context, InMetastore { metastore: Glue::new(context.store.properties())?, context: context.clone() }))
+    Ok(service(
+        context,
+        InMetastore { metastore: Arc::new(Glue::new(context.store.properties())?), context: context.clone() },
+    ))
 }
 
 pub(crate) fn hive(context: &Context, uri: &str) -> Result<Arc<dyn Service>> {
     Ok(service(
         context,
-        InMetastore { metastore: Hive::new(uri, context.store.properties())?, context: context.clone() },
+        InMetastore { metastore: Arc::new(Hive::new(uri, context.store.properties())?), context: context.clone() },
     ))
 }
 
@@ -44,18 +47,28 @@ fn folder_table(context: &Context, database: &str, entry: &Entry) -> Option<Foun
 }
 
 impl<M: Metastore + 'static> Directory for InMetastore<M> {
+    fn product(&self) -> &'static str {
+        M::PRODUCT
+    }
+
+    fn context_of(&self, key: &Key) -> Option<Context> {
+        let vendor = self.metastore.clone().vendor(&key.namespace, &key.name)?;
+        Some(self.context.with_store(self.context.store.vended_by(vendor)))
+    }
+
     fn list(&self) -> Result<(Vec<Listed>, Discovery)> {
         let databases = self.metastore.databases()?;
         let read = self.context.store.network_workers().map(&databases, |database| self.metastore.tables(database));
         let (mut listed, mut others) = (Vec::new(), Discovery::default());
         for (database, entries) in databases.iter().zip(read) {
             for entry in entries.map_err(|problem| others.problems.push(problem)).unwrap_or_default() {
+                let key = Key { catalog: None, namespace: database.clone(), name: entry.name.clone() };
                 match metastore_pointer(&entry.parameters) {
-                    Some(metadata_file) => {
-                        let key = Key { catalog: None, namespace: database.clone(), name: entry.name };
-                        listed.push(Listed { key, metadata_file, location: entry.location });
+                    Some(metadata_file) => listed.push(Listed { key, metadata_file, location: entry.location }),
+                    None => {
+                        let own = self.context_of(&key);
+                        others.tables.extend(folder_table(own.as_ref().unwrap_or(&self.context), database, &entry));
                     }
-                    None => others.tables.extend(folder_table(&self.context, database, &entry)),
                 }
             }
         }

@@ -29,10 +29,22 @@ struct PinnedFile {
     folder: Option<Location>,
 }
 
+/// For the tables in and below a folder that no catalog names.
+pub fn why_folder_is_read_only(store: &Store, folder: &Location) -> Option<String> {
+    (folder.is_remote() && store.properties().flag(UNSAFE_COMMITS) != Some(true)).then(why_unsafe)
+}
+
+fn why_unsafe() -> String {
+    format!(
+        "On an object store, a Hadoop writer can overwrite another's commit to an Iceberg table that has no catalog. \
+         If none writes while Lakeward does, set {UNSAFE_COMMITS}=true for its source."
+    )
+}
+
 impl TableHandle {
     /// The table in a real folder, whether or not one is there.
     pub fn in_folder(context: &Context, folder: Location) -> Self {
-        let may_commit = !folder.is_remote() || context.store.properties().flag(UNSAFE_COMMITS) == Some(true);
+        let may_commit = why_folder_is_read_only(&context.store, &folder).is_none();
         Self { context: context.clone(), catalog: Arc::new(FolderCatalog { folder, may_commit }) }
     }
 
@@ -149,7 +161,7 @@ impl Catalog for FolderCatalog {
                     .to_owned(),
             )
         } else if !self.may_commit {
-            Some(self.why_unsafe())
+            Some(why_unsafe())
         } else {
             pointer.folder_state.ambiguous.then(|| {
                 format!(
@@ -180,11 +192,11 @@ impl Catalog for FolderCatalog {
         // The next name alone being free is not enough: it may be taken under another suffix, or
         // have been cleaned up long ago, or the table may have been created again.
         if self.pointer(&store)? != base.pointer || store.head(&base.pointer.file)?.as_ref() != Some(&base.stamp) {
-            return Ok(Outcome::Conflict);
+            return Ok(Outcome::Conflict(None));
         }
         let unsure = match store.create_if_absent(&file, next.content.clone()) {
             Ok(Creation::Created) => None,
-            Ok(Creation::AlreadyExists) => return Ok(Outcome::Conflict),
+            Ok(Creation::AlreadyExists) => return Ok(Outcome::Conflict(None)),
             Err(error) if error.kind == ErrorKind::Unknown => Some(error),
             Err(error) if store.head(&file) == Ok(None) => return Err(error),
             // The file is there, but may not be on disk.
@@ -200,7 +212,7 @@ impl Catalog for FolderCatalog {
 
     fn create(&self, draft: &Table, next: &Proposal<'_>) -> Result<()> {
         if !self.may_commit {
-            return Err(Error::refused(self.why_unsafe()));
+            return Err(Error::refused(why_unsafe()));
         }
         let (store, file) = (draft.writable_store(), draft.paths.locate(next.file)?);
         if is_table_folder(&store, &self.folder)?
@@ -218,13 +230,6 @@ impl Catalog for FolderCatalog {
 }
 
 impl FolderCatalog {
-    fn why_unsafe(&self) -> String {
-        format!(
-            "This table has no catalog and lies on an object store, where a Hadoop writer can overwrite another's commit. \
-             If none writes while Lakeward does, set {UNSAFE_COMMITS}=true for its source."
-        )
-    }
-
     fn no_table(&self, store: &Store) -> Error {
         let folder = &self.folder;
         let advice = if let Ok(Some(other)) = lakeward_gc::other_log(store, folder, lakeward_model::Format::Iceberg) {

@@ -24,8 +24,8 @@ pub struct MetastoreEdit {
     pub parameters: BTreeMap<String, Option<String>>,
     /// Those that only Hive's own engines read, and that Glue's entries do without.
     pub hive_parameters: BTreeMap<String, Option<String>>,
-    /// Absent if they stay as they are.
-    pub columns: Option<Vec<MetastoreColumn>>,
+    pub columns: Vec<MetastoreColumn>,
+    pub has_new_columns: bool,
     /// For a new table.
     pub location: String,
     /// Hive: rely on the server's own check of the expected value, which old servers skip silently.
@@ -61,9 +61,8 @@ impl MetastoreEdit {
             expected: previous.map(|previous| (POINTER, previous)),
             parameters: own.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
             hive_parameters: mirrored(before, after),
-            columns: before
-                .is_none_or(|before| before.schema().fields != after.schema().fields)
-                .then(|| after.schema().fields.iter().map(column).collect()),
+            columns: after.schema().fields.iter().map(column).collect(),
+            has_new_columns: before.is_none_or(|before| before.schema().fields != after.schema().fields),
             location: after.location.clone(),
             lock_free: before.is_some_and(|before| before.property("engine.hive.lock-enabled") == Ok(Some(false))),
         }

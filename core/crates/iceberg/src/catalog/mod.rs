@@ -9,7 +9,7 @@ mod sql;
 mod sql_files;
 
 use bytes::Bytes;
-pub use folder::is_table_folder;
+pub use folder::{is_table_folder, why_folder_is_read_only};
 use lakeward_model::{ActionKind, Error, Result, Warning};
 use lakeward_storage::{Location, Store};
 pub use metastore::{MetastoreColumn, MetastoreEdit, metastore_pointer};
@@ -56,6 +56,16 @@ pub(crate) trait Catalog: Send + Sync {
 
     fn warning(&self, _action: ActionKind) -> Option<Warning> {
         None
+    }
+
+    /// Whether it shows only a table's current snapshot.
+    fn hides_history(&self) -> bool {
+        false
+    }
+
+    /// Whether its storage takes no deletes, because it removes unreferenced files itself.
+    fn frees_files(&self) -> bool {
+        false
     }
 
     /// Whether a request to it can be lost, or arrive twice.
@@ -116,7 +126,11 @@ impl Pointer {
     /// The table's folder, going by where its metadata lies and not by what that says.
     pub(crate) fn home(&self) -> Location {
         let folder = self.file.parent().unwrap_or_else(|| self.file.clone());
-        folder.parent().filter(|_| folder.name() == "metadata").unwrap_or(folder)
+        // Databricks keeps it one level deeper.
+        ["metadata", "_iceberg"].into_iter().fold(folder, |folder, name| match folder.parent() {
+            Some(parent) if folder.name() == name => parent,
+            _ => folder,
+        })
     }
 }
 
@@ -135,8 +149,8 @@ pub enum Outcome {
     Done,
     /// In a file that the catalog wrote.
     DoneAs(String),
-    /// Somebody else got there first; or we did, and the reply to a resent request says so.
-    Conflict,
+    /// Somebody else got there first; or we did, and the reply to a resent request says so. With the catalog's own words.
+    Conflict(Option<String>),
     /// The request may have taken effect, or may yet.
     Unsure(Error),
 }
@@ -163,7 +177,8 @@ pub(crate) fn version_number(name: &str) -> Option<u64> {
 
 /// The real folder of the table whose metadata file this is, going by where tables keep those.
 pub fn folder_of(metadata_file: &str) -> Option<Location> {
-    lakeward_storage::Resolver::default().folder(&Location::parse(metadata_file).ok()?.parent()?.parent()?).ok()
+    let above = Location::parse(metadata_file).ok()?.parent()?.parent()?;
+    lakeward_storage::Resolver::default().folder(&if above.name() == "_iceberg" { above.parent()? } else { above }).ok()
 }
 
 impl Table {

@@ -63,7 +63,7 @@ impl Catalog for RegisteredTable {
         draft.writable_store().create(&draft.paths.locate(next.file)?, next.content.clone())?;
         match self.registry.swap(&self.key, None, next)? {
             Outcome::Done | Outcome::DoneAs(_) => Ok(()),
-            Outcome::Conflict => Err(Error::refused(format!(
+            Outcome::Conflict(_) => Err(Error::refused(format!(
                 "The catalog has a table {}.{} already. Choose another name.",
                 self.key.namespace, self.key.name
             ))),

@@ -155,7 +155,7 @@ impl Catalog for SqlTable {
         let error = match self.register(next) {
             Ok(Outcome::Done | Outcome::DoneAs(_)) => return Ok(()),
             Ok(Outcome::Unsure(cause)) => return Err(cause.so_unknown()),
-            Ok(Outcome::Conflict) => Error::refused(format!(
+            Ok(Outcome::Conflict(_)) => Error::refused(format!(
                 "The catalog has a table {}.{} already. Choose another name.",
                 self.key[1], self.key[2]
             )),
@@ -178,7 +178,7 @@ impl Catalog for SqlTable {
                 let _ = self.catalog.with_connection(async |db| label.execute(db).await);
                 Ok(Outcome::Done)
             }
-            Err(sqlx::Error::Database(cause)) if cause.is_unique_violation() => Ok(Outcome::Conflict),
+            Err(sqlx::Error::Database(cause)) if cause.is_unique_violation() => Ok(Outcome::Conflict(None)),
             Err(cause) => match primary_code(&cause) {
                 Some(SQLITE_ERROR | SQLITE_BUSY | SQLITE_READONLY | SQLITE_CANTOPEN | SQLITE_CONSTRAINT) => {
                     Err(self.catalog.unwritable(&cause))
@@ -199,9 +199,9 @@ impl Catalog for SqlTable {
             self.key.iter().fold(update.bind(next.file).bind(base.metadata_file()), |update, part| update.bind(part));
         let lost = match self.catalog.with_connection(async |db| update.execute(db).await) {
             Ok(result) if result.rows_affected() > 0 => return Ok(Outcome::Done),
-            Ok(_) => Ok(Outcome::Conflict),
+            Ok(_) => Ok(Outcome::Conflict(None)),
             Err(cause) => match primary_code(&cause) {
-                Some(SQLITE_BUSY) => Ok(Outcome::Conflict),
+                Some(SQLITE_BUSY) => Ok(Outcome::Conflict(None)),
                 Some(SQLITE_READONLY | SQLITE_CANTOPEN) => Err(self.catalog.unwritable(&cause)),
                 _ => return Ok(Outcome::Unsure(self.catalog.unwritable(&cause))),
             },

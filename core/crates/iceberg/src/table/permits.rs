@@ -2,15 +2,19 @@
 
 use lakeward_model::{ActionKind, Error, Format, Result};
 
-use super::Table;
+use super::{Table, TableHandle};
+
+impl TableHandle {
+    pub(crate) fn ensure_catalog_allows(&self, action: ActionKind) -> Result<()> {
+        self.catalog.why_not(action).map_or(Ok(()), |reason| Err(Error::refused(reason)))
+    }
+}
 
 impl Table {
     /// Whether this table allows an action. The same answer disables a button and refuses a command.
     pub fn permits(&self, action: ActionKind) -> Result<()> {
         Format::Iceberg.ensure_has(action)?;
-        if let Some(reason) = self.handle.catalog.why_not(action) {
-            return Err(Error::refused(reason));
-        }
+        self.handle.ensure_catalog_allows(action)?;
         match action {
             ActionKind::Acknowledge => Ok(()),
             ActionKind::Create | ActionKind::Register => {

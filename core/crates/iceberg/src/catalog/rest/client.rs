@@ -1,19 +1,21 @@
-//! Talks to a REST catalog: its configuration, its addresses, signing in, and its errors.
+//! Talks to a REST catalog: its configuration, its addresses and its errors.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::{Duration, Instant},
-};
+use std::sync::{Arc, Mutex};
 
 use lakeward_model::{Cause, Error, ErrorKind, Result};
 use lakeward_storage::{
     Properties,
     aws::Credentials,
-    http::{Method, NoAnswer, Request, Response, Url, parse_url},
+    http::{Link, Method, NoAnswer, Request, Response, Url, parse_url},
     lock,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
+
+use super::{
+    auth::{Auth, bearer},
+    product::Abilities,
+};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const LONGEST_MESSAGE: usize = 400;
@@ -21,12 +23,27 @@ const LONGEST_MESSAGE: usize = 400;
 pub(super) struct Client {
     uri: String,
     own: Properties,
-    timeout: Duration,
+    link: Link,
     aws: Credentials,
+    /// Settings that cannot be used fail this source's calls, and not the start.
+    auth: Result<Auth>,
+    config: Mutex<Option<Config>>,
+}
+
+#[derive(Clone)]
+struct Config {
     /// With what the server has added to our own.
-    merged: Mutex<Option<Arc<Properties>>>,
-    /// When it is to be renewed, if the server said how long it lasts.
-    token: Mutex<Option<(String, Option<Instant>)>>,
+    settings: Arc<Properties>,
+    abilities: Arc<Abilities>,
+}
+
+/// What a request for a table carries beyond the source's own sign-in.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Access<'a> {
+    /// The table's own.
+    pub(super) token: Option<&'a str>,
+    /// Asks the catalog to lend its access to storage.
+    pub(super) delegated: bool,
 }
 
 pub(super) fn encoded(part: &str) -> String {
@@ -36,9 +53,12 @@ pub(super) fn encoded(part: &str) -> String {
 /// A server may say how to reach storage, but not which of this machine's files and roles to use.
 pub(super) fn from_server(object: &Json) -> Properties {
     let is_local = |key: &str| {
-        key.starts_with("lakeward.")
-            || key.starts_with("sts.")
-            || ["-file", ".profile-name", ".role-arn", "assume-role.arn"].iter().any(|ending| key.ends_with(ending))
+        ["lakeward.", "sts.", "ssl.", "auth.", "gcp.auth.", "client.assume-role.tags."]
+            .iter()
+            .any(|start| key.starts_with(start))
+            || ["-file", ".profile-name", ".role-arn", "assume-role.arn", ".authority-host", ".proxy-uri"]
+                .iter()
+                .any(|ending| key.ends_with(ending))
     };
     let pairs = object.as_object().into_iter().flatten().filter(|(key, _)| !is_local(key));
     pairs.filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))).collect()
@@ -58,29 +78,47 @@ pub(super) fn overlaid(base: &Properties, over: &Properties) -> Properties {
 impl Client {
     pub(super) fn new(uri: &str, own: &Properties) -> Result<Self> {
         parse_url(uri, "A REST catalog's uri")?;
+        let uri = uri.trim_end_matches('/').to_owned();
         Ok(Self {
-            uri: uri.trim_end_matches('/').to_owned(),
-            own: own.clone(),
-            timeout: own.timeout()?,
+            link: own.link()?,
             aws: Credentials::new(own, "rest"),
-            merged: Mutex::default(),
-            token: Mutex::default(),
+            auth: Auth::new(&uri, own),
+            own: own.clone(),
+            uri,
+            config: Mutex::default(),
         })
     }
 
     pub(super) fn settings(&self) -> Result<Arc<Properties>> {
-        if let Some(merged) = &*lock(&self.merged) {
-            return Ok(merged.clone());
+        self.config().map(|config| config.settings)
+    }
+
+    pub(super) fn abilities(&self) -> Result<Arc<Abilities>> {
+        self.config().map(|config| config.abilities)
+    }
+
+    /// A table's settings: the catalog's, and what it says of this table. Only the source can turn signing off.
+    pub(super) fn table_settings(&self, config: &Json) -> Result<Properties> {
+        const SIGNING: &str = "s3.remote-signing-enabled";
+        let own = Properties::from_iter(self.own.get(SIGNING).map(|value| (SIGNING, value)));
+        Ok(overlaid(&*self.settings()?, &from_server(config)).with(&own))
+    }
+
+    fn config(&self) -> Result<Config> {
+        if let Some(config) = &*lock(&self.config) {
+            return Ok(config.clone());
         }
         let warehouse =
             self.own.get("warehouse").map(|name| format!("?warehouse={}", encoded(name))).unwrap_or_default();
         let url = parse_url(&format!("{}/v1/config{warehouse}", self.uri), "A REST catalog's uri")?;
         let config = self
-            .answer(self.exchange(&self.own, &Request::new(Method::GET, url), None)?)
+            .answer(self.exchange(&self.own, &Request::new(Method::GET, url), Access::default())?)
             .map_err(|error| error.with_kind(ErrorKind::Failed))?;
         let mut merged = from_server(&config["defaults"]).with(&self.own);
         merged.0.insert("uri".to_owned(), self.uri.clone());
-        Ok(lock(&self.merged).insert(Arc::new(overlaid(&merged, &from_server(&config["overrides"])))).clone())
+        let settings = Arc::new(overlaid(&merged, &from_server(&config["overrides"])));
+        let abilities = Arc::new(Abilities::of(&settings, &config["endpoints"]));
+        Ok(lock(&self.config).insert(Config { settings, abilities }).clone())
     }
 
     /// Already encoded, for a path or for `parent`.
@@ -105,30 +143,21 @@ impl Client {
     }
 
     pub(super) fn get(&self, path: &str) -> Result<Json> {
-        self.answer(self.ask(path)?)
+        self.answer(self.ask(path, Access::default())?)
     }
 
-    fn ask(&self, path: &str) -> Result<Result<Response, NoAnswer>> {
+    pub(super) fn ask(&self, path: &str, access: Access<'_>) -> Result<Result<Response, NoAnswer>> {
         let settings = self.settings()?;
-        self.exchange(&settings, &Request::new(Method::GET, self.url(&settings, path)?), None)
-    }
-
-    /// Asks for storage credentials too. Some servers refuse the whole request if they have none to give.
-    pub(super) fn get_with_credentials(&self, path: &str) -> Result<Json> {
-        let settings = self.settings()?;
-        let request = Request::new(Method::GET, self.url(&settings, path)?)
-            .with_header("x-iceberg-access-delegation", "vended-credentials");
-        match self.exchange(&settings, &request, None)? {
-            Ok(Response { status: 400 | 403, .. }) => self.get(path),
-            outcome => self.answer(outcome),
-        }
+        self.exchange(&settings, &Request::new(Method::GET, self.url(&settings, path)?), access)
     }
 
     /// The items under `list` of every page. `path` ends in `?` or `&`. A status in `none_if` means that there are none.
     pub(super) fn get_pages(&self, path: &str, list: &str, none_if: &[u16]) -> Result<Vec<Json>> {
         let (mut all, mut tokens) = (Vec::new(), vec![String::new()]);
         loop {
-            let page = match self.ask(&format!("{path}pageToken={}", encoded(&tokens[tokens.len() - 1])))? {
+            let page = match self
+                .ask(&format!("{path}pageToken={}", encoded(&tokens[tokens.len() - 1])), Access::default())?
+            {
                 Ok(response) if none_if.contains(&response.status) => return Ok(Vec::new()),
                 outcome => self.answer(outcome)?,
             };
@@ -143,12 +172,30 @@ impl Client {
         }
     }
 
-    /// Sent once. The outer error means that it was not carried out. `token` is a table's own.
-    pub(super) fn post(&self, path: &str, body: &Json, token: Option<&str>) -> Result<Result<Response, NoAnswer>> {
+    /// Sent once. The outer error means that it was not carried out.
+    pub(super) fn post(&self, path: &str, body: &Json, access: Access<'_>) -> Result<Result<Response, NoAnswer>> {
         let settings = self.settings()?;
         let request =
             Request::new(Method::POST, self.url(&settings, path)?).with_body("application/json", body.to_string());
-        self.exchange(&settings, &request, token)
+        self.exchange(&settings, &request, access)
+    }
+
+    /// The source's sign-in goes only to the catalog itself, or to a signer that the source names.
+    pub(super) fn post_to_signer(&self, url: Url, body: &Json, access: Access<'_>) -> Result<Json> {
+        let settings = self.settings()?;
+        let known =
+            [Some(self.uri.as_str()), settings.get("uri"), self.own.get("signer.uri"), self.own.get("s3.signer.uri")];
+        let is_known =
+            known.into_iter().flatten().any(|uri| Url::parse(uri).is_ok_and(|uri| uri.origin() == url.origin()));
+        let request = Request::new(Method::POST, url).with_body("application/json", body.to_string());
+        if is_known {
+            return self.answer(self.exchange(&settings, &request, access)?);
+        }
+        let request =
+            access.token.iter().fold(request, |request, token| request.with_header("authorization", bearer(token)));
+        self.answer(request.send_once(&self.link)).map_err(|error| {
+            error.then("Its signer is another server, which gets the source's sign-in only if s3.signer.uri names it.")
+        })
     }
 
     /// A request whose token is turned down was not carried out, so it goes again with a new one.
@@ -156,30 +203,37 @@ impl Client {
         &self,
         settings: &Properties,
         request: &Request,
-        own_token: Option<&str>,
+        access: Access<'_>,
     ) -> Result<Result<Response, NoAnswer>> {
-        let send = |token: Option<&str>| {
-            let request = self.authorised(settings, request.clone(), token)?;
-            Ok(if request.method == Method::GET { request.send(self.timeout) } else { request.send_once(self.timeout) })
+        let auth = self.auth.as_ref().map_err(Clone::clone)?;
+        let mut request = request.clone();
+        if access.delegated {
+            request = request.with_header("x-iceberg-access-delegation", "vended-credentials,remote-signing");
+        }
+        let send = |header: Option<&str>| {
+            let request = self.authorised(settings, request.clone(), header)?;
+            Ok(if request.method == Method::GET { request.send(&self.link) } else { request.send_once(&self.link) })
         };
-        let token = own_token.map_or_else(|| self.token(None), |token| Ok(Some(token.to_owned())))?;
-        match send(token.as_deref())? {
-            Ok(Response { status: 401 | 419, .. }) if own_token.is_some() || self.own.get("credential").is_some() => {
-                send(self.token(token.as_deref())?.as_deref())
+        let header = match access.token {
+            Some(token) => Some(bearer(token)),
+            None => auth.header(&self.own, &self.link, None)?,
+        };
+        match send(header.as_deref())? {
+            Ok(Response { status: 401 | 419, .. }) if access.token.is_some() || auth.can_renew() => {
+                send(auth.header(&self.own, &self.link, header.as_deref())?.as_deref())
             }
             outcome => Ok(outcome),
         }
     }
 
-    fn authorised(&self, settings: &Properties, request: Request, token: Option<&str>) -> Result<Request> {
+    fn authorised(&self, settings: &Properties, request: Request, authorization: Option<&str>) -> Result<Request> {
         let request = request.with_header("accept", "application/json");
-        let headers = settings.0.iter().filter_map(|(key, value)| Some((key.strip_prefix("header.")?, value)));
-        let request = headers.fold(request, |request, (name, value)| request.with_header(name, value));
+        let request =
+            settings.below("header.").fold(request, |request, (name, value)| request.with_header(name, value));
         let is_signed =
             settings.flag("rest.sigv4-enabled") == Some(true) || settings.get("rest.auth.type") == Some("sigv4");
         let header = if is_signed { "original-authorization" } else { "authorization" };
-        let request =
-            token.iter().fold(request, |request, token| request.with_header(header, format!("Bearer {token}")));
+        let request = authorization.into_iter().fold(request, |request, value| request.with_header(header, value));
         if !is_signed {
             return Ok(request);
         }
@@ -187,51 +241,7 @@ impl Client {
         self.aws.sign(request, settings.get("rest.signing-name").unwrap_or("execute-api"), &region)
     }
 
-    /// By OAuth2's client credentials, if there are any.
-    fn token(&self, refused: Option<&str>) -> Result<Option<String>> {
-        let Some(credential) = self.own.get("credential") else { return Ok(self.own.first(&["token"], &[])) };
-        let mut current = lock(&self.token);
-        if let Some((token, _)) = current.as_ref().filter(|(token, until)| {
-            Some(token.as_str()) != refused && until.is_none_or(|until| Instant::now() < until)
-        }) {
-            return Ok(Some(token.clone()));
-        }
-        let (id, secret) = credential.split_once(':').map_or((None, credential), |(id, secret)| (Some(id), secret));
-        let optional =
-            [("client_id", id), ("audience", self.own.get("audience")), ("resource", self.own.get("resource"))];
-        let mut fields = vec![
-            ("grant_type", "client_credentials"),
-            ("client_secret", secret),
-            ("scope", self.own.get("scope").unwrap_or("catalog")),
-        ];
-        fields.extend(optional.into_iter().filter_map(|(name, value)| Some((name, value?))));
-        let endpoint =
-            self.own.first(&["oauth2-server-uri"], &[]).unwrap_or_else(|| format!("{}/v1/oauth/tokens", self.uri));
-        let headers = self.own.0.iter().filter_map(|(key, value)| Some((key.strip_prefix("header.")?, value)));
-        let request = headers
-            .fold(Request::form(parse_url(&endpoint, "oauth2-server-uri")?, &fields), |request, (name, value)| {
-                request.with_header(name, value)
-            });
-
-        let asked = Instant::now();
-        let response = request
-            .send(self.timeout)
-            .map_err(|failure| self.failed(&format!("its token service gave no answer: {}", failure.cause)))?;
-        let body: Json = serde_json::from_slice(&response.body).unwrap_or_default();
-        let token = body["access_token"].as_str().filter(|_| response.is_success()).ok_or_else(|| {
-            let code = body["error"].as_str().or(body["error"]["type"].as_str()).unwrap_or_default();
-            self.failed(&format!(
-                "the credential was refused ({}); check credential, scope and oauth2-server-uri",
-                format!("{} {code}", response.status).trim_end()
-            ))
-        })?;
-        let until = body["expires_in"]
-            .as_u64()
-            .and_then(|seconds| asked.checked_add(Duration::from_millis(seconds.saturating_mul(800))));
-        Ok(Some(current.insert((token.to_owned(), until)).0.clone()))
-    }
-
-    fn answer(&self, outcome: Result<Response, NoAnswer>) -> Result<Json> {
+    pub(super) fn answer(&self, outcome: Result<Response, NoAnswer>) -> Result<Json> {
         match outcome.map_err(|failure| self.failed(&failure.cause))? {
             response if response.is_success() => serde_json::from_slice(&response.body)
                 .map(Json::Object)
@@ -242,12 +252,9 @@ impl Client {
 
     /// Only the catalog's own word means that something is absent. A proxy's 404 does not.
     pub(super) fn refusal(&self, response: &Response) -> Error {
-        let body: Json = serde_json::from_slice(&response.body).unwrap_or_default();
-        let [kind, message] = ["type", "message"].map(|key| body["error"][key].as_str().unwrap_or_default());
-        let message: String =
-            message.lines().next().unwrap_or_default().trim_end_matches('.').chars().take(LONGEST_MESSAGE).collect();
+        let Fault { is_catalogs, kind, message } = Fault::of(response);
         let cause = match response.status {
-            404 if body["error"].is_object() => {
+            404 if is_catalogs => {
                 return Error::not_found(format!("The REST catalog at {} says: {message}.", self.uri));
             }
             404 => "there is no catalog at that path".to_owned(),
@@ -273,5 +280,25 @@ impl Client {
 
     pub(super) fn failed(&self, cause: &str) -> Error {
         Error::failed(format!("Cannot use the REST catalog at {}: {}.", self.uri, cause.trim_start()))
+    }
+}
+
+/// What the body of a refusal says.
+pub(super) struct Fault {
+    is_catalogs: bool,
+    pub(super) kind: String,
+    pub(super) message: String,
+}
+
+impl Fault {
+    pub(super) fn of(response: &Response) -> Self {
+        let body: Json = serde_json::from_slice(&response.body).unwrap_or_default();
+        let [kind, message] = ["type", "message"].map(|key| body["error"][key].as_str().unwrap_or_default());
+        let message = message.lines().next().unwrap_or_default().trim_end_matches('.');
+        Self {
+            is_catalogs: body["error"].is_object(),
+            kind: kind.to_owned(),
+            message: message.chars().take(LONGEST_MESSAGE).collect(),
+        }
     }
 }

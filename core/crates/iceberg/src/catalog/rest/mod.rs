@@ -1,7 +1,10 @@
 //! Iceberg's REST catalog. The server writes the metadata files, and may hand out credentials for a table's storage.
 
+mod auth;
 mod client;
 mod commit;
+mod lent;
+mod product;
 mod table;
 
 use std::{
@@ -10,7 +13,7 @@ use std::{
 };
 
 use client::Client;
-use lakeward_model::{Error, ErrorKind, Result};
+use lakeward_model::{ActionKind, Error, ErrorKind, Result, Warning};
 use lakeward_storage::{Location, lock};
 use serde::Deserialize;
 use table::RestTable;
@@ -101,6 +104,19 @@ impl Rest {
             Found { catalog: None, name, namespace, handle, folder: table.known_folder() }
         };
         Ok((self.context.store.network_workers().map(names, found), problems))
+    }
+
+    /// What it seems to be.
+    pub fn product(&self) -> Result<&'static str> {
+        Ok(self.client.abilities()?.name())
+    }
+
+    pub fn why_not(&self, action: ActionKind) -> Option<String> {
+        self.client.abilities().ok()?.why_not(action).map(str::to_owned)
+    }
+
+    pub fn warning(&self, action: ActionKind) -> Option<Warning> {
+        self.client.abilities().ok()?.warning(action)
     }
 
     /// The table of this name, whether or not it exists.

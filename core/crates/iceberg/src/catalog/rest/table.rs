@@ -1,55 +1,62 @@
 //! One table of a REST catalog: its pointer, its commits, and the credentials that come with it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering},
+};
 
 use lakeward_model::{ActionKind, Error, ErrorKind, Result, Warning};
-use lakeward_storage::{Clock, Location, Resolver, Store, Vended, Vendor, lock};
+use lakeward_storage::{
+    Clock, Location, Resolver, Store, Vended, Vendor,
+    http::{NoAnswer, Request, Response},
+    lock,
+};
 use serde_json::Value as Json;
 
 use super::{
     Name,
-    client::{Client, encoded, from_server, overlaid},
+    client::{Access, Client, Fault, encoded},
     commit,
+    lent::Lent,
+    product::{Abilities, Product},
 };
 use crate::{
     Table,
     catalog::{Catalog, Outcome, Pointer, Proposal},
 };
 
-/// For credentials that do not say when they end.
-const USUAL_LIFE_MS: i64 = 10 * 60_000;
-/// Requests that fail side by side share one renewal.
-const LEAST_LIFE_MS: i64 = 500;
-
 pub(super) struct RestTable {
     client: Arc<Client>,
     clock: Arc<dyn Clock>,
     name: Name,
-    last: Mutex<Option<Arc<Loaded>>>,
+    last: Mutex<Option<Arc<Lent>>>,
     renewing: Mutex<()>,
-}
-
-struct Loaded {
-    metadata_file: String,
-    folder: Option<Location>,
-    token: Option<String>,
-    /// Longest prefix first. The last has none, and holds the table's general settings.
-    storage: Vec<Vended>,
-    at_ms: i64,
-    renew_at_ms: i64,
+    /// Polaris up to 1.6 and Gravitino 1.3.0 name no metadata file once they have left a snapshot out.
+    needs_all_snapshots: AtomicBool,
+    /// BigLake, when it vends credentials, turns down whoever does not ask for them.
+    needs_delegation: AtomicBool,
 }
 
 impl RestTable {
     pub(super) fn new(client: Arc<Client>, clock: Arc<dyn Clock>, name: Name) -> Self {
-        Self { client, clock, name, last: Mutex::default(), renewing: Mutex::default() }
+        Self {
+            client,
+            clock,
+            name,
+            last: Mutex::default(),
+            renewing: Mutex::default(),
+            needs_all_snapshots: AtomicBool::default(),
+            needs_delegation: AtomicBool::default(),
+        }
     }
 
     /// A listing does not say where tables lie, so each is loaded once.
     pub(super) fn known_folder(&self) -> Option<Location> {
-        self.last().or_else(|| self.load().ok())?.folder.clone()
+        let lent = self.last().or_else(|| Some(self.load().ok()?.1))?;
+        Resolver::default().folder(lent.location()?).ok()
     }
 
-    fn last(&self) -> Option<Arc<Loaded>> {
+    fn last(&self) -> Option<Arc<Lent>> {
         lock(&self.last).clone()
     }
 
@@ -59,52 +66,61 @@ impl RestTable {
     }
 
     /// The metadata itself is read from its file, which has every snapshot and every field.
-    fn load(&self) -> Result<Arc<Loaded>> {
-        let at_ms = self.clock.now_ms();
-        let answer = self.client.get_with_credentials(&format!("{}?snapshots=refs", self.path()?))?;
-        let metadata_file = answer["metadata-location"]
-            .as_str()
-            .ok_or_else(|| self.client.failed("it names no metadata file for this table"))?;
-        let general = overlaid(&*self.client.settings()?, &from_server(&answer["config"]));
-        let credentials = answer["storage-credentials"].as_array().into_iter().flatten().filter_map(|credential| {
-            let prefix = credential["prefix"].as_str()?;
-            // Java takes a bare scheme too.
-            let slash = if prefix.ends_with('/') { "/" } else { "" };
-            let prefix = Location::parse(prefix).map_or_else(|_| prefix.to_owned(), |place| format!("{place}{slash}"));
-            Some(Vended { prefix, properties: Arc::new(overlaid(&general, &from_server(&credential["config"]))) })
-        });
-        let mut storage: Vec<_> = credentials.collect();
-        storage.sort_by_key(|vended| std::cmp::Reverse(vended.prefix.len()));
-        let token = answer["config"]["token"].as_str().map(str::to_owned);
-        storage.push(Vended { prefix: String::new(), properties: Arc::new(general) });
-        let ends = storage.iter().flat_map(|vended| &vended.properties.0).filter(|(key, _)| key.contains("expires-at"));
-        let life_ms = ends
-            .filter_map(|(_, end)| end.parse::<i64>().ok())
-            .min()
-            .map_or(USUAL_LIFE_MS, |end_ms| end_ms.saturating_sub(at_ms) / 3 * 2);
-        let folder = answer["metadata"]["location"]
-            .as_str()
-            .and_then(|folder| Resolver::default().folder(&Location::parse(folder).ok()?).ok());
-        let renew_at_ms = at_ms + life_ms.max(LEAST_LIFE_MS);
-        Ok(lock(&self.last)
-            .insert(Arc::new(Loaded {
-                metadata_file: metadata_file.to_owned(),
-                folder,
-                token,
-                storage,
-                at_ms,
-                renew_at_ms,
-            }))
-            .clone())
+    fn ask(&self, delegated: bool) -> Result<Result<Response, NoAnswer>> {
+        let filter = if self.needs_all_snapshots.load(Ordering::Relaxed) { "" } else { "?snapshots=refs" };
+        self.client.ask(&format!("{}{filter}", self.path()?), Access { token: None, delegated })
+    }
+
+    /// The metadata file, and new credentials. Some servers refuse the whole request if they have none to give.
+    fn load(&self) -> Result<(String, Arc<Lent>)> {
+        let (at_ms, had_all) = (self.clock.now_ms(), self.needs_all_snapshots.load(Ordering::Relaxed));
+        let (outcome, delegated) = match self.ask(true)? {
+            Ok(Response { status: 400 | 403, .. }) => (self.ask(false)?, false),
+            outcome => (outcome, true),
+        };
+        let answer = self.client.answer(outcome)?;
+        match answer["metadata-location"].as_str() {
+            Some(file) => {
+                let lent = Arc::new(Lent::of(&self.client, &answer, delegated, at_ms)?);
+                Ok((file.to_owned(), lock(&self.last).insert(lent).clone()))
+            }
+            None if had_all => Err(self.client.failed("it names no metadata file for this table")),
+            None => {
+                self.needs_all_snapshots.store(true, Ordering::Relaxed);
+                self.load()
+            }
+        }
+    }
+
+    /// Vending costs the catalog a call to its cloud, so it is not asked for while the last credentials are good.
+    fn metadata_file(&self) -> Result<String> {
+        let lent = self.last().filter(|lent| lent.is_good(self.clock.now_ms(), false));
+        if let Some(lent) = lent.filter(|_| !self.needs_delegation.load(Ordering::Relaxed)) {
+            match self.ask(false)? {
+                Ok(Response { status: 400, .. }) => self.needs_delegation.store(true, Ordering::Relaxed),
+                outcome => {
+                    let answer = self.client.answer(outcome)?;
+                    if let Some(file) = answer["metadata-location"].as_str().filter(|_| lent.still_covers(&answer)) {
+                        return Ok(file.to_owned());
+                    }
+                }
+            }
+        }
+        self.load().map(|(file, _)| file)
+    }
+
+    /// For a table that the catalog does not have yet.
+    fn first_access(&self) -> Access<'static> {
+        Access { token: None, delegated: self.client.abilities().is_ok_and(|all| all.product == Product::BigLake) }
     }
 
     fn post(&self, body: &Json) -> Result<Outcome> {
-        let token = self.last().and_then(|last| last.token.clone());
-        self.post_to(&self.path()?, body, token.as_deref())
+        let last = self.last();
+        self.post_to(&self.path()?, body, last.as_ref().map_or_else(|| self.first_access(), |last| last.access()))
     }
 
-    fn post_to(&self, path: &str, body: &Json, token: Option<&str>) -> Result<Outcome> {
-        match self.client.post(path, body, token)? {
+    fn post_to(&self, path: &str, body: &Json, access: Access<'_>) -> Result<Outcome> {
+        match self.client.post(path, body, access)? {
             Ok(response) if response.is_success() => {
                 let answer: Json = serde_json::from_slice(&response.body).unwrap_or_default();
                 let file = answer["metadata-location"].as_str().map(str::to_owned);
@@ -113,7 +129,15 @@ impl RestTable {
                     Outcome::DoneAs,
                 ))
             }
-            Ok(response) if matches!(response.status, 409 | 429) => Ok(Outcome::Conflict),
+            Ok(response) if matches!(response.status, 409 | 429) => match Fault::of(&response) {
+                // Lakekeeper's and Nessie's. These depend on the request alone, so no copy of it can land either.
+                Fault { kind, message, .. }
+                    if kind == "FailedToSetProperties" || message.contains("ref must be 'main'") =>
+                {
+                    Err(Error::refused(format!("The catalog does not take this change: {message}.")).unchanged())
+                }
+                Fault { message, .. } => Ok(Outcome::Conflict(Some(message).filter(|words| !words.is_empty()))),
+            },
             Ok(response) if response.status >= 500 || response.status == 408 => {
                 Ok(Outcome::Unsure(self.client.refusal(&response)))
             }
@@ -123,52 +147,43 @@ impl RestTable {
         }
     }
 
-    fn has_setting(&self, key: &str, value: &str) -> bool {
-        self.client.settings().is_ok_and(|settings| settings.get(key) == Some(value))
-    }
-
-    fn is_s3_tables(&self) -> bool {
-        self.has_setting("rest.signing-name", "s3tables")
-            || self
-                .last()
-                .and_then(|last| last.folder.clone())
-                .is_some_and(|folder| folder.root().is_some_and(|root| root.ends_with("--table-s3")))
+    /// Tables of S3 Tables are reached through Glue too, where only their bucket's name shows it.
+    fn abilities(&self) -> Option<Abilities> {
+        let mut abilities = Abilities::clone(&*self.client.abilities().ok()?);
+        let is_in_table_bucket = |lent: Arc<Lent>| Some(lent.location()?.root()?.ends_with("--table-s3"));
+        if self.last().and_then(is_in_table_bucket) == Some(true) {
+            abilities.product = Product::S3Tables;
+        }
+        Some(abilities)
     }
 }
 
 impl Vendor for RestTable {
     fn vend(&self, file: &Location, renew: bool) -> Result<Vended> {
-        let is_good = |last: &Arc<Loaded>| {
-            self.clock.now_ms() < if renew { last.at_ms + LEAST_LIFE_MS } else { last.renew_at_ms }
-        };
+        let good = || self.last().filter(|last| last.is_good(self.clock.now_ms(), renew));
         let renewed = || {
             let _alone = lock(&self.renewing);
-            self.last().filter(is_good).map_or_else(|| self.load(), Ok)
+            good().map_or_else(|| self.load().map(|(_, lent)| lent), Ok)
         };
-        match self
-            .last()
-            .filter(is_good)
-            .map_or_else(renewed, Ok)
-            .or_else(|error| self.last().filter(|_| !renew).ok_or(error))
-        {
-            Ok(last) => Ok(last
-                .storage
-                .iter()
-                .find(|vended| format!("{file}/").starts_with(&vended.prefix))
-                .cloned()
-                .unwrap_or_default()),
+        match good().map_or_else(renewed, Ok).or_else(|error| self.last().filter(|_| !renew).ok_or(error)) {
+            Ok(lent) => Ok(lent.vended(file)),
             // A table that is yet to be created has only the source's own credentials.
             Err(error) if error.kind == ErrorKind::NotFound && self.last().is_none() => {
-                Ok(Vended { prefix: "new".to_owned(), properties: self.client.settings()? })
+                Ok(Vended { prefix: "new".to_owned(), properties: self.client.settings()?, is_elsewhere: true })
             }
             Err(error) => Err(error),
         }
+    }
+
+    fn sign(&self, request: &Request, region: &str) -> Result<Request> {
+        let lent = self.last().map_or_else(|| self.load().map(|(_, lent)| lent), Ok)?;
+        lent.sign(&self.client, request, region)
     }
 }
 
 impl Catalog for RestTable {
     fn pointer(&self, _: &Store) -> Result<Pointer> {
-        Pointer::recorded(self.load()?.metadata_file.clone())
+        Pointer::recorded(self.metadata_file()?)
     }
 
     fn is_remote(&self) -> bool {
@@ -176,25 +191,19 @@ impl Catalog for RestTable {
     }
 
     fn why_not(&self, action: ActionKind) -> Option<String> {
-        let reason = match action {
-            ActionKind::Expire | ActionKind::Orphans if self.has_setting("nessie.is-nessie-catalog", "true") => {
-                "Nessie shows one snapshot of a table, and its other branches and commits may need any file. Use Nessie's own garbage collection."
-            }
-            ActionKind::Orphans if self.is_s3_tables() => {
-                "S3 Tables removes unreferenced files itself, and does not allow listing them."
-            }
-            _ => return None,
-        };
-        Some(reason.to_owned())
+        self.abilities()?.why_not(action).map(str::to_owned)
     }
 
     fn warning(&self, action: ActionKind) -> Option<Warning> {
-        (matches!(action, ActionKind::Tag | ActionKind::Branch | ActionKind::Hold) && self.is_s3_tables()).then(|| {
-            Warning::new(
-                "S3 Tables stops its own expiry while a table has a tag or a branch.",
-                "Expire its snapshots here for that time.",
-            )
-        })
+        self.abilities()?.warning(action)
+    }
+
+    fn hides_history(&self) -> bool {
+        self.abilities().is_some_and(|abilities| abilities.product == Product::Nessie)
+    }
+
+    fn frees_files(&self) -> bool {
+        self.abilities().is_some_and(|abilities| abilities.product == Product::S3Tables)
     }
 
     fn writes_metadata(&self) -> bool {
@@ -208,13 +217,17 @@ impl Catalog for RestTable {
     fn register(&self, version: &Proposal<'_>) -> Result<Outcome> {
         let (namespace, name) = self.name.split_at(self.name.len() - 1);
         let path = format!("namespaces/{}/register", self.client.namespace(namespace)?);
-        self.post_to(&path, &serde_json::json!({"name": name[0], "metadata-location": version.file}), None)
+        self.post_to(
+            &path,
+            &serde_json::json!({"name": name[0], "metadata-location": version.file}),
+            self.first_access(),
+        )
     }
 
     fn create(&self, _: &Table, next: &Proposal<'_>) -> Result<()> {
         match self.post(&commit::creation(&self.name, next))? {
             Outcome::Done | Outcome::DoneAs(_) => Ok(()),
-            Outcome::Conflict => Err(Error::refused(format!(
+            Outcome::Conflict(_) => Err(Error::refused(format!(
                 "The catalog has a table {} already, or is too busy. Nothing was created.",
                 self.name.join(".")
             ))),

@@ -28,8 +28,13 @@ impl Compaction {
     /// Fails after a rollback past the planning snapshot, whose files may be live again with other deletes applying.
     pub(super) fn head_files(&self, latest: &Table) -> Result<Inventory> {
         let metadata = &latest.metadata;
-        metadata.planned_on(&self.branch, self.snapshot_id)?;
         let head = metadata.refs.get(&self.branch).and_then(|head| metadata.snapshot(head.snapshot_id));
+        // Where that cannot be seen, a higher sequence number will do: every delete still to come then reaches the
+        // outputs, and the check compares all others with those that were applied.
+        let is_later = head.is_some_and(|head| head.sequence_number > self.sequence);
+        if !(latest.handle.catalog.hides_history() && is_later) {
+            metadata.planned_on(&self.branch, self.snapshot_id)?;
+        }
         let inputs: hashbrown::HashSet<&str> = self.inputs().map(|input| input.file.path.as_str()).collect();
         Inventory::with_all_deletes(latest, head, |entry| Ok(inputs.contains(entry.file.path.as_str())))
     }

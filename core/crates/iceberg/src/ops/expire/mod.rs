@@ -103,6 +103,10 @@ impl Expiry {
     fn find_files(&mut self, table: &Table) -> Result<()> {
         let store = table.writable_store();
         let unreachable = reach::unreachable_after(table, &self.retention.expiring)?;
+        // Only now, since finding them also shows that the snapshots which stay are whole.
+        if table.handle.catalog.frees_files() {
+            return Ok(());
+        }
         let sized = table
             .workers()
             .try_map(unreachable, |(file, kind)| Ok(store.head(&file)?.map(|stamp| (file, (kind, stamp.size)))));

@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 
 use lakeward_gc::Staging;
 use lakeward_model::{
-    Confirmation, CreateRequest, Edit, Error, Receipt, ReceiptDetail, Request, Result, Warning, defaults, text::counted,
+    ActionKind, Confirmation, CreateRequest, Edit, Error, Receipt, ReceiptDetail, Request, Result, Warning, defaults,
+    text::counted,
 };
 use lakeward_rows::ParquetReader;
 use lakeward_storage::Location;
@@ -73,6 +74,7 @@ impl TableHandle {
         annotations: &Annotations,
         confirmation: &Confirmation,
     ) -> Result<Planned> {
+        self.ensure_catalog_allows(ActionKind::Create)?;
         let store = &self.context.store;
         if self.catalog.pointer(store).is_ok() {
             return Err(Error::refused("That table exists already. Choose another name, or append to it."));

@@ -5,7 +5,8 @@ mod versions;
 
 use lakeward_gc::Guard;
 use lakeward_model::{
-    Confirmation, Edit, Effect, Error, ErrorKind, PlanDetail, Preview, Receipt, ReceiptDetail, Request, Result, text,
+    ActionKind, Confirmation, Edit, Effect, Error, ErrorKind, PlanDetail, Preview, Receipt, ReceiptDetail, Request,
+    Result, text,
 };
 use lakeward_storage::Monitor;
 use lakeward_table::{
@@ -31,6 +32,7 @@ impl TableHandle {
         confirmation: &Confirmation,
     ) -> Result<Planned> {
         let Registration { request, named, recorded } = registration;
+        self.ensure_catalog_allows(ActionKind::Register)?;
         self.ensure_name_is_free(registration)?;
         let Choice { table, warnings, check } = match (named, recorded) {
             (Some(file), _) => choice::named_version(self, file, recorded.as_ref(), request.ignore_newer)?,
@@ -152,7 +154,7 @@ fn register(table: &Table, version: &Proposal<'_>, receipt: Receipt, monitor: &d
             attempt.mark.metadata_file = file;
             return Ok(attempt.receipt());
         }
-        Outcome::Conflict => {
+        Outcome::Conflict(_) => {
             Error::refused("The catalog has a table or a view with this name by now, or is too busy.").unchanged()
         }
         Outcome::Unsure(cause) => cause.so_unknown(),
