@@ -197,8 +197,9 @@ async fn from_provider(State(sign_in): Shared, RawQuery(query): RawQuery, header
             tracing::warn!(error = ?field(&query, "error"), "the identity provider sent no code");
             Error::denied("The identity provider did not sign you in.")
         })?;
-        let identity = provider.finish(attempt, code).await?;
-        sign_in.call(move |lakeward| lakeward.accounts.sign_in_with_provider(identity)).await
+        let (identity, gaps) = provider.finish(attempt, code).await?;
+        let actor = sign_in.call(move |lakeward| lakeward.accounts.sign_in_with_provider(identity)).await;
+        actor.map_err(|refusal| gaps.iter().fold(refusal, |refusal, gap| refusal.then(&gap.message)))
     };
     sign_in.conclude(outcome.await, &headers, &field(kept, "next"))
 }

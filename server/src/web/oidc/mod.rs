@@ -1,13 +1,16 @@
 //! Sign-in through an OpenID Connect provider, by the code flow with PKCE.
 
+mod claims;
+
 use std::time::Duration;
 
+use claims::Claims;
 use lakeward_core::Identity;
 use lakeward_model::{Error, Result};
 use openidconnect::{
-    AdditionalClaims, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet,
-    EndpointSet, HttpRequest, HttpResponse, IdToken, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge,
-    PkceCodeVerifier, RedirectUrl, Scope, TokenResponse, UserInfoClaims,
+    AccessToken, AdditionalClaims, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet,
+    EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IdToken, IssuerUrl, Nonce, OAuth2TokenResponse,
+    PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope, SubjectIdentifier, TokenResponse, UserInfoClaims,
     core::{
         CoreAuthenticationFlow, CoreClient, CoreGenderClaim, CoreJweContentEncryptionAlgorithm,
         CoreJwsSigningAlgorithm, CoreProviderMetadata,
@@ -97,31 +100,61 @@ impl Provider {
         ))
     }
 
-    pub(super) async fn finish(&self, attempt: Attempt, code: String) -> Result<Identity> {
+    /// With the reasons why a name or groups may be missing.
+    pub(super) async fn finish(&self, attempt: Attempt, code: String) -> Result<(Identity, Vec<Error>)> {
         let (client, send) = (self.client().await?, self.sender());
         let exchange = client.exchange_code(AuthorizationCode::new(code)).map_err(failed("names no token endpoint"))?;
         let tokens = exchange.set_pkce_verifier(PkceCodeVerifier::new(attempt.verifier)).request_async(&send).await;
         let tokens = tokens.map_err(failed("gave no tokens"))?;
         let token = tokens.id_token().ok_or_else(|| Error::failed("The identity provider sent no ID token."))?;
         let token: AnyIdToken = token.to_string().parse().map_err(failed("sent an ID token that cannot be read"))?;
-        let verified = token.claims(&client.id_token_verifier(), &Nonce::new(attempt.nonce));
+        // Another audience does no harm, provided that the token was issued to this client.
+        let verifier = client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
+        let verified = token.claims(&verifier, &Nonce::new(attempt.nonce));
         let verified = verified.map_err(failed("sent an ID token that does not hold"))?;
-        let (subject, mut claims) = (verified.subject().clone(), serde_json::json!(verified));
-
-        let [name, groups] = [(&self.settings.name_claim, "email"), (&self.settings.groups_claim, "groups")]
-            .map(|(set, usual)| set.as_deref().unwrap_or(usual));
-        if (claim(&claims, name).is_null() || claim(&claims, groups).is_null())
-            && let Ok(request) = client.user_info(tokens.access_token().clone(), Some(subject.clone()))
-        {
-            let more: UserInfoClaims<OtherClaims, CoreGenderClaim> =
-                request.request_async(&send).await.map_err(failed("gave no user info"))?;
-            for (key, value) in serde_json::json!(more).as_object().into_iter().flatten() {
-                if claims[key].is_null() {
-                    claims[key] = value.clone();
-                }
+        let is_ours = verified.authorized_party().is_some_and(|party| **party == self.settings.client_id);
+        if verified.audiences().len() > 1 && !is_ours {
+            return Err(Error::failed(
+                "The identity provider sent an ID token that is for other clients too, and does not say that it was issued to this one.",
+            ));
+        }
+        let (subject, access_token) = (verified.subject(), tokens.access_token());
+        let mut claims = Claims::new(serde_json::json!(verified), &self.settings);
+        let mut gaps = Vec::new();
+        if claims.has_too_many_groups() {
+            match self.groups_from_graph(&client, access_token).await {
+                Ok(groups) => claims.add(&serde_json::json!({"groups": groups})),
+                Err(error) => gaps.push(error),
             }
         }
-        Ok(identity(subject.to_string(), &claims, name, groups))
+        if claims.is_incomplete() {
+            match self.user_info(&client, access_token, subject).await {
+                Ok(more) => claims.add(&more),
+                Err(error) => gaps.push(error),
+            }
+        }
+        claims.add_groups_of_access_token(access_token.secret());
+        gaps.iter().for_each(|error| tracing::warn!(%error, "a sign-in may lack a name or groups"));
+        Ok((claims.identity(), gaps))
+    }
+
+    async fn user_info(&self, client: &Client, token: &AccessToken, subject: &SubjectIdentifier) -> Result<Json> {
+        let Ok(request) = client.user_info(token.clone(), Some(subject.clone())) else { return Ok(Json::Null) };
+        let more: UserInfoClaims<OtherClaims, CoreGenderClaim> =
+            request.request_async(&self.sender()).await.map_err(failed("gave no user info"))?;
+        Ok(serde_json::json!(more))
+    }
+
+    /// Entra ID's user info lies on Microsoft Graph, so the token goes to no further host.
+    async fn groups_from_graph(&self, client: &Client, token: &AccessToken) -> Result<Json> {
+        const WHAT: &str = "left the groups out, since there are many, and Microsoft Graph did not list them (add User.Read to scopes)";
+        let graph = client.user_info_url().and_then(|info| info.url().join("/v1.0/me/getMemberGroups").ok());
+        let graph = graph.ok_or_else(|| Error::failed(format!("The identity provider {WHAT}.")))?;
+        let request = self.http.post(graph).bearer_auth(token.secret()).header("content-type", "application/json");
+        let answer =
+            request.body(r#"{"securityEnabledOnly":false}"#).send().await.and_then(reqwest::Response::error_for_status);
+        let body = answer.map_err(failed(WHAT))?.bytes().await.map_err(failed(WHAT))?;
+        Ok(serde_json::from_slice::<Json>(&body).map_err(failed(WHAT))?["value"].clone())
     }
 
     /// Fetched for each step, so that rotated keys are never missed.
@@ -155,52 +188,10 @@ impl<'c> openidconnect::AsyncHttpClient<'c> for Sender {
     }
 }
 
-/// An address that the provider has not verified could be anybody's, so it names nobody.
-fn identity(subject: String, claims: &Json, name_claim: &str, groups_claim: &str) -> Identity {
-    let is_trusted = name_claim != "email" || claims["email_verified"] == true;
-    let name = claim(claims, name_claim).as_str().filter(|name| is_trusted && !name.trim().is_empty());
-    let groups = match claim(claims, groups_claim) {
-        Json::Array(groups) => groups.iter().filter_map(Json::as_str).map(str::to_owned).collect(),
-        one => one.as_str().map(str::to_owned).into_iter().collect(),
-    };
-    Identity { name: name.map_or_else(|| format!("subject {subject}"), str::to_owned), subject, groups }
-}
-
-/// By its whole name, or else by a path like `realm_access.roles`.
-fn claim<'a>(claims: &'a Json, name: &str) -> &'a Json {
-    claims.get(name).unwrap_or_else(|| name.split('.').fold(claims, |within, part| &within[part]))
-}
-
 fn failed<E: std::error::Error>(what: &'static str) -> impl Fn(E) -> Error {
     move |cause| Error::failed(format!("The identity provider {what}: {}.", causes(&cause)))
 }
 
 fn causes(error: &dyn std::error::Error) -> String {
     std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_a_verified_address_names_somebody() {
-        let name = |claims| identity("7".into(), &claims, "email", "groups").name;
-        assert_eq!(name(json!({"email": "a@example.org", "email_verified": true})), "a@example.org");
-        assert_eq!(name(json!({"email": "a@example.org", "email_verified": false})), "subject 7");
-        assert_eq!(name(json!({"email": "a@example.org"})), "subject 7");
-    }
-
-    #[test]
-    fn groups_are_found_under_a_path_a_dotted_name_or_alone() {
-        let claims =
-            json!({"realm_access": {"roles": ["a", 1, "b"]}, "https://example.org/groups": ["c"], "team": "d"});
-        let groups = |claim| identity("7".into(), &claims, "email", claim).groups.join(" ");
-        assert_eq!(
-            ["realm_access.roles", "https://example.org/groups", "team", "none.x"].map(groups),
-            ["a b", "c", "d", ""]
-        );
-    }
 }
