@@ -183,6 +183,11 @@ need_flink() {
     export LAKEWARD_FLINK_JARS=$cache/flink
 }
 
+need_mysql() {
+    need_conda_package mysql mysql-server 9.6.0
+    export LAKEWARD_MYSQL=$cache/mysql/bin/mysqld
+}
+
 need_catalogs() {
     need_python requirements.txt
     need_python requirements-spark.txt
@@ -202,4 +207,20 @@ need_spark() {
     need_jars
     need_trino
     need_flink
+}
+
+need_services() {
+    need_catalogs
+    need_mysql
+    need_node_modules
+    need_chromium
+    need_conda_package java25 openjdk 25.0.2
+    local name archive folder=$cache/services
+    for name in distributions hive3 hive4 unity; do need_class_path "$name/pom.xml" "services/$name"; done
+    if [[ ! -f $folder/distributions/unpacked ]]; then
+        for archive in "$folder"/distributions/*.tar.gz; do tar -xzf "$archive" -C "$folder/distributions"; done
+        "$venv/bin/python" -m zipfile --extract "$folder"/distributions/trino-iceberg-*.zip "$folder/distributions"
+        touch "$folder/distributions/unpacked"
+    fi
+    export LAKEWARD_SERVICES=$folder LAKEWARD_NEW_JAVA=$cache/java25/lib/jvm
 }

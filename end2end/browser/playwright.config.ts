@@ -36,10 +36,11 @@ export default defineConfig({
       args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
     },
   },
-  // The browser tier runs the first two, and the slow tier the others.
+  // The browser tier runs the first two, the services tier the third, and the slow tier the others.
   projects: [
-    { name: "javascript", grepInvert: /@slow/ },
+    { name: "javascript", grepInvert: /@slow|@service/ },
     { name: "no-javascript", testMatch: specs("actions", "confirming", "jobs"), use: { javaScriptEnabled: false } },
+    { name: "services", grep: /@service/ },
     { name: "slow-javascript", grep: /@slow/ },
     {
       name: "slow-no-javascript",

@@ -5,19 +5,22 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 from uuid import uuid4
 
+from hive_metastore.ttypes import GetTableRequest
 from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.glue import GlueCatalog
-from pyiceberg.catalog.hive import HiveCatalog
+from pyiceberg.catalog.hive import HiveCatalog, _HiveClient
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 
 from harness.processes import HOST, url
 from harness.remote.http_proxy import HttpProxy, Reply, Request, Upstream, forward_to, http_proxy, json_reply
 from harness.remote.servers import POSTGRES_PASSWORD, POSTGRES_USER, connect_to_postgres
+from harness.remote.services import connect_to_mysql
+from harness.remote.stand_ins import STAND_INS
 from harness.remote.stores import Store, aws_properties
 from harness.remote.tcp_proxy import TcpProxy, tcp_proxy
 
@@ -26,7 +29,7 @@ Proxy = TypeVar("Proxy", covariant=True)
 REST_COMMIT, GLUE_COMMIT = r"^POST .*/tables/[^/]+$", r"\.UpdateTable$"
 HIVE_COMMIT = rb"^.{8}alter_table"
 #: Only a commit sends the name of a metadata file.
-POSTGRES_COMMIT = rb"\.metadata\.json"
+SQL_COMMIT = rb"\.metadata\.json"
 
 
 @dataclass
@@ -36,11 +39,14 @@ class Source(Generic[Proxy]):
     store: Store
     proxy: Proxy
     properties: dict[str, str]
+    #: Whether the catalog signs requests, so that the source has no keys of its own.
+    signs: bool = False
 
     @property
     def settings(self) -> dict[str, str]:
         """Its section of lakeward.toml."""
-        return {"uri": self.uri, **self.store.properties, **self.properties}
+        storage = {key: each for key, each in self.store.properties.items() if not (self.signs and "access-key" in key)}
+        return {"uri": self.uri, **storage, **self.properties}
 
 
 @contextmanager
@@ -82,9 +88,67 @@ def rest_source(port: int, store: Store) -> Iterator[Source[HttpProxy]]:
 
 
 @contextmanager
+def stand_in_source(kind: str, port: int, store: Store, sts: Any, folder: Path) -> Iterator[Source[HttpProxy]]:
+    with rest_source(port, store) as source:
+        source.proxy.upstream = stand_in = STAND_INS[kind](source.proxy.upstream, store, sts)
+        properties = stand_in.connect(source.uri, folder)
+        yield replace(source, uri=source.uri + stand_in.path, properties=properties, signs=kind == "lakekeeper")
+
+
+@contextmanager
+def service_source(port: int, path: str, warehouse: str, store: Store, signs: bool) -> Iterator[Source[HttpProxy]]:
+    """PyIceberg is not told of the catalog's own way to storage, for which it would need further packages."""
+
+    def without_storage(request: Request) -> Reply:
+        reply = forward_to(port)(request)
+        if reply.status != 200 or not reply.body:
+            return reply
+        answer = reply.json | {"config": {}, "storage-credentials": []}
+        for settings in (answer.get("defaults", {}), answer.get("overrides", {})):
+            settings.pop("py-io-impl", None)
+        return json_reply(answer)
+
+    with http_proxy(without_storage) as direct, http_proxy(forward_to(port)) as proxy:
+        plain = {"header.Accept-Encoding": "identity"}
+        catalog = RestCatalog("rest", uri=direct.url + path, warehouse=warehouse, **plain, **store.direct)
+        with fresh_namespace(catalog, store):
+            yield Source(proxy.url + path, catalog, store, proxy, {"warehouse": warehouse}, signs)
+
+
+@contextmanager
+def mysql_source(port: int, store: Store) -> Iterator[Source[TcpProxy]]:
+    database = f"catalog_{uuid4().hex[:16]}"
+    with closing(connect_to_mysql(port)) as connection:
+        # The catalog's key is too long for four bytes a character.
+        connection.cursor().execute(f"CREATE DATABASE {database} CHARACTER SET utf8mb3")
+        connection.cursor().execute(f"CREATE USER {database} IDENTIFIED BY %s", [POSTGRES_PASSWORD])
+        connection.cursor().execute(f"GRANT ALL ON {database}.* TO {database}")
+    server = f"{database}:{quote(POSTGRES_PASSWORD, safe='')}@{HOST}"
+    direct = f"mysql+pymysql://{server}:{port}/{database}"
+    with tcp_proxy(port) as proxy, SqlCatalog("shared", uri=direct, warehouse=store.root, **store.direct) as catalog:
+        catalog.create_namespace("db")
+        # The proxy has to see the statements. The server takes a password without TLS once it has seen it with.
+        uri = f"jdbc:mysql://{server}:{proxy.port}/{database}?sslMode=DISABLED"
+        yield Source(uri, catalog, store, proxy, {"warehouse": store.root})
+
+
+class HiveClient(_HiveClient):
+    """Hive 4.0.1 has dropped two calls that PyIceberg makes."""
+
+    def __enter__(self) -> Any:
+        client: Any = super().__enter__()
+        client.get_table = lambda dbname, tbl_name: client.get_table_req(GetTableRequest(dbname, tbl_name)).table
+        client.get_table_objects_by_name = lambda dbname, tbl_names: [
+            client.get_table(dbname, each) for each in tbl_names
+        ]
+        return client
+
+
+@contextmanager
 def hive_source(port: int, store: Store) -> Iterator[Source[TcpProxy]]:
     settings = {"hive.hive2-compatible": "true", "lock-check-min-wait-time": "0.05", "lock-check-retries": "10"}
     catalog = HiveCatalog("hive", uri=f"thrift://{HOST}:{port}", **settings, **store.direct)
+    catalog._client = HiveClient(catalog.properties["uri"])
     with tcp_proxy(port) as proxy, fresh_namespace(catalog, store):
         yield Source(f"thrift://{HOST}:{proxy.port}", catalog, store, proxy, {})
 

@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -176,7 +177,7 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self) -> None:
-        with suppress(ConnectionError):
+        with suppress(ConnectionError, ssl.SSLError):
             super().handle()
 
     def relay(self) -> None:
@@ -205,9 +206,14 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def http_proxy(upstream: Upstream) -> Iterator[HttpProxy]:
+def http_proxy(upstream: Upstream, tls: ssl.SSLContext | None = None) -> Iterator[HttpProxy]:
     """An error in an action fails the block, since the client would only see a lost connection."""
     with HttpProxy(upstream) as proxy:
+        if tls:
+            proxy.socket, proxy.url = (
+                tls.wrap_socket(proxy.socket, server_side=True),
+                proxy.url.replace("http", "https"),
+            )
         Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield proxy

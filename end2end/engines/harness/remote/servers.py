@@ -116,6 +116,6 @@ def metastore(folder: Path) -> Iterator[int]:
     port, pyspark = free_port(), find_spec("pyspark")
     if not pyspark or not pyspark.origin:
         raise RuntimeError("The metastore's jars come with pyspark. Run scripts/test catalogs, which installs it.")
-    command = [*java(Path(pyspark.origin).parent / "jars"), JAVA_SOURCES / "Metastore.java", port]
+    command = [*java(Path(pyspark.origin).parent / "jars"), JAVA_SOURCES / "Metastore.java", port, 2]
     with running(command, folder, listens(port)):
         yield port

@@ -47,8 +47,11 @@ class RemoteTable:
     ) -> None:
         self.user, self.source, self.store = user, source, source.store
         self.name, self.id = f"db.{name}", f"prod.db.{name}"
-        self.location = location or f"{self.store.root}/db/{name}"
-        source.catalog.create_table(self.name, EVENTS, self.location, BY_REGION, properties=properties)
+        location = location or f"{self.store.root}/db/{name}"
+        #: Nessie chooses its own.
+        self.location = source.catalog.create_table(
+            self.name, EVENTS, location, BY_REGION, properties=properties
+        ).location()
         #: The row that each acknowledged commit added, by snapshot id.
         self.commits: dict[int, Record] = {}
         self._next_row = 0

@@ -35,7 +35,7 @@ class TcpProxy(ThreadingTCPServer):
         self._lock = Lock()
 
     def on(self, pattern: bytes, callback: Callable[[], object] = lambda: None, lose_reply: bool = False) -> Trap:
-        """Calls back before the next request that matches is forwarded."""
+        """Calls back before the next request that matches is forwarded. Two texts as its answer edit the request."""
         self._traps.append(Trap(pattern, callback, lose_reply))
         return self._traps[-1]
 
@@ -70,8 +70,9 @@ class Relay(BaseRequestHandler):
         if not data:
             return False
         trap = self.server.trap_for(data) if sender is client else None
-        if trap:
-            trap.callback()
+        match trap and trap.callback():
+            case (bytes(old), bytes(new)):
+                data = data.replace(old, new)
         (upstream if sender is client else client).sendall(data)
         if trap and trap.lose_reply:
             upstream.recv(1 << 20)

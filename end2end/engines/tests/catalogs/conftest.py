@@ -7,10 +7,15 @@ from unittest import mock
 import pytest
 
 from harness.processes import HOST, url
-from harness.remote import catalogs, servers, stores
+from harness.remote import catalogs, servers, services, stores
+from harness.remote.certificates import issue_certificates
 from harness.remote.gcs import gcs_store
+from harness.remote.stand_ins import STAND_INS
 from harness.remote.table import RemoteTable
 from harness.remote.user import User
+
+NESSIE = {"path": "/iceberg", "warehouse": "lake", "signs": True}
+UNITY = {"path": f"{services.UNITY_API}/iceberg", "warehouse": services.UNITY_CATALOG, "signs": False}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -63,6 +68,49 @@ def metastore(tmp_path_factory):
         yield port
 
 
+@pytest.fixture(scope="session")
+def hive3(tmp_path_factory):
+    with services.hive(tmp_path_factory.mktemp("hive3"), 3) as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def hive4(tmp_path_factory):
+    with services.hive(tmp_path_factory.mktemp("hive4"), 4) as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def nessie(tmp_path_factory, minio):
+    with services.nessie(tmp_path_factory.mktemp("nessie"), minio) as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def unity(tmp_path_factory, minio):
+    with services.unity(tmp_path_factory.mktemp("unity"), minio) as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def mysql(tmp_path_factory):
+    with services.mysql(tmp_path_factory.mktemp("mysql")) as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return issue_certificates(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if parameters.get("kind") in ("hive3", "hive4", "mysql", "nessie", "unity"):
+            item.add_marker("service")
+
+
 @pytest.fixture
 def user(binary, tmp_path):
     return User(binary, tmp_path / "state")
@@ -93,6 +141,17 @@ def open_source(request, stack, tmp_path):
                 source = catalogs.glue_source(server("moto"), server("s3"))
             case "hive":
                 source = catalogs.hive_source(server("metastore"), server("s3"))
+            case "hive3" | "hive4":
+                source = catalogs.hive_source(server(kind), server("s3"))
+            case "mysql":
+                source = catalogs.mysql_source(server("mysql"), server("s3"))
+            case "nessie":
+                source = catalogs.service_source(store=server("s3"), port=server(kind), **NESSIE)
+            case "unity":
+                source = catalogs.service_source(store=server("s3"), port=server(kind), **UNITY)
+            case _ if kind in STAND_INS:
+                sts = stores.aws_client("sts", server("minio"))
+                source = catalogs.stand_in_source(kind, server("rest_server"), server("s3"), sts, tmp_path)
             case "sqlite-s3":
                 source = catalogs.sqlite_source(tmp_path, server("s3"))
             case "sqlite-moto":

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.cli import APPLY, FAILED, REFUSED
-from harness.remote.catalogs import GLUE_COMMIT, HIVE_COMMIT, POSTGRES_COMMIT, REST_COMMIT, glue_error
+from harness.remote.catalogs import GLUE_COMMIT, HIVE_COMMIT, REST_COMMIT, SQL_COMMIT, glue_error
 from harness.remote.http_proxy import ALWAYS, answer, first, lose_reply
 from harness.remote.scripted_rest import rest_error
 from harness.remote.stores import DELETES
@@ -14,7 +14,7 @@ from harness.values import multiset
 from harness.warehouse import append
 
 HTTP_COMMIT = {"rest": REST_COMMIT, "glue": GLUE_COMMIT}
-TCP_COMMIT = {"postgres": POSTGRES_COMMIT, "hive": HIVE_COMMIT}
+TCP_COMMIT = {"postgres": SQL_COMMIT, "hive": HIVE_COMMIT}
 SERVICES = [*HTTP_COMMIT, *TCP_COMMIT]
 
 

@@ -11,6 +11,7 @@ from harness.remote.servers import REGION
 from harness.remote.signatures import assert_signed
 from harness.remote.stores import aws_client
 from harness.remote.table import RemoteTable
+from harness.remote.vending import confined_keys
 from harness.samples import EVENTS, events, parquet_file
 
 
@@ -113,3 +114,73 @@ def test_another_spelling_of_a_name_is_no_second_registration(table, user):
 
     assert job["receipt"]["expire"]["deleted_files"] > 0
     table.assert_whole()
+
+
+def test_a_comment_reaches_glue_on_one_line(table, glue):
+    table.apply("evolve", "ADD COLUMN score int COMMENT 'two\nlines'")
+
+    assert (
+        glue.get_table(DatabaseName="db", Name="t")["Table"]["StorageDescriptor"]["Columns"][-1]["Comment"]
+        == "two lines"
+    )
+    assert table.load().schema().find_field("score").doc == "two\nlines"
+
+
+@pytest.mark.parametrize("link", ["database", "table"])
+def test_a_resource_link_leads_to_another_accounts_table(table, user, source, link):
+    """moto stands for the owner's catalog. Ours has the link, and a second one that shows the same again."""
+    owner, ours, moto = "123456789012", "999999999999", source.proxy.upstream
+    target = {"CatalogId": owner, "DatabaseName": "db"}
+    database = {"Name": "shared", "CatalogId": ours} | ({"TargetDatabase": target} if link == "database" else {})
+    again = {"Name": "again", "CatalogId": ours, "TargetDatabase": {"CatalogId": ours, "DatabaseName": "shared"}}
+    entry = {"Name": "alias", "CatalogId": ours, "TargetTable": target | {"Name": "t"}}
+
+    def glue(request):
+        operation, asked = request.line.rpartition(".")[2], request.json
+        if asked.get("CatalogId") == owner:
+            assert "TargetTable" not in asked.get("TableInput", {})
+            return moto(request)
+        if operation == "GetDatabases":
+            return json_reply({"DatabaseList": [database, again]})
+        assert operation != "UpdateTable", "a commit goes to the owner's catalog"
+        if link == "table":
+            return json_reply({"Table": entry, "TableList": [entry]})
+        return moto(replace(request, body=json_reply(asked | target).body))
+
+    source.proxy.upstream = glue
+    table.id = "prod.shared.t" if link == "database" else "prod.shared.alias"
+
+    assert user.tables() == {table.id}
+    table.compact()
+
+    assert table.rewrites() == 1
+    table.assert_whole()
+
+
+@pytest.mark.parametrize("grant", ["ALL", "SELECT", None])
+def test_lake_formation_hands_out_the_keys(table, user, source, minio, grant):
+    def registered(request, upstream):
+        entry = upstream(request).json
+        entry["Table"]["IsRegisteredWithLakeFormation"] = True
+        return json_reply(entry)
+
+    def vend(request, upstream):
+        assert_signed(request, "lakeformation", REGION)
+        assert request.json["TableArn"] == f"arn:aws:glue:{REGION}:123456789012:table/db/t"
+        if request.json["Permissions"] != [grant]:
+            return glue_error("AccessDeniedException")
+        keys = confined_keys(aws_client("sts", minio), table.location, listing=True)
+        return json_reply(dict(zip(["AccessKeyId", "SecretAccessKey", "SessionToken"], keys.values(), strict=False)))
+
+    source.proxy.on(r"\.GetTable$", registered, ALWAYS)
+    source.proxy.on("/GetTemporaryGlueTableCredentials", vend, ALWAYS)
+    settings = {"glue.lakeformation-enabled": "true", "lakeformation.endpoint": source.proxy.url}
+    user.configure(prod=replace(source, signs=True).settings | settings)
+
+    if grant is None:
+        assert "Lake Formation gave no keys" in user.error("show", table.id, exit_code=FAILED)["message"]
+        return
+    table.assert_scanned()
+    if grant == "ALL":
+        table.compact()
+        table.assert_whole()

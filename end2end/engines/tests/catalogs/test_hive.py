@@ -5,19 +5,26 @@ import socket
 from threading import Timer
 
 import pytest
-from hive_metastore.ttypes import LockComponent, LockLevel, LockRequest, LockType, ShowLocksRequest, UnlockRequest
+from hive_metastore.ttypes import (
+    LockComponent,
+    LockLevel,
+    LockRequest,
+    LockType,
+    ShowLocksRequest,
+    UnlockRequest,
+)
 
 from harness.api import eventually
-from harness.cli import APPLY
+from harness.cli import APPLY, REFUSED
 from harness.processes import HOST
 from harness.remote.catalogs import HIVE_COMMIT
 from harness.remote.table import RemoteTable
 from harness.remote.user import UNKNOWN
 
 
-@pytest.fixture
-def kind():
-    return "hive"
+@pytest.fixture(params=["hive", "hive3", "hive4"])
+def kind(request):
+    return request.param
 
 
 class Metastore:
@@ -27,6 +34,9 @@ class Metastore:
     def call(self, method, *arguments):
         with self.catalog._client as client:
             return getattr(client, method)(*arguments)
+
+    def entry(self):
+        return self.call("get_table", "db", "t")
 
     def locks(self):
         return [lock.lockid for lock in self.call("show_locks", ShowLocksRequest()).locks]
@@ -47,7 +57,7 @@ def hive(source):
 
 
 def test_a_commit_rereads_under_the_lock_and_changes_only_the_pointer(table, source, hive):
-    before = hive.call("get_table", "db", "t")
+    before = hive.entry()
     before.parameters["comment"], before.sd.cols[0].comment, before.retention = "Orders", "The key", 7
     before.sd.serdeInfo.parameters = {"kept": "yes"}
     hive.call("alter_table", "db", "t", before)
@@ -57,17 +67,19 @@ def test_a_commit_rereads_under_the_lock_and_changes_only_the_pointer(table, sou
     calls = source.proxy.thrift_calls()
     locked = " ".join(calls[calls.index("lock") : calls.index("unlock")])
     assert locked.index("get_table") < locked.rindex("heartbeat", 0, locked.index("alter_table"))
-    after = hive.call("get_table", "db", "t")
+    after = hive.entry()
     assert after.parameters["previous_metadata_location"] == before.parameters["metadata_location"]
     assert after.parameters["comment"] == "Orders"
     assert (after.sd, after.owner, after.retention, after.tableType) == (before.sd, before.owner, 7, before.tableType)
     table.assert_whole()
 
 
-def test_engines_that_read_the_metastores_columns_see_a_new_one(table, hive):
-    table.apply("evolve", "ADD COLUMN score int")
+@pytest.mark.parametrize(("place", "position"), [("", 3), ("AFTER id", 1)])
+def test_engines_that_read_the_metastores_columns_see_a_new_one(table, hive, place, position):
+    table.apply("evolve", f"ADD COLUMN score int {place}")
 
-    assert {column.name: column.type for column in hive.call("get_table", "db", "t").sd.cols}.get("score") == "int"
+    columns = [(column.name, column.type) for column in hive.entry().sd.cols]
+    assert (len(columns), columns[position]) == (4, ("score", "int"))
 
 
 def test_a_commit_waits_for_another_writers_lock(table, source, hive):
@@ -129,9 +141,13 @@ def test_the_lock_is_kept_while_a_lost_request_may_still_land(table, source, hiv
     table.assert_whole()
 
 
-def test_without_locks_the_metastore_compares_the_pointer(user, source, hive):
+def test_without_locks_the_metastore_compares_the_pointer(user, source, hive, kind):
     table = RemoteTable(user, source, **{"engine.hive.lock-enabled": "false"})
     table.append(2)
+    if kind == "hive4":
+        assert "engine.hive.lock-enabled" in table.compact(exit_code=REFUSED)["error"]["message"], "it cannot, on Derby"
+        table.assert_whole()
+        return
     rival = source.proxy.on(HIVE_COMMIT, table.append)
 
     table.compact()
@@ -142,7 +158,7 @@ def test_without_locks_the_metastore_compares_the_pointer(user, source, hive):
 
 
 def test_other_formats_are_left_out(table, user, hive):
-    plain = hive.call("get_table", "db", "t")
+    plain = hive.entry()
     plain.tableName, plain.parameters = "plain", {"EXTERNAL": "TRUE"}
     hive.call("create_table", plain)
     try:

@@ -24,7 +24,7 @@ def sql(source):
 
 
 def test_an_old_layout_is_not_migrated(table, user, sql):
-    sql("ALTER TABLE iceberg_tables DROP COLUMN IF EXISTS iceberg_type")
+    sql("ALTER TABLE iceberg_tables DROP COLUMN IF EXISTS iceberg_type, ADD COLUMN seen timestamptz DEFAULT now()")
     before = sql("SELECT * FROM iceberg_tables")[0]
 
     assert user.tables() == {table.id}
@@ -86,3 +86,14 @@ def test_the_commands_that_a_check_suggests_hold_no_password(table, user, source
     assert "lakeward rollback" in printed
     assert f"--state {user.state}" in printed
     assert f":{urlsplit(source.uri).password}@" not in printed
+
+
+def test_a_catalog_in_a_schema_of_its_own(table, user, source, sql):
+    sql("ALTER SCHEMA public RENAME TO lake")
+    assert "currentSchema" in user.error("show", table.id, exit_code=FAILED)["message"]
+
+    user.configure(prod=source.settings | {"uri": f"{source.uri}?currentSchema=lake"})
+    table.compact()
+
+    sql("ALTER SCHEMA lake RENAME TO public")
+    assert table.rewrites() == 1

@@ -1,8 +1,10 @@
 """The REST protocol: configuration, paging, names and signing in."""
 
 import time
+from base64 import b64encode
 
 import pytest
+import yaml
 
 from harness.cli import FAILED
 from harness.remote.catalogs import REST_COMMIT
@@ -172,3 +174,36 @@ def test_a_rollback_is_known_as_lakewards_though_the_server_dates_it(table, user
     events = [entry["event"] for entry in user.json("history", table.id)["entries"] if "event" in entry]
     theirs, ours = (event["summary"] for event in events if event["kind"] == "rollback")
     assert (theirs, ours.endswith(" in Lakeward")) == ("made outside Lakeward", True)
+
+
+@pytest.mark.parametrize("way", ["basic", "oauth2"])
+def test_the_auth_section_of_pyiceberg_signs_in(table, user, source, tmp_path, way):
+    password = "Basic " + b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
+    sections = {
+        "basic": {"username": CLIENT_ID, "password": CLIENT_SECRET},
+        "oauth2": {
+            "client_id": CLIENT_ID,
+            "client_secret": CLIENT_SECRET,
+            "token_url": f"{source.uri}/token",
+            "scope": "all",
+        },
+    }
+    tokens = source.proxy.on("/token", answer(json_reply({"access_token": "issued"})), ALWAYS)
+    file = tmp_path / ".pyiceberg.yaml"
+    file.write_text(
+        yaml.safe_dump({"catalog": {"prod": source.settings | {"auth": {"type": way, way: sections[way]}}}})
+    )
+    user.config.unlink()
+
+    assert user.tables("--pyiceberg", file) == {table.id}
+
+    sent = {(request.path == "/token", request.headers["authorization"]) for request in source.proxy.requests}
+    assert sent == ({(True, password), (False, "Bearer issued")} if tokens.hits else {(False, password)})
+    assert bool(tokens.hits) == (way == "oauth2")
+
+
+def test_a_sign_in_that_lakeward_lacks_is_named(table, user, source):
+    user.configure(prod=source.settings | {"auth.type": "custom"})
+
+    assert "cannot sign in to a catalog by custom" in user.run("show", table.id).stderr
+    assert source.proxy.requests == []

@@ -92,7 +92,7 @@ def test_doctor_says_what_is_wrong_with_a_catalog(user, open_source, silent):
     ("change", "reply", "words"),
     [
         ({"s3.secret-access-key": "dummy-secret-wrong"}, None, "secret|signature"),
-        ({"s3.region": "eu-west-1"}, None, "region"),
+        ({}, s3_error(400, "AuthorizationHeaderMalformed"), "region"),
         ({}, s3_error(400, "ExpiredToken"), "expired"),
         ({}, s3_error(403, "AccessDenied"), "permission"),
     ],

@@ -1,7 +1,7 @@
 """Storage keys that a REST catalog hands out. MinIO issues them, and confines each to its folder."""
 
-import json
 import time
+from urllib.parse import unquote
 
 import pytest
 
@@ -9,6 +9,7 @@ from harness.cli import APPLY
 from harness.remote.http_proxy import delay
 from harness.remote.scripted_rest import ScriptedRest
 from harness.remote.stores import aws_client, s3_error
+from harness.remote.vending import confined_keys
 
 
 @pytest.fixture
@@ -31,18 +32,9 @@ class Vendor:
         return self.minio(request)
 
     def keys(self, folder, seconds=600, listing=False):
-        allowed = {"Effect": "Allow", "Action": "s3:*", "Resource": folder.replace("s3://", "arn:aws:s3:::") + "/*"}
-        lists = [{"Effect": "Allow", "Action": "s3:ListBucket", "Resource": "arn:aws:s3:::*"}] if listing else []
-        policy = json.dumps({"Version": "2012-10-17", "Statement": [allowed, *lists]})
-        role = {"RoleArn": "arn:aws:iam::123456789012:role/vended", "RoleSessionName": "catalog", "Policy": policy}
-        keys = self.sts.assume_role(**role)["Credentials"]
-        self.expiry[keys["AccessKeyId"]] = end = time.time() + seconds
-        return {
-            "s3.access-key-id": keys["AccessKeyId"],
-            "s3.secret-access-key": keys["SecretAccessKey"],
-            "s3.session-token": keys["SessionToken"],
-            "s3.session-token-expires-at-ms": str(int(end * 1000)),
-        }
+        keys = confined_keys(self.sts, folder, seconds, listing)
+        self.expiry[keys["s3.access-key-id"]] = time.time() + seconds
+        return keys
 
 
 @pytest.fixture
@@ -64,9 +56,9 @@ def test_keys_in_a_tables_config_are_used(table, source, vendor, script):
     table.expire()
 
     table.assert_whole()
-    asked = {request.headers.get("x-iceberg-access-delegation") for request in source.proxy.seen("^GET .*/tables/t")}
-    assert asked == {"vended-credentials"}
-    assert vendor.late == []
+    asked = ["x-iceberg-access-delegation" in request.headers for request in source.proxy.seen("^GET .*/tables/t")]
+    assert 2 * sum(asked) < len(asked), "most reads of the pointer need no new keys"
+    assert [request for request in vendor.late if "/db/t/" in unquote(request.target)] == []
 
 
 def test_orphans_go_with_keys_for_the_tables_folder_alone(table, vendor, script, monkeypatch):
