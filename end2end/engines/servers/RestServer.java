@@ -17,6 +17,8 @@ public class RestServer {
       String[] pair = arguments[i].split("=", 2);
       properties.put(pair[0], pair[1]);
     }
+    // Trino asks for views, which the first schema lacks.
+    properties.put("jdbc.schema-version", "V1");
     var catalog = new JdbcCatalog();
     catalog.initialize("rest", properties);
 

@@ -28,6 +28,8 @@ Proxy = TypeVar("Proxy", covariant=True)
 #: The request lines that commit.
 REST_COMMIT, GLUE_COMMIT = r"^POST .*/tables/[^/]+$", r"\.UpdateTable$"
 HIVE_COMMIT = rb"^.{8}alter_table"
+#: Hive 4 on Derby fails a change that it is asked to check, so the one that counts follows.
+HIVE4_COMMIT = HIVE_COMMIT + rb"(?!.*expected_parameter_key)"
 #: Only a commit sends the name of a metadata file.
 SQL_COMMIT = rb"\.metadata\.json"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.cli import APPLY, FAILED, REFUSED
-from harness.remote.catalogs import GLUE_COMMIT, HIVE_COMMIT, REST_COMMIT, SQL_COMMIT, glue_error
+from harness.remote.catalogs import GLUE_COMMIT, HIVE4_COMMIT, HIVE_COMMIT, REST_COMMIT, SQL_COMMIT, glue_error
 from harness.remote.http_proxy import ALWAYS, answer, first, lose_reply
 from harness.remote.scripted_rest import rest_error
 from harness.remote.servers import ACCESS_KEY, SECRET_KEY
@@ -55,7 +55,7 @@ def own_keys(monkeypatch):
 def commit(kind):
     """The request that commits."""
     if kind.startswith("hive"):
-        return HIVE_COMMIT
+        return HIVE4_COMMIT if kind == "hive4" else HIVE_COMMIT
     return {"glue": GLUE_COMMIT, "postgres": SQL_COMMIT, "mysql": SQL_COMMIT}.get(kind, REST_COMMIT)
 
 
@@ -99,7 +99,7 @@ def test_doctor_says_what_it_is_and_the_rest_is_refused(table, user, kind, tmp_p
 @pytest.mark.parametrize("rivals", [1, 2])
 def test_a_lost_race_is_run_again(table, source, commit, rivals):
     if isinstance(commit, bytes):
-        last_moment = rb"^.{8}lock" if commit == HIVE_COMMIT else commit
+        last_moment = rb"^.{8}lock" if commit.startswith(HIVE_COMMIT) else commit
         race = source.proxy.on(last_moment, lambda: table.append(rivals))
     else:
         race = source.proxy.on(commit, first(lambda: table.append(rivals)))
@@ -129,7 +129,7 @@ def test_a_commit_that_is_turned_down_for_good_ends_with_the_reason(table, sourc
         with source.catalog.engine.begin() as connection:
             rule = f"ADD CONSTRAINT frozen CHECK (metadata_location = '{before}')"
             connection.exec_driver_sql(f"ALTER TABLE iceberg_tables {rule}")
-    elif commit == HIVE_COMMIT:
+    elif commit in (HIVE_COMMIT, HIVE4_COMMIT):
         source.proxy.on(commit, lambda: (b"string", b"frozen"))
     else:
         source.proxy.on(

@@ -17,7 +17,7 @@ from hive_metastore.ttypes import (
 from harness.api import eventually
 from harness.cli import APPLY, REFUSED
 from harness.processes import HOST
-from harness.remote.catalogs import HIVE_COMMIT
+from harness.remote.catalogs import HIVE4_COMMIT, HIVE_COMMIT
 from harness.remote.table import RemoteTable
 from harness.remote.user import UNKNOWN
 
@@ -112,27 +112,33 @@ def test_a_slow_commit_keeps_its_lock_alive(table, user, source, hive):
 
 
 @pytest.mark.parametrize("moment", [rb"^.{8}heartbeat", HIVE_COMMIT], ids=["before-confirming", "before-altering"])
-def test_a_lock_that_times_out_loses_no_other_writers_commit(table, user, source, hive, moment):
+def test_a_lock_that_times_out_loses_no_other_writers_commit(table, user, source, hive, kind, moment):
     rival = source.proxy.on(moment, lambda: (hive.end_locks(), table.append()))
 
     result = user.run("compact", table.id, "--rewrite-all", *APPLY)
 
     assert rival.hits == 1
+    if (kind, moment) == ("hive3", HIVE_COMMIT):
+        # Nothing stops the request there, so the user must be told.
+        assert (result.returncode, "one writer may overwrite another" in result.stderr) == (UNKNOWN, True)
+        return
     table.assert_whole()
     if result.returncode != UNKNOWN:
         assert table.rewrites() == int(result.returncode == 0)
 
 
-def test_the_lock_is_kept_while_a_lost_request_may_still_land(table, source, hive):
+def test_the_lock_is_kept_while_a_lost_request_may_still_land(table, source, hive, kind):
+    commit = HIVE4_COMMIT if kind == "hive4" else HIVE_COMMIT
+
     def cut():
         raise ConnectionResetError
 
-    source.proxy.on(HIVE_COMMIT, cut)
+    source.proxy.on(commit, cut)
 
     table.compact(exit_code=UNKNOWN)
 
     assert (len(hive.locks()), table.rewrites()) == (1, 0)
-    [late] = (request for request in source.proxy.requests if re.search(HIVE_COMMIT, request))
+    [late] = (request for request in source.proxy.requests if re.search(commit, request, re.DOTALL))
     with socket.create_connection((HOST, source.proxy.upstream)) as connection:
         connection.sendall(late)
         connection.recv(1024)
@@ -142,13 +148,16 @@ def test_the_lock_is_kept_while_a_lost_request_may_still_land(table, source, hiv
 
 
 def test_without_locks_the_metastore_compares_the_pointer(user, source, hive, kind):
+    """Hive 3.1 does not look at the expected value, and Hive 4.0 cannot on Derby."""
     table = RemoteTable(user, source, **{"engine.hive.lock-enabled": "false"})
     table.append(2)
-    if kind == "hive4":
-        assert "engine.hive.lock-enabled" in table.compact(exit_code=REFUSED)["error"]["message"], "it cannot, on Derby"
+    if kind != "hive":
+        before = hive.entry()
+        assert "engine.hive.lock-enabled" in table.compact(exit_code=REFUSED)["error"]["message"]
+        assert hive.entry() == before
         table.assert_whole()
         return
-    rival = source.proxy.on(HIVE_COMMIT, table.append)
+    rival = source.proxy.on(HIVE_COMMIT + rb"(?!.*\x04none)", table.append)
 
     table.compact()
 

@@ -21,6 +21,7 @@ const DEFAULT_HEARTBEAT_MS: u64 = 10_000;
 // Fields of a Table and of its StorageDescriptor, and values of enumerations.
 const NAME: i16 = 1;
 const STORAGE: i16 = 7;
+const PARTITION_KEYS: i16 = 8;
 const PARAMETERS: i16 = 9;
 const COLUMNS: i16 = 1;
 const LOCATION: i16 = 2;
@@ -201,16 +202,25 @@ impl Hive {
     fn outcome(&self, altered: Result<Value, Fault>) -> Result<Outcome> {
         match altered {
             Ok(_) => Ok(Outcome::Done),
-            // Hive has no exception of its own for a failed check of the expected value. Any other wording counts as unsure.
-            Err(Fault::Thrown(_, message)) if message.contains("The table has been modified") => {
-                Ok(Outcome::Conflict(None))
-            }
-            Err(fault) if cannot_check(&fault) => Err(Error::refused(
-                "This Hive Metastore fails to check a commit that takes no lock. Unset the table's engine.hive.lock-enabled.",
-            )
-            .unchanged()),
+            Err(fault) if is_failed_check(&fault) => Ok(Outcome::Conflict(None)),
+            Err(fault) if cannot_check(&fault) => Err(needs_locks()),
             Err(invalid @ Fault::Thrown(1, _)) => Err(self.failed(invalid)),
             Err(fault) => Ok(Outcome::Unsure(self.failed(fault))),
+        }
+    }
+
+    /// A server that ignores the expected value would let this overwrite another writer's commit, and its version does
+    /// not tell. So it is first sent a change that every version refuses: for a wrong expected value if it looks at
+    /// that, and else for a new partition key.
+    fn swap_without_lock(&self, connection: &mut Connection, swap: &Swap<'_>) -> Result<Outcome> {
+        let Some(table) = self.next_table(connection, swap)? else { return Ok(Outcome::Conflict(None)) };
+        let mut invalid = table.clone();
+        invalid.set(PARTITION_KEYS, Value::list(STRUCT, [Value::of([(1, "lakeward".into()), (2, "int".into())])]));
+        match self.alter_once(connection, &Swap { expected: (swap.expected.0, "none"), ..*swap }, invalid) {
+            Err(fault) if is_failed_check(&fault) => self.outcome(self.alter(connection, swap, table)),
+            Err(Fault::Thrown(1, _)) => Err(needs_locks()),
+            Err(fault) => Err(self.failed(fault).unchanged()),
+            Ok(_) => Ok(Outcome::Unsure(needs_locks())),
         }
     }
 
@@ -248,6 +258,19 @@ struct Swap<'a> {
     expected: (&'a str, &'a str),
     edit: &'a MetastoreEdit,
     is_checked_by_server: bool,
+}
+
+/// Hive has no exception of its own for a failed check of the expected value. Any other wording counts as unsure.
+fn is_failed_check(fault: &Fault) -> bool {
+    matches!(fault, Fault::Thrown(_, message) if message.contains("The table has been modified"))
+}
+
+fn needs_locks() -> Error {
+    Error::refused(
+        "This Hive Metastore cannot check a commit that takes no lock, so writers could overwrite each other. \
+         Unset the table's engine.hive.lock-enabled, in the engine that set it.",
+    )
+    .unchanged()
 }
 
 /// Hive 4.0 on Derby fails at the statement that checks the expected value, and rolls the change back.
@@ -302,7 +325,7 @@ impl Metastore for Hive {
             (2, database.into()),
             (3, self.user.as_str().into()),
             (STORAGE, storage),
-            (8, Value::list(STRUCT, [])),
+            (PARTITION_KEYS, Value::list(STRUCT, [])),
             (PARAMETERS, BTreeMap::from([("EXTERNAL".to_owned(), "TRUE".to_owned())]).into()),
             (12, "EXTERNAL_TABLE".into()),
         ]);
@@ -318,9 +341,7 @@ impl Metastore for Hive {
         let (mut connection, swap) =
             (self.connect()?, Swap { database, name, expected, edit, is_checked_by_server: true });
         if edit.lock_free {
-            let table = self.next_table(&mut connection, &swap)?;
-            return table
-                .map_or(Ok(Outcome::Conflict(None)), |table| self.outcome(self.alter(&mut connection, &swap, table)));
+            return self.swap_without_lock(&mut connection, &swap);
         }
         let id = self.lock(&mut connection, database, name)?;
         let (outcome, is_settled) = self.keeping_alive(&id, || self.swap_under(&id, &mut connection, &swap));
