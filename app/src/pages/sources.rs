@@ -19,7 +19,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let again = action("button", &visit.url, "Try again", None);
     let note = paragraph(
         "muted",
-        "Each source was tried just now. Nothing was written, so the rights to commit and to delete were not.",
+        "Each source was tried just now. Nothing was written, so the rights to commit and to delete are untested.",
     );
     Ok(Screen::new("Sources", parts![page_heading("Sources", (), again), note, cards]))
 }
@@ -40,6 +40,6 @@ fn abilities(report: &SourceReport) -> Option<AnyView> {
         let tone = if verdict == Ability::Yes { Tone::Good } else { Tone::Plain };
         views![badge(tone, verdict.word()), actions, reason.to_owned()]
     };
-    let columns = [left("Works").class("verdict"), wrapping("Changes").class("tried"), wrapping("Why")];
+    let columns = [left("Works").class("verdict"), wrapping("Changes").class("abilities"), wrapping("Why")];
     report.product.is_some().then(|| grid(&columns, report.abilities().into_iter().map(row), ""))
 }

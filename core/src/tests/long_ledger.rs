@@ -178,13 +178,13 @@ fn among_sealed_entries_none_can_be_hidden_or_slipped_in() {
     let site = Site::new();
     let lakeward = site.open();
     write(&lakeward, &mut StdRng::seed_from_u64(0), 40, &mut Vec::new());
-    site.sql("CREATE TABLE saved AS SELECT * FROM packs; CREATE TABLE runs AS SELECT * FROM ledger_index");
+    site.sql("CREATE TABLE saved AS SELECT * FROM packs; CREATE TABLE old_runs AS SELECT * FROM ledger_index");
     site.seal();
     let listed = site.records();
     let free = (1..16).rfind(|number| listed.iter().all(|record| record.sequence != *number)).unwrap();
     site.sql(&format!(
         "INSERT INTO packs SELECT * FROM saved WHERE id = 1;
-         INSERT INTO ledger_index SELECT {free}, stamp, kind, 1, 0, 100, 0, 1, 0 FROM runs WHERE pack = 1 AND position = 0"
+         INSERT INTO ledger_index SELECT {free}, stamp, kind, 1, 0, 100, 0, 1, 0 FROM old_runs WHERE pack = 1 AND position = 0"
     ));
     assert_eq!(site.records(), listed);
 

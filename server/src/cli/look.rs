@@ -22,6 +22,8 @@ impl Invocation {
     pub(super) fn tables(&self, backend: &Backend) -> Result<ExitCode> {
         let list = backend.call(ListTables { query: TablesQuery { paging: Paging::ALL, ..TablesQuery::default() } })?;
         let tables = &list.tables.items;
+        let has_several_sources = tables.iter().any(|row| row.table.source != tables[0].table.source);
+        let name = |row: &TableRow| if has_several_sources { row.table.full() } else { row.table.qualified() };
         self.output.answer(&json!({"tables": tables, "problems": list.problems}), |text| {
             if tables.is_empty() && !list.problems.is_empty() {
                 text.line("No table could be listed.");
@@ -32,14 +34,13 @@ impl Invocation {
             } else {
                 text.table(
                     ["Table", "Format", ">Rows", ">Size", ">Files", "Last commit", ">Findings"],
-                    tables.iter().map(table_line),
+                    tables.iter().map(|row| table_line(name(row), row)),
                 );
             }
-            let broken =
-                tables.iter().filter_map(|row| Some(format!("{}: {}", row.table.qualified(), row.error.as_ref()?)));
-            let caveats = tables.iter().filter_map(|row| {
-                Some(format!("{}: {}", row.table.qualified(), row.summary.as_ref()?.rows_caveat.as_ref()?))
-            });
+            let broken = tables.iter().filter_map(|row| Some(format!("{}: {}", name(row), row.error.as_ref()?)));
+            let caveats = tables
+                .iter()
+                .filter_map(|row| Some(format!("{}: {}", name(row), row.summary.as_ref()?.rows_caveat.as_ref()?)));
             text.paragraph("Notes on the rows", caveats);
             text.paragraph("Problems", list.problems.iter().cloned().chain(broken));
         })?;
@@ -123,8 +124,7 @@ fn rows_of(summary: &TableSummary) -> String {
     format!("{mark}{}", count(summary.rows))
 }
 
-fn table_line(row: &TableRow) -> [String; 7] {
-    let name = row.table.qualified();
+fn table_line(name: String, row: &TableRow) -> [String; 7] {
     let Some(summary) = &row.summary else {
         return cells![name, "unreadable", "", "", "", "", ""];
     };

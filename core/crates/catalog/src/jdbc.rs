@@ -143,7 +143,17 @@ impl Jdbc {
             sqlx::Error::Database(cause) if cause.code().as_deref() == Some("42P01") => {
                 "it holds no Iceberg catalog. If that lies in a schema of its own, add ?currentSchema=NAME".to_owned()
             }
+            sqlx::Error::Database(cause) if cause.code().is_some_and(|code| code.starts_with("28")) => {
+                format!("{}. Check jdbc.user and jdbc.password", cause.message())
+            }
             sqlx::Error::Database(cause) => cause.message().to_owned(),
+            sqlx::Error::Configuration(_) if self.is_mysql() => {
+                "an option in its address has a wrong value. sslMode is DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY".to_owned()
+            }
+            untrusted if untrusted.to_string().contains("UnknownIssuer") => format!(
+                "its certificate is from an unknown authority. Add {}=FILE to its address",
+                if self.is_mysql() { "ssl-ca" } else { "sslrootcert" }
+            ),
             sqlx::Error::Io(cause) => cause.to_string(),
             other => other.to_string(),
         };

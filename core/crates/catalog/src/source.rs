@@ -72,6 +72,7 @@ impl Source {
             _ => text.to_owned(),
         };
         ensure_no_secret(&uri)?;
+        ensure_branch_in_address(&uri, &properties)?;
         if let Some(id) = uri.strip_prefix("glue://").map(|id| id.trim_end_matches('/')).filter(|id| !id.is_empty()) {
             properties.0.insert("glue.id".to_owned(), id.to_owned());
         }
@@ -83,7 +84,9 @@ impl Source {
             "thrift" => Kind::Service("hive", hive(&context, &uri)?),
             "glue" => Kind::Service("glue", glue(&context)?),
             "sqlite" => Kind::Sqlite(sqlite_file(rest_of_uri)?),
-            _ => match place(text)? {
+            _ => match place(text)
+                .map_err(|error| if scheme.is_empty() && text.contains(':') { error.then(FORMS) } else { error })?
+            {
                 folder if folder.is_remote() || folder.as_path().is_dir() => Kind::Folder(folder),
                 file => Kind::Sqlite(file),
             },
@@ -226,6 +229,20 @@ fn ensure_no_secret(address: &str) -> Result<()> {
             "An address cannot hold a secret. Set it as a property instead, like token or adls.sas-token.",
         )),
         false => Ok(()),
+    }
+}
+
+/// Nessie's own client names its branch in `ref`. Over REST that is not read, so changes would go to another branch.
+fn ensure_branch_in_address(uri: &str, properties: &Properties) -> Result<()> {
+    let Some(wanted) = properties.get("ref").filter(|_| uri.starts_with("http")) else { return Ok(()) };
+    let uri = uri.trim_end_matches('/');
+    let is_default = wanted == "main" && uri.ends_with("/iceberg");
+    match properties.get("prefix").map_or(is_default || uri.ends_with(&format!("/{wanted}")), |prefix| prefix == wanted)
+    {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "The property ref does not choose Nessie's branch over REST. Remove it, and end the address in /iceberg/{wanted}."
+        ))),
     }
 }
 

@@ -293,7 +293,9 @@ fn keys([id, secret, token]: [Option<impl Into<String>>; 3]) -> Result<Option<Ke
     match (id, secret) {
         (None, None) => Ok(None),
         (Some(id), Some(secret)) => Ok(Some(Keys::new(id, secret, token.map(Into::into), None, "settings"))),
-        _ => Err(Error::invalid("An AWS access key id and its secret access key must be given together.")),
+        _ => Err(Error::invalid(
+            "An AWS access key id and its secret access key must be given together, as in s3.access-key-id and s3.secret-access-key.",
+        )),
     }
 }
 

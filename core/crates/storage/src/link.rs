@@ -97,10 +97,13 @@ fn read(file: &str) -> Result<Vec<u8>> {
 
 /// Why a connection failed, with the way out if it is for a private certificate authority.
 pub fn with_advice(cause: &str) -> String {
-    match cause.contains("UnknownIssuer") {
-        true => "its certificate is from an authority that this machine does not trust; name that authority's file in \
-                 SSL_CERT_FILE, or in a source's ssl.cabundle"
-            .to_owned(),
-        false => cause.to_owned(),
+    if cause.contains("UnknownIssuer") {
+        "its certificate is from an authority that this machine does not trust; name that authority's file in \
+         SSL_CERT_FILE, or in a source's ssl.cabundle"
+    } else if cause.contains("InvalidContentType") {
+        "it does not answer with TLS; check the port, or start the address with http://"
+    } else {
+        cause
     }
+    .to_owned()
 }

@@ -27,7 +27,7 @@ CATALOGS = {
     "s3tables": ("Amazon S3 Tables", {"create", "register", "orphans"}),
     "biglake": ("Google BigLake", set()),
     "onelake": ("An Iceberg REST catalog", CHANGES),
-    "nessie": ("Nessie", {"rollback", "revert", "restore", "expire", "orphans", *REFS}),
+    "nessie": ("Nessie", {"rollback", "revert", "restore", "dedupe", "expire", "orphans", *REFS}),
     "unity": ("Unity Catalog", {"register"}),
     "glue": ("AWS Glue", set()),
     "postgres": ("PostgreSQL", set()),
@@ -79,6 +79,7 @@ def test_doctor_says_what_it_is_and_the_rest_is_refused(table, user, kind, tmp_p
     commands = {
         "rollback": [table.id, "--to", head],
         "revert": [table.id, head],
+        "dedupe": [table.id],
         "tag": [table.id, "name"],
         "expire": [table.id],
         "orphans": [table.id],

@@ -141,6 +141,16 @@ def test_a_change_of_the_schema_that_loses_a_race_on_nessie_is_run_again(table, 
     assert (race.hits, table.load().schema().column_names[-1]) == (1, "score")
 
 
+@pytest.mark.parametrize("kind", ["nessie"])
+def test_nothing_is_claimed_about_the_past_that_nessie_hides(table, user, source):
+    assert "created" not in user.run("history", table.id).stdout.lower()
+    assert "keys of its own" in user.error("storage", table.id, exit_code=FAILED)["message"]
+
+    user.configure(prod=source.settings | table.store.properties | {"ref": "main"})
+
+    assert "own history and branches may need" in user.run("storage", table.id).stdout
+
+
 @pytest.mark.parametrize("kind", ["rest"])
 def test_a_server_reads_a_table_whose_metadata_lies_where_databricks_keeps_it(user, source):
     table = RemoteTable(user, source, **{"write.metadata.path": f"{source.store.root}/db/t/_iceberg/metadata"})

@@ -49,7 +49,7 @@ impl Hive {
             return Err(Error::invalid("Lakeward cannot sign in to a Hive Metastore with Kerberos."));
         }
         let address = |uri: &str| {
-            let address = uri.trim().trim_start_matches("thrift://").trim_end_matches('/');
+            let address = uri.trim().trim_start_matches("thrift://").split('/').next().unwrap_or_default();
             if address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) {
                 address.to_owned()
             } else {

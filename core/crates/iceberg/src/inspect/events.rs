@@ -30,10 +30,10 @@ impl<'a> Timeline<'a> {
         let earlier =
             table.workers().map(&table.metadata.metadata_log, |entry| table.earlier_metadata(&entry.metadata_file));
         let mut timeline = Self { current: &table.metadata, states: Vec::new(), unreadable: Vec::new() };
-        let mut follows = false;
+        let (mut follows, shows_past) = (false, !table.handle.catalog.hides_history());
         for state in earlier.into_iter().chain([Ok(table.metadata.clone())]) {
             match &state {
-                Ok(state) => timeline.states.push((state.clone(), follows || is_first(state))),
+                Ok(state) => timeline.states.push((state.clone(), follows || (shows_past && is_first(state)))),
                 Err(problem) => timeline.unreadable.push(problem.message.clone()),
             }
             follows = state.is_ok();

@@ -36,6 +36,11 @@ impl Inspector {
                 .ok();
         let mut claims = claims(table, retention.as_ref(), &mut problems);
         problems.extend(orphans::ensure_alone(table, &listing, &guard).err().map(|error| error.message));
+        if table.handle.catalog.hides_history() {
+            problems.push(
+                "The catalog's own history and branches may need any file that this version does not.".to_owned(),
+            );
+        }
 
         let unclaimed = listing.iter().filter(|file| !claims.contains_key(&file.location));
         let pending = orphans::Unlisted::look(table, true)

@@ -40,7 +40,8 @@ fn describe(text: &str) -> (String, Cause) {
     let code = element(text, "Code").unwrap_or_default();
     if code == NOT_SIGNED {
         let reason = element(text, "Message").unwrap_or_default().trim_end_matches('.');
-        return (format!("the catalog did not sign the request. {reason}"), Cause::of_http_status(status));
+        let advice = "For what it does not sign, such as a listing, give the source keys of its own";
+        return (format!("the catalog did not sign the request. {reason}. {advice}"), Cause::of_http_status(status));
     }
     let other_region = element(text, "Region").map(|region| format!("{OTHER_REGION} to {region}"));
     let (meaning, cause) = match (status, code) {

@@ -17,10 +17,11 @@ pub(super) fn bucket(set_up: SetUp<'_>) -> Result<Bucket> {
     let by_host = by_host.unwrap_or(endpoint.is_none() && !name.contains('.'));
     let region = region.unwrap_or_else(|| credentials.region());
     transport.signing = vendor.filter(|_| is_signed_remotely(&properties)).map(|vendor| (vendor, region.clone()));
-    let mut url = parse_url(
-        &endpoint.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com")),
-        "s3.endpoint or s3.region",
-    )?;
+    let mut url = match endpoint {
+        Some(endpoint) => parse_url(&endpoint, "s3.endpoint")?,
+        None => parse_url(&format!("https://s3.{region}.amazonaws.com"), "")
+            .map_err(|_| Error::invalid("s3.region must be a region's name, like eu-west-1."))?,
+    };
     if let Some(host) = url.domain().filter(|host| by_host && *host != "localhost").map(|host| format!("{name}.{host}"))
     {
         url.set_host(Some(&host)).map_err(|_| {

@@ -257,7 +257,8 @@ impl Client {
             404 if is_catalogs => {
                 return Error::not_found(format!("The REST catalog at {} says: {message}.", self.uri));
             }
-            404 => "there is no catalog at that path".to_owned(),
+            404 => "there is no catalog at that path. Its address often ends in /iceberg, /catalog or /api/catalog"
+                .to_owned(),
             // The message may repeat the token.
             401 => "the token or the credential was refused, or has expired".to_owned(),
             419 => "the token has expired".to_owned(),

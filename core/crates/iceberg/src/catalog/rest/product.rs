@@ -47,7 +47,8 @@ impl Abilities {
 
     pub(super) fn why_not(&self, action: ActionKind) -> Option<&'static str> {
         use ActionKind::{
-            Branch, CherryPick, Create, Expire, FastForward, Hold, Orphans, Register, Restore, Revert, Rollback, Tag,
+            Branch, CherryPick, Create, Dedupe, Expire, FastForward, Hold, Orphans, Register, Restore, Revert,
+            Rollback, Tag,
         };
         Some(match (self.product, action) {
             _ if !action.is_change() => return None,
@@ -58,6 +59,9 @@ impl Abilities {
             }
             (Product::Nessie, Rollback | Revert | Restore) => {
                 "Nessie shows one snapshot of a table, so there is no earlier state to go back to. Use Nessie's own history."
+            }
+            (Product::Nessie, Dedupe) => {
+                "Nessie shows one snapshot of a table, so Lakeward could not bring the rows back. Remove them with an engine, on a branch of Nessie's."
             }
             (Product::Nessie, Tag | Branch | FastForward | CherryPick | Hold) => {
                 "Nessie has tags and branches of the whole catalog, and none of a table. Use Nessie's own."
