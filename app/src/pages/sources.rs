@@ -19,7 +19,7 @@ pub(crate) async fn page(visit: Visit) -> Result<Screen> {
     let again = action("button", &visit.url, "Try again", None);
     let note = paragraph(
         "muted",
-        "Each source was tried just now. Nothing was written, so the rights to commit and to delete are untested.",
+        "Each source was tried just now. Nothing was written, so the rights to commit and to delete were not tried.",
     );
     Ok(Screen::new("Sources", parts![page_heading("Sources", (), again), note, cards]))
 }

@@ -46,7 +46,7 @@ impl Evidence {
         let live = subject.live.as_ref().and_then(|known| Some((known, seen(known).ok()?)));
         let state = self.whole_record(Some(&subject.locations))?;
         let reach = self.ledger.reach_within(actor, Some(subject))?;
-        let pasts = Past::all(&state, &reach, subject, live.as_ref().map(|(_, (_, stamp))| stamp))?;
+        let pasts = Past::all(&state, &reach, subject, live.as_ref().map(|(_, (_, stamp))| stamp), query)?;
         Ok(match query {
             LineageQuery::Commit(id) => Lineage::Commit(Box::new(first_answer(&pasts, |past| past.commit(*id))?)),
             LineageQuery::Entry(sequence) => {
@@ -113,12 +113,16 @@ fn first_answer<'a, T>(pasts: &[Past<'a>], ask: impl Fn(&Past<'a>) -> Result<T>)
 
 impl<'a> Past<'a> {
     /// One for each table that has had the name, and at least one: that which has it now, and then the latest first.
-    fn all(state: &'a State, reach: &Reach<'_>, subject: &Subject, live: Option<&TableStamp>) -> Result<Vec<Self>> {
+    fn all(
+        state: &'a State,
+        reach: &Reach<'_>,
+        subject: &Subject,
+        live: Option<&TableStamp>,
+        query: &LineageQuery,
+    ) -> Result<Vec<Self>> {
         let mut pasts: Vec<Self> = Vec::new();
-        let filter = reach.filter(&LedgerQuery { observed: Some(true), ..LedgerQuery::default() })?;
-        reach.walk(state, &filter, &Route::OLDEST_FIRST, &mut |stored| {
-            let LedgerRecord { sequence, at_ms, table, observation, .. } = stored.into_record();
-            let Some(observation) = observation else { return Ok(ControlFlow::Continue(())) };
+        Self::walk(state, reach, query, &mut |LedgerRecord { sequence, at_ms, table, observation, .. }| {
+            let Some(observation) = observation else { return };
             // A table of Iceberg's first version may get its uuid only later.
             let goes_on = !matches!(observation.change, Change::Began { .. });
             let is_own = |past: &Self| {
@@ -132,7 +136,6 @@ impl<'a> Past<'a> {
             let past = &mut pasts[position];
             (past.table, past.gone_ms) = (table, Some(at_ms));
             past.changes.push((sequence, observation));
-            Ok(ControlFlow::Continue(()))
         })?;
         for past in &mut pasts {
             let is_live = live.is_some_and(|live| {
@@ -145,6 +148,28 @@ impl<'a> Past<'a> {
             pasts.push(Self::blank(state, live.unwrap_or(&subject.stamp).clone()));
         }
         Ok(pasts)
+    }
+
+    /// The observations that the answer needs, oldest first. A column's needs none of the commits, which are nearly all.
+    fn walk(state: &State, reach: &Reach<'_>, query: &LineageQuery, visit: &mut dyn FnMut(LedgerRecord)) -> Result<()> {
+        let walk = |change: Option<&str>, visit: &mut dyn FnMut(LedgerRecord)| {
+            let wanted =
+                LedgerQuery { observed: Some(true), operation: change.map(str::to_owned), ..LedgerQuery::default() };
+            let stopped = reach.walk(state, &reach.filter(&wanted)?, &Route::OLDEST_FIRST, &mut |stored| {
+                visit(stored.into_record());
+                Ok(ControlFlow::Continue(()))
+            });
+            stopped.map(drop)
+        };
+        if !matches!(query, LineageQuery::Column(_)) {
+            return walk(None, visit);
+        }
+        let mut records = BTreeMap::new();
+        for change in ["began", "schema", "renamed", "replaced", "dropped"] {
+            walk(Some(change), &mut |record| _ = records.insert(record.sequence, record))?;
+        }
+        records.into_values().for_each(visit);
+        Ok(())
     }
 
     fn blank(state: &'a State, table: TableStamp) -> Self {

@@ -147,8 +147,11 @@ impl Jdbc {
                 format!("{}. Check jdbc.user and jdbc.password", cause.message())
             }
             sqlx::Error::Database(cause) => cause.message().to_owned(),
-            sqlx::Error::Configuration(_) if self.is_mysql() => {
-                "an option in its address has a wrong value. sslMode is DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY".to_owned()
+            sqlx::Error::Configuration(cause) if cause.to_string().contains("RSA") => {
+                "it refused the password without TLS. Check jdbc.password, and add sslMode=REQUIRED".to_owned()
+            }
+            sqlx::Error::Configuration(cause) if cause.to_string().contains("ssl_mode") && self.is_mysql() => {
+                "sslMode must be DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY".to_owned()
             }
             untrusted if untrusted.to_string().contains("UnknownIssuer") => format!(
                 "its certificate is from an unknown authority. Add {}=FILE to its address",

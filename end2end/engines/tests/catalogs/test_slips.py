@@ -35,7 +35,7 @@ def test_a_database_without_its_password(user, source):
 
 
 @pytest.mark.parametrize("kind", ["mysql"])
-@pytest.mark.parametrize(("mode", "advice"), [("require", "REQUIRED"), ("VERIFY_CA", "ssl-ca=FILE")])
+@pytest.mark.parametrize(("mode", "advice"), [("require", "sslMode must be"), ("VERIFY_CA", "ssl-ca=FILE")])
 def test_how_a_database_is_to_use_tls(user, source, mode, advice):
     assert advice in says(user, source.settings | {"uri": source.settings["uri"].replace("DISABLED", mode)})
 
@@ -53,5 +53,5 @@ def test_tables_of_several_sources_are_listed_under_names_that_open_them(table, 
 
     names = [line.split()[0] for line in user.run("tables").stdout.splitlines() if ".db.t " in line]
 
-    assert [user.json("scan", name, "--count")["rows"] for name in sorted(names)] == [3, 1]
+    assert [user.json("scan", name, "--count") for name in sorted(names)] == [3, 1]
     assert "source.namespace.table" in user.error("show", "db.t", exit_code=FAILED)["message"]
