@@ -79,7 +79,6 @@ impl Jdbc {
 
     /// The outer error means that nothing was sent.
     fn run<T>(&self, work: impl AsyncFnOnce(&mut AnyConnection) -> sqlx::Result<T>) -> Result<sqlx::Result<T>> {
-        let late = |_| Err(sqlx::Error::Io(std::io::Error::other("it did not answer in time")));
         let idle = lock(&self.idle).pop();
         let connect = async {
             if let Some(mut idle) = idle
@@ -95,19 +94,19 @@ impl Jdbc {
             Ok(connection)
         };
         block_on(async {
-            let mut connection = tokio::time::timeout(self.timeout, connect)
-                .await
-                .unwrap_or_else(late)
-                .map_err(|cause| self.failed(&cause))?;
-            let result = tokio::time::timeout(self.timeout, work(&mut connection)).await;
-            let result =
-                result.unwrap_or_else(|_| Err(sqlx::Error::Io(std::io::Error::other("it did not answer in time"))));
+            let mut connection = self.in_time(connect).await.map_err(|cause| self.failed(&cause))?;
+            let result = self.in_time(work(&mut connection)).await;
             let mut idle = lock(&self.idle);
             if result.is_ok() && idle.len() < IDLE_CONNECTIONS {
                 idle.push(connection);
             }
             Ok(result)
         })
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+        let late = |_| Err(sqlx::Error::Io(std::io::Error::other("it did not answer in time")));
+        tokio::time::timeout(self.timeout, work).await.unwrap_or_else(late)
     }
 
     fn select<T>(
