@@ -25,8 +25,12 @@ const NEVER_SEARCHED: [&str; 5] = [
     "Files outside the table's folders that it no longer refers to.",
 ];
 
-/// Keeps the values out of the paths that the ledger gets.
-struct Redacting<'a>(&'a dyn Monitor, &'a Traces);
+/// Keeps the values out of the paths that the ledger gets, and seals new notes as the erasure's.
+struct Discreet<'a> {
+    job: &'a dyn Monitor,
+    traces: &'a Traces,
+    seal: &'a (dyn Fn(&str) -> Result<()> + Sync),
+}
 
 impl Erasures {
     /// `job` holds the table's lease. After an error the erasure still waits, unless only a new one can help.
@@ -81,6 +85,10 @@ impl Erasures {
             |error: Error| Error { message: traces.redacted(&error.message).unwrap_or(error.message.clone()), ..error };
         // What is deleted could never be recorded afterwards.
         self.watcher.look_at(actor, known, false).map_err(hidden)?;
+        let seal = |notes: &str| {
+            let content = Sealed { condition: condition.clone(), notes: Some(notes.to_owned()) };
+            self.state.seal(&erasure.id.0, erasure.started_ms, &content)
+        };
         let finishing = Finishing {
             condition: &condition,
             notes: notes.as_deref(),
@@ -88,7 +96,7 @@ impl Erasures {
             grace_ms: erasure.grace_ms,
             annotations: &self.ledger.annotations_for_erasure(known, &table)?,
             provenance,
-            monitor: &Redacting(monitor, &traces),
+            monitor: &Discreet { job: monitor, traces: &traces, seal: &seal },
         };
         let mut searched = table.finish_erasure(&finishing).map_err(hidden)?;
         if let Some(why) = &searched.remaining {
@@ -164,23 +172,27 @@ fn receipt(searched: &Searched, redacted: u64) -> Receipt {
     Receipt { warnings, ..Receipt::new(summary, figures, detail) }
 }
 
-impl Monitor for Redacting<'_> {
+impl Monitor for Discreet<'_> {
     fn step(&self, name: &str, total: u64) {
-        self.0.step(name, total);
+        self.job.step(name, total);
     }
 
     fn advance(&self, amount: u64) {
-        self.0.advance(amount);
+        self.job.advance(amount);
     }
 
     fn proceed(&self) -> Result<()> {
-        self.0.proceed()
+        self.job.proceed()
+    }
+
+    fn will_clean_up(&self, notes: &str) -> Result<()> {
+        (self.seal)(notes)
     }
 
     fn deleted(&self, file: &Location) {
-        match self.1.redacted(file.as_str()) {
-            Some(redacted) => Location::parse(&redacted).iter().for_each(|file| self.0.deleted(file)),
-            None => self.0.deleted(file),
+        match self.traces.redacted(file.as_str()) {
+            Some(redacted) => Location::parse(&redacted).iter().for_each(|file| self.job.deleted(file)),
+            None => self.job.deleted(file),
         }
     }
 }

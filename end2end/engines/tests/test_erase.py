@@ -17,6 +17,7 @@ from harness.cli import APPLY, FAILED, REFUSED, USAGE
 from harness.delta.readers import read_deltalake
 from harness.delta.writer import Writer
 from harness.folders import backdate
+from harness.races import MOVE_POINTER, held_before_commit
 from harness.samples import parquet_file, schema_of
 from harness.traces import ERASED, ITS_BEGINNING, WHERE_ERASED, traces
 from harness.undo import editors
@@ -504,3 +505,26 @@ def test_a_backup_from_the_grace_period_cannot_give_the_value_away(lakeward, tab
     assert "Erase again" in erasure["problem"]
     lakeward.apply(table.plan(*AT_ONCE))
     assert_gone(lakeward, tmp_path / "lake")
+
+
+@pytest.mark.parametrize("is_killed", [False, True], ids=["undisturbed", "killed after its commit"])
+def test_the_lost_snapshots_leave_no_file_behind(lakeward, warehouse, is_killed):
+    writer = warehouse.create(CUSTOMERS)
+    for rows in (customers(range(4)), JANE + customers(range(8, 12)), customers([20])):
+        append(writer, rows)
+    table = warehouse.table(lakeward)
+    lists, old, known = set(table.folder.rglob("snap-*")), table.pointer(), set(table.folder.rglob("*.metadata.json"))
+
+    with held_before_commit(warehouse, table, *AT_ONCE) as (process, lock):
+        if is_killed:
+            process.kill()
+            [new] = set(table.folder.rglob("*.metadata.json")) - known
+            assert lock.execute(MOVE_POINTER, (f"file://{new}", f"file://{old}")).rowcount == 1
+        lock.commit()
+        process.wait()
+    lakeward.json("erasures", "--finish")
+
+    assert_gone(lakeward, warehouse.folder)
+    assert len(lists) == 3
+    assert not lists & set(table.folder.rglob("snap-*"))
+    table.assert_rows(customers([*range(4), *range(8, 12), 20]))

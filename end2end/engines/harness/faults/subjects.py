@@ -1,15 +1,12 @@
 """Tables with something for every kind of change to do, which can be put back as they were."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-import fastavro
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyarrow.fs import FileSelector
 from pyiceberg.catalog import Catalog
 from pyiceberg.exceptions import NoSuchTableError
@@ -26,8 +23,7 @@ from harness.warehouse import append
 LOADS = [events([0]), events([1]), events([2, *range(100, 120)])]
 SPOILT = {"id": 100, "region": "eu", "note": "bad"}
 DELETE: list[object] = ["delete", "--where", "id IN (1, 101)"]
-ERASED_ID = 101
-ERASE: list[object] = ["erase", "--where", f"id = {ERASED_ID}", "--grace", "0s"]
+ERASE: list[object] = ["erase", "--where", "id = 101", "--grace", "0s"]
 KEEP: list[object] = ["keep", "--daily", "3d"]
 FEED = "delta.enableChangeDataFeed"
 
@@ -57,17 +53,6 @@ class Folder:
             self.disk.delete_file(path)
         for path in self.saved.keys() - files:
             self.write(path, self.saved[path])
-
-    def tells_of_erased_row(self, path: str) -> bool:
-        """Whether a saved file holds it, or lists a file that does. Any but Parquet and Avro may."""
-        content = BytesIO(self.saved[path])
-        if path.endswith(".parquet"):
-            return ERASED_ID in pq.read_table(content)["id"].to_pylist()
-        if not path.endswith(".avro"):
-            return True
-        entries: Iterable[Any] = fastavro.reader(content)
-        listed = (entry.get("manifest_path") or entry["data_file"]["file_path"] for entry in entries)
-        return any(self.tells_of_erased_row(self.io.parse_location(file)[2]) for file in listed)
 
 
 class Iceberg(Folder):

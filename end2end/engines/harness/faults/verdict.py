@@ -31,8 +31,6 @@ class Subject(Protocol):
 
     def put_back(self) -> None: ...
 
-    def tells_of_erased_row(self, path: str) -> bool: ...
-
 
 @dataclass
 class Change:
@@ -102,7 +100,4 @@ class Change:
         if self.arguments[0] == "erase":
             assert self.lakeward.json("erasures", "--finish")["erasures"][0]["state"] == "certified"
             assert self.subject.meaning() == self.new
-            # Stopped right after its commit, it leaves the lost snapshots' other files to `orphans`.
-            left = self.doomed & self.subject.files()
-            assert not list(filter(self.subject.tells_of_erased_row, left))
-            assert self.old_files - self.subject.files() == self.doomed - left
+            assert self.old_files - self.subject.files() == self.doomed

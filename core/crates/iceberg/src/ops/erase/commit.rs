@@ -24,7 +24,7 @@ use crate::{
 const STREAM_KEYS: [&str; 3] = ["flink.", "spark.sql.streaming.", "kafka.connect.offsets."];
 
 /// What the second step is told. It is stored, so fields are only ever added.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Notes {
     pub(super) expired: BTreeSet<i64>,
@@ -34,13 +34,24 @@ pub(super) struct Notes {
     pub(super) outside: u64,
 }
 
-/// `receipt` takes main's new snapshot, if it gets one.
+impl Notes {
+    fn add_unreachable(&mut self, table: &Table, expiring: &BTreeSet<i64>) -> Result<()> {
+        self.unreachable.extend(unreachable_after(table, expiring)?.into_keys());
+        Ok(())
+    }
+
+    fn hand_to(&self, monitor: &dyn Monitor) -> Result<()> {
+        monitor.will_clean_up(&serde_json::json!(self).to_string())
+    }
+}
+
+/// Adds to `notes`. `receipt` takes main's new snapshot, if it gets one.
 pub(super) fn apply(
     base: &Table,
     annotations: &Annotations,
     (search, planned): (&Search, &Survey),
     provenance: &Provenance,
-    monitor: &dyn Monitor,
+    (monitor, notes): (&dyn Monitor, &mut Notes),
     receipt: impl Fn(Option<i64>) -> Receipt,
 ) -> Result<Receipt> {
     if !planned.needs_commit() {
@@ -48,7 +59,7 @@ pub(super) fn apply(
     }
     let mut summary = provenance.clone();
     summary.insert(ERASED.to_owned(), "true".to_owned());
-    let mut last = None;
+    let (earlier, mut last) = (notes.clone(), None);
     let attempt = Staging::run(base.writable_store(), |staging| {
         let (written, hidden) = Default::default();
         let (rewriter, mut producers) = (Rewriter { search, staging, monitor, written, hidden }, Vec::new());
@@ -62,9 +73,11 @@ pub(super) fn apply(
             survey.ensure_permitted(latest, annotations, search)?;
             let mut next = Next { table: latest.clone(), at_ms, updates: Vec::new(), files: HashSet::new() };
             next.move_refs(latest, &survey, &rewriter, &summary, &mut producers)?;
-            let notes =
-                Notes { expired: survey.expiring.clone(), outside: outside(latest, &survey)?, ..Notes::default() };
-            monitor.will_clean_up(&serde_json::json!(notes).to_string())?;
+            notes.expired = &earlier.expired | &survey.expiring;
+            notes.outside = earlier.outside + outside(latest, &survey)?;
+            // An attempt after a lost race must be quick, so it makes do with the first one's list until it has landed.
+            let is_listed = last.is_none() && notes.add_unreachable(&next.table, &survey.expiring).is_ok();
+            notes.hand_to(monitor)?;
 
             let Next { table, mut updates, files, .. } = next;
             let kept = survey.statistics.iter().filter(|file| !survey.expiring.contains(&file.snapshot_id));
@@ -76,7 +89,7 @@ pub(super) fn apply(
             updates.extend(survey.properties.iter().cloned().map(Update::RemoveProperty));
             updates.push(Update::RemoveSnapshots(survey.expiring.iter().copied().collect()));
             let main = table.metadata.head_id().filter(|head| Some(*head) != latest.metadata.head_id());
-            (in_use, last) = (files, Some((table, notes)));
+            (in_use, last) = (files, Some((table, survey.expiring.clone(), is_listed)));
             Ok((updates, receipt(main)))
         })?;
         let written = lock(&rewriter.written);
@@ -87,11 +100,9 @@ pub(super) fn apply(
 
     let mut receipt = attempt.receipt();
     // The files with the rows are found without these notes.
-    let noted = last.map(|(table, mut notes)| {
-        notes.unreachable = unreachable_after(&table, &notes.expired)?.into_keys().collect();
-        monitor.will_clean_up(&serde_json::json!(notes).to_string())
-    });
-    if let Some(Err(_)) = noted {
+    if let Some((table, expiring, false)) = last
+        && notes.add_unreachable(&table, &expiring).and_then(|()| notes.hand_to(monitor)).is_err()
+    {
         let detail = "They could not be listed. None of them holds the rows, and `orphans` removes them.";
         receipt.warnings.push(Warning::new("Other files of the lost snapshots may stay.", detail));
     }

@@ -28,12 +28,8 @@ pub(crate) fn finish(base: &Table, finishing: &Finishing<'_>) -> Result<Searched
     survey.ensure_permitted(base, annotations, &search)?;
     // The first commit had to name what it removed, and a partition's value with it.
     let cleared_ms = if survey.needs_commit() {
-        let kept = Keeping(monitor, std::sync::Mutex::default());
         let receipt = |main| Findings::default().receipt(main);
-        commit::apply(base, annotations, (&search, &survey), &finishing.provenance, &kept, receipt)?;
-        let more: Notes = serde_json::from_str(&lock(&kept.1)).unwrap_or_default();
-        notes.expired.extend(more.expired);
-        notes.unreachable.extend(more.unreachable);
+        commit::apply(base, annotations, (&search, &survey), &finishing.provenance, (monitor, &mut notes), receipt)?;
         base.now_ms()
     } else {
         settled_ms
@@ -56,20 +52,6 @@ pub(crate) fn finish(base: &Table, finishing: &Finishing<'_>) -> Result<Searched
     }
     let left = Found::in_table(&table, &search, &guard, annotations, &notes.expired)?;
     Ok(Searched { deleted_files: erasing.deleted_files, ..searched(&table, &search, left, &notes, settled_ms)? })
-}
-
-/// Keeps the notes of a commit to itself, so that they do not replace those of the first.
-struct Keeping<'a>(&'a dyn lakeward_storage::Monitor, std::sync::Mutex<String>);
-
-impl lakeward_storage::Monitor for Keeping<'_> {
-    fn proceed(&self) -> Result<()> {
-        self.0.proceed()
-    }
-
-    fn will_clean_up(&self, notes: &str) -> Result<()> {
-        notes.clone_into(&mut lock(&self.1));
-        Ok(())
-    }
 }
 
 /// `settled_ms` is for files that a writer may yet commit, and for metadata files of the table's own line.

@@ -35,7 +35,8 @@ pub(super) fn plan(table: &Table, annotations: &Annotations, request: &EraseRequ
     let (fingerprint, preview, annotations) =
         (findings.fingerprint(request), findings.preview(request), annotations.clone());
     Ok(Draft::new(0, fingerprint, preview, move |base, provenance, monitor| {
-        commit::apply(base, &annotations, (&search, &survey), &provenance, monitor, |main| findings.receipt(main))
+        let noting = (monitor, &mut commit::Notes::default());
+        commit::apply(base, &annotations, (&search, &survey), &provenance, noting, |main| findings.receipt(main))
     }))
 }
 
