@@ -18,6 +18,11 @@ impl TablePatterns {
         self.0.iter().any(|pattern| pattern.matches(full_name))
     }
 
+    /// The patterns that match none of these names.
+    pub(crate) fn unmatched(&self, full_names: &[String]) -> impl Iterator<Item = &WildMatch> {
+        self.0.iter().filter(|pattern| !full_names.iter().any(|name| pattern.matches(name)))
+    }
+
     /// Whether a table of this source could match.
     pub(crate) fn may_match_in(&self, source: &str) -> bool {
         let start = format!("{source}.");

@@ -27,6 +27,11 @@ impl Policies {
         rules.ensure_possible()?;
         let (tables, problems) = self.tables_of(&rules, Duration::from_secs(60));
         let mut notes = problems.clone();
+        // Otherwise the preview is empty, or a table may be missing only because its source is down.
+        if !tables.is_empty() && problems.is_empty() {
+            let listing = self.sources.whole_listing(Duration::MAX);
+            notes = rules.idle_patterns(&Vec::from_iter(listing.tables.iter().map(|known| known.name.full())));
+        }
         let (page, budget) =
             (Paging { size: paging.size.min(MOST_PREVIEWED), ..paging }.cut(tables), self.budget(name, &rules)?);
         if !rules.is_within_window(self.clock.now_ms()) {

@@ -105,6 +105,13 @@ fn nothing_runs_unless_it_is_on_and_a_preview_changes_nothing() {
     let stored = server.lakeward.policies.get(&actor(), "p").unwrap().policy;
     let preview = server.lakeward.policies.preview(&actor(), "p", &stored, Paging::ALL).unwrap();
     assert_eq!(outcomes(&preview.tables.items.concat()), ["t compact would act"]);
+    assert!(preview.notes.is_empty());
+    let mistyped =
+        Policy { tables: vec!["*.db.*".into(), "*.othr.*".into()], except: vec!["u".into()], ..stored.clone() };
+    assert_eq!(
+        server.lakeward.policies.preview(&actor(), "p", &mistyped, Paging::ALL).unwrap().notes,
+        ["No table matches *.othr.*.", "No table matches u, so it leaves nothing out."]
+    );
     assert_eq!((server.at("27T02:00"), server.site.summary().snapshots), (None, 2));
     server.lakeward.policies.save(&actor(), "p", &Policy { enabled: true, ..stored }, "test").unwrap();
     assert_eq!(server.at("27T02:01"), None, "a time from before it was on is not made up for");
