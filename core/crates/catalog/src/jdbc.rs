@@ -192,12 +192,11 @@ impl Directory for Jdbc {
         let mut others = Discovery::default();
         if let Some(name) = self.catalog_name.as_ref().filter(|_| tables.is_empty()) {
             let names = self.catalog_names()?;
-            others.problems.extend((!names.is_empty() && !names.contains(name)).then(|| {
+            if !names.is_empty() && !names.contains(name) {
                 let names = names.join(", ");
-                Error::invalid(format!(
-                    "The database has no catalog {name}. Set catalog-name to one of its own: {names}."
-                ))
-            }));
+                let why = format!("The database has no catalog {name}. Set catalog-name to one of its own: {names}.");
+                others.problems.push(Error::invalid(why));
+            }
         }
         Ok((tables, others))
     }
