@@ -10,9 +10,9 @@ use std::{
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use lakeward_model::{Error, Result, TableName, TableStamp};
-use lakeward_storage::{Location, Stamp};
+use lakeward_storage::Location;
 use lakeward_table::{
-    Cache, Key,
+    Cache,
     noticing::{Expectations, Profile, ProfileStore},
 };
 use sha2::{Digest, Sha256};
@@ -78,9 +78,8 @@ impl ProfileStore for ProfileFile {
             Err(cause) => return Err(self.failure(&cause)),
         };
         let version = file.metadata().and_then(|about| Ok(format!("{} {:?}", about.len(), about.modified()?)));
-        let variant = version.map_err(|cause| self.failure(&cause))?;
-        let key = Key { file: Location::parse(&self.file.to_string_lossy())?, stamp: Stamp::default(), variant };
-        self.cache.get_or(key, || {
+        let version = version.map_err(|cause| self.failure(&cause))?;
+        self.cache.of_version(&Location::parse(&self.file.to_string_lossy())?, &version, "", |_| {
             let profile: Profile =
                 serde_json::from_reader(BufReader::new(GzDecoder::new(file))).unwrap_or_else(|cause| {
                     tracing::warn!("{} is damaged, and is made again from the history: {cause}.", self.file.display());

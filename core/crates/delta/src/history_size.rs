@@ -9,15 +9,16 @@ use std::{
 };
 
 use lakeward_model::Result;
-use lakeward_storage::{Location, Stamp};
-use lakeward_table::{Annotations, HistorySize, Key};
+use lakeward_storage::Location;
+use lakeward_table::{Annotations, HistorySize};
 
-use crate::{actions::Remove, paths, replay::Snapshot, table::Table};
+use crate::{actions::Remove, listing::Bookmark, log::Log, paths, replay::Snapshot, table::Table};
 
 const LOCAL_LOOKS: usize = 1000;
 const REMOTE_LOOKS: usize = 16;
 
 /// A file in the table's folder that the log names, and that is not live.
+#[derive(Clone)]
 struct Removed {
     location: Location,
     /// Unknown for deletion vectors and change files.
@@ -25,6 +26,12 @@ struct Removed {
     at_ms: i64,
     /// Unknown if only a checkpoint tells of it.
     version: Option<i64>,
+}
+
+/// The files that commits have removed, and their change files.
+struct Logged {
+    files: Vec<Removed>,
+    read: Bookmark,
 }
 
 pub(crate) fn history_size(table: &Table, annotations: &Annotations) -> Result<HistorySize> {
@@ -58,20 +65,9 @@ fn still_there(table: &Table, files: &[&Removed]) -> (u64, u64) {
 /// In the order in which they left.
 fn removed_files(table: &Table) -> Result<Arc<Vec<Removed>>> {
     let (log, folder) = (&table.log, &table.info.folder);
-    let key = Key { file: folder.clone(), stamp: Stamp::default(), variant: table.info.identity.clone() };
-    log.cache.get_or(key, || {
-        let mut all = Vec::new();
-        for remove in table.head.tombstones.values() {
-            all.extend(of_remove(folder, remove, None));
-        }
-        let versions = Vec::from_iter(log.listing.commits.keys().copied());
-        for (version, actions) in versions.iter().zip(log.commits(&versions)) {
-            let (actions, version_ms) = (actions?, log.listing.commits[version].modified_ms.unwrap_or(i64::MAX));
-            all.extend(actions.removes.iter().flat_map(|remove| of_remove(folder, remove, Some(*version))));
-            for location in actions.change_files.iter().filter_map(|file| paths::locate(folder, &file.path).ok()) {
-                all.push(Removed { location, bytes: None, at_ms: version_ms, version: Some(*version) });
-            }
-        }
+    log.cache.of_version(folder, &table.info.identity, "", |_| {
+        let tombstones = table.head.tombstones.values().flat_map(|remove| of_remove(folder, remove, None));
+        let mut all = Vec::from_iter(tombstones.chain(logged(log)?.files.iter().cloned()));
         // Of a file that left several times, the last counts.
         all.sort_by_key(|file| (file.at_ms, file.version));
         let last: HashMap<_, _> = all.into_iter().map(|file| (file.location.clone(), file)).collect();
@@ -81,9 +77,30 @@ fn removed_files(table: &Table) -> Result<Arc<Vec<Removed>>> {
             .filter(|file| file.location.is_within(folder) && !live.contains(&file.location))
             .collect();
         removed.sort_by(|a, b| (a.at_ms, &a.location).cmp(&(b.at_ms, &b.location)));
-        let weight = removed.iter().map(|file| size_of::<Removed>() + file.location.as_str().len()).sum();
-        Ok((removed, Some(weight)))
+        let bytes = weight(&removed);
+        Ok((removed, Some(bytes)))
     })
+}
+
+fn logged(log: &Log) -> Result<Arc<Logged>> {
+    log.cache.of_version(&log.folder, &log.listing.identity, "", |earlier: Option<&Logged>| {
+        let earlier = earlier.filter(|earlier| log.listing.continues(&earlier.read));
+        let mut files = earlier.map(|earlier| earlier.files.clone()).unwrap_or_default();
+        let versions = log.listing.versions_after(earlier.map(|earlier| &earlier.read));
+        for (version, actions) in versions.iter().zip(log.commits(&versions)) {
+            let (actions, at_ms) = (actions?, log.listing.commits[version].modified_ms.unwrap_or(i64::MAX));
+            files.extend(actions.removes.iter().flat_map(|remove| of_remove(&log.folder, remove, Some(*version))));
+            for location in actions.change_files.iter().filter_map(|file| paths::locate(&log.folder, &file.path).ok()) {
+                files.push(Removed { location, bytes: None, at_ms, version: Some(*version) });
+            }
+        }
+        let bytes = weight(&files);
+        Ok((Logged { files, read: log.listing.bookmark(None) }, Some(bytes)))
+    })
+}
+
+fn weight(files: &[Removed]) -> usize {
+    files.iter().map(|file| size_of::<Removed>() + file.location.as_str().len()).sum()
 }
 
 fn of_remove(folder: &Location, remove: &Remove, version: Option<i64>) -> Vec<Removed> {

@@ -34,6 +34,15 @@ pub(crate) struct Checkpoint {
     pub(crate) has_uuid: bool,
 }
 
+/// How far a log has been read, so that a reader of a later listing can go on from there.
+pub(crate) struct Bookmark {
+    /// The last versions of which a commit was read, and a checkpoint was looked for.
+    last_commit: i64,
+    pub(crate) last_checkpoint: Option<i64>,
+    /// Of the names, sizes and times of those files and all before them.
+    digest: Vec<u8>,
+}
+
 impl Checkpoint {
     pub(crate) fn is_complete(&self) -> bool {
         self.files.len() == self.parts && self.files.iter().all(|file| file.bytes > 0)
@@ -104,6 +113,31 @@ impl Listing {
         listing.checkpoints.sort_by_key(|checkpoint| checkpoint.version);
         listing.identity = hex::encode(&identity.finalize()[..16]);
         Ok(listing)
+    }
+
+    /// For a reader of all commits, and of checkpoints up to that version.
+    pub(crate) fn bookmark(&self, last_checkpoint: Option<i64>) -> Bookmark {
+        let last_commit = self.commits.keys().next_back().copied().unwrap_or(-1);
+        Bookmark { last_commit, last_checkpoint, digest: self.digest(last_commit, last_checkpoint) }
+    }
+
+    /// Whether all that was read is as it was.
+    pub(crate) fn continues(&self, read: &Bookmark) -> bool {
+        self.digest(read.last_commit, read.last_checkpoint) == read.digest
+    }
+
+    pub(crate) fn versions_after(&self, read: Option<&Bookmark>) -> Vec<i64> {
+        self.commits.range(read.map_or(0, |read| read.last_commit + 1)..).map(|(version, _)| *version).collect()
+    }
+
+    fn digest(&self, last_commit: i64, last_checkpoint: Option<i64>) -> Vec<u8> {
+        let checkpoints = self.checkpoints.iter().filter(|own| Some(own.version) <= last_checkpoint);
+        let commits = self.commits.range(..=last_commit).map(|(_, file)| file);
+        let mut digest = Sha256::new();
+        for file in commits.chain(checkpoints.flat_map(|own| &own.files)) {
+            digest.update(format!("{} {} {:?}\n", file.location.name(), file.bytes, file.modified_ms));
+        }
+        digest.finalize().to_vec()
     }
 
     /// All but the sidecars.

@@ -101,7 +101,7 @@ impl Log {
             stamp: Stamp::default(),
             variant: format!("{} {:?}", file.bytes, file.modified_ms),
         };
-        self.cache.get_or(key, || {
+        self.cache.of_file(&self.folder, key, || {
             let actions = read()?;
             let of_adds: usize = actions.adds.iter().map(|add| weight(add)).sum();
             let bytes = 4000

@@ -6,17 +6,13 @@ use std::{
 };
 
 use lakeward_model::{Attribution, CommitChange, Totals, text};
-use lakeward_storage::Stamp;
-use lakeward_table::{
-    Key,
-    linear::{Definition, File, Past, Step},
-};
+use lakeward_table::linear::{Definition, File, Past, Step};
 use lakeward_table::{erase::ERASED, plan::SCHEDULED_BY};
 use serde_json::Value as Json;
 
 use crate::{
     actions::Add,
-    listing::commit_name,
+    listing::{Bookmark, commit_name},
     log::{Actions, Log, weight},
     paths,
     replay::{COMMITS_AT_ONCE, Replay},
@@ -35,7 +31,11 @@ pub(crate) const RESTORES_COLUMN: &str = "lakeward.restores-column";
 const STATED_UPDATES: [&str; 4] =
     ["numUpdatedRows", "numTargetRowsUpdated", "num_updated_rows", "num_target_rows_updated"];
 
+const TOUCHED: &str = "A commit's time is that of its file, as in a query AS OF a time. Some of these files were copied or touched since; each commit's own timestamp is on its page.";
+const MOST_KEPT_FILES_PER_STEP: usize = 10;
+
 /// The table while its commits are gone through.
+#[derive(Clone)]
 struct Walk {
     replay: Replay,
     definition: Option<Arc<Definition>>,
@@ -44,17 +44,38 @@ struct Walk {
     uncounted: u64,
 }
 
+/// The past, and all that is needed to add later commits to it.
+struct Reading {
+    past: Arc<Past>,
+    read: Bookmark,
+    /// The weight of the steps.
+    bytes: usize,
+    walk: Option<Walk>,
+}
+
 impl Log {
     pub(crate) fn past(&self) -> Arc<Past> {
-        let key = Key { file: self.folder.clone(), stamp: Stamp::default(), variant: self.listing.identity.clone() };
-        let cached = self.cache.get_or(key, || Ok(self.read_past()));
-        cached.unwrap_or_else(|_| Arc::new(self.read_past().0))
+        let cached =
+            self.cache.of_version(&self.folder, &self.listing.identity, "", |earlier| Ok(self.read_past(earlier)));
+        cached.map_or_else(|_| self.read_past(None).0.past, |reading| reading.past.clone())
     }
 
     /// With its size, unless a commit could not be read, or a checkpoint not just now.
-    fn read_past(&self) -> (Past, Option<usize>) {
-        let versions: Vec<i64> = self.listing.commits.keys().copied().collect();
-        let (mut past, mut walk, mut bytes, mut is_touched) = (Past::default(), None::<Walk>, Some(0), false);
+    fn read_past(&self, earlier: Option<&Reading>) -> (Reading, Option<usize>) {
+        let earlier = earlier.filter(|earlier| earlier.walk.is_some() && self.listing.continues(&earlier.read));
+        let versions = self.listing.versions_after(earlier.map(|earlier| &earlier.read));
+        let (mut past, mut walk, mut bytes, mut last_checkpoint) = match earlier {
+            Some(Reading { past, read, bytes, walk }) => {
+                let past = Past { steps: past.steps.clone(), gaps: past.gaps.clone(), ..Past::default() };
+                (past, walk.clone(), Some(*bytes), read.last_checkpoint)
+            }
+            None => (Past::default(), None, Some(0), None),
+        };
+        let mut is_touched = past.gaps.pop_if(|gap| gap == TOUCHED).is_some();
+        let mut walk_from = |version, past: &mut Past| {
+            last_checkpoint = Some(version);
+            self.walk_from(version, past)
+        };
         for (version, actions) in
             versions.chunks(COMMITS_AT_ONCE).flat_map(|some| some.iter().copied().zip(self.commits(some)))
         {
@@ -69,7 +90,7 @@ impl Log {
                             format!("The log reaches back to version {version}. Earlier commits have been cleaned up.")
                         }
                     });
-                    walk = self.walk_from(version - 1, &mut past);
+                    walk = walk_from(version - 1, &mut past);
                 }
             }
             let is_read = actions.is_ok();
@@ -93,7 +114,7 @@ impl Log {
                 Some(walk) => walk.apply(&actions),
                 None => [actions.adds.clone(), actions.removes.iter().map(|remove| Arc::new(remove.file())).collect()],
             };
-            walk = walk.or_else(|| self.walk_from(version, &mut past));
+            walk = walk.or_else(|| walk_from(version, &mut past));
             let mut step = step(version, at_ms, &actions, files, walk.as_ref());
             if step.operation == "RESTORE" && step.restores.is_none() {
                 step.restores = restored_version(&past.steps, &step);
@@ -104,11 +125,14 @@ impl Log {
                 Step { files: None, change: None, is_rewrite: false, is_unread: true, ..step }
             });
         }
-        if is_touched {
-            past.gaps.push("A commit's time is that of its file, as in a query AS OF a time. Some of these files were copied or touched since; each commit's own timestamp is on its page.".to_owned());
-        }
+        past.gaps.extend(is_touched.then(|| TOUCHED.to_owned()));
         let bytes = bytes.filter(|_| past.transient_failure.is_none());
-        (past, bytes)
+        // With few commits and many files, it is cheaper to begin again than to keep the files.
+        walk.take_if(|walk| walk.replay.live.len() > MOST_KEPT_FILES_PER_STEP * past.steps.len());
+        walk.iter_mut().for_each(|walk| walk.replay.tombstones = HashMap::new());
+        let of_walk: usize = walk.iter().flat_map(|walk| walk.replay.live.values()).map(|add| weight(add)).sum();
+        let read = self.listing.bookmark(last_checkpoint);
+        (Reading { past: Arc::new(past), read, bytes: bytes.unwrap_or(0), walk }, bytes.map(|bytes| bytes + of_walk))
     }
 
     fn walk_from(&self, version: i64, past: &mut Past) -> Option<Walk> {
@@ -191,7 +215,7 @@ fn step(version: i64, at_ms: i64, actions: &Actions, files: [Vec<Arc<Add>>; 2], 
             .iter()
             .any(|key| summary.contains_key(*key)),
         operation,
-        summary,
+        summary: Arc::new(summary),
     }
 }
 

@@ -7,7 +7,6 @@ use std::{
 };
 
 use lakeward_model::{Error, Result, Tolerant};
-use lakeward_storage::Stamp;
 use lakeward_table::linear::{Definition, File, State};
 use serde_json::Value as Json;
 
@@ -38,12 +37,12 @@ pub(crate) struct Snapshot {
     state: OnceLock<Arc<State>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Replay {
     pub(crate) protocol: Option<Arc<Protocol>>,
     pub(crate) metadata: Option<Arc<Metadata>>,
     pub(crate) live: HashMap<Key, Arc<Add>>,
-    tombstones: HashMap<Key, Arc<Remove>>,
+    pub(crate) tombstones: HashMap<Key, Arc<Remove>>,
     transactions: BTreeMap<String, Json>,
     domains: BTreeMap<String, Domain>,
 }
@@ -75,8 +74,8 @@ impl Replay {
 
 impl Log {
     pub(crate) fn snapshot(&self, version: i64) -> Result<Arc<Snapshot>> {
-        let variant = format!("{} {version}", self.listing.identity);
-        self.cache.get_or(lakeward_table::Key { file: self.folder.clone(), stamp: Stamp::default(), variant }, || {
+        let variant = if Some(version) == self.listing.latest() { "head".to_owned() } else { version.to_string() };
+        self.cache.of_version(&self.folder, &self.listing.identity, &variant, |_| {
             let snapshot = self.replay(version)?;
             let bytes =
                 snapshot.live.values().map(|add| weight(add) + 200).sum::<usize>() + snapshot.tombstones.len() * 800;

@@ -81,8 +81,11 @@ impl Source {
         let stages = children.iter().filter(|child| !child.is_folder);
         let instants = merge(stages.filter_map(|child| Instant::of_file(&folder, &child.name)));
         let files: Vec<_> = instants.iter().map(Instant::file).collect();
-        let variant = format!("{:x} {}", digest((&config, files)), self.context.clock.now_ms() / LISTING_LIFE_MS);
-        self.cached(PROPERTIES, Some(variant), || {
+        let version = format!("{:x} {}", digest((&config, files)), self.context.clock.now_ms() / LISTING_LIFE_MS);
+        if !self.is_cached {
+            return self.read(config, instants).map(Arc::new);
+        }
+        self.context.cache.of_version(&self.folder, &version, "", |_| {
             let contents = self.read(config, instants)?;
             let is_whole = contents.timeline.iter().all(|entry| entry.damage.is_none());
             let weight = contents.listing.0.len() * 200 + contents.slices.lives.len() * 600;
@@ -146,22 +149,11 @@ impl Source {
         derive: impl FnOnce() -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
         let variant = listing.0.get(path).and_then(|(bytes, modified_ms)| Some(format!("{bytes} {}", (*modified_ms)?)));
-        self.cached(path, variant, || derive().map(|(value, weight)| (value, Some(weight))))
-    }
-
-    fn cached<T: Any + Send + Sync>(
-        &self,
-        path: &str,
-        variant: Option<String>,
-        derive: impl FnOnce() -> Result<(T, Option<usize>)>,
-    ) -> Result<Arc<T>> {
-        match variant.filter(|_| self.is_cached) {
-            Some(variant) => self
-                .context
-                .cache
-                .get_or(Key { file: self.folder.join(path), stamp: Stamp::default(), variant }, derive),
-            None => derive().map(|(value, _)| Arc::new(value)),
-        }
+        let Some(variant) = variant.filter(|_| self.is_cached) else {
+            return derive().map(|(value, _)| Arc::new(value));
+        };
+        let key = Key { file: self.folder.join(path), stamp: Stamp::default(), variant };
+        self.context.cache.of_file(&self.folder, key, || derive().map(|(value, weight)| (value, Some(weight))))
     }
 }
 

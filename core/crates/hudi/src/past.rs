@@ -1,6 +1,6 @@
 //! The history: a step for each active commit, and an event for each rollback and restore.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use lakeward_model::{Attribution, CommitChange, Event, EventKind, HistoryRow, SnapshotId, Totals, text};
 use lakeward_table::{
@@ -43,7 +43,7 @@ impl Hudi {
                 operation: operation(commit).to_owned(),
                 is_streaming: streamer.is_some(),
                 says: Attribution { engine: streamer, ..Attribution::default() },
-                summary: summary(commit),
+                summary: Arc::new(summary(commit)),
                 change: change(&self.contents, commit, turn, totals[at]),
                 totals: totals[at],
                 definition: Some(self.definitions[at + 1].0.clone()).filter(|known| !known.fields.is_empty()),

@@ -90,8 +90,7 @@ impl Search<'_> {
     }
 
     fn all_folders(&self) -> Result<Arc<Folders>> {
-        let variant = format!("folders from {} {:?}", self.table.paths.folder, self.table.stamp);
-        self.table.derive(&self.table.pointer.file, &variant, || {
+        self.table.derive_whole(&format!("folders from {}", self.table.paths.folder), || {
             let mut all = Folders::default();
             let manifests = self.manifests()?;
             let parts = self.table.workers().try_map(&manifests, |manifest| self.folders_of(manifest))?;

@@ -37,7 +37,7 @@ pub mod statistics;
 mod table;
 
 pub use annotations::{Annotations, Execute, Interrupted, PastRollback, Spark, SummaryStore};
-pub use cache::{Cache, Key};
+pub use cache::{Cache, Derived, Key};
 pub use candidates::{Candidates, Content};
 pub use context::{Context, ensure_within};
 pub use history_size::HistorySize;

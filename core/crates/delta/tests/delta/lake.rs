@@ -152,9 +152,7 @@ impl Lake {
     }
 
     pub(crate) fn summary(&self) -> TableSummary {
-        let name =
-            TableName { id: TableId("t".into()), source: String::new(), namespace: Vec::new(), name: "t".into() };
-        self.look(None).unwrap().summary(&name)
+        self.look(None).unwrap().summary(&name())
     }
 
     pub(crate) fn ids(&self) -> Vec<i64> {
@@ -189,7 +187,11 @@ pub(crate) fn apply(planned: Planned) -> Result<Receipt> {
     planned.apply(Default::default(), &Unmonitored)
 }
 
+pub(crate) fn name() -> TableName {
+    TableName { id: TableId("t".into()), source: String::new(), namespace: Vec::new(), name: "t".into() }
+}
+
 /// For a table that has no others around it.
-fn alone() -> Annotations {
+pub(crate) fn alone() -> Annotations {
     Annotations { lake: Some(std::sync::Arc::new(lakeward_table::LakeListing::default())), ..Annotations::default() }
 }

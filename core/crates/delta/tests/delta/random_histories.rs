@@ -71,3 +71,36 @@ fn no_action_loses_or_resurrects_a_row() {
     }
     assert!(applied.iter().all(|times| *times >= 3), "{applied:?}");
 }
+
+/// Pages add each commit to the history that they know, and a decision reads it anew.
+#[test]
+fn a_page_shows_the_history_that_a_fresh_reading_gives() {
+    for seed in 0..20 {
+        let (lake, mut random, mut live) = (Lake::new(), SmallRng::seed_from_u64(seed), Vec::new());
+        let log = |ending: &str| {
+            let files = std::fs::read_dir(lake.folder.join("_delta_log")).unwrap().map(|entry| entry.unwrap().path());
+            let mut files = Vec::from_iter(files.filter(|file| file.to_str().unwrap().ends_with(ending)));
+            files.sort();
+            files
+        };
+        for step in 0..40 {
+            let (commits, checkpoints) = (log(".json"), log(".checkpoint.parquet"));
+            let some = &commits[random.random_range(0..commits.len())];
+            let is_spare = checkpoints.last().is_some_and(|last| some < last) && Some(some) != commits.last();
+            match random.random_range(0..12) {
+                0 | 1 if !live.is_empty() => lake.commit(&[lake.removal(&live.remove(0))]),
+                2 | 3 => _ = lake.apply(&Request::Checkpoint {}).unwrap(),
+                4 | 5 if is_spare => std::fs::remove_file(some).unwrap(),
+                6 if checkpoints.len() > 1 => std::fs::remove_file(&checkpoints[0]).unwrap(),
+                7 => std::fs::File::open(some).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap(),
+                8 => lake.commit(&[serde_json::json!({"commitInfo": {"timestamp": 1}})]),
+                _ => live.push(lake.append(&format!("f{step}"), &[step])),
+            }
+            let [page, fresh] = [lake.handle.view(), lake.handle.load()].map(|table| {
+                let look = table.unwrap().inspect(alone(), None).unwrap();
+                (look.history(&HistoryQuery::default()), look.trend(), look.summary(&name()))
+            });
+            assert_eq!(page, fresh, "seed {seed}, step {step}");
+        }
+    }
+}

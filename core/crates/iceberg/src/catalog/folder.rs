@@ -112,7 +112,7 @@ fn latest<'a>(store: &Store, metadata: &Location, rivals: &[&'a str]) -> Result<
     }
     let mut dated = Vec::new();
     for name in rivals {
-        let outline = TableMetadata::parse_outline(&store.get(&metadata.join(name))?);
+        let outline = TableMetadata::parse_outline(&store.get(&metadata.join(name))?, 0);
         dated.push((outline.ok().map(|outline| outline.last_updated_ms), *name));
     }
     Ok(dated.into_iter().max().map(|(_, name)| name))

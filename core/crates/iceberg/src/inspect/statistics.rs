@@ -62,12 +62,11 @@ impl Inspector {
     }
 
     pub(super) fn statistics(&self) -> Arc<Statistics> {
-        let derived =
-            self.table.derive(&self.table.pointer.file, &format!("{:?} {:?}", self.table.stamp, self.shown), || {
-                let statistics = self.measure();
-                let bytes = statistics.common.cache_weight();
-                Ok((statistics, bytes))
-            });
+        let derived = self.table.derive_whole(&format!("{:?}", self.shown), || {
+            let statistics = self.measure();
+            let bytes = statistics.common.cache_weight();
+            Ok((statistics, bytes))
+        });
         derived.unwrap_or_else(|_| Arc::new(self.measure()))
     }
 

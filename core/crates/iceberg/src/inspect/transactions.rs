@@ -138,10 +138,8 @@ impl<'a> Files<'a> {
     fn reach_back_to(&mut self, at_ms: i64) {
         while self.log.len() > 1 && self.log[0].timestamp_ms >= at_ms && self.logs_left > 0 {
             self.logs_left -= 1;
-            match self.table.earlier_metadata(&self.log[0].metadata_file) {
-                Ok(oldest) if !oldest.metadata_log.is_empty() => {
-                    self.log.splice(0..0, oldest.metadata_log.iter().cloned());
-                }
+            match self.table.earlier_log(&self.log[0].metadata_file) {
+                Ok(older) if !older.is_empty() => _ = self.log.splice(0..0, older),
                 _ => self.logs_left = 0,
             }
         }

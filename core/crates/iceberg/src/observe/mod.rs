@@ -135,11 +135,7 @@ impl Table {
                 break format!("there were over {} versions since the last look.", text::count(MOST_VERSIONS as u64));
             }
             if log.is_empty() {
-                log = self
-                    .earlier_metadata(&entry.metadata_file)
-                    .none_if_permanent()?
-                    .map(|earlier| earlier.metadata_log.clone())
-                    .unwrap_or_default();
+                log = self.earlier_log(&entry.metadata_file).none_if_permanent()?.unwrap_or_default();
             }
             versions.push(entry.metadata_file);
         };

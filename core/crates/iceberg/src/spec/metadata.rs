@@ -62,12 +62,21 @@ impl TableMetadata {
         Self::from_document(serde_json::from_slice(&inflate(file)?).map_err(bad_json)?)
     }
 
-    /// Reads all but the snapshots and the snapshot log, which are most of a file.
-    pub(crate) fn parse_outline(file: &[u8]) -> Result<Self, String> {
+    /// Reads all but the snapshots and the snapshot log, which are most of a file. Of the metadata log it reads
+    /// the newest entries, up to that many.
+    pub(crate) fn parse_outline(file: &[u8], most_logged: usize) -> Result<Self, String> {
         let text = inflate(file)?;
         let parts: HashMap<String, &RawValue> = serde_json::from_slice(&text).map_err(bad_json)?;
         let wanted = parts.into_iter().filter(|(key, _)| !matches!(key.as_str(), "snapshots" | "snapshot-log"));
-        let document: Result<_, _> = wanted.map(|(key, raw)| Ok((key, serde_json::from_str(raw.get())?))).collect();
+        let read = |key: &str, raw: &RawValue| match key {
+            "metadata-log" if raw.get().starts_with('[') => {
+                let log: Vec<&RawValue> = serde_json::from_str(raw.get())?;
+                let newest = &log[log.len().saturating_sub(most_logged)..];
+                newest.iter().map(|entry| serde_json::from_str::<Json>(entry.get())).collect()
+            }
+            _ => serde_json::from_str::<Json>(raw.get()),
+        };
+        let document: Result<_, _> = wanted.map(|(key, raw)| read(&key, raw).map(|value| (key, value))).collect();
         Self::from_document(document.map_err(bad_json)?)
     }
 

@@ -8,12 +8,12 @@ use std::{any::Any, sync::Arc};
 
 use lakeward_model::{Error, Result, TableStamp};
 use lakeward_storage::{Ahead, Location, Resolver, Stamp, Store, Workers};
-use lakeward_table::{Cache, Context, Key};
+use lakeward_table::{Cache, Context, Derived, Key};
 
 use crate::{
     catalog::{Catalog, Pointer},
     paths::Paths,
-    spec::metadata::TableMetadata,
+    spec::{metadata::TableMetadata, snapshot::MetadataLogEntry},
 };
 
 /// Parsed JSON takes about this many times its text.
@@ -85,14 +85,22 @@ impl TableHandle {
             let bytes = (file.len() * PARSED_JSON_FACTOR).max(metadata.held_bytes());
             Ok((metadata, Some(bytes)))
         };
-        let metadata = match &cache {
-            Some(cache) => {
-                cache.get_or(Key { file: pointer.file.clone(), stamp: stamp.clone(), variant: String::new() }, parse)?
-            }
-            None => Arc::new(parse()?.0),
-        };
+        let metadata = self.of_version(cache.as_deref(), (&pointer, &stamp), "", parse)?;
         let paths = Paths::new(&metadata.location, self.catalog.folder())?;
         Ok(Table { handle: self.clone(), pointer, stamp, metadata, paths, context, cache })
+    }
+
+    fn of_version<T: Any + Send + Sync>(
+        &self,
+        cache: Option<&Cache>,
+        (pointer, stamp): (&Pointer, &Stamp),
+        variant: &str,
+        derive: impl FnOnce() -> Derived<T>,
+    ) -> Result<Arc<T>> {
+        let Some(cache) = cache else { return derive().map(|(value, _)| Arc::new(value)) };
+        // An old metadata file is no successor of the table's current one.
+        let variant = format!("{variant} {:?}", self.is_pinned().then_some(&pointer.file));
+        cache.of_version(&pointer.home(), &format!("{} {stamp:?}", pointer.file), &variant, |_| derive())
     }
 
     pub fn context(&self) -> &Context {
@@ -243,7 +251,7 @@ impl Table {
         &self,
         file: &Location,
         variant: &str,
-        derive: impl FnOnce() -> Result<(T, Option<usize>)>,
+        derive: impl FnOnce() -> Derived<T>,
     ) -> Result<Arc<T>> {
         let Some(cache) = &self.cache else { return derive().map(|(value, _)| Arc::new(value)) };
         let variant = format!("{} {variant}", self.metadata.uuid.as_deref().unwrap_or_default());
@@ -253,18 +261,37 @@ impl Table {
         } else {
             self.store().stamp(file)?
         };
-        cache.get_or(Key { file: file.clone(), stamp, variant }, derive)
+        cache.of_file(&self.pointer.home(), Key { file: file.clone(), stamp, variant }, derive)
+    }
+
+    /// Likewise, for what depends on this whole state.
+    pub(crate) fn derive_whole<T: Any + Send + Sync>(
+        &self,
+        variant: &str,
+        derive: impl FnOnce() -> Derived<T>,
+    ) -> Result<Arc<T>> {
+        self.handle.of_version(self.cache.as_deref(), (&self.pointer, &self.stamp), variant, derive)
     }
 
     pub fn snapshot_ids(&self) -> Vec<lakeward_model::SnapshotId> {
         self.metadata.snapshots.iter().map(|snapshot| lakeward_model::SnapshotId(snapshot.id)).collect()
     }
 
-    /// An earlier metadata file, without its snapshots.
+    /// An earlier metadata file, without its snapshots. Its log names only its predecessor, since a hundred of these
+    /// are held at once.
     pub(crate) fn earlier_metadata(&self, recorded: &str) -> Result<Arc<TableMetadata>> {
+        self.earlier_outline(recorded, 1)
+    }
+
+    /// The whole log of an earlier metadata file.
+    pub(crate) fn earlier_log(&self, recorded: &str) -> Result<Vec<MetadataLogEntry>> {
+        Ok(self.earlier_outline(recorded, usize::MAX)?.metadata_log.clone())
+    }
+
+    fn earlier_outline(&self, recorded: &str, most_logged: usize) -> Result<Arc<TableMetadata>> {
         let file = self.paths.locate(recorded)?;
-        self.derive(&file, "outline", || {
-            let outline = TableMetadata::parse_outline(&self.store().get(&file)?)
+        self.derive(&file, &format!("outline {most_logged}"), || {
+            let outline = TableMetadata::parse_outline(&self.store().get(&file)?, most_logged)
                 .map_err(|cause| Error::damaged(&file, cause))?;
             let bytes = outline.held_bytes();
             Ok((outline, Some(bytes)))

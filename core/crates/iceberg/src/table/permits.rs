@@ -74,7 +74,7 @@ impl Table {
             found => found,
         };
         match self.paths.folder.is_remote() {
-            true => self.derive(&self.pointer.file, "other format", || Ok((look()?, Some(0)))).map(|found| *found),
+            true => self.derive_whole("other format", || Ok((look()?, Some(0)))).map(|found| *found),
             false => look(),
         }
     }

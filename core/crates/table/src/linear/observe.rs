@@ -173,7 +173,7 @@ fn commit(step: &Step, schema_id: Option<i32>) -> (Change, Vec<FileEvent>) {
         branches: vec![MAIN.to_owned()],
         schema_id,
         says: step.says.clone(),
-        summary: shown_pairs(&step.summary).into_iter().collect(),
+        summary: shown_pairs(&*step.summary).into_iter().collect(),
         files: events.as_deref().map(recorded_files),
         rows: step.change.map(|change| RecordedRows {
             added: change.added_rows,

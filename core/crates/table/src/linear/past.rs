@@ -55,7 +55,7 @@ pub struct Step {
     /// It carries a checkpoint of a streaming job.
     pub is_streaming: bool,
     /// All that the writer says of it.
-    pub summary: BTreeMap<String, String>,
+    pub summary: Arc<BTreeMap<String, String>>,
     pub change: Option<CommitChange>,
     /// Of the table afterwards.
     pub totals: Option<Totals>,

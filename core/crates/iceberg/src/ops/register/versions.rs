@@ -74,7 +74,7 @@ impl Versions {
         };
         let read = |file: Location| {
             let content = store.get(&file)?;
-            Ok((TableMetadata::parse_outline(&content).ok(), file))
+            Ok((TableMetadata::parse_outline(&content, usize::MAX).ok(), file))
         };
         let mut found = Self { all: Vec::from_iter(own), unreadable: Vec::new() };
         let mut listed = BTreeSet::new();

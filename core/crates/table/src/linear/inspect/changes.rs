@@ -33,7 +33,7 @@ impl Views {
             schema_id: None,
             manifest_list: None,
             manifests: 0,
-            summary: secrets::shown_pairs(&step.summary),
+            summary: secrets::shown_pairs(&*step.summary),
             children: self
                 .commits()
                 .get(at + 1)

@@ -4,11 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use lakeward_model::{Cause, Error, PartitionRow, Partitions, PartitionsQuery, Totals, text};
 use lakeward_rows::{Packing, Value, value_text};
-use lakeward_storage::Stamp;
 
 use super::{Views, changes::totals};
 use crate::{
-    Key,
     linear::{Field, File, partition_key, partition_label, value_of},
     partitions::{Axis, heat_map, histogram},
 };
@@ -36,12 +34,7 @@ impl Views {
 
     pub(super) fn statistics(&self) -> Arc<Statistics> {
         let info = self.info();
-        let key = Key {
-            file: info.folder.clone(),
-            stamp: Stamp::default(),
-            variant: format!("{} {:?}", info.identity, self.shown),
-        };
-        let cached = info.context.cache.get_or(key, || {
+        let cached = info.context.cache.of_version(&info.folder, &info.identity, &format!("{:?}", self.shown), |_| {
             let statistics = self.measure();
             let bytes = statistics.cache_weight();
             Ok((statistics, bytes))
