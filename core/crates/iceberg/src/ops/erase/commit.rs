@@ -32,11 +32,15 @@ pub(super) struct Notes {
     pub(super) unreachable: BTreeSet<Location>,
     /// How many files with the rows lie outside the table's folders.
     pub(super) outside: u64,
+    /// When the second step made a commit of its own, if it did.
+    pub(super) cleared_ms: Option<i64>,
 }
 
 impl Notes {
-    fn add_unreachable(&mut self, table: &Table, expiring: &BTreeSet<i64>) -> Result<()> {
-        self.unreachable.extend(unreachable_after(table, expiring)?.into_keys());
+    /// In place of those of a lost attempt.
+    fn list_unreachable(&mut self, earlier: &Self, table: &Table) -> Result<()> {
+        let files = unreachable_after(table, &self.expired)?.into_keys();
+        self.unreachable = files.chain(earlier.unreachable.iter().cloned()).collect();
         Ok(())
     }
 
@@ -76,7 +80,7 @@ pub(super) fn apply(
             notes.expired = &earlier.expired | &survey.expiring;
             notes.outside = earlier.outside + outside(latest, &survey)?;
             // An attempt after a lost race must be quick, so it makes do with the first one's list until it has landed.
-            let is_listed = last.is_none() && notes.add_unreachable(&next.table, &survey.expiring).is_ok();
+            let is_listed = last.is_none() && notes.list_unreachable(&earlier, &next.table).is_ok();
             notes.hand_to(monitor)?;
 
             let Next { table, mut updates, files, .. } = next;
@@ -89,7 +93,7 @@ pub(super) fn apply(
             updates.extend(survey.properties.iter().cloned().map(Update::RemoveProperty));
             updates.push(Update::RemoveSnapshots(survey.expiring.iter().copied().collect()));
             let main = table.metadata.head_id().filter(|head| Some(*head) != latest.metadata.head_id());
-            (in_use, last) = (files, Some((table, survey.expiring.clone(), is_listed)));
+            (in_use, last) = (files, Some((table, is_listed)));
             Ok((updates, receipt(main)))
         })?;
         let written = lock(&rewriter.written);
@@ -100,8 +104,8 @@ pub(super) fn apply(
 
     let mut receipt = attempt.receipt();
     // The files with the rows are found without these notes.
-    if let Some((table, expiring, false)) = last
-        && notes.add_unreachable(&table, &expiring).and_then(|()| notes.hand_to(monitor)).is_err()
+    if let Some((table, false)) = last
+        && notes.list_unreachable(&earlier, &table).and_then(|()| notes.hand_to(monitor)).is_err()
     {
         let detail = "They could not be listed. None of them holds the rows, and `orphans` removes them.";
         receipt.warnings.push(Warning::new("Other files of the lost snapshots may stay.", detail));

@@ -26,13 +26,16 @@ pub(crate) fn finish(base: &Table, finishing: &Finishing<'_>) -> Result<Searched
         return Ok(Searched::written_since());
     }
     survey.ensure_permitted(base, annotations, &search)?;
+    // An earlier try may have noted a commit that did not land.
+    notes.expired.retain(|id| base.metadata.snapshot(*id).is_none());
     // The first commit had to name what it removed, and a partition's value with it.
     let cleared_ms = if survey.needs_commit() {
+        notes.cleared_ms = Some(base.now_ms());
         let receipt = |main| Findings::default().receipt(main);
         commit::apply(base, annotations, (&search, &survey), &finishing.provenance, (monitor, &mut notes), receipt)?;
         base.now_ms()
     } else {
-        settled_ms
+        notes.cleared_ms.unwrap_or(settled_ms)
     };
 
     monitor.step("Searching old metadata, orphans and quarantines", 0);
