@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_model::{Attribution, CommitChange, Totals, text};
+use lakeward_model::{Attribution, CommitChange, Error, Totals, text};
 use lakeward_table::linear::{Definition, File, Past, Step};
 use lakeward_table::{erase::ERASED, plan::SCHEDULED_BY};
 use serde_json::Value as Json;
@@ -72,9 +72,13 @@ impl Log {
             None => (Past::default(), None, Some(0), None),
         };
         let mut is_touched = past.gaps.pop_if(|gap| gap == TOUCHED).is_some();
+        let mut missed_a_checkpoint = false;
         let mut walk_from = |version, past: &mut Past| {
             last_checkpoint = Some(version);
-            self.walk_from(version, past)
+            self.walk_from(version, |error| {
+                past.note_failure(error);
+                missed_a_checkpoint = true;
+            })
         };
         for (version, actions) in
             versions.chunks(COMMITS_AT_ONCE).flat_map(|some| some.iter().copied().zip(self.commits(some)))
@@ -127,17 +131,19 @@ impl Log {
         }
         past.gaps.extend(is_touched.then(|| TOUCHED.to_owned()));
         let bytes = bytes.filter(|_| past.transient_failure.is_none());
-        // With few commits and many files, it is cheaper to begin again than to keep the files.
-        walk.take_if(|walk| walk.replay.live.len() > MOST_KEPT_FILES_PER_STEP * past.steps.len());
+        // The next reading begins again if a checkpoint may be readable by then, or if that costs less than the files.
+        walk.take_if(|walk| {
+            missed_a_checkpoint || walk.replay.live.len() > MOST_KEPT_FILES_PER_STEP * past.steps.len()
+        });
         walk.iter_mut().for_each(|walk| walk.replay.tombstones = HashMap::new());
         let of_walk: usize = walk.iter().flat_map(|walk| walk.replay.live.values()).map(|add| weight(add)).sum();
         let read = self.listing.bookmark(last_checkpoint);
         (Reading { past: Arc::new(past), read, bytes: bytes.unwrap_or(0), walk }, bytes.map(|bytes| bytes + of_walk))
     }
 
-    fn walk_from(&self, version: i64, past: &mut Past) -> Option<Walk> {
+    fn walk_from(&self, version: i64, mut failed: impl FnMut(&Error)) -> Option<Walk> {
         let mut there = self.listing.checkpoints_up_to(version).take_while(|checkpoint| checkpoint.version == version);
-        let read = |checkpoint| self.checkpoint(checkpoint).inspect_err(|error| past.note_failure(error)).ok();
+        let read = |checkpoint| self.checkpoint(checkpoint).inspect_err(&mut failed).ok();
         there.find_map(read).map(|actions| Walk::from(&actions))
     }
 }

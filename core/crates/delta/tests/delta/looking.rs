@@ -162,3 +162,27 @@ fn a_commit_that_cannot_be_read_just_now_is_a_finding() {
     lake.store.heal();
     assert!(!is_found());
 }
+
+#[test]
+fn a_history_gets_its_totals_once_its_first_checkpoint_can_be_read() {
+    let (lake, _) = Lake::with_two_files();
+    for name in ["c", "d"] {
+        lake.apply(&Request::Checkpoint {}).unwrap();
+        lake.append(name, &[7]);
+    }
+    let log = |name: String| lake.folder.join("_delta_log").join(name);
+    let (checkpoint, totals) = (log(format!("{:020}.checkpoint.parquet", 2)), || {
+        lake.look(None).unwrap().trend().iter().filter_map(|point| point.bytes).count()
+    });
+    let (content, written) = (std::fs::read(&checkpoint).unwrap(), checkpoint.metadata().unwrap().modified().unwrap());
+    let put = |content: &[u8]| {
+        std::fs::write(&checkpoint, content).unwrap();
+        std::fs::File::open(&checkpoint).unwrap().set_modified(written).unwrap();
+    };
+    (0..2).for_each(|version| std::fs::remove_file(log(format!("{version:020}.json"))).unwrap());
+    put(&vec![0; content.len()]);
+    assert_eq!(totals(), 2);
+    put(&content);
+    lake.append("e", &[8]);
+    assert_eq!(totals(), 4);
+}
