@@ -186,6 +186,6 @@ impl Search<'_> {
 
 impl Folders {
     fn weight(&self) -> usize {
-        self.0.iter().map(|folder| size_of::<Location>() + folder.as_str().len()).sum()
+        300 + self.0.iter().map(|folder| size_of::<Location>() + folder.as_str().len()).sum::<usize>()
     }
 }

@@ -9,6 +9,7 @@ use std::{any::Any, sync::Arc};
 use lakeward_model::{Error, Result, TableStamp};
 use lakeward_storage::{Ahead, Location, Resolver, Stamp, Store, Workers};
 use lakeward_table::{Cache, Context, Derived, Key};
+use serde_json::Value as Json;
 
 use crate::{
     catalog::{Catalog, Pointer},
@@ -277,8 +278,8 @@ impl Table {
         self.metadata.snapshots.iter().map(|snapshot| lakeward_model::SnapshotId(snapshot.id)).collect()
     }
 
-    /// An earlier metadata file, without its snapshots. Its log names only its predecessor, since a hundred of these
-    /// are held at once.
+    /// An earlier metadata file, without its snapshots and its document. Its log names only its predecessor, since a
+    /// hundred of these are held at once.
     pub(crate) fn earlier_metadata(&self, recorded: &str) -> Result<Arc<TableMetadata>> {
         self.earlier_outline(recorded, 1)
     }
@@ -291,9 +292,14 @@ impl Table {
     fn earlier_outline(&self, recorded: &str, most_logged: usize) -> Result<Arc<TableMetadata>> {
         let file = self.paths.locate(recorded)?;
         self.derive(&file, &format!("outline {most_logged}"), || {
-            let outline = TableMetadata::parse_outline(&self.store().get(&file)?, most_logged)
+            let mut outline = TableMetadata::parse_outline(&self.store().get(&file)?, most_logged)
                 .map_err(|cause| Error::damaged(&file, cause))?;
-            let bytes = outline.held_bytes();
+            // Nothing is built on an earlier file, so only whether its writer kept a log is left of the document.
+            outline.document =
+                outline.document.get("metadata-log").map(|_| ("metadata-log".into(), Json::Null)).into_iter().collect();
+            let fields: usize = outline.schemas.iter().map(|schema| schema.walk().len()).sum();
+            let bytes =
+                3000 + 250 * (fields + outline.metadata_log.len() + outline.properties.len() + outline.refs.len());
             Ok((outline, Some(bytes)))
         })
     }

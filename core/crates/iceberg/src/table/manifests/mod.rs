@@ -10,7 +10,7 @@ use lakeward_model::{Error, Result};
 use super::Table;
 use crate::{
     manifest,
-    manifest::{Depth, Entry, ManifestFile},
+    manifest::{DataFile, Depth, Entry, FileDetail, ManifestFile},
     spec::snapshot::Snapshot,
 };
 
@@ -53,12 +53,7 @@ impl Table {
     /// A manifest's entries, deleted ones too, without their column metrics.
     pub(crate) fn outline(&self, manifest: &ManifestFile) -> Result<Arc<Vec<Entry>>> {
         self.derive(&self.paths.locate(&manifest.path)?, &self.reading_of(manifest), || {
-            let entries = self.entries(manifest, Depth::Outline)?;
-            let size = |entry: &Entry| {
-                size_of::<Entry>() + entry.file.path.len() + 64 * (1 + entry.file.partition.values.len())
-            };
-            let bytes = entries.iter().map(size).sum();
-            Ok((entries, Some(bytes)))
+            self.entries(manifest, Depth::Outline).map(weighed)
         })
     }
 
@@ -69,7 +64,7 @@ impl Table {
             return read().map(Arc::new);
         }
         let (file, variant) = (self.paths.locate(&manifest.path)?, format!("{} measured", self.reading_of(manifest)));
-        self.derive(&file, &variant, || Ok((read()?, Some(manifest.decoded_bytes() as usize))))
+        self.derive(&file, &variant, || read().map(weighed))
     }
 
     pub(crate) fn entries(&self, manifest: &ManifestFile, depth: Depth) -> Result<Vec<Entry>> {
@@ -79,4 +74,20 @@ impl Table {
         self.recount(&mut entries)?;
         Ok(entries)
     }
+}
+
+/// Not by the manifest's length, since most of a small one is its header.
+fn weighed(entries: Vec<Entry>) -> (Vec<Entry>, Option<usize>) {
+    let of_detail = |detail: &FileDetail| {
+        let counts = [&detail.column_sizes, &detail.value_counts, &detail.null_counts, &detail.nan_counts];
+        let bounds = detail.lower_bounds.iter().chain(detail.upper_bounds.iter());
+        size_of::<FileDetail>()
+            + counts.iter().map(|counts| 24 * counts.iter().count()).sum::<usize>()
+            + bounds.map(|(_, bound)| 56 + bound.len()).sum::<usize>()
+    };
+    let of_file = |file: &DataFile| {
+        file.path.len() + 64 * (1 + file.partition.values.len()) + file.detail.as_deref().map_or(0, of_detail)
+    };
+    let bytes = entries.len() * size_of::<Entry>() + entries.iter().map(|entry| of_file(&entry.file)).sum::<usize>();
+    (entries, Some(bytes))
 }
