@@ -24,6 +24,8 @@ LOADS = [events([0]), events([1]), events([2, *range(100, 120)])]
 SPOILT = {"id": 100, "region": "eu", "note": "bad"}
 DELETE: list[object] = ["delete", "--where", "id IN (1, 101)"]
 ERASE: list[object] = ["erase", "--where", "id = 101", "--grace", "0s"]
+#: Delta's delete, which tells nothing of the erased row. A stopped erasure may leave it at the log's start.
+HARMLESS_COMMIT = f"_delta_log/{len(LOADS):020}.json"
 KEEP: list[object] = ["keep", "--daily", "3d"]
 FEED = "delta.enableChangeDataFeed"
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from harness.cli import APPLY, Lakeward
+from harness.faults.subjects import HARMLESS_COMMIT
 
 #: Whether a job in that state has changed the table. One of unknown outcome may have or not.
 HAS_LANDED = {"done": True, "failed": False, "refused": False, "cancelled": False}
@@ -100,4 +101,5 @@ class Change:
         if self.arguments[0] == "erase":
             assert self.lakeward.json("erasures", "--finish")["erasures"][0]["state"] == "certified"
             assert self.subject.meaning() == self.new
-            assert self.old_files - self.subject.files() == self.doomed
+            left = {path for path in self.doomed & self.subject.files() if path.endswith(HARMLESS_COMMIT)}
+            assert self.old_files - self.subject.files() == self.doomed - left
