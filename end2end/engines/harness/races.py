@@ -4,8 +4,8 @@ import json
 import sqlite3
 import subprocess
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 
 from harness.cli import APPLY
 from harness.metadata import Record
@@ -13,17 +13,36 @@ from harness.table import Table
 from harness.warehouse import Warehouse
 
 MOVE_POINTER = "UPDATE iceberg_tables SET metadata_location = ? WHERE metadata_location = ?"
+METADATA = "*.metadata.json"
+
+Held = tuple[subprocess.Popen[str], sqlite3.Connection]
+
+
+def held_before_commit(
+    warehouse: Warehouse, table: Table, command: str, *options: object, until: str = METADATA
+) -> AbstractContextManager[Held]:
+    return _held(warehouse, table, [command, *table.address, *options, *APPLY], until)
+
+
+def kill_at_commit(warehouse: Warehouse, table: Table, *arguments: object, has_landed: bool) -> None:
+    """Runs a whole command line, and kills it just before or just after its first commit to the table."""
+    old, known = table.pointer(), set(table.folder.rglob(METADATA))
+    with _held(warehouse, table, arguments, METADATA) as (process, lock):
+        process.kill()
+        process.wait()
+        if has_landed:
+            [new] = set(table.folder.rglob(METADATA)) - known
+            assert lock.execute(MOVE_POINTER, (f"file://{new}", f"file://{old}")).rowcount == 1
+        lock.commit()
 
 
 @contextmanager
-def held_before_commit(
-    warehouse: Warehouse, table: Table, command: str, *options: object, until: str = "*.metadata.json"
-) -> Iterator[tuple[subprocess.Popen[str], sqlite3.Connection]]:
+def _held(warehouse: Warehouse, table: Table, arguments: Sequence[object], until: str) -> Iterator[Held]:
     """Yields the process once it has written a file that matches `until`, and the connection that holds the lock."""
     known = set(table.folder.rglob(until))
     with closing(sqlite3.connect(warehouse.database)) as lock:
         lock.execute("BEGIN IMMEDIATE")
-        with table.lakeward.started("--json", command, *table.address, *options, *APPLY) as process:
+        with table.lakeward.started("--json", *arguments) as process:
             # A file is staged as `name#1`, which stays for a moment after `name` appears.
             while set(table.folder.rglob(until)) <= known or any(table.folder.rglob(f"{until}#*")):
                 assert process.poll() is None, process.communicate()[0]

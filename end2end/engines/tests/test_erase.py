@@ -17,7 +17,7 @@ from harness.cli import APPLY, FAILED, REFUSED, USAGE
 from harness.delta.readers import read_deltalake
 from harness.delta.writer import Writer
 from harness.folders import backdate
-from harness.races import MOVE_POINTER, held_before_commit
+from harness.races import kill_at_commit, race
 from harness.samples import parquet_file, schema_of
 from harness.traces import ERASED, ITS_BEGINNING, WHERE_ERASED, traces
 from harness.undo import editors
@@ -507,24 +507,48 @@ def test_a_backup_from_the_grace_period_cannot_give_the_value_away(lakeward, tab
     assert_gone(lakeward, tmp_path / "lake")
 
 
-@pytest.mark.parametrize("is_killed", [False, True], ids=["undisturbed", "killed after its commit"])
-def test_the_lost_snapshots_leave_no_file_behind(lakeward, warehouse, is_killed):
-    writer = warehouse.create(CUSTOMERS)
+@pytest.mark.parametrize("mishap", [None, "killed after its commit", "overtaken"])
+def test_the_lost_snapshots_leave_no_file_behind(lakeward, warehouse, mishap):
+    writer, expected = warehouse.create(CUSTOMERS), customers([*range(4), *range(8, 12), 20])
     for rows in (customers(range(4)), JANE + customers(range(8, 12)), customers([20])):
         append(writer, rows)
     table = warehouse.table(lakeward)
-    lists, old, known = set(table.folder.rglob("snap-*")), table.pointer(), set(table.folder.rglob("*.metadata.json"))
+    lists, erase = set(table.folder.rglob("snap-*")), ("erase", *table.address, *AT_ONCE[1:], *APPLY)
 
-    with held_before_commit(warehouse, table, *AT_ONCE) as (process, lock):
-        if is_killed:
-            process.kill()
-            [new] = set(table.folder.rglob("*.metadata.json")) - known
-            assert lock.execute(MOVE_POINTER, (f"file://{new}", f"file://{old}")).rowcount == 1
-        lock.commit()
-        process.wait()
+    def rival():
+        append(writer, customers([30]))
+        expected.extend(customers([30]))
+        lists.update(table.folder.rglob("snap-*"))
+
+    if mishap == "overtaken":
+        race(warehouse, table, rival, *AT_ONCE)
+    elif mishap == "killed after its commit":
+        kill_at_commit(warehouse, table, *erase, has_landed=True)
+    else:
+        lakeward.json(*erase)
     lakeward.json("erasures", "--finish")
 
     assert_gone(lakeward, warehouse.folder)
-    assert len(lists) == 3
+    assert len(lists) >= 3
     assert not lists & set(table.folder.rglob("snap-*"))
-    table.assert_rows(customers([*range(4), *range(8, 12), 20]))
+    table.assert_rows(expected)
+
+
+@pytest.mark.parametrize("has_landed", [False, True])
+def test_a_second_step_that_is_killed_at_its_own_commit_is_finished_later(lakeward, warehouse, has_landed):
+    """Commits in the grace period leave metadata files that name her partition, and that the short log forgets."""
+    properties = {"write.summary.partition-limit": 9, "write.metadata.previous-versions-max": 1}
+    writer = warehouse.create(CUSTOMERS, [("identity", "email", "email")], properties)
+    for rows in (customers(range(3)), JANE + customers([8])):
+        append(writer, rows)
+    table = warehouse.table(lakeward)
+    lakeward.json("erase", *table.address, "--where", WHERE_ERASED, "--grace", "2s", *APPLY)
+    for number in (9, 10):
+        append(writer.refresh(), customers([number]))
+    time.sleep(2)
+
+    kill_at_commit(warehouse, table, "erasures", "--finish", has_landed=has_landed)
+    lakeward.json("erasures", "--finish")
+
+    assert_gone(lakeward, warehouse.folder)
+    table.assert_rows(customers([0, 1, 2, 8, 9, 10]))
