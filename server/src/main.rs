@@ -6,8 +6,9 @@ mod web;
 mod webhooks;
 
 /// Manifests and small files mean many short-lived allocations, at which the system's allocator is slow.
+/// A server's threads come and go while what they cached stays, and with mimalloc its memory then keeps growing.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> std::process::ExitCode {
     cli::run()

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import statistics
 import time
 from collections import Counter
 from contextlib import suppress
@@ -25,6 +26,7 @@ from harness.warehouse import Warehouse, append
 IDLE_TABLES, BUSY_TABLES = 1000, 10
 SECONDS_BETWEEN_CLICKS = 20
 REPORT_EVERY_MINUTES = 5
+SAMPLES_A_MINUTE = 12
 CONFIG = """
 [serve]
 memory = "{memory}"
@@ -97,6 +99,16 @@ def click(api: Api, times: list[float], outcomes: Counter[str], stop: Event) -> 
     times.append(visit(api, random.choice([*pages, f"/tables/{busy}/rows", "/fleet", "/audit", "/incidents", "/jobs"])))
 
 
+def memory_during(api: Api, minutes: int) -> str:
+    """As means, since it varies with the pages and jobs of the moment."""
+    held, cached = [], []
+    for _ in range(minutes * SAMPLES_A_MINUTE):
+        time.sleep(60 / SAMPLES_A_MINUTE)
+        held.append(mebibytes(api, "VmRSS"))
+        cached.append(metric(api, "cache_bytes") / 2**20)
+    return f"{statistics.mean(held):.0f} MiB, of which {statistics.mean(cached):.0f} cached"
+
+
 def run(binary: Path, folder: Path, users: int, minutes: int, memory: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     fleet.build(folder, IDLE_TABLES)
@@ -105,13 +117,11 @@ def run(binary: Path, folder: Path, users: int, minutes: int, memory: str) -> No
     times: list[float] = []
     with served(user) as api:
         with meanwhile([writers.work, *[partial(click, api, times, outcomes)] * users]):
-            for minute in range(1, minutes + 1):
-                time.sleep(60)
-                lag = metric(api, "watcher_lag_seconds")
-                if minute % REPORT_EVERY_MINUTES == 0 or minute == minutes:
-                    held = f"{mebibytes(api, 'VmRSS')} MiB, of which {metric(api, 'cache_bytes') / 2**20:.0f} cached"
-                    print(f"minute {minute}: {held}, {len(times)} pages, {spread(times)}, lag {lag:.0f} s", flush=True)
-                    times.clear()
+            for start in range(0, minutes, REPORT_EVERY_MINUTES):
+                end = min(start + REPORT_EVERY_MINUTES, minutes)
+                held, lag = memory_during(api, end - start), metric(api, "watcher_lag_seconds")
+                print(f"to minute {end}: {held}, {len(times)} pages, {spread(times)}, lag {lag:.0f} s", flush=True)
+                times.clear()
         jobs = {state: metric(api, f'jobs{{state="{state}"}}') for state in ("done", "refused", "failed", "unknown")}
         print(f"a peak of {mebibytes(api)} MiB; exports {dict(outcomes)}; jobs {jobs}")
     chain = user.json("audit", "verify")
