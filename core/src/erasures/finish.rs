@@ -85,10 +85,7 @@ impl Erasures {
             |error: Error| Error { message: traces.redacted(&error.message).unwrap_or(error.message.clone()), ..error };
         // What is deleted could never be recorded afterwards.
         self.watcher.look_at(actor, known, false).map_err(hidden)?;
-        let seal = |notes: &str| {
-            let content = Sealed { condition: condition.clone(), notes: Some(notes.to_owned()) };
-            self.state.seal(&erasure.id.0, erasure.started_ms, &content)
-        };
+        let seal = |notes: &str| self.state.seal(&erasure.id.0, erasure.started_ms, &condition, Some(notes));
         let finishing = Finishing {
             condition: &condition,
             notes: notes.as_deref(),

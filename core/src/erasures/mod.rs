@@ -18,11 +18,7 @@ use lakeward_table::{
     plan::Planned,
 };
 
-use crate::{
-    Directory, Evidence, Ledger, Outcomes, Watcher,
-    access::somewhere,
-    state::{Sealed, State},
-};
+use crate::{Directory, Evidence, Ledger, Outcomes, Watcher, access::somewhere, state::State};
 
 pub struct Erasures {
     pub(crate) clock: Arc<dyn Clock>,
@@ -105,7 +101,7 @@ impl Erasures {
             problem: None,
             certificate: None,
         };
-        self.state.seal(&job.id.0, job.started_ms, &Sealed { condition: request.filter.clone(), notes: None })?;
+        self.state.seal(&job.id.0, job.started_ms, &request.filter, None)?;
         self.state.save_erasure(&erasure).map(|()| erasure)
     }
 

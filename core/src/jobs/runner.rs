@@ -21,7 +21,7 @@ use crate::{
     Jobs,
     access::WatchedFiles,
     erasures,
-    state::{CleanUp, Sealed, State},
+    state::{CleanUp, State},
 };
 
 /// How often progress is stored, and a cancellation from another process is looked for.
@@ -229,8 +229,8 @@ impl Monitor for JobMonitor<'_> {
     }
 
     fn will_clean_up(&self, clean_up: &str) -> Result<()> {
-        if let Some((condition, at_ms)) = self.erasing.clone() {
-            return self.state.seal(&self.id.0, at_ms, &Sealed { condition, notes: Some(clean_up.to_owned()) });
+        if let Some((condition, at_ms)) = &self.erasing {
+            return self.state.seal(&self.id.0, *at_ms, condition, Some(clean_up));
         }
         let notes = serde_json::from_str(clean_up).map_err(|cause| Error::damaged("the job's clean-up", cause))?;
         self.state.save_clean_up(&self.id, &CleanUp::AfterCommit(notes))

@@ -8,7 +8,7 @@ mod rules;
 mod run;
 mod step;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 pub(crate) use gate::PolicyGate;
 use lakeward_catalog::{KnownTable, Sources};
@@ -215,9 +215,8 @@ impl Policies {
     }
 
     /// Those with the most files to save first, so that a budget goes where it helps most. With their sources' problems.
-    fn tables_of(&self, rules: &Rules, max_age: Duration) -> (Vec<KnownTable>, Vec<String>) {
-        let listing = self.sources.whole_listing(max_age);
-        let mut tables: Vec<_> = listing.tables.iter().filter(|known| rules.covers(&known.name)).cloned().collect();
+    fn tables_of(&self, rules: &Rules, all: &[KnownTable]) -> (Vec<KnownTable>, Vec<String>) {
+        let mut tables: Vec<_> = all.iter().filter(|known| rules.covers(&known.name)).cloned().collect();
         tables.sort_by_cached_key(|known| {
             std::cmp::Reverse(self.fleet.figures(&known.name.id).map(|figures| figures.files_to_save))
         });

@@ -25,11 +25,11 @@ impl Policies {
         everywhere(actor, Permission::Operator)?;
         let rules = self.rules(name, policy)?;
         rules.ensure_possible()?;
-        let (tables, problems) = self.tables_of(&rules, Duration::from_secs(60));
+        let listing = self.sources.whole_listing(Duration::from_secs(60));
+        let (tables, problems) = self.tables_of(&rules, &listing.tables);
         let mut notes = problems.clone();
         // Otherwise the preview is empty, or a table may be missing only because its source is down.
         if !tables.is_empty() && problems.is_empty() {
-            let listing = self.sources.whole_listing(Duration::MAX);
             notes = rules.idle_patterns(&Vec::from_iter(listing.tables.iter().map(|known| known.name.full())));
         }
         let (page, budget) =

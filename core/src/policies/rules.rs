@@ -58,9 +58,11 @@ impl Rules {
 
     /// A sentence for each pattern that has no effect, as after a slip of the pen.
     pub(super) fn idle_patterns(&self, full_names: &[String]) -> Vec<String> {
-        let tables = self.tables.unmatched(full_names).map(|pattern| format!("No table matches {pattern}."));
+        let tables = self.tables.unmatched(full_names).map(|pattern| format!("No table matches \"{pattern}\"."));
         let except = self.except.unmatched(full_names);
-        tables.chain(except.map(|pattern| format!("No table matches {pattern}, so it leaves nothing out."))).collect()
+        tables
+            .chain(except.map(|pattern| format!("No table matches \"{pattern}\", so it leaves nothing out.")))
+            .collect()
     }
 
     /// Whether a table of this source could match.

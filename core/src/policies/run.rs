@@ -73,7 +73,8 @@ impl Policies {
             return Ok(None);
         }
         let is_whole = asking.is_some() || (rules.has_cron() && !is_early);
-        let (mut tables, problems) = self.tables_of(&rules, if is_whole { Duration::ZERO } else { Duration::MAX });
+        let listing = self.sources.whole_listing(if is_whole { Duration::ZERO } else { Duration::MAX });
+        let (mut tables, problems) = self.tables_of(&rules, &listing.tables);
         if !is_whole {
             let tried = state.tables_tried_since(&name, now_ms - REST_MS)?;
             let has_crossed = |id: &TableId| {

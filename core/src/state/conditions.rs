@@ -23,7 +23,8 @@ pub(crate) struct Sealed {
 }
 
 impl State {
-    pub(crate) fn seal(&self, owner: &str, at_ms: i64, content: &Sealed) -> Result<()> {
+    pub(crate) fn seal(&self, owner: &str, at_ms: i64, condition: &str, notes: Option<&str>) -> Result<()> {
+        let content = Sealed { condition: condition.to_owned(), notes: notes.map(str::to_owned) };
         let _turn = self.turn("conditions")?;
         let mut keys = self.keys()?;
         if !keys.contains_key(owner) {
@@ -55,7 +56,7 @@ impl State {
     /// Seals the condition of a request that is about to be stored without its values, if it is an erasure.
     pub(super) fn seal_request(&self, owner: &str, at_ms: i64, request: &Request) -> Result<()> {
         let Request::Erase(erase) = request else { return Ok(()) };
-        self.seal(owner, at_ms, &Sealed { condition: erase.filter.clone(), notes: None })
+        self.seal(owner, at_ms, &erase.filter, None)
     }
 
     /// Without its values, a condition is one that no table accepts.

@@ -110,7 +110,7 @@ fn nothing_runs_unless_it_is_on_and_a_preview_changes_nothing() {
         Policy { tables: vec!["*.db.*".into(), "*.othr.*".into()], except: vec!["u".into()], ..stored.clone() };
     assert_eq!(
         server.lakeward.policies.preview(&actor(), "p", &mistyped, Paging::ALL).unwrap().notes,
-        ["No table matches *.othr.*.", "No table matches u, so it leaves nothing out."]
+        ["No table matches \"*.othr.*\".", "No table matches \"u\", so it leaves nothing out."]
     );
     assert_eq!((server.at("27T02:00"), server.site.summary().snapshots), (None, 2));
     server.lakeward.policies.save(&actor(), "p", &Policy { enabled: true, ..stored }, "test").unwrap();

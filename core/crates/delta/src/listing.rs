@@ -65,13 +65,18 @@ fn number(text: &str, digits: usize) -> Option<i64> {
         .filter(|number| *number < i64::MAX && text.len() == digits && text.bytes().all(|digit| digit.is_ascii_digit()))
 }
 
+/// What stands for a file in a digest.
+fn line(name: &str, file: &StoredEntry) -> String {
+    format!("{name} {} {:?}\n", file.bytes, file.modified_ms)
+}
+
 impl Listing {
     pub(crate) fn of(store: &Store, folder: &Location) -> Result<Self> {
         let (log, mut listing, mut identity) = (folder.join(LOG), Self::default(), Sha256::new());
         let mut in_parts: BTreeMap<(i64, i64), (BTreeSet<i64>, Vec<StoredEntry>)> = BTreeMap::new();
         for entry in store.list(&log)? {
             let name = entry.location.below(&log).unwrap_or_default().to_owned();
-            identity.update(format!("{name} {} {:?}\n", entry.bytes, entry.modified_ms));
+            identity.update(line(&name, &entry));
             if entry.location.name().starts_with('.') && name.ends_with(".crc") {
                 listing.side_files.insert(entry.location.clone(), entry);
                 continue;
@@ -135,7 +140,7 @@ impl Listing {
         let commits = self.commits.range(..=last_commit).map(|(_, file)| file);
         let mut digest = Sha256::new();
         for file in commits.chain(checkpoints.flat_map(|own| &own.files)) {
-            digest.update(format!("{} {} {:?}\n", file.location.name(), file.bytes, file.modified_ms));
+            digest.update(line(file.location.name(), file));
         }
         digest.finalize().to_vec()
     }

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use lakeward_model::{Attribution, CommitChange, Error, Totals, text};
+use lakeward_model::{Attribution, CommitChange, Error, Result, Totals, text};
 use lakeward_table::linear::{Definition, File, Past, Step};
 use lakeward_table::{erase::ERASED, plan::SCHEDULED_BY};
 use serde_json::Value as Json;
@@ -44,107 +44,149 @@ struct Walk {
     uncounted: u64,
 }
 
-/// The past, and all that is needed to add later commits to it.
-struct Reading {
+struct Cached {
     past: Arc<Past>,
+    /// Without it, the next version's past is read from the start.
+    pause: Option<Pause>,
+}
+
+/// All that is needed to add later commits to a past.
+struct Pause {
     read: Bookmark,
-    /// The weight of the steps.
-    bytes: usize,
+    walk: Walk,
+    step_bytes: usize,
+    is_touched: bool,
+}
+
+/// The past while its commits are read.
+#[derive(Default)]
+struct Reading {
+    past: Past,
     walk: Option<Walk>,
+    /// The last version of which a checkpoint was looked for.
+    last_checkpoint: Option<i64>,
+    step_bytes: usize,
+    /// Whether the time of a file is far from the one that its commit states.
+    is_touched: bool,
+    missed_a_checkpoint: bool,
+    missed_a_commit: bool,
 }
 
 impl Log {
     pub(crate) fn past(&self) -> Arc<Past> {
         let cached =
             self.cache.of_version(&self.folder, &self.listing.identity, "", |earlier| Ok(self.read_past(earlier)));
-        cached.map_or_else(|_| self.read_past(None).0.past, |reading| reading.past.clone())
+        cached.map_or_else(|_| self.read_past(None).0.past, |cached| cached.past.clone())
+    }
+
+    fn read_past(&self, earlier: Option<&Cached>) -> (Cached, Option<usize>) {
+        let paused = earlier.and_then(|earlier| Some((&earlier.past, earlier.pause.as_ref()?)));
+        let paused = paused.filter(|(_, pause)| self.listing.continues(&pause.read));
+        let mut reading = paused.map_or_else(Reading::default, |(past, pause)| Reading::resume(past, pause));
+        for versions in self.listing.versions_after(paused.map(|(_, pause)| &pause.read)).chunks(COMMITS_AT_ONCE) {
+            for (version, actions) in versions.iter().zip(self.commits(versions)) {
+                reading.reach(self, *version);
+                reading.add(self, *version, actions);
+            }
+        }
+        reading.finish(self)
+    }
+}
+
+impl Reading {
+    fn resume(earlier: &Past, pause: &Pause) -> Self {
+        let gaps = earlier.gaps[..earlier.gaps.len() - usize::from(pause.is_touched)].to_vec();
+        Self {
+            past: Past { steps: earlier.steps.clone(), gaps, ..Past::default() },
+            walk: Some(pause.walk.clone()),
+            last_checkpoint: pause.read.last_checkpoint,
+            step_bytes: pause.step_bytes,
+            is_touched: pause.is_touched,
+            ..Self::default()
+        }
+    }
+
+    /// Brings the walk to just before this version, over commits that the log lacks.
+    fn reach(&mut self, log: &Log, version: i64) {
+        let gap = match self.past.steps.last().map(|last| last.id + 1) {
+            _ if version == 0 => {
+                self.walk = Some(Walk::from(&Actions::default()));
+                return;
+            }
+            Some(next) if next == version => return,
+            Some(next) => format!("The log lacks the commits of versions {next} to {}.", version - 1),
+            None => format!("The log reaches back to version {version}. Earlier commits have been cleaned up."),
+        };
+        self.past.gaps.push(gap);
+        self.walk_from(log, version - 1);
+    }
+
+    fn add(&mut self, log: &Log, version: i64, actions: Result<Arc<Actions>>) {
+        let is_read = actions.is_ok();
+        let actions = actions.unwrap_or_else(|error| {
+            (self.walk, self.missed_a_commit) = (None, true);
+            self.past.note_failure(&error);
+            self.past.gaps.push(error.message);
+            Arc::default()
+        });
+        self.step_bytes += 4000 + actions.adds.iter().map(|add| weight(add)).sum::<usize>();
+        let at_ms = self.date(&actions, log.listing.commits[&version].modified_ms.unwrap_or(0));
+        let files = match &mut self.walk {
+            Some(walk) => walk.apply(&actions),
+            None => {
+                self.walk_from(log, version);
+                [actions.adds.clone(), actions.removes.iter().map(|remove| Arc::new(remove.file())).collect()]
+            }
+        };
+        let mut step = step(version, at_ms, &actions, files, self.walk.as_ref());
+        if step.operation == "RESTORE" && step.restores.is_none() {
+            step.restores = restored_version(&self.past.steps, &step);
+        }
+        self.past.steps.push(if is_read {
+            step
+        } else {
+            Step { files: None, change: None, is_rewrite: false, is_unread: true, ..step }
+        });
+    }
+
+    /// The time of the next commit, whose file was written then.
+    fn date(&mut self, actions: &Actions, written_ms: i64) -> i64 {
+        if let Some(stamped_ms) = actions.info["inCommitTimestamp"].as_i64() {
+            return stamped_ms;
+        }
+        let stated_ms = actions.info["timestamp"].as_i64();
+        self.is_touched |= stated_ms.is_some_and(|ms| ms.abs_diff(written_ms) > text::DAY_MS.unsigned_abs());
+        // As in Spark, a commit is at least a millisecond younger than the one before it.
+        written_ms.max(self.past.steps.last().map_or(i64::MIN, |last| last.at_ms.saturating_add(1)))
+    }
+
+    /// Begins the walk anew at the checkpoint of this version, or ends it if there is none.
+    fn walk_from(&mut self, log: &Log, version: i64) {
+        self.last_checkpoint = Some(version);
+        let mut there = log.listing.checkpoints_up_to(version).take_while(|checkpoint| checkpoint.version == version);
+        let mut missed = |error: &Error| {
+            self.past.note_failure(error);
+            self.missed_a_checkpoint = true;
+        };
+        let start = there.find_map(|checkpoint| log.checkpoint(checkpoint).inspect_err(&mut missed).ok());
+        self.walk = start.map(|actions| Walk::from(&actions));
     }
 
     /// With its size, unless a commit could not be read, or a checkpoint not just now.
-    fn read_past(&self, earlier: Option<&Reading>) -> (Reading, Option<usize>) {
-        let earlier = earlier.filter(|earlier| earlier.walk.is_some() && self.listing.continues(&earlier.read));
-        let versions = self.listing.versions_after(earlier.map(|earlier| &earlier.read));
-        let (mut past, mut walk, mut bytes, mut last_checkpoint) = match earlier {
-            Some(Reading { past, read, bytes, walk }) => {
-                let past = Past { steps: past.steps.clone(), gaps: past.gaps.clone(), ..Past::default() };
-                (past, walk.clone(), Some(*bytes), read.last_checkpoint)
-            }
-            None => (Past::default(), None, Some(0), None),
-        };
-        let mut is_touched = past.gaps.pop_if(|gap| gap == TOUCHED).is_some();
-        let mut missed_a_checkpoint = false;
-        let mut walk_from = |version, past: &mut Past| {
-            last_checkpoint = Some(version);
-            self.walk_from(version, |error| {
-                past.note_failure(error);
-                missed_a_checkpoint = true;
-            })
-        };
-        for (version, actions) in
-            versions.chunks(COMMITS_AT_ONCE).flat_map(|some| some.iter().copied().zip(self.commits(some)))
-        {
-            let last = past.steps.last().map(|last| (last.id, last.at_ms));
-            match last.map(|(id, _)| id + 1).filter(|next| *next != version) {
-                _ if version == 0 => walk = Some(Walk::from(&Actions::default())),
-                None if last.is_some() => {}
-                missing => {
-                    past.gaps.push(match missing {
-                        Some(first) => format!("The log lacks the commits of versions {first} to {}.", version - 1),
-                        None => {
-                            format!("The log reaches back to version {version}. Earlier commits have been cleaned up.")
-                        }
-                    });
-                    walk = walk_from(version - 1, &mut past);
-                }
-            }
-            let is_read = actions.is_ok();
-            let actions = actions.unwrap_or_else(|error| {
-                (walk, bytes) = (None, None);
-                past.note_failure(&error);
-                past.gaps.push(error.message);
-                Arc::default()
-            });
-            bytes = bytes.map(|bytes| bytes + 4000 + actions.adds.iter().map(|add| weight(add)).sum::<usize>());
-            let written_ms = self.listing.commits[&version].modified_ms.unwrap_or(0);
-            let stamped_ms = actions.info["inCommitTimestamp"].as_i64();
-            let stated_ms = actions.info["timestamp"].as_i64().filter(|_| stamped_ms.is_none());
-            is_touched |=
-                stated_ms.is_some_and(|stated_ms| stated_ms.abs_diff(written_ms) > text::DAY_MS.unsigned_abs());
-            // As in Spark, a commit is at least a millisecond younger than the one before it.
-            let at_ms = stamped_ms
-                .unwrap_or_else(|| written_ms.max(last.map_or(i64::MIN, |(_, at_ms)| at_ms.saturating_add(1))));
-
-            let files = match &mut walk {
-                Some(walk) => walk.apply(&actions),
-                None => [actions.adds.clone(), actions.removes.iter().map(|remove| Arc::new(remove.file())).collect()],
-            };
-            walk = walk.or_else(|| walk_from(version, &mut past));
-            let mut step = step(version, at_ms, &actions, files, walk.as_ref());
-            if step.operation == "RESTORE" && step.restores.is_none() {
-                step.restores = restored_version(&past.steps, &step);
-            }
-            past.steps.push(if is_read {
-                step
-            } else {
-                Step { files: None, change: None, is_rewrite: false, is_unread: true, ..step }
-            });
-        }
+    fn finish(self, log: &Log) -> (Cached, Option<usize>) {
+        let Self { mut past, walk, last_checkpoint, step_bytes, is_touched, .. } = self;
         past.gaps.extend(is_touched.then(|| TOUCHED.to_owned()));
-        let bytes = bytes.filter(|_| past.transient_failure.is_none());
         // The next reading begins again if a checkpoint may be readable by then, or if that costs less than the files.
-        walk.take_if(|walk| {
-            missed_a_checkpoint || walk.replay.live.len() > MOST_KEPT_FILES_PER_STEP * past.steps.len()
+        let walk = walk.filter(|walk| {
+            !self.missed_a_checkpoint && walk.replay.live.len() <= MOST_KEPT_FILES_PER_STEP * past.steps.len()
         });
-        walk.iter_mut().for_each(|walk| walk.replay.tombstones = HashMap::new());
-        let of_walk: usize = walk.iter().flat_map(|walk| walk.replay.live.values()).map(|add| weight(add)).sum();
-        let read = self.listing.bookmark(last_checkpoint);
-        (Reading { past: Arc::new(past), read, bytes: bytes.unwrap_or(0), walk }, bytes.map(|bytes| bytes + of_walk))
-    }
-
-    fn walk_from(&self, version: i64, mut failed: impl FnMut(&Error)) -> Option<Walk> {
-        let mut there = self.listing.checkpoints_up_to(version).take_while(|checkpoint| checkpoint.version == version);
-        let read = |checkpoint| self.checkpoint(checkpoint).inspect_err(&mut failed).ok();
-        there.find_map(read).map(|actions| Walk::from(&actions))
+        let walk_bytes: usize = walk.iter().flat_map(|walk| walk.replay.live.values()).map(|add| weight(add)).sum();
+        let bytes = (!self.missed_a_commit && past.transient_failure.is_none()).then_some(step_bytes + walk_bytes);
+        let pause = walk.map(|mut walk| {
+            walk.replay.tombstones = HashMap::new();
+            Pause { read: log.listing.bookmark(last_checkpoint), walk, step_bytes, is_touched }
+        });
+        (Cached { past: Arc::new(past), pause }, bytes)
     }
 }
 

@@ -80,11 +80,11 @@ impl Source {
         let children = self.store().children(&self.folder.join(&folder))?;
         let stages = children.iter().filter(|child| !child.is_folder);
         let instants = merge(stages.filter_map(|child| Instant::of_file(&folder, &child.name)));
-        let files: Vec<_> = instants.iter().map(Instant::file).collect();
-        let version = format!("{:x} {}", digest((&config, files)), self.context.clock.now_ms() / LISTING_LIFE_MS);
         if !self.is_cached {
             return self.read(config, instants).map(Arc::new);
         }
+        let files: Vec<_> = instants.iter().map(Instant::file).collect();
+        let version = format!("{:x} {}", digest((&config, files)), self.context.clock.now_ms() / LISTING_LIFE_MS);
         self.context.cache.of_version(&self.folder, &version, "", |_| {
             let contents = self.read(config, instants)?;
             let is_whole = contents.timeline.iter().all(|entry| entry.damage.is_none());

@@ -17,7 +17,7 @@ use lakeward_storage::{Location, Stamp};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync::DefaultLifecycle};
 
 const BUDGET_BYTES: u64 = 256 << 20;
-/// How many moves of its table an unused entry outlives. A commit causes two to five.
+/// How many moves of its table an unused entry outlives. A commit causes one for each value that is derived anew.
 const MOST_IDLE_MOVES: u64 = 64;
 
 pub struct Cache {

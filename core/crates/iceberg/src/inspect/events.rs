@@ -104,8 +104,7 @@ impl<'a> Timeline<'a> {
 }
 
 fn is_first(state: &TableMetadata) -> bool {
-    // Early writers kept no log, so a file without one is the first only if it has no history.
-    state.metadata_log.is_empty() && (state.document.contains_key("metadata-log") || state.head_id().is_none())
+    state.metadata_log.is_empty() && (state.keeps_log || state.head_id().is_none())
 }
 
 fn other_changes(before: &TableMetadata, after: &TableMetadata) -> Vec<Event> {

@@ -51,6 +51,8 @@ pub(crate) struct TableMetadata {
     pub(crate) refs: BTreeMap<String, SnapshotRef>,
     pub(crate) snapshot_log: Vec<SnapshotLogEntry>,
     pub(crate) metadata_log: Vec<MetadataLogEntry>,
+    /// Early writers kept no log of metadata files, not even an empty one.
+    pub(crate) keeps_log: bool,
     pub(crate) statistics: Vec<StatisticsFile>,
     /// How the document contradicts itself, if it does. It can then be shown but not changed.
     pub(crate) contradiction: Option<String>,
@@ -112,6 +114,7 @@ impl TableMetadata {
             refs: optional(&document, "refs")?.unwrap_or_default(),
             snapshot_log: list(&document, "snapshot-log")?,
             metadata_log: list(&document, "metadata-log")?,
+            keeps_log: document.contains_key("metadata-log"),
             statistics,
             contradiction: None,
             document,

@@ -9,7 +9,6 @@ use std::{any::Any, sync::Arc};
 use lakeward_model::{Error, Result, TableStamp};
 use lakeward_storage::{Ahead, Location, Resolver, Stamp, Store, Workers};
 use lakeward_table::{Cache, Context, Derived, Key};
-use serde_json::Value as Json;
 
 use crate::{
     catalog::{Catalog, Pointer},
@@ -294,9 +293,8 @@ impl Table {
         self.derive(&file, &format!("outline {most_logged}"), || {
             let mut outline = TableMetadata::parse_outline(&self.store().get(&file)?, most_logged)
                 .map_err(|cause| Error::damaged(&file, cause))?;
-            // Nothing is built on an earlier file, so only whether its writer kept a log is left of the document.
-            outline.document =
-                outline.document.get("metadata-log").map(|_| ("metadata-log".into(), Json::Null)).into_iter().collect();
+            // Nothing is built on an earlier file.
+            outline.document = serde_json::Map::new();
             let fields: usize = outline.schemas.iter().map(|schema| schema.walk().len()).sum();
             let bytes =
                 3000 + 250 * (fields + outline.metadata_log.len() + outline.properties.len() + outline.refs.len());
