@@ -137,14 +137,19 @@ impl<'a> Reach<'a> {
             filter.locations = Some(&subject.locations);
         }
         if !self.is_unlimited() {
-            let folders = self.folders()?;
-            filter.tables = Some(Box::new(move |table| match name_in(table) {
-                Some(name) if self.wants(&name, None) => state::Wanted::All,
-                _ if folders.contains(&table.location) => state::Wanted::Some,
-                _ => state::Wanted::None,
-            }));
+            filter.tables = Some(Box::new(self.tables()?));
         }
         Ok(filter)
+    }
+
+    /// How much of each table's record is within a limited reach.
+    pub(crate) fn tables(&self) -> Result<impl Fn(&TableStamp) -> state::Wanted> {
+        let folders = self.folders()?;
+        Ok(move |table: &TableStamp| match name_in(table) {
+            Some(name) if self.wants(&name, None) => state::Wanted::All,
+            _ if folders.contains(&table.location) => state::Wanted::Some,
+            _ => state::Wanted::None,
+        })
     }
 
     /// As [`State::walk`], over the entries within reach. `state` is the ledger, or a copy that has its sealed

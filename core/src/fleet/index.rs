@@ -120,7 +120,7 @@ impl FleetIndex {
             false => Ok(()),
         };
         if let Some(figures) = &mut entry.row.figures {
-            figures.bytes_freed = lock(&self.news).savings.of(&entry.location);
+            figures.bytes_freed = lock(&self.news).freed_bytes.get(&entry.location).copied().unwrap_or(0);
         }
         entry.row.format = known.handle.format();
         entry.row.error = outcome.err().map(|error| error.message);

@@ -2,7 +2,6 @@
 
 mod index;
 mod news;
-mod savings;
 mod visit;
 
 use std::{

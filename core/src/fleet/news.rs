@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use lakeward_model::Result;
 
-use super::savings::Savings;
 use crate::{state::State, tables::damage::Damage};
 
 /// What jobs, acknowledgements, checks and the watcher have stored, in any process.
@@ -17,7 +16,8 @@ pub(crate) struct News {
     pub(super) edition: u64,
     /// By location, the last edition that concerned it.
     touched: HashMap<String, u64>,
-    pub(super) savings: Savings,
+    /// What jobs have freed, by location.
+    pub(super) freed_bytes: HashMap<String, u64>,
 }
 
 impl News {
@@ -31,7 +31,7 @@ impl News {
             }
         }
         if self.sequence.is_none() || !touched.is_empty() {
-            self.savings.update(state)?;
+            self.freed_bytes = state.freed_bytes()?;
         }
         (self.sequence, self.damage) = (Some(last), damage);
         if touched.is_empty() {

@@ -68,16 +68,11 @@ impl Jobs {
     pub fn list(&self, actor: &Actor, paging: Paging) -> Result<Page<Job>> {
         let reach = self.ledger.reach(actor)?;
         self.outcomes.settle_abandoned_jobs()?;
-        let mut numbers = None;
-        if !reach.is_unlimited() {
-            let visible = numbers.insert(Vec::new());
-            for (number, table, started_ms) in self.state.job_heads()? {
-                if reach.covers(&table, started_ms)? {
-                    visible.push(number);
-                }
-            }
-        }
-        Ok(self.state.jobs(numbers.as_deref(), paging)?.map(|stored| self.shown_job(actor, stored.job)))
+        let page = match reach.is_unlimited() {
+            true => self.state.jobs(paging)?,
+            false => self.state.jobs_of(reach.tables()?, |table, at_ms| reach.covers(table, at_ms), paging)?,
+        };
+        Ok(page.map(|stored| self.shown_job(actor, stored.job)))
     }
 
     /// The job once it has ended, or as it stands when `patience` runs out.

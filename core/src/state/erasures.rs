@@ -46,8 +46,8 @@ impl State {
 
     fn in_jobs_of(&self, table: &TableStamp, path: &str) -> Result<Vec<String>> {
         let select = sqlx::query(
-            "SELECT DISTINCT job ->> ?1 FROM jobs
-             WHERE job ->> '$.table.location' = ?2 AND job ->> '$.table.uuid' IS ?3 AND job ->> ?1 IS NOT NULL",
+            "SELECT DISTINCT job ->> ?1 FROM jobs WHERE job ->> ?1 IS NOT NULL
+               AND stamp IN (SELECT stamp FROM job_tallies WHERE stamp ->> '$.location' = ?2 AND stamp ->> '$.uuid' IS ?3)",
         );
         self.rows(select.bind(path).bind(&table.location).bind(&table.uuid), |row| row.try_get(0))
     }

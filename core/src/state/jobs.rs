@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use lakeward_catalog::Address;
-use lakeward_model::{Error, Job, JobId, JobState, LedgerRecord, Page, Paging, Progress, Request, Result, TableStamp};
+use lakeward_model::{Error, Job, JobId, JobState, LedgerRecord, Progress, Request, Result};
 use lakeward_table::observe::{FileEvent, recorded_files};
 use sqlx::{Row, SqliteConnection, sqlite::SqliteRow};
 
@@ -155,24 +155,6 @@ impl State {
     pub(crate) fn running_jobs(&self) -> Result<Vec<StoredJob>> {
         self.rows(sqlx::query("SELECT * FROM jobs WHERE running ORDER BY number"), stored_job)
     }
-
-    /// The number, the table and the start of each job.
-    pub(crate) fn job_heads(&self) -> Result<Vec<(i64, TableStamp, i64)>> {
-        let select = sqlx::query("SELECT number, job -> '$.table', job ->> '$.started_ms' FROM jobs");
-        self.rows(select, |row| Ok((row.try_get(0)?, from_json(row.try_get(1)?)?, row.try_get(2)?)))
-    }
-
-    /// Those with these numbers, or else all. Newest first.
-    pub(crate) fn jobs(&self, numbers: Option<&[i64]>, paging: Paging) -> Result<Page<StoredJob>> {
-        let numbers = numbers.map(|numbers| serde_json::json!(numbers).to_string());
-        let count =
-            sqlx::query("SELECT count(*) FROM jobs WHERE ?1 IS NULL OR number IN (SELECT value FROM json_each(?1))");
-        let select = sqlx::query(
-            "SELECT * FROM jobs WHERE ?1 IS NULL OR number IN (SELECT value FROM json_each(?1))
-             ORDER BY number DESC LIMIT ?2 OFFSET ?3",
-        );
-        self.page([count.bind(&numbers), select.bind(&numbers)], paging, stored_job)
-    }
 }
 
 async fn forget_clean_up(db: &mut SqliteConnection, id: &JobId) -> sqlx::Result<()> {
@@ -200,7 +182,7 @@ async fn save(
     if let Some(entry) = entry { ledger::append(db, entry).await.map(drop) } else { Ok(()) }
 }
 
-fn stored_job(row: &SqliteRow) -> sqlx::Result<StoredJob> {
+pub(super) fn stored_job(row: &SqliteRow) -> sqlx::Result<StoredJob> {
     let job = Job {
         progress: from_json(row.try_get("progress")?)?,
         cancel_requested: row.try_get("cancel_requested")?,

@@ -8,6 +8,7 @@ mod damage;
 mod deliveries;
 mod episodes;
 mod erasures;
+mod job_pages;
 mod jobs;
 mod ledger;
 mod migrations;

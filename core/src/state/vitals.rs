@@ -1,6 +1,6 @@
 //! What the index and the monitoring ask of the database.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use lakeward_model::Result;
 
@@ -21,20 +21,13 @@ impl State {
         })
     }
 
-    /// The jobs after `number` that freed storage, have not ended, or are the last. Each has its number, whether it has
-    /// ended, its table's location and the bytes. Oldest first.
-    pub(crate) fn freed_after(&self, number: i64) -> Result<Vec<(i64, bool, String, u64)>> {
+    /// The bytes that jobs have freed, by their table's location.
+    pub(crate) fn freed_bytes(&self) -> Result<HashMap<String, u64>> {
         let select = sqlx::query_as(
-            "SELECT number, NOT running AND queued IS NULL AS has_ended, job ->> '$.table.location',
-                    coalesce(job ->> '$.receipt.expire.deleted_bytes', iif(
-                        job ->> '$.receipt.files.quarantine' IS NULL
-                          AND job ->> '$.request.action' IN ('expire', 'orphans', 'clean-log')
-                          OR job ->> '$.request.purge',
-                        job ->> '$.receipt.files.bytes', NULL), 0) AS bytes
-             FROM jobs WHERE number > ? AND (bytes > 0 OR NOT has_ended OR number = (SELECT max(number) FROM jobs))
-             ORDER BY number",
+            "SELECT stamp ->> '$.location' AS location, sum(freed_bytes) FROM job_tallies
+             WHERE freed_bytes > 0 GROUP BY location",
         );
-        self.read(async |db| select.bind(number).fetch_all(db).await)
+        self.read(async |db| select.fetch_all(db).await.map(HashMap::from_iter))
     }
 
     /// The ledger's entries, and the database's bytes.
@@ -46,7 +39,7 @@ impl State {
     }
 
     pub(crate) fn jobs_by_state(&self) -> Result<Vec<(String, u64)>> {
-        let select = sqlx::query_as("SELECT job ->> '$.state' AS state, count(*) FROM jobs GROUP BY state");
+        let select = sqlx::query_as("SELECT state, sum(jobs) FROM job_tallies GROUP BY state");
         self.read(async |db| select.fetch_all(db).await)
     }
 

@@ -8,6 +8,7 @@ mod evidence;
 mod fleet;
 mod fuzz;
 mod holds;
+mod job_pages;
 mod jobs;
 mod ledger;
 mod lineage;

@@ -29,6 +29,7 @@ fn a_version_2_database_keeps_its_observations_and_its_chain_goes_on() {
     let first = changes.iter().find_map(Change::commit).unwrap();
     assert_eq!((first.id, first.says.user.as_deref()), (FIRST_COMMIT, Some("author")));
     assert_eq!(lakeward.jobs.list(&actor(), Paging::ALL).unwrap().total, 6);
+    assert_eq!(lakeward.state.freed_bytes().unwrap(), [("/tmp/sample/lake/db/events".to_owned(), 5185)].into());
 
     site.done(&compact());
     let verification = lakeward.evidence.verify_ledger(&actor()).unwrap();

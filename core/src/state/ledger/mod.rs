@@ -86,9 +86,7 @@ impl State {
 
     /// The tables of all jobs and approvals.
     pub(crate) fn tables_acted_on(&self) -> Result<Vec<TableStamp>> {
-        self.documents(sqlx::query(
-            "SELECT job -> '$.table' FROM jobs UNION SELECT approval -> '$.table' FROM approvals",
-        ))
+        self.documents(sqlx::query("SELECT stamp FROM job_tallies UNION SELECT approval -> '$.table' FROM approvals"))
     }
 
     /// Oldest first.

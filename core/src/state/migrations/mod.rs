@@ -18,6 +18,7 @@ const MIGRATIONS: &[&[Step]] = &[
     &[Step::Sql(include_str!("5.sql")), Step::CompressFileLists],
     &[Step::Sql(include_str!("6.sql"))],
     &[Step::Sql(include_str!("7.sql"))],
+    &[Step::Sql(include_str!("8.sql"))],
 ];
 
 pub(super) async fn migrate(db: &mut SqliteConnection) -> sqlx::Result<()> {

@@ -1,12 +1,12 @@
-"""Puts a server under load: a long ledger, scans beside pages, a crowd of exports, and a soak."""
+"""Puts a server under load: a long ledger, many jobs, scans beside pages, a crowd of exports, and a soak."""
 
 import argparse
 from pathlib import Path
 
-from benchmarks.load import crowds, long_ledger, soak
+from benchmarks.load import crowds, long_ledger, many_jobs, soak
 from harness.offline import no_cloud
 
-PARTS = ["ledger", "scans", "exports", "soak"]
+PARTS = ["ledger", "jobs", "scans", "exports", "soak"]
 
 
 def main() -> None:
@@ -24,6 +24,8 @@ def main() -> None:
     with no_cloud():
         if "ledger" in options.parts:
             long_ledger.measure(binary, folder / "ledger", options.entries)
+        if "jobs" in options.parts:
+            many_jobs.measure(binary, folder / "jobs")
         if "scans" in options.parts:
             crowds.scans_beside_pages(binary, folder / "bucket")
         if "exports" in options.parts:
