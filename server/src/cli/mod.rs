@@ -60,8 +60,9 @@ pub(crate) fn run() -> ExitCode {
     let Cli { command, state, catalog, memory, config, set, pyiceberg, server, json, log_json } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let is_server = matches!(command, Command::Demo { .. } | Command::Serve { .. });
+    // A command that migrates a large state database would print the SQL, as a slow statement.
     let filter = EnvFilter::try_from_env("LAKEWARD_LOG")
-        .unwrap_or_else(|_| EnvFilter::new(if is_server { "warn,lakeward=info" } else { "warn" }));
+        .unwrap_or_else(|_| EnvFilter::new(if is_server { "warn,lakeward=info" } else { "warn,sqlx::query=error" }));
     // It would log the values of conditions.
     let filter = "sqlparser=off".parse().into_iter().fold(filter, EnvFilter::add_directive);
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);

@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -59,7 +60,7 @@ def measure(binary: Path, folder: Path) -> None:
             ("/jobs", "auditor@lake.n7"),
             ("/metrics", "auditor"),
         ]:
-            token = user.json("token", "issue", f"{path} {grant}", "--grant", grant)["secret"]
+            token = user.json("token", "issue", f"reader-{time.time_ns()}", "--grant", grant)["secret"]
             times = [visit(api, path, token) for _ in range(VISITS + 1)][1:]
             print(f"{path} for {grant}: {spread(times)}", flush=True)
         print(f"the server's peak: {mebibytes(api)} MiB")
