@@ -111,7 +111,8 @@ def test_an_erasure_ends_every_snapshot_with_the_row_and_keeps_the_tags(table):
     assert job["receipt"]["erase"]["certificate"]
     assert doomed not in table.files()
     assert read(writer, writer.refs()["kept"].snapshot_id) == table.expected()
-    assert {each.snapshot_id for each in writer.snapshots()} & {first, erased, last} == {first}
+    # No ref reaches the first any more, so older engines would delete its live files when they expire it.
+    assert not {each.snapshot_id for each in writer.snapshots()} & {first, erased, last}
     assert writer.metadata.statistics == []
 
 
