@@ -529,7 +529,7 @@ def test_the_lost_snapshots_leave_no_file_behind(lakeward, warehouse, mishap):
     lakeward.json("erasures", "--finish")
 
     assert_gone(lakeward, warehouse.folder)
-    assert len(lists) >= 3
+    assert len(lists) == (4 if mishap == "overtaken" else 3)
     assert not lists & set(table.folder.rglob("snap-*"))
     table.assert_rows(expected)
 

@@ -46,7 +46,7 @@ def measure(binary: Path, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     fleet.build(folder, TABLES)
     user = User(binary, folder / "state")
-    user.config.write_text('[sources.lake]\nuri = "lake"\n')
+    user.configure(lake={"uri": "lake"})
     store_jobs(user, folder)
     print(f"{JOBS:,} jobs: {(user.state / 'state.db').stat().st_size / JOBS:,.0f} bytes each", flush=True)
     for command in ("fleet",), ("jobs", "list"):
